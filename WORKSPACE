@@ -1,0 +1,5 @@
+workspace(name = "lull")
+
+load("//:deps.bzl", "lull_deps")
+
+lull_deps()

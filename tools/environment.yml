@@ -1,0 +1,27 @@
+# The build environment. bazelw creates it once for each version of this file.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Tools. cling brings g++ 13.4, and clang-format and clang-tidy 18.
+  - bazel=7.7.1
+  - cling=1.2
+  - gxx_linux-64=13.4.0
+  - clang-tools=18.1.8
+  - python=3.11
+  - curl=8.21.0
+  - buildifier=8.5.1
+  - shellcheck=0.11.0
+  - ruff=0.16.9
+  - mypy=2.3.0
+  # Libraries.
+  - libabseil=20260107.1
+  - tbb-devel=2022.3.0
+  - onednn=3.13.4=threadpool*
+  - libhwy=1.4.0
+  - xbyak=7.37
+  - zlib=1.3.2
+  - openssl=3.6.5
+  - gtest=1.17.0
+  - gmock=1.17.0
+  - benchmark=1.9.5
