@@ -1,0 +1,63 @@
+// Child graphs and contexts: guards that hold on this thread until they are destroyed.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "lull/tensor.h"
+#include "lull/types.h"
+
+namespace lull {
+
+// A child graph whose history ends with it. Open one for each step of a loop.
+class Step {
+ public:
+  [[nodiscard]] explicit Step(std::string_view name = "step");
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  ~Step();
+
+ private:
+  uint64_t id_;
+};
+
+// A child graph that gradients flow out of. Its name appears in error messages.
+class Scope {
+ public:
+  [[nodiscard]] explicit Scope(std::string_view name);
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope();
+
+ private:
+  uint64_t id_;
+};
+
+// The value as a constant of the root graph.
+Tensor keep(Input x);
+
+// Ops record no history. NoGrad(false) turns recording back on.
+class NoGrad {
+ public:
+  [[nodiscard]] explicit NoGrad(bool on = true);
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+  ~NoGrad();
+
+ private:
+  bool outer_;
+};
+
+// The type and device of new tensors that name none. The type must be a float; it starts as f32.
+class Defaults {
+ public:
+  [[nodiscard]] explicit Defaults(Options options, Location = Location::current());
+  Defaults(const Defaults&) = delete;
+  Defaults& operator=(const Defaults&) = delete;
+  ~Defaults();
+
+ private:
+  DType outer_;
+};
+
+}  // namespace lull

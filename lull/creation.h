@@ -1,0 +1,107 @@
+// Tensors from numbers, from host memory and from random draws.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <vector>
+
+#include "lull/tensor.h"
+#include "lull/types.h"
+
+namespace lull {
+
+// 2.5, {1, 2}, {{1.0, 2.0}, {3.0, 4.0}}: boolean, i32 for integers, else the default type.
+struct Literal {
+  template <Number T>
+  Literal(T value) : number(internal::to_scalar(value)) {}
+  Literal(std::initializer_list<Literal> list) : items(list) {}
+
+  std::optional<internal::Scalar> number;
+  std::vector<Literal> items;
+};
+Tensor tensor(const Literal& literal, Options options = {}, Location = Location::current());
+
+namespace internal {
+Tensor copy_from_host(const void* data, size_t count, HostType type, const Shape& shape,
+                      Options options, Location location);
+struct GeneratorState;
+}  // namespace internal
+
+// Copies, in row-major order. The type is the elements' own unless the options name one; integer
+// types that lull lacks widen to i32 or i64.
+template <std::ranges::contiguous_range R>
+Tensor from_data(const R& data, const Shape& shape, Options options = {},
+                 Location location = Location::current()) {
+  return internal::copy_from_host(std::ranges::data(data), std::ranges::size(data),
+                                  internal::host_type<std::ranges::range_value_t<R>>, shape,
+                                  options, location);
+}
+
+Tensor zeros(const Shape& shape, Options options = {}, Location = Location::current());
+Tensor ones(const Shape& shape, Options options = {}, Location = Location::current());
+Tensor full(const Shape& shape, double value, Options options = {}, Location = Location::current());
+Tensor zeros_like(Input x);
+Tensor ones_like(Input x);
+// The n by n identity.
+Tensor eye(int64_t n, Options options = {}, Location = Location::current());
+// start, start + step and so on, short of stop. i64 by default.
+Tensor arange(Dim stop, Options options = {}, Location = Location::current());
+Tensor arange(Dim start, Dim stop, Dim step = 1, Options options = {},
+              Location = Location::current());
+// Evenly spaced, with both ends included.
+Tensor linspace(double start, double stop, int64_t count, Options options = {},
+                Location = Location::current());
+
+// Draws are counter-based (Philox): one call is one fixed value, whenever and however often it is
+// computed, and two calls differ.
+namespace random {
+
+// Restarts the generator in use. The process-wide one starts from seed 0.
+void seed(uint64_t seed);
+// The generator in use, as two i64, for a checkpoint.
+Tensor state();
+void restore(const Tensor& state, Location = Location::current());
+
+// A shared handle to a stream of draws.
+class Generator {
+ public:
+  explicit Generator(uint64_t seed);
+
+ private:
+  friend class Using;
+  std::shared_ptr<internal::GeneratorState> state_;
+};
+
+// This thread draws from the generator while the guard lives.
+class Using {
+ public:
+  [[nodiscard]] explicit Using(Generator& generator);
+  Using(const Using&) = delete;
+  Using& operator=(const Using&) = delete;
+  ~Using();
+
+ private:
+  std::shared_ptr<internal::GeneratorState> state_;
+  internal::GeneratorState* outer_;
+};
+
+// In [0, 1).
+Tensor uniform(const Shape& shape, Options options = {}, Location = Location::current());
+// With mean 0 and variance 1.
+Tensor normal(const Shape& shape, Options options = {}, Location = Location::current());
+// In [0, stop). i64 by default.
+Tensor integers(int64_t stop, const Shape& shape, Options options = {},
+                Location = Location::current());
+// 1 with probability p, else 0, in the default type.
+Tensor bernoulli(double p, const Shape& shape, Options options = {},
+                 Location = Location::current());
+// 0 to n - 1 in random order. i64 by default.
+Tensor permutation(int64_t n, Options options = {}, Location = Location::current());
+// An i64 index into the last axis, drawn with the probabilities softmax(logits).
+Tensor categorical(Input logits);
+
+}  // namespace random
+}  // namespace lull

@@ -1,0 +1,63 @@
+// Optimizers, with PyTorch's update rules and defaults.
+#pragma once
+
+#include <memory>
+
+#include "lull/tensor.h"
+
+namespace lull {
+namespace internal {
+struct OptimizerState;
+struct UpdateRule;
+}  // namespace internal
+
+namespace optim {
+
+struct MinimizeOptions {
+  bool keep_history = false;
+};
+
+// A shared handle: copies update the same state. Each update is one flush, and all or nothing.
+class Optimizer {
+ public:
+  virtual ~Optimizer();
+
+  // Computes the loss, its gradients and the update. Skips variables that the loss does not reach,
+  // throws if it reaches none, and releases history as backward does.
+  void minimize(Input loss, MinimizeOptions options = {});
+  // Updates each trainable variable that has a grad().
+  void step(Location = Location::current());
+  // One gradient for each variable, in order; an undefined one skips its variable.
+  void apply(const Tensors& grads, Location = Location::current());
+
+  double learning_rate() const;
+  // Changing it builds no new plan.
+  void set_learning_rate(double rate, Location = Location::current());
+
+ protected:
+  Optimizer(Variables variables, internal::UpdateRule rule, Location location);
+  Optimizer(const Optimizer&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+
+ private:
+  std::shared_ptr<internal::OptimizerState> state_;
+};
+
+// In all options, max_norm clips the gradients' joint L2 norm, and 0 turns that off.
+struct SgdOptions {
+  double learning_rate = 1e-3, momentum = 0, weight_decay = 0, max_norm = 0;
+};
+struct Sgd : Optimizer {
+  explicit Sgd(Variables variables, SgdOptions options = {}, Location = Location::current());
+};
+
+struct AdamOptions {
+  double learning_rate = 1e-3, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
+  double weight_decay = 0, max_norm = 0;
+};
+struct Adam : Optimizer {
+  explicit Adam(Variables variables, AdamOptions options = {}, Location = Location::current());
+};
+
+}  // namespace optim
+}  // namespace lull

@@ -1,0 +1,73 @@
+// Settings, counters and plans.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lull/tensor.h"
+
+namespace lull {
+
+// Process-wide. Each field starts from the variable of its name: LULL_THREADS, LULL_CACHE_PLANS and
+// so on. No switch changes a result beyond rounding.
+struct Config {
+  int threads = 0;          // 0: all cores.
+  bool fuse = true;         // Merges elementwise ops and reductions into one kernel.
+  bool cache_plans = true;  // Reuses the plan of a graph with the same structure.
+  bool memoize = true;      // Reserved: accepted, and without effect.
+  bool auto_batch = true;   // Reserved: accepted, and without effect.
+  bool jit = true;          // Generates machine code for fused kernels.
+  bool eager = false;       // Runs each op at its call, for a debugger.
+  // Bytes of buffers in use, past which a read throws MemoryError. 0 or -1: no limit.
+  int64_t memory_limit = 0;
+  // Pending nodes of one thread, past which recording computes them. 0: 4,000,000; -1: no limit.
+  int64_t pending_limit = 0;
+};
+Config config();
+// Throws ValueError for a value out of range, and then changes nothing.
+void configure(const Config& config);
+
+// Totals since the process began. Subtract two readings to count a piece of code.
+struct Stats {
+  int64_t nodes_recorded;
+  int64_t flushes;           // Those that had something to compute.
+  int64_t forced_flushes;    // Those that pending_limit or pinned memory forced.
+  int64_t kernels_run;       // A fused kernel counts once.
+  int64_t kernels_compiled;  // Loops for which machine code was generated.
+  int64_t plans_built;
+  int64_t plan_hits;
+  int64_t memo_hits;           // Reserved: always 0.
+  int64_t system_allocations;  // Buffers that the pool had to take from the system.
+};
+Stats stats();
+
+struct Memory {
+  int64_t tensors;       // Nodes that a Tensor or Variable holds.
+  int64_t nodes;         // Those, and the nodes that they depend on.
+  int64_t buffers;       // In use.
+  int64_t bytes;         // Of the buffers in use.
+  int64_t peak_bytes;    // The most since reset_peak_memory, temporaries included.
+  int64_t pooled_bytes;  // Free, and kept for reuse.
+};
+Memory memory();
+void reset_peak_memory();
+// Drops cached plans, generated code and pooled buffers. No value is lost.
+void clear_caches();
+
+// The kernels that reading these tensors would run, one on each line. It computes nothing.
+std::string explain(const Tensors& tensors, Location = Location::current());
+
+struct KernelRecord {
+  std::string name;
+  double ms;
+  int thread;  // That started the kernel: 0 is the caller, and others count from 1.
+};
+struct Profile {
+  std::vector<KernelRecord> kernels;
+};
+// Times each kernel of the flushes that body starts on this thread.
+Profile profile(const std::function<void()>& body);
+
+}  // namespace lull

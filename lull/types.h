@@ -1,0 +1,131 @@
+// Element types, devices, shapes and axes.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <optional>
+#include <source_location>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace lull {
+
+enum class DType : uint8_t { boolean, u8, i8, i32, i64, f16, bf16, f32, f64 };
+using enum DType;
+
+enum class Storage : uint8_t { dense, row_sparse, csr };
+
+// The caller's file and line, for error messages. Leave such parameters at their default.
+using Location = std::source_location;
+
+template <class T>
+concept Number = std::integral<T> || std::floating_point<T>;
+// Not bool, so that sum(x, true) and max(x, 0.0) do not compile.
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool>;
+
+// Where a tensor lives. Making one on a device that is not available throws DeviceError.
+class Device {
+ public:
+  static Device cpu() { return Device(-1); }
+  static Device cuda(int index = 0);
+  // The fastest available device. LULL_DEVICE (cpu, cuda or cuda:N) overrides.
+  static Device best();
+
+  bool available() const;
+  bool operator==(const Device&) const = default;
+  friend std::ostream& operator<<(std::ostream& out, const Device& device);
+
+ private:
+  explicit Device(int gpu) : gpu_(gpu) {}
+  int gpu_;
+};
+
+// A size of any integer type, so that {v.size(), 3} compiles.
+struct Dim {
+  template <Integer I>
+  Dim(I size) : value(static_cast<int64_t>(size)) {}
+  int64_t value;
+};
+
+// The sizes of a tensor's axes. Negative axes count from the end, here and everywhere.
+class Shape {
+ public:
+  static constexpr int max_rank = 16;
+
+  Shape() = default;
+  Shape(std::initializer_list<Dim> sizes);
+  Shape(const std::vector<int64_t>& sizes) : Shape(std::span<const int64_t>(sizes)) {}
+  explicit Shape(std::span<const int64_t> sizes);
+  Shape(const Shape& other) : rank_(other.rank_), sizes_(other.sizes_) {
+    if (on_heap()) copy_to_heap(other.begin());
+  }
+  Shape(Shape&& other) noexcept : rank_(other.rank_), sizes_(other.sizes_) { other.rank_ = 0; }
+  Shape& operator=(Shape other) noexcept {
+    std::swap(rank_, other.rank_);
+    std::swap(sizes_, other.sizes_);
+    return *this;
+  }
+  ~Shape() {
+    if (on_heap()) delete[] sizes_.heap;
+  }
+
+  int rank() const { return rank_; }
+  // Throws ShapeError if there is no such axis.
+  int64_t operator[](int axis) const {
+    if (axis < -rank_ || axis >= rank_) throw_no_axis(axis);
+    return begin()[axis < 0 ? axis + rank_ : axis];
+  }
+  const int64_t* begin() const { return on_heap() ? sizes_.heap : sizes_.local; }
+  const int64_t* end() const { return begin() + rank_; }
+  bool operator==(const Shape& other) const {
+    if (rank_ != other.rank_) return false;
+    for (int i = 0; i < rank_; ++i) {
+      if (begin()[i] != other.begin()[i]) return false;
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int local_rank = 5;
+
+  bool on_heap() const { return rank_ > local_rank; }
+  void copy_to_heap(const int64_t* sizes);
+  [[noreturn]] void throw_no_axis(int axis) const;
+
+  int rank_ = 0;
+  union Sizes {
+    int64_t local[local_rank];
+    int64_t* heap;
+  } sizes_ = {};
+};
+
+// A list of axes. The default, also written {}, means all of them; an empty vector means none.
+struct Axes {
+  Axes() = default;
+  template <Integer I>
+  Axes(I axis) : list(std::in_place, 1, static_cast<int64_t>(axis)) {}
+  Axes(std::initializer_list<int> axes) : list(std::in_place, axes.begin(), axes.end()) {}
+  Axes(const std::vector<int>& axes) : list(std::in_place, axes.begin(), axes.end()) {}
+
+  std::optional<std::vector<int64_t>> list;
+};
+
+// A type and a device. What is left out comes from the innermost Defaults.
+struct Options {
+  Options() = default;
+  Options(DType type) : dtype(type) {}
+  Options(Device where) : device(where) {}
+  Options(DType type, Device where) : dtype(type), device(where) {}
+
+  std::optional<DType> dtype;
+  std::optional<Device> device;
+};
+
+std::ostream& operator<<(std::ostream& out, DType dtype);
+std::ostream& operator<<(std::ostream& out, const Shape& shape);
+
+}  // namespace lull
