@@ -8,7 +8,8 @@
 set -euo pipefail
 
 readonly spec=$1
-readonly cache=${LULL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lull}
+cache=$(realpath -ms "${LULL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lull}")
+readonly cache
 readonly release=${LULL_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0}
 
 fail() {
@@ -45,15 +46,17 @@ fetch_micromamba() {
   echo "$binary"
 }
 
+# Arguments: the installer and the prefix.
 create() {
-  local installer
-  installer=$(command -v micromamba || command -v mamba || command -v conda || fetch_micromamba)
-  case ${installer##*/} in
+  case ${1##*/} in
     micromamba)
       MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} \
-        "$installer" create --yes --quiet --prefix "$1" --file "$spec"
+        "$1" create --yes --prefix "$2" --file "$spec"
       ;;
-    *) CONDA_ALWAYS_YES=true "$installer" env create --quiet --prefix "$1" --file "$spec" ;;
+    *)
+      CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+        "$1" env create --prefix "$2" --file "$spec"
+      ;;
   esac
 }
 
@@ -62,7 +65,9 @@ readonly prefix=$cache/env-${digest:0:12}
 
 # An environment cannot be moved once made, so a marker written last says that it is whole.
 if [[ ! -e $prefix/.complete ]]; then
-  mkdir -p "$cache" || fail "cannot write to $cache; set LULL_CACHE to another folder"
+  if ! mkdir -p "$cache" || [[ ! -w $cache ]]; then
+    fail "cannot write to $cache; set LULL_CACHE to another folder"
+  fi
   exec 9>"$cache/lock"
   flock --nonblock 9 || {
     echo "lull: waiting for another set-up to finish" >&2
@@ -71,7 +76,12 @@ if [[ ! -e $prefix/.complete ]]; then
   if [[ ! -e $prefix/.complete ]]; then
     echo "lull: installing ${spec##*/} into $prefix (first use only)" >&2
     rm -rf "$prefix"
-    create "$prefix" >&2
+    installer=$(command -v micromamba || command -v mamba || command -v conda || fetch_micromamba)
+    # A log, because micromamba's --quiet hides its errors too.
+    if ! create "$installer" "$prefix" </dev/null &>"$prefix.log"; then
+      tail -n 20 "$prefix.log" >&2
+      fail "could not install ${spec##*/}; the whole log is $prefix.log"
+    fi
     touch "$prefix/.complete"
   fi
 fi
