@@ -4,4 +4,4 @@ channels:
 dependencies:
   - jax=0.10
   - jaxlib=0.10.*=cpu*
-  - mlx=0.31.*=cpu*
+  - mlx=0.31

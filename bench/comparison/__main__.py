@@ -1,0 +1,74 @@
+"""Runs lull beside libtorch, JAX and MLX, and says whether it meets its speed targets.
+
+Installs the peers on first use. Exits with 1 if a target is missed or a result is wrong.
+"""
+
+import argparse
+import sys
+
+from bench.comparison.contest import compare_headers, compare_workload, measure_peak
+from bench.comparison.targets import PEERS, WORKLOADS
+from bench.comparison.toolchain import BenchmarkError
+
+HEADER = "header"
+NAMES = (*WORKLOADS, HEADER)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="WORKLOAD", help=f"{', '.join(NAMES)} (default: all)"
+    )
+    parser.add_argument(
+        "--peers",
+        type=lambda text: text.split(","),
+        default=PEERS,
+        help=f"the peers to time (default: {','.join(PEERS)}); libtorch always checks the results",
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="runs of each library; the best counts (default: 5)"
+    )
+    parser.add_argument(
+        "--pairs",
+        type=int,
+        default=30,
+        help="pairs of runs that settle a ratio within 10%% of its target, or 0 (default: 30)",
+    )
+    args = parser.parse_intermixed_args()
+    for kind, given, known in ("workload", args.names, NAMES), ("peer", args.peers, PEERS):
+        for name in given:
+            if name not in known:
+                parser.error(f"unknown {kind} '{name}'; choose from {', '.join(known)}")
+    if args.rounds < 1 or args.pairs < 0:
+        parser.error("--rounds must be at least 1, and --pairs at least 0")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    peak_gflops = measure_peak()
+    failures = []
+    for name in args.names or NAMES:
+        try:
+            if name == HEADER:
+                met = compare_headers(args.rounds)
+            else:
+                met = compare_workload(
+                    WORKLOADS[name], args.peers, args.rounds, args.pairs, peak_gflops
+                )
+        except BenchmarkError as error:
+            print(f"\n{name} does not count: {error}")
+            met = False
+        if not met:
+            failures.append(name)
+    print(f"\nNot met: {', '.join(failures)}" if failures else "\nNo target was missed.")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BenchmarkError as error:
+        sys.exit(f"bench/compare: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,94 @@
+"""Runs lull and the peers in turn, prints their times and judges the targets."""
+
+import json
+import statistics
+from collections.abc import Sequence
+
+from bench.comparison.checks import check_against_libtorch
+from bench.comparison.targets import HEADER_SPEEDUP, SUFFICIENT_SHARE_OF_PEAK, Workload
+from bench.comparison.timing import LULL, LULL_WITHOUT_MEMO, Timing, time_once
+from bench.comparison.toolchain import header_seconds, lull_program, run
+
+# A ratio nearer to its target than this is within the noise of a few runs.
+CLOSE_CALL = 0.1
+
+
+def measure_peak() -> float:
+    """Prints and returns the machine's multiply-add peak, in GFLOP/s."""
+    peak = json.loads(run(lull_program("peak")))
+    print(f"Multiply-add peak: {peak['gflops']:.0f} GFLOP/s ({peak['cores']} cores, {peak['isa']})")
+    return float(peak["gflops"])
+
+
+def compare_workload(
+    workload: Workload, peers: Sequence[str], rounds: int, pairs: int, peak_gflops: float
+) -> bool:
+    """Returns whether no target was missed."""
+    check_against_libtorch(workload)
+    ours = [LULL, LULL_WITHOUT_MEMO] if workload.without_memo else [LULL]
+    peers = [peer for peer in peers if peer in workload.peers]
+
+    # Alternating spreads any slow spell of the machine over all libraries.
+    runs: dict[str, list[Timing]] = {library: [] for library in ours + peers}
+    for _ in range(rounds):
+        for library, timings in runs.items():
+            timings.append(time_once(library, workload))
+    warm = {library: min(t.warm_ms for t in timings) for library, timings in runs.items()}
+    cold = {library: min(t.cold_ms for t in timings) for library, timings in runs.items()}
+    shares = {library: workload.gflop * 1e3 / ms / peak_gflops for library, ms in warm.items()}
+    _print_table(workload, warm, cold, shares)
+
+    verdicts = []
+    slowest = max(ours, key=warm.__getitem__)
+    if shares[slowest] >= SUFFICIENT_SHARE_OF_PEAK:
+        claim = f"warm: {shares[slowest]:.0%} of peak, target {SUFFICIENT_SHARE_OF_PEAK:.0%}"
+        verdicts.append(_judge(claim, met=True))
+    elif rivals := [peer for peer in peers if peer in workload.rivals]:
+        rival = min(rivals, key=warm.__getitem__)
+        ratio, note = warm[rival] / warm[slowest], ""
+        if pairs and abs(ratio / workload.speedup - 1) < CLOSE_CALL:
+            ratio = _paired_ratio(workload, slowest, rival, pairs)
+            note = f" (median of {pairs} pairs)"
+        claim = f"warm: {ratio:.2f}x {rival}{note}, target {workload.speedup:g}x"
+        verdicts.append(_judge(claim, met=ratio >= workload.speedup))
+    if peers:
+        rival = min(peers, key=cold.__getitem__)
+        ratio = cold[rival] / cold[LULL]
+        verdicts.append(_judge(f"cold: {ratio:.2f}x {rival}, target over 1x", met=ratio > 1))
+    if absent := [peer for peer in workload.peers if peer not in peers]:
+        print(f"  not judged against {', '.join(absent)}")
+    return all(verdicts)
+
+
+def compare_headers(rounds: int) -> bool:
+    """Returns whether lull's header compiles fast enough."""
+    headers = "lull/lull.h", "torch/torch.h"
+    runs = [[header_seconds(header) for header in headers] for _ in range(rounds)]
+    ours, theirs = (min(times) for times in zip(*runs, strict=True))
+    print(f"\n{'header':<18}{'seconds':>10}")
+    print(f"  {headers[0]:<16}{ours:>10.2f}\n  {headers[1]:<16}{theirs:>10.2f}")
+    claim = f"compiling: {theirs / ours:.1f}x libtorch, target {HEADER_SPEEDUP}x"
+    return _judge(claim, met=theirs / ours >= HEADER_SPEEDUP)
+
+
+def _paired_ratio(workload: Workload, ours: str, rival: str, pairs: int) -> float:
+    return statistics.median(
+        time_once(rival, workload).warm_ms / time_once(ours, workload).warm_ms for _ in range(pairs)
+    )
+
+
+def _print_table(
+    workload: Workload, warm: dict[str, float], cold: dict[str, float], shares: dict[str, float]
+) -> None:
+    heading = f"\n{workload.name:<18}{'warm ms':>10}{'/ lull':>9}{'cold ms':>10}{'/ lull':>9}"
+    print(heading + (f"{'of peak':>9}" if workload.gflop else ""))
+    for library, share in shares.items():
+        row = f"  {library:<16}"
+        for ms in warm, cold:
+            row += f"{ms[library]:>10.4g}{ms[library] / ms[LULL]:>9.2f}"
+        print(row + (f"{share:>9.0%}" if workload.gflop else ""), flush=True)
+
+
+def _judge(claim: str, *, met: bool) -> bool:
+    print(f"  {claim}: {'met' if met else 'MISSED'}", flush=True)
+    return met

@@ -1,0 +1,64 @@
+"""The workloads, their known results and lull's targets."""
+
+from dataclasses import dataclass
+
+PEERS = ("libtorch", "jax", "mlx")
+
+# A workload also meets its target once it runs at this share of the multiply-add peak.
+SUFFICIENT_SHARE_OF_PEAK = 0.65
+# How many times faster lull/lull.h must compile than torch/torch.h.
+HEADER_SPEEDUP = 10
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    steps_per_round: int
+    first_results: tuple[float, float, float]
+    # The target: this many times as fast, warm, as the fastest of the rivals.
+    speedup: float
+    rivals: tuple[str, ...]
+    peers: tuple[str, ...] = PEERS  # Those that have the workload.
+    gflop: float = 0  # Of a step's matrix products.
+    without_memo: bool = False  # Whether the target must hold with the memo off too.
+    computes: bool = True  # Whether lull runs any kernel.
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload(
+            "chain",
+            steps_per_round=64,
+            first_results=(5.56563, 5.56563, 5.56563),
+            speedup=25,
+            rivals=("libtorch",),
+            without_memo=True,
+        ),
+        Workload(
+            "pointwise",
+            steps_per_round=16,
+            first_results=(0.74122, 0.741231, 0.741242),
+            speedup=1.1,
+            rivals=("jax",),
+            without_memo=True,
+        ),
+        Workload(
+            "mlp",
+            steps_per_round=256,
+            first_results=(2.33042, 2.3841, 2.33261),
+            speedup=2,
+            rivals=PEERS,
+            gflop=0.13,
+        ),
+        Workload(
+            "record",
+            steps_per_round=64,
+            first_results=(0, 0, 0),
+            speedup=20,
+            rivals=("libtorch",),
+            peers=("libtorch",),
+            computes=False,
+        ),
+    )
+}

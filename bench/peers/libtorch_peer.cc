@@ -1,0 +1,186 @@
+// The workloads of docs/benchmarks.md, as a user of libtorch would write them. bench/compare builds
+// this as one file, because libtorch's header is slow to compile.
+#include <torch/torch.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bench/data_stream.h"
+#include "bench/evidence.h"
+
+namespace {
+
+using bench::DataStream;
+using bench::drift;
+using torch::Tensor;
+using Tensors = std::vector<Tensor>;
+
+// The counterpart of the one in bench/workloads.h.
+struct Workload {
+  std::function<float(int)> step;
+  std::function<Tensors()> evidence;
+};
+
+Tensor uniform(DataStream& stream, at::IntArrayRef shape, double deviation = 1) {
+  return torch::tensor(stream.uniform(c10::multiply_integers(shape), deviation)).view(shape);
+}
+
+Tensor integers(DataStream& stream, at::IntArrayRef shape, int64_t limit) {
+  return torch::tensor(stream.integers(c10::multiply_integers(shape), limit)).view(shape);
+}
+
+Tensor trainable(const Tensor& value) { return value.detach().requires_grad_(); }
+
+// Uses the single-pass Adam kernel, which is faster than torch::optim::Adam.
+Workload with_adam(const Tensors& weights, const std::function<Tensor(int)>& loss_at) {
+  Tensors means, variances, counts;
+  for (const Tensor& weight : weights) {
+    means.push_back(torch::zeros_like(weight));
+    variances.push_back(torch::zeros_like(weight));
+    counts.push_back(torch::zeros({}));
+  }
+  return {
+      .step =
+          [=](int i) {
+            const Tensor loss = loss_at(i);
+            Tensors grads = torch::autograd::grad({loss}, weights);
+            const torch::NoGradGuard no_grad;
+            for (Tensor& grad : grads) grad = grad.contiguous();
+            at::_foreach_add_(counts, 1);
+            at::_fused_adam_(weights, grads, means, variances, {}, counts, /*lr=*/1e-3,
+                             /*beta1=*/0.9, /*beta2=*/0.999, /*weight_decay=*/0.0, /*eps=*/1e-8,
+                             /*amsgrad=*/false, /*maximize=*/false);
+            return loss.item<float>();
+          },
+      .evidence = [=] { return torch::autograd::grad({loss_at(0)}, weights); },
+  };
+}
+
+Workload chain() {
+  DataStream stream;
+  const Tensor w = trainable(uniform(stream, {16}));
+  const Tensor b = trainable(uniform(stream, {16}));
+  const Tensor x = uniform(stream, {16});
+  const auto gradients_at = [=](int i, int iterations) {
+    Tensor y = x * drift(i);
+    for (int t = 0; t < iterations; ++t) y = torch::tanh(y * w + b) * 0.9;
+    return torch::autograd::grad({y.sum()}, {w, b});
+  };
+  return {
+      .step =
+          [=](int i) {
+            const Tensors grads = gradients_at(i, 250);
+            return (grads[0] + grads[1]).sum().item<float>();
+          },
+      .evidence =
+          [=] {
+            const Tensors full = gradients_at(0, 250), brief = gradients_at(0, 10);
+            return Tensors{full[0], full[1], brief[0], brief[1]};
+          },
+  };
+}
+
+Workload pointwise() {
+  DataStream stream;
+  const Tensor input = uniform(stream, {1 << 22});
+  const Tensor r = uniform(stream, {1 << 22});
+  const auto output_at = [=](int i) {
+    const Tensor x = input * drift(i);
+    return r + 0.5 * x * (1 + torch::tanh(0.79788456 * (x + 0.044715 * x * x * x)));
+  };
+  return {
+      .step = [=](int i) { return output_at(i)[0].item<float>(); },
+      .evidence = [=] { return Tensors{output_at(0)}; },
+  };
+}
+
+Workload mlp() {
+  constexpr int batches = 64;
+  DataStream stream;
+  const Tensor w1 = trainable(uniform(stream, {256, 784}, 0.05)), b1 = trainable(torch::zeros(256));
+  const Tensor w2 = trainable(uniform(stream, {128, 256}, 0.05)), b2 = trainable(torch::zeros(128));
+  const Tensor w3 = trainable(uniform(stream, {10, 128}, 0.05)), b3 = trainable(torch::zeros(10));
+  const Tensor x = uniform(stream, {128, 784});
+  const Tensor labels = integers(stream, {batches, 128}, 10);
+  return with_adam({w1, b1, w2, b2, w3, b3}, [=](int i) {
+    const Tensor h = torch::linear(torch::linear(x, w1, b1).relu(), w2, b2).relu();
+    return torch::cross_entropy_loss(torch::linear(h, w3, b3), labels[i % batches]);
+  });
+}
+
+// libtorch cannot record an op without running it, so this does both.
+Workload record() {
+  DataStream stream;
+  const Tensor w = trainable(1 + uniform(stream, {16}, 1e-3));
+  const Tensor x = uniform(stream, {16});
+  const auto product = [=] {
+    Tensor y = x;
+    for (int t = 0; t < 1000; ++t) y = y * w;
+    return y;
+  };
+  return {
+      .step =
+          [=](int) {
+            product();
+            return 0.0f;
+          },
+      .evidence = [=] { return torch::autograd::grad({product().sum()}, {w}); },
+  };
+}
+
+void print_timing(const Workload& workload, int steps_per_round) {
+  std::array<double, 6> round_ms{};
+  std::vector<float> results(round_ms.size() * steps_per_round);
+  int next_step = 0;
+  for (double& ms : round_ms) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < steps_per_round; ++i, ++next_step) {
+      results[next_step] = workload.step(next_step);
+    }
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    ms = time.count() / steps_per_round;
+  }
+  // The first round is the cold one, and the warm time is the median of the other five.
+  std::sort(round_ms.begin() + 1, round_ms.end());
+  std::printf("{\"cold_ms\": %g, \"warm_ms\": %g, \"first\": [%.9g, %.9g, %.9g]}\n", round_ms[0],
+              round_ms[3], results.at(0), results.at(1), results.at(2));
+}
+
+void save_evidence(const Workload& workload, const std::string& path) {
+  bench::Evidence arrays;
+  for (const Tensor& tensor : workload.evidence()) {
+    const Tensor dense = tensor.contiguous();
+    arrays.emplace_back(dense.data_ptr<float>(), dense.data_ptr<float>() + dense.numel());
+  }
+  bench::write_evidence(arrays, path);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::map<std::string, Workload (*)()> workloads = {
+      {"chain", chain}, {"mlp", mlp}, {"pointwise", pointwise}, {"record", record}};
+  const std::string mode = argc == 4 && workloads.contains(argv[2]) ? argv[1] : "";
+  if (mode == "time") {
+    print_timing(workloads.at(argv[2])(), std::stoi(argv[3]));
+  } else if (mode == "evidence") {
+    save_evidence(workloads.at(argv[2])(), argv[3]);
+  } else {
+    std::cerr << "Usage: libtorch_peer time WORKLOAD STEPS_PER_ROUND\n"
+                 "       libtorch_peer evidence WORKLOAD FILE\n";
+    return 2;
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "libtorch_peer: " << error.what() << '\n';
+  return 1;
+}

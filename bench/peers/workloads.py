@@ -1,0 +1,123 @@
+"""The workloads of docs/benchmarks.md, as users of JAX and MLX would write them."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from bench.peers.frameworks import Array, Framework, Function
+
+# Runs the step of that number and returns the result that it read.
+Step: TypeAlias = Callable[[int], float]
+# The weights, and the running means of their gradients and squared gradients.
+AdamState: TypeAlias = tuple[list[Array], list[Array], list[Array]]
+
+
+class DataStream:
+    """The same draws as bench/data_stream.h, as NumPy arrays."""
+
+    def __init__(self) -> None:
+        self._engine = np.random.RandomState(0)  # The same sequence as std::mt19937.
+
+    def uniform(self, *shape: int, deviation: float = 1.0) -> Array:
+        return ((self._draw(shape) / 2**31 - 1) * 1.732 * deviation).astype(np.float32)
+
+    def integers(self, *shape: int, limit: int) -> Array:
+        return (self._draw(shape) % limit).astype(np.int32)
+
+    def _draw(self, shape: tuple[int, ...]) -> Array:
+        return self._engine.randint(2**32, size=shape, dtype=np.uint32)
+
+
+def drift(step: int) -> float:
+    """A factor that makes each step's input new, so that no cache of values can answer."""
+    return 1 + 1e-4 * step
+
+
+def cross_entropy(peer: Framework, logits: Array, labels: Array) -> Array:
+    picked = peer.xp.take_along_axis(logits, labels[..., None], axis=-1)[..., 0]
+    return (peer.logsumexp(logits, axis=-1) - picked).mean()
+
+
+def with_adam(
+    peer: Framework, weights: list[Array], loss_of: Function, batches: list[tuple[Array, ...]]
+) -> Step:
+    """Minimizes loss_of(weights, *batch) over the batches in turn."""
+    xp = peer.xp
+
+    def update(state: AdamState, count: float, *batch: Array) -> tuple[AdamState, Array]:
+        weights, means, variances = state
+        loss, grads = peer.value_and_grad(loss_of)(weights, *batch)
+        means = [0.9 * m + 0.1 * g for m, g in zip(means, grads, strict=True)]
+        variances = [0.999 * v + 0.001 * g * g for v, g in zip(variances, grads, strict=True)]
+        rate, correction = 1e-3 / (1 - 0.9**count), 1 / (1 - 0.999**count)
+        weights = [
+            w - rate * m / (xp.sqrt(v * correction) + 1e-8)
+            for w, m, v in zip(weights, means, variances, strict=True)
+        ]
+        return (weights, means, variances), loss
+
+    compiled = peer.compile(update, donate=(0,))
+    state = (weights, [xp.zeros_like(w) for w in weights], [xp.zeros_like(w) for w in weights])
+
+    def step(i: int) -> float:
+        nonlocal state
+        state, loss = compiled(state, i + 1.0, *batches[i % len(batches)])
+        peer.wait((state, loss))
+        return float(loss.item())
+
+    return step
+
+
+def chain(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    w, b, x = (xp.array(stream.uniform(16)) for _ in range(3))
+
+    def loss_of(weights: list[Array], scale: float) -> Array:
+        w, b = weights
+        return peer.repeat(lambda y: xp.tanh(y * w + b) * 0.9, x * scale, 250).sum()
+
+    def gradient_sum(weights: list[Array], scale: float) -> Array:
+        _, (dw, db) = peer.value_and_grad(loss_of)(weights, scale)
+        return (dw + db).sum()
+
+    compiled = peer.compile(gradient_sum)
+    return lambda i: float(compiled([w, b], drift(i)).item())
+
+
+def pointwise(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    inputs, r = (xp.array(stream.uniform(1 << 22)) for _ in range(2))
+
+    def output(inputs: Array, r: Array, scale: float) -> Array:
+        x = inputs * scale
+        return r + 0.5 * x * (1 + xp.tanh(0.79788456 * (x + 0.044715 * x * x * x)))
+
+    compiled = peer.compile(output)
+    # The conversion computes the whole output, and copies nothing.
+    return lambda i: float(np.asarray(compiled(inputs, r, drift(i)))[0])
+
+
+def mlp(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    weights = []
+    for outputs, inputs in (256, 784), (128, 256), (10, 128):
+        # Drawn in PyTorch's layout, and stored transposed as these peers prefer.
+        drawn = stream.uniform(outputs, inputs, deviation=0.05)
+        weights += [xp.array(np.ascontiguousarray(drawn.T)), xp.zeros(outputs)]
+    x = xp.array(stream.uniform(128, 784))
+
+    def loss_of(weights: list[Array], x: Array, labels: Array) -> Array:
+        w1, b1, w2, b2, w3, b3 = weights
+        h = xp.maximum(xp.maximum(x @ w1 + b1, 0) @ w2 + b2, 0)
+        return cross_entropy(peer, h @ w3 + b3, labels)
+
+    labels = stream.integers(64, 128, limit=10)
+    return with_adam(peer, weights, loss_of, [(x, xp.array(row)) for row in labels])
+
+
+WORKLOADS: dict[str, Callable[[Framework], Step]] = {
+    "chain": chain,
+    "mlp": mlp,
+    "pointwise": pointwise,
+}

@@ -1,0 +1,141 @@
+#include "bench/workloads.h"
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <string>
+
+#include "bench/data_stream.h"
+#include "lull/lull.h"
+
+namespace bench {
+namespace {
+
+using lull::Shape;
+using lull::Tensor;
+using lull::Tensors;
+using lull::Variable;
+using lull::Variables;
+
+int64_t element_count(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+Tensor uniform(DataStream& stream, const Shape& shape, double deviation = 1) {
+  return lull::from_data(stream.uniform(element_count(shape), deviation), shape);
+}
+
+Tensor integers(DataStream& stream, const Shape& shape, int64_t limit) {
+  return lull::from_data(stream.integers(element_count(shape), limit), shape);
+}
+
+Workload with_adam(const Variables& variables, const std::function<Tensor(int)>& loss_at) {
+  return {
+      .step =
+          [=, adam = lull::optim::Adam(variables)](int i) mutable {
+            const lull::Step step;
+            const Tensor loss = loss_at(i);
+            adam.minimize(loss);
+            return loss.item<float>();
+          },
+      .evidence = [=] { return gradients(loss_at(0), variables); },
+  };
+}
+
+Workload chain() {
+  DataStream stream;
+  const Variable w(uniform(stream, {16}));
+  const Variable b(uniform(stream, {16}));
+  const Tensor x = uniform(stream, {16});
+  const auto gradients_at = [=](int i, int iterations) {
+    Tensor y = x * drift(i);
+    for (int t = 0; t < iterations; ++t) y = tanh(y * w + b) * 0.9;
+    return gradients(sum(y), {w, b});
+  };
+  return {
+      .step =
+          [=](int i) {
+            const lull::Step step;
+            const Tensors grads = gradients_at(i, 250);
+            return sum(grads[0] + grads[1]).item<float>();
+          },
+      // The chain converges, so only a short one shows a mistake in its early iterations.
+      .evidence =
+          [=] {
+            const Tensors full = gradients_at(0, 250), brief = gradients_at(0, 10);
+            return Tensors{full[0], full[1], brief[0], brief[1]};
+          },
+  };
+}
+
+Workload pointwise() {
+  DataStream stream;
+  const Tensor input = uniform(stream, {1 << 22});
+  const Tensor r = uniform(stream, {1 << 22});
+  const auto output_at = [=](int i) {
+    const Tensor x = input * drift(i);
+    return r + 0.5 * x * (1 + tanh(0.79788456 * (x + 0.044715 * x * x * x)));
+  };
+  return {
+      .step =
+          [=](int i) {
+            const lull::Step step;
+            const Tensor y = output_at(i);
+            eval(y);  // Otherwise only the element that is read would have to be computed.
+            return y[0].item<float>();
+          },
+      .evidence = [=] { return Tensors{output_at(0)}; },
+  };
+}
+
+Workload mlp() {
+  constexpr int batches = 64;
+  DataStream stream;
+  const Variable w1(uniform(stream, {256, 784}, 0.05)), b1(lull::zeros({256}));
+  const Variable w2(uniform(stream, {128, 256}, 0.05)), b2(lull::zeros({128}));
+  const Variable w3(uniform(stream, {10, 128}, 0.05)), b3(lull::zeros({10}));
+  const Tensor x = uniform(stream, {128, 784});
+  const Tensor labels = integers(stream, {batches, 128}, 10);
+  return with_adam({w1, b1, w2, b2, w3, b3}, [=](int i) {
+    const Tensor h = relu(linear(relu(linear(x, w1, b1)), w2, b2));
+    return cross_entropy(linear(h, w3, b3), labels[i % batches]);
+  });
+}
+
+// Records 1,000 tracked ops and drops them unread, so a step's milliseconds are an op's
+// microseconds.
+Workload record() {
+  DataStream stream;
+  const Variable w(1 + uniform(stream, {16}, 1e-3));
+  const Tensor x = uniform(stream, {16});
+  eval(w);
+  const auto product = [=] {
+    Tensor y = x;
+    for (int t = 0; t < 1000; ++t) y = y * w;
+    return y;
+  };
+  return {
+      .step =
+          [=](int) {
+            const lull::Step step;
+            product();
+            return 0.0f;
+          },
+      .evidence = [=] { return Tensors{gradient(sum(product()), w)}; },
+  };
+}
+
+}  // namespace
+
+const std::map<std::string, WorkloadSpec>& workloads() {
+  static const std::map<std::string, WorkloadSpec> all = {
+      {"chain", {chain, 64}},
+      {"mlp", {mlp, 256}},
+      {"pointwise", {pointwise, 16}},
+      {"record", {record, 64}},
+  };
+  return all;
+}
+
+}  // namespace bench
