@@ -1,0 +1,31 @@
+"""Runs the Fashion-MNIST example, and checks its accuracy and peak memory."""
+
+import re
+import resource
+import subprocess
+import sys
+
+# The figure that the data set's README lists for a multilayer perceptron.
+MIN_ACCURACY = 88.33
+MAX_MEGABYTES = 250
+
+
+def main() -> None:
+    done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
+    print(done.stdout, end="")
+    megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+    print(f"Peak memory: {megabytes:.0f} MB", flush=True)
+
+    if done.returncode != 0:
+        sys.exit(f"The example exited with status {done.returncode}.")
+    accuracy = re.search(r"^Test accuracy: ([\d.]+)%\n\Z", done.stdout, re.MULTILINE)
+    if accuracy is None:
+        sys.exit("The example's last line is not its test accuracy.")
+    if float(accuracy[1]) < MIN_ACCURACY:
+        sys.exit(f"The accuracy is under {MIN_ACCURACY}%.")
+    if megabytes >= MAX_MEGABYTES:
+        sys.exit(f"The peak memory is not under {MAX_MEGABYTES} MB.")
+
+
+if __name__ == "__main__":
+    main()
