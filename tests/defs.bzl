@@ -1,0 +1,43 @@
+"""The macros behind the tests of lull's public API."""
+
+_TAGS = ["manual"]
+
+# The tests' own code needs no more, and it compiles in half the time.
+_COPTS = ["-O1"]
+
+_DEPS = [
+    "//:lull",
+    "//tests/testing",
+    "@lull_deps//:gtest_main",
+]
+
+def lull_test_library(name, **kwargs):
+    """Declares code that tests share.
+
+    Args:
+      name: the target's name.
+      **kwargs: passed on to cc_library.
+    """
+    native.cc_library(name = name, testonly = True, copts = _COPTS, linkstatic = True, tags = _TAGS, **kwargs)
+
+def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
+    """Declares a test.
+
+    Args:
+      name: the target's name.
+      srcs: its sources; by default, the name with ".cc".
+      deps: what it needs beside lull, GoogleTest and //tests/testing.
+      each_isa: whether to compile it once and run it under each LULL_ISA, as NAME_avx2 and so on.
+        LULL_ISA is a ceiling, so a machine that lacks a set runs the best that it has.
+      size: Bazel's size of the test.
+    """
+    srcs = srcs or [name + ".cc"]
+    common = {"args": ["--gtest_fail_if_no_test_linked"], "linkstatic": True, "size": size, "tags": _TAGS}
+    if not each_isa:
+        native.cc_test(name = name, srcs = srcs, copts = _COPTS, deps = _DEPS + deps, **common)
+        return
+    lull_test_library(name = name + "_lib", srcs = srcs, deps = _DEPS + deps, alwayslink = True)
+    isas = ["avx512", "avx2", "baseline"]
+    for isa in isas:
+        native.cc_test(name = name + "_" + isa, env = {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
+    native.test_suite(name = name, tags = _TAGS, tests = [name + "_" + isa for isa in isas])

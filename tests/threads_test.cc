@@ -1,0 +1,130 @@
+// Tensors, variables and guards under several of the user's threads.
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <atomic>
+#include <functional>
+#include <latch>
+#include <set>
+#include <thread>
+
+#include "tests/testing/testing.h"
+
+namespace lull::test {
+namespace {
+
+constexpr int kThreads = 4;
+
+// Runs body(0) to body(kThreads - 1) at once.
+void Together(const std::function<void(int)>& body) {
+  std::latch start(kThreads);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&, i] {
+      start.arrive_and_wait();
+      EXPECT_NO_THROW(body(i));
+    });
+  }
+}
+
+TEST(Threads, ReadersOfAPendingValueShareTheWork) {
+  const Tensor x = ToTensor({{200, 200}, Values(40'000, 1)});
+  for (int round = 0; round < 20; ++round) {
+    const Tensor shared = matmul(x, x);
+    std::atomic<size_t> matmuls = 0;
+    Together([&](int i) {
+      matmuls += MatmulsOf([&] { EXPECT_EQ(max(shared + i).item(), 200 + i); }).size();
+    });
+    EXPECT_EQ(matmuls, 1);
+  }
+}
+
+TEST(Threads, ReadersOfAFailedValueAllGetItsError) {
+  for (int round = 0; round < 20; ++round) {
+    const Tensor bad = take(ones({3}), tensor(731));
+    Together([&](int i) { EXPECT_ERROR((bad + i).item(), ValueError, "731"); });
+  }
+}
+
+TEST(Threads, WritesAreAtomic) {
+  Variable counter(tensor(0)), pair(zeros({2}));
+  Together([&](int) {
+    for (int i = 1; i <= 500; ++i) {
+      Step step;
+      counter += 1;
+      pair += tensor({1.0, -1.0});
+      if (i % 7 == 0) {
+        EXPECT_GE(counter.item(), i);
+        EXPECT_EQ(sum(pair).item(), 0);
+      }
+    }
+  });
+  EXPECT_EQ(counter.item(), 500 * kThreads);
+  EXPECT_EQ(counter.version(), 500 * kThreads);
+  EXPECT_TRUE(Is(pair, {500 * kThreads, -500 * kThreads}, kExact));
+}
+
+TEST(Threads, GuardsAreNotInherited) {
+  Step step("of_the_main_thread");
+  NoGrad no_grad;
+  Defaults wide(f64);
+  Together([](int) {
+    const Tensor x = watch(tensor(3.0));
+    EXPECT_EQ(x.dtype(), f32);
+    EXPECT_EQ(gradient(x * x, x).item(), 6);
+    EXPECT_FALSE(Throws([] { eye(2)[5]; }, typeid(ValueError), {"of_the_main_thread"}));
+  });
+}
+
+TEST(Threads, PendingValuesOutliveTheirThread) {
+  const int64_t nodes = memory().nodes;
+  Tensors made(kThreads);
+  Together([&](int i) {
+    Step step;
+    made[i] = tensor(i) * 2 + 1;
+  });
+  EXPECT_TRUE(Is(stack(made), {1, 3, 5, 7}));
+  made.clear();
+  EXPECT_EQ(memory().nodes, nodes);
+}
+
+TEST(Threads, OnePlanRunsOnSeveralThreadsWithSharedHistory) {
+  const Variable w(ones({64, 64}));
+  const Tensor doubled = w * 2;
+  Together([&](int thread) {
+    for (int i = 0; i < 50; ++i) {
+      Step step;
+      const int scale = 100 * thread + i;
+      const Tensor dw = gradient(sum(relu(matmul(full({32, 64}, scale), doubled) + 1)), w);
+      ASSERT_TRUE(Matches(dw, {{64, 64}, Values(4096, 64.0 * scale)}, kExact));
+    }
+  });
+}
+
+TEST(Threads, DrawsFromOneGeneratorDiffer) {
+  std::vector<Values> draws(100 * size_t{kThreads});
+  Together([&](int thread) {
+    for (int i = 0; i < 100; ++i) draws[100 * thread + i] = Read(random::uniform({4})).data;
+  });
+  EXPECT_EQ(std::set<Values>(draws.begin(), draws.end()).size(), draws.size());
+}
+
+TEST(Threads, FlushRunsNoneOfTheUsersTasksWhileItWaits) {
+  static thread_local bool inside_a_task = false;
+  const Tensor x = ToTensor({{256, 256}, Values(65'536, 1)}), shared = matmul(x, x);
+  Variable total(tensor(0));
+  tbb::task_arena(kThreads).execute([&] {
+    tbb::parallel_for(0, 64, [&](int i) {
+      EXPECT_FALSE(std::exchange(inside_a_task, true));
+      Step step;
+      EXPECT_EQ(max(matmul(shared, x * i) + matmul(x, x + 1)).item(), 65'536 * i + 512);
+      total += i;
+      inside_a_task = false;
+    });
+  });
+  EXPECT_EQ(total.item(), 63 * 32);
+}
+
+}  // namespace
+}  // namespace lull::test
