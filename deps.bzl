@@ -15,7 +15,6 @@ _LIBRARIES = {
         "absl_throw_delegate",
     ]),
     "benchmark": (["benchmark"], ["benchmark"]),
-    "crypto": (["openssl"], ["crypto"]),
     "dnnl": (["oneapi/dnnl"], ["dnnl"]),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),

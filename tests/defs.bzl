@@ -1,7 +1,5 @@
 """The macros behind the tests of lull's public API."""
 
-_TAGS = ["manual"]
-
 # The tests' own code needs no more, and it compiles in half the time.
 _COPTS = ["-O1"]
 
@@ -18,7 +16,7 @@ def lull_test_library(name, **kwargs):
       name: the target's name.
       **kwargs: passed on to cc_library.
     """
-    native.cc_library(name = name, testonly = True, copts = _COPTS, linkstatic = True, tags = _TAGS, **kwargs)
+    native.cc_library(name = name, testonly = True, copts = _COPTS, linkstatic = True, **kwargs)
 
 def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
     """Declares a test.
@@ -32,7 +30,7 @@ def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
       size: Bazel's size of the test.
     """
     srcs = srcs or [name + ".cc"]
-    common = {"args": ["--gtest_fail_if_no_test_linked"], "linkstatic": True, "size": size, "tags": _TAGS}
+    common = {"args": ["--gtest_fail_if_no_test_linked"], "linkstatic": True, "size": size}
     if not each_isa:
         native.cc_test(name = name, srcs = srcs, copts = _COPTS, deps = _DEPS + deps, **common)
         return
@@ -40,4 +38,4 @@ def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
     isas = ["avx512", "avx2", "baseline"]
     for isa in isas:
         native.cc_test(name = name + "_" + isa, env = {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
-    native.test_suite(name = name, tags = _TAGS, tests = [name + "_" + isa for isa in isas])
+    native.test_suite(name = name, tests = [name + "_" + isa for isa in isas])

@@ -1,0 +1,39 @@
+// Computing pending nodes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "graph/node.h"
+
+namespace lull::graph {
+
+struct FlushRequest {
+  // The caller holds these. Each ends up evaluated, with a value or a failure.
+  std::span<Node* const> targets;
+  // Whether to compute this thread's pending writes, and what its closed steps left, as well.
+  bool take_along = true;
+
+  // A kGradient node that the targets depend on, to which the caller has one Edge, and
+  // Survey::releases from when it was recorded. Such a flush throws if a target fails, and then releases nothing.
+  Node* gradient = nullptr;
+  uint64_t releases = 0;
+  // Whether to release the history that it passes through in the current step.
+  bool release_history = false;
+
+  // Pending kVersion nodes that are computed all together, or not at all. If the flush throws, each
+  // is left pending, and equal to the version before it.
+  std::span<Node* const> transaction;
+};
+
+// Throws MemoryError, after which the nodes are still pending.
+void Flush(const FlushRequest& request);
+
+// Throws ValueError if a read of this evaluated node should.
+void ThrowIfFailed(const Node* node);
+
+// The plan that a flush of these would run.
+std::string ExplainFlush(std::span<Node* const> targets);
+
+}  // namespace lull::graph

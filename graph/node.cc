@@ -1,0 +1,171 @@
+#include "graph/node.h"
+
+#include <array>
+#include <list>
+#include <vector>
+
+namespace lull::graph {
+namespace {
+
+// Nodes move between a thread and the shared pool in batches of this many.
+constexpr int kBatch = 1024;
+// Enough for a large step to be recorded and freed without the shared pool's lock.
+constexpr int kMaxFreePerThread = 16 * kBatch;
+
+struct FreeList {
+  Node* first = nullptr;
+  int64_t size = 0;
+
+  void Push(Node* node) {
+    node->next_free = std::exchange(first, node);
+    ++size;
+  }
+  Node* Pop() {
+    --size;
+    return std::exchange(first, first->next_free);
+  }
+  void MoveTo(FreeList& other, int64_t count) {
+    for (; count > 0 && size > 0; --count) other.Push(Pop());
+  }
+};
+
+// Has no destructor, so a tensor with static lifetime can still use it after ThreadExit has run.
+struct ThreadPool {
+  FreeList free;
+  std::atomic<int64_t> created = 0;
+  bool registered = false;
+};
+constinit thread_local ThreadPool local;
+
+struct SharedPool {
+  std::mutex mutex;
+  std::list<std::array<Node, kBatch>> slabs;
+  FreeList free;
+  std::vector<const ThreadPool*> threads;
+  int64_t created_by_exited_threads = 0;
+};
+
+SharedPool& Shared() {
+  static SharedPool& pool = *new SharedPool;
+  return pool;
+}
+
+struct ThreadExit {
+  ~ThreadExit() {
+    SharedPool& shared = Shared();
+    const std::lock_guard lock(shared.mutex);
+    local.free.MoveTo(shared.free, local.free.size);
+    shared.created_by_exited_threads += local.created;
+    std::erase(shared.threads, &local);
+  }
+};
+
+void Register() {
+  local.registered = true;
+  static thread_local const ThreadExit exit;
+  SharedPool& shared = Shared();
+  const std::lock_guard lock(shared.mutex);
+  shared.threads.push_back(&local);
+}
+
+void Refill() {
+  if (!local.registered) Register();
+  SharedPool& shared = Shared();
+  const std::lock_guard lock(shared.mutex);
+  if (shared.free.size == 0) {
+    for (Node& node : shared.slabs.emplace_back()) shared.free.Push(&node);
+  }
+  shared.free.MoveTo(local.free, kBatch);
+}
+
+void Spill() {
+  SharedPool& shared = Shared();
+  const std::lock_guard lock(shared.mutex);
+  local.free.MoveTo(shared.free, local.free.size - kMaxFreePerThread / 2);
+}
+
+void Blank(Node* node) {
+  node->generation.store(node->generation.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
+  node->evaluated.store(false, std::memory_order_relaxed);
+  node->released = node->computed = node->deferred = false;
+  node->inputs.clear();
+  node->value = {};
+  node->failure.reset();
+  node->detail.reset();
+}
+
+}  // namespace
+
+std::mutex& GraphMutex() {
+  static constinit std::mutex mutex;
+  return mutex;
+}
+
+uint64_t NewWalk() {
+  static uint64_t last = 0;
+  return ++last;
+}
+
+Node* NewNode() {
+  ThreadPool& pool = local;
+  if (pool.free.size == 0) Refill();
+  pool.created.store(pool.created.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  return pool.free.Pop();
+}
+
+void FreeNode(Node* node) noexcept {
+  ThreadPool& pool = local;
+  if (!pool.registered) Register();
+  FreeList dying;
+  dying.Push(node);
+  while (dying.size > 0) {
+    node = dying.Pop();
+    for (Node* input : node->inputs) {
+      if (input->references.fetch_sub(kEdge, std::memory_order_acq_rel) == kEdge) dying.Push(input);
+    }
+    Blank(node);
+    pool.free.Push(node);
+  }
+  if (pool.free.size > kMaxFreePerThread) Spill();
+}
+
+Edge WeakNode::LockIfAlive() const {
+  uint64_t references = node_->references.load(std::memory_order_relaxed);
+  while (references != 0) {
+    if (node_->references.compare_exchange_weak(references, references + kEdge)) {
+      Edge edge = Edge::Adopt(node_);
+      return expired() ? Edge() : edge;
+    }
+  }
+  return {};
+}
+
+void DropInputs(Node* node) noexcept {
+  for (Node* input : node->inputs) Release(input, kEdge);
+  node->inputs.clear();
+}
+
+int64_t NodesCreated() {
+  SharedPool& shared = Shared();
+  const std::lock_guard lock(shared.mutex);
+  int64_t created = shared.created_by_exited_threads;
+  for (const ThreadPool* thread : shared.threads) created += thread->created;
+  return created;
+}
+
+// Looks at every node, so that recording need not keep count.
+NodeCounts CountNodes() {
+  SharedPool& shared = Shared();
+  const std::lock_guard lock(shared.mutex);
+  NodeCounts counts{};
+  for (const auto& slab : shared.slabs) {
+    for (const Node& node : slab) {
+      counts.alive += node.references.load(std::memory_order_relaxed) != 0 ? 1 : 0;
+      counts.held += node.is_held() ? 1 : 0;
+    }
+  }
+  return counts;
+}
+
+}  // namespace lull::graph

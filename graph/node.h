@@ -1,0 +1,168 @@
+// The live form of a graph: pooled, reference-counted nodes.
+//
+// Threads. Recording takes no lock. What a node is made with never changes. `value` and `failure`
+// are set once, before `evaluated`. Everything else, `inputs` included, belongs to GraphMutex(),
+// which is held to walk or change nodes, and never while a kernel runs.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/call.h"
+#include "graph/op.h"
+#include "kernels/buffer.h"
+#include "lull/tensor.h"
+
+namespace lull::graph {
+
+// An error found while running, shared by the values that depend on it.
+struct Failure {
+  std::string message;
+  std::atomic<bool> thrown = false;
+};
+
+// What a few ops carry besides, none of which is part of a plan's key.
+struct CheckDetail {
+  std::string scope_path;
+  std::function<std::string(int64_t bad_value)> describe;
+};
+struct VersionDetail {
+  std::weak_ptr<internal::VariableState> variable;
+  uint64_t number;
+};
+struct GradientDetail {
+  int64_t floor;  // History no deeper than this cannot lead to a target.
+};
+using Detail = std::variant<CheckDetail, VersionDetail, GradientDetail>;
+
+// A reference by a Tensor or a Variable, and one by another node or by the runtime.
+inline constexpr uint64_t kHandle = uint64_t{1} << 32;
+inline constexpr uint64_t kEdge = 1;
+
+}  // namespace lull::graph
+
+struct lull::internal::Node {
+  std::atomic<uint64_t> references = 0;  // A sum of kHandle and kEdge.
+  std::atomic<uint32_t> generation = 0;  // Counts its lives in the pool.
+  std::atomic<bool> evaluated = false;
+  bool tracked = false;
+  graph::Op op = graph::Op::kInput;
+
+  bool released = false;  // Its history is gone.
+  bool claimed = false;   // A flush in flight will store it.
+  bool computed = false;  // A flush has passed through it, whether or not that stored it.
+  bool deferred = false;  // It was held during such a flush, and left pending.
+  int32_t index = 0;      // A walk's note, valid while `walk` is that walk's number.
+  uint64_t walk = 0;
+
+  // Dropped once it is evaluated, unless they are its history.
+  absl::InlinedVector<Node*, 3> inputs;
+  graph::Type type;
+  int64_t attribute = 0;
+  uint64_t argument = 0;
+  // The longest chain of tracked ops that ends here. 0 for a leaf, or if it is not tracked.
+  int64_t depth = 0;
+  uint64_t step = 0;  // That recorded it; 0 is the root.
+
+  // With a failure and no value, every read throws. With both, it stands on a variable's last good
+  // value after a dropped write, and the first read throws.
+  kernels::Buffer value;
+  std::shared_ptr<graph::Failure> failure;
+
+  graph::Origin origin;
+  std::shared_ptr<const graph::Detail> detail;
+  Node* next_free = nullptr;
+
+  bool has_history() const { return depth > 0 && !released; }
+  bool is_held() const { return references.load(std::memory_order_relaxed) >= graph::kHandle; }
+};
+
+namespace lull::graph {
+
+using Node = internal::Node;
+
+std::mutex& GraphMutex();
+// A number that no node's `walk` has. Needs GraphMutex().
+uint64_t NewWalk();
+
+// A blank node with no references.
+Node* NewNode();
+// Frees the node, and those that only it kept alive, without recursion.
+void FreeNode(Node* node) noexcept;
+
+inline void Retain(Node* node, uint64_t kind) {
+  node->references.fetch_add(kind, std::memory_order_relaxed);
+}
+inline void Release(Node* node, uint64_t kind) noexcept {
+  if (node->references.fetch_sub(kind, std::memory_order_acq_rel) == kind) FreeNode(node);
+}
+
+// Owns one reference of the given kind.
+template <uint64_t kKind>
+class Reference {
+ public:
+  Reference() = default;
+  explicit Reference(Node* node) : node_(node) {
+    if (node_ != nullptr) Retain(node_, kKind);
+  }
+  static Reference Adopt(Node* node) {
+    Reference reference;
+    reference.node_ = node;
+    return reference;
+  }
+  Reference(const Reference& other) : Reference(other.node_) {}
+  Reference(Reference&& other) noexcept : node_(other.Detach()) {}
+  Reference& operator=(Reference other) noexcept {
+    std::swap(node_, other.node_);
+    return *this;
+  }
+  ~Reference() {
+    if (node_ != nullptr) Release(node_, kKind);
+  }
+
+  explicit operator bool() const { return node_ != nullptr; }
+  Node* get() const { return node_; }
+  Node* operator->() const { return node_; }
+  Node* Detach() { return std::exchange(node_, nullptr); }
+
+ private:
+  Node* node_ = nullptr;
+};
+using Handle = Reference<kHandle>;
+using Edge = Reference<kEdge>;
+
+// Keeps nothing alive. Safe because the pool never gives a node's memory back.
+class WeakNode {
+ public:
+  WeakNode() = default;
+  explicit WeakNode(Node* node)
+      : node_(node), generation_(node->generation.load(std::memory_order_relaxed)) {}
+
+  // Empty if the node has been freed. Needs GraphMutex(), since a flush trusts what it counts.
+  Edge Lock() const { return expired() ? Edge() : LockIfAlive(); }
+  bool expired() const { return node_->generation.load(std::memory_order_relaxed) != generation_; }
+
+ private:
+  Edge LockIfAlive() const;
+
+  Node* node_ = nullptr;
+  uint32_t generation_ = 0;
+};
+
+// Needs GraphMutex().
+void DropInputs(Node* node) noexcept;
+
+int64_t NodesCreated();
+struct NodeCounts {
+  int64_t held, alive;
+};
+NodeCounts CountNodes();
+
+}  // namespace lull::graph

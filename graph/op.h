@@ -1,0 +1,143 @@
+// The primitives. Each one's rules stand together in a file of graph/ops/.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/kernel.h"
+#include "lull/types.h"
+
+namespace lull::graph {
+
+// The comments give the operands, and the attribute after a semicolon.
+enum class Op : uint16_t {
+  // Sources, and ops that stand for another value.
+  kInput,     // A stored value.
+  kFill,      // Every element is the argument.
+  kIdentity,  // x
+  kVersion,   // value, the version before: a variable's state, and a leaf for gradients.
+  kGradient,  // y, seed, targets...: has a result for each target.
+  kResult,    // an op with several results; which one.
+  // Views.
+  kReshape,
+  kBroadcast,
+  kTranspose,  // x; PackOrder.
+  kSlice,      // x; PackStep. The argument is the start.
+  // Elementwise. Operands broadcast, and have one lane type.
+  kCopy,
+  kCast,  // x; the type.
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kScale,  // cotangent, factor: their product, but zero where the cotangent is.
+  kFloorDivide,
+  kModulo,
+  kPow,
+  kAtan2,
+  kMaximum,
+  kMinimum,
+  kWhere,  // condition, a, b
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kAnd,
+  kOr,
+  kXor,
+  kNot,
+  kNegate,
+  kAbs,
+  kSign,
+  kFloor,
+  kCeil,
+  kRound,
+  kRelu,
+  kSqrt,
+  kExp,
+  kExpm1,
+  kLog,
+  kLog2,
+  kLog1p,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kErf,
+  kSigmoid,
+  // Reductions of a lane type. x; a bit for each axis, which stays with size 1.
+  kSum,
+  kMax,
+  kMin,
+  // Ops with a kernel of their own.
+  kMatmul,         // a, b, of rank 2 or more; whether b's last two axes are swapped.
+  kConcat,         // parts...; the axis.
+  kEmbed,          // x, fill; as for kSlice, whose transpose it is.
+  kTake,           // x, a vector of checked indices; the axis.
+  kScatterAdd,     // x, indices, values; the axis.
+  kScatterAssign,  // Likewise.
+  kIota,
+  kRandom,  // seed; the Distribution. The argument numbers the draw.
+  kCheck,   // i64 values, a flag for each bad one: the values, or a failure.
+  kCount,
+};
+
+enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
+
+struct Type {
+  Shape shape;
+  DType dtype = f32;
+
+  int64_t size() const { return kernels::Product(shape); }
+  int64_t bytes() const { return size() * kernels::SizeOf(dtype); }
+  bool operator==(const Type&) const = default;
+};
+
+class Value;
+using Types = std::span<const Type* const>;
+using Vectors = std::span<const kernels::Vector>;
+using Views = std::span<const kernels::View* const>;
+
+// In each rule, y is the op's own result, through which its operands and attribute can be reached.
+struct OpRules {
+  Op op;
+  const char* name;
+  OpKind kind;
+  // Throws ShapeError. Null where the caller states the type.
+  Type (*infer)(Types operands, int64_t attribute) = nullptr;
+
+  // An elementwise op's partial derivative for operand i. A boolean one selects rather than
+  // multiplies, and an empty Value is zero.
+  Value (*partial)(Value y, int i) = nullptr;
+  // Any other op's cotangent for operand i; it may still have to be summed over broadcast axes.
+  Value (*pullback)(Value y, Value cotangent, int i) = nullptr;
+
+  // An elementwise op in the vector IR, before rounding to its type.
+  kernels::Vector (*lower)(Vectors x, Value y) = nullptr;
+  // How a reduction folds.
+  kernels::Opcode fold = kernels::Opcode::kReduceSum;
+  // Turns its operand's view into a view's own. False if the operand must be made dense first.
+  bool (*view)(Value y, kernels::View& view) = nullptr;
+  // Whether a kernel can read an operand through this view. Null: only if it is dense.
+  bool (*accepts)(const Shape& shape, const kernels::View& view) = nullptr;
+  kernels::Kernel (*kernel)(Value y, Views x, const kernels::Address& out) = nullptr;
+};
+
+const OpRules& RulesOf(Op op);
+
+// Attributes.
+int64_t PackOrder(std::span<const int64_t> order);
+constexpr int OrderAt(int64_t attribute, int axis) {
+  return static_cast<int>(attribute >> (4 * axis) & 15);
+}
+constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }
+constexpr int AxisOf(int64_t attribute) { return static_cast<int>(attribute & 15); }
+constexpr int64_t StepOf(int64_t attribute) { return attribute >> 4; }
+static_assert(Shape::max_rank == 16);
+
+}  // namespace lull::graph

@@ -1,0 +1,190 @@
+// Elementwise ops: for each, its value in the vector IR, and then its partial derivatives.
+#include <array>
+#include <numbers>
+
+#include "graph/call.h"
+#include "graph/ops/tables.h"
+#include "graph/shapes.h"
+#include "graph/value.h"
+#include "kernels/vector_math.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::Function;
+using kernels::Opcode;
+using kernels::Vector;
+
+Shape JointShape(Types operands) {
+  Shape joint = operands[0]->shape;
+  for (const Type* operand : operands.subspan(1)) {
+    if (operand->shape.rank() == 0 || operand->shape == joint) continue;
+    std::optional<Shape> wider = Broadcast(joint, operand->shape);
+    if (!wider) Fail<ShapeError>("shapes ", joint, " and ", operand->shape, " do not broadcast");
+    joint = *std::move(wider);
+    CheckShape(joint);
+  }
+  return joint;
+}
+
+// A scalar beside a 16-bit float may be an f32, so that it is not rounded before the op.
+Type InferArithmetic(Types operands, int64_t /*attribute*/) {
+  const DType first = operands.front()->dtype;
+  const DType last = operands.back()->dtype;
+  return {JointShape(operands), first == f16 || first == bf16 ? first : last};
+}
+
+Type InferComparison(Types operands, int64_t /*attribute*/) {
+  return {JointShape(operands), boolean};
+}
+
+Type InferCast(Types operands, int64_t dtype) {
+  return {operands[0]->shape, static_cast<DType>(dtype)};
+}
+
+template <Opcode kOpcode>
+Vector Unary(Vectors x, Value /*y*/) {
+  return Apply(kOpcode, x[0]);
+}
+template <Opcode kOpcode>
+Vector Binary(Vectors x, Value /*y*/) {
+  return Apply(kOpcode, x[0], x[1]);
+}
+template <Opcode kOpcode>
+Vector Compare(Vectors x, Value /*y*/) {
+  return ToBoolean(Apply(kOpcode, x[0], x[1]));
+}
+template <Function kFunction>
+Vector Library(Vectors x, Value /*y*/) {
+  return kernels::Call(kFunction, x.front(), x.back());
+}
+template <Vector (*kFunction)(Vector)>
+Vector Inline(Vectors x, Value /*y*/) {
+  return kFunction(x[0]);
+}
+
+Vector Sign(Vector x) {
+  return Select(0 < x, x.Constant(1), Select(x < 0, x.Constant(-1), ZeroWhere(x == 0, x)));
+}
+
+Value One(Value y, int /*i*/) { return y.Constant(1); }
+Value Zero(Value /*y*/, int /*i*/) { return {}; }
+Value OtherFactor(Value y, int i) { return y[1 - i]; }
+
+Value PowPartial(Value y, int i) {
+  // The limits at 0, which the formulas would turn into NaN.
+  const Value zero = y.Constant(0);
+  if (i == 0) return Where(y[1] == 0, zero, y[1] * Emit(Op::kPow, {y[0], y[1] - 1}));
+  return Where(Emit(Op::kAnd, {y[0] == 0, 0 <= y[1]}), zero, y * Emit(Op::kLog, {y[0]}));
+}
+
+// 1 for the operand that won, and a half for each in a tie.
+Value Share(Value y, Value loses) {
+  return Where(loses, y.Constant(0), Where(y[0] == y[1], y.Constant(0.5), y.Constant(1)));
+}
+
+// 1 / sqrt(1 - x^2), factored to stay accurate near 1.
+Value AsinPartial(Value y, int /*i*/) { return 1 / Emit(Op::kSqrt, {(1 - y[0]) * (1 + y[0])}); }
+
+constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, Value),
+                              Value (*partial)(Value, int),
+                              Type (*infer)(Types, int64_t) = InferArithmetic) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kElementwise,
+          .infer = infer,
+          .partial = partial,
+          .lower = lower};
+}
+
+constexpr auto kOps = std::to_array<OpRules>({
+    Elementwise(Op::kCopy, "copy", [](Vectors x, Value) { return x[0]; }, One),
+    Elementwise(
+        Op::kCast, "cast", [](Vectors x, Value y) { return Cast(x[0], y[0].dtype(), y.dtype()); },
+        One, InferCast),
+    Elementwise(Op::kAdd, "add", Binary<Opcode::kAdd>, One),
+    Elementwise(Op::kSubtract, "subtract", Binary<Opcode::kSubtract>,
+                [](Value y, int i) { return y.Constant(i == 0 ? 1 : -1); }),
+    Elementwise(Op::kMultiply, "multiply", Binary<Opcode::kMultiply>, OtherFactor),
+    Elementwise(Op::kDivide, "divide", Binary<Opcode::kDivide>,
+                [](Value y, int i) { return i == 0 ? 1 / y[1] : -(y / y[1]); }),
+    Elementwise(
+        Op::kScale, "scale", [](Vectors x, Value) { return ZeroWhere(x[0] == 0, x[0] * x[1]); },
+        OtherFactor),
+    Elementwise(Op::kFloorDivide, "floor_divide", Library<Function::kFloorDivide>, Zero),
+    Elementwise(Op::kModulo, "modulo", Library<Function::kModulo>,
+                [](Value y, int i) {
+                  return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
+                }),
+    Elementwise(Op::kPow, "pow", Library<Function::kPow>, PowPartial),
+    Elementwise(Op::kAtan2, "atan2", Library<Function::kAtan2>,
+                [](Value y, int i) { return (i == 0 ? y[1] : -y[0]) / (y[0] * y[0] + y[1] * y[1]); }),
+    Elementwise(
+        Op::kMaximum, "maximum", [](Vectors x, Value) { return Maximum(x[0], x[1]); },
+        [](Value y, int i) { return Share(y, y[i] < y[1 - i]); }),
+    Elementwise(
+        Op::kMinimum, "minimum", [](Vectors x, Value) { return Minimum(x[0], x[1]); },
+        [](Value y, int i) { return Share(y, y[1 - i] < y[i]); }),
+    Elementwise(
+        Op::kWhere, "where", [](Vectors x, Value) { return Select(x[0], x[1], x[2]); },
+        [](Value y, int i) { return i == 1 ? y[0] : ~y[0]; }),
+
+    Elementwise(Op::kEqual, "equal", Compare<Opcode::kEqual>, Zero, InferComparison),
+    Elementwise(Op::kNotEqual, "not_equal", Compare<Opcode::kNotEqual>, Zero, InferComparison),
+    Elementwise(Op::kLess, "less", Compare<Opcode::kLess>, Zero, InferComparison),
+    Elementwise(Op::kLessEqual, "less_equal", Compare<Opcode::kLessEqual>, Zero, InferComparison),
+    Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, Zero),
+    Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, Zero),
+    Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, Zero),
+    Elementwise(Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, Zero),
+
+    Elementwise(Op::kNegate, "negate", Inline<kernels::Negate>,
+                [](Value y, int) { return y.Constant(-1); }),
+    Elementwise(Op::kAbs, "abs", Inline<kernels::Abs>,
+                [](Value y, int) { return Emit(Op::kSign, {y[0]}); }),
+    Elementwise(Op::kSign, "sign", Inline<Sign>, Zero),
+    Elementwise(Op::kFloor, "floor", Unary<Opcode::kFloor>, Zero),
+    Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, Zero),
+    Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, Zero),
+    Elementwise(
+        Op::kRelu, "relu",
+        [](Vectors x, Value) { return Apply(Opcode::kMax, x[0].Constant(0), x[0]); },
+        [](Value y, int) { return Emit(Op::kNotEqual, {y, y.Constant(0)}); }),
+
+    Elementwise(Op::kSqrt, "sqrt", Unary<Opcode::kSqrt>, [](Value y, int) { return 0.5 / y; }),
+    Elementwise(Op::kExp, "exp", Inline<kernels::Exp>, [](Value y, int) { return y; }),
+    Elementwise(Op::kExpm1, "expm1", Inline<kernels::Expm1>,
+                [](Value y, int) { return Emit(Op::kExp, {y[0]}); }),
+    Elementwise(Op::kLog, "log", Inline<kernels::Log>, [](Value y, int) { return 1 / y[0]; }),
+    Elementwise(Op::kLog2, "log2", Inline<kernels::Log2>,
+                [](Value y, int) { return std::numbers::log2e / y[0]; }),
+    Elementwise(Op::kLog1p, "log1p", Inline<kernels::Log1p>,
+                [](Value y, int) { return 1 / (1 + y[0]); }),
+    Elementwise(Op::kSin, "sin", Library<Function::kSin>,
+                [](Value y, int) { return Emit(Op::kCos, {y[0]}); }),
+    Elementwise(Op::kCos, "cos", Library<Function::kCos>,
+                [](Value y, int) { return -Emit(Op::kSin, {y[0]}); }),
+    Elementwise(Op::kTan, "tan", Library<Function::kTan>, [](Value y, int) { return 1 + y * y; }),
+    Elementwise(Op::kAsin, "asin", Library<Function::kAsin>, AsinPartial),
+    Elementwise(Op::kAcos, "acos", Library<Function::kAcos>,
+                [](Value y, int i) { return -AsinPartial(y, i); }),
+    Elementwise(Op::kAtan, "atan", Library<Function::kAtan>,
+                [](Value y, int) { return 1 / (1 + y[0] * y[0]); }),
+    Elementwise(Op::kSinh, "sinh", Library<Function::kSinh>,
+                [](Value y, int) { return Emit(Op::kCosh, {y[0]}); }),
+    Elementwise(Op::kCosh, "cosh", Library<Function::kCosh>,
+                [](Value y, int) { return Emit(Op::kSinh, {y[0]}); }),
+    Elementwise(Op::kTanh, "tanh", Inline<kernels::Tanh>, [](Value y, int) { return 1 - y * y; }),
+    Elementwise(Op::kErf, "erf", Library<Function::kErf>,
+                [](Value y, int) {
+                  return 2 * std::numbers::inv_sqrtpi * Emit(Op::kExp, {-(y[0] * y[0])});
+                }),
+    Elementwise(Op::kSigmoid, "sigmoid", Inline<kernels::Sigmoid>,
+                [](Value y, int) { return y * (1 - y); }),
+});
+
+}  // namespace
+
+std::span<const OpRules> ElementwiseOps() { return kOps; }
+
+}  // namespace lull::graph

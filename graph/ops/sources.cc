@@ -1,0 +1,58 @@
+// Ops that read no tensor, or that stand for another value.
+#include <array>
+
+#include "graph/ops/tables.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::Address;
+using kernels::Kernel;
+
+Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }
+
+constexpr auto kOps = std::to_array<OpRules>({
+    {.op = Op::kInput, .name = "input", .kind = OpKind::kSource},
+    {.op = Op::kFill, .name = "fill", .kind = OpKind::kSource},
+    {.op = Op::kIdentity,
+     .name = "identity",
+     .kind = OpKind::kSource,
+     .infer = SameType,
+     .pullback = [](Value, Value cotangent, int) { return cotangent; }},
+    {.op = Op::kVersion, .name = "version", .kind = OpKind::kSource, .infer = SameType},
+    // Differentiate replaces these two before any other rule is asked for.
+    {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource},
+    {.op = Op::kResult, .name = "result", .kind = OpKind::kSource},
+    {.op = Op::kIota,
+     .name = "iota",
+     .kind = OpKind::kKernel,
+     .kernel = [](Value y, Views, const Address& out) -> Kernel {
+       return kernels::IotaKernel{y.dtype(), y.type().size(), out};
+     }},
+    {.op = Op::kRandom,
+     .name = "random",
+     .kind = OpKind::kKernel,
+     .kernel = [](Value y, Views x, const Address& out) -> Kernel {
+       return kernels::RandomKernel{static_cast<kernels::Distribution>(y.attribute()),
+                                    y.dtype(),
+                                    y.type().size(),
+                                    y.instruction().argument,
+                                    x[0]->address,
+                                    out};
+     }},
+    {.op = Op::kCheck,
+     .name = "check",
+     .kind = OpKind::kKernel,
+     .infer = SameType,
+     .kernel = [](Value y, Views x, const Address& out) -> Kernel {
+       return kernels::CheckKernel{static_cast<int32_t>(y.attribute()), y.type().size(),
+                                   x[0]->address, x[1]->address, out};
+     }},
+});
+
+}  // namespace
+
+std::span<const OpRules> SourceOps() { return kOps; }
+
+}  // namespace lull::graph

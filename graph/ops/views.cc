@@ -1,0 +1,112 @@
+// Ops that change strides and run no kernel.
+#include <array>
+
+#include "graph/ops/tables.h"
+#include "graph/shapes.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::Dims;
+using kernels::View;
+
+// Works wherever each new axis lies within a run of old axes that are evenly spaced.
+bool ViewReshape(Value y, View& view) {
+  const Shape from = y[0].shape();
+  const Shape to = y.shape();
+  Dims strides(to.rank());
+  int old_axis = from.rank();
+  int64_t left = 1;  // Elements of the current run that no new axis has taken.
+  int64_t stride = 1;
+  for (int axis = to.rank() - 1; axis >= 0; --axis) {
+    while (left % to[axis] != 0) {
+      if (from[--old_axis] == 1) continue;
+      if (left == 1) stride = view.strides[old_axis];
+      if (view.strides[old_axis] != stride * left) return false;
+      left *= from[old_axis];
+    }
+    strides[axis] = stride;
+    stride *= to[axis];
+    left /= to[axis];
+  }
+  view.strides = strides;
+  return true;
+}
+
+bool ViewBroadcast(Value y, View& view) {
+  view.strides = BroadcastStrides(view.strides, y[0].shape(), y.shape());
+  return true;
+}
+
+template <class Sizes>
+Dims Permute(const Sizes& sizes, int64_t order) {
+  Dims result = kernels::ToDims(sizes);
+  for (int axis = 0; axis < std::ssize(result); ++axis) {
+    result[axis] = sizes.begin()[OrderAt(order, axis)];
+  }
+  return result;
+}
+
+Value PullTranspose(Value y, Value cotangent, int /*i*/) {
+  Dims inverse(y.shape().rank());
+  for (int axis = 0; axis < std::ssize(inverse); ++axis) {
+    inverse[OrderAt(y.attribute(), axis)] = axis;
+  }
+  return Emit(Op::kTranspose, {cotangent}, PackOrder(inverse));
+}
+
+bool ViewSlice(Value y, View& view) {
+  int64_t& stride = view.strides[AxisOf(y.attribute())];
+  const int64_t bytes = stride * kernels::SizeOf(view.dtype);
+  if (const auto start = y.program().ConstantOf(y.id())) {
+    view.address.offset += static_cast<int64_t>(*start) * bytes;
+  } else if (stride != 0) {
+    // Each start is a term of its own, so a very long chain of slices is cut by a copy.
+    if (view.address.terms.size() == Shape::max_rank) return false;
+    view.address.terms.push_back({y.instruction().argument, bytes});
+  }
+  stride *= StepOf(y.attribute());
+  return true;
+}
+
+Value PullSlice(Value y, Value cotangent, int /*i*/) {
+  return Emit(Op::kEmbed, y[0].type(), {cotangent, cotangent.Constant(0)}, y.attribute(),
+              y.instruction().argument);
+}
+
+constexpr auto kOps = std::to_array<OpRules>({
+    {.op = Op::kReshape,
+     .name = "reshape",
+     .kind = OpKind::kView,
+     .pullback = [](Value y, Value cotangent, int) { return ReshapeTo(cotangent, y[0].shape()); },
+     .view = ViewReshape},
+    {.op = Op::kBroadcast,
+     .name = "broadcast",
+     .kind = OpKind::kView,
+     .pullback = [](Value, Value cotangent, int) { return cotangent; },
+     .view = ViewBroadcast},
+    {.op = Op::kTranspose,
+     .name = "transpose",
+     .kind = OpKind::kView,
+     .infer = [](Types x, int64_t order) -> Type {
+       return {ToShape(Permute(x[0]->shape, order)), x[0]->dtype};
+     },
+     .pullback = PullTranspose,
+     .view =
+         [](Value y, View& view) {
+           view.strides = Permute(view.strides, y.attribute());
+           return true;
+         }},
+    {.op = Op::kSlice,
+     .name = "slice",
+     .kind = OpKind::kView,
+     .pullback = PullSlice,
+     .view = ViewSlice},
+});
+
+}  // namespace
+
+std::span<const OpRules> ViewOps() { return kOps; }
+
+}  // namespace lull::graph

@@ -1,0 +1,100 @@
+// Two greedy sweeps. Each moves work only into a neighbour that every dependency allows, so no
+// cycle can form, and neither ever computes a value twice.
+#include "graph/passes/fuse.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/loop.h"
+
+namespace lull::graph {
+namespace {
+
+// Bounds a loop's code, which should stay in the instruction cache, and its live registers.
+constexpr size_t kMaxGroupSize = 128;
+
+// Whether the user could take the operand from a register of the same loop.
+bool ReadsInStep(const Program& program, Id user, Id operand) {
+  return RunsInLoop(program, user) && program.RulesAt(operand).kind == OpKind::kElementwise &&
+         program.TypeOf(operand).shape == DomainOf(program, user);
+}
+
+// From the outputs back: an elementwise op joins the first of its users to run.
+std::vector<Group> JoinUsers(const Layout& layout, size_t max_size) {
+  const Program& program = layout.program;
+  struct FirstUse {
+    int32_t group = kNone;  // Later groups run earlier.
+    bool in_step = false;
+  };
+  std::vector<FirstUse> first_use(program.size());
+  std::vector<Group> groups;
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    const OpKind kind = program.RulesAt(id).kind;
+    if (kind == OpKind::kSource || kind == OpKind::kView || program.TypeOf(id).size() == 0) continue;
+    int32_t group = first_use[id].group;
+    if (!first_use[id].in_step || groups[group].size() >= max_size) {
+      group = static_cast<int32_t>(groups.size());
+      groups.emplace_back();
+    }
+    groups[group].push_back(id);
+    for (const Id operand : program.OperandsOf(id)) {
+      FirstUse& use = first_use[layout.SlotOf(operand)];
+      if (group > use.group) use = {group, true};
+      if (group == use.group && !ReadsInStep(program, id, operand)) use.in_step = false;
+    }
+  }
+  for (Group& group : groups) std::ranges::reverse(group);
+  std::ranges::reverse(groups);
+  return groups;
+}
+
+int Reductions(const Program& program, const Group& group) {
+  return static_cast<int>(std::ranges::count(group, OpKind::kReduction,
+                                             [&](Id id) { return program.RulesAt(id).kind; }));
+}
+
+// From the inputs on: a group joins the last of its producers to run.
+std::vector<Group> JoinProducers(const Layout& layout, std::vector<Group> groups) {
+  const Program& program = layout.program;
+  std::vector<int32_t> group_of(program.size(), kNone);
+  std::vector<Group> joined;
+  for (Group& group : groups) {
+    int32_t last = kNone;
+    bool in_step = false;
+    for (const Id id : group) {
+      for (const Id operand : program.OperandsOf(id)) {
+        const int32_t producer = group_of[layout.SlotOf(operand)];
+        if (producer > last) std::tie(last, in_step) = std::pair(producer, true);
+        if (producer == last && !ReadsInStep(program, id, operand)) in_step = false;
+      }
+    }
+    if (!in_step || joined[last].size() + group.size() > kMaxGroupSize ||
+        Reductions(program, joined[last]) + Reductions(program, group) > kernels::kMaxReductions) {
+      last = static_cast<int32_t>(joined.size());
+      joined.emplace_back();
+    }
+    for (const Id id : group) {
+      group_of[id] = last;
+      joined[last].push_back(id);
+    }
+  }
+  return joined;
+}
+
+}  // namespace
+
+bool RunsInLoop(const Program& program, Id id) {
+  const OpKind kind = program.RulesAt(id).kind;
+  return kind == OpKind::kElementwise || kind == OpKind::kReduction;
+}
+
+const Shape& DomainOf(const Program& program, Id id) {
+  const bool reduces = program.RulesAt(id).kind == OpKind::kReduction;
+  return program.TypeOf(reduces ? program.OperandsOf(id)[0] : id).shape;
+}
+
+std::vector<Group> Fuse(const Layout& layout, bool fuse) {
+  return fuse ? JoinProducers(layout, JoinUsers(layout, kMaxGroupSize)) : JoinUsers(layout, 1);
+}
+
+}  // namespace lull::graph

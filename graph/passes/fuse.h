@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/passes/passes.h"
+
+namespace lull::graph {
+
+// Instructions that one kernel computes, operands first.
+using Group = absl::InlinedVector<Id, 2>;
+
+// Groups in an order in which they can run.
+std::vector<Group> Fuse(const Layout& layout, bool fuse);
+
+// Whether it is an elementwise op or a reduction.
+bool RunsInLoop(const Program& program, Id id);
+// The shape that such an op's loop runs over.
+const Shape& DomainOf(const Program& program, Id id);
+
+}  // namespace lull::graph

@@ -1,0 +1,59 @@
+// From a Program to kernels, in this order. Each pass takes about linear time.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/program.h"
+#include "kernels/kernel.h"
+
+namespace lull::graph {
+
+// Replaces each kGradient and its results with the instructions of the backward pass.
+Program Differentiate(const Program& program);
+
+// Drops history and dead code, merges equal instructions, and removes those that do nothing. What
+// remains is inputs, fills, views, and work on arrays that are not empty.
+Program Simplify(const Program& program);
+
+// A program whose values all have a place in memory. The slot of an instruction that is not a view
+// is its Id; a fill's slot is its argument, read with strides of zero.
+struct Layout {
+  Program program;
+  std::vector<kernels::View> views;
+
+  Id SlotOf(Id id) const { return views[id].address.slot; }
+};
+// Adds a copy wherever a kernel or an output cannot use a view as it is.
+Layout ResolveViews(const Program& program);
+
+// A kernel, and the slots that it touches.
+struct Task {
+  kernels::Kernel kernel;
+  absl::InlinedVector<Id, 2> members;  // The instructions that it computes.
+  absl::InlinedVector<Id, 4> reads, writes;
+};
+
+// Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
+// same shape share a loop, and pass their values in registers.
+std::vector<Task> FormTasks(Layout& layout, bool fuse);
+
+// Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
+void ChainRows(const Layout& layout, std::vector<Task>& tasks);
+
+// An output that is written into the buffer of an input.
+struct Overwrite {
+  Id output, input;
+};
+struct Commit {
+  size_t first_task;  // From here on, tasks cannot fail, and start after all the others.
+  std::vector<Overwrite> overwrites;
+};
+// Lets final loops, such as an optimizer's update, work in place, and moves them to the end.
+Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks);
+
+// For each slot, whether it holds an output.
+std::vector<bool> OutputSlots(const Layout& layout);
+
+}  // namespace lull::graph

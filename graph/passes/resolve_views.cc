@@ -1,0 +1,97 @@
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/passes/passes.h"
+#include "graph/shapes.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::View;
+
+class Resolver {
+ public:
+  explicit Resolver(const Program& source) : layout_{EmptyLike(source)} {
+    layout_.views.reserve(source.size());
+    std::vector<Id> renamed(source.size());
+    std::vector<Id> operands;
+    for (Id id = 0; id < source.size(); ++id) {
+      const OpRules& rules = source.RulesAt(id);
+      operands.clear();
+      for (const Id operand : source.OperandsOf(id)) {
+        operands.push_back(rules.kind == OpKind::kKernel ? Readable(renamed[operand], rules)
+                                                         : renamed[operand]);
+      }
+      renamed[id] = rules.kind == OpKind::kView
+                        ? AddView(source.instructions[id], source.TypeOf(id), operands[0])
+                        : Add(source.instructions[id], source.TypeOf(id), operands);
+    }
+    for (const Id output : source.outputs) {
+      const Id id = renamed[output];
+      program().outputs.push_back(IsWholeBuffer(id) ? id : Copy(id));
+    }
+  }
+
+  Layout Take() && { return std::move(layout_); }
+
+ private:
+  Program& program() { return layout_.program; }
+
+  Id Add(const Instruction& instruction, const Type& type, std::span<const Id> operands) {
+    const Id id = program().Append(instruction, type, operands);
+    layout_.views.push_back({{.slot = id},
+                             type.dtype,
+                             instruction.op == Op::kFill ? kernels::Dims(type.shape.rank())
+                                                         : kernels::DenseStrides(type.shape)});
+    return id;
+  }
+
+  Id AddView(const Instruction& instruction, const Type& type, Id operand) {
+    const Id id = Add(instruction, type, std::array{operand});
+    View view = layout_.views[operand];
+    if (!RulesOf(instruction.op).view(Value(program(), id), view)) {
+      program().operands.pop_back();
+      program().instructions.pop_back();
+      layout_.views.pop_back();
+      return AddView(instruction, type, Copy(operand));
+    }
+    layout_.views[id] = std::move(view);
+    return id;
+  }
+
+  Id Copy(Id id) {
+    const auto [entry, is_new] = copies_.try_emplace(id);
+    if (is_new) entry->second = Add({.op = Op::kCopy}, Type(program().TypeOf(id)), std::array{id});
+    return entry->second;
+  }
+
+  Id Readable(Id id, const OpRules& reader) {
+    const auto accepts = reader.accepts != nullptr ? reader.accepts : IsDense;
+    return accepts(program().TypeOf(id).shape, layout_.views[id]) ? id : Copy(id);
+  }
+
+  bool IsWholeBuffer(Id id) {
+    const Id slot = layout_.SlotOf(id);
+    const Type& type = program().TypeOf(id);
+    return program().instructions[slot].op != Op::kFill && IsDense(type.shape, layout_.views[id]) &&
+           type.size() == program().TypeOf(slot).size();
+  }
+
+  Layout layout_;
+  absl::flat_hash_map<Id, Id> copies_;
+};
+
+}  // namespace
+
+Layout ResolveViews(const Program& program) { return Resolver(program).Take(); }
+
+std::vector<bool> OutputSlots(const Layout& layout) {
+  std::vector<bool> is_output(layout.program.size());
+  for (const Id output : layout.program.outputs) is_output[layout.SlotOf(output)] = true;
+  return is_output;
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,119 @@
+// No rewrite here changes a bit of any result.
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
+#include "absl/types/span.h"
+#include "graph/passes/passes.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+bool SumsNothing(const Program& program, Id id) {
+  const Op op = program.instructions[id].op;
+  return (op == Op::kSum || op == Op::kMatmul) &&
+         program.TypeOf(program.OperandsOf(id)[0]).size() == 0;
+}
+
+// Empty, or all zeros for want of terms.
+bool IsZeros(const Program& program, Id id) {
+  return program.TypeOf(id).size() == 0 || SumsNothing(program, id);
+}
+
+// The operands that its value is computed from.
+std::span<const Id> Needs(const Program& program, Id id) {
+  const Instruction& instruction = program.instructions[id];
+  if (instruction.input != kNone || IsZeros(program, id)) return {};
+  const std::span<const Id> operands = program.OperandsOf(id);
+  return instruction.op == Op::kVersion ? operands.first(1) : operands;
+}
+
+// Whether it has the same value as its first operand.
+bool DoesNothing(const Program& program, Id id) {
+  const Instruction& instruction = program.instructions[id];
+  const auto same_type = [&] {
+    return program.TypeOf(id) == program.TypeOf(program.OperandsOf(id)[0]);
+  };
+  switch (instruction.op) {
+    case Op::kIdentity:
+    case Op::kVersion: return true;
+    case Op::kReshape:
+    case Op::kBroadcast:
+    case Op::kMax:
+    case Op::kMin: return same_type();
+    case Op::kSlice:
+    case Op::kEmbed: return StepOf(instruction.attribute) == 1 && same_type();
+    case Op::kConcat: return same_type();
+    default: return false;
+  }
+}
+
+// Hashes and compares instructions by what they compute.
+struct SameValue {
+  const Program* program;
+
+  size_t operator()(Id id) const {
+    const Instruction& i = program->instructions[id];
+    const Shape& shape = program->TypeOf(id).shape;
+    return absl::HashOf(i.op, i.input, i.argument, i.attribute,
+                        absl::MakeConstSpan(program->OperandsOf(id)),
+                        absl::MakeConstSpan(shape.begin(), shape.end()));
+  }
+  bool operator()(Id a, Id b) const {
+    const Instruction& x = program->instructions[a];
+    const Instruction& y = program->instructions[b];
+    return x.op == y.op && x.input == y.input && x.argument == y.argument &&
+           x.attribute == y.attribute && program->TypeOf(a) == program->TypeOf(b) &&
+           std::ranges::equal(program->OperandsOf(a), program->OperandsOf(b));
+  }
+};
+
+std::vector<bool> LiveValues(const Program& program) {
+  std::vector<bool> live(program.size());
+  for (const Id output : program.outputs) live[output] = true;
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    for (const Id operand : Needs(program, id)) live[operand] = true;
+  }
+  return live;
+}
+
+}  // namespace
+
+Program Simplify(const Program& program) {
+  const std::vector<bool> live = LiveValues(program);
+  Program result = EmptyLike(program);
+  absl::flat_hash_set<Id, SameValue, SameValue> seen(program.size(), {&result}, {&result});
+  std::vector<Id> renamed(program.size());
+  std::vector<Id> operands;
+  for (Id id = 0; id < program.size(); ++id) {
+    if (!live[id]) continue;
+    const Instruction& instruction = program.instructions[id];
+    const Type& type = program.TypeOf(id);
+    operands.clear();
+    for (const Id operand : Needs(program, id)) operands.push_back(renamed[operand]);
+
+    if (instruction.input != kNone && type.size() != 0) {
+      result.Append({.op = Op::kInput, .input = instruction.input}, type, {});
+    } else if (IsZeros(program, id)) {
+      Fill(result, type, 0);
+    } else if (DoesNothing(program, id)) {
+      renamed[id] = operands[0];
+      continue;
+    } else {
+      result.Append(instruction, type, operands);
+    }
+    const auto [kept, is_new] = seen.insert(result.size() - 1);
+    renamed[id] = *kept;
+    if (!is_new) {
+      result.operands.resize(result.instructions.back().first_operand);
+      result.instructions.pop_back();
+    }
+  }
+  for (const Id output : program.outputs) result.outputs.push_back(renamed[output]);
+  return result;
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,103 @@
+#include "graph/plan_cache.h"
+
+#include <list>
+#include <mutex>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/settings.h"
+#include "kernels/cpu/backend.h"
+
+namespace lull::graph {
+namespace {
+
+constexpr size_t kMaxPlans = 512;
+// Keys and plans take a few hundred bytes for each instruction.
+constexpr int64_t kMaxInstructions = 1'000'000;
+
+class PlanCache {
+ public:
+  std::shared_ptr<const Plan> Find(const Program& program, size_t hash, uint64_t settings) {
+    const std::lock_guard lock(mutex_);
+    const auto found = index_.find(hash);
+    if (found == index_.end()) return nullptr;
+    const Entry& entry = *found->second;
+    if (entry.settings != settings || entry.key != program) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return entry.plan;
+  }
+
+  // A different program with the same hash is replaced.
+  void Insert(const Program& program, size_t hash, uint64_t settings,
+              std::shared_ptr<const Plan> plan) {
+    if (program.size() > kMaxInstructions) return;
+    Entries added = {{program, hash, settings, std::move(plan)}};
+    const std::lock_guard lock(mutex_);
+    if (index_.contains(hash)) Erase(hash);
+    index_[hash] = added.begin();
+    entries_.splice(entries_.begin(), added);
+    instructions_ += program.size();
+    while (entries_.size() > kMaxPlans || instructions_ > kMaxInstructions) {
+      Erase(entries_.back().hash);
+    }
+  }
+
+  void Clear() {
+    const std::lock_guard lock(mutex_);
+    while (!entries_.empty()) Erase(entries_.back().hash);
+  }
+
+ private:
+  struct Entry {
+    Program key;
+    size_t hash;
+    uint64_t settings;
+    std::shared_ptr<const Plan> plan;
+  };
+  using Entries = std::list<Entry>;
+
+  void Erase(size_t hash) {
+    const auto entry = index_.extract(hash).mapped();
+    instructions_ -= entry->key.size();
+    entries_.erase(entry);
+  }
+
+  std::mutex mutex_;
+  Entries entries_;  // The most recently used first.
+  absl::flat_hash_map<size_t, Entries::iterator> index_;
+  int64_t instructions_ = 0;
+};
+
+PlanCache& Cache() {
+  static PlanCache& cache = *new PlanCache;
+  return cache;
+}
+
+// The settings that shape a plan.
+uint64_t Fingerprint(const Config& config) {
+  return uint64_t(config.threads) << 2 | uint64_t{config.fuse} << 1 | uint64_t{config.jit};
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> PlanFor(const Program& program) {
+  const Config config = CurrentConfig();
+  const size_t hash = config.cache_plans ? Hash(program) : 0;
+  if (config.cache_plans) {
+    if (auto plan = Cache().Find(program, hash, Fingerprint(config))) {
+      ++counters.plan_hits;
+      return plan;
+    }
+  }
+  auto plan = std::make_shared<const Plan>(program, config);
+  ++counters.plans_built;
+  if (config.cache_plans) Cache().Insert(program, hash, Fingerprint(config), plan);
+  return plan;
+}
+
+void ClearPlans() {
+  Cache().Clear();
+  kernels::cpu::ClearCodeCache();
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,52 @@
+#include "graph/program.h"
+
+#include <string_view>
+#include <type_traits>
+
+#include "absl/hash/hash.h"
+
+namespace lull::graph {
+namespace {
+
+template <class T>
+  requires std::has_unique_object_representations_v<T>
+std::string_view Bytes(std::span<const T> items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
+}
+
+}  // namespace
+
+Id Program::Append(Instruction instruction, const Type& type, std::span<const Id> sources) {
+  instruction.first_operand = static_cast<int32_t>(operands.size());
+  instruction.operand_count = static_cast<int32_t>(sources.size());
+  for (const Id source : sources) operands.push_back(source);
+  // Most ops have their first operand's type, or a recent one. Sharing keeps the key short.
+  if (!sources.empty() && TypeOf(sources[0]) == type) {
+    instruction.type = instructions[sources[0]].type;
+  } else {
+    if (types.empty() || types.back() != type) types.push_back(type);
+    instruction.type = static_cast<int32_t>(types.size() - 1);
+  }
+  instructions.push_back(instruction);
+  return size() - 1;
+}
+
+size_t Hash(const Program& program) {
+  size_t hash = absl::HashOf(Bytes<Instruction>(program.instructions), Bytes<Id>(program.operands),
+                             Bytes<Id>(program.outputs), Bytes<uint8_t>(program.overwritable));
+  for (const auto& [shape, dtype] : program.types) {
+    hash = absl::HashOf(hash, dtype, Bytes<int64_t>({shape.begin(), shape.end()}));
+  }
+  return hash;
+}
+
+Program EmptyLike(const Program& program) {
+  Program empty{.overwritable = program.overwritable,
+                .argument_count = program.argument_count,
+                .constants = program.constants};
+  empty.instructions.reserve(program.instructions.size());
+  empty.operands.reserve(program.operands.size());
+  return empty;
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,67 @@
+// The flat form of a graph: the key of the plan cache, and the input and output of every pass.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/op.h"
+
+namespace lull::graph {
+
+// The number of an instruction. Operands come before their users.
+using Id = int32_t;
+inline constexpr int32_t kNone = -1;
+
+struct Instruction {
+  Op op;
+  uint16_t tracked = 0;  // Whether gradients flow through it.
+  int32_t type = 0;
+  int32_t first_operand = 0, operand_count = 0;
+  // The input buffer that holds its value. It may have history, its op and operands, besides.
+  int32_t input = kNone;
+  int32_t argument = kNone;
+  int64_t attribute = 0;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+// Structure only. Data comes with each run, in input buffers and a block of 64-bit arguments.
+struct Program {
+  std::vector<Instruction> instructions;
+  std::vector<Id> operands;
+  std::vector<Type> types;
+  std::vector<Id> outputs;
+  // For each input, whether the run may write into it, because nothing will read it afterwards.
+  std::vector<uint8_t> overwritable;
+  int32_t argument_count = 0;
+  // Arguments that passes have added, numbered from argument_count on.
+  std::vector<uint64_t> constants;
+
+  Id size() const { return static_cast<Id>(instructions.size()); }
+  const Type& TypeOf(Id id) const { return types[instructions[id].type]; }
+  const OpRules& RulesAt(Id id) const { return RulesOf(instructions[id].op); }
+  std::span<const Id> OperandsOf(Id id) const {
+    return {operands.data() + instructions[id].first_operand,
+            static_cast<size_t>(instructions[id].operand_count)};
+  }
+  // The instruction's argument, if it is the same in every run.
+  std::optional<uint64_t> ConstantOf(Id id) const {
+    const int32_t index = instructions[id].argument - argument_count;
+    return index >= 0 ? std::optional(constants[index]) : std::nullopt;
+  }
+
+  // Fills in the instruction's type and operands.
+  Id Append(Instruction instruction, const Type& type, std::span<const Id> sources);
+
+  bool operator==(const Program&) const = default;
+};
+
+size_t Hash(const Program& program);
+
+// A program with the same inputs and arguments, and no instructions: where a pass starts.
+Program EmptyLike(const Program& program);
+
+}  // namespace lull::graph

@@ -1,0 +1,86 @@
+#include "graph/settings.h"
+
+#include <concepts>
+#include <cstdlib>
+#include <mutex>
+#include <optional>
+
+#include "absl/strings/numbers.h"
+#include "graph/call.h"
+#include "graph/node.h"
+#include "kernels/buffer.h"
+#include "kernels/cpu/backend.h"
+#include "scheduler/threads.h"
+
+namespace lull::graph {
+namespace {
+
+constinit std::mutex mutex;
+constinit std::optional<Config> current;
+
+template <class T>
+void ReadVariable(const char* name, T& setting) {
+  const char* text = std::getenv(name);
+  if (text == nullptr || *text == '\0') return;
+  if constexpr (std::same_as<T, bool>) {
+    if (!absl::SimpleAtob(text, &setting)) {
+      Fail<ValueError>(name, " must be 0 or 1, but is '", text, "'");
+    }
+  } else if (!absl::SimpleAtoi(text, &setting)) {
+    Fail<ValueError>(name, " must be an integer, but is '", text, "'");
+  }
+}
+
+Config FromEnvironment() {
+  Config config;
+  ReadVariable("LULL_THREADS", config.threads);
+  ReadVariable("LULL_FUSE", config.fuse);
+  ReadVariable("LULL_CACHE_PLANS", config.cache_plans);
+  ReadVariable("LULL_MEMOIZE", config.memoize);
+  ReadVariable("LULL_AUTO_BATCH", config.auto_batch);
+  ReadVariable("LULL_JIT", config.jit);
+  ReadVariable("LULL_EAGER", config.eager);
+  ReadVariable("LULL_MEMORY_LIMIT", config.memory_limit);
+  ReadVariable("LULL_PENDING_LIMIT", config.pending_limit);
+  return config;
+}
+
+void Apply(const Config& config) {
+  const auto check = [](const char* name, int64_t value, int64_t lowest) {
+    if (value < lowest) Fail<ValueError>(name, " must be at least ", lowest, ", but is ", value);
+  };
+  check("threads (LULL_THREADS)", config.threads, 0);
+  check("memory_limit (LULL_MEMORY_LIMIT)", config.memory_limit, -1);
+  check("pending_limit (LULL_PENDING_LIMIT)", config.pending_limit, -1);
+  scheduler::SetThreads(config.threads);
+  kernels::BufferPool::SetLimit(config.memory_limit);
+  current = config;
+}
+
+}  // namespace
+
+Config CurrentConfig() {
+  const std::lock_guard lock(mutex);
+  if (!current) Apply(FromEnvironment());
+  return current.value();
+}
+
+void Configure(const Config& config) {
+  const std::lock_guard lock(mutex);
+  Apply(config);
+  ++config_version;
+}
+
+Stats CurrentStats() {
+  return {.nodes_recorded = NodesCreated(),
+          .flushes = counters.flushes,
+          .forced_flushes = counters.forced_flushes,
+          .kernels_run = counters.kernels_run,
+          .kernels_compiled = kernels::cpu::CompiledCount(),
+          .plans_built = counters.plans_built,
+          .plan_hits = counters.plan_hits,
+          .memo_hits = 0,
+          .system_allocations = kernels::BufferPool::usage().system_allocations};
+}
+
+}  // namespace lull::graph

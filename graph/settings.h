@@ -1,0 +1,24 @@
+// The process-wide Config and counters.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "lull/runtime.h"
+
+namespace lull::graph {
+
+// The first call reads the LULL_* variables, and throws ValueError for a bad one.
+Config CurrentConfig();
+void Configure(const Config& config);
+// Changes with each Configure, so that a hot path need not read the Config.
+inline constinit std::atomic<uint32_t> config_version = 1;
+
+struct Counters {
+  std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits;
+};
+inline constinit Counters counters;
+
+Stats CurrentStats();
+
+}  // namespace lull::graph

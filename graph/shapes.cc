@@ -1,0 +1,68 @@
+#include "graph/shapes.h"
+
+#include <algorithm>
+
+#include "graph/call.h"
+
+namespace lull::graph {
+
+using kernels::Dims;
+using kernels::ToDims;
+
+std::optional<Shape> Broadcast(const Shape& a, const Shape& b) {
+  if (a.rank() < b.rank()) return Broadcast(b, a);
+  Dims dims = ToDims(a);
+  for (int axis = -b.rank(); axis < 0; ++axis) {
+    if (a[axis] == 1) {
+      dims.end()[axis] = b[axis];
+    } else if (b[axis] != 1 && b[axis] != a[axis]) {
+      return std::nullopt;
+    }
+  }
+  return ToShape(dims);
+}
+
+Shape WithSize(const Shape& shape, int axis, int64_t size) {
+  Dims dims = ToDims(shape);
+  dims[axis] = size;
+  return ToShape(dims);
+}
+
+Shape Part(const Shape& shape, int first, int last) {
+  return Shape(std::span(shape.begin() + first, shape.begin() + last));
+}
+
+void CheckShape(const Shape& shape) {
+  if (shape.rank() > Shape::max_rank) {
+    Fail<ShapeError>("a tensor has at most ", Shape::max_rank, " axes, but the shape is ", shape);
+  }
+  // Leaves room for a size in bytes, and for a step packed beside its axis.
+  constexpr int64_t kMaxElements = int64_t{1} << 58;
+  int64_t elements = 1;
+  for (const int64_t size : shape) {
+    if (size < 0) Fail<ShapeError>("sizes cannot be negative, but the shape is ", shape);
+    if (__builtin_mul_overflow(elements, std::max<int64_t>(size, 1), &elements) ||
+        elements > kMaxElements) {
+      Fail<ShapeError>("the size overflows: shape ", shape, " has more than 2^58 elements");
+    }
+  }
+}
+
+Dims BroadcastStrides(const Dims& strides, const Shape& from, const Shape& to) {
+  Dims result(to.rank());
+  for (int axis = -from.rank(); axis < 0; ++axis) {
+    if (from[axis] != 1) result.end()[axis] = strides.end()[axis];
+  }
+  return result;
+}
+
+bool IsDense(const Shape& shape, const kernels::View& view) {
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (shape[axis] != 1 && view.strides[axis] != stride) return kernels::Product(shape) == 0;
+    stride *= shape[axis];
+  }
+  return true;
+}
+
+}  // namespace lull::graph

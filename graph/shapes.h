@@ -1,0 +1,29 @@
+// Arithmetic on shapes, shared by inference rules and the API's ops.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "kernels/kernel.h"
+#include "lull/types.h"
+
+namespace lull::graph {
+
+inline Shape ToShape(const kernels::Dims& dims) { return Shape(std::span<const int64_t>(dims)); }
+
+// NumPy's rule. Empty if the two do not broadcast.
+std::optional<Shape> Broadcast(const Shape& a, const Shape& b);
+
+Shape WithSize(const Shape& shape, int axis, int64_t size);
+// Axes [first, last).
+Shape Part(const Shape& shape, int first, int last);
+
+// Throws ShapeError for a negative size, too many axes, or more elements than memory can address.
+void CheckShape(const Shape& shape);
+
+// The strides with which a view of shape `from` is read when it is broadcast to `to`.
+kernels::Dims BroadcastStrides(const kernels::Dims& strides, const Shape& from, const Shape& to);
+// Whether the elements lie one after another, in row-major order.
+bool IsDense(const Shape& shape, const kernels::View& view);
+
+}  // namespace lull::graph

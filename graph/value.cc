@@ -1,0 +1,74 @@
+#include "graph/value.h"
+
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+
+namespace lull::graph {
+
+Value Value::Constant(double number) const { return Fill(*program_, {{}, dtype()}, number); }
+
+bool Value::IsConstant(double number) const {
+  return instruction().op == Op::kFill &&
+         program_->ConstantOf(id_) == kernels::ElementBits(dtype(), number);
+}
+
+Value Emit(Op op, std::initializer_list<Value> operands, int64_t attribute) {
+  absl::InlinedVector<const Type*, 3> types;
+  for (const Value operand : operands) types.push_back(&operand.program().TypeOf(operand.id()));
+  return Emit(op, RulesOf(op).infer(types, attribute), operands, attribute);
+}
+
+Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64_t attribute,
+           int32_t argument) {
+  Instruction instruction{.op = op, .argument = argument, .attribute = attribute};
+  absl::InlinedVector<Id, 3> ids;
+  for (const Value operand : operands) {
+    ids.push_back(operand.id());
+    if (kernels::IsFloat(type.dtype)) instruction.tracked |= operand.instruction().tracked;
+  }
+  Program& program = operands.begin()->program();
+  return {program, program.Append(instruction, type, ids)};
+}
+
+int32_t ConstantArgument(Program& program, uint64_t bits) {
+  // Rules use the same few numbers again and again. A bounded search keeps planning linear.
+  constexpr ptrdiff_t kSearched = 16;
+  std::vector<uint64_t>& constants = program.constants;
+  const auto first = constants.end() - std::min(kSearched, std::ssize(constants));
+  const auto index = std::find(first, constants.end(), bits) - constants.begin();
+  if (index == std::ssize(constants)) constants.push_back(bits);
+  return program.argument_count + static_cast<int32_t>(index);
+}
+
+Value Fill(Program& program, const Type& type, double number) {
+  const int32_t argument = ConstantArgument(program, kernels::ElementBits(type.dtype, number));
+  return {program, program.Append({.op = Op::kFill, .argument = argument}, type, {})};
+}
+
+Value CastTo(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : Emit(Op::kCast, {x}, static_cast<int64_t>(dtype));
+}
+
+Value ReshapeTo(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : Emit(Op::kReshape, {shape, x.dtype()}, {x});
+}
+
+Value BroadcastTo(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : Emit(Op::kBroadcast, {shape, x.dtype()}, {x});
+}
+
+Value SumTo(Value x, const Shape& shape) {
+  const Shape from = x.shape();
+  int64_t axes = 0;
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    const int own = axis - from.rank() + shape.rank();
+    if (from[axis] != (own < 0 ? 1 : shape[own])) axes |= int64_t{1} << axis;
+  }
+  if (axes != 0) {
+    x = CastTo(Emit(Op::kSum, {CastTo(x, kernels::LaneOf(x.dtype()))}, axes), x.dtype());
+  }
+  return ReshapeTo(x, shape);
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,72 @@
+// An instruction as rules see it, with the means to append more after it.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+
+#include "graph/program.h"
+
+namespace lull::graph {
+
+class Value {
+ public:
+  // Empty: no value, or a derivative of zero.
+  Value() = default;
+  Value(Program& program, Id id) : program_(&program), id_(id) {}
+
+  explicit operator bool() const { return program_ != nullptr; }
+  Id id() const { return id_; }
+  Program& program() const { return *program_; }
+
+  // These copy, since appending moves the program's arrays.
+  Instruction instruction() const { return program_->instructions[id_]; }
+  Type type() const { return program_->TypeOf(id_); }
+  Shape shape() const { return program_->TypeOf(id_).shape; }
+  DType dtype() const { return program_->TypeOf(id_).dtype; }
+  int64_t attribute() const { return instruction().attribute; }
+  // Operand i.
+  Value operator[](int i) const { return {*program_, program_->OperandsOf(id_)[i]}; }
+
+  // A scalar of this value's type.
+  Value Constant(double number) const;
+  bool IsConstant(double number) const;
+
+ private:
+  Program* program_ = nullptr;
+  Id id_ = kNone;
+};
+
+// The result is tracked if it is a float and an operand is tracked.
+Value Emit(Op op, std::initializer_list<Value> operands, int64_t attribute = 0);
+Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64_t attribute = 0,
+           int32_t argument = kNone);
+// The number of an argument that has these bits in every run.
+int32_t ConstantArgument(Program& program, uint64_t bits);
+Value Fill(Program& program, const Type& type, double number);
+
+// These return x itself where nothing changes.
+Value CastTo(Value x, DType dtype);
+Value ReshapeTo(Value x, const Shape& shape);
+Value BroadcastTo(Value x, const Shape& shape);
+// The transpose of BroadcastTo.
+Value SumTo(Value x, const Shape& shape);
+
+#define LULL_VALUE_OPERATOR(symbol, op)                                              \
+  inline Value operator symbol(Value a, Value b) { return Emit(op, {a, b}); }        \
+  inline Value operator symbol(Value a, double b) { return a symbol a.Constant(b); } \
+  inline Value operator symbol(double a, Value b) { return b.Constant(a) symbol b; }
+LULL_VALUE_OPERATOR(+, Op::kAdd)
+LULL_VALUE_OPERATOR(-, Op::kSubtract)
+LULL_VALUE_OPERATOR(*, Op::kMultiply)
+LULL_VALUE_OPERATOR(/, Op::kDivide)
+LULL_VALUE_OPERATOR(==, Op::kEqual)
+LULL_VALUE_OPERATOR(<, Op::kLess)
+LULL_VALUE_OPERATOR(<=, Op::kLessEqual)
+#undef LULL_VALUE_OPERATOR
+
+inline Value operator-(Value x) { return Emit(Op::kNegate, {x}); }
+inline Value operator~(Value x) { return Emit(Op::kNot, {x}); }
+inline Value Where(Value condition, Value a, Value b) { return Emit(Op::kWhere, {condition, a, b}); }
+
+}  // namespace lull::graph

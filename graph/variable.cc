@@ -1,0 +1,106 @@
+#include "graph/variable.h"
+
+#include <algorithm>
+#include <array>
+
+#include "graph/recorder.h"
+
+namespace lull::internal {
+
+using graph::Handle;
+
+std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainable,
+                                                     std::string name) {
+  auto variable = std::make_shared<VariableState>();
+  variable->name_ = std::move(name);
+  variable->type_ = initial->type;
+  variable->current_ = variable->NewVersion(initial, initial, 0, trainable);
+  return variable;
+}
+
+Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
+  const bool tracked = trainable && kernels::IsFloat(type_.dtype);
+  Handle version = graph::Record(
+      {.op = graph::Op::kVersion,
+       .inputs = std::array{value, previous},
+       .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever,
+       .detail = std::make_shared<graph::Detail>(graph::VersionDetail{weak_from_this(), number})});
+  if (!version->evaluated) graph::TakeAlong(version.get());
+  return version;
+}
+
+Handle VariableState::Current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+void VariableState::SetTrainable(bool trainable) {
+  for (Handle seen = Current(); seen->tracked != trainable; seen = Current()) {
+    Handle version = NewVersion(seen.get(), seen.get(), NumberOf(seen.get()), trainable);
+    const std::lock_guard lock(mutex_);
+    if (current_.get() != seen.get()) continue;
+    current_ = std::move(version);
+    return;
+  }
+}
+
+Handle VariableState::Write(const std::function<Handle(Node*)>& next) {
+  for (;;) {
+    const Handle seen = Current();
+    const uint64_t number = NumberOf(seen.get()) + 1;
+    Handle version = NewVersion(next(seen.get()).get(), seen.get(), number, seen->tracked);
+    const std::lock_guard lock(mutex_);
+    if (current_.get() != seen.get()) continue;
+    current_ = version;
+    const std::thread::id thread = std::this_thread::get_id();
+    std::erase_if(writers_, [&](const auto& writer) { return writer.first == thread; });
+    writers_.emplace_back(thread, number);
+    return version;
+  }
+}
+
+void VariableState::Undo(Node* write) {
+  Handle previous;
+  {
+    const std::lock_guard lock(graph::GraphMutex());
+    if (write->evaluated) return;
+    previous = Handle(write->inputs[1]);
+  }
+  const std::lock_guard lock(mutex_);
+  if (current_.get() != write) return;
+  current_ = std::move(previous);
+  std::erase(writers_, std::pair(std::this_thread::get_id(), NumberOf(write)));
+}
+
+bool VariableState::WrittenHereSince(const Node* version) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(writers_, [&](const auto& writer) {
+    return writer.first == std::this_thread::get_id() && writer.second > NumberOf(version);
+  });
+}
+
+Handle VariableState::grad() const {
+  const std::lock_guard lock(mutex_);
+  return grad_;
+}
+
+void VariableState::UpdateGrad(const std::function<Handle(Node*)>& next) {
+  for (;;) {
+    const Handle seen = grad();
+    Handle updated = next(seen.get());
+    const std::lock_guard lock(mutex_);
+    if (grad_.get() != seen.get()) continue;
+    grad_ = std::move(updated);
+    return;
+  }
+}
+
+std::shared_ptr<VariableState> VariableState::OwnerOf(const Node* version) {
+  return std::get<graph::VersionDetail>(*version->detail).variable.lock();
+}
+
+uint64_t VariableState::NumberOf(const Node* version) {
+  return std::get<graph::VersionDetail>(*version->detail).number;
+}
+
+}  // namespace lull::internal

@@ -1,0 +1,55 @@
+// A variable is a chain of immutable versions, of which it holds the last. Thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "graph/node.h"
+
+class lull::internal::VariableState : public std::enable_shared_from_this<VariableState> {
+ public:
+  static std::shared_ptr<VariableState> Create(Node* initial, bool trainable, std::string name);
+
+  const std::string& name() const { return name_; }
+  const graph::Type& type() const { return type_; }
+  graph::Handle Current() const;
+  uint64_t version() const { return NumberOf(Current().get()); }
+  bool trainable() const { return Current()->tracked; }
+  void SetTrainable(bool trainable);
+
+  // Writes next(current version), which must have the variable's type, and returns the new version.
+  // If another thread writes first, next is called again, so no write is lost.
+  graph::Handle Write(const std::function<graph::Handle(Node* current)>& next);
+  // Takes back a write that a flush has dropped, unless another has followed it.
+  void Undo(Node* write);
+  // Whether this thread has written it since the given version.
+  bool WrittenHereSince(const Node* version) const;
+
+  graph::Handle grad() const;
+  // Like Write. The gradient may be null.
+  void UpdateGrad(const std::function<graph::Handle(Node* grad)>& next);
+
+  // The variable that a kVersion node belongs to, or null if that is gone.
+  static std::shared_ptr<VariableState> OwnerOf(const Node* version);
+
+ private:
+  static uint64_t NumberOf(const Node* version);
+  graph::Handle NewVersion(Node* value, Node* previous, uint64_t number, bool trainable);
+
+  std::string name_;
+  graph::Type type_;
+  mutable std::mutex mutex_;
+  graph::Handle current_, grad_;
+  // The number of each thread's last write.
+  std::vector<std::pair<std::thread::id, uint64_t>> writers_;
+};
+
+namespace lull::graph {
+using VariableState = internal::VariableState;
+}  // namespace lull::graph

@@ -1,0 +1,43 @@
+#include <numbers>
+
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+Tensor leaky_relu(Input x, double slope) {
+  const Call call("leaky_relu", x.location());
+  return InFloatLanes(x, [slope](const Tensor& y) { return where(y > 0, y, y * slope); });
+}
+
+Tensor silu(Input x) {
+  const Call call("silu", x.location());
+  return InFloatLanes(x, [](const Tensor& y) { return y * sigmoid(y); });
+}
+
+Tensor softplus(Input x) {
+  const Call call("softplus", x.location());
+  return InFloatLanes(x, [](const Tensor& y) {
+    // Written with where rather than abs and relu, whose derivatives at 0 would not add up.
+    const Tensor positive = y > 0;
+    return where(positive, y, 0) + log1p(exp(where(positive, -y, y)));
+  });
+}
+
+Tensor gelu(Input x) {
+  const Call call("gelu", x.location());
+  return InFloatLanes(
+      x, [](const Tensor& y) { return 0.5 * y * (1 + erf(y * (std::numbers::sqrt2 / 2))); });
+}
+
+Tensor gelu_tanh(Input x) {
+  const Call call("gelu_tanh", x.location());
+  return InFloatLanes(x, [](const Tensor& y) {
+    // (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel for negative z.
+    constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return y * sigmoid(y * (kScale + 0.044715 * kScale * (y * y)));
+  });
+}
+
+}  // namespace lull

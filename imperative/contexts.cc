@@ -1,0 +1,33 @@
+#include <utility>
+
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+using graph::modes;
+
+Step::Step(std::string_view name) : id_(graph::OpenGraph(name, /*is_step=*/true)) {}
+Step::~Step() { graph::CloseGraph(id_); }
+
+Scope::Scope(std::string_view name) : id_(graph::OpenGraph(name, /*is_step=*/false)) {}
+Scope::~Scope() { graph::CloseGraph(id_); }
+
+// Whatever is still held outlives its step, so all that a root constant lacks is history.
+Tensor keep(Input x) {
+  const Call call("keep", x.location());
+  return stop_gradient(x);
+}
+
+NoGrad::NoGrad(bool on) : outer_(std::exchange(modes.no_grad, on)) {}
+NoGrad::~NoGrad() { modes.no_grad = outer_; }
+
+Defaults::Defaults(Options options, Location location) : outer_(modes.default_dtype) {
+  const Call call("Defaults", location);
+  const DType dtype = Resolve(options, outer_);
+  if (!IsFloat(dtype)) Fail<ShapeError>("the default type must be a float, but is ", dtype);
+  modes.default_dtype = dtype;
+}
+Defaults::~Defaults() { modes.default_dtype = outer_; }
+
+}  // namespace lull

@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "imperative/host_data.h"
+#include "imperative/promotion.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+DType DefaultType() { return graph::modes.default_dtype; }
+
+Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
+  return Apply(Op::kFill, {shape, dtype}, {}, 0, ScalarBits(value, dtype));
+}
+
+Tensor Iota(int64_t count, DType dtype) { return Apply(Op::kIota, {{count}, dtype}, {}); }
+
+DType OwnType(HostType type) {
+  if (type.kind == HostType::boolean) return boolean;
+  if (type.kind == HostType::floating) return type.bytes == 4 ? f32 : f64;
+  const bool is_signed = type.kind == HostType::signed_integer;
+  if (type.bytes == 1) return is_signed ? i8 : u8;
+  return type.bytes < 4 || (type.bytes == 4 && is_signed) ? i32 : i64;
+}
+
+void Collect(const Literal& literal, const Shape& shape, int axis, std::vector<Scalar>& numbers) {
+  if (axis == shape.rank() && literal.number) return numbers.push_back(*literal.number);
+  if (axis == shape.rank() || literal.number || std::ssize(literal.items) != shape[axis]) {
+    Fail<ShapeError>("the literal is ragged: it starts as shape ", shape, ", but at depth ", axis,
+                     " it has ",
+                     literal.number ? "a number" : graph::Text("a list of ", literal.items.size()));
+  }
+  for (const Literal& item : literal.items) Collect(item, shape, axis + 1, numbers);
+}
+
+}  // namespace
+
+Tensor tensor(const Literal& literal, Options options, Location location) {
+  const Call call("tensor", location);
+  std::vector<int64_t> sizes;
+  for (const Literal* level = &literal; !level->number; level = level->items.data()) {
+    sizes.push_back(std::ssize(level->items));
+    if (level->items.empty()) break;
+  }
+  Type type{sizes};
+  graph::CheckShape(type.shape);
+  std::vector<Scalar> numbers;
+  Collect(literal, type.shape, 0, numbers);
+
+  const std::array own_types = {boolean, i32, DefaultType()};  // As Scalar's alternatives.
+  const auto highest = std::ranges::max_element(numbers, {}, &Scalar::index);
+  type.dtype = Resolve(options, numbers.empty() ? DefaultType() : own_types[highest->index()]);
+  kernels::Buffer buffer = graph::Allocate(type);
+  const int64_t bytes = kernels::SizeOf(type.dtype);
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    const uint64_t bits = ScalarBits(numbers[i], type.dtype);
+    std::memcpy(buffer.data() + i * bytes, &bits, bytes);
+  }
+  return Wrap(graph::RecordStored(std::move(type), std::move(buffer)));
+}
+
+Tensor internal::copy_from_host(const void* data, size_t count, HostType host, const Shape& shape,
+                                Options options, Location location) {
+  const Call call("from_data", location);
+  graph::CheckShape(shape);
+  Type type{shape, Resolve(options, OwnType(host))};
+  if (std::cmp_not_equal(count, type.size())) {
+    Fail<ShapeError>("shape ", shape, " has ", type.size(), " elements, but the data has ", count);
+  }
+  kernels::Buffer buffer = graph::Allocate(type);
+  VisitHost(host, [&]<class T>(T) {
+    StoreElements(static_cast<const T*>(data), count, type.dtype, buffer.data());
+  });
+  return Wrap(graph::RecordStored(std::move(type), std::move(buffer)));
+}
+
+Tensor zeros(const Shape& shape, Options options, Location location) {
+  const Call call("zeros", location);
+  return full(shape, 0, options);
+}
+
+Tensor ones(const Shape& shape, Options options, Location location) {
+  const Call call("ones", location);
+  return full(shape, 1, options);
+}
+
+Tensor full(const Shape& shape, double value, Options options, Location location) {
+  const Call call("full", location);
+  return Full(shape, value, Resolve(options, DefaultType()));
+}
+
+Tensor zeros_like(Input x) {
+  const Call call("zeros_like", x.location());
+  return zeros(ShapeOf(x), DTypeOf(x));
+}
+
+Tensor ones_like(Input x) {
+  const Call call("ones_like", x.location());
+  return ones(ShapeOf(x), DTypeOf(x));
+}
+
+Tensor eye(int64_t n, Options options, Location location) {
+  const Call call("eye", location);
+  const DType dtype = Resolve(options, DefaultType());
+  graph::CheckShape({n, n});
+  const Tensor index = Iota(n, i32);
+  return Cast(expand_dims(index, 1) == index, dtype);
+}
+
+Tensor arange(Dim stop, Options options, Location location) {
+  return arange(0, stop, 1, options, location);
+}
+
+Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location) {
+  const Call call("arange", location);
+  const DType dtype = Resolve(options, i64);
+  if (step.value == 0) Fail<ValueError>("the step must not be 0");
+  const __int128 reach = __int128{stop.value} - start.value + step.value - (step.value > 0 ? 1 : -1);
+  const auto count = static_cast<int64_t>(std::clamp<__int128>(reach / step.value, 0, INT64_MAX));
+  graph::CheckShape({count});
+  if (count > 0) {
+    ScalarBits(start.value, dtype);
+    ScalarBits(static_cast<int64_t>(start.value + __int128{count - 1} * step.value), dtype);
+  }
+  if (start.value == 0 && step.value == 1) return Cast(Iota(count, dtype == i32 ? i32 : i64), dtype);
+  return Cast(Iota(count, i64) * step.value + start.value, dtype);
+}
+
+Tensor linspace(double start, double stop, int64_t count, Options options, Location location) {
+  const Call call("linspace", location);
+  const DType dtype = Resolve(options, DefaultType());
+  if (count == 1) return Full({1}, start, dtype);
+  const Tensor index = Cast(Iota(count, i64), f64);
+  const double step = (stop - start) / static_cast<double>(count - 1);
+  return Cast(where(index == count - 1, stop, start + index * step), dtype);
+}
+
+}  // namespace lull

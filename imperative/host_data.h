@@ -1,0 +1,65 @@
+// Converting between C++ numbers and stored elements, without losing a whole part silently.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "imperative/record.h"
+
+namespace lull::internal {
+
+// Calls visit(T{}) with the C++ type that is described.
+template <class Visitor>
+void VisitHost(HostType type, Visitor&& visit) {
+  const auto by_size = [&]<class... Ts>(Ts... samples) {
+    ((sizeof(Ts) == type.bytes ? visit(samples) : void()), ...);
+  };
+  switch (type.kind) {
+    case HostType::boolean: return visit(bool{});
+    case HostType::signed_integer: return by_size(int8_t{}, int16_t{}, int32_t{}, int64_t{});
+    case HostType::unsigned_integer: return by_size(uint8_t{}, uint16_t{}, uint32_t{}, uint64_t{});
+    case HostType::floating: return by_size(0.0F, 0.0, 0.0L);
+  }
+}
+
+template <class To, class From>
+bool CanHold(From value) {
+  if constexpr (!Integer<To>) {
+    return true;
+  } else if constexpr (std::integral<From>) {
+    return std::in_range<To>(+value);
+  } else {
+    const auto wide = static_cast<long double>(value);
+    return wide > std::numeric_limits<To>::lowest() - 1.0L && wide < std::numeric_limits<To>::max() + 1.0L;
+  }
+}
+
+// 16-bit floats pass through f32.
+template <class T>
+using Arithmetic = std::conditional_t<Number<T>, T, float>;
+
+template <class From, class To>
+void ConvertElements(const From* in, size_t count, To* out) {
+  for (size_t i = 0; i < count; ++i) {
+    const auto value = static_cast<Arithmetic<From>>(in[i]);
+    if (!CanHold<To>(value)) {
+      Fail<ValueError>("the value ", +value, " does not fit in ",
+                       std::is_signed_v<To> ? "a signed" : "an unsigned", " integer of ",
+                       8 * sizeof(To), " bits");
+    }
+    const auto element = static_cast<To>(static_cast<Arithmetic<To>>(value));
+    // The caller's type may be another of the same size, such as long long for long.
+    std::memcpy(out + i, &element, sizeof element);
+  }
+}
+
+template <class From>
+void StoreElements(const From* in, size_t count, DType dtype, void* out) {
+  if (dtype == boolean) return ConvertElements(in, count, static_cast<bool*>(out));
+  kernels::VisitStored(dtype, [&]<class To>(To) { ConvertElements(in, count, static_cast<To*>(out)); });
+}
+
+}  // namespace lull::internal

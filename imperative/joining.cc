@@ -1,0 +1,76 @@
+// Joining, cutting and padding.
+#include <vector>
+
+#include "imperative/promotion.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+Tensor concat(const Tensors& parts, int axis, Location location) {
+  const Call call("concat", location);
+  if (parts.empty()) Fail<ValueError>("it needs at least one tensor");
+  DType dtype = DTypeOf(parts[0]);
+  for (const Tensor& part : parts) dtype = Promote(dtype, DTypeOf(part));
+  Tensors converted;
+  std::vector<Node*> inputs;
+  for (const Tensor& part : parts) inputs.push_back(NodeOf(converted.emplace_back(Cast(part, dtype))));
+  return Wrap(graph::Record(
+      {.op = Op::kConcat, .inputs = inputs, .attribute = AxisIn(ShapeOf(parts[0]), axis)}));
+}
+
+Tensor stack(const Tensors& parts, int axis, Location location) {
+  const Call call("stack", location);
+  Tensors expanded;
+  for (const Tensor& part : parts) {
+    if (ShapeOf(part) != ShapeOf(parts[0])) {
+      Fail<ShapeError>("the shapes must be equal, but they include ", ShapeOf(parts[0]), " and ", ShapeOf(part));
+    }
+    expanded.push_back(expand_dims(part, axis));
+  }
+  return concat(expanded, axis);
+}
+
+Tensors split(Input x, int64_t parts, int axis) {
+  const Call call("split", x.location());
+  axis = AxisIn(ShapeOf(x), axis);
+  const int64_t size = ShapeOf(x)[axis];
+  if (parts <= 0) Fail<ValueError>("the number of parts must be positive, but is ", parts);
+  if (size % parts != 0) {
+    Fail<ShapeError>("axis ", axis, " of shape ", ShapeOf(x), " does not divide into ", parts, " equal parts");
+  }
+  Tensors result;
+  for (int64_t i = 0; i < parts; ++i) {
+    result.push_back(SliceAxis(x.tensor(), axis, i * (size / parts), size / parts));
+  }
+  return result;
+}
+
+Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, double value) {
+  const Call call("pad", x.location());
+  const int rank = ShapeOf(x).rank();
+  if (widths.size() != 1 && std::ssize(widths) != rank) {
+    Fail<ShapeError>("shape ", ShapeOf(x), " needs one pair of widths, or one for each axis, but there are ",
+                     widths.size());
+  }
+  const Tensor fill = Convert(value, DTypeOf(x));
+  Tensor result = x.tensor();
+  for (int axis = 0; axis < rank; ++axis) {
+    const auto [before, after] = widths[widths.size() == 1 ? 0 : axis];
+    if (before < 0 || after < 0) {
+      Fail<ValueError>("widths cannot be negative, but axis ", axis, " has ", before, " and ", after);
+    }
+    int64_t size = 0;
+    if (__builtin_add_overflow(before, after, &size) ||
+        __builtin_add_overflow(size, ShapeOf(x)[axis], &size)) {
+      Fail<ShapeError>("the size overflows: axis ", axis, " is padded by ", before, " and ", after);
+    }
+    if (before == 0 && after == 0) continue;
+    result = Apply(Op::kEmbed, {graph::WithSize(ShapeOf(result), axis, size), DTypeOf(x)},
+                   {NodeOf(result), NodeOf(fill)}, graph::PackStep(axis, 1), before);
+  }
+  return result;
+}
+
+}  // namespace lull

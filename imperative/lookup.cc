@@ -1,0 +1,106 @@
+#include "imperative/lookup.h"
+
+#include <utility>
+
+#include "imperative/promotion.h"
+
+namespace lull {
+namespace internal {
+namespace {
+
+Tensor Integers(const Tensor& x, const char* what) {
+  if (!IsInteger(DTypeOf(x))) Fail<ShapeError>(what, " must be integers, but they are ", DTypeOf(x));
+  return Cast(x, i64);
+}
+
+// x's shape, with the indices' in place of one axis.
+Shape TakenShape(const Shape& shape, const Shape& indices, int axis) {
+  Dims dims = kernels::ToDims(shape);
+  dims.insert(dims.erase(dims.begin() + axis), indices.begin(), indices.end());
+  return graph::ToShape(dims);
+}
+
+}  // namespace
+
+Tensor CheckedIndices(const Tensor& indices, int64_t size, int axis) {
+  const Tensor wide = Integers(indices, "indices");
+  const Tensor bad = (wide < -size) | (wide >= size);
+  // A bad index stays as it was given, for the message.
+  return Checked(where((wide < 0) & ~bad, wide + size, wide), bad, [size, axis](int64_t index) {
+    return graph::Text("index ", index, " is out of range for axis ", axis, " of size ", size);
+  });
+}
+
+Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis) {
+  return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, axis),
+                 TakenShape(ShapeOf(x), ShapeOf(indices), axis));
+}
+
+Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis) {
+  const Shape& shape = ShapeOf(x);
+  axis = AxisIn(shape, axis);
+  const DType dtype = DTypeOf(x);
+  if (KindOf(ResultType(x, values)) > KindOf(dtype)) {
+    Fail<ShapeError>("values of type ", ResultType(x, values), " cannot go into ", dtype);
+  }
+  const DType lane = op == Op::kScatterAdd ? kernels::LaneOf(dtype) : dtype;
+  const Tensor places = CheckedIndices(indices, shape[axis], axis);
+  const Tensor spread =
+      Reshape(broadcast_to(Convert(values, lane), TakenShape(shape, ShapeOf(indices), axis)),
+              graph::WithSize(shape, axis, places.size()));
+  return Cast(Apply(op, {NodeOf(Cast(x, lane)), NodeOf(places), NodeOf(spread)}, axis), dtype);
+}
+
+Tensor MatchLabels(const Tensor& labels, int64_t classes, std::optional<int64_t> ignored) {
+  const Tensor wide = Integers(labels, "labels");
+  Tensor bad = (wide < 0) | (wide >= classes);
+  if (ignored) bad = bad & (wide != *ignored);
+  const Tensor checked = Checked(wide, bad, [classes](int64_t label) {
+    return graph::Text("label ", label, " is out of range for ", classes, " classes");
+  });
+  // Generated code has 32-bit lanes.
+  const DType dtype = std::in_range<int32_t>(classes) ? i32 : i64;
+  return expand_dims(Cast(checked, dtype), -1) == arange(classes, dtype);
+}
+
+}  // namespace internal
+
+using namespace internal;
+
+Tensor take(Input x, Input indices, int axis) {
+  const Call call("take", x.location());
+  axis = AxisIn(ShapeOf(x), axis);
+  return TakeChecked(x.tensor(), CheckedIndices(indices.tensor(), ShapeOf(x)[axis], axis), axis);
+}
+
+Tensor take_along_axis(Input x, Input indices, int axis) {
+  const Call call("take_along_axis", x.location());
+  const Shape& shape = ShapeOf(x);
+  axis = AxisIn(shape, axis);
+  if (ShapeOf(indices).rank() != shape.rank() ||
+      !graph::Broadcast(graph::WithSize(shape, axis, 1), ShapeOf(indices))) {
+    Fail<ShapeError>("shape ", shape, " and indices of shape ", ShapeOf(indices),
+                     " must have one rank, and broadcast along all axes but ", axis);
+  }
+  const Dims strides = kernels::DenseStrides(shape);
+  const Shape unit = graph::ToShape(Dims(shape.rank(), 1));
+  Tensor places = CheckedIndices(indices.tensor(), shape[axis], axis) * strides[axis];
+  for (int other = 0; other < shape.rank(); ++other) {
+    if (other == axis || shape[other] == 1) continue;
+    places += Reshape(arange(shape[other]) * strides[other], graph::WithSize(unit, other, shape[other]));
+  }
+  return TakeChecked(flatten(x), places, 0);
+}
+
+Tensor scatter_add(Input x, Input indices, Operand values, int axis) {
+  const Call call("scatter_add", x.location());
+  return Scatter(Op::kScatterAdd, x.tensor(), indices.tensor(), values, axis);
+}
+
+Tensor one_hot(Input labels, int64_t classes) {
+  const Call call("one_hot", labels.location());
+  if (classes < 0) Fail<ValueError>("the number of classes cannot be negative, but is ", classes);
+  return Cast(MatchLabels(labels.tensor(), classes, std::nullopt), graph::modes.default_dtype);
+}
+
+}  // namespace lull

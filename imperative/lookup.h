@@ -1,0 +1,21 @@
+// Ops that are driven by tensors of indices or labels. Those are checked when they are computed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "imperative/record.h"
+
+namespace lull::internal {
+
+// Indices into an axis of that size, as i64 in [0, size).
+Tensor CheckedIndices(const Tensor& indices, int64_t size, int axis);
+// take, for such indices.
+Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis);
+// x with the values written at, or added to, what take(x, indices, axis) reads.
+Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis);
+
+// Labels in [0, classes), or equal to `ignored`, as a mask with a new last axis.
+Tensor MatchLabels(const Tensor& labels, int64_t classes, std::optional<int64_t> ignored);
+
+}  // namespace lull::internal

@@ -1,0 +1,77 @@
+// Softmax, and losses.
+#include "imperative/lookup.h"
+#include "imperative/promotion.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+// Less its largest element, which changes no softmax and keeps exp from overflowing.
+Tensor Shifted(const Tensor& x, int axis) {
+  if (ShapeOf(x)[AxisIn(ShapeOf(x), axis)] == 0) return x;
+  return x - max(stop_gradient(x), axis, /*keep_dims=*/true);
+}
+
+Tensor Total(const Tensor& x, int axis) { return sum(x, axis, /*keep_dims=*/true); }
+
+Tensor Reduce(const Tensor& losses, Reduction reduction, const Operand& count) {
+  if (reduction == Reduction::none) return losses;
+  return reduction == Reduction::sum ? sum(losses) : sum(losses) / count;
+}
+
+}  // namespace
+
+Tensor softmax(Input x, int axis) {
+  const Call call("softmax", x.location());
+  return InFloatLanes(x, [axis](const Tensor& y) {
+    const Tensor weights = exp(Shifted(y, axis));
+    return weights * (1 / Total(weights, axis));
+  });
+}
+
+Tensor log_softmax(Input x, int axis) {
+  const Call call("log_softmax", x.location());
+  return InFloatLanes(x, [axis](const Tensor& y) {
+    const Tensor shifted = Shifted(y, axis);
+    return shifted - log(Total(exp(shifted), axis));
+  });
+}
+
+Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
+  const Call call("cross_entropy", logits.location());
+  const Shape& shape = ShapeOf(logits);
+  if (!IsFloat(DTypeOf(logits))) Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
+  if (shape.rank() == 0 || ShapeOf(labels) != graph::Part(shape, 0, shape.rank() - 1)) {
+    Fail<ShapeError>("labels must have the logits' shape without its last axis, but the logits are ",
+                     shape, " and the labels ", ShapeOf(labels));
+  }
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1)) {
+    Fail<ValueError>("label_smoothing must lie in [0, 1], but is ", smoothing);
+  }
+  const Tensor is_label = MatchLabels(labels.tensor(), shape[-1], options.ignore_index);
+  const Tensor counts = labels != options.ignore_index;
+  return InFloatLanes(logits, [&](const Tensor& x) {
+    const Tensor shifted = Shifted(x, -1);
+    Tensor target = sum(where(is_label, shifted, 0), -1);
+    if (smoothing > 0) target = (1 - smoothing) * target + smoothing * mean(shifted, -1);
+    const Tensor losses = where(counts, log(sum(exp(shifted), -1)) - target, 0);
+    return Reduce(losses, options.reduction, sum(Cast(counts, DTypeOf(x))));
+  });
+}
+
+Tensor mse_loss(Input prediction, Input target, Reduction reduction) {
+  const Call call("mse_loss", prediction.location());
+  if (ShapeOf(prediction) != ShapeOf(target)) {
+    Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ", ShapeOf(target));
+  }
+  const DType dtype = FloatFor(Promote(DTypeOf(prediction), DTypeOf(target)));
+  const DType lane = kernels::LaneOf(dtype);
+  const Tensor errors = Cast(prediction.tensor(), lane) - Cast(target.tensor(), lane);
+  return Cast(Reduce(square(errors), reduction, errors.size()), dtype);
+}
+
+}  // namespace lull

@@ -1,0 +1,130 @@
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+struct Parameters::Store {
+  Variable Find(const std::string& name) {
+    const std::lock_guard lock(mutex);
+    const auto found = by_name.find(name);
+    return found == by_name.end() ? Variable() : found->second;
+  }
+
+  // If another thread has added one of that name, that one is returned.
+  Variable Add(const Variable& variable) {
+    const std::lock_guard lock(mutex);
+    const auto [entry, is_new] = by_name.try_emplace(variable.name(), variable);
+    if (is_new) in_order.push_back(variable);
+    return entry->second;
+  }
+
+  Variables Under(const std::string& prefix) {
+    const std::lock_guard lock(mutex);
+    Variables found = in_order;
+    std::erase_if(found, [&](const Variable& variable) { return !variable.name().starts_with(prefix); });
+    return found;
+  }
+
+  std::mutex mutex;
+  std::map<std::string, Variable> by_name;
+  Variables in_order;
+};
+
+namespace {
+
+void CheckShape(const Variable& variable, const Shape& shape, const char* source) {
+  if (variable.shape() != shape) {
+    Fail<ShapeError>("the variable ", variable.name(), " has shape ", variable.shape(), ", but ",
+                     source, " has shape ", shape);
+  }
+}
+
+}  // namespace
+
+Parameters::Parameters() : store_(std::make_shared<Store>()) {}
+
+Parameters Parameters::operator/(std::string_view name) const {
+  Parameters child = *this;
+  absl::StrAppend(&child.prefix_, name, ".");
+  return child;
+}
+
+Variable Parameters::get(std::string_view name, const Shape& shape, const Initializer& initializer,
+                         bool trainable, Location location) const {
+  const std::string full_name = absl::StrCat(prefix_, name);
+  Variable variable = store_->Find(full_name);
+  // Outside the Call, so that an error in the user's initializer names the user's line.
+  const Tensor initial = !variable.defined() && initializer ? initializer(shape) : Tensor();
+  const Call call("Parameters::get", location);
+  if (!variable.defined()) {
+    Access::state(variable) = VariableState::Create(NodeOf(initial), trainable, full_name);
+    if (ShapeOf(initial) != shape) {
+      Fail<ShapeError>("the initializer of ", full_name, " gave shape ", ShapeOf(initial), " for ", shape);
+    }
+    variable = store_->Add(variable);
+  }
+  CheckShape(variable, shape, "the one asked for");
+  return variable;
+}
+
+Variable Parameters::at(std::string_view name, Location location) const {
+  const Call call("Parameters::at", location);
+  Variable variable = store_->Find(absl::StrCat(prefix_, name));
+  if (!variable.defined()) Fail<ValueError>("there is no variable named ", prefix_, name);
+  return variable;
+}
+
+Variables Parameters::trainable() const {
+  Variables variables = store_->Under(prefix_);
+  std::erase_if(variables, [](const Variable& variable) { return !variable.trainable(); });
+  return variables;
+}
+
+NamedTensors Parameters::state() const {
+  NamedTensors state;
+  for (const Variable& variable : store_->Under(prefix_)) {
+    state[variable.name().substr(prefix_.size())] = stop_gradient(variable);
+  }
+  return state;
+}
+
+RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Location location) const {
+  const Call call("Parameters::restore", location);
+  RestoreReport report;
+  for (const Variable& variable : store_->Under(prefix_)) {
+    std::string name = variable.name().substr(prefix_.size());
+    if (!state.contains(name)) report.missing.push_back(std::move(name));
+  }
+  Variables variables;
+  Tensors values;
+  for (const auto& [name, value] : state) {
+    const Variable variable = store_->Find(prefix_ + name);
+    if (!variable.defined()) {
+      report.unexpected.push_back(name);
+      continue;
+    }
+    CheckShape(variable, ShapeOf(value), "its value");
+    variables.push_back(variable);
+    values.push_back(Cast(stop_gradient(value), variable.dtype()));
+  }
+  if (strict && !(report.missing.empty() && report.unexpected.empty())) {
+    Fail<ValueError>("the names must match, but these are missing: [", absl::StrJoin(report.missing, ", "),
+                     "], and these are unexpected: [", absl::StrJoin(report.unexpected, ", "), "]");
+  }
+  // A value that fails must do so before any is assigned.
+  eval(values);
+  for (size_t i = 0; i < variables.size(); ++i) variables[i].assign(values[i]);
+  return report;
+}
+
+}  // namespace lull

@@ -1,0 +1,204 @@
+#include <algorithm>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "graph/flush.h"
+#include "imperative/gradient_request.h"
+#include "imperative/optim/update_rule.h"
+#include "imperative/record.h"
+
+namespace lull {
+namespace internal {
+
+struct OptimizerState {
+  struct Slot {
+    Variable variable;
+    Variables moments;  // In f32 for a 16-bit variable.
+    int64_t steps = 0;
+  };
+
+  std::mutex mutex;
+  UpdateRule rule;
+  std::vector<Slot> slots;
+};
+
+void CheckOption(const char* name, double value, double limit) {
+  if (!(value >= 0 && value < limit)) {
+    Fail<ValueError>(name, " must lie in [0, ", limit, "), but is ", value);
+  }
+}
+
+}  // namespace internal
+
+namespace optim {
+
+using namespace internal;
+
+namespace {
+
+using Slot = OptimizerState::Slot;
+
+// Writes that are taken back unless they are kept.
+class Transaction {
+ public:
+  Transaction() = default;
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction() {
+    for (const auto& [variable, write] : writes_) variable->Undo(write.get());
+  }
+
+  void Write(const Variable& variable, const std::function<Tensor(const Tensor&)>& next) {
+    VariableState& state = StateOf(variable);
+    writes_.emplace_back(&state, state.Write([&](Node* current) {
+      return Handle(NodeOf(next(Wrap(Handle(current)))));
+    }));
+    nodes_.push_back(writes_.back().second.get());
+  }
+  std::span<Node* const> nodes() const { return nodes_; }
+  void Keep() { writes_.clear(); }
+
+ private:
+  std::vector<std::pair<VariableState*, Handle>> writes_;
+  std::vector<Node*> nodes_;
+};
+
+void ClipJointNorm(Tensors& grads, double max_norm) {
+  Tensor squares = zeros({}, f32);
+  for (const Tensor& grad : grads) {
+    if (grad.defined()) squares += sum(square(grad));
+  }
+  // The small term is PyTorch's.
+  const Tensor factor = minimum(max_norm / (sqrt(squares) + 1e-6), 1);
+  for (Tensor& grad : grads) {
+    if (grad.defined()) grad *= Cast(factor, DTypeOf(grad));
+  }
+}
+
+void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& grad, Transaction& transaction) {
+  Tensors moments;
+  transaction.Write(slot.variable, [&](const Tensor& current) {
+    const Tensor weight = Cast(current, DTypeOf(grad));
+    moments.assign(slot.moments.begin(), slot.moments.end());
+    const Tensor decayed = rule.weight_decay != 0 ? grad + rule.weight_decay * weight : grad;
+    return Cast(weight - rule.change(decayed, moments, rule.learning_rate, slot.steps + 1), DTypeOf(current));
+  });
+  for (size_t i = 0; i < moments.size(); ++i) {
+    transaction.Write(slot.moments[i], [&](const Tensor&) { return moments[i]; });
+  }
+}
+
+// Records the update for each defined gradient, and has `flush` compute the writes.
+void Update(OptimizerState& state, Tensors grads,
+            const std::function<void(std::span<Node* const> writes)>& flush) {
+  const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
+  const std::lock_guard lock(state.mutex);
+  std::vector<Slot*> updated;
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (grads[i].defined()) grads[i] = Cast(grads[i], kernels::LaneOf(state.slots[i].variable.dtype()));
+  }
+  if (state.rule.max_norm > 0) ClipJointNorm(grads, state.rule.max_norm);
+  Transaction transaction;
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (!grads[i].defined()) continue;
+    RecordUpdate(state.rule, state.slots[i], grads[i], transaction);
+    updated.push_back(&state.slots[i]);
+  }
+  grads.clear();  // A gradient that is still held would be stored.
+  flush(transaction.nodes());
+  transaction.Keep();
+  for (Slot* slot : updated) ++slot->steps;
+}
+
+std::string NameOf(const Variable& variable, size_t position) {
+  return variable.name().empty() ? graph::Text("variable ", position) : variable.name();
+}
+
+}  // namespace
+
+Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
+    : state_(std::make_shared<OptimizerState>()) {
+  const Call call("Optimizer", location);
+  CheckOption("learning_rate", rule.learning_rate);
+  CheckOption("weight_decay", rule.weight_decay);
+  CheckOption("max_norm", rule.max_norm);
+  if (variables.empty()) Fail<ValueError>("it needs at least one variable");
+  absl::flat_hash_set<const VariableState*> seen;
+  for (Variable& variable : variables) {
+    const auto& [shape, dtype] = StateOf(variable).type();
+    const std::string name = NameOf(variable, seen.size());
+    if (!IsFloat(dtype)) Fail<ShapeError>(name, " must be a float, but is ", dtype);
+    if (!seen.insert(&StateOf(variable)).second) Fail<ValueError>(name, " is listed twice");
+    Slot& slot = state_->slots.emplace_back(std::move(variable));
+    for (int i = 0; i < rule.moments; ++i) {
+      slot.moments.emplace_back(zeros(shape, kernels::LaneOf(dtype)), /*trainable=*/false);
+    }
+  }
+  state_->rule = std::move(rule);
+}
+
+Optimizer::~Optimizer() = default;
+
+void Optimizer::minimize(Input loss, MinimizeOptions options) {
+  const Call call("minimize", loss.location());
+  const NoGrad no_grad;
+  GradientRequest request(loss.tensor(), {}, /*variables=*/true);
+  std::vector<std::span<Node* const>> groups;
+  for (const Slot& slot : state_->slots) {
+    const VariableState& variable = StateOf(slot.variable);
+    const auto versions = variable.trainable() ? request.VersionsOf(variable) : std::span<Node* const>();
+    if (std::ranges::any_of(versions, [&](const Node* read) { return variable.WrittenHereSince(read); })) {
+      Fail<GradientError>(NameOf(slot.variable, groups.size()),
+                          " was written after the loss read it; compute the loss again");
+    }
+    groups.push_back(versions);
+  }
+  if (std::ranges::all_of(groups, &std::span<Node* const>::empty)) {
+    FailUnreached("the loss depends on none of the optimizer's variables");
+  }
+  Update(*state_, request.Record(groups, {}),
+         [&](std::span<Node* const> writes) { request.Run({}, !options.keep_history, writes); });
+}
+
+void Optimizer::step(Location location) {
+  const Call call("Optimizer::step", location);
+  Tensors grads;
+  for (const Slot& slot : state_->slots) {
+    grads.push_back(slot.variable.trainable() ? slot.variable.grad() : Tensor());
+  }
+  apply(grads);
+}
+
+void Optimizer::apply(const Tensors& grads, Location location) {
+  const Call call("Optimizer::apply", location);
+  const NoGrad no_grad;
+  const std::vector<Slot>& slots = state_->slots;
+  if (grads.size() != slots.size()) {
+    Fail<ValueError>("there are ", slots.size(), " variables, but ", grads.size(), " gradients");
+  }
+  for (size_t i = 0; i < grads.size(); ++i) {
+    const Variable& variable = slots[i].variable;
+    if (grads[i].defined() && ShapeOf(grads[i]) != variable.shape()) {
+      Fail<ShapeError>(NameOf(variable, i), " has shape ", variable.shape(),
+                       ", but its gradient has shape ", ShapeOf(grads[i]));
+    }
+  }
+  Update(*state_, grads, [](std::span<Node* const> writes) { graph::Flush({.transaction = writes}); });
+}
+
+double Optimizer::learning_rate() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->rule.learning_rate;
+}
+
+void Optimizer::set_learning_rate(double rate, Location location) {
+  const Call call("set_learning_rate", location);
+  CheckOption("the rate", rate);
+  const std::lock_guard lock(state_->mutex);
+  state_->rule.learning_rate = rate;
+}
+
+}  // namespace optim
+}  // namespace lull

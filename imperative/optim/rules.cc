@@ -1,0 +1,52 @@
+// Host numbers are arguments of a plan, so neither the rate nor the step count changes one.
+#include <cmath>
+#include <limits>
+
+#include "imperative/optim/update_rule.h"
+#include "imperative/record.h"
+
+namespace lull::optim {
+
+using namespace internal;
+
+namespace {
+
+UpdateRule SgdRule(const SgdOptions& options, Location location) {
+  const Call call("Sgd", location);
+  CheckOption("momentum", options.momentum);
+  const double momentum = options.momentum;
+  const auto change = [momentum](const Tensor& grad, std::span<Tensor> moments, double rate, int64_t) {
+    if (moments.empty()) return rate * grad;
+    moments[0] = momentum * moments[0] + grad;
+    return rate * moments[0];
+  };
+  return {options.learning_rate, options.weight_decay, options.max_norm, momentum != 0 ? 1 : 0, change};
+}
+
+UpdateRule AdamRule(const AdamOptions& options, Location location) {
+  const Call call("Adam", location);
+  CheckOption("beta1", options.beta1, 1);
+  CheckOption("beta2", options.beta2, 1);
+  CheckOption("epsilon", options.epsilon);
+  const auto change = [options](const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step) {
+    Tensor& mean = moments[0];
+    Tensor& variance = moments[1];
+    mean = options.beta1 * mean + (1 - options.beta1) * grad;
+    variance = options.beta2 * variance + (1 - options.beta2) * grad * grad;
+    // Both bias corrections move to the host, which spares each element a multiplication.
+    const double root = std::sqrt(1 - std::pow(options.beta2, step));
+    const double size = rate * root / (1 - std::pow(options.beta1, step));
+    return size * mean / (sqrt(variance) + options.epsilon * root);
+  };
+  return {options.learning_rate, options.weight_decay, options.max_norm, 2, change};
+}
+
+}  // namespace
+
+Sgd::Sgd(Variables variables, SgdOptions options, Location location)
+    : Optimizer(std::move(variables), SgdRule(options, location), location) {}
+
+Adam::Adam(Variables variables, AdamOptions options, Location location)
+    : Optimizer(std::move(variables), AdamRule(options, location), location) {}
+
+}  // namespace lull::optim

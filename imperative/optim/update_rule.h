@@ -1,0 +1,24 @@
+// What sets one optimizer apart from another.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "lull/tensor.h"
+
+namespace lull::internal {
+
+struct UpdateRule {
+  double learning_rate, weight_decay, max_norm;
+  // How many tensors of each variable's shape it keeps. They start as zeros.
+  int moments;
+  // Updates the moments, and returns what to subtract from the variable. Steps count from 1.
+  std::function<Tensor(const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step)> change;
+};
+
+// Throws ValueError unless the value lies in [0, limit).
+void CheckOption(const char* name, double value, double limit = HUGE_VAL);
+
+}  // namespace lull::internal

@@ -1,0 +1,131 @@
+#include <array>
+#include <mutex>
+#include <utility>
+
+#include "imperative/promotion.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+struct internal::GeneratorState {
+  std::mutex mutex;
+  uint64_t seed = 0;
+  uint64_t draws = 0;
+};
+
+namespace random {
+
+using namespace internal;
+using kernels::Distribution;
+
+namespace {
+
+constinit GeneratorState shared_generator;
+constinit thread_local GeneratorState* generator_in_use = &shared_generator;
+
+void Set(uint64_t seed, uint64_t draws) {
+  const std::lock_guard lock(generator_in_use->mutex);
+  generator_in_use->seed = seed;
+  generator_in_use->draws = draws;
+}
+
+// Each call owns all the Philox counters under its number, so it never needs to know its size.
+Tensor Draw(Distribution distribution, const Shape& shape, DType dtype) {
+  graph::CheckShape(shape);
+  std::unique_lock lock(generator_in_use->mutex);
+  const uint64_t seed = generator_in_use->seed;
+  const uint64_t draw = generator_in_use->draws++;
+  lock.unlock();
+  return Apply(Op::kRandom, {shape, dtype}, {graph::RecordScalar(i64, seed).get()},
+               static_cast<int64_t>(distribution), draw);
+}
+
+DType FloatOption(const Options& options) {
+  const DType dtype = Resolve(options, graph::modes.default_dtype);
+  if (!IsFloat(dtype)) Fail<ShapeError>("the type must be a float, but is ", dtype);
+  return dtype;
+}
+
+// A type that holds [0, stop).
+DType IntegerOption(const Options& options, int64_t stop) {
+  const DType dtype = Resolve(options, i64);
+  if (!Fits(stop - 1, dtype)) Fail<ValueError>("values below ", stop, " do not fit in ", dtype);
+  return dtype;
+}
+
+}  // namespace
+
+void seed(uint64_t seed) { Set(seed, 0); }
+
+Tensor state() {
+  const std::lock_guard lock(generator_in_use->mutex);
+  return from_data(std::array{static_cast<int64_t>(generator_in_use->seed),
+                              static_cast<int64_t>(generator_in_use->draws)},
+                   {2});
+}
+
+void restore(const Tensor& state, Location location) {
+  const Call call("random::restore", location);
+  if (NodeOf(state)->type != Type{{2}, i64}) {
+    Fail<ShapeError>("a state is i64 (2,), but this is ", DTypeOf(state), " ", ShapeOf(state));
+  }
+  const std::vector<int64_t> words = state.to_vector<int64_t>();
+  Set(words[0], words[1]);
+}
+
+Generator::Generator(uint64_t seed) : state_(std::make_shared<GeneratorState>()) {
+  state_->seed = seed;
+}
+
+Using::Using(Generator& generator)
+    : state_(generator.state_), outer_(std::exchange(generator_in_use, state_.get())) {}
+
+Using::~Using() { generator_in_use = outer_; }
+
+Tensor uniform(const Shape& shape, Options options, Location location) {
+  const Call call("random::uniform", location);
+  const DType dtype = FloatOption(options);
+  const Tensor draws = Draw(Distribution::kUniform, shape, kernels::LaneOf(dtype));
+  if (dtype == DTypeOf(draws)) return draws;
+  // Rounding to the nearest 16-bit float could reach 1.
+  const double steps = dtype == f16 ? 2048 : 256;
+  return Cast(floor(draws * steps) / steps, dtype);
+}
+
+Tensor normal(const Shape& shape, Options options, Location location) {
+  const Call call("random::normal", location);
+  const DType dtype = FloatOption(options);
+  return Cast(Draw(Distribution::kNormal, shape, kernels::LaneOf(dtype)), dtype);
+}
+
+Tensor integers(int64_t stop, const Shape& shape, Options options, Location location) {
+  const Call call("random::integers", location);
+  if (stop <= 0) Fail<ValueError>("stop must be positive, but is ", stop);
+  const DType dtype = IntegerOption(options, stop);
+  return Cast(Draw(Distribution::kBits, shape, i64) % stop, dtype);
+}
+
+Tensor bernoulli(double p, const Shape& shape, Options options, Location location) {
+  const Call call("random::bernoulli", location);
+  if (!(p >= 0 && p <= 1)) Fail<ValueError>("p must lie in [0, 1], but is ", p);
+  const DType dtype = Resolve(options, graph::modes.default_dtype);
+  return Cast(uniform(shape, f32) < p, dtype);
+}
+
+Tensor permutation(int64_t n, Options options, Location location) {
+  const Call call("random::permutation", location);
+  const DType dtype = IntegerOption(options, std::max<int64_t>(n, 1));
+  return Cast(Draw(Distribution::kPermutation, {n}, i64), dtype);
+}
+
+// The largest of the logits, once each has Gumbel noise added.
+Tensor categorical(Input logits) {
+  const Call call("random::categorical", logits.location());
+  const NoGrad no_grad;
+  const DType dtype = kernels::LaneOf(FloatFor(DTypeOf(logits)));
+  const Tensor noise = -log(-log(maximum(uniform(ShapeOf(logits), dtype), 0x1p-60)));
+  return argmax(Cast(logits.tensor(), dtype) + noise);
+}
+
+}  // namespace random
+}  // namespace lull

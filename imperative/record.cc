@@ -1,0 +1,86 @@
+#include "imperative/record.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "graph/flush.h"
+
+namespace lull::internal {
+
+Tensor Apply(Op op, Type type, std::initializer_list<Node*> inputs, int64_t attribute,
+             uint64_t argument) {
+  graph::CheckShape(type.shape);
+  return Wrap(graph::Record(
+      {.op = op, .inputs = inputs, .attribute = attribute, .argument = argument}, std::move(type)));
+}
+
+Tensor Cast(const Tensor& x, DType dtype) {
+  return DTypeOf(x) == dtype ? x : Apply(Op::kCast, {NodeOf(x)}, static_cast<int64_t>(dtype));
+}
+
+Tensor Reshape(const Tensor& x, const Shape& shape) {
+  return ShapeOf(x) == shape ? x : Apply(Op::kReshape, {shape, DTypeOf(x)}, {NodeOf(x)});
+}
+
+Tensor SliceAxis(const Tensor& x, int axis, int64_t start, int64_t count, int64_t step) {
+  return Apply(Op::kSlice, {graph::WithSize(ShapeOf(x), axis, count), DTypeOf(x)}, {NodeOf(x)},
+               graph::PackStep(axis, count > 1 ? step : 1), start);
+}
+
+DType FloatFor(DType dtype) { return IsFloat(dtype) ? dtype : graph::modes.default_dtype; }
+
+Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& body) {
+  const DType dtype = FloatFor(DTypeOf(x));
+  return Cast(body(Cast(x.tensor(), kernels::LaneOf(dtype))), dtype);
+}
+
+DType Resolve(const Options& options, DType fallback) {
+  if (options.device && !options.device->available()) {
+    Fail<DeviceError>(*options.device, " is not available: this build of lull runs on the CPU only");
+  }
+  return options.dtype.value_or(fallback);
+}
+
+int AxisIn(const Shape& shape, int64_t axis, int added) {
+  const int rank = shape.rank() + added;
+  if (axis < -rank || axis >= rank) {
+    Fail<ShapeError>("axis ", axis, " is out of range for shape ", shape);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Dims AxesIn(const Shape& shape, const Axes& axes) {
+  Dims result;
+  if (!axes.list) {
+    result.resize(shape.rank());
+    std::iota(result.begin(), result.end(), 0);
+    return result;
+  }
+  for (const int64_t given : *axes.list) {
+    const int axis = AxisIn(shape, given);
+    if (std::ranges::count(result, axis) > 0) {
+      Fail<ShapeError>("axis ", axis, " of shape ", shape, " is named twice in ", Shape(*axes.list));
+    }
+    result.push_back(axis);
+  }
+  return result;
+}
+
+Tensor Checked(const Tensor& values, const Tensor& bad,
+               std::function<std::string(int64_t)> describe) {
+  const Tensor wide = Cast(values, i64);
+  return Wrap(graph::Record({.op = Op::kCheck,
+                             .inputs = std::array{NodeOf(wide), NodeOf(bad)},
+                             .detail = std::make_shared<graph::Detail>(
+                                 graph::CheckDetail{graph::ScopePath(), std::move(describe)})}));
+}
+
+const Node* Read(const Tensor& tensor) {
+  Node* node = NodeOf(tensor);
+  graph::Flush({.targets = {&node, 1}});
+  graph::ThrowIfFailed(node);
+  return node;
+}
+
+}  // namespace lull::internal

@@ -1,0 +1,89 @@
+// What the API's ops share: the way from tensors to nodes, and checks of common arguments.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/call.h"
+#include "graph/recorder.h"
+#include "graph/shapes.h"
+#include "graph/variable.h"
+#include "lull/lull.h"
+
+namespace lull::internal {
+
+using graph::Call;
+using graph::Fail;
+using graph::Handle;
+using graph::Op;
+using graph::Type;
+using kernels::Dims;
+using kernels::IsFloat;
+using kernels::IsInteger;
+
+struct Access {
+  static Node*& node(Tensor& tensor) { return tensor.node_; }
+  static Node* node(const Tensor& tensor) { return tensor.node_; }
+  static std::shared_ptr<VariableState>& state(Variable& variable) { return variable.state_; }
+  static const std::shared_ptr<VariableState>& state(const Variable& variable) {
+    return variable.state_;
+  }
+};
+
+// These throw ValueError for an undefined handle.
+inline Node* NodeOf(const Tensor& tensor) {
+  if (!tensor.defined()) Fail<ValueError>("a tensor or variable is undefined");
+  return Access::node(tensor);
+}
+inline Node* NodeOf(const Input& input) { return NodeOf(input.tensor()); }
+inline VariableState& StateOf(const Variable& variable) {
+  if (!variable.defined()) Fail<ValueError>("the variable is undefined");
+  return *Access::state(variable);
+}
+const Shape& ShapeOf(const auto& x) { return NodeOf(x)->type.shape; }
+DType DTypeOf(const auto& x) { return NodeOf(x)->type.dtype; }
+
+inline Tensor Wrap(Handle node) {
+  Tensor tensor;
+  Access::node(tensor) = node.Detach();
+  return tensor;
+}
+
+// Records a primitive, whose type comes from its rule or is stated.
+inline Tensor Apply(Op op, std::initializer_list<Node*> inputs, int64_t attribute = 0) {
+  return Wrap(graph::Record({.op = op, .inputs = inputs, .attribute = attribute}));
+}
+Tensor Apply(Op op, Type type, std::initializer_list<Node*> inputs, int64_t attribute = 0,
+             uint64_t argument = 0);
+
+// These return x itself where nothing changes.
+Tensor Cast(const Tensor& x, DType dtype);
+Tensor Reshape(const Tensor& x, const Shape& shape);
+// Elements start, start + step and so on of one axis, which must all exist.
+Tensor SliceAxis(const Tensor& x, int axis, int64_t start, int64_t count, int64_t step = 1);
+
+// x's type if that is a float, and else the default.
+DType FloatFor(DType dtype);
+// Runs a composite in f32 or f64, so that a 16-bit result is rounded only once.
+Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& body);
+
+// The type that the options name, or the fallback. Throws DeviceError for a missing device.
+DType Resolve(const Options& options, DType fallback);
+
+// The axis in [0, rank), where the rank is the shape's plus `added`.
+int AxisIn(const Shape& shape, int64_t axis, int added = 0);
+// Distinct axes in [0, rank), in the order given.
+Dims AxesIn(const Shape& shape, const Axes& axes);
+
+// The integer values as i64. If one is flagged `bad`, reading what depends on them throws
+// ValueError, with describe(that value) and the line of the call in progress.
+Tensor Checked(const Tensor& values, const Tensor& bad, std::function<std::string(int64_t)> describe);
+
+// Computes it, and throws if it has failed.
+const Node* Read(const Tensor& tensor);
+
+}  // namespace lull::internal

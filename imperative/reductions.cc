@@ -1,0 +1,182 @@
+#include <algorithm>
+
+#include "imperative/promotion.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+// The axes of one reduction. Its steps keep their dims, so that they broadcast against the input.
+class Reducer {
+ public:
+  Reducer(const Input& x, const Axes& axes) {
+    const Shape& shape = ShapeOf(x);
+    for (const int64_t axis : AxesIn(shape, axes)) mask_ |= int64_t{1} << axis;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (covers(axis)) {
+        count_ *= shape[axis];
+      } else {
+        kept_.push_back(shape[axis]);
+      }
+    }
+  }
+
+  bool covers(int axis) const { return (mask_ >> axis & 1) != 0; }
+  int64_t count() const { return count_; }
+  Tensor Run(Op op, const Tensor& x) const { return Apply(op, {NodeOf(x)}, mask_); }
+  Tensor Sum(const Tensor& x) const { return Run(Op::kSum, x); }
+  Tensor Finish(const Tensor& result, bool keep_dims) const {
+    return keep_dims ? result : Reshape(result, graph::ToShape(kept_));
+  }
+
+ private:
+  int64_t mask_ = 0;
+  int64_t count_ = 1;
+  Dims kept_;
+};
+
+DType TotalType(DType dtype) { return IsFloat(dtype) ? dtype : i64; }
+
+// Generated code reduces f32 alone, which holds every narrow type exactly.
+DType ExtremeLane(DType dtype) { return kernels::SizeOf(dtype) < 4 ? f32 : dtype; }
+
+Tensor Extreme(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
+  const Call call(name, x.location());
+  const Reducer reduction(x, axes);
+  const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
+  return reduction.Finish(Cast(reduction.Run(op, lanes), DTypeOf(x)), keep_dims);
+}
+
+Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
+  const Call call(name, x.location());
+  const NoGrad no_grad;
+  const Reducer reduction(x, axis);
+  const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
+  const Tensor wins = (lanes == reduction.Run(op, lanes)) | isnan(lanes);
+  const int64_t count = reduction.count();
+  const Tensor index = Reshape(arange(count, count <= 1 << 24 ? f32 : i64),
+                               graph::WithSize(graph::ToShape(Dims(ShapeOf(x).rank(), 1)),
+                                               AxisIn(ShapeOf(x), axis), count));
+  return reduction.Finish(Cast(reduction.Run(Op::kMin, where(wins, index, count)), i64), false);
+}
+
+template <class Body>
+Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_dims, const Body& body) {
+  const Call call(name, x.location());
+  const Reducer reduction(x, axes);
+  return reduction.Finish(InFloatLanes(x, [&](const Tensor& y) { return body(reduction, y); }),
+                          keep_dims);
+}
+
+Tensor Variance(const Reducer& reduction, const Tensor& x, int ddof) {
+  const Tensor centered = x - reduction.Sum(x) / reduction.count();
+  return reduction.Sum(square(centered)) / std::max<int64_t>(reduction.count() - ddof, 0);
+}
+
+// Multiplies one half by the other until one element is left. Nothing is divided, so derivatives
+// of every order are right where there are zeros.
+Tensor ProductAlong(Tensor x, int axis) {
+  if (ShapeOf(x)[axis] == 0) return sum(x, axis, /*keep_dims=*/true) + 1;
+  Tensor odd_ones;
+  for (int64_t size = ShapeOf(x)[axis]; size > 1; size /= 2) {
+    if (size % 2 == 1) {
+      const Tensor last = SliceAxis(x, axis, size - 1, 1);
+      odd_ones = odd_ones.defined() ? odd_ones * last : last;
+    }
+    x = SliceAxis(x, axis, 0, size / 2) * SliceAxis(x, axis, size / 2, size / 2);
+  }
+  return odd_ones.defined() ? x * odd_ones : x;
+}
+
+// A sum of zeros and ones may round, but never to zero.
+Tensor CountOf(const Tensor& flags, const Axes& axes, bool keep_dims) {
+  return sum(Cast(flags, f32), axes, keep_dims);
+}
+
+}  // namespace
+
+Tensor sum(Input x, const Axes& axes, bool keep_dims) {
+  const Call call("sum", x.location());
+  const Reducer reduction(x, axes);
+  const DType dtype = TotalType(DTypeOf(x));
+  return reduction.Finish(Cast(reduction.Sum(Cast(x.tensor(), kernels::LaneOf(dtype))), dtype), keep_dims);
+}
+
+Tensor prod(Input x, const Axes& axes, bool keep_dims) {
+  const Call call("prod", x.location());
+  const Reducer reduction(x, axes);
+  const DType dtype = TotalType(DTypeOf(x));
+  Tensor product = Cast(x.tensor(), kernels::LaneOf(dtype));
+  for (int axis = 0; axis < ShapeOf(x).rank(); ++axis) {
+    if (reduction.covers(axis)) product = ProductAlong(product, axis);
+  }
+  return reduction.Finish(Cast(product, dtype), keep_dims);
+}
+
+Tensor max(Input x, const Axes& axes, bool keep_dims) {
+  return Extreme("max", Op::kMax, x, axes, keep_dims);
+}
+
+Tensor min(Input x, const Axes& axes, bool keep_dims) {
+  return Extreme("min", Op::kMin, x, axes, keep_dims);
+}
+
+Tensor argmax(Input x, int axis) { return ArgExtreme("argmax", Op::kMax, x, axis); }
+Tensor argmin(Input x, int axis) { return ArgExtreme("argmin", Op::kMin, x, axis); }
+
+Tensor mean(Input x, const Axes& axes, bool keep_dims) {
+  return InFloats("mean", x, axes, keep_dims,
+                  [](const Reducer& r, const Tensor& y) { return r.Sum(y) / r.count(); });
+}
+
+Tensor var(Input x, const Axes& axes, bool keep_dims, int ddof) {
+  return InFloats("var", x, axes, keep_dims,
+                  [ddof](const Reducer& r, const Tensor& y) { return Variance(r, y, ddof); });
+}
+
+// As in PyTorch, a norm of zero passes back zeros, not 0 / 0.
+Tensor stddev(Input x, const Axes& axes, bool keep_dims, int ddof) {
+  return InFloats("stddev", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
+    const Tensor variance = Variance(r, y, ddof);
+    return where(variance == 0, 0, sqrt(variance));
+  });
+}
+
+Tensor l2_norm(Input x, const Axes& axes, bool keep_dims) {
+  return InFloats("l2_norm", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
+    const Tensor squares = r.Sum(square(y));
+    return where(squares == 0, 0, sqrt(squares));
+  });
+}
+
+Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
+  return InFloats("logsumexp", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
+    if (r.count() == 0) return log(r.Sum(y));
+    const Tensor peak = r.Run(Op::kMax, stop_gradient(y));
+    const Tensor shift = where(isfinite(peak), peak, 0);
+    return log(r.Sum(exp(y - shift))) + shift;
+  });
+}
+
+Tensor any_of(Input x, const Axes& axes, bool keep_dims) {
+  const Call call("any_of", x.location());
+  return CountOf(x != 0, axes, keep_dims) != 0;
+}
+
+Tensor all_of(Input x, const Axes& axes, bool keep_dims) {
+  const Call call("all_of", x.location());
+  return CountOf(x == 0, axes, keep_dims) == 0;
+}
+
+bool allclose(Input a, Operand b, double rtol, double atol) {
+  const Call call("allclose", a.location());
+  const NoGrad no_grad;
+  const Tensor x = Cast(a.tensor(), f64);
+  const Tensor y = Convert(b, f64);
+  return all_of((x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))).item<bool>();
+}
+
+}  // namespace lull

@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "graph/flush.h"
+#include "graph/plan_cache.h"
+#include "graph/settings.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+using kernels::BufferPool;
+
+Config config() { return graph::CurrentConfig(); }
+
+void configure(const Config& config) {
+  const Call call("configure", {});
+  graph::Configure(config);
+}
+
+Stats stats() { return graph::CurrentStats(); }
+
+Memory memory() {
+  const graph::NodeCounts nodes = graph::CountNodes();
+  const BufferPool::Usage pool = BufferPool::usage();
+  return {.tensors = nodes.held,
+          .nodes = nodes.alive,
+          .buffers = pool.buffers,
+          .bytes = pool.bytes,
+          .peak_bytes = pool.peak_bytes,
+          .pooled_bytes = pool.pooled_bytes};
+}
+
+void reset_peak_memory() { BufferPool::ResetPeak(); }
+
+void clear_caches() {
+  graph::ClearPlans();
+  BufferPool::Clear();
+}
+
+std::string explain(const Tensors& tensors, Location location) {
+  const Call call("explain", location);
+  std::vector<Node*> nodes;
+  for (const Tensor& tensor : tensors) nodes.push_back(NodeOf(tensor));
+  return graph::ExplainFlush(nodes);
+}
+
+Profile profile(const std::function<void()>& body) {
+  std::vector<graph::KernelTime> times;
+  {
+    const graph::Override collect(graph::modes.profile, &times);
+    body();
+  }
+  if (auto* outer = graph::modes.profile) outer->insert(outer->end(), times.begin(), times.end());
+
+  Profile result;
+  std::vector<std::thread::id> threads = {std::this_thread::get_id()};
+  for (const auto& [name, ms, thread] : times) {
+    const auto number = std::ranges::find(threads, thread) - threads.begin();
+    if (number == std::ssize(threads)) threads.push_back(thread);
+    result.kernels.push_back({name, ms, static_cast<int>(number)});
+  }
+  return result;
+}
+
+}  // namespace lull

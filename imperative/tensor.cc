@@ -1,0 +1,103 @@
+// The handle, and reads.
+#include <vector>
+
+#include "graph/flush.h"
+#include "imperative/host_data.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
+  const Call call(name, location);
+  return *NodeOf(tensor);
+}
+
+void CopyOut(const Node* node, HostType type, void* out) {
+  kernels::VisitStored(node->type.dtype, [&]<class From>(From) {
+    VisitHost(type, [&]<class To>(To) {
+      ConvertElements(reinterpret_cast<const From*>(node->value.data()), node->type.size(),
+                      static_cast<To*>(out));
+    });
+  });
+}
+
+}  // namespace
+
+Tensor::Tensor(const Tensor& other) : node_(Handle(other.node_).Detach()) {}
+
+Tensor& Tensor::operator=(const Tensor& other) & {
+  if (this != &other) *this = Tensor(other);
+  return *this;
+}
+
+void Tensor::release() noexcept { graph::Release(node_, graph::kHandle); }
+
+const Shape& Tensor::shape(Location location) const {
+  return Inspect(*this, "shape", location).type.shape;
+}
+
+int64_t Tensor::size(Location location) const {
+  return Inspect(*this, "size", location).type.size();
+}
+
+DType Tensor::dtype(Location location) const {
+  return Inspect(*this, "dtype", location).type.dtype;
+}
+
+Device Tensor::device(Location location) const {
+  Inspect(*this, "device", location);
+  return Device::cpu();
+}
+
+Options Tensor::options(Location location) const {
+  return {Inspect(*this, "options", location).type.dtype, device()};
+}
+
+Storage Tensor::storage(Location location) const {
+  Inspect(*this, "storage", location);
+  return Storage::dense;
+}
+
+bool Tensor::is_evaluated(Location location) const {
+  return Inspect(*this, "is_evaluated", location).evaluated;
+}
+
+Tensor Tensor::to(Options options, Location location) const {
+  const Call call("to", location);
+  return Cast(*this, Resolve(options, DTypeOf(*this)));
+}
+
+size_t Tensor::compute_size(Location location) const {
+  const Call call("to_vector", location);
+  return Read(*this)->type.size();
+}
+
+void Tensor::read_all(HostType type, void* out, Location location) const {
+  const Call call("to_vector", location);
+  CopyOut(node_, type, out);
+}
+
+void Tensor::read_one(HostType type, void* out, Location location) const {
+  const Call call("item", location);
+  if (size() != 1) Fail<ShapeError>("it needs exactly one element, but the shape is ", shape());
+  CopyOut(Read(*this), type, out);
+}
+
+Tensor::operator bool() const {
+  const Call call("truth test", {});
+  return item<bool>();
+}
+
+void eval(const Tensors& tensors, Location location) {
+  const Call call("eval", location);
+  std::vector<Node*> nodes;
+  for (const Tensor& tensor : tensors) nodes.push_back(NodeOf(tensor));
+  graph::Flush({.targets = nodes});
+  for (const Node* node : nodes) graph::ThrowIfFailed(node);
+}
+
+}  // namespace lull

@@ -1,0 +1,163 @@
+// Ops that rearrange one tensor.
+#include <algorithm>
+#include <utility>
+
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+using graph::ToShape;
+using kernels::ToDims;
+
+namespace {
+
+// Each element of the axis `times` over (after = true), or the whole axis (after = false).
+Tensor Repeat(const Tensor& x, int axis, int64_t times, bool after) {
+  if (times < 0) Fail<ValueError>("the number of repeats cannot be negative, but is ", times);
+  if (times == 1) return x;
+  const Shape& shape = ShapeOf(x);
+  const int64_t outer = kernels::Product(graph::Part(shape, 0, after ? axis + 1 : axis));
+  const int64_t inner = kernels::Product(graph::Part(shape, after ? axis + 1 : axis, shape.rank()));
+  int64_t size = 0;
+  if (__builtin_mul_overflow(shape[axis], times, &size)) {
+    Fail<ShapeError>("the size overflows: shape ", shape, " is repeated ", times, " times");
+  }
+  const Shape repeated = graph::WithSize(shape, axis, size);
+  graph::CheckShape(repeated);
+  return Reshape(broadcast_to(Reshape(x, {outer, 1, inner}), {outer, times, inner}), repeated);
+}
+
+// Column less row, for each place of the last two axes, against k.
+std::pair<Tensor, int64_t> Diagonals(const Input& x, int64_t k) {
+  const Shape& shape = ShapeOf(x);
+  if (shape.rank() < 2) Fail<ShapeError>("it needs two axes or more, but the shape is ", shape);
+  return {arange(shape[-1], i32) - expand_dims(arange(shape[-2], i32), 1),
+          std::clamp(k, -shape[-2], shape[-1])};
+}
+
+}  // namespace
+
+Tensor reshape(Input x, const Shape& shape) {
+  const Call call("reshape", x.location());
+  const int64_t size = NodeOf(x)->type.size();
+  Dims dims = ToDims(shape);
+  const auto inferred = std::ranges::find(dims, -1);
+  if (inferred != dims.end()) *inferred = 1;
+  if (std::ranges::count(dims, -1) > 0) Fail<ShapeError>("only one size may be -1, but the shape is ", shape);
+  graph::CheckShape(ToShape(dims));
+  const int64_t known = kernels::Product(dims);
+  if (inferred != dims.end() ? known == 0 || size % known != 0 : known != size) {
+    Fail<ShapeError>("shape ", ShapeOf(x), " has ", size, " elements, which do not make shape ", shape);
+  }
+  if (inferred != dims.end()) *inferred = size / known;
+  return Reshape(x.tensor(), ToShape(dims));
+}
+
+Tensor flatten(Input x, int first_axis) {
+  const Call call("flatten", x.location());
+  const Shape& shape = ShapeOf(x);
+  const int first = AxisIn(shape, first_axis, shape.rank() == 0 ? 1 : 0);
+  Dims dims(shape.begin(), shape.begin() + first);
+  dims.push_back(kernels::Product(graph::Part(shape, first, shape.rank())));
+  return Reshape(x.tensor(), ToShape(dims));
+}
+
+Tensor broadcast_to(Input x, const Shape& shape) {
+  const Call call("broadcast_to", x.location());
+  if (ShapeOf(x) == shape) return x.tensor();
+  if (graph::Broadcast(ShapeOf(x), shape) != shape) {
+    Fail<ShapeError>("shape ", ShapeOf(x), " does not broadcast to ", shape);
+  }
+  return Apply(Op::kBroadcast, {shape, DTypeOf(x)}, {NodeOf(x)});
+}
+
+Tensor transpose(Input x, const Axes& order) {
+  const Call call("transpose", x.location());
+  Dims axes = AxesIn(ShapeOf(x), order);
+  if (!order.list) std::ranges::reverse(axes);
+  if (std::ssize(axes) != ShapeOf(x).rank()) {
+    Fail<ShapeError>("the order ", ToShape(axes), " must name each axis of shape ", ShapeOf(x));
+  }
+  if (std::ranges::is_sorted(axes)) return x.tensor();
+  return Apply(Op::kTranspose, {NodeOf(x)}, graph::PackOrder(axes));
+}
+
+Tensor swapaxes(Input x, int a, int b) {
+  const Call call("swapaxes", x.location());
+  Dims order = AxesIn(ShapeOf(x), {});
+  std::swap(order[AxisIn(ShapeOf(x), a)], order[AxisIn(ShapeOf(x), b)]);
+  return Apply(Op::kTranspose, {NodeOf(x)}, graph::PackOrder(order));
+}
+
+Tensor squeeze(Input x, const Axes& axes) {
+  const Call call("squeeze", x.location());
+  const Shape& shape = ShapeOf(x);
+  const Dims named = AxesIn(shape, axes);
+  Dims dims;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const bool is_named = std::ranges::count(named, axis) > 0;
+    if (is_named && shape[axis] == 1) continue;
+    if (is_named && axes.list) Fail<ShapeError>("axis ", axis, " of shape ", shape, " must have size 1");
+    dims.push_back(shape[axis]);
+  }
+  return Reshape(x.tensor(), ToShape(dims));
+}
+
+Tensor expand_dims(Input x, int axis) {
+  const Call call("expand_dims", x.location());
+  Dims dims = ToDims(ShapeOf(x));
+  dims.insert(dims.begin() + AxisIn(ShapeOf(x), axis, 1), 1);
+  return Reshape(x.tensor(), ToShape(dims));
+}
+
+Tensor flip(Input x, const Axes& axes) {
+  const Call call("flip", x.location());
+  Tensor result = x.tensor();
+  for (const int64_t axis : AxesIn(ShapeOf(x), axes)) {
+    const int64_t size = ShapeOf(x).begin()[axis];
+    result = SliceAxis(result, static_cast<int>(axis), size - 1, size, -1);
+  }
+  return result;
+}
+
+Tensor roll(Input x, int64_t shift, int axis) {
+  const Call call("roll", x.location());
+  axis = AxisIn(ShapeOf(x), axis);
+  const int64_t size = ShapeOf(x)[axis];
+  if (size == 0) return x.tensor();
+  const int64_t moved = (shift % size + size) % size;
+  return concat({SliceAxis(x.tensor(), axis, size - moved, moved),
+                 SliceAxis(x.tensor(), axis, 0, size - moved)},
+                axis);
+}
+
+Tensor tile(Input x, const Shape& times) {
+  const Call call("tile", x.location());
+  Dims dims = ToDims(ShapeOf(x));
+  dims.insert(dims.begin(), std::max(times.rank() - ShapeOf(x).rank(), 0), 1);
+  Tensor result = Reshape(x.tensor(), ToShape(dims));
+  for (int axis = -1; axis >= -times.rank(); --axis) {
+    result = Repeat(result, AxisIn(ShapeOf(result), axis), times[axis], /*after=*/false);
+  }
+  return result;
+}
+
+Tensor repeat(Input x, int64_t times, int axis) {
+  const Call call("repeat", x.location());
+  return Repeat(x.tensor(), AxisIn(ShapeOf(x), axis), times, /*after=*/true);
+}
+
+Tensor tril(Input x, int64_t k) {
+  const Call call("tril", x.location());
+  const auto [diagonal, last] = Diagonals(x, k);
+  return where(diagonal <= last, x, false);
+}
+
+Tensor triu(Input x, int64_t k) {
+  const Call call("triu", x.location());
+  const auto [diagonal, first] = Diagonals(x, k);
+  return where(diagonal >= first, x, false);
+}
+
+}  // namespace lull

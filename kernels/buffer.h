@@ -1,0 +1,71 @@
+// Host memory, drawn from one thread-safe pool.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace lull::kernels {
+
+// A counted reference to uninitialized, cache-line-aligned bytes.
+class Buffer {
+ public:
+  Buffer() = default;
+  // Throws MemoryError.
+  explicit Buffer(int64_t bytes);
+  Buffer(const Buffer& other) : block_(other.block_) {
+    if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Buffer(Buffer&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  Buffer& operator=(Buffer other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~Buffer() {
+    if (block_ != nullptr && block_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      Recycle(block_);
+    }
+  }
+
+  explicit operator bool() const { return block_ != nullptr; }
+  std::byte* data() const { return reinterpret_cast<std::byte*>(block_ + 1); }
+  int64_t bytes() const { return block_->bytes; }
+  int64_t references() const { return block_->references.load(std::memory_order_acquire); }
+
+  // Equal only for the same allocation, however long ago another one used its memory.
+  uint64_t identity() const { return block_->identity; }
+  // The number of times that the contents have been overwritten.
+  uint64_t version() const { return block_->version; }
+  void MarkOverwritten() const { ++block_->version; }
+
+ private:
+  class Pool;
+  friend struct BufferPool;
+
+  // The header that precedes the data.
+  struct alignas(64) Block {
+    std::atomic<int64_t> references;
+    int64_t bytes;
+    uint64_t identity, version;
+    Block* next_free;
+  };
+
+  static void Recycle(Block* block) noexcept;
+
+  Block* block_ = nullptr;
+};
+
+struct BufferPool {
+  struct Usage {
+    int64_t buffers, bytes, peak_bytes, pooled_bytes, system_allocations;
+  };
+  static Usage usage();
+  static void ResetPeak();
+  // Caps the bytes in use; 0 lifts the cap.
+  static void SetLimit(int64_t bytes);
+  // Returns the free buffers to the system.
+  static void Clear();
+};
+
+}  // namespace lull::kernels

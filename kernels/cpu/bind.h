@@ -1,0 +1,25 @@
+// One overload for each kind of kernel.
+#pragma once
+
+#include "kernels/kernel.h"
+
+namespace lull::kernels::cpu {
+
+Executable BindKernel(const FusedKernel& kernel, bool jit);
+Executable BindKernel(const MatmulKernel& kernel);
+Executable BindKernel(const ConcatKernel& kernel);
+Executable BindKernel(const EmbedKernel& kernel);
+Executable BindKernel(const TakeKernel& kernel);
+Executable BindKernel(const ScatterKernel& kernel);
+Executable BindKernel(const IotaKernel& kernel);
+Executable BindKernel(const RandomKernel& kernel);
+Executable BindKernel(const CheckKernel& kernel);
+
+template <class T>
+T* Elements(const Address& address, const Frame& frame) {
+  return reinterpret_cast<T*>(address.In(frame));
+}
+
+constexpr int64_t DivideRoundingUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace lull::kernels::cpu

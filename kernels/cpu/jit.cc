@@ -1,0 +1,80 @@
+#include "kernels/cpu/jit.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernels/cpu/backend.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+// Each takes a page or a few. Emitting is quick, so a full cache simply starts again.
+constexpr size_t kMaxCachedLoops = 4096;
+
+struct CodeCache {
+  std::mutex mutex;
+  absl::flat_hash_map<std::pair<VectorCode, std::vector<bool>>, std::shared_ptr<const MachineCode>>
+      entries;
+  int64_t compiled = 0;
+};
+
+CodeCache& Cache() {
+  static CodeCache& cache = *new CodeCache;
+  return cache;
+}
+
+bool CanEmit(const VectorInstruction& instruction) {
+  const int64_t memory_bytes = SizeOf(instruction.memory);
+  return SizeOf(instruction.lane) == 4 && (memory_bytes == 4 || memory_bytes == 1) &&
+         instruction.opcode != Opcode::kCall &&
+         (!IsReduction(instruction.opcode) || instruction.lane == f32);
+}
+
+}  // namespace
+
+std::shared_ptr<const MachineCode> MachineCode::Load(std::span<const uint8_t> bytes) {
+  void* pages = mmap(nullptr, bytes.size(), PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  const std::shared_ptr<const MachineCode> code(new MachineCode(pages, bytes.size()));
+  std::memcpy(pages, bytes.data(), bytes.size());
+  return mprotect(pages, bytes.size(), PROT_READ | PROT_EXEC) == 0 ? code : nullptr;
+}
+
+MachineCode::~MachineCode() { munmap(pages_, size_); }
+
+std::shared_ptr<const MachineCode> Compile(const Loop& loop) {
+  if (ActiveIsa() == Isa::kBaseline || !std::ranges::all_of(loop.code, CanEmit)) return nullptr;
+  std::vector<bool> per_row;
+  for (const View& operand : loop.operands) {
+    if (operand.strides.back() != 0 && operand.strides.back() != 1) return nullptr;
+    per_row.push_back(operand.strides.back() == 0);
+  }
+  std::pair key(loop.code, std::move(per_row));
+
+  CodeCache& cache = Cache();
+  const std::lock_guard lock(cache.mutex);
+  if (const auto found = cache.entries.find(key); found != cache.entries.end()) return found->second;
+  auto code = MachineCode::Load(EmitX86(key.first, key.second, ActiveIsa()));
+  if (code != nullptr) ++cache.compiled;
+  if (cache.entries.size() == kMaxCachedLoops) cache.entries.clear();
+  cache.entries.emplace(std::move(key), code);
+  return code;
+}
+
+int64_t CompiledCount() {
+  const std::lock_guard lock(Cache().mutex);
+  return Cache().compiled;
+}
+
+void ClearCodeCache() {
+  const std::lock_guard lock(Cache().mutex);
+  Cache().entries.clear();
+}
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,44 @@
+// Machine code for vector IR, cached by its exact instructions. Sizes and row strides are
+// arguments, so loops of any shape share it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/block.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/kernel.h"
+
+namespace lull::kernels::cpu {
+
+// Pages that were filled while writable, and are now executable and read-only.
+class MachineCode {
+ public:
+  // Null if the system refuses executable memory.
+  static std::shared_ptr<const MachineCode> Load(std::span<const uint8_t> bytes);
+  MachineCode(const MachineCode&) = delete;
+  MachineCode& operator=(const MachineCode&) = delete;
+  ~MachineCode();
+
+  void operator()(const Block& block) const {
+    reinterpret_cast<void (*)(const Block*)>(pages_)(&block);
+  }
+
+ private:
+  MachineCode(void* pages, size_t size) : pages_(pages), size_(size) {}
+
+  void* pages_;
+  size_t size_;
+};
+
+// Null if the loop needs the interpreter: for a lane of 64 bits, a 16-bit float, a library call, or
+// an operand that is neither contiguous nor constant along a row.
+std::shared_ptr<const MachineCode> Compile(const Loop& loop);
+
+// Position-independent code for void(const Block*). For each operand, `per_row` says that its
+// column stride is 0; otherwise it is contiguous.
+std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<bool>& per_row, Isa isa);
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,106 @@
+// The interpreter's calls, one element at a time.
+#include <cmath>
+#include <concepts>
+#include <stdexcept>
+#include <type_traits>
+
+#include "kernels/cpu/interpreter.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+template <std::floating_point T>
+T Modulo(T a, T b) {
+  const T rest = std::fmod(a, b);
+  if (rest == 0) return std::copysign(T{0}, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// From the exact remainder, since floor(a / b) is one too high where the quotient rounds up.
+template <std::floating_point T>
+T FloorDivide(T a, T b) {
+  if (b == 0) return a / b;
+  const T rest = std::fmod(a, b);
+  const T quotient = std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+  return quotient == 0 ? std::copysign(T{0}, a / b) : quotient;
+}
+
+template <std::floating_point T>
+T Power(T a, T b) {
+  return std::pow(a, b);
+}
+
+// The processor traps on the lowest integer over -1, as it does on a zero divisor.
+template <std::integral T>
+T Modulo(T a, T b) {
+  if (b == 0 || b == -1) return 0;
+  const T rest = a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+template <std::integral T>
+T FloorDivide(T a, T b) {
+  if (b == 0) return 0;
+  if (b == -1) return static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a));
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+template <std::integral T>
+T Power(T a, T b) {
+  std::make_unsigned_t<T> result = b >= 0 ? 1 : 0;
+  for (std::make_unsigned_t<T> base = a; b > 0; b /= 2, base *= base) {
+    if (b % 2 == 1) result *= base;
+  }
+  return static_cast<T>(result);
+}
+
+template <class T, class F>
+StepFunction Each(F /*function*/) {
+  return [](const TileStep& step, const Tile& tile) {
+    const T* a = RegisterAt<T>(tile, step.sources[0]);
+    const T* b = RegisterAt<T>(tile, step.sources[1]);
+    T* result = RegisterAt<T>(tile, step.result);
+    for (int64_t i = 0; i < tile.size(); ++i) result[i] = F{}(a[i], b[i]);
+  };
+}
+
+template <std::floating_point T>
+StepFunction Transcendental(Function function) {
+  using enum Function;
+  switch (function) {
+    case kExp: return Each<T>([](T a, T) { return std::exp(a); });
+    case kExpm1: return Each<T>([](T a, T) { return std::expm1(a); });
+    case kLog: return Each<T>([](T a, T) { return std::log(a); });
+    case kLog2: return Each<T>([](T a, T) { return std::log2(a); });
+    case kLog1p: return Each<T>([](T a, T) { return std::log1p(a); });
+    case kSin: return Each<T>([](T a, T) { return std::sin(a); });
+    case kCos: return Each<T>([](T a, T) { return std::cos(a); });
+    case kTan: return Each<T>([](T a, T) { return std::tan(a); });
+    case kAsin: return Each<T>([](T a, T) { return std::asin(a); });
+    case kAcos: return Each<T>([](T a, T) { return std::acos(a); });
+    case kAtan: return Each<T>([](T a, T) { return std::atan(a); });
+    case kSinh: return Each<T>([](T a, T) { return std::sinh(a); });
+    case kCosh: return Each<T>([](T a, T) { return std::cosh(a); });
+    case kTanh: return Each<T>([](T a, T) { return std::tanh(a); });
+    case kErf: return Each<T>([](T a, T) { return std::erf(a); });
+    case kAtan2: return Each<T>([](T a, T b) { return std::atan2(a, b); });
+    default: throw std::logic_error("not a transcendental function");
+  }
+}
+
+}  // namespace
+
+StepFunction LibraryStep(Function function, DType lane) {
+  return VisitLane(lane, [function]<class T>(T) -> StepFunction {
+    switch (function) {
+      case Function::kPow: return Each<T>([](T a, T b) { return Power(a, b); });
+      case Function::kFloorDivide: return Each<T>([](T a, T b) { return FloorDivide(a, b); });
+      case Function::kModulo: return Each<T>([](T a, T b) { return Modulo(a, b); });
+      default: break;
+    }
+    if constexpr (std::floating_point<T>) return Transcendental<T>(function);
+    throw std::logic_error("a transcendental function of integers");
+  });
+}
+
+}  // namespace lull::kernels::cpu

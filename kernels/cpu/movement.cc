@@ -1,0 +1,137 @@
+// Kernels that move elements without computing on them, or nearly so.
+#include <algorithm>
+#include <concepts>
+#include <cstring>
+#include <numeric>
+#include <type_traits>
+
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/interpreter.h"
+#include "kernels/cpu/ranges.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+double CopyNs(int64_t bytes) { return 2 + 0.1 * static_cast<double>(bytes); }
+
+// Inlines the sizes of single elements, for which a call would cost more than the copy.
+void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
+  switch (bytes) {
+    case 4: std::memcpy(to, from, 4); break;
+    case 8: std::memcpy(to, from, 8); break;
+    default: std::memcpy(to, from, bytes);
+  }
+}
+
+template <class T>
+void AddTo(std::byte* to, const std::byte* from, int64_t bytes) {
+  // Unsigned, so that integers wrap.
+  using Sum = std::conditional_t<std::integral<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  auto* out = reinterpret_cast<Sum*>(to);
+  const auto* in = reinterpret_cast<const Sum*>(from);
+  for (size_t i = 0; i < bytes / sizeof(T); ++i) out[i] += in[i];
+}
+
+}  // namespace
+
+Executable BindKernel(const ConcatKernel& kernel) {
+  const int64_t row_bytes = kernel.layout.length * kernel.layout.inner_bytes;
+  return OverRanges(kernel.layout.outer, CopyNs(row_bytes),
+                    [kernel, row_bytes](const Frame& frame, int64_t begin, int64_t end) {
+                      std::byte* out = kernel.out.In(frame);
+                      for (const auto& [address, length] : kernel.parts) {
+                        const int64_t bytes = length * kernel.layout.inner_bytes;
+                        const std::byte* in = address.In(frame);
+                        for (int64_t row = begin; row < end; ++row) {
+                          Copy(out + row * row_bytes, in + row * bytes, bytes);
+                        }
+                        out += bytes;
+                      }
+                    });
+}
+
+Executable BindKernel(const EmbedKernel& kernel) {
+  const int64_t row_bytes = kernel.layout.length * kernel.layout.inner_bytes;
+  const auto body = [kernel, row_bytes](const Frame& frame, int64_t begin, int64_t end) {
+    const int64_t inner = kernel.layout.inner_bytes;
+    const auto start = static_cast<int64_t>(frame.arguments[kernel.start_argument]);
+    const std::byte* values = kernel.values.In(frame);
+    std::byte* out = kernel.out.In(frame);
+    VisitStored(kernel.dtype, [&]<class T>(T fill) {
+      std::memcpy(&fill, kernel.fill.In(frame), sizeof fill);
+      std::fill(reinterpret_cast<T*>(out + begin * row_bytes),
+                reinterpret_cast<T*>(out + end * row_bytes), fill);
+    });
+    const int64_t run = kernel.step == 1 ? kernel.count : 1;
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t i = 0; i < kernel.count; i += run) {
+        Copy(out + row * row_bytes + (start + i * kernel.step) * inner,
+             values + (row * kernel.count + i) * inner, run * inner);
+      }
+    }
+  };
+  return OverRanges(kernel.layout.outer, CopyNs(row_bytes), body);
+}
+
+Executable BindKernel(const TakeKernel& kernel) {
+  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    const auto [outer, length, inner] = kernel.layout;
+    const auto* indices = Elements<int64_t>(kernel.indices, frame);
+    const std::byte* source = kernel.source.In(frame) + begin / kernel.count * length * inner;
+    std::byte* out = kernel.out.In(frame);
+    for (int64_t item = begin, i = begin % kernel.count; item < end; ++item) {
+      Copy(out + item * inner, source + indices[i] * inner, inner);
+      if (++i == kernel.count) {
+        i = 0;
+        source += length * inner;
+      }
+    }
+  };
+  return OverRanges(kernel.layout.outer * kernel.count, CopyNs(kernel.layout.inner_bytes), body);
+}
+
+// Threads share out the places written to, so that equal indices add up in one fixed order.
+Executable BindKernel(const ScatterKernel& kernel) {
+  const auto write =
+      kernel.add ? VisitLane(kernel.dtype, []<class T>(T) { return &AddTo<T>; }) : &Copy;
+  const auto body = [kernel, write](const Frame& frame, int64_t begin, int64_t end) {
+    const auto [outer, length, inner] = kernel.layout;
+    const auto* indices = Elements<int64_t>(kernel.indices, frame);
+    const std::byte* values = kernel.values.In(frame);
+    std::byte* out = kernel.out.In(frame);
+    Copy(out + begin * inner, kernel.base.In(frame) + begin * inner, (end - begin) * inner);
+    for (int64_t row = begin / length; row * length < end; ++row) {
+      for (int64_t i = 0; i < kernel.count; ++i) {
+        const int64_t place = row * length + indices[i];
+        if (place < begin || place >= end) continue;
+        write(out + place * inner, values + (row * kernel.count + i) * inner, inner);
+      }
+    }
+  };
+  return OverRanges(kernel.layout.outer * kernel.layout.length,
+                    CopyNs(kernel.layout.inner_bytes) - CopyNs(0), body);
+}
+
+Executable BindKernel(const IotaKernel& kernel) {
+  return OverRanges(kernel.count, 0.3, [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    VisitLane(kernel.dtype, [&]<class T>(T) {
+      T* out = Elements<T>(kernel.out, frame);
+      for (int64_t i = begin; i < end; ++i) out[i] = static_cast<T>(i);
+    });
+  });
+}
+
+// On one thread, so that the error is always about the first bad value.
+Executable BindKernel(const CheckKernel& kernel) {
+  const auto run = [kernel](const Frame& frame, std::byte*) {
+    const auto* values = Elements<int64_t>(kernel.values, frame);
+    const auto* flags = Elements<uint8_t>(kernel.flags, frame);
+    if (const void* bad = std::memchr(flags, 1, kernel.count)) {
+      throw CheckFailure{kernel.check, values[static_cast<const uint8_t*>(bad) - flags]};
+    }
+    std::copy_n(values, kernel.count, Elements<int64_t>(kernel.out, frame));
+  };
+  return {run, CopyNs(8 * kernel.count)};
+}
+
+}  // namespace lull::kernels::cpu

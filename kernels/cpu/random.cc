@@ -1,0 +1,95 @@
+// Random draws. An element depends on its index alone, so threads change no value.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/ranges.h"
+#include "kernels/philox.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+std::array<uint64_t, 2> Words(const PhiloxBlock& block) {
+  return {uint64_t{block[1]} << 32 | block[0], uint64_t{block[3]} << 32 | block[2]};
+}
+
+std::array<float, 4> UniformFloats(const PhiloxBlock& block) {
+  const auto unit = [](uint32_t bits) { return static_cast<float>(bits >> 8) * 0x1p-24F; };
+  return {unit(block[0]), unit(block[1]), unit(block[2]), unit(block[3])};
+}
+
+std::array<double, 2> UniformDoubles(const PhiloxBlock& block) {
+  const auto unit = [](uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; };
+  return {unit(Words(block)[0]), unit(Words(block)[1])};
+}
+
+std::array<int64_t, 2> Naturals(const PhiloxBlock& block) {
+  return {static_cast<int64_t>(Words(block)[0] >> 1), static_cast<int64_t>(Words(block)[1] >> 1)};
+}
+
+// Box and Muller's transform.
+template <auto kUniform>
+auto Normals(const PhiloxBlock& block) {
+  auto values = kUniform(block);
+  using T = decltype(values)::value_type;
+  for (size_t i = 0; i < values.size(); i += 2) {
+    const T radius = std::sqrt(-2 * std::log(1 - values[i]));
+    const T angle = 2 * std::numbers::pi_v<T> * values[i + 1];
+    values[i] = radius * std::cos(angle);
+    values[i + 1] = radius * std::sin(angle);
+  }
+  return values;
+}
+
+PhiloxBlock BlockAt(const RandomKernel& kernel, const Frame& frame, int64_t index) {
+  return Philox(*Elements<uint64_t>(kernel.seed, frame), index,
+                frame.arguments[kernel.draw_argument]);
+}
+
+template <auto kTransform>
+Executable Draw(const RandomKernel& kernel, double ns_per_block) {
+  using Values = decltype(kTransform({}));
+  constexpr int64_t kPerBlock = std::tuple_size_v<Values>;
+  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    auto* out = Elements<typename Values::value_type>(kernel.out, frame);
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t at = block * kPerBlock;
+      const Values values = kTransform(BlockAt(kernel, frame, block));
+      for (int64_t i = 0; i < kPerBlock && at + i < kernel.count; ++i) out[at + i] = values[i];
+    }
+  };
+  return OverRanges(DivideRoundingUp(kernel.count, kPerBlock), ns_per_block, body);
+}
+
+// Fisher and Yates's shuffle. With 64 random bits, the remainder's bias is far too small to see.
+Executable Permute(const RandomKernel& kernel) {
+  const auto run = [kernel](const Frame& frame, std::byte*) {
+    auto* out = Elements<int64_t>(kernel.out, frame);
+    for (int64_t i = 0; i < kernel.count; ++i) {
+      out[i] = i;
+      std::swap(out[i], out[Words(BlockAt(kernel, frame, i))[0] % (i + 1)]);
+    }
+  };
+  return {run, 15 * static_cast<double>(kernel.count)};
+}
+
+}  // namespace
+
+Executable BindKernel(const RandomKernel& kernel) {
+  const bool single = kernel.dtype == f32;
+  switch (kernel.distribution) {
+    case Distribution::kUniform:
+      return single ? Draw<UniformFloats>(kernel, 10) : Draw<UniformDoubles>(kernel, 10);
+    case Distribution::kNormal:
+      return single ? Draw<Normals<UniformFloats>>(kernel, 50)
+                    : Draw<Normals<UniformDoubles>>(kernel, 50);
+    case Distribution::kBits: return Draw<Naturals>(kernel, 10);
+    case Distribution::kPermutation: break;
+  }
+  return Permute(kernel);
+}
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,27 @@
+#include "kernels/dtype.h"
+
+#include <cstring>
+
+namespace lull::kernels {
+
+uint64_t ElementBits(DType dtype, double value) {
+  if (dtype == boolean) return value != 0 ? 1 : 0;
+  return VisitStored(dtype, [value]<class T>(T) {
+    const auto element = static_cast<T>(static_cast<LaneType<T>>(value));
+    uint64_t bits = 0;
+    std::memcpy(&bits, &element, sizeof element);
+    return bits;
+  });
+}
+
+Dims DenseStrides(const Shape& shape) {
+  Dims strides(shape.rank());
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace lull::kernels

@@ -1,0 +1,83 @@
+// Facts about element types and shapes, and how elements are stored.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <type_traits>
+
+#include "absl/container/inlined_vector.h"
+#include "lull/types.h"
+
+namespace lull::kernels {
+
+constexpr bool IsFloat(DType dtype) { return dtype >= f16; }
+constexpr bool IsInteger(DType dtype) { return dtype != boolean && !IsFloat(dtype); }
+
+constexpr int64_t SizeOf(DType dtype) {
+  constexpr std::array<int8_t, 9> kSizes = {1, 1, 1, 4, 8, 2, 2, 4, 8};
+  return kSizes[static_cast<size_t>(dtype)];
+}
+
+// The type of the vector lanes in which a type is computed: i32, i64, f32 or f64.
+constexpr DType LaneOf(DType dtype) {
+  if (SizeOf(dtype) >= 4) return dtype;
+  return IsFloat(dtype) ? f32 : i32;
+}
+
+struct BFloat16 {
+  BFloat16() = default;
+  explicit BFloat16(float value) {
+    const auto wide = std::bit_cast<uint32_t>(value);
+    // Rounds to even. A NaN keeps a bit of its own, or it could turn into an infinity.
+    bits = (value != value ? wide | 0x400000 : wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+  }
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+  uint16_t bits;
+};
+
+// Calls visit(T{}) with the type T in which an element is stored. A boolean is a byte, 0 or 1.
+template <class Visitor>
+decltype(auto) VisitStored(DType dtype, Visitor&& visit) {
+  switch (dtype) {
+    case boolean:
+    case u8: return visit(uint8_t{});
+    case i8: return visit(int8_t{});
+    case i32: return visit(int32_t{});
+    case i64: return visit(int64_t{});
+    case f16: return visit(_Float16{});
+    case bf16: return visit(BFloat16{});
+    case f32: return visit(float{});
+    case f64: break;
+  }
+  return visit(double{});
+}
+
+// LaneOf, for stored types.
+template <class T>
+using LaneType = std::conditional_t<sizeof(T) >= 4, T,  //
+                                    std::conditional_t<sizeof(T) == 2, float, int32_t>>;
+
+// The bytes of one element, in the low end of a word. An integer type must be able to hold it.
+uint64_t ElementBits(DType dtype, double value);
+
+// Sizes or strides, one for each axis, in elements.
+using Dims = absl::InlinedVector<int64_t, 4>;
+
+template <class Sizes>
+int64_t Product(const Sizes& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+}
+
+template <class Sizes>
+Dims ToDims(const Sizes& sizes) {
+  return Dims(sizes.begin(), sizes.end());
+}
+
+// The strides of row-major order.
+Dims DenseStrides(const Shape& shape);
+
+}  // namespace lull::kernels

@@ -1,0 +1,162 @@
+// What kernels compute, as plain data with no addresses in it. A back end binds each description
+// once, and a plan then runs it many times.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <variant>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/dtype.h"
+#include "kernels/vector_ir.h"
+
+namespace lull::kernels {
+
+// What changes from run to run.
+struct Frame {
+  std::byte* const* slots;    // The address of each value.
+  const uint64_t* arguments;  // Scalars, indices and random counters.
+};
+
+// Where an array starts: in a slot, at an offset that may depend on arguments. In bytes.
+struct Address {
+  struct Term {
+    int32_t argument;
+    int64_t stride;
+    bool operator==(const Term&) const = default;
+  };
+
+  int32_t slot = 0;
+  int64_t offset = 0;
+  absl::InlinedVector<Term, 1> terms;
+
+  bool operator==(const Address&) const = default;
+  std::byte* In(const Frame& frame) const {
+    std::byte* data = frame.slots[slot] + offset;
+    for (const auto [argument, stride] : terms) {
+      data += static_cast<int64_t>(frame.arguments[argument]) * stride;
+    }
+    return data;
+  }
+};
+
+// A strided array. A stride is 0 along a broadcast axis, and along an axis that is reduced into it.
+struct View {
+  Address address;
+  DType dtype;
+  Dims strides;
+
+  bool operator==(const View&) const = default;
+};
+
+// Runs the code at every point of `dims`. What it writes is dense over the axes that it keeps.
+struct Loop {
+  Dims dims;
+  std::vector<View> operands;
+  VectorCode code;
+};
+
+// Elementwise math and reductions. Several loops run block by block over `rows`, which divides the
+// first dim of each; a block reads only the same block of what earlier loops wrote.
+struct FusedKernel {
+  std::vector<Loop> loops;
+  int64_t rows = 0;
+  std::vector<int32_t> local_slots;  // Used by these loops alone, and so given no memory.
+};
+
+// out[batch, m, n] = a[batch, m, k] b[batch, k, n]. One of each matrix's two strides is 1, and the
+// other spans it. The output is dense.
+struct MatmulKernel {
+  Dims batch;
+  int64_t m, n, k;
+  View a, b;
+  Address out;
+};
+
+// The kernels below take dense arrays, seen as [outer, length, inner bytes] around one axis.
+struct AroundAxis {
+  int64_t outer, length, inner_bytes;
+};
+
+struct ConcatKernel {
+  struct Part {
+    Address address;
+    int64_t length;
+  };
+  AroundAxis layout;  // Of out.
+  absl::InlinedVector<Part, 2> parts;
+  Address out;
+};
+
+// out = fill, but out[start + i * step] = values[i].
+struct EmbedKernel {
+  AroundAxis layout;  // Of out.
+  DType dtype;
+  int64_t count, step;
+  int32_t start_argument;
+  Address values, fill, out;
+};
+
+// out[i] = source[indices[i]]. Indices are i64, and in range.
+struct TakeKernel {
+  AroundAxis layout;  // Of source.
+  int64_t count;
+  Address source, indices, out;
+};
+
+// out = base, then out[indices[i]] = or += values[i], in order.
+struct ScatterKernel {
+  AroundAxis layout;  // Of out.
+  DType dtype;        // A lane type, to add.
+  bool add;
+  int64_t count;
+  Address base, indices, values, out;
+};
+
+// out[i] = i
+struct IotaKernel {
+  DType dtype;  // i32 or i64.
+  int64_t count;
+  Address out;
+};
+
+enum class Distribution : uint8_t {
+  kUniform,      // f32 or f64.
+  kNormal,       // f32 or f64.
+  kBits,         // i64, not negative.
+  kPermutation,  // i64.
+};
+
+// Element i comes from Philox at the counter (i / elements per block, draw) under the key `seed`.
+struct RandomKernel {
+  Distribution distribution;
+  DType dtype;
+  int64_t count;
+  int32_t draw_argument;
+  Address seed, out;
+};
+
+// Copies i64 values, or throws CheckFailure for the first whose flag is set.
+struct CheckKernel {
+  int32_t check;
+  int64_t count;
+  Address values, flags, out;
+};
+struct CheckFailure {
+  int32_t check;
+  int64_t value;
+};
+
+using Kernel = std::variant<FusedKernel, MatmulKernel, ConcatKernel, EmbedKernel, TakeKernel,
+                            ScatterKernel, IotaKernel, RandomKernel, CheckKernel>;
+
+// A kernel that a back end has bound. Any number of threads may run it at once.
+struct Executable {
+  std::function<void(const Frame&, std::byte* scratch)> run;
+  double cost_ns = 0;  // On one thread.
+  int64_t scratch_bytes = 0;
+};
+
+}  // namespace lull::kernels

@@ -1,0 +1,78 @@
+#include "scheduler/threads.h"
+
+#include <oneapi/tbb/info.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "scheduler/arena.h"
+
+namespace lull::scheduler {
+namespace {
+
+// A fork and join costs 1 to 2.5 us, and moves data between the cores' caches.
+constexpr double kMinLaneNs = 6000;
+
+std::atomic<tbb::task_arena*> current_arena = nullptr;
+
+// Arenas are never destroyed, since work may be in flight in one, even at exit.
+tbb::task_arena* ArenaWith(int threads) {
+  static std::mutex mutex;
+  static auto& arenas = *new std::map<int, tbb::task_arena>;
+  const int cores = tbb::info::default_concurrency();
+  threads = threads <= 0 ? cores : std::min(threads, cores);
+  const std::lock_guard lock(mutex);
+  return &arenas.try_emplace(threads, threads).first->second;
+}
+
+// A lane's share of a loop, on a cache line of its own.
+struct alignas(64) Share {
+  std::atomic<int64_t> next;
+  int64_t end;
+};
+
+}  // namespace
+
+tbb::task_arena& Arena() {
+  tbb::task_arena* arena = current_arena.load(std::memory_order_acquire);
+  if (arena == nullptr) current_arena.compare_exchange_strong(arena, ArenaWith(0));
+  return *current_arena.load(std::memory_order_acquire);
+}
+
+int Threads() { return Arena().max_concurrency(); }
+
+void SetThreads(int threads) { current_arena.store(ArenaWith(threads)); }
+
+int LanesFor(double cost_ns) {
+  if (cost_ns < 2 * kMinLaneNs) return 1;
+  return static_cast<int>(std::min<double>(cost_ns / kMinLaneNs, Threads()));
+}
+
+void ParallelFor(int64_t count, int lanes, const std::function<void(int64_t, int)>& body) {
+  lanes = static_cast<int>(std::min<int64_t>(lanes, count));
+  if (lanes <= 1) {
+    for (int64_t index = 0; index < count; ++index) body(index, 0);
+    return;
+  }
+  // A lane starts on the same share in every loop, which is still in its cache, then helps others.
+  std::vector<Share> shares(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    shares[lane].next.store(count * lane / lanes, std::memory_order_relaxed);
+    shares[lane].end = count * (lane + 1) / lanes;
+  }
+  const auto work = [&](int lane) {
+    for (int turn = 0; turn < lanes; ++turn) {
+      Share& share = shares[(lane + turn) % lanes];
+      for (int64_t index = share.next++; index < share.end; index = share.next++) body(index, lane);
+    }
+  };
+  ForkAndJoin([&](tbb::task_group& group) {
+    for (int lane = 1; lane < lanes; ++lane) group.run([&work, lane] { work(lane); });
+    work(0);
+  });
+}
+
+}  // namespace lull::scheduler
