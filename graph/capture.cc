@@ -59,7 +59,18 @@ class Walker {
     const Id id = program.size();
     node->walk = walk_;
     node->index = id;
-    capture_.nodes.push_back({node});
+    const OpKind kind = RulesOf(node->op).kind;
+    capture_.nodes.push_back({
+        .node = node,
+        .outside = node->references.load(std::memory_order_acquire),
+        .has_history = node->has_history(),
+        .in_this_step = node->step == step_,
+        .worth_keeping = node->depth == 0 || node->op == Op::kMatmul || node->op == Op::kResult ||
+                         kind == OpKind::kReduction,
+        .may_wait = node->step == step_ && !node->deferred,
+        .light = kind == OpKind::kElementwise || kind == OpKind::kView || node->op == Op::kFill ||
+                 node->op == Op::kIdentity,
+    });
 
     Instruction instruction{.op = expands ? node->op : Op::kInput, .tracked = node->tracked};
     operands_.clear();
@@ -73,7 +84,7 @@ class Walker {
       }
       for (const Node* input : node->inputs) {
         operands_.push_back(input->index);
-        ++capture_.nodes[input->index].edges;
+        capture_.nodes[input->index].outside -= kEdge;
       }
     }
     if (node->evaluated.load(std::memory_order_relaxed)) {
@@ -89,6 +100,7 @@ class Walker {
   Capture& capture_;
   int64_t& floor_;
   const uint64_t walk_ = NewWalk();
+  const uint64_t step_ = CurrentStep();
   std::vector<std::pair<Node*, size_t>> stack_;
   std::vector<Id> operands_;
 };
@@ -97,7 +109,7 @@ class Walker {
 void ChooseReleased(Id gradient, Capture& capture) {
   const Program& program = capture.program;
   const std::span<const Id> operands = program.OperandsOf(gradient);
-  const auto has_history = [&](Id id) { return capture.nodes[id].node->has_history(); };
+  const auto has_history = [&](Id id) { return capture.nodes[id].has_history; };
   std::vector<uint8_t> leads_to_target(gradient);
   for (const Id target : operands.subspan(2)) leads_to_target[target] = 1;
   for (Id id = 0; id < gradient; ++id) {
@@ -106,59 +118,45 @@ void ChooseReleased(Id gradient, Capture& capture) {
   }
   std::vector<uint8_t> feeds_y(gradient);
   feeds_y[operands[0]] = 1;
-  const uint64_t step = CurrentStep();
   for (Id id = operands[0]; id >= 0; --id) {
     if (feeds_y[id] == 0 || leads_to_target[id] == 0 || !has_history(id)) continue;
-    capture.nodes[id].released = capture.nodes[id].node->step == step;
+    Captured& captured = capture.nodes[id];
+    captured.released = captured.in_this_step;
+    captured.has_history = !captured.released;
     for (const Id operand : program.OperandsOf(id)) feeds_y[operand] = 1;
   }
 }
 
-bool KeepsHistory(const Captured& captured) {
-  return captured.node->has_history() && !captured.released;
-}
-
-// Whether history that outlives the flush should keep this value, rather than compute it again.
-bool WorthKeeping(const Node* node) {
-  return node->depth == 0 || node->op == Op::kMatmul || node->op == Op::kResult ||
-         RulesOf(node->op).kind == OpKind::kReduction;
-}
-
 // Marks what can be reached from outside the flush, directly or as history.
 void ChooseWanted(Capture& capture) {
-  for (Id id = capture.program.size() - 1; id >= 0; --id) {
+  const Program& program = capture.program;
+  for (Id id = program.size() - 1; id >= 0; --id) {
     Captured& captured = capture.nodes[id];
-    const Node* node = captured.node;
-    const uint64_t references = node->references.load(std::memory_order_acquire);
-    const bool outside = references != captured.edges;
-    captured.alive |= outside;
+    captured.alive |= captured.outside != 0;
+    if (!captured.alive) continue;
     // A gradient has no value of its own, and a fill that only nodes use costs nothing to repeat.
-    captured.wanted = node->op == Op::kFill ? references >= kHandle
-                                            : node->op != Op::kGradient && captured.alive &&
-                                                  (outside || WorthKeeping(node));
-    if (captured.alive && KeepsHistory(captured)) {
-      for (const Id operand : capture.program.OperandsOf(id)) capture.nodes[operand].alive = true;
-    }
+    const Op op = program.instructions[id].op;
+    captured.wanted = op == Op::kFill
+                          ? captured.outside >= kHandle
+                          : op != Op::kGradient && (captured.outside != 0 || captured.worth_keeping);
+    if (!captured.has_history) continue;
+    for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].alive = true;
   }
 }
 
 // Stores what is wanted, except that naming an intermediate of this step should cost nothing.
 void ChooseStored(Capture& capture) {
   Program& program = capture.program;
-  const uint64_t step = CurrentStep();
   for (Id id = 0; id < program.size(); ++id) {
     Captured& captured = capture.nodes[id];
-    const Node* node = captured.node;
-    if (program.instructions[id].input != kNone) continue;
-    const OpKind kind = RulesOf(node->op).kind;
-    const bool light = kind == OpKind::kElementwise || kind == OpKind::kView ||
-                       node->op == Op::kFill || node->op == Op::kIdentity;
-    const bool must_store = captured.root || (captured.wanted && (node->deferred || node->step != step));
-    captured.cheap = light && !must_store && std::ranges::all_of(program.OperandsOf(id), [&](Id operand) {
-      const Captured& input = capture.nodes[operand];
-      return input.cheap || input.stored || program.instructions[operand].input != kNone;
-    });
-    captured.stored = captured.root || (captured.wanted && !captured.cheap);
+    if (program.instructions[id].input != kNone) {
+      captured.cheap = true;
+      continue;
+    }
+    bool waits = captured.light && !captured.root && (captured.may_wait || !captured.wanted);
+    for (const Id operand : program.OperandsOf(id)) waits &= capture.nodes[operand].cheap;
+    captured.stored = captured.root || (captured.wanted && !waits);
+    captured.cheap = waits || captured.stored;
     if (captured.stored) program.outputs.push_back(id);
   }
 }
@@ -176,7 +174,7 @@ void ChooseOverwritable(Capture& capture) {
       program.overwritable[input] = !captured.alive && buffer && buffer.references() == kNodeAndCapture;
     }
     const bool stays_pending = input == kNone && !captured.stored;
-    if (captured.alive && (stays_pending || KeepsHistory(captured))) {
+    if (captured.alive && (stays_pending || captured.has_history)) {
       for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].alive = true;
     }
   }
@@ -224,7 +222,7 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   if (const Node* gradient = request.gradient; gradient != nullptr &&
                                                gradient->index < capture.program.size() &&
                                                capture.nodes[gradient->index].node == gradient) {
-    ++capture.nodes[gradient->index].edges;  // The caller's reference ends with the flush.
+    capture.nodes[gradient->index].outside -= kEdge;  // The caller's reference ends with the flush.
     if (request.release_history) ChooseReleased(gradient->index, capture);
   }
   ChooseWanted(capture);

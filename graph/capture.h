@@ -15,13 +15,20 @@ namespace lull::graph {
 // What a flush knows of one instruction's node.
 struct Captured {
   Node* node;
-  uint32_t edges = 0;     // From other captured nodes.
+  // Noted in the walk, so that the passes after it need not visit the nodes again.
+  uint64_t outside;   // References, less those from other captured nodes.
+  bool has_history;   // After this flush.
+  bool in_this_step;  // It was recorded in the current step.
+  bool worth_keeping;  // As history, rather than computing it again.
+  bool may_wait;       // It may stay pending though it is held, if it is cheap.
+  bool light;          // Elementwise, or a view.
+
   bool required = false;  // A target, or part of the transaction.
   bool root = false;      // That, or taken along.
   bool released = false;  // By this flush.
   bool alive = false;     // After this flush.
   bool wanted = false;    // Someone may ask for its value later.
-  bool cheap = false;     // Elementwise over values that will be stored.
+  bool cheap = false;     // Stored after this flush, or light over values that are cheap.
   bool stored = false;    // By this flush.
 };
 

@@ -90,9 +90,9 @@ void Blank(Node* node) {
   node->evaluated.store(false, std::memory_order_relaxed);
   node->released = node->computed = node->deferred = false;
   node->inputs.clear();
-  node->value = {};
-  node->failure.reset();
-  node->detail.reset();
+  if (node->value) node->value = {};
+  if (node->failure) node->failure = nullptr;
+  if (node->detail) node->detail = nullptr;
 }
 
 }  // namespace
@@ -121,8 +121,8 @@ void FreeNode(Node* node) noexcept {
   dying.Push(node);
   while (dying.size > 0) {
     node = dying.Pop();
-    for (Node* input : node->inputs) {
-      if (input->references.fetch_sub(kEdge, std::memory_order_acq_rel) == kEdge) dying.Push(input);
+    for (const SoloSection section; Node* input : node->inputs) {
+      if (section.Add(input->references, -kEdge) == 0) dying.Push(input);
     }
     Blank(node);
     pool.free.Push(node);
@@ -131,6 +131,7 @@ void FreeNode(Node* node) noexcept {
 }
 
 Edge WeakNode::LockIfAlive() const {
+  // Only the thread that recorded a node has a WeakNode of it, so that thread has been introduced.
   uint64_t references = node_->references.load(std::memory_order_relaxed);
   while (references != 0) {
     if (node_->references.compare_exchange_weak(references, references + kEdge)) {

@@ -17,6 +17,7 @@
 #include "absl/container/inlined_vector.h"
 #include "graph/call.h"
 #include "graph/op.h"
+#include "graph/solo.h"
 #include "kernels/buffer.h"
 #include "lull/tensor.h"
 
@@ -97,11 +98,10 @@ Node* NewNode();
 // Frees the node, and those that only it kept alive, without recursion.
 void FreeNode(Node* node) noexcept;
 
-inline void Retain(Node* node, uint64_t kind) {
-  node->references.fetch_add(kind, std::memory_order_relaxed);
-}
+inline void Retain(Node* node, uint64_t kind) { SoloSection().Add(node->references, kind); }
 inline void Release(Node* node, uint64_t kind) noexcept {
-  if (node->references.fetch_sub(kind, std::memory_order_acq_rel) == kind) FreeNode(node);
+  const uint64_t left = SoloSection().Add(node->references, -kind);
+  if (left == 0) FreeNode(node);
 }
 
 // Owns one reference of the given kind.

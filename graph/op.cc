@@ -1,21 +1,16 @@
 #include "graph/op.h"
 
-#include <array>
-
 #include "graph/ops/tables.h"
 
 namespace lull::graph {
 
-const OpRules& RulesOf(Op op) {
-  static const auto kTable = [] {
-    std::array<const OpRules*, static_cast<size_t>(Op::kCount)> table{};
-    for (const auto family :
-         {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), MovementOps()}) {
-      for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
-    }
-    return table;
-  }();
-  return *kTable[static_cast<size_t>(op)];
+OpTable JoinOpFamilies() {
+  OpTable table{};
+  for (const auto family :
+       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), MovementOps()}) {
+    for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
+  }
+  return table;
 }
 
 int64_t PackOrder(std::span<const int64_t> order) {

@@ -1,6 +1,7 @@
 // The primitives. Each one's rules stand together in a file of graph/ops/.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -82,7 +83,7 @@ enum class Op : uint16_t {
   kScatterAdd,     // x, indices, values; the axis.
   kScatterAssign,  // Likewise.
   kIota,
-  kRandom,  // seed; the Distribution. The argument numbers the draw.
+  kRandom,  // seed, limit; the Distribution. The argument numbers the draw.
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure.
   kCount,
 };
@@ -128,7 +129,13 @@ struct OpRules {
   kernels::Kernel (*kernel)(Value y, Views x, const kernels::Address& out) = nullptr;
 };
 
-const OpRules& RulesOf(Op op);
+using OpTable = std::array<const OpRules*, static_cast<size_t>(Op::kCount)>;
+OpTable JoinOpFamilies();
+
+inline const OpRules& RulesOf(Op op) {
+  static const OpTable kTable = JoinOpFamilies();
+  return *kTable[static_cast<size_t>(op)];
+}
 
 // Attributes.
 int64_t PackOrder(std::span<const int64_t> order);

@@ -135,13 +135,10 @@ std::vector<Buffer> Plan::Run(std::span<const Buffer> inputs, std::span<const ui
 
 std::string Explain(const Program& program, const Config& config) {
   const Schedule schedule(program, config);
-  const size_t count = schedule.tasks.size();
   std::ostringstream text;
-  text << count << (count == 1 ? " kernel, " : " kernels, ") << schedule.memory.arena_bytes
-       << " bytes of temporaries\n";
-  for (size_t index = 0; index < count; ++index) {
+  for (size_t index = 0; index < schedule.tasks.size(); ++index) {
     const Task& task = schedule.tasks[index];
-    text << "  " << schedule.NameOf(task) << " " << schedule.ShapeOf(task);
+    text << schedule.NameOf(task) << " " << schedule.ShapeOf(task);
     if (index >= schedule.commit.first_task) text << ", in place";
     if (task.members.size() > 1) {
       text << ":";

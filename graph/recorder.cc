@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/fixed_array.h"
 #include "absl/strings/str_join.h"
 #include "graph/flush.h"
 #include "graph/history.h"
@@ -133,19 +134,19 @@ void ComputeQuietly(std::span<Node* const> targets, bool take_along) {
   recorder.attention_at = recorder.log.size() + interval;
 }
 
-Handle Make(Recorder& recorder, Recipe& recipe, Type& type) {
+[[gnu::always_inline]] inline Handle Make(Recorder& recorder, const Recipe& recipe, const Type& type) {
   Node* node = NewNode();
   node->op = recipe.op;
-  node->type = std::move(type);
+  node->type = type;
   node->attribute = recipe.attribute;
   node->argument = recipe.argument;
   node->step = recorder.step();
   node->origin = current_call;
-  node->detail = std::move(recipe.detail);
+  if (recipe.detail != nullptr) node->detail = std::make_shared<Detail>(std::move(*recipe.detail));
   int64_t depth = 0;
-  for (Node* input : recipe.inputs) {
+  for (const SoloSection section; Node* input : recipe.inputs) {
     node->inputs.push_back(input);
-    Retain(input, kEdge);
+    section.Add(input->references, kEdge);
     if (input->tracked) depth = std::max(depth, input->depth + 1);
   }
   const bool inherits = depth > 0 && !modes.no_grad && kernels::IsFloat(node->type.dtype) &&
@@ -158,7 +159,6 @@ Handle Make(Recorder& recorder, Recipe& recipe, Type& type) {
 
 // Another name for a stored value needs no flush, and should not pin its source until one.
 void ShareIfStored(Node* node) {
-  if (node->op != Op::kIdentity && node->op != Op::kVersion) return;
   const Node* source = node->inputs[0];
   if (!source->evaluated.load(std::memory_order_acquire) || source->failure) return;
   const std::lock_guard lock(GraphMutex());
@@ -190,10 +190,10 @@ void CloseStep(Recorder& recorder, const ChildGraph& step) {
 
 }  // namespace
 
-Handle Record(Recipe recipe, Type type) {
+Handle Record(const Recipe& recipe, const Type& type) {
   Recorder& recorder = ThisRecorder();
   Handle node = Make(recorder, recipe, type);
-  ShareIfStored(node.get());
+  if (recipe.op == Op::kIdentity || recipe.op == Op::kVersion) ShareIfStored(node.get());
   recorder.log.emplace_back(node.get());
   if (recorder.log.size() >= recorder.attention_at ||
       recorder.seen_config != config_version.load(std::memory_order_relaxed)) [[unlikely]] {
@@ -202,25 +202,21 @@ Handle Record(Recipe recipe, Type type) {
   return node;
 }
 
-Handle Record(Recipe recipe) {
-  absl::InlinedVector<const Type*, 3> types;
-  for (const Node* input : recipe.inputs) types.push_back(&input->type);
-  Type type = RulesOf(recipe.op).infer(types, recipe.attribute);
-  return Record(std::move(recipe), std::move(type));
+Handle Record(const Recipe& recipe) {
+  absl::FixedArray<const Type*, 4> types(recipe.inputs.size());
+  std::ranges::transform(recipe.inputs, types.begin(), [](const Node* input) { return &input->type; });
+  return Record(recipe, RulesOf(recipe.op).infer(types, recipe.attribute));
 }
 
 Handle RecordScalar(DType dtype, uint64_t bits) {
-  Recipe recipe{.op = Op::kFill, .argument = bits};
-  Type type{{}, dtype};
-  return Make(ThisRecorder(), recipe, type);
+  return Make(ThisRecorder(), {.op = Op::kFill, .argument = bits}, {{}, dtype});
 }
 
-Handle RecordStored(Type type, kernels::Buffer value) {
+Handle RecordStored(const Type& type, kernels::Buffer value) {
   Recorder& recorder = ThisRecorder();
   recorder.stored_bytes += value.bytes();
   if (recorder.stored_bytes > PinnedBytesLimit(CurrentConfig()) / 4) recorder.attention_at = 0;
-  Recipe recipe{.op = Op::kInput};
-  Handle node = Make(recorder, recipe, type);
+  Handle node = Make(recorder, {.op = Op::kInput}, type);
   node->value = std::move(value);
   node->evaluated.store(true, std::memory_order_release);
   return node;

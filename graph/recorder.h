@@ -51,16 +51,16 @@ struct Recipe {
   int64_t attribute = 0;
   uint64_t argument = 0;
   Tracking tracking = Tracking::kInherited;
-  std::shared_ptr<const Detail> detail;
+  Detail* detail = nullptr;  // Moved from.
 };
 
 // Appends a node, whose type is stated or comes from the op's rule.
-Handle Record(Recipe recipe, Type type);
-Handle Record(Recipe recipe);
+Handle Record(const Recipe& recipe, const Type& type);
+Handle Record(const Recipe& recipe);
 // A host number for an op that is about to be recorded.
 Handle RecordScalar(DType dtype, uint64_t bits);
 // A node that has its value already.
-Handle RecordStored(Type type, kernels::Buffer value);
+Handle RecordStored(const Type& type, kernels::Buffer value);
 // Uninitialized memory for such a node. Throws MemoryError.
 kernels::Buffer Allocate(const Type& type);
 

@@ -37,13 +37,13 @@ void CheckShape(const Shape& shape) {
     Fail<ShapeError>("a tensor has at most ", Shape::max_rank, " axes, but the shape is ", shape);
   }
   // Leaves room for a size in bytes, and for a step packed beside its axis.
-  constexpr int64_t kMaxElements = int64_t{1} << 58;
+  constexpr int64_t kMaxElements = int64_t{1} << 59;
   int64_t elements = 1;
   for (const int64_t size : shape) {
     if (size < 0) Fail<ShapeError>("sizes cannot be negative, but the shape is ", shape);
     if (__builtin_mul_overflow(elements, std::max<int64_t>(size, 1), &elements) ||
         elements > kMaxElements) {
-      Fail<ShapeError>("the size overflows: shape ", shape, " has more than 2^58 elements");
+      Fail<ShapeError>("the size overflows: shape ", shape, " has more than 2^59 elements");
     }
   }
 }

@@ -20,16 +20,21 @@ std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainab
 
 Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
   const bool tracked = trainable && kernels::IsFloat(type_.dtype);
+  graph::Detail detail = graph::VersionDetail{weak_from_this(), number};
   Handle version = graph::Record(
       {.op = graph::Op::kVersion,
        .inputs = std::array{value, previous},
        .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever,
-       .detail = std::make_shared<graph::Detail>(graph::VersionDetail{weak_from_this(), number})});
+       .detail = &detail});
   if (!version->evaluated) graph::TakeAlong(version.get());
   return version;
 }
 
 Handle VariableState::Current() const {
+  if (const graph::SoloSection section; section.solo()) {
+    section.Add(current_->references, graph::kHandle);
+    return Handle::Adopt(current_.get());
+  }
   const std::lock_guard lock(mutex_);
   return current_;
 }

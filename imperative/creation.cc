@@ -63,7 +63,7 @@ Tensor tensor(const Literal& literal, Options options, Location location) {
     const uint64_t bits = ScalarBits(numbers[i], type.dtype);
     std::memcpy(buffer.data() + i * bytes, &bits, bytes);
   }
-  return Wrap(graph::RecordStored(std::move(type), std::move(buffer)));
+  return Wrap(graph::RecordStored(type, std::move(buffer)));
 }
 
 Tensor internal::copy_from_host(const void* data, size_t count, HostType host, const Shape& shape,
@@ -78,7 +78,7 @@ Tensor internal::copy_from_host(const void* data, size_t count, HostType host, c
   VisitHost(host, [&]<class T>(T) {
     StoreElements(static_cast<const T*>(data), count, type.dtype, buffer.data());
   });
-  return Wrap(graph::RecordStored(std::move(type), std::move(buffer)));
+  return Wrap(graph::RecordStored(type, std::move(buffer)));
 }
 
 Tensor zeros(const Shape& shape, Options options, Location location) {

@@ -34,16 +34,13 @@ Tensor Binary(Op op, const Operand& a, const Operand& b, DType dtype) {
 
 // As in PyTorch, a number is not rounded to a 16-bit float first, and wraps as an integer does.
 Tensor Arithmetic(Op op, const Operand& a, const Operand& b, DType dtype) {
-  const bool has_tensor = !a.number() || !b.number();
-  if ((dtype == f16 || dtype == bf16) && has_tensor) {
+  if (a.number().has_value() == b.number().has_value()) return Binary(op, a, b, dtype);
+  if (dtype == f16 || dtype == bf16) {
     return Apply(op, {Converted(a, a.number() ? f32 : dtype).get(),
                       Converted(b, b.number() ? f32 : dtype).get()});
   }
-  for (const Operand* operand : {&a, &b}) {
-    if (IsInteger(dtype) && operand->number() && !Fits(*operand->number(), dtype)) {
-      return Cast(Binary(op, a, b, i64), dtype);
-    }
-  }
+  const auto& number = a.number() ? a.number() : b.number();
+  if (IsInteger(dtype) && !Fits(number.value(), dtype)) return Cast(Binary(op, a, b, i64), dtype);
   return Binary(op, a, b, dtype);
 }
 

@@ -35,9 +35,9 @@ Tensors GradientRequest::Record(std::span<const std::span<Node* const>> groups, 
   Tensors sums(groups.size());
   if (inputs.size() == 2) return sums;
 
-  auto detail = std::make_shared<graph::Detail>(graph::GradientDetail{survey_.floor});
+  graph::Detail detail = graph::GradientDetail{survey_.floor};
   gradient_ = graph::Edge(
-      graph::Record({.op = Op::kGradient, .inputs = inputs, .detail = std::move(detail)}, {}).get());
+      graph::Record({.op = Op::kGradient, .inputs = inputs, .detail = &detail}, {}).get());
   int64_t result = 0;
   for (size_t i = 0; i < groups.size(); ++i) {
     for (const Node* target : groups[i]) {

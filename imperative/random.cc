@@ -30,13 +30,13 @@ void Set(uint64_t seed, uint64_t draws) {
 }
 
 // Each call owns all the Philox counters under its number, so it never needs to know its size.
-Tensor Draw(Distribution distribution, const Shape& shape, DType dtype) {
+Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t limit = 0) {
   graph::CheckShape(shape);
   std::unique_lock lock(generator_in_use->mutex);
   const uint64_t seed = generator_in_use->seed;
   const uint64_t draw = generator_in_use->draws++;
   lock.unlock();
-  return Apply(Op::kRandom, {shape, dtype}, {graph::RecordScalar(i64, seed).get()},
+  return Apply(Op::kRandom, {shape, dtype}, {graph::RecordScalar(i64, seed).get(), graph::RecordScalar(i64, limit).get()},
                static_cast<int64_t>(distribution), draw);
 }
 
@@ -102,7 +102,7 @@ Tensor integers(int64_t stop, const Shape& shape, Options options, Location loca
   const Call call("random::integers", location);
   if (stop <= 0) Fail<ValueError>("stop must be positive, but is ", stop);
   const DType dtype = IntegerOption(options, stop);
-  return Cast(Draw(Distribution::kBits, shape, i64) % stop, dtype);
+  return Cast(Draw(Distribution::kInteger, shape, i64, stop), dtype);
 }
 
 Tensor bernoulli(double p, const Shape& shape, Options options, Location location) {

@@ -8,11 +8,11 @@
 
 namespace lull::internal {
 
-Tensor Apply(Op op, Type type, std::initializer_list<Node*> inputs, int64_t attribute,
+Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64_t attribute,
              uint64_t argument) {
   graph::CheckShape(type.shape);
   return Wrap(graph::Record(
-      {.op = op, .inputs = inputs, .attribute = attribute, .argument = argument}, std::move(type)));
+      {.op = op, .inputs = inputs, .attribute = attribute, .argument = argument}, type));
 }
 
 Tensor Cast(const Tensor& x, DType dtype) {
@@ -70,10 +70,10 @@ Dims AxesIn(const Shape& shape, const Axes& axes) {
 Tensor Checked(const Tensor& values, const Tensor& bad,
                std::function<std::string(int64_t)> describe) {
   const Tensor wide = Cast(values, i64);
+  graph::Detail detail = graph::CheckDetail{graph::ScopePath(), std::move(describe)};
   return Wrap(graph::Record({.op = Op::kCheck,
                              .inputs = std::array{NodeOf(wide), NodeOf(bad)},
-                             .detail = std::make_shared<graph::Detail>(
-                                 graph::CheckDetail{graph::ScopePath(), std::move(describe)})}));
+                             .detail = &detail}));
 }
 
 const Node* Read(const Tensor& tensor) {

@@ -57,7 +57,7 @@ inline Tensor Wrap(Handle node) {
 inline Tensor Apply(Op op, std::initializer_list<Node*> inputs, int64_t attribute = 0) {
   return Wrap(graph::Record({.op = op, .inputs = inputs, .attribute = attribute}));
 }
-Tensor Apply(Op op, Type type, std::initializer_list<Node*> inputs, int64_t attribute = 0,
+Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64_t attribute = 0,
              uint64_t argument = 0);
 
 // These return x itself where nothing changes.

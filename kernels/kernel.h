@@ -125,7 +125,7 @@ struct IotaKernel {
 enum class Distribution : uint8_t {
   kUniform,      // f32 or f64.
   kNormal,       // f32 or f64.
-  kBits,         // i64, not negative.
+  kInteger,      // i64, below a limit.
   kPermutation,  // i64.
 };
 
@@ -135,7 +135,7 @@ struct RandomKernel {
   DType dtype;
   int64_t count;
   int32_t draw_argument;
-  Address seed, out;
+  Address seed, limit, out;
 };
 
 // Copies i64 values, or throws CheckFailure for the first whose flag is set.

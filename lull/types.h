@@ -64,9 +64,15 @@ class Shape {
     if (on_heap()) copy_to_heap(other.begin());
   }
   Shape(Shape&& other) noexcept : rank_(other.rank_), sizes_(other.sizes_) { other.rank_ = 0; }
-  Shape& operator=(Shape other) noexcept {
-    std::swap(rank_, other.rank_);
-    std::swap(sizes_, other.sizes_);
+  Shape& operator=(const Shape& other) {
+    if (this != &other) *this = Shape(other);
+    return *this;
+  }
+  Shape& operator=(Shape&& other) noexcept {
+    if (this == &other) return *this;
+    if (on_heap()) delete[] sizes_.heap;
+    rank_ = std::exchange(other.rank_, 0);
+    sizes_ = other.sizes_;
     return *this;
   }
   ~Shape() {

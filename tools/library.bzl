@@ -10,9 +10,10 @@ def lull_library(name, copts = [], **kwargs):
     """
 
     # NDEBUG matches the prebuilt Abseil. A contracted multiply-add would change a result's bits.
+    # Recording reads a few thread-locals for each op, which the default model does through calls.
     native.cc_library(
         name = name,
-        copts = ["-std=c++20", "-DNDEBUG", "-ffp-contract=off", "-fno-math-errno"] + copts,
+        copts = ["-std=c++20", "-DNDEBUG", "-ffp-contract=off", "-fno-math-errno", "-ftls-model=initial-exec"] + copts,
         linkstatic = True,
         **kwargs
     )

@@ -15,16 +15,28 @@ using kernels::Function;
 using kernels::Opcode;
 using kernels::Vector;
 
-Shape JointShape(Types operands) {
+[[gnu::noinline]] Shape BroadcastAll(Types operands) {
   Shape joint = operands[0]->shape;
   for (const Type* operand : operands.subspan(1)) {
-    if (operand->shape.rank() == 0 || operand->shape == joint) continue;
     std::optional<Shape> wider = Broadcast(joint, operand->shape);
     if (!wider) Fail<ShapeError>("shapes ", joint, " and ", operand->shape, " do not broadcast");
     joint = *std::move(wider);
     CheckShape(joint);
   }
   return joint;
+}
+
+// Nearly always, the operands that have axes have the same ones.
+Shape JointShape(Types operands) {
+  const Shape* joint = &operands[0]->shape;
+  for (const Type* operand : operands.subspan(1)) {
+    if (joint->rank() == 0) {
+      joint = &operand->shape;
+    } else if (operand->shape.rank() != 0 && operand->shape != *joint) {
+      return BroadcastAll(operands);
+    }
+  }
+  return *joint;
 }
 
 // A scalar beside a 16-bit float may be an f32, so that it is not rounded before the op.

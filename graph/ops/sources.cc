@@ -39,6 +39,7 @@ constexpr auto kOps = std::to_array<OpRules>({
                                     y.type().size(),
                                     y.instruction().argument,
                                     x[0]->address,
+                                    x[1]->address,
                                     out};
      }},
     {.op = Op::kCheck,

@@ -40,6 +40,7 @@ class Reader {
     const char* problem = gzerror(file_.get(), &status);
     if (status == Z_ERRNO) Reject("cannot be read: ", std::generic_category().message(errno));
     if (status != Z_OK && status != Z_BUF_ERROR) Reject("is damaged: ", problem);
+    breaks_off_ |= status == Z_BUF_ERROR;
     return got;
   }
 
@@ -56,9 +57,7 @@ class Reader {
     while (Read(chunk.data(), std::ssize(chunk)) > 0) {
     }
     const int64_t end = gztell(file_.get());
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status != Z_OK) Reject("is cut off: its gzip stream breaks off after ", end, " bytes");
+    if (breaks_off_) Reject("is cut off: its gzip stream breaks off after ", end, " bytes");
     if (gzseek(file_.get(), at, SEEK_SET) != at) Reject("is not a regular file");
     return end - at;
   }
@@ -66,6 +65,7 @@ class Reader {
  private:
   std::string path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  bool breaks_off_ = false;
 };
 
 struct ElementFormat {
@@ -125,7 +125,7 @@ Tensor load_array(const std::string& path, Location location) {
   kernels::Buffer buffer = graph::Allocate(type);
   if (reader.Read(buffer.data(), bytes) != bytes) reader.Reject("changed while it was read");
   ToNative(buffer.data(), type.size(), format.bytes);
-  return Wrap(graph::RecordStored(std::move(type), std::move(buffer)));
+  return Wrap(graph::RecordStored(type, std::move(buffer)));
 }
 
 }  // namespace lull

@@ -27,7 +27,14 @@ T FloorDivide(T a, T b) {
 
 template <std::floating_point T>
 T Power(T a, T b) {
-  return std::pow(a, b);
+  return a == 1 || b == 0 ? 1 : std::pow(a, b);  // Even beside a signalling NaN.
+}
+
+// Near a large multiple of pi / 2, glibc's reduction of a double is off by up to 15 ulp.
+template <class T, class F>
+T Periodic(T a, F function) {
+  if (sizeof(T) == 4 || std::abs(a) < 1e8) return function(a);
+  return static_cast<T>(function(static_cast<long double>(a)));
 }
 
 // The processor traps on the lowest integer over -1, as it does on a zero divisor.
@@ -73,9 +80,9 @@ StepFunction Transcendental(Function function) {
     case kLog: return Each<T>([](T a, T) { return std::log(a); });
     case kLog2: return Each<T>([](T a, T) { return std::log2(a); });
     case kLog1p: return Each<T>([](T a, T) { return std::log1p(a); });
-    case kSin: return Each<T>([](T a, T) { return std::sin(a); });
-    case kCos: return Each<T>([](T a, T) { return std::cos(a); });
-    case kTan: return Each<T>([](T a, T) { return std::tan(a); });
+    case kSin: return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::sin(x); }); });
+    case kCos: return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::cos(x); }); });
+    case kTan: return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::tan(x); }); });
     case kAsin: return Each<T>([](T a, T) { return std::asin(a); });
     case kAcos: return Each<T>([](T a, T) { return std::acos(a); });
     case kAtan: return Each<T>([](T a, T) { return std::atan(a); });

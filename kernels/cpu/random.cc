@@ -1,6 +1,7 @@
 // Random draws. An element depends on its index alone, so threads change no value.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -12,10 +13,6 @@
 namespace lull::kernels::cpu {
 namespace {
 
-std::array<uint64_t, 2> Words(const PhiloxBlock& block) {
-  return {uint64_t{block[1]} << 32 | block[0], uint64_t{block[3]} << 32 | block[2]};
-}
-
 std::array<float, 4> UniformFloats(const PhiloxBlock& block) {
   const auto unit = [](uint32_t bits) { return static_cast<float>(bits >> 8) * 0x1p-24F; };
   return {unit(block[0]), unit(block[1]), unit(block[2]), unit(block[3])};
@@ -23,11 +20,8 @@ std::array<float, 4> UniformFloats(const PhiloxBlock& block) {
 
 std::array<double, 2> UniformDoubles(const PhiloxBlock& block) {
   const auto unit = [](uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; };
-  return {unit(Words(block)[0]), unit(Words(block)[1])};
-}
-
-std::array<int64_t, 2> Naturals(const PhiloxBlock& block) {
-  return {static_cast<int64_t>(Words(block)[0] >> 1), static_cast<int64_t>(Words(block)[1] >> 1)};
+  const auto [first, second] = std::bit_cast<std::array<uint64_t, 2>>(block);
+  return {unit(first), unit(second)};
 }
 
 // Box and Muller's transform.
@@ -64,13 +58,26 @@ Executable Draw(const RandomKernel& kernel, double ns_per_block) {
   return OverRanges(DivideRoundingUp(kernel.count, kPerBlock), ns_per_block, body);
 }
 
-// Fisher and Yates's shuffle. With 64 random bits, the remainder's bias is far too small to see.
+// With 128 random bits, a remainder's bias is far too small to see.
+int64_t Below(int64_t limit, const PhiloxBlock& block) {
+  return static_cast<int64_t>(std::bit_cast<__uint128_t>(block) % static_cast<uint64_t>(limit));
+}
+
+Executable DrawIntegers(const RandomKernel& kernel) {
+  return OverRanges(kernel.count, 20, [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    const int64_t limit = *Elements<int64_t>(kernel.limit, frame);
+    auto* out = Elements<int64_t>(kernel.out, frame);
+    for (int64_t i = begin; i < end; ++i) out[i] = Below(limit, BlockAt(kernel, frame, i));
+  });
+}
+
+// Fisher and Yates's shuffle.
 Executable Permute(const RandomKernel& kernel) {
   const auto run = [kernel](const Frame& frame, std::byte*) {
     auto* out = Elements<int64_t>(kernel.out, frame);
     for (int64_t i = 0; i < kernel.count; ++i) {
       out[i] = i;
-      std::swap(out[i], out[Words(BlockAt(kernel, frame, i))[0] % (i + 1)]);
+      std::swap(out[i], out[Below(i + 1, BlockAt(kernel, frame, i))]);
     }
   };
   return {run, 15 * static_cast<double>(kernel.count)};
@@ -86,7 +93,7 @@ Executable BindKernel(const RandomKernel& kernel) {
     case Distribution::kNormal:
       return single ? Draw<Normals<UniformFloats>>(kernel, 50)
                     : Draw<Normals<UniformDoubles>>(kernel, 50);
-    case Distribution::kBits: return Draw<Naturals>(kernel, 10);
+    case Distribution::kInteger: return DrawIntegers(kernel);
     case Distribution::kPermutation: break;
   }
   return Permute(kernel);

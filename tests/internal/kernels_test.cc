@@ -1,0 +1,121 @@
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "kernels/buffer.h"
+#include "kernels/cpu/backend.h"
+#include "kernels/philox.h"
+#include "kernels/vector_math.h"
+
+namespace lull::kernels {
+namespace {
+
+bool HasGeneratedCode() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+
+void RunLoop(const Loop& loop, std::vector<std::byte*> slots, bool jit) {
+  const Executable executable = cpu::Bind(FusedKernel{.loops = {loop}}, jit);
+  const Buffer scratch(executable.scratch_bytes);
+  executable.run({slots.data(), nullptr}, scratch.data());
+}
+
+// Elements that end where an unmapped page begins.
+template <class T>
+class Guarded {
+ public:
+  explicit Guarded(int64_t count)
+      : pages_(static_cast<std::byte*>(
+            mmap(nullptr, 2 * page_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+        data_(reinterpret_cast<T*>(pages_ + page_) - count) {
+    mprotect(pages_ + page_, page_, PROT_NONE);
+  }
+  Guarded(const Guarded&) = delete;
+  ~Guarded() { munmap(pages_, 2 * page_); }
+
+  T& operator[](int64_t i) { return data_[i]; }
+  std::byte* bytes() { return reinterpret_cast<std::byte*>(data_); }
+
+ private:
+  size_t page_ = sysconf(_SC_PAGE_SIZE);
+  std::byte* pages_;
+  T* data_;
+};
+
+// The known answers that Random123 publishes.
+TEST(Philox, MatchesKnownAnswers) {
+  EXPECT_EQ(Philox(0, 0, 0), (PhiloxBlock{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+  EXPECT_EQ(Philox(~0ULL, ~0ULL, ~0ULL), (PhiloxBlock{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
+  EXPECT_EQ(Philox(0x299f31d0a4093822, 0x85a308d3243f6a88, 0x0370734413198a2e),
+            (PhiloxBlock{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+}
+
+TEST(Loops, TouchNothingPastTheirTails) {
+  for (const bool jit : {true, false}) {
+    for (int64_t n = 1; n <= 40; ++n) {
+      Guarded<float> x(n), y(n), total(1);
+      Guarded<int8_t> in(n), out(n);
+      for (int64_t i = 0; i < n; ++i) x[i] = static_cast<float>(in[i] = static_cast<int8_t>(i - 9));
+      Loop loop{.dims = {n},
+                .operands = {{{0}, f32, {1}}, {{1}, i8, {1}}, {{2}, f32, {1}}, {{3}, i8, {1}}, {{4}, f32, {0}}}};
+      const Vector sum = Load(loop.code, f32, 0) + Convert(Load(loop.code, i8, 1), f32);
+      Store(sum, f32, 2);
+      Store(Cast(sum, f32, i8), i8, 3);
+      Apply(Opcode::kReduceSum, sum, 4);
+      RunLoop(loop, {x.bytes(), in.bytes(), y.bytes(), out.bytes(), total.bytes()}, jit);
+      for (int64_t i = 0; i < n; ++i) {
+        ASSERT_EQ(y[i], 2 * (i - 9));
+        ASSERT_EQ(out[i], 2 * (i - 9));
+      }
+      ASSERT_EQ(total[0], n * (n - 19));
+    }
+  }
+}
+
+TEST(GeneratedCode, SpillsMoreLiveValuesThanThereAreRegisters) {
+  Loop loop{.dims = {21}, .operands = {{{0}, f32, {1}}, {{1}, f32, {1}}}};
+  const Vector x = Load(loop.code, f32, 0);
+  std::vector<Vector> terms;
+  for (int k = 0; k < 100; ++k) terms.push_back(x + k);
+  Vector sum = x.Constant(0);
+  for (int k = 0; k < 100; ++k) sum = MultiplyAdd(terms[k], terms[99 - k], sum);
+  Store(sum, f32, 1);
+
+  Guarded<float> in(21), out(21);
+  for (int i = 0; i < 21; ++i) in[i] = static_cast<float>(i);
+  const int64_t compiled = cpu::CompiledCount();
+  RunLoop(loop, {in.bytes(), out.bytes()}, /*jit=*/true);
+  EXPECT_EQ(cpu::CompiledCount() - compiled, HasGeneratedCode() ? 1 : 0);
+  for (int i = 0; i < 21; ++i) EXPECT_EQ(out[i], 100 * i * i + 9900 * i + 161700);
+
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) EXPECT_EQ(line.find(" rwx"), std::string::npos);
+}
+
+TEST(Buffer, AReusedBlockHasANewIdentity) {
+  Buffer first(1000);
+  const std::byte* data = first.data();
+  const uint64_t identity = first.identity();
+  first.MarkOverwritten();
+  EXPECT_EQ(first.version(), 1);
+  first = {};
+  const Buffer second(1001);
+  EXPECT_EQ(second.data(), data);
+  EXPECT_NE(second.identity(), identity);
+  EXPECT_EQ(second.version(), 0);
+}
+
+TEST(Buffer, ThePoolStaysBoundedAsSizesGrow) {
+  constexpr int64_t kMegabyte = 1 << 20;
+  for (int64_t size = kMegabyte; size <= 200 * kMegabyte; size += kMegabyte) Buffer{size};
+  EXPECT_LT(BufferPool::usage().pooled_bytes, 3 * 200 * kMegabyte);
+  BufferPool::Clear();
+  EXPECT_EQ(BufferPool::usage().pooled_bytes, 0);
+}
+
+}  // namespace
+}  // namespace lull::kernels
