@@ -1,6 +1,5 @@
 // Host numbers are arguments of a plan, so neither the rate nor the step count changes one.
 #include <cmath>
-#include <limits>
 
 #include "imperative/optim/update_rule.h"
 #include "imperative/record.h"
@@ -11,13 +10,19 @@ using namespace internal;
 
 namespace {
 
+// Where gradients stay zero, a running mean would decay into the denormals and stick there, and
+// each op on it would then cost a hundred cycles. It has long stopped moving the weight by then.
+Tensor Decayed(const Tensor& mean, double factor) {
+  return factor * where(abs(mean) < (DTypeOf(mean) == f32 ? 1e-30 : 1e-290), 0, mean);
+}
+
 UpdateRule SgdRule(const SgdOptions& options, Location location) {
   const Call call("Sgd", location);
   CheckOption("momentum", options.momentum);
   const double momentum = options.momentum;
   const auto change = [momentum](const Tensor& grad, std::span<Tensor> moments, double rate, int64_t) {
     if (moments.empty()) return rate * grad;
-    moments[0] = momentum * moments[0] + grad;
+    moments[0] = Decayed(moments[0], momentum) + grad;
     return rate * moments[0];
   };
   return {options.learning_rate, options.weight_decay, options.max_norm, momentum != 0 ? 1 : 0, change};
@@ -31,7 +36,7 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
   const auto change = [options](const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step) {
     Tensor& mean = moments[0];
     Tensor& variance = moments[1];
-    mean = options.beta1 * mean + (1 - options.beta1) * grad;
+    mean = Decayed(mean, options.beta1) + (1 - options.beta1) * grad;
     variance = options.beta2 * variance + (1 - options.beta2) * grad * grad;
     // Both bias corrections move to the host, which spares each element a multiplication.
     const double root = std::sqrt(1 - std::pow(options.beta2, step));
