@@ -15,10 +15,9 @@ namespace {
 
 // A steal costs 1 to 2.5 us, so less work than this stays with the thread that made it ready.
 constexpr double kMinStolenNs = 5000;
-// Waking an idle worker costs up to 70 us. A graph with less work off its critical path than this,
-// or than this share of the whole, does better on the caller, with only its large tasks split.
+// Waking an idle worker costs up to 70 us. A graph with less work off its critical path than this
+// does better on the caller, with only its large tasks split.
 constexpr double kMinSlackNs = 50000;
-constexpr double kMinSlackShare = 0.2;
 
 }  // namespace
 
@@ -114,7 +113,7 @@ TaskGraph::TaskGraph(std::span<const double> costs_ns, std::span<const Edge> edg
     total_ns += costs_ns[task];
     critical_ns = std::max(critical_ns, path_ns[task]);
   }
-  parallel_ = total_ns - critical_ns >= std::max(kMinSlackNs, kMinSlackShare * total_ns);
+  parallel_ = total_ns - critical_ns >= kMinSlackNs;
 }
 
 // Keeps the caller's order wherever the edges allow it, since that is likely to suit the caches.

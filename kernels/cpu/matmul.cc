@@ -51,14 +51,16 @@ struct Partition {
   int64_t rows, columns;
 };
 
-// Each part reads all of the operand that is not cut, so the longer side is cut first.
+// Each part reads all of the operand that is not cut, so the longer side is cut first. Rows
+// are favoured where b is cheap to pack, since the loops before and after share out rows too.
 Partition Cut(const MatmulKernel& kernel, int lanes) {
+  const int64_t favour = kernel.b.strides.back() == 1 ? 4 : 1;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
   int64_t parts = DivideRoundingUp(lanes, Product(kernel.batch));
   for (int64_t factor = 2; parts > 1; ++factor) {
     for (; parts % factor == 0; parts /= factor) {
-      (kernel.m / row_parts >= kernel.n / column_parts ? row_parts : column_parts) *= factor;
+      (favour * kernel.m / row_parts >= kernel.n / column_parts ? row_parts : column_parts) *= factor;
     }
   }
   const auto share = [](int64_t size, int64_t count) {
