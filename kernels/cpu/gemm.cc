@@ -1,7 +1,10 @@
+// A panel of b is packed into the L1 cache, and a's rows go by it unpacked.
 #include "kernels/cpu/gemm.h"
 
 #include <algorithm>
 #include <array>
+#include <concepts>
+#include <utility>
 
 #include "kernels/cpu/isa.h"
 
@@ -14,30 +17,241 @@ HWY_BEFORE_NAMESPACE();
 namespace lull::kernels::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A panel of b, two vectors wide and this deep, stays in the L1 cache while a's rows go by.
-constexpr int64_t kDepth = 256;
+// A tile of c is up to six rows by kVectors, which takes three quarters of the registers.
+constexpr int kVectors = HWY_MAX_BYTES == 64 ? 4 : 2;
+// So that a panel takes 32 KiB at most.
+constexpr int64_t kMaxDepth = HWY_MAX_BYTES == 64 ? 128 : 256;
+constexpr int64_t kCacheLine = 64;
 
-// Multiplies kRows rows of a by a panel, into or onto c.
-template <int kRows, class T>
-void MultiplyPanel(const T* a, const Matrix& layout, const T* panel, int64_t depth, T* c,
-                   int64_t c_stride, size_t columns, bool add) {
+template <class T>
+constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+
+// Rows of contiguous bytes, whose cache lines are asked for one at a time. It fetches the next panel
+// while this one is multiplied.
+struct Lookahead {
+  const std::byte* row = nullptr;
+  int64_t stride = 0, row_bytes = 0, rows = 0, at = 0;
+
+  void Step() {
+    if (rows == 0) return;
+    __builtin_prefetch(row + at, 0, 2);
+    at += kCacheLine;
+    if (at < row_bytes) return;
+    at = 0;
+    row += stride;
+    --rows;
+  }
+};
+
+// The part of b that one panel holds.
+template <class T>
+struct Panel {
+  const T* source;
+  int64_t row_stride, column_stride, depth, columns;
+
+  Lookahead Lines() const {
+    constexpr int64_t kSize = sizeof(T);
+    const auto* bytes = reinterpret_cast<const std::byte*>(source);
+    return column_stride == 1 ? Lookahead{bytes, row_stride * kSize, columns * kSize, depth}
+                              : Lookahead{bytes, column_stride * kSize, depth * kSize, columns};
+  }
+};
+
+// Transposes a square of vectors, of which `count` are read and `length` are written.
+template <class T>
+HWY_INLINE void PackSquare(const T* in, int64_t stride, int64_t count, int64_t length, T* out) {
   const hn::ScalableTag<T> d;
-  const size_t lanes = hn::Lanes(d);
-  std::array<std::array<hn::Vec<decltype(d)>, 2>, kRows> sums;
-  for (auto& row : sums) row = {hn::Zero(d), hn::Zero(d)};
-  for (int64_t i = 0; i < depth; ++i, panel += 2 * lanes) {
-    HWY_UNROLL(4)
-    for (int row = 0; row < kRows; ++row) {
-      const auto factor = hn::Set(d, a[row * layout.row_stride + i * layout.column_stride]);
-      sums[row][0] = hn::MulAdd(factor, hn::Load(d, panel), sums[row][0]);
-      sums[row][1] = hn::MulAdd(factor, hn::Load(d, panel + lanes), sums[row][1]);
+  std::array<hn::Vec<decltype(d)>, kLanes<T>> rows;
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kLanes<T>; ++i) {
+    rows[i] = i < count ? hn::LoadN(d, in + i * stride, length) : hn::Zero(d);
+  }
+  HWY_UNROLL(4)
+  for (int64_t round = 1; round < kLanes<T>; round *= 2) {
+    const auto before = rows;
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kLanes<T> / 2; ++i) {
+      rows[2 * i] = hn::InterleaveWholeLower(d, before[i], before[i + kLanes<T> / 2]);
+      rows[2 * i + 1] = hn::InterleaveWholeUpper(d, before[i], before[i + kLanes<T> / 2]);
     }
   }
-  for (int row = 0; row < kRows; ++row) {
-    for (size_t at = 0; at < columns; at += lanes) {
-      T* out = c + row * c_stride + at;
-      const auto sum = at == 0 ? sums[row][0] : sums[row][1];
-      hn::StoreN(add ? hn::Add(sum, hn::LoadN(d, out, columns - at)) : sum, d, out, columns - at);
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kLanes<T>; ++i) hn::Store(rows[i], d, out + i * kVectors * kLanes<T>);
+}
+
+template <class T>
+HWY_NOINLINE void Pack(const Panel<T> panel, T* packed) {
+  const hn::ScalableTag<T> d;
+  static constexpr int64_t kWidth = kVectors * kLanes<T>;
+  for (int64_t column = 0; column < panel.columns; column += kLanes<T>) {
+    const int64_t count = std::min(kLanes<T>, panel.columns - column);
+    const T* in = panel.source + column * panel.column_stride;
+    T* out = packed + column;
+    if (panel.column_stride == 1) {
+      for (int64_t i = 0; i < panel.depth; ++i) {
+        hn::Store(hn::LoadN(d, in + i * panel.row_stride, count), d, out + i * kWidth);
+      }
+      continue;
+    }
+    for (int64_t i = 0; i < panel.depth; i += kLanes<T>) {
+      const int64_t length = std::min(kLanes<T>, panel.depth - i);
+      if (count == kLanes<T> && length == kLanes<T>) {
+        PackSquare(in + i, panel.column_stride, kLanes<T>, kLanes<T>, out + i * kWidth);
+      } else {
+        PackSquare(in + i, panel.column_stride, count, length, out + i * kWidth);
+      }
+    }
+  }
+}
+
+// Some rows of a times a packed panel, into or onto c.
+template <class T>
+struct Tile {
+  const T* a;
+  int64_t a_row_stride, a_column_stride;
+  const T* packed;
+  int64_t depth, columns;
+  T* c;
+  int64_t c_row_stride;
+  bool add;
+  Lookahead next_panel;
+};
+
+template <class T, int kTileRows, int kTileVectors>
+void MultiplyTile(Tile<T>& tile) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  V sums[kTileRows * kTileVectors];
+  HWY_UNROLL(24)
+  for (int i = 0; i < kTileRows * kTileVectors; ++i) {
+    sums[i] = hn::Zero(d);
+    __builtin_prefetch(tile.c + i / kTileVectors * tile.c_row_stride + i % kTileVectors * kLanes<T>, 1);
+  }
+  const T* a = tile.a;
+  const T* b = tile.packed;
+  const int64_t row_stride = tile.a_row_stride;
+  const int64_t column_stride = tile.a_column_stride;
+  const auto accumulate = [&]() HWY_ATTR {
+    HWY_UNROLL(24)
+    for (int i = 0; i < kTileRows * kTileVectors; ++i) {
+      sums[i] = hn::MulAdd(hn::Set(d, a[i / kTileVectors * row_stride]),
+                           hn::Load(d, b + i % kTileVectors * kLanes<T>), sums[i]);
+    }
+    a += column_stride;
+    b += kVectors * kLanes<T>;
+  };
+  int64_t left = tile.depth;
+  Lookahead ahead = tile.next_panel;
+  for (; left >= 4; left -= 4) {
+    ahead.Step();
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) accumulate();
+  }
+  for (; left > 0; --left) accumulate();
+  tile.next_panel = ahead;
+
+  T* const c = tile.c;
+  const int64_t c_row_stride = tile.c_row_stride;
+  const size_t last = tile.columns - (kTileVectors - 1) * kLanes<T>;
+  const bool add = tile.add;
+  HWY_UNROLL(24)
+  for (int i = 0; i < kTileRows * kTileVectors; ++i) {
+    T* out = c + i / kTileVectors * c_row_stride + i % kTileVectors * kLanes<T>;
+    if (i % kTileVectors + 1 < kTileVectors) {
+      hn::StoreU(add ? hn::Add(sums[i], hn::LoadU(d, out)) : sums[i], d, out);
+    } else {
+      hn::StoreN(add ? hn::Add(sums[i], hn::LoadN(d, out, last)) : sums[i], d, out, last);
+    }
+  }
+}
+
+// Runs a panel over all of the rows, in tiles of kHeight and then in lower ones.
+template <class T, int kHeight>
+void MultiplyRows(Tile<T>& tile, int64_t rows) {
+  static constexpr auto kByWidth = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{&MultiplyTile<T, kHeight, kIndex + 1>...};
+  }(std::make_integer_sequence<int, kVectors>());
+  for (; rows >= kHeight; rows -= kHeight) {
+    kByWidth[(tile.columns - 1) / kLanes<T>](tile);
+    tile.a += kHeight * tile.a_row_stride;
+    tile.c += kHeight * tile.c_row_stride;
+  }
+  if constexpr (kHeight > 1) MultiplyRows<T, kHeight == 2 ? 1 : kHeight - 2>(tile, rows);
+}
+
+template <class T>
+void MultiplyByPanels(const Gemm& gemm) {
+  static constexpr int64_t kWidth = kVectors * kLanes<T>;
+  const auto& [m, n, k, a, b, c] = gemm;
+  // Even blocks, so that none is too shallow to pay for its pass over c.
+  const int64_t blocks = (k + kMaxDepth - 1) / kMaxDepth;
+  const int64_t depth = hwy::RoundUpTo((k + blocks - 1) / blocks, kLanes<T>);
+  const auto panel_at = [&gemm, depth](int64_t at, int64_t column) {
+    const Matrix& from = gemm.b;
+    return Panel<T>{reinterpret_cast<T*>(from.data) + at * from.row_stride + column * from.column_stride,
+                    from.row_stride, from.column_stride, std::min(depth, gemm.k - at),
+                    std::min(kWidth, gemm.n - column)};
+  };
+
+  HWY_ALIGN std::array<T, kMaxDepth * kWidth> packed;
+  for (int64_t at = 0; at < k; at += depth) {
+    for (int64_t column = 0; column < n; column += kWidth) {
+      const Panel<T> panel = panel_at(at, column);
+      Pack(panel, packed.data());
+      Tile<T> tile{.a = reinterpret_cast<T*>(a.data) + at * a.column_stride,
+.a_row_stride = a.row_stride,
+                   .a_column_stride = a.column_stride,
+                   .packed = packed.data(),
+                   .depth = panel.depth,
+                   .columns = panel.columns,
+                   .c = reinterpret_cast<T*>(c.data) + column,
+.c_row_stride = c.row_stride,
+                   .add = at > 0};
+      if (column + kWidth < n) {
+        tile.next_panel = panel_at(at, column + kWidth).Lines();
+      } else if (at + depth < k) {
+        tile.next_panel = panel_at(at + depth, 0).Lines();
+      }
+      MultiplyRows<T, std::floating_point<T> ? 6 : 2>(tile, m);
+    }
+  }
+}
+
+// In blocks, each with four sums in flight.
+template <class T>
+T Dot(const T* a, const T* b, int64_t count) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kStep = 4 * kLanes<T>;
+  auto total = hn::Zero(d);
+  int64_t at = 0;
+  while (at + kStep <= count) {
+    std::array sums = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    for (const int64_t end = std::min(count, at + kMaxDepth * kStep); at + kStep <= end;) {
+      HWY_UNROLL(4)
+      for (auto& sum : sums) {
+        sum = hn::MulAdd(hn::LoadU(d, a + at), hn::LoadU(d, b + at), sum);
+        at += kLanes<T>;
+      }
+    }
+    total = hn::Add(total, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
+  }
+  for (; at < count; at += kLanes<T>) {
+    total = hn::MulAdd(hn::LoadN(d, a + at, count - at), hn::LoadN(d, b + at, count - at), total);
+  }
+  return hn::ReduceSum(d, total);
+}
+
+// With only a few rows or columns, packing would cost more than it saves.
+template <class T>
+void MultiplyByDots(const Gemm& gemm) {
+  const auto& [m, n, k, a, b, c] = gemm;
+  for (int64_t outer = 0; outer < std::max(m, n); ++outer) {
+    for (int64_t inner = 0; inner < std::min(m, n); ++inner) {
+      const int64_t row = m > n ? outer : inner;
+      const int64_t column = m > n ? inner : outer;
+      reinterpret_cast<T*>(c.data)[row * c.row_stride + column] =
+          Dot(reinterpret_cast<T*>(a.data) + row * a.row_stride,
+              reinterpret_cast<T*>(b.data) + column * b.column_stride, k);
     }
   }
 }
@@ -45,31 +259,18 @@ void MultiplyPanel(const T* a, const Matrix& layout, const T* panel, int64_t dep
 template <class T>
 void Multiply(const Gemm& gemm) {
   const auto& [m, n, k, a, b, c] = gemm;
-  constexpr int64_t kWidth = 2 * hn::MaxLanes(hn::ScalableTag<T>());
-  HWY_ALIGN std::array<T, kDepth * kWidth> panel;
-  for (int64_t at = 0; at < k; at += kDepth) {
-    const int64_t depth = std::min(kDepth, k - at);
-    for (int64_t column = 0; column < n; column += kWidth) {
-      const int64_t columns = std::min(kWidth, n - column);
-      const T* in = reinterpret_cast<T*>(b.data) + at * b.row_stride + column * b.column_stride;
-      for (int64_t i = 0; i < depth; ++i) {
-        for (int64_t j = 0; j < kWidth; ++j) {
-          panel[i * kWidth + j] = j < columns ? in[i * b.row_stride + j * b.column_stride] : 0;
-        }
-      }
-      for (int64_t row = 0; row < m;) {
-        const bool four = row + 4 <= m;
-        (four ? MultiplyPanel<4, T> : MultiplyPanel<1, T>)(
-            reinterpret_cast<T*>(a.data) + row * a.row_stride + at * a.column_stride, a,
-            panel.data(), depth, reinterpret_cast<T*>(c.data) + row * c.row_stride + column,
-            c.row_stride, columns, at > 0);
-        row += four ? 4 : 1;
-      }
-    }
+  if (std::min(m, n) <= 3 && k >= 2 * kLanes<T> && a.column_stride == 1 && b.row_stride == 1) {
+    MultiplyByDots<T>(gemm);
+  } else if (n == 1 && c.row_stride == 1 && a.row_stride == 1) {
+    // One column is also one row, the transposed product, which fills the vectors.
+    MultiplyByPanels<T>({1, m, k, {b.data, b.column_stride, b.row_stride}, {a.data, a.column_stride, 1}, c});
+  } else {
+    MultiplyByPanels<T>(gemm);
   }
 }
 
 GemmFunction FindGemm(DType dtype) {
+  if (dtype == f32) return Multiply<float>;
   if (dtype == f64) return Multiply<double>;
   return dtype == i32 ? Multiply<int32_t> : Multiply<int64_t>;
 }

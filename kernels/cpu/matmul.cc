@@ -1,15 +1,11 @@
-// Matrix products: cut into parts that run on our arena, each through oneDNN on one thread.
-#include <oneapi/dnnl/dnnl_threadpool.h>
-
+// Matrix products, cut into parts that run side by side on our arena.
 #include <algorithm>
-#include <new>
-#include <oneapi/dnnl/dnnl_threadpool_iface.hpp>
-#include <string>
+#include <array>
+#include <functional>
+#include <utility>
 
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/isa.h"
-#include "lull/errors.h"
 #include "scheduler/threads.h"
 
 namespace lull::kernels::cpu {
@@ -19,32 +15,10 @@ constexpr double kNsPerMultiplyAdd = 0.014;
 // Parts start on a vector boundary.
 constexpr int64_t kPartMultiple = 16;
 
-class OneThread final : public dnnl::threadpool_interop::threadpool_iface {
- public:
-  int get_num_threads() const override { return 1; }
-  bool get_in_parallel() const override { return false; }
-  uint64_t get_flags() const override { return 0; }
-  void wait() override {}
-  void parallel_for(int n, const std::function<void(int, int)>& body) override {
-    for (int i = 0; i < n; ++i) body(i, n);
-  }
-};
-
-void DnnlGemm(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c] = gemm;
-  const bool a_by_rows = a.column_stride == 1 && a.row_stride >= k;
-  const bool b_by_rows = b.column_stride == 1 && b.row_stride >= n;
-  OneThread pool;
-  const dnnl_status_t status = dnnl_threadpool_interop_sgemm(
-      a_by_rows ? 'N' : 'T', b_by_rows ? 'N' : 'T', m, n, k, 1, reinterpret_cast<float*>(a.data),
-      a_by_rows ? a.row_stride : a.column_stride, reinterpret_cast<float*>(b.data),
-      b_by_rows ? b.row_stride : b.column_stride, 0, reinterpret_cast<float*>(c.data), c.row_stride,
-      &pool);
-  if (status == dnnl_out_of_memory) throw std::bad_alloc();
-  if (status != dnnl_success) {
-    throw DeviceError("matmul: oneDNN failed with status " + std::to_string(status));
-  }
-}
+// A oneDNN primitive takes about 0.8 ms to make, which is the time of eight parts this large. Below
+// that, and for products too narrow to fill its tiles, the Highway kernel is about as fast.
+constexpr double kMinDnnlMultiplyAdds = 8e6;
+constexpr int64_t kMinDnnlSide = 16;
 
 // Each part takes `rows` by `columns` of one product.
 struct Partition {
@@ -80,37 +54,63 @@ Matrix MatrixAt(const View& view, const Frame& frame, const Dims& batch, int64_t
   return matrix;
 }
 
+// By the shape alone, so that a plan that is built again gives the same bits.
+PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
+  const double multiply_adds = static_cast<double>(m * n) * static_cast<double>(kernel.k);
+  if (kernel.a.dtype == f32 && multiply_adds >= kMinDnnlMultiplyAdds && std::min(m, n) >= kMinDnnlSide) {
+    const auto layout = [](const View& view) {
+      return Matrix{nullptr, view.strides.end()[-2], view.strides.back()};
+    };
+    if (auto gemm = DnnlGemm({m, n, kernel.k, layout(kernel.a), layout(kernel.b), {nullptr, kernel.n, 1}})) {
+      return *std::move(gemm);
+    }
+  }
+  return {[multiply = HighwayGemm(kernel.a.dtype)](const Gemm& gemm, std::byte*) { multiply(gemm); }, 0};
+}
+
 }  // namespace
 
 Executable BindKernel(const MatmulKernel& kernel) {
-  ActiveIsa();  // Limits oneDNN before its first use.
-  const bool single = kernel.a.dtype == f32;
-  const GemmFunction multiply = single ? DnnlGemm : HighwayGemm(kernel.a.dtype);
-  // A narrow product wastes most of each vector.
-  const double cost_ns = kNsPerMultiplyAdd * (single ? 1 : 3) *
-                         static_cast<double>(Product(kernel.batch) * kernel.k) *
-                         static_cast<double>(std::max<int64_t>(kernel.m, 4)) *
-                         static_cast<double>(std::max(kernel.n, kPartMultiple));
+  // A narrow product is bound by its loads instead.
+  const double cost_ns = kNsPerMultiplyAdd * (kernel.a.dtype == f32 ? 1 : 3) *
+                         static_cast<double>(Product(kernel.batch)) * static_cast<double>(kernel.k) *
+                         static_cast<double>((kernel.m + 4) * (kernel.n + 4));
   const int lanes = scheduler::LanesFor(cost_ns);
   const Partition part = Cut(kernel, lanes);
-  const auto run = [kernel, multiply, lanes, part](const Frame& frame, std::byte*) {
-    const int64_t across = DivideRoundingUp(kernel.n, part.columns);
-    const int64_t per_product = across * DivideRoundingUp(kernel.m, part.rows);
-    const auto run_part = [&](int64_t index, int) {
+
+  // Indexed by whether a part is the last down, and the last across, either of which may be short.
+  std::array<std::array<PreparedGemm, 2>, 2> gemms;
+  const std::array heights = {part.rows, (kernel.m - 1) % part.rows + 1};
+  const std::array widths = {part.columns, (kernel.n - 1) % part.columns + 1};
+  int64_t lane_bytes = 0;
+  for (const int down : {0, 1}) {
+    for (const int across : {0, 1}) {
+      gemms[down][across] = Prepare(kernel, heights[down], widths[across]);
+      lane_bytes = std::max(lane_bytes, DivideRoundingUp(gemms[down][across].scratch_bytes, 64) * 64);
+    }
+  }
+
+  auto run = [=, gemms = std::move(gemms)](const Frame& frame, std::byte* scratch) {
+    const int64_t per_row = DivideRoundingUp(kernel.n, part.columns);
+    const int64_t per_product = per_row * DivideRoundingUp(kernel.m, part.rows);
+    const auto run_part = [&](int64_t index, int lane) {
       const int64_t product = index / per_product;
-      const int64_t row = index % per_product / across * part.rows;
-      const int64_t column = index % across * part.columns;
+      const int64_t row = index % per_product / per_row * part.rows;
+      const int64_t column = index % per_row * part.columns;
+      const int down = row + part.rows >= kernel.m ? 1 : 0;
+      const int across = column + part.columns >= kernel.n ? 1 : 0;
       const int64_t offset = (product * kernel.m + row) * kernel.n + column;
-      multiply({std::min(part.rows, kernel.m - row),
-                std::min(part.columns, kernel.n - column),
-                kernel.k,
-                MatrixAt(kernel.a, frame, kernel.batch, product, row, 0),
-                MatrixAt(kernel.b, frame, kernel.batch, product, 0, column),
-                {kernel.out.In(frame) + offset * SizeOf(kernel.a.dtype), kernel.n, 1}});
+      const Gemm gemm{heights[down],
+                      widths[across],
+                      kernel.k,
+                      MatrixAt(kernel.a, frame, kernel.batch, product, row, 0),
+                      MatrixAt(kernel.b, frame, kernel.batch, product, 0, column),
+                      {kernel.out.In(frame) + offset * SizeOf(kernel.a.dtype), kernel.n, 1}};
+      gemms[down][across].run(gemm, scratch + lane * lane_bytes);
     };
     scheduler::ParallelFor(Product(kernel.batch) * per_product, lanes, std::cref(run_part));
   };
-  return {run, cost_ns};
+  return {std::move(run), cost_ns, lanes * lane_bytes};
 }
 
 }  // namespace lull::kernels::cpu
