@@ -1,7 +1,7 @@
 #include "graph/call.h"
 
 #include "absl/strings/str_cat.h"
-#include "graph/recorder.h"
+#include "graph/child_graphs.h"
 
 namespace lull::graph {
 

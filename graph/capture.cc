@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <utility>
 
-#include "graph/recorder.h"
+#include "graph/child_graphs.h"
 
 namespace lull::graph {
 namespace {
-
-bool TakesArgument(Op op) {
-  return op == Op::kFill || op == Op::kSlice || op == Op::kEmbed || op == Op::kRandom;
-}
 
 int64_t FloorOf(const Node* gradient) { return std::get<GradientDetail>(*gradient->detail).floor; }
 
@@ -20,14 +17,19 @@ class Walker {
  public:
   enum class Outcome : uint8_t { kDone, kClaimed, kNeedsLowerFloor };
 
-  Walker(Capture& capture, int64_t& floor) : capture_(capture), floor_(floor) { capture.Clear(); }
+  // With a trace, it walks that body alone.
+  Walker(Capture& capture, int64_t& floor, uint32_t trace = 0,
+         std::span<Node* const> body_outputs = {})
+      : capture_(capture), floor_(floor), trace_(trace), body_outputs_(body_outputs) {
+    capture.Clear();
+  }
 
   Outcome Visit(Node* root) {
     if (root->walk != walk_) stack_.push_back({root, 0});
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
       const bool expands = Expands(node);
-      if (next == 0) {
+      if (next == 0 && trace_ == 0) {
         if (node->claimed) return Outcome::kClaimed;
         if (node->op == Op::kGradient && FloorOf(node) < floor_) {
           floor_ = FloorOf(node);
@@ -50,8 +52,18 @@ class Walker {
  private:
   // A stored value is a leaf, unless a gradient needs its history.
   bool Expands(const Node* node) const {
+    if (trace_ != 0) return BelongsToBody(node);
     return !node->evaluated.load(std::memory_order_relaxed) ||
            (node->depth > floor_ && !node->released);
+  }
+
+  // What has an identity of its own stays outside: state, an error's site, and whatever could be a
+  // gradient's target.
+  bool BelongsToBody(const Node* node) const {
+    return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
+           node->step == step_ && node->op != Op::kVersion && node->op != Op::kCheck &&
+           node->tracked == (node->depth > 0) &&
+           (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
   }
 
   void Append(Node* node, bool expands) {
@@ -59,48 +71,66 @@ class Walker {
     const Id id = program.size();
     node->walk = walk_;
     node->index = id;
-    const OpKind kind = RulesOf(node->op).kind;
+    const OpRules& rules = RulesOf(node->op);
+    const OpKind kind = rules.kind;
     capture_.nodes.push_back({
         .node = node,
         .outside = node->references.load(std::memory_order_acquire),
         .has_history = node->has_history(),
         .in_this_step = node->step == step_,
-        .worth_keeping = node->depth == 0 || node->op == Op::kMatmul || node->op == Op::kResult ||
-                         kind == OpKind::kReduction,
+        .worth_keeping = node->depth == 0 || rules.worth_keeping,
         .may_wait = node->step == step_ && !node->deferred,
         .light = kind == OpKind::kElementwise || kind == OpKind::kView || node->op == Op::kFill ||
                  node->op == Op::kIdentity,
     });
 
-    Instruction instruction{.op = expands ? node->op : Op::kInput, .tracked = node->tracked};
+    Instruction instruction{.op = expands ? node->op : Op::kInput,
+                            .tracked = node->tracked,
+                            .has_history = expands && node->depth > 0};
     operands_.clear();
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
       instruction.attribute = node->op == Op::kCheck ? id : node->attribute;
       if (node->op == Op::kCheck) capture_.checks.push_back({id, node->origin, node->detail});
-      if (TakesArgument(node->op)) {
+      if (rules.takes_argument) {
         instruction.argument = program.argument_count++;
         capture_.arguments.push_back(node->argument);
       }
+      if (node->op == Op::kCheckpoint) AddBody(std::get<BodyDetail>(*node->detail), instruction);
       for (const Node* input : node->inputs) {
         operands_.push_back(input->index);
         capture_.nodes[input->index].outside -= kEdge;
       }
     }
-    if (node->evaluated.load(std::memory_order_relaxed)) {
+    if (trace_ != 0 && !expands) {
+      instruction.input = input_count_++;
+    } else if (node->evaluated.load(std::memory_order_relaxed)) {
       instruction.input = static_cast<int32_t>(capture_.inputs.size());
       capture_.inputs.push_back(node->value);
-      if (node->failure && !(node->value && node->failure->thrown)) {
+      if (node->failure && !(node->value && node->failure->thrown())) {
         capture_.failed_inputs.emplace_back(id, node->failure);
       }
     }
     program.Append(instruction, node->type, operands_);
   }
 
+  void AddBody(const BodyDetail& detail, Instruction& owner) {
+    Program& program = capture_.program;
+    owner.attribute = std::ssize(program.bodies);
+    owner.argument =
+        std::exchange(program.argument_count, program.argument_count + detail.body->argument_count);
+    program.bodies.push_back(detail.body);
+    capture_.arguments.insert(capture_.arguments.end(), detail.arguments.begin(),
+                              detail.arguments.end());
+  }
+
   Capture& capture_;
   int64_t& floor_;
+  const uint32_t trace_;
+  const std::span<Node* const> body_outputs_;
+  int32_t input_count_ = 0;
   const uint64_t walk_ = NewWalk();
-  const uint64_t step_ = CurrentStep();
+  const uint64_t step_ = ThisThread().step;
   std::vector<std::pair<Node*, size_t>> stack_;
   std::vector<Id> operands_;
 };
@@ -132,15 +162,15 @@ void ChooseWanted(Capture& capture) {
   const Program& program = capture.program;
   for (Id id = program.size() - 1; id >= 0; --id) {
     Captured& captured = capture.nodes[id];
-    captured.alive |= captured.outside != 0;
-    if (!captured.alive) continue;
-    // A gradient has no value of its own, and a fill that only nodes use costs nothing to repeat.
+    captured.reachable |= captured.outside != 0;
+    if (!captured.reachable) continue;
+    // A fill that only nodes use costs nothing to repeat.
     const Op op = program.instructions[id].op;
     captured.wanted = op == Op::kFill
                           ? captured.outside >= kHandle
-                          : op != Op::kGradient && (captured.outside != 0 || captured.worth_keeping);
+                          : !HasResults(op) && (captured.outside != 0 || captured.worth_keeping);
     if (!captured.has_history) continue;
-    for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].alive = true;
+    for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].reachable = true;
   }
 }
 
@@ -166,16 +196,18 @@ void ChooseOverwritable(Capture& capture) {
   Program& program = capture.program;
   program.overwritable.resize(capture.inputs.size());
   for (Id id = program.size() - 1; id >= 0; --id) {
-    const Captured& captured = capture.nodes[id];
+    Captured& captured = capture.nodes[id];
+    captured.survives |= captured.reachable;
     const int32_t input = program.instructions[id].input;
     if (input != kNone) {
       constexpr int64_t kNodeAndCapture = 2;
       const kernels::Buffer& buffer = capture.inputs[input];
-      program.overwritable[input] = !captured.alive && buffer && buffer.references() == kNodeAndCapture;
+      program.overwritable[input] =
+          !captured.survives && buffer && buffer.references() == kNodeAndCapture;
     }
     const bool stays_pending = input == kNone && !captured.stored;
-    if (captured.alive && (stays_pending || captured.has_history)) {
-      for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].alive = true;
+    if (captured.survives && (stays_pending || captured.has_history)) {
+      for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].survives = true;
     }
   }
 }
@@ -187,6 +219,7 @@ void Capture::Clear() {
   program.operands.clear();
   program.types.clear();
   program.outputs.clear();
+  program.bodies.clear();
   program.overwritable.clear();
   program.argument_count = 0;
   nodes.clear();
@@ -196,7 +229,17 @@ void Capture::Clear() {
   failed_inputs.clear();
 }
 
-bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along, Capture& capture) {
+void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& capture) {
+  int64_t floor = 0;
+  Walker walker(capture, floor, trace, outputs);
+  for (Node* output : outputs) {
+    walker.Visit(output);
+    capture.program.outputs.push_back(output->index);
+  }
+}
+
+bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along,
+                  Capture& capture) {
   std::vector<Node*> roots(request.targets.begin(), request.targets.end());
   roots.insert(roots.end(), request.transaction.begin(), request.transaction.end());
   const size_t required = roots.size();

@@ -16,20 +16,21 @@ namespace lull::graph {
 struct Captured {
   Node* node;
   // Noted in the walk, so that the passes after it need not visit the nodes again.
-  uint64_t outside;   // References, less those from other captured nodes.
-  bool has_history;   // After this flush.
-  bool in_this_step;  // It was recorded in the current step.
+  uint64_t outside;    // References, less those from other captured nodes.
+  bool has_history;    // After this flush.
+  bool in_this_step;   // It was recorded in the current step.
   bool worth_keeping;  // As history, rather than computing it again.
   bool may_wait;       // It may stay pending though it is held, if it is cheap.
   bool light;          // Elementwise, or a view.
 
-  bool required = false;  // A target, or part of the transaction.
-  bool root = false;      // That, or taken along.
-  bool released = false;  // By this flush.
-  bool alive = false;     // After this flush.
-  bool wanted = false;    // Someone may ask for its value later.
-  bool cheap = false;     // Stored after this flush, or light over values that are cheap.
-  bool stored = false;    // By this flush.
+  bool required = false;   // A target, or part of the transaction.
+  bool root = false;       // That, or taken along.
+  bool released = false;   // By this flush.
+  bool reachable = false;  // From outside the flush, directly or as history.
+  bool survives = false;   // That, or as an input of a node that stays pending.
+  bool wanted = false;     // Someone may ask for its value later.
+  bool cheap = false;      // Stored after this flush, or light over values that are cheap.
+  bool stored = false;     // By this flush.
 };
 
 struct CheckSite {
@@ -45,7 +46,7 @@ struct Capture {
   std::vector<kernels::Buffer> inputs;
   std::vector<uint64_t> arguments;
   std::vector<CheckSite> checks;
-  std::vector<std::pair<Id, std::shared_ptr<Failure>>> failed_inputs;
+  std::vector<std::pair<Id, std::shared_ptr<const Failure>>> failed_inputs;
 
   // Keeps the memory, for the next flush.
   void Clear();
@@ -54,5 +55,9 @@ struct Capture {
 // Fills `capture`, and changes no node. Returns false if another flush has claimed a node that this
 // one needs. Needs GraphMutex().
 bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along, Capture& capture);
+
+// Fills `capture` with the pending nodes of a trace that the outputs need. Every other node is an
+// input. Needs GraphMutex().
+void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& capture);
 
 }  // namespace lull::graph

@@ -3,111 +3,134 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "graph/modes.h"
 #include "graph/plan_cache.h"
-#include "graph/recorder.h"
 #include "graph/settings.h"
 
 namespace lull::graph {
 namespace {
 
-std::vector<kernels::Buffer> Run(const Program& program, const Capture& capture) {
+Plan::Result Run(const Program& program, const Capture& capture) {
   if (program.outputs.empty()) return {};
   const std::shared_ptr<const Plan> plan = PlanFor(program);
-  std::vector<kernels::Buffer> outputs = plan->Run(capture.inputs, capture.arguments, modes.profile);
-  counters.kernels_run += plan->kernel_count();
-  return outputs;
+  Plan::Result result = plan->Run(capture.inputs, capture.arguments, modes.profile);
+  counters.kernels_run += result.kernels_run;
+  return result;
 }
 
-// How a failure has affected an instruction.
-struct Damage {
-  std::shared_ptr<Failure> failure;
-  bool fatal = false;  // It has no value.
-};
+// Works out what failures reach, and cuts that from a copy of the program.
+class Salvage {
+ public:
+  explicit Salvage(const Capture& capture)
+      : capture_(capture), program_(capture.program), damage_(program_.size()) {
+    // A dropped write falls back on an input that would have died.
+    std::ranges::fill(program_.overwritable, 0);
+    for (const auto& [id, failure] : capture.failed_inputs) {
+      damage_[id] = {failure, !capture.inputs[program_.instructions[id].input]};
+    }
+  }
 
-std::shared_ptr<Failure> Explain(const Capture& capture, const kernels::CheckFailure& failed) {
-  const CheckSite& site = *std::ranges::find(capture.checks, failed.check, &CheckSite::id);
-  const auto& check = std::get<CheckDetail>(*site.detail);
-  auto failure = std::make_shared<Failure>();
-  failure->message = ErrorMessage(site.origin, check.scope_path, check.describe(failed.value));
-  return failure;
-}
+  // Runs what is unharmed, again for as long as further checks fail.
+  std::vector<Outcome> Finish(std::vector<kernels::CheckFailure> failed, bool all_or_nothing) {
+    Plan::Result result{.failed_checks = std::move(failed)};
+    do {
+      Spread(result.failed_checks);
+      if (all_or_nothing) ThrowForRequired();
+      std::erase_if(program_.outputs, [&](Id id) { return damage_[id].fatal; });
+      result = Run(program_, capture_);
+    } while (!result.failed_checks.empty());
 
-// Spreads damage to what depends on it. A write of a failed value takes the version before instead.
-void Spread(Program& program, std::vector<Damage>& damage) {
-  for (Id id = 0; id < program.size(); ++id) {
-    const Instruction& instruction = program.instructions[id];
-    if (instruction.input != kNone || damage[id].fatal) continue;
-    const std::span<Id> operands(program.operands.data() + instruction.first_operand,
-                                 instruction.operand_count);
+    std::vector<Outcome> outcomes;
+    auto value = result.outputs.begin();
+    for (const Id id : capture_.program.outputs) {
+      const auto& [failure, fatal] = damage_[id];
+      outcomes.push_back({fatal ? kernels::Buffer() : std::move(*value++), failure});
+    }
+    return outcomes;
+  }
+
+ private:
+  struct Damage {
+    std::shared_ptr<const Failure> failure;
+    bool fatal = false;  // It has no value.
+  };
+
+  std::shared_ptr<const Failure> Describe(Id check, int64_t value) const {
+    const CheckSite& site = *std::ranges::lower_bound(capture_.checks, check, {}, &CheckSite::id);
+    const auto& detail = std::get<CheckDetail>(*site.detail);
+    return std::make_shared<Failure>(
+        ErrorMessage(site.origin, detail.scope_path, detail.describe(value)), site.detail);
+  }
+
+  void Spread(std::span<const kernels::CheckFailure> failed) {
+    absl::flat_hash_map<Id, int64_t> bad_values;
+    for (const auto [check, value] : failed) bad_values[check] = value;
+    // What came after a failed check ran on stand-in values, so its own checks prove nothing.
+    std::vector<bool> suspect(program_.size());
+    for (Id id = 0; id < program_.size(); ++id) {
+      if (program_.instructions[id].input != kNone || damage_[id].fatal) continue;
+      suspect[id] =
+          std::ranges::any_of(program_.OperandsOf(id), [&](Id from) { return suspect[from]; });
+      if (!suspect[id] && bad_values.contains(id)) {
+        suspect[id] = true;
+        damage_[id] = {Describe(id, bad_values[id]), true};
+      } else {
+        Inherit(id);
+      }
+      // A check runs even if nothing uses it, which one that cannot succeed must not.
+      Op& op = program_.instructions[id].op;
+      if (damage_[id].fatal && op == Op::kCheck) op = Op::kIdentity;
+    }
+  }
+
+  void Inherit(Id id) {
+    const Instruction& instruction = program_.instructions[id];
+    const std::span<const Id> operands = program_.OperandsOf(id);
     const bool is_write = instruction.op == Op::kVersion;
-    if (is_write && damage[operands[0]].fatal) {
-      damage[id].failure = damage[operands[0]].failure;
-      operands[0] = operands[1];
+    // A write of a failed value takes the version before instead.
+    if (is_write && damage_[operands[0]].fatal) {
+      damage_[id].failure = damage_[operands[0]].failure;
+      program_.operands[instruction.first_operand] = operands[1];
     }
     for (const Id operand : operands) {
-      const auto& [failure, fatal] = damage[operand];
+      const auto& [failure, fatal] = damage_[operand];
       if (fatal && (!is_write || operand == operands[0])) {
-        damage[id] = {failure, true};
-        break;
+        damage_[id] = {failure, true};
+        return;
       }
-      if (failure && !failure->thrown && !damage[id].failure) damage[id].failure = failure;
+      const std::shared_ptr<const Failure>& own = damage_[id].failure;
+      if (failure && !failure->thrown() && (!own || own->thrown())) damage_[id].failure = failure;
     }
   }
-}
 
-// Runs what is unharmed, again after each further check that fails.
-std::vector<Outcome> Salvage(const Capture& capture, std::vector<Damage> damage,
-                             bool all_or_nothing) {
-  Program program = capture.program;
-  // A dropped write falls back on an input that would have died.
-  std::ranges::fill(program.overwritable, 0);
-  const std::vector<Id>& outputs = capture.program.outputs;
-  for (;;) {
-    Spread(program, damage);
-    for (Id id = 0; all_or_nothing && id < program.size(); ++id) {
-      if (capture.nodes[id].required && damage[id].failure) Throw(*damage[id].failure);
-    }
-    program.outputs = outputs;
-    std::erase_if(program.outputs, [&](Id id) { return damage[id].fatal; });
-    try {
-      std::vector<kernels::Buffer> values = Run(program, capture);
-      std::vector<Outcome> outcomes;
-      auto value = values.begin();
-      for (const Id id : outputs) {
-        outcomes.push_back({damage[id].fatal ? kernels::Buffer() : std::move(*value++), damage[id].failure});
-      }
-      return outcomes;
-    } catch (const kernels::CheckFailure& failed) {
-      damage[failed.check] = {Explain(capture, failed), true};
+  void ThrowForRequired() const {
+    for (Id id = 0; id < program_.size(); ++id) {
+      const auto& [failure, fatal] = damage_[id];
+      if (capture_.nodes[id].required && failure) ThrowUnlessReported(*failure, /*always=*/fatal);
     }
   }
-}
+
+  const Capture& capture_;
+  Program program_;
+  std::vector<Damage> damage_;
+};
 
 }  // namespace
 
-std::vector<Outcome> Execute(Capture& capture, bool all_or_nothing) {
-  std::vector<Damage> damage;
-  if (capture.failed_inputs.empty()) {
-    try {
-      std::vector<Outcome> outcomes(capture.program.outputs.size());
-      std::vector<kernels::Buffer> values = Run(capture.program, capture);
-      for (size_t i = 0; i < values.size(); ++i) outcomes[i].value = std::move(values[i]);
-      return outcomes;
-    } catch (const kernels::CheckFailure& failed) {
-      damage.resize(capture.program.size());
-      damage[failed.check] = {Explain(capture, failed), true};
-    }
+std::vector<Outcome> Execute(const Capture& capture, bool all_or_nothing) {
+  if (!capture.failed_inputs.empty()) return Salvage(capture).Finish({}, all_or_nothing);
+  std::vector<Outcome> outcomes(capture.program.outputs.size());
+  Plan::Result result = Run(capture.program, capture);
+  if (!result.failed_checks.empty()) {
+    return Salvage(capture).Finish(std::move(result.failed_checks), all_or_nothing);
   }
-  damage.resize(capture.program.size());
-  for (const auto& [id, failure] : capture.failed_inputs) {
-    damage[id] = {failure, !capture.inputs[capture.program.instructions[id].input]};
-  }
-  return Salvage(capture, std::move(damage), all_or_nothing);
+  for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(result.outputs[i]);
+  return outcomes;
 }
 
-void Throw(Failure& failure) {
-  failure.thrown = true;
-  throw ValueError(failure.message);
+void ThrowUnlessReported(const Failure& failure, bool always) {
+  if (!failure.thrown().exchange(true) || always) throw ValueError(failure.message);
 }
 
 }  // namespace lull::graph

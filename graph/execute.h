@@ -11,14 +11,14 @@ namespace lull::graph {
 // As in Node: a value, a failure, or both.
 struct Outcome {
   kernels::Buffer value;
-  std::shared_ptr<Failure> failure;
+  std::shared_ptr<const Failure> failure;
 };
 
 // An outcome for each of the program's outputs. With `all_or_nothing`, a failure that reaches a
 // required node is thrown instead. If it throws, no input has been overwritten.
-std::vector<Outcome> Execute(Capture& capture, bool all_or_nothing);
+std::vector<Outcome> Execute(const Capture& capture, bool all_or_nothing);
 
-// Throws it, and notes that it has been reported.
-[[noreturn]] void Throw(Failure& failure);
+// Throws ValueError the first time for each check, or always.
+void ThrowUnlessReported(const Failure& failure, bool always);
 
 }  // namespace lull::graph

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "graph/capture.h"
+#include "graph/child_graphs.h"
 #include "graph/execute.h"
 #include "graph/history.h"
 #include "graph/plan.h"
-#include "graph/recorder.h"
 #include "graph/settings.h"
 
 namespace lull::graph {
@@ -74,7 +74,7 @@ class Attempt {
   void Claim() {
     outputs_.reserve(capture_.program.outputs.size());
     for (const Captured& captured : capture_.nodes) {
-      if (!captured.alive) continue;
+      if (!captured.survives) continue;
       // At once, so that no other thread follows this history to a buffer that is overwritten.
       if (captured.released) releasing_.emplace_back(captured.node);
       if (captured.stored) outputs_.emplace_back(captured.node);
@@ -156,7 +156,7 @@ void Flush(const FlushRequest& request) {
 }
 
 void ThrowIfFailed(const Node* node) {
-  if (node->failure && !(node->value && node->failure->thrown.exchange(true))) Throw(*node->failure);
+  if (node->failure) ThrowUnlessReported(*node->failure, /*always=*/!node->value);
 }
 
 std::string ExplainFlush(std::span<Node* const> targets) {

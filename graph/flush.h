@@ -15,10 +15,10 @@ struct FlushRequest {
   // Whether to compute this thread's pending writes, and what its closed steps left, as well.
   bool take_along = true;
 
-  // A kGradient node that the targets depend on, to which the caller has one Edge, and
-  // Survey::releases from when it was recorded. Such a flush throws if a target fails, and then releases nothing.
+  // A kGradient node that the targets depend on; the caller has one Edge to it. Such a flush throws
+  // if a target fails, and then releases nothing.
   Node* gradient = nullptr;
-  uint64_t releases = 0;
+  uint64_t releases = 0;  // Of the Survey from which it was recorded.
   // Whether to release the history that it passes through in the current step.
   bool release_history = false;
 

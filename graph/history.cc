@@ -10,7 +10,8 @@ uint64_t release_count = 0;
 
 [[noreturn]] void FailReleased(const Node* node) {
   Fail<GradientError>(
-      "the gradient reaches the result of ", node->origin.name, " at ", Describe(node->origin.location),
+      "the gradient reaches the result of ", node->origin.name, " at ",
+      Describe(node->origin.location),
       ", whose history was released by an earlier backward or minimize, or when its Step closed. "
       "To cut the gradient there on purpose, use stop_gradient; to differentiate twice, set "
       "keep_history");

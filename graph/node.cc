@@ -121,7 +121,7 @@ void FreeNode(Node* node) noexcept {
   dying.Push(node);
   while (dying.size > 0) {
     node = dying.Pop();
-    for (const SoloSection section; Node* input : node->inputs) {
+    for (const SoloSection section; Node * input : node->inputs) {
       if (section.Add(input->references, -kEdge) == 0) dying.Push(input);
     }
     Blank(node);

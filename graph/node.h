@@ -13,26 +13,23 @@
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "graph/call.h"
 #include "graph/op.h"
+#include "graph/program.h"
 #include "graph/solo.h"
 #include "kernels/buffer.h"
 #include "lull/tensor.h"
 
 namespace lull::graph {
 
-// An error found while running, shared by the values that depend on it.
-struct Failure {
-  std::string message;
-  std::atomic<bool> thrown = false;
-};
-
-// What a few ops carry besides, none of which is part of a plan's key.
+// What a few ops carry besides.
 struct CheckDetail {
   std::string scope_path;
   std::function<std::string(int64_t bad_value)> describe;
+  mutable bool thrown = false;  // Kept here, since a check that is not stored can fail again.
 };
 struct VersionDetail {
   std::weak_ptr<internal::VariableState> variable;
@@ -41,7 +38,21 @@ struct VersionDetail {
 struct GradientDetail {
   int64_t floor;  // History no deeper than this cannot lead to a target.
 };
-using Detail = std::variant<CheckDetail, VersionDetail, GradientDetail>;
+struct BodyDetail {
+  std::shared_ptr<const Program> body;
+  std::vector<uint64_t> arguments;
+};
+using Detail = std::variant<CheckDetail, VersionDetail, GradientDetail, BodyDetail>;
+
+// An error found while running, shared by the values that depend on it.
+struct Failure {
+  std::string message;
+  std::shared_ptr<const Detail> check;
+
+  std::atomic_ref<bool> thrown() const {
+    return std::atomic_ref(std::get<CheckDetail>(*check).thrown);
+  }
+};
 
 // A reference by a Tensor or a Variable, and one by another node or by the runtime.
 inline constexpr uint64_t kHandle = uint64_t{1} << 32;
@@ -70,12 +81,13 @@ struct lull::internal::Node {
   uint64_t argument = 0;
   // The longest chain of tracked ops that ends here. 0 for a leaf, or if it is not tracked.
   int64_t depth = 0;
-  uint64_t step = 0;  // That recorded it; 0 is the root.
+  uint32_t trace = 0;  // The body that it was recorded for, if any.
+  uint64_t step = 0;   // That recorded it; 0 is the root.
 
   // With a failure and no value, every read throws. With both, it stands on a variable's last good
   // value after a dropped write, and the first read throws.
   kernels::Buffer value;
-  std::shared_ptr<graph::Failure> failure;
+  std::shared_ptr<const graph::Failure> failure;
 
   graph::Origin origin;
   std::shared_ptr<const graph::Detail> detail;

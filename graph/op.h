@@ -13,13 +13,15 @@ namespace lull::graph {
 // The comments give the operands, and the attribute after a semicolon.
 enum class Op : uint16_t {
   // Sources, and ops that stand for another value.
-  kInput,     // A stored value.
-  kFill,      // Every element is the argument.
-  kIdentity,  // x
-  kVersion,   // value, the version before: a variable's state, and a leaf for gradients.
-  kGradient,  // y, seed, targets...: has a result for each target.
-  kResult,    // an op with several results; which one.
+  kInput,       // A stored value.
+  kFill,        // Every element is the argument.
+  kIdentity,    // x
+  kVersion,     // value, the version before: a variable's state, and a leaf for gradients.
+  kGradient,    // y, seed, targets...: has a result for each target.
+  kCheckpoint,  // The inputs of a body; which body. A gradient runs that again.
+  kResult,      // an op with several results; which one.
   // Views.
+  kBarrier,  // x; a number of its own, so that what follows it is not merged with anything.
   kReshape,
   kBroadcast,
   kTranspose,  // x; PackOrder.
@@ -79,6 +81,7 @@ enum class Op : uint16_t {
   kMatmul,         // a, b, of rank 2 or more; whether b's last two axes are swapped.
   kConcat,         // parts...; the axis.
   kEmbed,          // x, fill; as for kSlice, whose transpose it is.
+  kEmbedAdd,       // base, x; likewise.
   kTake,           // x, a vector of checked indices; the axis.
   kScatterAdd,     // x, indices, values; the axis.
   kScatterAssign,  // Likewise.
@@ -87,6 +90,9 @@ enum class Op : uint16_t {
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure.
   kCount,
 };
+
+// Such an op has no value of its own; a kResult stands for each of its results.
+constexpr bool HasResults(Op op) { return op == Op::kGradient || op == Op::kCheckpoint; }
 
 enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
 
@@ -109,6 +115,11 @@ struct OpRules {
   Op op;
   const char* name;
   OpKind kind;
+  bool takes_argument = false;
+  // Whether history keeps its value, rather than computing it again for a gradient.
+  bool worth_keeping = false;
+  // Whether its kernel can put the result in its first operand's memory.
+  bool in_place = false;
   // Throws ShapeError. Null where the caller states the type.
   Type (*infer)(Types operands, int64_t attribute) = nullptr;
 
@@ -117,6 +128,8 @@ struct OpRules {
   Value (*partial)(Value y, int i) = nullptr;
   // Any other op's cotangent for operand i; it may still have to be summed over broadcast axes.
   Value (*pullback)(Value y, Value cotangent, int i) = nullptr;
+  // The same added onto a sum, for an op that reads only a part of its one float operand.
+  Value (*pull_onto)(Value y, Value cotangent, Value sum) = nullptr;
 
   // An elementwise op in the vector IR, before rounding to its type.
   kernels::Vector (*lower)(Vectors x, Value y) = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <mutex>
 #include <sstream>
 #include <utility>
 
@@ -21,7 +22,7 @@ using kernels::Buffer;
 // What the passes make of a program.
 struct Schedule {
   Schedule(const Program& program, const Config& config)
-      : layout(ResolveViews(Simplify(Differentiate(program)))),
+      : layout(ResolveViews(Simplify(InlineBodies(Differentiate(program))))),
         tasks(FormTasks(layout, config.fuse)) {
     if (config.fuse) ChainRows(layout, tasks);
     commit = PlanCommit(layout, tasks);
@@ -97,26 +98,31 @@ Plan::Plan(const Program& program, const Config& config) {
   for (size_t task = 0; task < schedule.tasks.size(); ++task) {
     kernels_.push_back({std::move(schedule.executables[task]),
                         temporaries_at + schedule.memory.scratch_offsets[task],
-                        schedule.NameOf(schedule.tasks[task]), schedule.ShapeOf(schedule.tasks[task])});
+                        schedule.NameOf(schedule.tasks[task]),
+                        schedule.ShapeOf(schedule.tasks[task])});
   }
 }
 
-std::vector<Buffer> Plan::Run(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
-                              std::vector<KernelTime>* times) const {
+Plan::Result Plan::Run(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
+                       std::vector<KernelTime>* times) const {
   const std::vector<Buffer> fresh(new_buffer_bytes_.begin(), new_buffer_bytes_.end());
   const auto buffer_at = [&](size_t index) -> const Buffer& {
     return index < inputs.size() ? inputs[index] : fresh[index - inputs.size()];
   };
-  std::vector<Buffer> outputs;
-  outputs.reserve(output_buffers_.size());
-  for (const int32_t buffer : output_buffers_) outputs.push_back(buffer_at(buffer));
+  Result result{.kernels_run = std::ssize(kernels_)};
+  result.outputs.reserve(output_buffers_.size());
+  for (const int32_t buffer : output_buffers_) result.outputs.push_back(buffer_at(buffer));
   absl::FixedArray<std::byte*, 512> slots(slot_count_);
   for (const auto [slot, buffer, offset] : places_) slots[slot] = buffer_at(buffer).data() + offset;
   std::byte* arena = fresh[0].data();
   auto* block = reinterpret_cast<uint64_t*>(arena);
   std::ranges::copy(constants_, std::ranges::copy(arguments, block).out);
 
-  const kernels::Frame frame{slots.data(), block};
+  std::mutex mutex;
+  const kernels::Frame frame{slots.data(), block, [&](kernels::CheckFailure failure) {
+                               const std::lock_guard lock(mutex);
+                               result.failed_checks.push_back(failure);
+                             }};
   std::vector<KernelTime> own_times(times != nullptr ? kernels_.size() : 0);
   const auto run = [&](int32_t task) {
     const BoundKernel& kernel = kernels_[task];
@@ -124,13 +130,15 @@ std::vector<Buffer> Plan::Run(std::span<const Buffer> inputs, std::span<const ui
     const auto start = std::chrono::steady_clock::now();
     kernel.executable.run(frame, arena + kernel.scratch_offset);
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    own_times[task] = {Text(kernel.name, " ", kernel.shape), time.count(), std::this_thread::get_id()};
+    own_times[task] = {Text(kernel.name, " ", kernel.shape), time.count(),
+                       std::this_thread::get_id()};
   };
   work_.Run(std::cref(run));
+  if (!result.failed_checks.empty()) return {{}, std::move(result.failed_checks), first_commit_};
   for (const int32_t buffer : overwritten_buffers_) inputs[buffer].MarkOverwritten();
   commit_.Run([&](int32_t task) { run(first_commit_ + task); });
   if (times != nullptr) std::ranges::move(own_times, std::back_inserter(*times));
-  return outputs;
+  return result;
 }
 
 std::string Explain(const Program& program, const Config& config) {

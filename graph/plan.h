@@ -26,14 +26,15 @@ class Plan {
  public:
   Plan(const Program& program, const Config& config);
 
-  // Allocates, runs what can fail, and only then overwrites inputs. Returns a buffer for each
-  // output. Throws MemoryError or kernels::CheckFailure. `times`, if given, gets a record for each
-  // kernel.
-  std::vector<kernels::Buffer> Run(std::span<const kernels::Buffer> inputs,
-                                   std::span<const uint64_t> arguments,
-                                   std::vector<KernelTime>* times) const;
-
-  int64_t kernel_count() const { return std::ssize(kernels_); }
+  struct Result {
+    std::vector<kernels::Buffer> outputs;  // None if a check failed.
+    std::vector<kernels::CheckFailure> failed_checks;
+    int64_t kernels_run = 0;
+  };
+  // Allocates, runs what can fail, and only if nothing did overwrites inputs. Throws MemoryError.
+  // `times`, if given, gets a record for each kernel.
+  Result Run(std::span<const kernels::Buffer> inputs, std::span<const uint64_t> arguments,
+             std::vector<KernelTime>* times) const;
 
  private:
   // The memory behind a slot: an offset from the start of one of a run's buffers.

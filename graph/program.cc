@@ -1,5 +1,6 @@
 #include "graph/program.h"
 
+#include <algorithm>
 #include <string_view>
 #include <type_traits>
 
@@ -31,12 +32,22 @@ Id Program::Append(Instruction instruction, const Type& type, std::span<const Id
   return size() - 1;
 }
 
+bool Program::operator==(const Program& other) const {
+  const auto content = [](const auto& body) -> const Program& { return *body; };
+  return Bytes<Instruction>(instructions) == Bytes<Instruction>(other.instructions) &&
+         operands == other.operands && types == other.types && outputs == other.outputs &&
+         overwritable == other.overwritable && argument_count == other.argument_count &&
+         constants == other.constants &&
+         std::ranges::equal(bodies, other.bodies, {}, content, content);
+}
+
 size_t Hash(const Program& program) {
   size_t hash = absl::HashOf(Bytes<Instruction>(program.instructions), Bytes<Id>(program.operands),
                              Bytes<Id>(program.outputs), Bytes<uint8_t>(program.overwritable));
   for (const auto& [shape, dtype] : program.types) {
     hash = absl::HashOf(hash, dtype, Bytes<int64_t>({shape.begin(), shape.end()}));
   }
+  for (const auto& body : program.bodies) hash = absl::HashOf(hash, Hash(*body));
   return hash;
 }
 

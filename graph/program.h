@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -17,15 +18,14 @@ inline constexpr int32_t kNone = -1;
 
 struct Instruction {
   Op op;
-  uint16_t tracked = 0;  // Whether gradients flow through it.
+  uint8_t tracked = 0;      // Whether it can have a gradient.
+  uint8_t has_history = 0;  // Whether that flows on to its operands.
   int32_t type = 0;
   int32_t first_operand = 0, operand_count = 0;
   // The input buffer that holds its value. It may have history, its op and operands, besides.
   int32_t input = kNone;
   int32_t argument = kNone;
   int64_t attribute = 0;
-
-  bool operator==(const Instruction&) const = default;
 };
 
 // Structure only. Data comes with each run, in input buffers and a block of 64-bit arguments.
@@ -34,6 +34,8 @@ struct Program {
   std::vector<Id> operands;
   std::vector<Type> types;
   std::vector<Id> outputs;
+  // The sub-Programs that instructions own. Their arguments start at their owner's.
+  std::vector<std::shared_ptr<const Program>> bodies;
   // For each input, whether the run may write into it, because nothing will read it afterwards.
   std::vector<uint8_t> overwritable;
   int32_t argument_count = 0;
@@ -56,7 +58,7 @@ struct Program {
   // Fills in the instruction's type and operands.
   Id Append(Instruction instruction, const Type& type, std::span<const Id> sources);
 
-  bool operator==(const Program&) const = default;
+  bool operator==(const Program& other) const;
 };
 
 size_t Hash(const Program& program);

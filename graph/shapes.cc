@@ -34,7 +34,8 @@ Shape Part(const Shape& shape, int first, int last) {
 
 void CheckShape(const Shape& shape) {
   if (shape.rank() > Shape::max_rank) {
-    Fail<ShapeError>("a tensor has at most ", Shape::max_rank, " axes, but the shape is ", shape);
+    Fail<ShapeError>("a tensor has at most ", Shape::max_rank, " axes, but shape ", shape, " has ",
+                     shape.rank());
   }
   // Leaves room for a size in bytes, and for a step packed beside its axis.
   constexpr int64_t kMaxElements = int64_t{1} << 59;

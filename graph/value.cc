@@ -27,6 +27,7 @@ Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64
     ids.push_back(operand.id());
     if (kernels::IsFloat(type.dtype)) instruction.tracked |= operand.instruction().tracked;
   }
+  instruction.has_history = instruction.tracked;
   Program& program = operands.begin()->program();
   return {program, program.Append(instruction, type, ids)};
 }

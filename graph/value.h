@@ -67,6 +67,8 @@ LULL_VALUE_OPERATOR(<=, Op::kLessEqual)
 
 inline Value operator-(Value x) { return Emit(Op::kNegate, {x}); }
 inline Value operator~(Value x) { return Emit(Op::kNot, {x}); }
-inline Value Where(Value condition, Value a, Value b) { return Emit(Op::kWhere, {condition, a, b}); }
+inline Value Where(Value condition, Value a, Value b) {
+  return Emit(Op::kWhere, {condition, a, b});
+}
 
 }  // namespace lull::graph

@@ -1,8 +1,9 @@
 #include "graph/variable.h"
 
-#include <algorithm>
 #include <array>
+#include <utility>
 
+#include "graph/child_graphs.h"
 #include "graph/recorder.h"
 
 namespace lull::internal {
@@ -21,11 +22,11 @@ std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainab
 Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
   const bool tracked = trainable && kernels::IsFloat(type_.dtype);
   graph::Detail detail = graph::VersionDetail{weak_from_this(), number};
-  Handle version = graph::Record(
-      {.op = graph::Op::kVersion,
-       .inputs = std::array{value, previous},
-       .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever,
-       .detail = &detail});
+  Handle version =
+      graph::Record({.op = graph::Op::kVersion,
+                     .inputs = std::array{value, previous},
+                     .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever,
+                     .detail = &detail});
   if (!version->evaluated) graph::TakeAlong(version.get());
   return version;
 }
@@ -57,9 +58,8 @@ Handle VariableState::Write(const std::function<Handle(Node*)>& next) {
     const std::lock_guard lock(mutex_);
     if (current_.get() != seen.get()) continue;
     current_ = version;
-    const std::thread::id thread = std::this_thread::get_id();
-    std::erase_if(writers_, [&](const auto& writer) { return writer.first == thread; });
-    writers_.emplace_back(thread, number);
+    Writer& writer = writers_[std::this_thread::get_id()];
+    writer = {number, writer.last};
     return version;
   }
 }
@@ -74,14 +74,14 @@ void VariableState::Undo(Node* write) {
   const std::lock_guard lock(mutex_);
   if (current_.get() != write) return;
   current_ = std::move(previous);
-  std::erase(writers_, std::pair(std::this_thread::get_id(), NumberOf(write)));
+  Writer& writer = writers_[std::this_thread::get_id()];
+  writer.last = writer.before;
 }
 
 bool VariableState::WrittenHereSince(const Node* version) const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(writers_, [&](const auto& writer) {
-    return writer.first == std::this_thread::get_id() && writer.second > NumberOf(version);
-  });
+  const auto writer = writers_.find(std::this_thread::get_id());
+  return writer != writers_.end() && writer->second.last > NumberOf(version);
 }
 
 Handle VariableState::grad() const {

@@ -3,12 +3,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
-#include <utility>
-#include <vector>
 
 #include "graph/node.h"
 
@@ -46,8 +45,11 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
   graph::Type type_;
   mutable std::mutex mutex_;
   graph::Handle current_, grad_;
-  // The number of each thread's last write.
-  std::vector<std::pair<std::thread::id, uint64_t>> writers_;
+  // The numbers of each thread's last two writes, or 0.
+  struct Writer {
+    uint64_t last = 0, before = 0;
+  };
+  std::map<std::thread::id, Writer> writers_;
 };
 
 namespace lull::graph {

@@ -122,14 +122,16 @@ Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location)
   const Call call("arange", location);
   const DType dtype = Resolve(options, i64);
   if (step.value == 0) Fail<ValueError>("the step must not be 0");
-  const __int128 reach = __int128{stop.value} - start.value + step.value - (step.value > 0 ? 1 : -1);
+  const __int128 reach =
+      __int128{stop.value} - start.value + step.value - (step.value > 0 ? 1 : -1);
   const auto count = static_cast<int64_t>(std::clamp<__int128>(reach / step.value, 0, INT64_MAX));
   graph::CheckShape({count});
   if (count > 0) {
     ScalarBits(start.value, dtype);
     ScalarBits(static_cast<int64_t>(start.value + __int128{count - 1} * step.value), dtype);
   }
-  if (start.value == 0 && step.value == 1) return Cast(Iota(count, dtype == i32 ? i32 : i64), dtype);
+  if (start.value == 0 && step.value == 1)
+    return Cast(Iota(count, dtype == i32 ? i32 : i64), dtype);
   return Cast(Iota(count, i64) * step.value + start.value, dtype);
 }
 

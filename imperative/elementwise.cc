@@ -44,6 +44,17 @@ Tensor Arithmetic(Op op, const Operand& a, const Operand& b, DType dtype) {
   return Binary(op, a, b, dtype);
 }
 
+// Two floats of one type and shape need no promotion and no inference.
+bool Alike(const Operand& a, const Operand& b) {
+  const Node* x = Access::node(a.tensor());
+  const Node* y = Access::node(b.tensor());
+  return x != nullptr && y != nullptr && IsFloat(x->type.dtype) && x->type == y->type;
+}
+
+Tensor OfAlike(Op op, const Operand& a, const Operand& b) {
+  return Wrap(graph::RecordLike(op, Access::node(a.tensor()), Access::node(b.tensor())));
+}
+
 Tensor Compare(const char* name, Op op, const Operand& a, const Operand& b) {
   const Call call(name, a.location());
   DType dtype = ResultType(a, b);
@@ -111,23 +122,27 @@ Tensor SimplePower(const Tensor& x, double exponent) {
 
 Tensor operator+(Operand a, Operand b) {
   const Call call("operator+", a.location());
+  if (Alike(a, b)) return OfAlike(Op::kAdd, a, b);
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kOr : Op::kAdd, a, b, dtype);
 }
 
 Tensor operator-(Operand a, Operand b) {
   const Call call("operator-", a.location());
+  if (Alike(a, b)) return OfAlike(Op::kSubtract, a, b);
   return Arithmetic(Op::kSubtract, a, b, Numeric(ResultType(a, b)));
 }
 
 Tensor operator*(Operand a, Operand b) {
   const Call call("operator*", a.location());
+  if (Alike(a, b)) return OfAlike(Op::kMultiply, a, b);
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kAnd : Op::kMultiply, a, b, dtype);
 }
 
 Tensor operator/(Operand a, Operand b) {
   const Call call("operator/", a.location());
+  if (Alike(a, b)) return OfAlike(Op::kDivide, a, b);
   return Arithmetic(Op::kDivide, a, b, FloatFor(ResultType(a, b)));
 }
 

@@ -27,9 +27,11 @@ std::span<Node* const> GradientRequest::VersionsOf(const VariableState& variable
   return found == versions_.end() ? std::span<Node* const>() : found->second;
 }
 
-Tensors GradientRequest::Record(std::span<const std::span<Node* const>> groups, const Tensor& seed) {
+Tensors GradientRequest::Record(std::span<const std::span<Node* const>> groups,
+                                const Tensor& seed) {
   const auto& [shape, dtype] = y_->type;
-  const Tensor cotangent = seed.defined() ? broadcast_to(Cast(seed, dtype), shape) : ones(shape, dtype);
+  const Tensor cotangent =
+      seed.defined() ? broadcast_to(Cast(seed, dtype), shape) : ones(shape, dtype);
   std::vector<Node*> inputs = {y_, NodeOf(cotangent)};
   for (const auto group : groups) inputs.insert(inputs.end(), group.begin(), group.end());
   Tensors sums(groups.size());

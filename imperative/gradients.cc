@@ -13,13 +13,14 @@ using namespace internal;
 namespace {
 
 Tensor Alias(const Input& x, graph::Tracking tracking) {
-  return Wrap(graph::Record({.op = Op::kIdentity, .inputs = std::array{NodeOf(x)}, .tracking = tracking}));
+  return Wrap(
+      graph::Record({.op = Op::kIdentity, .inputs = std::array{NodeOf(x)}, .tracking = tracking}));
 }
 
 std::string Describe(const Input& x, size_t position) {
   const bool named = x.variable() != nullptr && !x.variable()->name().empty();
-  return graph::Text("target ", position, " (", named ? x.variable()->name() + ", " : "", DTypeOf(x),
-                     " ", ShapeOf(x), ")");
+  return graph::Text("target ", position, " (", named ? x.variable()->name() + ", " : "",
+                     DTypeOf(x), " ", ShapeOf(x), ")");
 }
 
 Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptions& options) {
@@ -37,8 +38,9 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
 
   std::vector<std::span<Node* const>> groups;
   for (size_t i = 0; i < xs.size(); ++i) {
-    groups.push_back(xs[i].variable() != nullptr ? request.VersionsOf(StateOf(*xs[i].variable()))
-                                                 : std::span(&nodes[i], request.Reaches(i) ? 1 : 0));
+    groups.push_back(xs[i].variable() != nullptr
+                         ? request.VersionsOf(StateOf(*xs[i].variable()))
+                         : std::span(&nodes[i], request.Reaches(i) ? 1 : 0));
     if (groups[i].empty() && options.unconnected == Unconnected::error) {
       FailUnreached("y does not depend on " + Describe(xs[i], i) +
                     ", and GradientOptions::unconnected is error");
@@ -47,7 +49,8 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
   Tensors results = request.Record(groups, options.seed);
   request.Run(results, /*release_history=*/false);
   for (size_t i = 0; i < xs.size(); ++i) {
-    if (groups[i].empty() && options.unconnected == Unconnected::zeros) results[i] = zeros_like(xs[i]);
+    if (groups[i].empty() && options.unconnected == Unconnected::zeros)
+      results[i] = zeros_like(xs[i]);
   }
   return results;
 }
@@ -56,7 +59,8 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
 
 Tensor watch(Input x) {
   const Call call("watch", x.location());
-  if (!IsFloat(DTypeOf(x))) Fail<ShapeError>("only a float has a gradient, but the type is ", DTypeOf(x));
+  if (!IsFloat(DTypeOf(x)))
+    Fail<ShapeError>("only a float has a gradient, but the type is ", DTypeOf(x));
   return Alias(x, graph::Tracking::kAlways);
 }
 

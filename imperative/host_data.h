@@ -33,24 +33,25 @@ bool CanHold(From value) {
     return std::in_range<To>(+value);
   } else {
     const auto wide = static_cast<long double>(value);
-    return wide > std::numeric_limits<To>::lowest() - 1.0L && wide < std::numeric_limits<To>::max() + 1.0L;
+    return wide > std::numeric_limits<To>::lowest() - 1.0L &&
+           wide < std::numeric_limits<To>::max() + 1.0L;
   }
 }
 
 // 16-bit floats pass through f32.
 template <class T>
-using Arithmetic = std::conditional_t<Number<T>, T, float>;
+using Computed = std::conditional_t<Number<T>, T, float>;
 
 template <class From, class To>
 void ConvertElements(const From* in, size_t count, To* out) {
   for (size_t i = 0; i < count; ++i) {
-    const auto value = static_cast<Arithmetic<From>>(in[i]);
+    const auto value = static_cast<Computed<From>>(in[i]);
     if (!CanHold<To>(value)) {
       Fail<ValueError>("the value ", +value, " does not fit in ",
                        std::is_signed_v<To> ? "a signed" : "an unsigned", " integer of ",
                        8 * sizeof(To), " bits");
     }
-    const auto element = static_cast<To>(static_cast<Arithmetic<To>>(value));
+    const auto element = static_cast<To>(static_cast<Computed<To>>(value));
     // The caller's type may be another of the same size, such as long long for long.
     std::memcpy(out + i, &element, sizeof element);
   }
@@ -59,7 +60,8 @@ void ConvertElements(const From* in, size_t count, To* out) {
 template <class From>
 void StoreElements(const From* in, size_t count, DType dtype, void* out) {
   if (dtype == boolean) return ConvertElements(in, count, static_cast<bool*>(out));
-  kernels::VisitStored(dtype, [&]<class To>(To) { ConvertElements(in, count, static_cast<To*>(out)); });
+  kernels::VisitStored(dtype,
+                       [&]<class To>(To) { ConvertElements(in, count, static_cast<To*>(out)); });
 }
 
 }  // namespace lull::internal

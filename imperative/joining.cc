@@ -13,9 +13,21 @@ Tensor concat(const Tensors& parts, int axis, Location location) {
   if (parts.empty()) Fail<ValueError>("it needs at least one tensor");
   DType dtype = DTypeOf(parts[0]);
   for (const Tensor& part : parts) dtype = Promote(dtype, DTypeOf(part));
+  // A part's derivative adds up the sizes before it, so a very long list is joined in stages.
+  if (constexpr ptrdiff_t kMaxParts = 1024; std::ssize(parts) > kMaxParts) {
+    Tensors stages;
+    for (auto first = parts.begin(); first != parts.end();) {
+      Tensors stage;
+      for (; first != parts.end() && std::ssize(stage) < kMaxParts; ++first)
+        stage.push_back(Cast(*first, dtype));
+      stages.push_back(concat(stage, axis));
+    }
+    return concat(stages, axis);
+  }
   Tensors converted;
   std::vector<Node*> inputs;
-  for (const Tensor& part : parts) inputs.push_back(NodeOf(converted.emplace_back(Cast(part, dtype))));
+  for (const Tensor& part : parts)
+    inputs.push_back(NodeOf(converted.emplace_back(Cast(part, dtype))));
   return Wrap(graph::Record(
       {.op = Op::kConcat, .inputs = inputs, .attribute = AxisIn(ShapeOf(parts[0]), axis)}));
 }
@@ -25,7 +37,8 @@ Tensor stack(const Tensors& parts, int axis, Location location) {
   Tensors expanded;
   for (const Tensor& part : parts) {
     if (ShapeOf(part) != ShapeOf(parts[0])) {
-      Fail<ShapeError>("the shapes must be equal, but they include ", ShapeOf(parts[0]), " and ", ShapeOf(part));
+      Fail<ShapeError>("the shapes must be equal, but they include ", ShapeOf(parts[0]), " and ",
+                       ShapeOf(part));
     }
     expanded.push_back(expand_dims(part, axis));
   }
@@ -38,7 +51,8 @@ Tensors split(Input x, int64_t parts, int axis) {
   const int64_t size = ShapeOf(x)[axis];
   if (parts <= 0) Fail<ValueError>("the number of parts must be positive, but is ", parts);
   if (size % parts != 0) {
-    Fail<ShapeError>("axis ", axis, " of shape ", ShapeOf(x), " does not divide into ", parts, " equal parts");
+    Fail<ShapeError>("axis ", axis, " of shape ", ShapeOf(x), " does not divide into ", parts,
+                     " equal parts");
   }
   Tensors result;
   for (int64_t i = 0; i < parts; ++i) {
@@ -51,7 +65,8 @@ Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, doub
   const Call call("pad", x.location());
   const int rank = ShapeOf(x).rank();
   if (widths.size() != 1 && std::ssize(widths) != rank) {
-    Fail<ShapeError>("shape ", ShapeOf(x), " needs one pair of widths, or one for each axis, but there are ",
+    Fail<ShapeError>("shape ", ShapeOf(x),
+                     " needs one pair of widths, or one for each axis, but there are ",
                      widths.size());
   }
   const Tensor fill = Convert(value, DTypeOf(x));
@@ -59,7 +74,8 @@ Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, doub
   for (int axis = 0; axis < rank; ++axis) {
     const auto [before, after] = widths[widths.size() == 1 ? 0 : axis];
     if (before < 0 || after < 0) {
-      Fail<ValueError>("widths cannot be negative, but axis ", axis, " has ", before, " and ", after);
+      Fail<ValueError>("widths cannot be negative, but axis ", axis, " has ", before, " and ",
+                       after);
     }
     int64_t size = 0;
     if (__builtin_add_overflow(before, after, &size) ||

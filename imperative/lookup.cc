@@ -9,7 +9,8 @@ namespace internal {
 namespace {
 
 Tensor Integers(const Tensor& x, const char* what) {
-  if (!IsInteger(DTypeOf(x))) Fail<ShapeError>(what, " must be integers, but they are ", DTypeOf(x));
+  if (!IsInteger(DTypeOf(x)))
+    Fail<ShapeError>(what, " must be integers, but they are ", DTypeOf(x));
   return Cast(x, i64);
 }
 
@@ -87,7 +88,8 @@ Tensor take_along_axis(Input x, Input indices, int axis) {
   Tensor places = CheckedIndices(indices.tensor(), shape[axis], axis) * strides[axis];
   for (int other = 0; other < shape.rank(); ++other) {
     if (other == axis || shape[other] == 1) continue;
-    places += Reshape(arange(shape[other]) * strides[other], graph::WithSize(unit, other, shape[other]));
+    places +=
+        Reshape(arange(shape[other]) * strides[other], graph::WithSize(unit, other, shape[other]));
   }
   return TakeChecked(flatten(x), places, 0);
 }

@@ -43,10 +43,12 @@ Tensor log_softmax(Input x, int axis) {
 Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
   const Call call("cross_entropy", logits.location());
   const Shape& shape = ShapeOf(logits);
-  if (!IsFloat(DTypeOf(logits))) Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
+  if (!IsFloat(DTypeOf(logits)))
+    Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
   if (shape.rank() == 0 || ShapeOf(labels) != graph::Part(shape, 0, shape.rank() - 1)) {
-    Fail<ShapeError>("labels must have the logits' shape without its last axis, but the logits are ",
-                     shape, " and the labels ", ShapeOf(labels));
+    Fail<ShapeError>(
+        "labels must have the logits' shape without its last axis, but the logits are ", shape,
+        " and the labels ", ShapeOf(labels));
   }
   const double smoothing = options.label_smoothing;
   if (!(smoothing >= 0 && smoothing <= 1)) {
@@ -66,7 +68,8 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
 Tensor mse_loss(Input prediction, Input target, Reduction reduction) {
   const Call call("mse_loss", prediction.location());
   if (ShapeOf(prediction) != ShapeOf(target)) {
-    Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ", ShapeOf(target));
+    Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ",
+                     ShapeOf(target));
   }
   const DType dtype = FloatFor(Promote(DTypeOf(prediction), DTypeOf(target)));
   const DType lane = kernels::LaneOf(dtype);

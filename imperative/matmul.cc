@@ -41,13 +41,14 @@ Tensor linear(Input x, Input weight, const Tensor& bias) {
   const Call call("linear", x.location());
   const Shape& shape = ShapeOf(weight);
   if (shape.rank() != 2 || ShapeOf(x).rank() == 0 || ShapeOf(x)[-1] != shape[1]) {
-    Fail<ShapeError>("x must be [..., in] and the weight [out, in], but the shapes are ", ShapeOf(x),
-                     " and ", shape);
+    Fail<ShapeError>("x must be [..., in] and the weight [out, in], but the shapes are ",
+                     ShapeOf(x), " and ", shape);
   }
   DType dtype = Promote(DTypeOf(x), DTypeOf(weight));
   if (bias.defined()) {
     if (ShapeOf(bias) != Shape{shape[0]}) {
-      Fail<ShapeError>("the weight's shape is ", shape, ", so the bias cannot have shape ", ShapeOf(bias));
+      Fail<ShapeError>("the weight's shape is ", shape, ", so the bias cannot have shape ",
+                       ShapeOf(bias));
     }
     dtype = Promote(dtype, DTypeOf(bias));
   }

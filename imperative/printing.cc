@@ -36,7 +36,8 @@ std::vector<int64_t> Shown(int64_t size, bool summary) {
   return places;
 }
 
-void CollectOffsets(const Shape& shape, int axis, int64_t at, bool summary, std::vector<int64_t>& offsets) {
+void CollectOffsets(const Shape& shape, int axis, int64_t at, bool summary,
+                    std::vector<int64_t>& offsets) {
   if (axis == shape.rank()) return offsets.push_back(at);
   for (const int64_t i : Shown(shape[axis], summary)) {
     if (i != kGap) CollectOffsets(shape, axis + 1, at * shape[axis] + i, summary, offsets);
@@ -52,7 +53,8 @@ struct Digits {
 Digits Shortest(double value, DType dtype, bool scientific, int max_digits) {
   std::string text;
   for (int digits = 0; digits <= max_digits; ++digits) {
-    text = scientific ? absl::StrFormat("%#.*e", digits, value) : absl::StrFormat("%#.*f", digits, value);
+    text = scientific ? absl::StrFormat("%#.*e", digits, value)
+                      : absl::StrFormat("%#.*f", digits, value);
     double parsed = 0;
     if (absl::SimpleAtod(text, &parsed) &&
         kernels::ElementBits(dtype, parsed) == kernels::ElementBits(dtype, value)) {
@@ -66,7 +68,9 @@ Digits Shortest(double value, DType dtype, bool scientific, int max_digits) {
   return digits;
 }
 
-std::string NotFinite(double value) { return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf"; }
+std::string NotFinite(double value) {
+  return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+}
 
 // From here on the type cannot tell neighbouring integers apart, or nearly so.
 double LargestPositional(DType dtype, double for_f64) {
@@ -94,7 +98,8 @@ bool NeedsScientific(const std::vector<double>& values, DType dtype) {
   const auto below = [dtype](double a, double b) {
     return kernels::ElementBits(dtype, a) < kernels::ElementBits(dtype, b);
   };
-  return high != 0 && (high >= LargestPositional(dtype, 1e8) || below(low, 1e-4) || below(1e3, high / low));
+  return high != 0 &&
+         (high >= LargestPositional(dtype, 1e8) || below(low, 1e-4) || below(1e3, high / low));
 }
 
 // With their points lined up.
@@ -104,7 +109,8 @@ std::vector<std::string> FormatFloats(const std::vector<double>& values, DType d
   size_t fraction_width = 0;
   size_t exponent_width = 0;
   for (const double value : values) {
-    all.push_back(std::isfinite(value) ? Shortest(value, dtype, scientific, kMaxFractionDigits) : Digits());
+    all.push_back(std::isfinite(value) ? Shortest(value, dtype, scientific, kMaxFractionDigits)
+                                       : Digits());
     fraction_width = std::max(fraction_width, all.back().fraction.size());
     exponent_width = std::max(exponent_width, all.back().exponent.size());
   }
@@ -113,7 +119,8 @@ std::vector<std::string> FormatFloats(const std::vector<double>& values, DType d
     auto& [whole, fraction, exponent] = all[i];
     fraction.resize(fraction_width, scientific ? '0' : ' ');
     if (!exponent.empty()) exponent.insert(2, exponent_width - exponent.size(), '0');
-    words.push_back(whole.empty() ? NotFinite(values[i]) : absl::StrCat(whole, ".", fraction, exponent));
+    words.push_back(whole.empty() ? NotFinite(values[i])
+                                  : absl::StrCat(whole, ".", fraction, exponent));
   }
   return words;
 }
@@ -125,15 +132,18 @@ std::vector<std::string> Format(const Node* node, const std::vector<int64_t>& of
   std::vector<double> floats;
   kernels::VisitStored(dtype, [&]<class T>(T) {
     for (const int64_t offset : offsets) {
-      const auto value = static_cast<Arithmetic<T>>(reinterpret_cast<T*>(node->value.data())[offset]);
+      const auto value = static_cast<Computed<T>>(reinterpret_cast<T*>(node->value.data())[offset]);
       if constexpr (std::integral<T>) {
-        words.push_back(node->type.dtype != boolean ? std::to_string(value) : value != 0 ? "True" : "False");
+        words.push_back(node->type.dtype != boolean ? std::to_string(value)
+                        : value != 0                ? "True"
+                                                    : "False");
       } else {
         floats.push_back(value);
       }
     }
   });
-  if (shape.rank() == 0) return IsFloat(dtype) ? std::vector{FormatScalar(floats[0], dtype)} : words;
+  if (shape.rank() == 0)
+    return IsFloat(dtype) ? std::vector{FormatScalar(floats[0], dtype)} : words;
   if (IsFloat(dtype)) words = FormatFloats(floats, dtype);
   size_t width = dtype == boolean ? std::string_view("False").size() : 0;
   for (const std::string& word : words) width = std::max(width, word.size());
@@ -142,7 +152,8 @@ std::vector<std::string> Format(const Node* node, const std::vector<int64_t>& of
 }
 
 // Appends one bracketed level, taking its words from the front of `words`.
-void Lay(const Shape& shape, int axis, bool summary, std::span<const std::string>& words, std::string& text) {
+void Lay(const Shape& shape, int axis, bool summary, std::span<const std::string>& words,
+         std::string& text) {
   const std::string indent(axis + 1, ' ');
   const int levels_below = shape.rank() - axis - 1;
   text += '[';

@@ -29,7 +29,7 @@ DType Promote(DType a, DType b) {
   return low == f16 && high == bf16 ? f32 : high;
 }
 
-DType MixedResultType(const Operand& a, const Operand& b) {
+DType ResultType(const Operand& a, const Operand& b) {
   Claim strong = ClaimOf(a);
   Claim weak = ClaimOf(b);
   if (strong.strength == weak.strength) return Promote(strong.dtype, weak.dtype);

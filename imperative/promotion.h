@@ -14,13 +14,7 @@ constexpr int KindOf(DType dtype) { return IsFloat(dtype) ? 2 : dtype == boolean
 DType Promote(DType a, DType b);
 // A number yields to a tensor of its own kind or a higher one, and so does a tensor without axes to
 // one that has some.
-DType MixedResultType(const Operand& a, const Operand& b);
-inline DType ResultType(const Operand& a, const Operand& b) {
-  const Node* x = Access::node(a.tensor());
-  const Node* y = Access::node(b.tensor());
-  const bool same = x != nullptr && y != nullptr && x->type.dtype == y->type.dtype;
-  return same ? x->type.dtype : MixedResultType(a, b);
-}
+DType ResultType(const Operand& a, const Operand& b);
 
 // Whether converting the number to an integer type keeps its whole part. True for other types.
 bool Fits(const Scalar& number, DType dtype);

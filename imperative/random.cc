@@ -36,7 +36,8 @@ Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t 
   const uint64_t seed = generator_in_use->seed;
   const uint64_t draw = generator_in_use->draws++;
   lock.unlock();
-  return Apply(Op::kRandom, {shape, dtype}, {graph::RecordScalar(i64, seed).get(), graph::RecordScalar(i64, limit).get()},
+  return Apply(Op::kRandom, {shape, dtype},
+               {graph::RecordScalar(i64, seed).get(), graph::RecordScalar(i64, limit).get()},
                static_cast<int64_t>(distribution), draw);
 }
 

@@ -37,7 +37,8 @@ Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& 
 
 DType Resolve(const Options& options, DType fallback) {
   if (options.device && !options.device->available()) {
-    Fail<DeviceError>(*options.device, " is not available: this build of lull runs on the CPU only");
+    Fail<DeviceError>(*options.device,
+                      " is not available: this build of lull runs on the CPU only");
   }
   return options.dtype.value_or(fallback);
 }
@@ -60,7 +61,8 @@ Dims AxesIn(const Shape& shape, const Axes& axes) {
   for (const int64_t given : *axes.list) {
     const int axis = AxisIn(shape, given);
     if (std::ranges::count(result, axis) > 0) {
-      Fail<ShapeError>("axis ", axis, " of shape ", shape, " is named twice in ", Shape(*axes.list));
+      Fail<ShapeError>("axis ", axis, " of shape ", shape, " is named twice in ",
+                       Shape(*axes.list));
     }
     result.push_back(axis);
   }
@@ -71,9 +73,8 @@ Tensor Checked(const Tensor& values, const Tensor& bad,
                std::function<std::string(int64_t)> describe) {
   const Tensor wide = Cast(values, i64);
   graph::Detail detail = graph::CheckDetail{graph::ScopePath(), std::move(describe)};
-  return Wrap(graph::Record({.op = Op::kCheck,
-                             .inputs = std::array{NodeOf(wide), NodeOf(bad)},
-                             .detail = &detail}));
+  return Wrap(graph::Record(
+      {.op = Op::kCheck, .inputs = std::array{NodeOf(wide), NodeOf(bad)}, .detail = &detail}));
 }
 
 const Node* Read(const Tensor& tensor) {

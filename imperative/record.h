@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "graph/call.h"
+#include "graph/child_graphs.h"
+#include "graph/modes.h"
 #include "graph/recorder.h"
 #include "graph/shapes.h"
 #include "graph/variable.h"
@@ -81,7 +83,8 @@ Dims AxesIn(const Shape& shape, const Axes& axes);
 
 // The integer values as i64. If one is flagged `bad`, reading what depends on them throws
 // ValueError, with describe(that value) and the line of the call in progress.
-Tensor Checked(const Tensor& values, const Tensor& bad, std::function<std::string(int64_t)> describe);
+Tensor Checked(const Tensor& values, const Tensor& bad,
+               std::function<std::string(int64_t)> describe);
 
 // Computes it, and throws if it has failed.
 const Node* Read(const Tensor& tensor);

@@ -57,14 +57,15 @@ Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
   const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
   const Tensor wins = (lanes == reduction.Run(op, lanes)) | isnan(lanes);
   const int64_t count = reduction.count();
-  const Tensor index = Reshape(arange(count, count <= 1 << 24 ? f32 : i64),
-                               graph::WithSize(graph::ToShape(Dims(ShapeOf(x).rank(), 1)),
-                                               AxisIn(ShapeOf(x), axis), count));
+  const Tensor index = Reshape(
+      arange(count, count <= 1 << 24 ? f32 : i64),
+      graph::WithSize(graph::ToShape(Dims(ShapeOf(x).rank(), 1)), AxisIn(ShapeOf(x), axis), count));
   return reduction.Finish(Cast(reduction.Run(Op::kMin, where(wins, index, count)), i64), false);
 }
 
 template <class Body>
-Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_dims, const Body& body) {
+Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_dims,
+                const Body& body) {
   const Call call(name, x.location());
   const Reducer reduction(x, axes);
   return reduction.Finish(InFloatLanes(x, [&](const Tensor& y) { return body(reduction, y); }),
@@ -92,7 +93,7 @@ Tensor ProductAlong(Tensor x, int axis) {
 }
 
 // A sum of zeros and ones may round, but never to zero.
-Tensor CountOf(const Tensor& flags, const Axes& axes, bool keep_dims) {
+Tensor CountTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
   return sum(Cast(flags, f32), axes, keep_dims);
 }
 
@@ -102,7 +103,8 @@ Tensor sum(Input x, const Axes& axes, bool keep_dims) {
   const Call call("sum", x.location());
   const Reducer reduction(x, axes);
   const DType dtype = TotalType(DTypeOf(x));
-  return reduction.Finish(Cast(reduction.Sum(Cast(x.tensor(), kernels::LaneOf(dtype))), dtype), keep_dims);
+  return reduction.Finish(Cast(reduction.Sum(Cast(x.tensor(), kernels::LaneOf(dtype))), dtype),
+                          keep_dims);
 }
 
 Tensor prod(Input x, const Axes& axes, bool keep_dims) {
@@ -163,12 +165,12 @@ Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
 
 Tensor any_of(Input x, const Axes& axes, bool keep_dims) {
   const Call call("any_of", x.location());
-  return CountOf(x != 0, axes, keep_dims) != 0;
+  return CountTrue(x != 0, axes, keep_dims) != 0;
 }
 
 Tensor all_of(Input x, const Axes& axes, bool keep_dims) {
   const Call call("all_of", x.location());
-  return CountOf(x == 0, axes, keep_dims) == 0;
+  return CountTrue(x == 0, axes, keep_dims) == 0;
 }
 
 bool allclose(Input a, Operand b, double rtol, double atol) {

@@ -25,8 +25,8 @@ void Write(const Variable& variable, const std::function<Tensor(const Tensor& cu
     const Type& type = NodeOf(value)->type;
     if (type != state.type()) {
       Fail<ShapeError>("the variable ", state.name(), state.name().empty() ? "" : " ", "is ",
-                       state.type().dtype, " ", state.type().shape, ", but the value is ", type.dtype,
-                       " ", type.shape);
+                       state.type().dtype, " ", state.type().shape, ", but the value is ",
+                       type.dtype, " ", type.shape);
     }
     return Handle(NodeOf(value));
   });
@@ -37,7 +37,8 @@ Variable& Update(const char* name, Variable& variable, Tensor (*op)(Operand, Ope
   const Call call(name, operand.location());
   Write(variable, [&](const Tensor& current) {
     const Tensor result = op(current, operand);
-    return KindOf(DTypeOf(result)) == KindOf(DTypeOf(current)) ? Cast(result, DTypeOf(current)) : result;
+    return KindOf(DTypeOf(result)) == KindOf(DTypeOf(current)) ? Cast(result, DTypeOf(current))
+                                                               : result;
   });
   return variable;
 }

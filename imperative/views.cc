@@ -44,11 +44,13 @@ Tensor reshape(Input x, const Shape& shape) {
   Dims dims = ToDims(shape);
   const auto inferred = std::ranges::find(dims, -1);
   if (inferred != dims.end()) *inferred = 1;
-  if (std::ranges::count(dims, -1) > 0) Fail<ShapeError>("only one size may be -1, but the shape is ", shape);
+  if (std::ranges::count(dims, -1) > 0)
+    Fail<ShapeError>("only one size may be -1, but the shape is ", shape);
   graph::CheckShape(ToShape(dims));
   const int64_t known = kernels::Product(dims);
   if (inferred != dims.end() ? known == 0 || size % known != 0 : known != size) {
-    Fail<ShapeError>("shape ", ShapeOf(x), " has ", size, " elements, which do not make shape ", shape);
+    Fail<ShapeError>("shape ", ShapeOf(x), " has ", size, " elements, which do not make shape ",
+                     shape);
   }
   if (inferred != dims.end()) *inferred = size / known;
   return Reshape(x.tensor(), ToShape(dims));
@@ -98,7 +100,8 @@ Tensor squeeze(Input x, const Axes& axes) {
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const bool is_named = std::ranges::count(named, axis) > 0;
     if (is_named && shape[axis] == 1) continue;
-    if (is_named && axes.list) Fail<ShapeError>("axis ", axis, " of shape ", shape, " must have size 1");
+    if (is_named && axes.list)
+      Fail<ShapeError>("axis ", axis, " of shape ", shape, " must have size 1");
     dims.push_back(shape[axis]);
   }
   return Reshape(x.tensor(), ToShape(dims));

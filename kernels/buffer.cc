@@ -119,8 +119,9 @@ class Buffer::Pool {
   // Frees the sizes that have gone unused the longest.
   void Trim(int64_t pooled_bytes) {
     while (usage_.pooled_bytes > pooled_bytes) {
-      Bin& oldest = *std::ranges::min_element(
-          bins_, {}, [](const Bin& bin) { return bin.first == nullptr ? UINT64_MAX : bin.last_used; });
+      Bin& oldest = *std::ranges::min_element(bins_, {}, [](const Bin& bin) {
+        return bin.first == nullptr ? UINT64_MAX : bin.last_used;
+      });
       while (oldest.first != nullptr && usage_.pooled_bytes > pooled_bytes) std::free(Pop(oldest));
     }
   }

@@ -14,10 +14,16 @@
 
 namespace lull::kernels {
 
+struct CheckFailure {
+  int32_t check;
+  int64_t value;
+};
+
 // What changes from run to run.
 struct Frame {
-  std::byte* const* slots;    // The address of each value.
-  const uint64_t* arguments;  // Scalars, indices and random counters.
+  std::byte* const* slots;                   // The address of each value.
+  const uint64_t* arguments;                 // Scalars, indices and random counters.
+  std::function<void(CheckFailure)> report;  // From any thread.
 };
 
 // Where an array starts: in a slot, at an offset that may depend on arguments. In bytes.
@@ -76,6 +82,7 @@ struct MatmulKernel {
 };
 
 // The kernels below take dense arrays, seen as [outer, length, inner bytes] around one axis.
+// Where there is a base, out may be the same memory.
 struct AroundAxis {
   int64_t outer, length, inner_bytes;
 };
@@ -90,13 +97,14 @@ struct ConcatKernel {
   Address out;
 };
 
-// out = fill, but out[start + i * step] = values[i].
+// out = base, then out[start + i * step] = or += values[i].
 struct EmbedKernel {
   AroundAxis layout;  // Of out.
-  DType dtype;
+  DType dtype;        // A lane type, to add.
+  bool add;           // If not, base is one element, to fill with.
   int64_t count, step;
   int32_t start_argument;
-  Address values, fill, out;
+  Address base, values, out;
 };
 
 // out[i] = source[indices[i]]. Indices are i64, and in range.
@@ -138,15 +146,12 @@ struct RandomKernel {
   Address seed, limit, out;
 };
 
-// Copies i64 values, or throws CheckFailure for the first whose flag is set.
+// Copies i64 values. If a flag is set, it reports the first such value and writes zeros instead,
+// with which later kernels are safe to run.
 struct CheckKernel {
   int32_t check;
   int64_t count;
   Address values, flags, out;
-};
-struct CheckFailure {
-  int32_t check;
-  int64_t value;
 };
 
 using Kernel = std::variant<FusedKernel, MatmulKernel, ConcatKernel, EmbedKernel, TakeKernel,

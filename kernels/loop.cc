@@ -27,6 +27,14 @@ void Coalesce(Loop& loop) {
   }
 }
 
+bool ReducesAlong(const Loop& loop, size_t axis, bool partly) {
+  return std::ranges::any_of(loop.code, [&](const VectorInstruction& instruction) {
+    if (!IsReduction(instruction.opcode)) return false;
+    const Dims& strides = loop.operands[instruction.immediate].strides;
+    return strides[axis] == 0 && (!partly || std::ranges::max(strides) > 0);
+  });
+}
+
 bool StaysInRow(const Loop& loop, const View& operand, int64_t rows, int64_t elements) {
   if (loop.dims[0] % rows != 0 || !operand.address.terms.empty()) return false;
   const int64_t per_row = loop.dims[0] / rows;

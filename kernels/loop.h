@@ -17,6 +17,9 @@ inline constexpr int kMaxReductions = 4;
 // Drops axes of size 1, and merges neighbours that every operand walks as one. One axis remains.
 void Coalesce(Loop& loop);
 
+// Whether a reduction runs along the axis. With `partly`, only one that keeps another axis counts.
+bool ReducesAlong(const Loop& loop, size_t axis, bool partly = false);
+
 // Whether, with the loop's first dim cut into `rows` parts, each part touches only its own share of
 // the operand's slot, which holds `elements`.
 bool StaysInRow(const Loop& loop, const View& operand, int64_t rows, int64_t elements);

@@ -12,19 +12,19 @@ namespace lull::kernels {
 // Registers hold untyped bits, and each instruction reads them as its own lane type. A mask is a
 // lane of all ones or all zeros.
 enum class Opcode : uint8_t {
-  kConstant,    // The immediate's bits.
-  kLoad,        // Operand number `immediate`, widened from `memory`.
-  kStore,       // Narrows a, which must fit, to `memory`, into operand number `immediate`.
-  kReduceSum,   // Folds a into operand number `immediate`.
-  kReduceMax,   // NaN wins.
-  kReduceMin,   // NaN wins.
-  kConvert,     // From lane type `memory`. Truncates; a float out of range gives the lowest integer.
-  kNarrow,      // Rounds an f32 to the precision of `memory`, f16 or bf16.
-  kCall,        // Function number `immediate` of a and b.
-  kAdd,         // Integers wrap.
-  kSubtract,    //
-  kMultiply,    //
-  kDivide,      // Floats only, down to kCeil.
+  kConstant,   // The immediate's bits.
+  kLoad,       // Operand number `immediate`, widened from `memory`.
+  kStore,      // Narrows a, which must fit, to `memory`, into operand number `immediate`.
+  kReduceSum,  // Folds a into operand number `immediate`.
+  kReduceMax,  // NaN wins.
+  kReduceMin,  // NaN wins.
+  kConvert,    // From lane type `memory`. Truncates; a float out of range gives the lowest integer.
+  kNarrow,     // Rounds an f32 to the precision of `memory`, f16 or bf16.
+  kCall,       // Function number `immediate` of a and b.
+  kAdd,        // Integers wrap.
+  kSubtract,   //
+  kMultiply,   //
+  kDivide,     // Floats only, down to kCeil.
   kMultiplyAdd,  // a * b + c, fused where the processor can.
   kSqrt,
   kRound,  // Halves go to the even neighbour.
@@ -122,9 +122,9 @@ Vector Convert(Vector a, DType lane);
 Vector Call(Function function, Vector a);
 Vector Call(Function function, Vector a, Vector b);
 
-#define LULL_VECTOR_OPERATOR(symbol, opcode)                                            \
-  inline Vector operator symbol(Vector a, Vector b) { return Apply(opcode, a, b); }     \
-  inline Vector operator symbol(Vector a, double b) { return a symbol a.Constant(b); }  \
+#define LULL_VECTOR_OPERATOR(symbol, opcode)                                           \
+  inline Vector operator symbol(Vector a, Vector b) { return Apply(opcode, a, b); }    \
+  inline Vector operator symbol(Vector a, double b) { return a symbol a.Constant(b); } \
   inline Vector operator symbol(double a, Vector b) { return b.Constant(a) symbol b; }
 LULL_VECTOR_OPERATOR(+, Opcode::kAdd)
 LULL_VECTOR_OPERATOR(-, Opcode::kSubtract)

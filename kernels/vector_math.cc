@@ -173,6 +173,19 @@ Vector Tanh(Vector x) {
   return (grown / (grown + 2)) | (x & -0.0);
 }
 
+Vector Erf(Vector x) {
+  if (x.lane != f32) return Call(Function::kErf, x);
+  const Vector size = AtMost(Abs(x), 4);  // From there on it rounds to 1.
+  // Interpolates erf(x) / x - 1 at the Chebyshev points of x^2 in [0, 1].
+  const Vector excess =
+      Polynomial(size * size, {0.128379166, -0.37612626, 0.112835944, -0.0268542115, 0.00518908724,
+                               -0.00080168643, 7.87587487e-05});
+  // A least-squares fit of log(1 - erf(x)) over [1, 4], weighted by its effect on the result.
+  const Vector log_rest = Polynomial(size - 1, {-1.84960556, -2.6389668, -0.843117774, -0.041503083,
+                                                0.00989529863, -0.00182966562, 0.000186558871});
+  return Select(1 <= size, 1 - Exp(log_rest), MultiplyAdd(size, excess, size)) | (x & -0.0);
+}
+
 Vector Sigmoid(Vector x) {
   const Vector decayed = Exp(x | -0.0);
   return Select(x < 0, decayed, x.Constant(1)) / (decayed + 1);

@@ -30,6 +30,7 @@ Vector Log(Vector x);
 Vector Log2(Vector x);
 Vector Log1p(Vector x);
 Vector Tanh(Vector x);
+Vector Erf(Vector x);
 Vector Sigmoid(Vector x);
 
 }  // namespace lull::kernels

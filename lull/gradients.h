@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 
 #include "lull/tensor.h"
@@ -36,5 +37,13 @@ struct BackwardOptions {
 // Fills grad() of every variable that the loss depends on, and releases the history on the way
 // that belongs to the innermost open step.
 void backward(Input loss, const BackwardOptions& options = {});
+
+using Function = std::function<Tensor(const Tensor&)>;
+using MultiFunction = std::function<Tensors(const Tensors&)>;
+
+// The same function, but a gradient computes what lies between its inputs and its results again
+// rather than keeping it, with the same random draws. The function is called once for each use.
+Function checkpoint(Function function);
+MultiFunction checkpoint(MultiFunction function);
 
 }  // namespace lull

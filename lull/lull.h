@@ -1,17 +1,17 @@
 // lull: tensors that are recorded now and computed when read. This is the one header to include.
 #pragma once
 
-#include "lull/arrange.h"  // IWYU pragma: export
-#include "lull/contexts.h"  // IWYU pragma: export
-#include "lull/creation.h"  // IWYU pragma: export
+#include "lull/arrange.h"      // IWYU pragma: export
+#include "lull/contexts.h"     // IWYU pragma: export
+#include "lull/creation.h"     // IWYU pragma: export
 #include "lull/elementwise.h"  // IWYU pragma: export
-#include "lull/errors.h"  // IWYU pragma: export
-#include "lull/functional.h"  // IWYU pragma: export
-#include "lull/gradients.h"  // IWYU pragma: export
-#include "lull/io.h"  // IWYU pragma: export
-#include "lull/nn.h"  // IWYU pragma: export
-#include "lull/optim.h"  // IWYU pragma: export
-#include "lull/reductions.h"  // IWYU pragma: export
-#include "lull/runtime.h"  // IWYU pragma: export
-#include "lull/tensor.h"  // IWYU pragma: export
-#include "lull/types.h"  // IWYU pragma: export
+#include "lull/errors.h"       // IWYU pragma: export
+#include "lull/functional.h"   // IWYU pragma: export
+#include "lull/gradients.h"    // IWYU pragma: export
+#include "lull/io.h"           // IWYU pragma: export
+#include "lull/nn.h"           // IWYU pragma: export
+#include "lull/optim.h"        // IWYU pragma: export
+#include "lull/reductions.h"   // IWYU pragma: export
+#include "lull/runtime.h"      // IWYU pragma: export
+#include "lull/tensor.h"       // IWYU pragma: export
+#include "lull/types.h"        // IWYU pragma: export

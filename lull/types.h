@@ -65,7 +65,10 @@ class Shape {
   }
   Shape(Shape&& other) noexcept : rank_(other.rank_), sizes_(other.sizes_) { other.rank_ = 0; }
   Shape& operator=(const Shape& other) {
-    if (this != &other) *this = Shape(other);
+    if (this == &other) return *this;
+    if (on_heap() || other.on_heap()) return *this = Shape(other);
+    rank_ = other.rank_;
+    sizes_ = other.sizes_;
     return *this;
   }
   Shape& operator=(Shape&& other) noexcept {

@@ -157,5 +157,58 @@ TEST(Failures, FailedMinimizeChangesNoWeightAndNoStepCount) {
   EXPECT_TRUE(Matches(train(true), Read(train(false))));
 }
 
+TEST(Failures, ADroppedWriteStopsOnlyOneMinimize) {
+  Variable w(tensor({1.0, 2.0}));
+  optim::Sgd sgd({w}, {.learning_rate = 0.5});
+  w.scatter_add(tensor({731}), tensor({1.0}));
+  EXPECT_ERROR(sgd.minimize(sum(w)), ValueError, "scatter_add", "731");
+  sgd.minimize(sum(w));
+  EXPECT_TRUE(Is(w, {0.5, 1.5}));
+}
+
+TEST(Failures, AnErrorThatMinimizeThrewIsNotThrownAgainByACounter) {
+  Variable w(ones({2, 3})), total(tensor(5.0), false);
+  optim::Sgd sgd({w});
+  const Tensor loss = cross_entropy(w, tensor({0, 731}));
+  total += loss;
+  EXPECT_ERROR(sgd.minimize(loss), ValueError, "731");
+  EXPECT_TRUE(Is(total, 5));
+}
+
+TEST(Failures, ADroppedWriteIsReportedEvenIfAnotherFollows) {
+  Variable v(tensor(1.0));
+  v.assign(OutOfRange());
+  v.assign(tensor(2.0));
+  EXPECT_ERROR(v.item(), ValueError, "take", "731");
+  EXPECT_TRUE(Is(v, 2));
+}
+
+TEST(Failures, ManyInOneFlushTakeTwoPlans) {
+  const Tensor table = Stored({3});
+  Tensors taken;
+  for (int i = 0; i < 200; ++i) taken.push_back(take(table, tensor(i)));
+  EXPECT_LE(StatsOf([&] { EXPECT_THROW(eval(taken), ValueError); }).plans_built, 2);
+  EXPECT_TRUE(Is(taken[2], table[2].item()));
+  EXPECT_ERROR(taken[199].item(), ValueError, "take", "199");
+}
+
+TEST(Failures, ACheckAfterAFailedOneIsJudgedOnRealValues) {
+  Variable divisor(tensor({4}), false);
+  divisor.assign(take(tensor({0}), tensor({731})));
+  const Tensor quotient = floor_divide(tensor({8}), divisor);
+  EXPECT_ERROR(quotient.item(), ValueError, "take", "731");
+  EXPECT_TRUE(Is(quotient, {2}));
+  EXPECT_ERROR(eval(take(zeros({0, 4096}), tensor({0}))), ValueError, "take", "0");
+}
+
+TEST(Failures, AFailedMinimizeDoesNotHideAnEarlierWrite) {
+  Variable w(ones({2, 3}));
+  optim::Sgd sgd({w});
+  const Tensor stale = sum(w * w);
+  w += 1;
+  EXPECT_THROW(sgd.minimize(cross_entropy(w, tensor({0, 731}))), ValueError);
+  EXPECT_THROW(sgd.minimize(stale), GradientError);
+}
+
 }  // namespace
 }  // namespace lull::test

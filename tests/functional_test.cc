@@ -43,6 +43,9 @@ TEST(Matmul, VectorTailsAndSplitsAcrossThreads) {
     ExpectProduct({128, 784}, {784, 256}, dtype, dense);
     ExpectProduct({257, 131}, {131, 10}, dtype, dense);
     ExpectProduct({3, 5000}, {5000, 67}, dtype, dense);
+    ExpectProduct({301, 333}, {333, 211}, dtype, dense);
+    ExpectProduct({2, 9001}, {9001, 5}, dtype, dense);
+    ExpectProduct({131, 300}, {300, 1}, dtype, dense);
     ExpectProduct({9, 65, 66}, {9, 66, 67}, dtype, dense);
   }
 }

@@ -159,5 +159,17 @@ TEST(Backward, RecurrentStateMustBeTruncatedOnPurpose) {
   EXPECT_ERROR(backward(state * w), GradientError, "stop_gradient");
 }
 
+TEST(History, WatchUnderNoGradIsALeafWhetherOrNotItsSourceWasRead) {
+  for (const bool read : {false, true}) {
+    const Tensor a = watch(tensor({3.0})), h = a * 2;
+    if (read) eval(h);
+    const Tensor b = [&] {
+      const NoGrad no_grad;
+      return watch(h);
+    }();
+    EXPECT_TRUE(Is(gradient(sum(a * b), a), {6}));
+  }
+}
+
 }  // namespace
 }  // namespace lull::test

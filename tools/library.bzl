@@ -1,5 +1,15 @@
 """The compiler options that lull's own code needs, whatever a client's build sets."""
 
+_COPTS = [
+    "-std=c++20",
+    "-DNDEBUG",  # As in the prebuilt Abseil.
+    "-ffp-contract=off",  # A contracted multiply-add would change a result's bits.
+    "-fno-math-errno",
+    # Without these, position-independent code inlines less, and reads thread-locals through calls.
+    "-fno-semantic-interposition",
+    "-ftls-model=initial-exec",
+]
+
 def lull_library(name, copts = [], **kwargs):
     """A cc_library of lull.
 
@@ -8,12 +18,9 @@ def lull_library(name, copts = [], **kwargs):
       copts: further compiler options.
       **kwargs: passed to cc_library.
     """
-
-    # NDEBUG matches the prebuilt Abseil. A contracted multiply-add would change a result's bits.
-    # Recording reads a few thread-locals for each op, which the default model does through calls.
     native.cc_library(
         name = name,
-        copts = ["-std=c++20", "-DNDEBUG", "-ffp-contract=off", "-fno-math-errno", "-ftls-model=initial-exec"] + copts,
+        copts = _COPTS + copts,
         linkstatic = True,
         **kwargs
     )

@@ -110,7 +110,8 @@ constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, 
 }
 
 constexpr auto kOps = std::to_array<OpRules>({
-    Elementwise(Op::kCopy, "copy", [](Vectors x, Value) { return x[0]; }, One),
+    Elementwise(
+        Op::kCopy, "copy", [](Vectors x, Value) { return x[0]; }, One),
     Elementwise(
         Op::kCast, "cast", [](Vectors x, Value y) { return Cast(x[0], y[0].dtype(), y.dtype()); },
         One, InferCast),
@@ -129,8 +130,9 @@ constexpr auto kOps = std::to_array<OpRules>({
                   return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
                 }),
     Elementwise(Op::kPow, "pow", Library<Function::kPow>, PowPartial),
-    Elementwise(Op::kAtan2, "atan2", Library<Function::kAtan2>,
-                [](Value y, int i) { return (i == 0 ? y[1] : -y[0]) / (y[0] * y[0] + y[1] * y[1]); }),
+    Elementwise(
+        Op::kAtan2, "atan2", Library<Function::kAtan2>,
+        [](Value y, int i) { return (i == 0 ? y[1] : -y[0]) / (y[0] * y[0] + y[1] * y[1]); }),
     Elementwise(
         Op::kMaximum, "maximum", [](Vectors x, Value) { return Maximum(x[0], x[1]); },
         [](Value y, int i) { return Share(y, y[i] < y[1 - i]); }),
@@ -148,7 +150,8 @@ constexpr auto kOps = std::to_array<OpRules>({
     Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, Zero),
     Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, Zero),
     Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, Zero),
-    Elementwise(Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, Zero),
+    Elementwise(
+        Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, Zero),
 
     Elementwise(Op::kNegate, "negate", Inline<kernels::Negate>,
                 [](Value y, int) { return y.Constant(-1); }),
@@ -187,7 +190,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     Elementwise(Op::kCosh, "cosh", Library<Function::kCosh>,
                 [](Value y, int) { return Emit(Op::kSinh, {y[0]}); }),
     Elementwise(Op::kTanh, "tanh", Inline<kernels::Tanh>, [](Value y, int) { return 1 - y * y; }),
-    Elementwise(Op::kErf, "erf", Library<Function::kErf>,
+    Elementwise(Op::kErf, "erf", Inline<kernels::Erf>,
                 [](Value y, int) {
                   return 2 * std::numbers::inv_sqrtpi * Emit(Op::kExp, {-(y[0] * y[0])});
                 }),

@@ -86,6 +86,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kMatmul,
      .name = "matmul",
      .kind = OpKind::kKernel,
+     .worth_keeping = true,
      .infer = Infer,
      .pullback = Pull,
      .accepts = [](const Shape& shape,

@@ -39,7 +39,8 @@ Value PullConcat(Value y, Value cotangent, int i) {
   const Program& program = y.program();
   const int axis = Axis(y);
   int64_t start = 0;
-  for (const Id part : program.OperandsOf(y.id()).first(i)) start += program.TypeOf(part).shape[axis];
+  for (const Id part : program.OperandsOf(y.id()).first(i))
+    start += program.TypeOf(part).shape[axis];
   return Emit(Op::kSlice, y[i].type(), {cotangent}, PackStep(axis, 1),
               ConstantArgument(y.program(), start));
 }
@@ -53,18 +54,22 @@ Kernel DescribeConcat(Value y, Views x, const Address& out) {
 }
 
 // The fill is a host number, so only the values have a derivative.
-Value PullEmbed(Value y, Value cotangent, int /*i*/) {
-  return Emit(Op::kSlice, y[0].type(), {cotangent}, y.attribute(), y.instruction().argument);
+Value PullEmbed(Value y, Value cotangent, int i) {
+  if (y.instruction().op == Op::kEmbedAdd && i == 0) return cotangent;
+  return Emit(Op::kSlice, y[i].type(), {cotangent}, y.attribute(), y.instruction().argument);
 }
 
 Kernel DescribeEmbed(Value y, Views x, const Address& out) {
+  const bool add = y.instruction().op == Op::kEmbedAdd;
+  const int values = add ? 1 : 0;
   return kernels::EmbedKernel{.layout = Around(y.type(), Axis(y)),
                               .dtype = y.dtype(),
-                              .count = y[0].shape()[Axis(y)],
+                              .add = add,
+                              .count = y[values].shape()[Axis(y)],
                               .step = StepOf(y.attribute()),
                               .start_argument = y.instruction().argument,
-                              .values = x[0]->address,
-                              .fill = x[1]->address,
+                              .base = x[1 - values]->address,
+                              .values = x[values]->address,
                               .out = out};
 }
 
@@ -74,10 +79,13 @@ Type InferTake(Types x, int64_t attribute) {
   return type;
 }
 
+Value PullTakeOnto(Value y, Value cotangent, Value sum) {
+  return Emit(Op::kScatterAdd, {sum, y[1], CastTo(cotangent, sum.dtype())}, y.attribute());
+}
+
 Value PullTake(Value y, Value cotangent, int /*i*/) {
-  const DType lane = kernels::LaneOf(y.dtype());
-  const Value zeros = Fill(y.program(), {y[0].shape(), lane}, 0);
-  return Emit(Op::kScatterAdd, {zeros, y[1], CastTo(cotangent, lane)}, y.attribute());
+  return PullTakeOnto(y, cotangent,
+                      Fill(y.program(), {y[0].shape(), kernels::LaneOf(y.dtype())}, 0));
 }
 
 Kernel DescribeTake(Value y, Views x, const Address& out) {
@@ -102,24 +110,48 @@ Kernel DescribeScatter(Value y, Views x, const Address& out) {
                                 .out = out};
 }
 
-constexpr OpRules Movement(Op op, const char* name, decltype(OpRules::infer) infer,
-                           decltype(OpRules::pullback) pullback, decltype(OpRules::kernel) kernel) {
-  return {.op = op,
-          .name = name,
-          .kind = OpKind::kKernel,
-          .infer = infer,
-          .pullback = pullback,
-          .kernel = kernel};
-}
-
-constexpr std::array kOps = {
-    Movement(Op::kConcat, "concat", InferConcat, PullConcat, DescribeConcat),
-    Movement(Op::kEmbed, "embed", nullptr, PullEmbed, DescribeEmbed),
-    Movement(Op::kTake, "take", InferTake, PullTake, DescribeTake),
-    Movement(Op::kScatterAdd, "scatter_add", InferScatter, PullScatterAdd, DescribeScatter),
+constexpr auto kOps = std::to_array<OpRules>({
+    {.op = Op::kConcat,
+     .name = "concat",
+     .kind = OpKind::kKernel,
+     .infer = InferConcat,
+     .pullback = PullConcat,
+     .kernel = DescribeConcat},
+    {.op = Op::kEmbed,
+     .name = "embed",
+     .kind = OpKind::kKernel,
+     .takes_argument = true,
+     .pullback = PullEmbed,
+     .kernel = DescribeEmbed},
+    {.op = Op::kEmbedAdd,
+     .name = "embed_add",
+     .kind = OpKind::kKernel,
+     .takes_argument = true,
+     .in_place = true,
+     .pullback = PullEmbed,
+     .kernel = DescribeEmbed},
+    {.op = Op::kTake,
+     .name = "take",
+     .kind = OpKind::kKernel,
+     .infer = InferTake,
+     .pullback = PullTake,
+     .pull_onto = PullTakeOnto,
+     .kernel = DescribeTake},
+    {.op = Op::kScatterAdd,
+     .name = "scatter_add",
+     .kind = OpKind::kKernel,
+     .in_place = true,
+     .infer = InferScatter,
+     .pullback = PullScatterAdd,
+     .kernel = DescribeScatter},
     // Only a variable's write records this, and a write is not differentiated.
-    Movement(Op::kScatterAssign, "scatter_assign", InferScatter, nullptr, DescribeScatter),
-};
+    {.op = Op::kScatterAssign,
+     .name = "scatter_assign",
+     .kind = OpKind::kKernel,
+     .in_place = true,
+     .infer = InferScatter,
+     .kernel = DescribeScatter},
+});
 
 }  // namespace
 

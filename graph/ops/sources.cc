@@ -1,4 +1,4 @@
-// Ops that read no tensor, or that stand for another value.
+// Ops that make values, stand for others, or vouch for them.
 #include <array>
 
 #include "graph/ops/tables.h"
@@ -14,16 +14,17 @@ Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }
 
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kInput, .name = "input", .kind = OpKind::kSource},
-    {.op = Op::kFill, .name = "fill", .kind = OpKind::kSource},
+    {.op = Op::kFill, .name = "fill", .kind = OpKind::kSource, .takes_argument = true},
     {.op = Op::kIdentity,
      .name = "identity",
      .kind = OpKind::kSource,
      .infer = SameType,
      .pullback = [](Value, Value cotangent, int) { return cotangent; }},
     {.op = Op::kVersion, .name = "version", .kind = OpKind::kSource, .infer = SameType},
-    // Differentiate replaces these two before any other rule is asked for.
+    // These three are expanded before any other rule is asked for.
     {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource},
-    {.op = Op::kResult, .name = "result", .kind = OpKind::kSource},
+    {.op = Op::kCheckpoint, .name = "checkpoint", .kind = OpKind::kSource},
+    {.op = Op::kResult, .name = "result", .kind = OpKind::kSource, .worth_keeping = true},
     {.op = Op::kIota,
      .name = "iota",
      .kind = OpKind::kKernel,
@@ -33,6 +34,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kRandom,
      .name = "random",
      .kind = OpKind::kKernel,
+     .takes_argument = true,
      .kernel = [](Value y, Views x, const Address& out) -> Kernel {
        return kernels::RandomKernel{static_cast<kernels::Distribution>(y.attribute()),
                                     y.dtype(),

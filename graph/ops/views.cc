@@ -76,6 +76,12 @@ Value PullSlice(Value y, Value cotangent, int /*i*/) {
 }
 
 constexpr auto kOps = std::to_array<OpRules>({
+    {.op = Op::kBarrier,
+     .name = "barrier",
+     .kind = OpKind::kView,
+     .infer = [](Types x, int64_t) { return *x[0]; },
+     .pullback = [](Value, Value cotangent, int) { return cotangent; },
+     .view = [](Value, View&) { return true; }},
     {.op = Op::kReshape,
      .name = "reshape",
      .kind = OpKind::kView,
@@ -101,7 +107,13 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kSlice,
      .name = "slice",
      .kind = OpKind::kView,
+     .takes_argument = true,
      .pullback = PullSlice,
+     .pull_onto =
+         [](Value y, Value cotangent, Value sum) {
+           return Emit(Op::kEmbedAdd, sum.type(), {sum, cotangent}, y.attribute(),
+                       y.instruction().argument);
+         },
      .view = ViewSlice},
 });
 

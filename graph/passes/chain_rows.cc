@@ -18,24 +18,17 @@ constexpr size_t kMaxChainedLoops = 16;
 // Longer rows come so few to a block that partial column sums would rival the input in size.
 constexpr int64_t kMaxSummedColumns = 512;
 
-bool ReducesAlong(const Loop& loop, size_t axis, bool keeping_others) {
-  return std::ranges::any_of(loop.code, [&](const kernels::VectorInstruction& instruction) {
-    if (!IsReduction(instruction.opcode)) return false;
-    const kernels::Dims& strides = loop.operands[instruction.immediate].strides;
-    return strides[axis] == 0 && (!keeping_others || std::ranges::max(strides) > 0);
-  });
-}
-
 bool FitsRows(const Loop& loop, int64_t rows) {
-  const bool sums_columns = ReducesAlong(loop, 0, /*keeping_others=*/true);
-  return loop.dims[0] % rows == 0 && kernels::Product(loop.dims) / rows <=
-                                         (sums_columns ? kMaxSummedColumns : kernels::kMaxBlockColumns);
+  const bool sums_columns = ReducesAlong(loop, 0, /*partly=*/true);
+  return loop.dims[0] % rows == 0 &&
+         kernels::Product(loop.dims) / rows <=
+             (sums_columns ? kMaxSummedColumns : kernels::kMaxBlockColumns);
 }
 
 // The rows of a chain that starts with this loop, or 0 if none can.
 int64_t RowsOf(const Loop& loop) {
   const bool starts = loop.dims.size() > 1 && FitsRows(loop, loop.dims[0]) &&
-                      ReducesAlong(loop, loop.dims.size() - 1, /*keeping_others=*/true);
+                      ReducesAlong(loop, loop.dims.size() - 1, /*partly=*/true);
   return starts ? loop.dims[0] : 0;
 }
 
@@ -54,7 +47,9 @@ bool CanJoin(const Task& chain, const Task& task, const Program& program) {
     return false;
   }
   return std::ranges::all_of(task.reads, [&](Id slot) {
-    const auto keeps = [&](const Loop& loop) { return KeepsToRows(loop, slot, first->rows, program); };
+    const auto keeps = [&](const Loop& loop) {
+      return KeepsToRows(loop, slot, first->rows, program);
+    };
     return std::ranges::count(chain.writes, slot) == 0 ||
            (keeps(next->loops[0]) && std::ranges::all_of(first->loops, keeps));
   });
@@ -101,7 +96,8 @@ void ChainRows(const Layout& layout, std::vector<Task>& tasks) {
       Join(tasks[home], task);
       continue;
     }
-    if (auto* kernel = std::get_if<FusedKernel>(&task.kernel)) kernel->rows = RowsOf(kernel->loops[0]);
+    if (auto* kernel = std::get_if<FusedKernel>(&task.kernel))
+      kernel->rows = RowsOf(kernel->loops[0]);
     if (&tasks[home] != &task) tasks[home] = std::move(task);
   }
   tasks.resize(kept);

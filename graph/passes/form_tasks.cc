@@ -78,8 +78,9 @@ class LoopBuilder {
     const DType dtype = program.TypeOf(id).dtype;
     const std::optional<uint64_t> bits = program.ConstantOf(slot);
     if (program.instructions[slot].op == Op::kFill && bits && dtype == kernels::LaneOf(dtype)) {
-      return entry->second = Append(
-                 loop_.code, {.opcode = kernels::Opcode::kConstant, .lane = dtype, .immediate = *bits});
+      return entry->second =
+                 Append(loop_.code,
+                        {.opcode = kernels::Opcode::kConstant, .lane = dtype, .immediate = *bits});
     }
     task_.reads.push_back(slot);
     return entry->second = Load(loop_.code, dtype, AddOperand(id));

@@ -13,6 +13,15 @@ namespace {
 // Bounds a loop's code, which should stay in the instruction cache, and its live registers.
 constexpr size_t kMaxGroupSize = 128;
 
+// Other kernels' results stay in memory until the loop that reads them runs. A long sum of matmuls
+// should not keep them all, so a loop takes only a few, unless they are small.
+struct Waiting {
+  int count = 0;
+  int64_t bytes = 0;
+
+  bool full() const { return count >= 4 && bytes >= int64_t{1} << 20; }
+};
+
 // Whether the user could take the operand from a register of the same loop.
 bool ReadsInStep(const Program& program, Id user, Id operand) {
   return RunsInLoop(program, user) && program.RulesAt(operand).kind == OpKind::kElementwise &&
@@ -28,17 +37,25 @@ std::vector<Group> JoinUsers(const Layout& layout, size_t max_size) {
   };
   std::vector<FirstUse> first_use(program.size());
   std::vector<Group> groups;
+  std::vector<Waiting> waiting;
   for (Id id = program.size() - 1; id >= 0; --id) {
     const OpKind kind = program.RulesAt(id).kind;
-    if (kind == OpKind::kSource || kind == OpKind::kView || program.TypeOf(id).size() == 0) continue;
+    if (kind == OpKind::kSource || kind == OpKind::kView || program.TypeOf(id).size() == 0)
+      continue;
     int32_t group = first_use[id].group;
-    if (!first_use[id].in_step || groups[group].size() >= max_size) {
+    if (!first_use[id].in_step || groups[group].size() >= max_size || waiting[group].full()) {
       group = static_cast<int32_t>(groups.size());
       groups.emplace_back();
+      waiting.emplace_back();
     }
     groups[group].push_back(id);
     for (const Id operand : program.OperandsOf(id)) {
-      FirstUse& use = first_use[layout.SlotOf(operand)];
+      const Id slot = layout.SlotOf(operand);
+      FirstUse& use = first_use[slot];
+      if (group != use.group && program.RulesAt(slot).kind == OpKind::kKernel) {
+        ++waiting[group].count;
+        waiting[group].bytes += std::min(program.TypeOf(slot).bytes(), int64_t{1} << 40);
+      }
       if (group > use.group) use = {group, true};
       if (group == use.group && !ReadsInStep(program, id, operand)) use.in_step = false;
     }

@@ -13,6 +13,9 @@ namespace lull::graph {
 // Replaces each kGradient and its results with the instructions of the backward pass.
 Program Differentiate(const Program& program);
 
+// Replaces each op that has a body with that body.
+Program InlineBodies(Program program);
+
 // Drops history and dead code, merges equal instructions, and removes those that do nothing. What
 // remains is inputs, fills, views, and work on arrays that are not empty.
 Program Simplify(const Program& program);
@@ -52,6 +55,9 @@ struct Commit {
 };
 // Lets final loops, such as an optimizer's update, work in place, and moves them to the end.
 Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks);
+
+// The slot in whose memory the task could build its one result, or kNone.
+Id ReusableSlot(const Layout& layout, const Task& task);
 
 // For each slot, whether it holds an output.
 std::vector<bool> OutputSlots(const Layout& layout);

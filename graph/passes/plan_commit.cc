@@ -12,8 +12,11 @@ using kernels::View;
 
 // Pairs each of the loop's stores with a free input whose element it has loaded by then, and reads
 // nowhere else.
-std::vector<Overwrite> FindOverwrites(const Task& task, const Program& program,
+std::vector<Overwrite> FindOverwrites(const Task& task, const Layout& layout,
                                       const std::vector<bool>& is_free) {
+  if (const Id slot = ReusableSlot(layout, task); slot != kNone && is_free[slot])
+    return {{task.writes[0], slot}};
+  const Program& program = layout.program;
   const auto* kernel = std::get_if<kernels::FusedKernel>(&task.kernel);
   if (kernel == nullptr || kernel->loops.size() != 1) return {};
   const kernels::Loop& loop = kernel->loops[0];
@@ -40,6 +43,15 @@ std::vector<Overwrite> FindOverwrites(const Task& task, const Program& program,
 
 }  // namespace
 
+Id ReusableSlot(const Layout& layout, const Task& task) {
+  const Program& program = layout.program;
+  const Id id = task.members[0];
+  if (!program.RulesAt(id).in_place) return kNone;
+  const Id slot = layout.SlotOf(program.OperandsOf(id)[0]);
+  const bool whole = program.TypeOf(slot).size() == program.TypeOf(id).size();
+  return whole && std::ranges::count(task.reads, slot) == 1 ? slot : kNone;
+}
+
 Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks) {
   const Program& program = layout.program;
   std::vector<bool> is_free = OutputSlots(layout);
@@ -60,7 +72,7 @@ Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks) {
     std::vector<Overwrite> overwrites;
     if (std::ranges::none_of(task.writes, [&](Id slot) { return is_read[slot]; }) &&
         std::ranges::none_of(task.reads, [&](Id slot) { return is_overwritten[slot]; })) {
-      overwrites = FindOverwrites(task, program, is_free);
+      overwrites = FindOverwrites(task, layout, is_free);
     }
     if (overwrites.empty()) continue;
     for (const Id slot : task.reads) is_free[slot] = false;

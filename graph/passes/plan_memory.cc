@@ -46,7 +46,11 @@ class Planner {
       for (const Id slot : task.writes) {
         writer[slot] = task_;
         if (is_output[slot]) continue;
-        ranges[slot] = Take(program.TypeOf(slot).bytes());
+        const Id base = ReusableSlot(layout, task);
+        const bool in_place =
+            base != kNone && ranges[base].bytes != 0 && last_reader[base] == task_;
+        ranges[slot] = in_place ? TakeOver(std::exchange(ranges[base], {}))
+                                : Take(program.TypeOf(slot).bytes());
         plan_.slot_offsets[slot] = ranges[slot].offset;
       }
       Range scratch = Take(executables[task_].scratch_bytes);
@@ -62,27 +66,56 @@ class Planner {
 
  private:
   void WaitFor(int32_t earlier) {
+    if (earlier == task_) return;
     start_ns_ = std::max(start_ns_, finish_ns_[earlier]);
-    if (std::exchange(last_successor_[earlier], task_) != task_) plan_.edges.push_back({earlier, task_});
+    if (std::exchange(last_successor_[earlier], task_) != task_)
+      plan_.edges.push_back({earlier, task_});
+  }
+
+  Range TakeOver(const Range& range) {
+    for (const int32_t user : range.users) WaitFor(user);
+    return {range.offset, range.bytes};
   }
 
   Range Take(int64_t bytes) {
     if (bytes == 0) return {};
     bytes = (bytes + 63) / 64 * 64;
+    if (bytes > (int64_t{1} << 62) - plan_.arena_bytes) {
+      throw MemoryError("the temporaries need more than 2^62 bytes");
+    }
     const bool crowded = plan_.arena_bytes + bytes > kRoomyArenaBytes;
+    if (crowded && free_.lower_bound(bytes) == free_.end()) MergeFreeRanges();
     auto entry = free_.lower_bound(bytes);
     for (int tries = 0; entry != free_.end() && tries < kCandidates; ++entry, ++tries) {
       if (!crowded && entry->second.free_at_ns > start_ns_ + kHarmlessDelayNs) continue;
       Range range = std::move(free_.extract(entry).mapped());
-      for (const int32_t user : range.users) WaitFor(user);
-      if (range.bytes < 2 * bytes) return {range.offset, range.bytes};
+      const Range taken = TakeOver(range);
+      if (range.bytes < 2 * bytes) return taken;
+      // This task has waited for them all, so it can stand for a long list of users.
+      if (range.users.size() > kCandidates) range.users = {task_};
       Give({range.offset + bytes, range.bytes - bytes, range.users, range.free_at_ns});
       return {range.offset, bytes};
     }
-    if (bytes > INT64_MAX / 2 - plan_.arena_bytes) {
-      throw MemoryError("the temporaries need more than 2^62 bytes");
-    }
     return {std::exchange(plan_.arena_bytes, plan_.arena_bytes + bytes), bytes};
+  }
+
+  // Without this, temporaries that keep growing would each need new memory.
+  void MergeFreeRanges() {
+    // Only once enough has changed to pay for the sort.
+    if (4 * given_since_merge_ < free_.size()) return;
+    std::vector<Range> ranges;
+    for (auto& [bytes, range] : std::exchange(free_, {})) ranges.push_back(std::move(range));
+    std::ranges::sort(ranges, {}, &Range::offset);
+    for (auto next = ranges.begin(); next != ranges.end();) {
+      Range merged = std::move(*next);
+      for (++next; next != ranges.end() && next->offset == merged.offset + merged.bytes; ++next) {
+        merged.bytes += next->bytes;
+        merged.users.insert(merged.users.end(), next->users.begin(), next->users.end());
+        merged.free_at_ns = std::max(merged.free_at_ns, next->free_at_ns);
+      }
+      Give(std::move(merged));
+    }
+    given_since_merge_ = 0;
   }
 
   void Use(Range& range, bool last) {
@@ -94,6 +127,7 @@ class Planner {
 
   // Ahead of others of its size, since it is the likeliest to be in the cache.
   void Give(Range range) {
+    ++given_since_merge_;
     const int64_t bytes = range.bytes;
     free_.emplace_hint(free_.lower_bound(bytes), bytes, std::move(range));
   }
@@ -102,6 +136,7 @@ class Planner {
   std::multimap<int64_t, Range> free_;
   std::vector<double> finish_ns_;
   std::vector<int32_t> last_successor_;
+  size_t given_since_merge_ = 0;
   int32_t task_ = 0;
   double start_ns_ = 0;
 };

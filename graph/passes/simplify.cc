@@ -41,11 +41,11 @@ bool DoesNothing(const Program& program, Id id) {
     case Op::kVersion: return true;
     case Op::kReshape:
     case Op::kBroadcast:
+    case Op::kConcat:
     case Op::kMax:
     case Op::kMin: return same_type();
     case Op::kSlice:
     case Op::kEmbed: return StepOf(instruction.attribute) == 1 && same_type();
-    case Op::kConcat: return same_type();
     default: return false;
   }
 }
@@ -74,6 +74,8 @@ std::vector<bool> LiveValues(const Program& program) {
   std::vector<bool> live(program.size());
   for (const Id output : program.outputs) live[output] = true;
   for (Id id = program.size() - 1; id >= 0; --id) {
+    // Bad input is reported even if the value that it spoiled has been overwritten.
+    if (program.instructions[id].op == Op::kCheck) live[id] = true;
     if (!live[id]) continue;
     for (const Id operand : Needs(program, id)) live[operand] = true;
   }

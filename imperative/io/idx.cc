@@ -23,7 +23,8 @@ namespace {
 // A file that is read through gzip if it is gzipped.
 class Reader {
  public:
-  explicit Reader(const std::string& path) : path_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
+  explicit Reader(const std::string& path)
+      : path_(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (file_ == nullptr) Reject("cannot be opened: ", std::generic_category().message(errno));
     gzbuffer(file_.get(), 1 << 17);
   }

@@ -13,7 +13,8 @@ struct Fans {
 };
 
 Fans FansOf(const Shape& shape) {
-  if (shape.rank() < 2) Fail<ShapeError>("a weight needs two axes or more, but the shape is ", shape);
+  if (shape.rank() < 2)
+    Fail<ShapeError>("a weight needs two axes or more, but the shape is ", shape);
   const auto window = static_cast<double>(kernels::Product(graph::Part(shape, 2, shape.rank())));
   return {static_cast<double>(shape[1]) * window, static_cast<double>(shape[0]) * window};
 }

@@ -31,7 +31,8 @@ struct Parameters::Store {
   Variables Under(const std::string& prefix) {
     const std::lock_guard lock(mutex);
     Variables found = in_order;
-    std::erase_if(found, [&](const Variable& variable) { return !variable.name().starts_with(prefix); });
+    std::erase_if(found,
+                  [&](const Variable& variable) { return !variable.name().starts_with(prefix); });
     return found;
   }
 
@@ -42,7 +43,7 @@ struct Parameters::Store {
 
 namespace {
 
-void CheckShape(const Variable& variable, const Shape& shape, const char* source) {
+void RequireShape(const Variable& variable, const Shape& shape, const char* source) {
   if (variable.shape() != shape) {
     Fail<ShapeError>("the variable ", variable.name(), " has shape ", variable.shape(), ", but ",
                      source, " has shape ", shape);
@@ -69,11 +70,12 @@ Variable Parameters::get(std::string_view name, const Shape& shape, const Initia
   if (!variable.defined()) {
     Access::state(variable) = VariableState::Create(NodeOf(initial), trainable, full_name);
     if (ShapeOf(initial) != shape) {
-      Fail<ShapeError>("the initializer of ", full_name, " gave shape ", ShapeOf(initial), " for ", shape);
+      Fail<ShapeError>("the initializer of ", full_name, " gave shape ", ShapeOf(initial), " for ",
+                       shape);
     }
     variable = store_->Add(variable);
   }
-  CheckShape(variable, shape, "the one asked for");
+  RequireShape(variable, shape, "the one asked for");
   return variable;
 }
 
@@ -113,13 +115,14 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
       report.unexpected.push_back(name);
       continue;
     }
-    CheckShape(variable, ShapeOf(value), "its value");
+    RequireShape(variable, ShapeOf(value), "its value");
     variables.push_back(variable);
     values.push_back(Cast(stop_gradient(value), variable.dtype()));
   }
   if (strict && !(report.missing.empty() && report.unexpected.empty())) {
-    Fail<ValueError>("the names must match, but these are missing: [", absl::StrJoin(report.missing, ", "),
-                     "], and these are unexpected: [", absl::StrJoin(report.unexpected, ", "), "]");
+    Fail<ValueError>("the names must match, but these are missing: [",
+                     absl::StrJoin(report.missing, ", "), "], and these are unexpected: [",
+                     absl::StrJoin(report.unexpected, ", "), "]");
   }
   // A value that fails must do so before any is assigned.
   eval(values);

@@ -77,13 +77,15 @@ void ClipJointNorm(Tensors& grads, double max_norm) {
   }
 }
 
-void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& grad, Transaction& transaction) {
+void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& grad,
+                  Transaction& transaction) {
   Tensors moments;
   transaction.Write(slot.variable, [&](const Tensor& current) {
     const Tensor weight = Cast(current, DTypeOf(grad));
     moments.assign(slot.moments.begin(), slot.moments.end());
     const Tensor decayed = rule.weight_decay != 0 ? grad + rule.weight_decay * weight : grad;
-    return Cast(weight - rule.change(decayed, moments, rule.learning_rate, slot.steps + 1), DTypeOf(current));
+    return Cast(weight - rule.change(decayed, moments, rule.learning_rate, slot.steps + 1),
+                DTypeOf(current));
   });
   for (size_t i = 0; i < moments.size(); ++i) {
     transaction.Write(slot.moments[i], [&](const Tensor&) { return moments[i]; });
@@ -97,7 +99,8 @@ void Update(OptimizerState& state, Tensors grads,
   const std::lock_guard lock(state.mutex);
   std::vector<Slot*> updated;
   for (size_t i = 0; i < grads.size(); ++i) {
-    if (grads[i].defined()) grads[i] = Cast(grads[i], kernels::LaneOf(state.slots[i].variable.dtype()));
+    if (grads[i].defined())
+      grads[i] = Cast(grads[i], kernels::LaneOf(state.slots[i].variable.dtype()));
   }
   if (state.rule.max_norm > 0) ClipJointNorm(grads, state.rule.max_norm);
   Transaction transaction;
@@ -148,8 +151,10 @@ void Optimizer::minimize(Input loss, MinimizeOptions options) {
   std::vector<std::span<Node* const>> groups;
   for (const Slot& slot : state_->slots) {
     const VariableState& variable = StateOf(slot.variable);
-    const auto versions = variable.trainable() ? request.VersionsOf(variable) : std::span<Node* const>();
-    if (std::ranges::any_of(versions, [&](const Node* read) { return variable.WrittenHereSince(read); })) {
+    const auto versions =
+        variable.trainable() ? request.VersionsOf(variable) : std::span<Node* const>();
+    if (std::ranges::any_of(versions,
+                            [&](const Node* read) { return variable.WrittenHereSince(read); })) {
       Fail<GradientError>(NameOf(slot.variable, groups.size()),
                           " was written after the loss read it; compute the loss again");
     }
@@ -185,7 +190,8 @@ void Optimizer::apply(const Tensors& grads, Location location) {
                        ", but its gradient has shape ", ShapeOf(grads[i]));
     }
   }
-  Update(*state_, grads, [](std::span<Node* const> writes) { graph::Flush({.transaction = writes}); });
+  Update(*state_, grads,
+         [](std::span<Node* const> writes) { graph::Flush({.transaction = writes}); });
 }
 
 double Optimizer::learning_rate() const {

@@ -20,12 +20,14 @@ UpdateRule SgdRule(const SgdOptions& options, Location location) {
   const Call call("Sgd", location);
   CheckOption("momentum", options.momentum);
   const double momentum = options.momentum;
-  const auto change = [momentum](const Tensor& grad, std::span<Tensor> moments, double rate, int64_t) {
+  const auto change = [momentum](const Tensor& grad, std::span<Tensor> moments, double rate,
+                                 int64_t) {
     if (moments.empty()) return rate * grad;
     moments[0] = Decayed(moments[0], momentum) + grad;
     return rate * moments[0];
   };
-  return {options.learning_rate, options.weight_decay, options.max_norm, momentum != 0 ? 1 : 0, change};
+  return {options.learning_rate, options.weight_decay, options.max_norm, momentum != 0 ? 1 : 0,
+          change};
 }
 
 UpdateRule AdamRule(const AdamOptions& options, Location location) {
@@ -33,7 +35,8 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
   CheckOption("beta1", options.beta1, 1);
   CheckOption("beta2", options.beta2, 1);
   CheckOption("epsilon", options.epsilon);
-  const auto change = [options](const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step) {
+  const auto change = [options](const Tensor& grad, std::span<Tensor> moments, double rate,
+                                int64_t step) {
     Tensor& mean = moments[0];
     Tensor& variance = moments[1];
     mean = Decayed(mean, options.beta1) + (1 - options.beta1) * grad;

@@ -15,7 +15,8 @@ struct UpdateRule {
   // How many tensors of each variable's shape it keeps. They start as zeros.
   int moments;
   // Updates the moments, and returns what to subtract from the variable. Steps count from 1.
-  std::function<Tensor(const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step)> change;
+  std::function<Tensor(const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step)>
+      change;
 };
 
 // Throws ValueError unless the value lies in [0, limit).

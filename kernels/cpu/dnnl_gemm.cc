@@ -60,7 +60,8 @@ std::optional<PreparedGemm> DnnlGemm(const Gemm& layout) try {
   if (!found || std::string_view(found.impl_info_str()).starts_with("ref")) return std::nullopt;
 
   const auto pad = found.scratchpad_desc();
-  const auto run = [a, b, c, pad, primitive = dnnl::matmul(found)](const Gemm& gemm, std::byte* scratch) {
+  const auto run = [a, b, c, pad, primitive = dnnl::matmul(found)](const Gemm& gemm,
+                                                                   std::byte* scratch) {
     try {
       OneThread pool;
       primitive.execute(dnnl::threadpool_interop::make_stream(Engine(), &pool),

@@ -26,8 +26,8 @@ constexpr int64_t kCacheLine = 64;
 template <class T>
 constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
 
-// Rows of contiguous bytes, whose cache lines are asked for one at a time. It fetches the next panel
-// while this one is multiplied.
+// Rows of contiguous bytes, whose cache lines are asked for one at a time. It fetches the next
+// panel while this one is multiplied.
 struct Lookahead {
   const std::byte* row = nullptr;
   int64_t stride = 0, row_bytes = 0, rows = 0, at = 0;
@@ -125,7 +125,8 @@ void MultiplyTile(Tile<T>& tile) {
   HWY_UNROLL(24)
   for (int i = 0; i < kTileRows * kTileVectors; ++i) {
     sums[i] = hn::Zero(d);
-    __builtin_prefetch(tile.c + i / kTileVectors * tile.c_row_stride + i % kTileVectors * kLanes<T>, 1);
+    __builtin_prefetch(tile.c + i / kTileVectors * tile.c_row_stride + i % kTileVectors * kLanes<T>,
+                       1);
   }
   const T* a = tile.a;
   const T* b = tile.packed;
@@ -188,9 +189,10 @@ void MultiplyByPanels(const Gemm& gemm) {
   const int64_t depth = hwy::RoundUpTo((k + blocks - 1) / blocks, kLanes<T>);
   const auto panel_at = [&gemm, depth](int64_t at, int64_t column) {
     const Matrix& from = gemm.b;
-    return Panel<T>{reinterpret_cast<T*>(from.data) + at * from.row_stride + column * from.column_stride,
-                    from.row_stride, from.column_stride, std::min(depth, gemm.k - at),
-                    std::min(kWidth, gemm.n - column)};
+    return Panel<T>{
+        reinterpret_cast<T*>(from.data) + at * from.row_stride + column * from.column_stride,
+        from.row_stride, from.column_stride, std::min(depth, gemm.k - at),
+        std::min(kWidth, gemm.n - column)};
   };
 
   HWY_ALIGN std::array<T, kMaxDepth * kWidth> packed;
@@ -199,13 +201,13 @@ void MultiplyByPanels(const Gemm& gemm) {
       const Panel<T> panel = panel_at(at, column);
       Pack(panel, packed.data());
       Tile<T> tile{.a = reinterpret_cast<T*>(a.data) + at * a.column_stride,
-.a_row_stride = a.row_stride,
+                   .a_row_stride = a.row_stride,
                    .a_column_stride = a.column_stride,
                    .packed = packed.data(),
                    .depth = panel.depth,
                    .columns = panel.columns,
                    .c = reinterpret_cast<T*>(c.data) + column,
-.c_row_stride = c.row_stride,
+                   .c_row_stride = c.row_stride,
                    .add = at > 0};
       if (column + kWidth < n) {
         tile.next_panel = panel_at(at, column + kWidth).Lines();
@@ -263,7 +265,8 @@ void Multiply(const Gemm& gemm) {
     MultiplyByDots<T>(gemm);
   } else if (n == 1 && c.row_stride == 1 && a.row_stride == 1) {
     // One column is also one row, the transposed product, which fills the vectors.
-    MultiplyByPanels<T>({1, m, k, {b.data, b.column_stride, b.row_stride}, {a.data, a.column_stride, 1}, c});
+    MultiplyByPanels<T>(
+        {1, m, k, {b.data, b.column_stride, b.row_stride}, {a.data, a.column_stride, 1}, c});
   } else {
     MultiplyByPanels<T>(gemm);
   }

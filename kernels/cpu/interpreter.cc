@@ -44,12 +44,13 @@ Interpreter::Interpreter(const VectorCode& code) {
   for (Register at = 0; at < std::ssize(code); ++at) {
     const VectorInstruction& instruction = code[at];
     const auto [a, b, c] = instruction.sources;
-    steps_.push_back({instruction.opcode == Opcode::kCall
-                          ? LibraryStep(static_cast<Function>(instruction.immediate), instruction.lane)
-                          : VectorStep(instruction),
-                      offset(at),
-                      {offset(a), offset(b), offset(c)},
-                      instruction.immediate});
+    steps_.push_back(
+        {instruction.opcode == Opcode::kCall
+             ? LibraryStep(static_cast<Function>(instruction.immediate), instruction.lane)
+             : VectorStep(instruction),
+         offset(at),
+         {offset(a), offset(b), offset(c)},
+         instruction.immediate});
   }
 }
 

@@ -24,7 +24,8 @@ Isa Allowed() {
   const std::string_view name = setting == nullptr ? "" : setting;
   if (name.empty() || name == "avx512") return Isa::kAvx512;
   if (name != "avx2" && name != "baseline") {
-    throw ValueError(absl::StrCat("LULL_ISA must be avx512, avx2 or baseline, but is '", name, "'"));
+    throw ValueError(
+        absl::StrCat("LULL_ISA must be avx512, avx2 or baseline, but is '", name, "'"));
   }
   // oneDNN refuses if the client has used it already. Only speed depends on that.
   dnnl_set_max_cpu_isa(name == "avx2" ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);

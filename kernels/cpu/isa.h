@@ -20,8 +20,8 @@ Function* ForActiveIsa(Function* baseline, Function* avx2, Function* avx512) {
   if (avx512 != nullptr && ActiveIsa() >= Isa::kAvx512) return avx512;
   return avx2 != nullptr && ActiveIsa() >= Isa::kAvx2 ? avx2 : baseline;
 }
-#define LULL_DISPATCH(function)                                                \
-  ForActiveIsa<decltype(HWY_STATIC_DISPATCH(function))>(                       \
+#define LULL_DISPATCH(function)                          \
+  ForActiveIsa<decltype(HWY_STATIC_DISPATCH(function))>( \
       &HWY_STATIC_DISPATCH(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_AVX3(function))
 
 }  // namespace lull::kernels::cpu

@@ -59,7 +59,8 @@ std::shared_ptr<const MachineCode> Compile(const Loop& loop) {
 
   CodeCache& cache = Cache();
   const std::lock_guard lock(cache.mutex);
-  if (const auto found = cache.entries.find(key); found != cache.entries.end()) return found->second;
+  if (const auto found = cache.entries.find(key); found != cache.entries.end())
+    return found->second;
   auto code = MachineCode::Load(EmitX86(key.first, key.second, ActiveIsa()));
   if (code != nullptr) ++cache.compiled;
   if (cache.entries.size() == kMaxCachedLoops) cache.entries.clear();

@@ -80,9 +80,12 @@ StepFunction Transcendental(Function function) {
     case kLog: return Each<T>([](T a, T) { return std::log(a); });
     case kLog2: return Each<T>([](T a, T) { return std::log2(a); });
     case kLog1p: return Each<T>([](T a, T) { return std::log1p(a); });
-    case kSin: return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::sin(x); }); });
-    case kCos: return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::cos(x); }); });
-    case kTan: return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::tan(x); }); });
+    case kSin:
+      return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::sin(x); }); });
+    case kCos:
+      return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::cos(x); }); });
+    case kTan:
+      return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::tan(x); }); });
     case kAsin: return Each<T>([](T a, T) { return std::asin(a); });
     case kAcos: return Each<T>([](T a, T) { return std::acos(a); });
     case kAtan: return Each<T>([](T a, T) { return std::atan(a); });

@@ -34,7 +34,8 @@ Partition Cut(const MatmulKernel& kernel, int lanes) {
   int64_t parts = DivideRoundingUp(lanes, Product(kernel.batch));
   for (int64_t factor = 2; parts > 1; ++factor) {
     for (; parts % factor == 0; parts /= factor) {
-      (favour * kernel.m / row_parts >= kernel.n / column_parts ? row_parts : column_parts) *= factor;
+      (favour * kernel.m / row_parts >= kernel.n / column_parts ? row_parts : column_parts) *=
+          factor;
     }
   }
   const auto share = [](int64_t size, int64_t count) {
@@ -57,15 +58,19 @@ Matrix MatrixAt(const View& view, const Frame& frame, const Dims& batch, int64_t
 // By the shape alone, so that a plan that is built again gives the same bits.
 PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
   const double multiply_adds = static_cast<double>(m * n) * static_cast<double>(kernel.k);
-  if (kernel.a.dtype == f32 && multiply_adds >= kMinDnnlMultiplyAdds && std::min(m, n) >= kMinDnnlSide) {
+  if (kernel.a.dtype == f32 && multiply_adds >= kMinDnnlMultiplyAdds &&
+      std::min(m, n) >= kMinDnnlSide) {
     const auto layout = [](const View& view) {
       return Matrix{nullptr, view.strides.end()[-2], view.strides.back()};
     };
-    if (auto gemm = DnnlGemm({m, n, kernel.k, layout(kernel.a), layout(kernel.b), {nullptr, kernel.n, 1}})) {
+    if (auto gemm = DnnlGemm(
+            {m, n, kernel.k, layout(kernel.a), layout(kernel.b), {nullptr, kernel.n, 1}})) {
       return *std::move(gemm);
     }
   }
-  return {[multiply = HighwayGemm(kernel.a.dtype)](const Gemm& gemm, std::byte*) { multiply(gemm); }, 0};
+  return {
+      [multiply = HighwayGemm(kernel.a.dtype)](const Gemm& gemm, std::byte*) { multiply(gemm); },
+      0};
 }
 
 }  // namespace
@@ -73,7 +78,8 @@ PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
 Executable BindKernel(const MatmulKernel& kernel) {
   // A narrow product is bound by its loads instead.
   const double cost_ns = kNsPerMultiplyAdd * (kernel.a.dtype == f32 ? 1 : 3) *
-                         static_cast<double>(Product(kernel.batch)) * static_cast<double>(kernel.k) *
+                         static_cast<double>(Product(kernel.batch)) *
+                         static_cast<double>(kernel.k) *
                          static_cast<double>((kernel.m + 4) * (kernel.n + 4));
   const int lanes = scheduler::LanesFor(cost_ns);
   const Partition part = Cut(kernel, lanes);
@@ -86,7 +92,8 @@ Executable BindKernel(const MatmulKernel& kernel) {
   for (const int down : {0, 1}) {
     for (const int across : {0, 1}) {
       gemms[down][across] = Prepare(kernel, heights[down], widths[across]);
-      lane_bytes = std::max(lane_bytes, DivideRoundingUp(gemms[down][across].scratch_bytes, 64) * 64);
+      lane_bytes =
+          std::max(lane_bytes, DivideRoundingUp(gemms[down][across].scratch_bytes, 64) * 64);
     }
   }
 

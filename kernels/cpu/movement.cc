@@ -26,10 +26,20 @@ void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
 template <class T>
 void AddTo(std::byte* to, const std::byte* from, int64_t bytes) {
   // Unsigned, so that integers wrap.
-  using Sum = std::conditional_t<std::integral<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  using Sum =
+      std::conditional_t<std::integral<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
   auto* out = reinterpret_cast<Sum*>(to);
   const auto* in = reinterpret_cast<const Sum*>(from);
   for (size_t i = 0; i < bytes / sizeof(T); ++i) out[i] += in[i];
+}
+
+auto WriterOf(DType dtype, bool add) {
+  return add ? VisitLane(dtype, []<class T>(T) { return &AddTo<T>; }) : &Copy;
+}
+
+void StartFrom(const Address& base, std::byte* out, const Frame& frame, int64_t begin,
+               int64_t end) {
+  if (base.In(frame) != out) Copy(out + begin, base.In(frame) + begin, end - begin);
 }
 
 }  // namespace
@@ -52,21 +62,25 @@ Executable BindKernel(const ConcatKernel& kernel) {
 
 Executable BindKernel(const EmbedKernel& kernel) {
   const int64_t row_bytes = kernel.layout.length * kernel.layout.inner_bytes;
-  const auto body = [kernel, row_bytes](const Frame& frame, int64_t begin, int64_t end) {
+  const auto write = WriterOf(kernel.dtype, kernel.add);
+  const auto body = [kernel, row_bytes, write](const Frame& frame, int64_t begin, int64_t end) {
     const int64_t inner = kernel.layout.inner_bytes;
     const auto start = static_cast<int64_t>(frame.arguments[kernel.start_argument]);
     const std::byte* values = kernel.values.In(frame);
     std::byte* out = kernel.out.In(frame);
-    VisitStored(kernel.dtype, [&]<class T>(T fill) {
-      std::memcpy(&fill, kernel.fill.In(frame), sizeof fill);
-      std::fill(reinterpret_cast<T*>(out + begin * row_bytes),
-                reinterpret_cast<T*>(out + end * row_bytes), fill);
-    });
+    if (kernel.add) {
+      StartFrom(kernel.base, out, frame, begin * row_bytes, end * row_bytes);
+    } else {
+      VisitStored(kernel.dtype, [&]<class T>(T) {
+        std::fill(reinterpret_cast<T*>(out + begin * row_bytes),
+                  reinterpret_cast<T*>(out + end * row_bytes), *Elements<T>(kernel.base, frame));
+      });
+    }
     const int64_t run = kernel.step == 1 ? kernel.count : 1;
     for (int64_t row = begin; row < end; ++row) {
       for (int64_t i = 0; i < kernel.count; i += run) {
-        Copy(out + row * row_bytes + (start + i * kernel.step) * inner,
-             values + (row * kernel.count + i) * inner, run * inner);
+        write(out + row * row_bytes + (start + i * kernel.step) * inner,
+              values + (row * kernel.count + i) * inner, run * inner);
       }
     }
   };
@@ -87,19 +101,20 @@ Executable BindKernel(const TakeKernel& kernel) {
       }
     }
   };
-  return OverRanges(kernel.layout.outer * kernel.count, CopyNs(kernel.layout.inner_bytes), body);
+  // No index fits an empty axis, so a check has failed.
+  return OverRanges(kernel.layout.length == 0 ? 0 : kernel.layout.outer * kernel.count,
+                    CopyNs(kernel.layout.inner_bytes), body);
 }
 
 // Threads share out the places written to, so that equal indices add up in one fixed order.
 Executable BindKernel(const ScatterKernel& kernel) {
-  const auto write =
-      kernel.add ? VisitLane(kernel.dtype, []<class T>(T) { return &AddTo<T>; }) : &Copy;
+  const auto write = WriterOf(kernel.dtype, kernel.add);
   const auto body = [kernel, write](const Frame& frame, int64_t begin, int64_t end) {
     const auto [outer, length, inner] = kernel.layout;
     const auto* indices = Elements<int64_t>(kernel.indices, frame);
     const std::byte* values = kernel.values.In(frame);
     std::byte* out = kernel.out.In(frame);
-    Copy(out + begin * inner, kernel.base.In(frame) + begin * inner, (end - begin) * inner);
+    StartFrom(kernel.base, out, frame, begin * inner, end * inner);
     for (int64_t row = begin / length; row * length < end; ++row) {
       for (int64_t i = 0; i < kernel.count; ++i) {
         const int64_t place = row * length + indices[i];
@@ -126,10 +141,13 @@ Executable BindKernel(const CheckKernel& kernel) {
   const auto run = [kernel](const Frame& frame, std::byte*) {
     const auto* values = Elements<int64_t>(kernel.values, frame);
     const auto* flags = Elements<uint8_t>(kernel.flags, frame);
+    auto* out = Elements<int64_t>(kernel.out, frame);
     if (const void* bad = std::memchr(flags, 1, kernel.count)) {
-      throw CheckFailure{kernel.check, values[static_cast<const uint8_t*>(bad) - flags]};
+      frame.report({kernel.check, values[static_cast<const uint8_t*>(bad) - flags]});
+      std::fill_n(out, kernel.count, 0);
+    } else {
+      std::copy_n(values, kernel.count, out);
     }
-    std::copy_n(values, kernel.count, Elements<int64_t>(kernel.out, frame));
   };
   return {run, CopyNs(8 * kernel.count)};
 }

@@ -38,12 +38,6 @@ double NsPerElement(const VectorCode& code) {
   return ns;
 }
 
-bool ReducesAlong(const Loop& loop, size_t axis) {
-  return std::ranges::any_of(loop.code, [&](const VectorInstruction& instruction) {
-    return IsReduction(instruction.opcode) && loop.operands[instruction.immediate].strides[axis] == 0;
-  });
-}
-
 Dims WithTwoAxes(Dims dims, int64_t filler) {
   if (dims.size() == 1) dims.insert(dims.begin(), filler);
   return dims;
@@ -105,13 +99,14 @@ TiledLoop::TiledLoop(const Loop& loop, const Dims& tile, bool jit, int64_t& scra
       const int64_t stride = WithTwoAxes(operand.strides, 0)[axis] * SizeOf(operand.dtype);
       StridesAlong(strides_, axis)[i] = stride;
       // A lane's memory holds the current tile alone.
-      if (operand.address.slot != kLaneSlot) StridesAlong(tile_strides_, axis)[i] = stride * tile_[axis];
+      if (operand.address.slot != kLaneSlot)
+        StridesAlong(tile_strides_, axis)[i] = stride * tile_[axis];
     }
   }
   for (const VectorInstruction& instruction : loop.code) {
     if (!IsReduction(instruction.opcode)) continue;
-    reductions_.push_back(
-        {instruction.immediate, instruction.lane, IdentityOf(instruction.opcode, instruction.lane)});
+    reductions_.push_back({instruction.immediate, instruction.lane,
+                           IdentityOf(instruction.opcode, instruction.lane)});
     SplitReduction(loop, instruction, scratch_bytes, folds);
   }
 }

@@ -56,8 +56,9 @@ void Map(const TileStep& step, const Tile& tile) {
   T* result = RegisterAt<T>(tile, step.result);
   const int shift = static_cast<int>(step.immediate);
   for (size_t i = 0, size = tile.size(); i < size; i += hn::Lanes(d)) {
-    hn::Store(Compute<kOpcode>(d, hn::Load(d, a + i), hn::Load(d, b + i), hn::Load(d, c + i), shift),
-              d, result + i);
+    hn::Store(
+        Compute<kOpcode>(d, hn::Load(d, a + i), hn::Load(d, b + i), hn::Load(d, c + i), shift), d,
+        result + i);
   }
 }
 
@@ -128,7 +129,8 @@ template <class Stored>
 void StoreRows(const TileStep& step, const Tile& tile) {
   const int64_t columns = tile.columns;
   for (int64_t row = 0; row < tile.rows; ++row) {
-    const auto* HWY_RESTRICT in = RegisterAt<LaneType<Stored>>(tile, step.sources[0]) + row * columns;
+    const auto* HWY_RESTRICT in =
+        RegisterAt<LaneType<Stored>>(tile, step.sources[0]) + row * columns;
     auto* HWY_RESTRICT out = OperandRow<Stored>(step, tile, row);
     for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<Stored>(in[i]);
   }

@@ -227,7 +227,8 @@ class Emitter : Xbyak::CodeGenerator {
   // Points rax at the operand's row, and returns the place of the current vector in it.
   Xbyak::RegExp Place(uint64_t operand, DType memory) {
     mov(rax, ptr[pointers_ + 8 * operand]);
-    return per_row_[operand] ? Xbyak::RegExp(rax) : rax + column_ * static_cast<int>(SizeOf(memory));
+    return per_row_[operand] ? Xbyak::RegExp(rax)
+                             : rax + column_ * static_cast<int>(SizeOf(memory));
   }
 
   void Load(const Xmm& d, uint64_t operand, DType memory) {

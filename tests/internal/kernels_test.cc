@@ -49,7 +49,8 @@ class Guarded {
 // The known answers that Random123 publishes.
 TEST(Philox, MatchesKnownAnswers) {
   EXPECT_EQ(Philox(0, 0, 0), (PhiloxBlock{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
-  EXPECT_EQ(Philox(~0ULL, ~0ULL, ~0ULL), (PhiloxBlock{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
+  EXPECT_EQ(Philox(~0ULL, ~0ULL, ~0ULL),
+            (PhiloxBlock{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
   EXPECT_EQ(Philox(0x299f31d0a4093822, 0x85a308d3243f6a88, 0x0370734413198a2e),
             (PhiloxBlock{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
 }
@@ -60,8 +61,10 @@ TEST(Loops, TouchNothingPastTheirTails) {
       Guarded<float> x(n), y(n), total(1);
       Guarded<int8_t> in(n), out(n);
       for (int64_t i = 0; i < n; ++i) x[i] = static_cast<float>(in[i] = static_cast<int8_t>(i - 9));
-      Loop loop{.dims = {n},
-                .operands = {{{0}, f32, {1}}, {{1}, i8, {1}}, {{2}, f32, {1}}, {{3}, i8, {1}}, {{4}, f32, {0}}}};
+      Loop loop{
+          .dims = {n},
+          .operands = {
+              {{0}, f32, {1}}, {{1}, i8, {1}}, {{2}, f32, {1}}, {{3}, i8, {1}}, {{4}, f32, {0}}}};
       const Vector sum = Load(loop.code, f32, 0) + Convert(Load(loop.code, i8, 1), f32);
       Store(sum, f32, 2);
       Store(Cast(sum, f32, i8), i8, 3);

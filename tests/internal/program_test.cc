@@ -23,15 +23,17 @@ int64_t Count(const Program& program, Op op) {
 
 TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
   // No gradient can flow into an operand of these.
-  const std::set without_derivative = {Op::kInput,  Op::kFill, Op::kVersion, Op::kGradient,     Op::kResult,
-                                       Op::kRandom, Op::kIota, Op::kCheck,   Op::kScatterAssign};
+  const std::set without_derivative = {Op::kInput,  Op::kFill,         Op::kVersion, Op::kGradient,
+                                       Op::kResult, Op::kCheckpoint,   Op::kRandom,  Op::kIota,
+                                       Op::kCheck,  Op::kScatterAssign};
   for (int i = 0; i < static_cast<int>(Op::kCount); ++i) {
     const OpRules& rules = RulesOf(static_cast<Op>(i));
     SCOPED_TRACE(rules.name);
     EXPECT_EQ(rules.lower != nullptr, rules.kind == OpKind::kElementwise);
     EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView);
     EXPECT_EQ(rules.kernel != nullptr, rules.kind == OpKind::kKernel);
-    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr, without_derivative.contains(rules.op));
+    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr,
+              without_derivative.contains(rules.op));
   }
 }
 

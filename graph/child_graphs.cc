@@ -1,0 +1,79 @@
+#include "graph/child_graphs.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "graph/history.h"
+
+namespace lull::graph {
+namespace {
+
+// Releases the history of what outlives the step, and hands what is pending to its parent.
+void CloseStep(ThreadGraphs& thread, const ChildGraph& step) {
+  std::unique_lock lock(GraphMutex(), std::defer_lock);
+  size_t kept = step.log_start;
+  for (const WeakNode entry : std::span(thread.log).subspan(step.log_start)) {
+    if (entry.expired()) continue;
+    if (!lock) lock.lock();
+    const Edge node = entry.Lock();
+    if (!node) continue;
+    if (node->has_history()) ReleaseHistory(node.get());
+    if (node->evaluated) continue;
+    thread.log[kept++] = entry;
+    if (node->is_held()) thread.taken_along.push_back(entry);
+  }
+  thread.log.resize(kept);
+}
+
+}  // namespace
+
+// Code that records after the thread's exit, such as a static's destructor, gets a new one.
+ThreadGraphs& CreateThreadGraphs() {
+  struct Owner {
+    ~Owner() { delete std::exchange(thread_graphs, nullptr); }
+  };
+  static thread_local const Owner owner;
+  thread_graphs = new ThreadGraphs;
+  return *thread_graphs;
+}
+
+uint64_t OpenGraph(std::string_view name, bool is_step) {
+  static constinit std::atomic<uint64_t> last_id = 0;
+  const uint64_t id = ++last_id;
+  ThreadGraphs& thread = ThisThread();
+  thread.open.push_back({id, is_step ? id : thread.step, std::string(name), thread.log.size()});
+  thread.step = thread.open.back().step;
+  return id;
+}
+
+void CloseGraph(uint64_t id) noexcept {
+  ThreadGraphs& thread = ThisThread();
+  std::vector<ChildGraph>& open = thread.open;
+  // Ids grow with depth. One that is missing was closed along with a graph around it.
+  if (!std::ranges::binary_search(open, id, {}, &ChildGraph::id)) return;
+  for (; !open.empty() && open.back().id >= id; open.pop_back()) {
+    if (open.back().step == open.back().id) CloseStep(thread, open.back());
+  }
+  thread.step = open.empty() ? 0 : open.back().step;
+}
+
+std::string ScopePath() {
+  return absl::StrJoin(ThisThread().open, "/",
+                       [](std::string* path, const ChildGraph& graph) { *path += graph.name; });
+}
+
+std::vector<Edge> ClaimTakenAlong() {
+  std::vector<WeakNode>& entries = ThisThread().taken_along;
+  std::vector<Edge> nodes;
+  if (entries.empty()) return nodes;
+  const std::lock_guard lock(GraphMutex());
+  for (const WeakNode& entry : entries) {
+    Edge node = entry.Lock();
+    if (node && node->is_held() && !node->evaluated) nodes.push_back(std::move(node));
+  }
+  entries.clear();
+  return nodes;
+}
+
+}  // namespace lull::graph

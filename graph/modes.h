@@ -1,0 +1,38 @@
+// What guards set for this thread.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "lull/types.h"
+
+namespace lull::graph {
+
+struct KernelTime;
+
+struct ThreadModes {
+  bool no_grad = false;
+  DType default_dtype = f32;
+  // Recording computes nothing, even under `eager` or past `pending_limit`.
+  bool must_stay_lazy = false;
+  uint32_t trace = 0;  // The body that is being traced, if any.
+  std::vector<KernelTime>* profile = nullptr;
+};
+inline constinit thread_local ThreadModes modes;
+
+// Sets a mode until it is destroyed.
+template <class T>
+class Override {
+ public:
+  Override(T& mode, T value) : mode_(mode), outer_(std::exchange(mode, value)) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { mode_ = outer_; }
+
+ private:
+  T& mode_;
+  T outer_;
+};
+
+}  // namespace lull::graph

@@ -1,0 +1,74 @@
+// Peak memory of programs whose live data is far smaller than the sum of their temporaries.
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "tests/testing/testing.h"
+
+namespace lull::test {
+namespace {
+
+constexpr int64_t kMegabyte = 1 << 20;
+
+int64_t PeakAdded(const std::function<void()>& body) {
+  const int64_t before = memory().bytes;
+  reset_peak_memory();
+  body();
+  return memory().peak_bytes - before;
+}
+
+TEST(PeakMemory, GradientsOfManySlicesAndLookupsShareOneSum) {
+  const Tensor x = watch(Stored({128, 8192}));  // 4 MB.
+  Tensor y = zeros({});
+  for (int t = 0; t < 128; ++t) y += sum(t % 2 == 0 ? x[t] : x[tensor({t})]) * t;
+  Tensor grad;
+  EXPECT_LT(PeakAdded([&] { grad = gradient(y, x); }), 16 * kMegabyte);
+  EXPECT_TRUE(Matches(grad, Broadcast(Iota({128, 1}), {128, 8192}), kExact));
+}
+
+TEST(PeakMemory, ALongSumOfMatmulsKeepsOnlyAFew) {
+  const Tensor w = watch(Stored({1024, 1024})), rows = ones({100, 1, 1024});
+  Tensor y = zeros({});
+  for (int t = 0; t < 100; ++t) y += sum(matmul(rows[t], w)) * t;
+  Tensor grad;
+  EXPECT_LT(PeakAdded([&] { grad = gradient(y, w); }), 64 * kMegabyte);  // Of 400.
+  EXPECT_TRUE(all_of(grad == 4950));
+}
+
+TEST(PeakMemory, GrowingTemporariesReuseMemory) {
+  const Tensor row = Stored({1, 4096});
+  Tensor rows = row;
+  for (int i = 1; i < 500; ++i) rows = concat({rows, row});
+  EXPECT_LT(PeakAdded([&] { eval(rows); }), 64 * kMegabyte);  // Of 2,000.
+  EXPECT_EQ(rows.shape(), Shape({500, 4096}));
+  EXPECT_TRUE(all_of(rows == row));
+}
+
+TEST(PeakMemory, AVariableIsUpdatedInPlaceUnlessItsOldValueIsHeld) {
+  Variable table(zeros({1024, 1024}));
+  eval(table);
+  const auto update = [&] {
+    table.scatter_add(tensor({3, 3}), ones({1024}));
+    eval(table);
+    table += 1;
+    eval(table);
+  };
+  EXPECT_LT(PeakAdded(update), kMegabyte);
+  const Tensor old = table;
+  update();
+  EXPECT_TRUE(Is(old[{Slice{2, 4}, 0}], {1, 3}));
+  EXPECT_TRUE(Is(table[{Slice{2, 4}, 0}], {2, 6}));
+}
+
+TEST(PeakMemory, SmallViewsDoNotPinLargeInputsForEver) {
+  const ScopedConfig limited({.memory_limit = memory().bytes + 64 * kMegabyte});
+  Tensors kept;
+  for (int i = 0; i < 200; ++i) {
+    kept.push_back(from_data(std::vector<int32_t>(kMegabyte / 4, i), {1024, 256})[0]);
+    ASSERT_EQ(sum(kept.back()).item(), 256 * i);
+  }
+  EXPECT_TRUE(all_of(kept[7] == 7));
+}
+
+}  // namespace
+}  // namespace lull::test
