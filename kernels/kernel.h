@@ -62,6 +62,8 @@ struct Loop {
   Dims dims;
   std::vector<View> operands;
   VectorCode code;
+  // Whether it has the memory that it writes to itself: not in place, and in no chain of loops.
+  bool may_stream = true;
 };
 
 // Elementwise math and reductions. Several loops run block by block over `rows`, which divides the

@@ -310,5 +310,17 @@ TEST(Rounding, FusionAndGeneratedCodeChangeNoBit) {
   }
 }
 
+TEST(LargeLoops, StreamedStoresReachEveryElement) {
+  const Tensor x = arange((1 << 22) + 21, f32);
+  eval(x);
+  const Tensor half = x / 2, next = half + 1;
+  eval({half, next});
+  const std::vector<float> halves = half.to_vector(), nexts = next.to_vector();
+  for (size_t i = 0; i < halves.size(); ++i) {
+    ASSERT_EQ(halves[i], static_cast<double>(i) / 2);
+    ASSERT_EQ(nexts[i], static_cast<double>(i) / 2 + 1);
+  }
+}
+
 }  // namespace
 }  // namespace lull::test

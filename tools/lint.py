@@ -19,7 +19,16 @@ ROOT = Path(__file__).resolve().parents[1]
 NEEDS_LIBTORCH = Path("bench/peers/libtorch_peer.cc")
 # The native rules are what lets the build download nothing.
 BUILDIFIER_WARNINGS = "--warnings=" + ",".join(
-    f"-native-{rule}" for rule in ("cc-binary", "cc-library", "cc-test", "sh-binary", "sh-test")
+    f"-native-{rule}"
+    for rule in (
+        "cc-binary",
+        "cc-library",
+        "cc-test",
+        "cc-toolchain",
+        "cc-toolchain-suite",
+        "sh-binary",
+        "sh-test",
+    )
 )
 # Also matches Highway's "#define HWY_TARGET_INCLUDE".
 QUOTED_INCLUDE = re.compile(r'^\s*#\s*(?:include|define \w+)\s+"([^"]+)"', re.MULTILINE)

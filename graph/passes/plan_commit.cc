@@ -78,6 +78,8 @@ Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks) {
     for (const Id slot : task.reads) is_free[slot] = false;
     for (const Overwrite& overwrite : overwrites) is_overwritten[overwrite.input] = true;
     commit.overwrites.insert(commit.overwrites.end(), overwrites.begin(), overwrites.end());
+    if (auto* kernel = std::get_if<kernels::FusedKernel>(&task.kernel))
+      kernel->loops[0].may_stream = false;
     committing.push_back(std::exchange(task, {}));
   }
   std::erase_if(tasks, [](const Task& task) { return task.members.empty(); });

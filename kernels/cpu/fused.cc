@@ -62,7 +62,8 @@ Executable BindKernel(const FusedKernel& kernel, bool jit) {
     const int64_t rows = RowsPerTile(kernel);
     FusedKernel placed = kernel;
     lane_bytes = PlaceLocals(placed, rows);
-    for (const Loop& loop : placed.loops) {
+    for (Loop& loop : placed.loops) {
+      loop.may_stream = false;
       Dims tile = loop.dims;
       tile[0] = rows * (loop.dims[0] / kernel.rows);
       add_loop(loop, tile);

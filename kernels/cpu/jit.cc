@@ -18,7 +18,8 @@ constexpr size_t kMaxCachedLoops = 4096;
 
 struct CodeCache {
   std::mutex mutex;
-  absl::flat_hash_map<std::pair<VectorCode, std::vector<bool>>, std::shared_ptr<const MachineCode>>
+  absl::flat_hash_map<std::pair<VectorCode, std::vector<Access>>,
+                      std::shared_ptr<const MachineCode>>
       entries;
   int64_t compiled = 0;
 };
@@ -33,6 +34,18 @@ bool CanEmit(const VectorInstruction& instruction) {
   return SizeOf(instruction.lane) == 4 && (memory_bytes == 4 || memory_bytes == 1) &&
          instruction.opcode != Opcode::kCall &&
          (!IsReduction(instruction.opcode) || instruction.lane == f32);
+}
+
+// A loop this large flushes its own results from the cache, so its stores need not read their lines
+// first. With one axis, and tiles of whole vectors, each store is aligned.
+bool ShouldStream(const Loop& loop) {
+  constexpr int64_t kMinBytes = int64_t{32} << 20;
+  int64_t bytes_per_element = 0;
+  for (const View& operand : loop.operands) {
+    bytes_per_element += operand.strides[0] * SizeOf(operand.dtype);
+  }
+  return loop.may_stream && loop.dims.size() == 1 &&
+         loop.dims[0] * static_cast<double>(bytes_per_element) >= kMinBytes;
 }
 
 }  // namespace
@@ -50,12 +63,17 @@ MachineCode::~MachineCode() { munmap(pages_, size_); }
 
 std::shared_ptr<const MachineCode> Compile(const Loop& loop) {
   if (ActiveIsa() == Isa::kBaseline || !std::ranges::all_of(loop.code, CanEmit)) return nullptr;
-  std::vector<bool> per_row;
+  std::vector<Access> access;
   for (const View& operand : loop.operands) {
     if (operand.strides.back() != 0 && operand.strides.back() != 1) return nullptr;
-    per_row.push_back(operand.strides.back() == 0);
+    access.push_back(operand.strides.back() == 0 ? Access::kPerRow : Access::kContiguous);
   }
-  std::pair key(loop.code, std::move(per_row));
+  if (ShouldStream(loop)) {
+    for (const VectorInstruction& instruction : loop.code) {
+      if (instruction.opcode == Opcode::kStore) access[instruction.immediate] = Access::kStreamed;
+    }
+  }
+  std::pair key(loop.code, std::move(access));
 
   CodeCache& cache = Cache();
   const std::lock_guard lock(cache.mutex);

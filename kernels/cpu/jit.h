@@ -37,8 +37,14 @@ class MachineCode {
 // an operand that is neither contiguous nor constant along a row.
 std::shared_ptr<const MachineCode> Compile(const Loop& loop);
 
-// Position-independent code for void(const Block*). For each operand, `per_row` says that its
-// column stride is 0; otherwise it is contiguous.
-std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<bool>& per_row, Isa isa);
+// How an operand is laid out along a row.
+enum class Access : uint8_t {
+  kContiguous,
+  kPerRow,    // One element.
+  kStreamed,  // Contiguous and aligned, and written past the caches.
+};
+
+// Position-independent code for void(const Block*).
+std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa);
 
 }  // namespace lull::kernels::cpu

@@ -7,6 +7,7 @@ namespace lull::kernels::cpu {
 namespace {
 
 constexpr int kNowhere = -1;
+constexpr int kMinRegisters = 4;  // Three sources and a result.
 
 class Allocator {
  public:
@@ -17,6 +18,22 @@ class Allocator {
         places_(code.size()),
         holds_(registers, kNoRegister) {
     for (int r = registers - 1; r >= 0; --r) free_registers_.push_back(r);
+  }
+
+  // Gives the repeatable instructions registers from `first` up to `end`, while those last.
+  void Hoist(int first, int end) {
+    for (Register at = 0; at < std::ssize(code_); ++at) {
+      if (!repeatable_[at] || last_use_[at] == at) continue;
+      std::vector<MachineStep>& hoisted = allocation_.before_loop;
+      const auto same = std::ranges::find(
+          hoisted, code_[at], [&](const MachineStep& step) { return code_[step.index]; });
+      if (same != hoisted.end()) {
+        places_[at] = {.reg = same->result, .hoisted = true};
+      } else if (first < end) {
+        hoisted.push_back({MachineStep::Kind::kCompute, at, first});
+        places_[at] = {.reg = first++, .hoisted = true};
+      }
+    }
   }
 
   Allocation Run() && {
@@ -41,6 +58,7 @@ class Allocator {
   struct Place {
     int reg = kNowhere;
     int slot = kNowhere;
+    bool hoisted = false;
   };
 
   int Fetch(Register value, Register at) {
@@ -78,6 +96,7 @@ class Allocator {
   }
 
   void Free(Register value) {
+    if (places_[value].hoisted) return;
     const Place place = std::exchange(places_[value], {});
     if (place.reg != kNowhere) free_registers_.push_back(place.reg);
     if (place.slot != kNowhere) free_slots_.push_back(place.slot);
@@ -96,7 +115,14 @@ class Allocator {
 
 Allocation AllocateRegisters(const VectorCode& code, const std::vector<bool>& repeatable,
                              int registers) {
-  return Allocator(code, repeatable, registers).Run();
+  // A first pass finds how many registers the loop itself needs.
+  int needed = kMinRegisters;
+  for (const MachineStep& step : Allocator(code, repeatable, registers).Run().steps) {
+    needed = std::max(needed, step.result + 1);
+  }
+  Allocator allocator(code, repeatable, needed);
+  allocator.Hoist(needed, registers);
+  return std::move(allocator).Run();
 }
 
 }  // namespace lull::kernels::cpu

@@ -22,12 +22,13 @@ struct MachineStep {
 };
 
 struct Allocation {
-  std::vector<MachineStep> steps;
+  std::vector<MachineStep> before_loop, steps;
   int stack_slots = 0;
 };
 
 // Uses registers 0 to `registers` - 1, at least four. An instruction that is `repeatable` has no
-// sources; it is put off until its value is needed, and repeated rather than spilled.
+// sources, and the same value in each iteration. It runs before the loop if a register is spare;
+// if not, it is put off until its value is needed, and repeated rather than spilled.
 Allocation AllocateRegisters(const VectorCode& code, const std::vector<bool>& repeatable,
                              int registers);
 

@@ -1,6 +1,7 @@
 // One emitter for AVX2 and AVX-512, with the register width as a parameter.
 #include <xbyak/xbyak.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <stdexcept>
@@ -16,16 +17,17 @@ using Xbyak::Xmm;
 
 // The generated function:
 //   for each row:
+//     load what is constant along it
 //     for each whole vector: body
 //     if columns remain: body, masked
 //     fold each row reduction's accumulator into memory; advance the pointers
 class Emitter : Xbyak::CodeGenerator {
  public:
-  Emitter(std::vector<uint8_t>& buffer, const VectorCode& code, const std::vector<bool>& per_row,
+  Emitter(std::vector<uint8_t>& buffer, const VectorCode& code, const std::vector<Access>& access,
           Isa isa)
       : CodeGenerator(buffer.size(), buffer.data()),
         code_(code),
-        per_row_(per_row),
+        access_(access),
         wide_(isa == Isa::kAvx512),
         lanes_(wide_ ? 16 : 8),
         registers_(wide_ ? 32 : 16) {}
@@ -36,8 +38,8 @@ class Emitter : Xbyak::CodeGenerator {
     for (const VectorInstruction& instruction : code_) {
       const Opcode opcode = instruction.opcode;
       repeatable.push_back(opcode == Opcode::kConstant ||
-                           (opcode == Opcode::kLoad && per_row_[instruction.immediate]));
-      if (IsReduction(opcode) && per_row_[instruction.immediate]) {
+                           (opcode == Opcode::kLoad && PerRow(instruction.immediate)));
+      if (IsReduction(opcode) && PerRow(instruction.immediate)) {
         accumulators_[instruction.immediate] = {opcode, Reserve()};
       }
     }
@@ -52,18 +54,19 @@ class Emitter : Xbyak::CodeGenerator {
     for (const auto& [operand, accumulator] : accumulators_) {
       vbroadcastss(accumulator.value, Constant(IdentityOf(accumulator.opcode, f32)));
     }
+    Run(allocation.before_loop, /*masked=*/false);
     xor_(column_, column_);
     test(whole_columns_, whole_columns_);
     jz(tail, T_NEAR);
     L(next_vector);
-    Body(allocation, /*masked=*/false);
+    Run(allocation.steps, /*masked=*/false);
     add(column_, lanes_);
     cmp(column_, whole_columns_);
     jb(next_vector, T_NEAR);
     L(tail);
     test(tail_columns_, tail_columns_);
     jz(row_done, T_NEAR);
-    Body(allocation, /*masked=*/true);
+    Run(allocation.steps, /*masked=*/true);
     L(row_done);
     for (const auto& [operand, accumulator] : accumulators_) FinishRow(operand, accumulator);
     Label done;
@@ -72,6 +75,7 @@ class Emitter : Xbyak::CodeGenerator {
     AdvancePointers();
     jmp(next_row, T_NEAR);
     L(done);
+    if (std::ranges::count(access_, Access::kStreamed) > 0) sfence();
     vzeroupper();
     leave();
     ret();
@@ -88,6 +92,7 @@ class Emitter : Xbyak::CodeGenerator {
   Xmm Vec(int index) const {
     return wide_ ? Xmm(Xbyak::Operand::ZMM, index) : Xmm(Xbyak::Operand::YMM, index);
   }
+  bool PerRow(uint64_t operand) const { return access_[operand] == Access::kPerRow; }
   Xmm Reserve() { return Vec(--registers_); }
   static const Xbyak::Ymm& AsWide(const Xmm& v) { return static_cast<const Xbyak::Ymm&>(v); }
   static Xmm Low(const Xmm& v) { return Xmm(v.getIdx()); }
@@ -119,7 +124,7 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   void AdvancePointers() {
-    for (size_t operand = 0; operand < per_row_.size(); ++operand) {
+    for (size_t operand = 0; operand < access_.size(); ++operand) {
       mov(rax, ptr[row_strides_ + 8 * operand]);
       add(ptr[pointers_ + 8 * operand], rax);
     }
@@ -135,9 +140,9 @@ class Emitter : Xbyak::CodeGenerator {
     }
   }
 
-  void Body(const Allocation& allocation, bool masked) {
+  void Run(const std::vector<MachineStep>& steps, bool masked) {
     masked_ = masked;
-    for (const auto& [kind, index, result, sources] : allocation.steps) {
+    for (const auto& [kind, index, result, sources] : steps) {
       switch (kind) {
         case MachineStep::Kind::kSpill: vmovaps(StackSlot(index), Vec(result)); break;
         case MachineStep::Kind::kReload: vmovaps(Vec(result), StackSlot(index)); break;
@@ -227,18 +232,17 @@ class Emitter : Xbyak::CodeGenerator {
   // Points rax at the operand's row, and returns the place of the current vector in it.
   Xbyak::RegExp Place(uint64_t operand, DType memory) {
     mov(rax, ptr[pointers_ + 8 * operand]);
-    return per_row_[operand] ? Xbyak::RegExp(rax)
-                             : rax + column_ * static_cast<int>(SizeOf(memory));
+    return PerRow(operand) ? Xbyak::RegExp(rax) : rax + column_ * static_cast<int>(SizeOf(memory));
   }
 
   void Load(const Xmm& d, uint64_t operand, DType memory) {
     Xbyak::RegExp from = Place(operand, memory);
     if (SizeOf(memory) == 4) {
-      if (per_row_[operand]) return vbroadcastss(d, ptr[from]);
+      if (PerRow(operand)) return vbroadcastss(d, ptr[from]);
       if (!masked_) return vmovups(d, ptr[from]);
       return wide_ ? vmovups(d | k1 | T_z, ptr[from]) : vmaskmovps(d, tail_mask_, ptr[from]);
     }
-    if (per_row_[operand]) {
+    if (PerRow(operand)) {
       memory == i8 ? movsx(eax, byte[from]) : movzx(eax, byte[from]);
       vmovd(Low(d), eax);
       return vpbroadcastd(d, Low(d));
@@ -255,7 +259,7 @@ class Emitter : Xbyak::CodeGenerator {
   void Store(const Xmm& a, uint64_t operand, DType memory) {
     const Xbyak::Address to = ptr[Place(operand, memory)];
     if (SizeOf(memory) == 4) {
-      if (!masked_) return vmovups(to, a);
+      if (!masked_) return access_[operand] == Access::kStreamed ? vmovntps(to, a) : vmovups(to, a);
       return wide_ ? vmovups(to | k1, a) : vmaskmovps(to, tail_mask_, a);
     }
     if (wide_) return vpmovdb(masked_ ? to | k1 : to, a);
@@ -289,7 +293,7 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   void Reduce(Opcode opcode, const Xmm& a, uint64_t operand) {
-    if (!per_row_[operand]) {
+    if (!PerRow(operand)) {
       Load(folded_, operand, f32);
       Fold(opcode, folded_, a);
       return Store(folded_, operand, f32);
@@ -324,7 +328,7 @@ class Emitter : Xbyak::CodeGenerator {
   }
 
   const VectorCode& code_;
-  const std::vector<bool>& per_row_;
+  const std::vector<Access>& access_;
   const bool wide_;
   const int lanes_;
   int registers_;  // Those not reserved.
@@ -342,11 +346,11 @@ class Emitter : Xbyak::CodeGenerator {
 
 }  // namespace
 
-std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<bool>& per_row, Isa isa) {
+std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa) {
   // Far more than an instruction takes in both bodies, with every source reloaded.
   constexpr size_t kBytesPerInstruction = 400;
   std::vector<uint8_t> buffer(1024 + kBytesPerInstruction * code.size());
-  const size_t size = Emitter(buffer, code, per_row, isa).Emit();
+  const size_t size = Emitter(buffer, code, access, isa).Emit();
   buffer.resize(size);
   return buffer;
 }

@@ -1,6 +1,5 @@
 """Forwards to the native rules, so that a build downloads nothing."""
 
-# buildifier: disable=native-cc-library
 def cc_library(**kwargs):
     native.cc_library(**kwargs)
 
