@@ -60,8 +60,8 @@ Dataset load_dataset(const fs::path& folder, const std::string& split) {
   }
   const lull::Shape expected{labels.size(), 28, 28};
   if (images.dtype() != lull::u8 || images.shape() != expected) {
-    fail(images_path, " holds ", images.dtype(), " ", images.shape(), ", but its labels need u8 ",
-         expected);
+    fail(images_path, " holds ", images.dtype(), " ", images.shape(),
+         ", not one 28 by 28 u8 image for each of the ", labels.size(), " labels in ", labels_path);
   }
   return {images, labels};
 }

@@ -82,7 +82,7 @@ enum class Op : uint16_t {
   kConcat,         // parts...; the axis.
   kEmbed,          // x, fill; as for kSlice, whose transpose it is.
   kEmbedAdd,       // base, x; likewise.
-  kTake,           // x, a vector of checked indices; the axis.
+  kTake,           // x, checked indices; PackStep(axis, how many axes they count through).
   kScatterAdd,     // x, indices, values; the axis.
   kScatterAssign,  // Likewise.
   kIota,
@@ -137,8 +137,8 @@ struct OpRules {
   kernels::Opcode fold = kernels::Opcode::kReduceSum;
   // Turns its operand's view into a view's own. False if the operand must be made dense first.
   bool (*view)(Value y, kernels::View& view) = nullptr;
-  // Whether a kernel can read an operand through this view. Null: only if it is dense.
-  bool (*accepts)(const Shape& shape, const kernels::View& view) = nullptr;
+  // Whether a kernel can read operand i through this view. Null: only if it is dense.
+  bool (*accepts)(int i, const Shape& shape, const kernels::View& view) = nullptr;
   kernels::Kernel (*kernel)(Value y, Views x, const kernels::Address& out) = nullptr;
 };
 

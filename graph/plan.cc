@@ -29,7 +29,7 @@ struct Schedule {
     for (const Task& task : tasks) {
       executables.push_back(kernels::cpu::Bind(task.kernel, config.jit));
     }
-    memory = PlanMemory(layout, tasks, executables);
+    memory = PlanMemory(layout, tasks, commit, executables);
   }
 
   const char* NameOf(const Task& task) const {
@@ -143,11 +143,14 @@ Plan::Result Plan::Run(std::span<const Buffer> inputs, std::span<const uint64_t>
 
 std::string Explain(const Program& program, const Config& config) {
   const Schedule schedule(program, config);
+  std::vector<bool> in_place(schedule.layout.program.size());
+  for (const Overwrite& overwrite : schedule.commit.overwrites) in_place[overwrite.output] = true;
   std::ostringstream text;
   for (size_t index = 0; index < schedule.tasks.size(); ++index) {
     const Task& task = schedule.tasks[index];
     text << schedule.NameOf(task) << " " << schedule.ShapeOf(task);
-    if (index >= schedule.commit.first_task) text << ", in place";
+    if (std::ranges::any_of(task.writes, [&](Id slot) { return in_place[slot]; }))
+      text << ", in place";
     if (task.members.size() > 1) {
       text << ":";
       for (const Id id : task.members) text << " " << schedule.layout.program.RulesAt(id).name;

@@ -32,13 +32,18 @@ Tensor Binary(Op op, const Operand& a, const Operand& b, DType dtype) {
   return Apply(op, {Converted(a, dtype).get(), Converted(b, dtype).get()});
 }
 
-// As in PyTorch, a number is not rounded to a 16-bit float first, and wraps as an integer does.
+// As in PyTorch, an operand that yields its type is not rounded to a 16-bit float first, and a
+// number wraps as an integer does.
 Tensor Arithmetic(Op op, const Operand& a, const Operand& b, DType dtype) {
-  if (a.number().has_value() == b.number().has_value()) return Binary(op, a, b, dtype);
   if (dtype == f16 || dtype == bf16) {
-    return Apply(op, {Converted(a, a.number() ? f32 : dtype).get(),
-                      Converted(b, b.number() ? f32 : dtype).get()});
+    const auto type_for = [dtype](const Operand& x, const Operand& other) {
+      const bool yields =
+          x.number() || (ShapeOf(x.tensor()).rank() == 0 && DTypeOf(x.tensor()) != dtype);
+      return yields && !other.number() && DTypeOf(other.tensor()) == dtype ? f32 : dtype;
+    };
+    return Apply(op, {Converted(a, type_for(a, b)).get(), Converted(b, type_for(b, a)).get()});
   }
+  if (a.number().has_value() == b.number().has_value()) return Binary(op, a, b, dtype);
   const auto& number = a.number() ? a.number() : b.number();
   if (IsInteger(dtype) && !Fits(number.value(), dtype)) return Cast(Binary(op, a, b, i64), dtype);
   return Binary(op, a, b, dtype);

@@ -93,6 +93,7 @@ void backward(Input loss, const BackwardOptions& options) {
   const auto& variables = request.variables();
   if (variables.empty()) FailUnreached("the loss depends on no variable");
   std::vector<std::span<Node* const>> groups;
+  groups.reserve(variables.size());
   for (const auto& variable : variables) groups.push_back(request.VersionsOf(*variable));
   const Tensors grads = request.Record(groups, options.seed);
   request.Run(grads, !options.keep_history);

@@ -61,19 +61,11 @@ struct Gather {
     const Shape& shape = ShapeOf(x);
     const int at = last_index - first_index + 1 == std::ssize(axes) ? axes[0] : 0;
     std::vector<int> order;
-    Dims dims;
-    int64_t merged = 1;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (std::ranges::count(axes, axis) > 0) {
-        merged *= shape[axis];
-      } else {
-        order.push_back(axis);
-        dims.push_back(shape[axis]);
-      }
+      if (std::ranges::count(axes, axis) == 0) order.push_back(axis);
     }
     order.insert(order.begin() + at, axes.begin(), axes.end());
-    dims.insert(dims.begin() + at, merged);
-    return TakeChecked(Reshape(transpose(x, order), graph::ToShape(dims)), places, at);
+    return TakeChecked(transpose(x, order), places, at, static_cast<int>(axes.size()));
   }
 };
 

@@ -14,10 +14,11 @@ Tensor Integers(const Tensor& x, const char* what) {
   return Cast(x, i64);
 }
 
-// x's shape, with the indices' in place of one axis.
-Shape TakenShape(const Shape& shape, const Shape& indices, int axis) {
+// x's shape, with the indices' in place of some axes.
+Shape TakenShape(const Shape& shape, const Shape& indices, int axis, int axes = 1) {
   Dims dims = kernels::ToDims(shape);
-  dims.insert(dims.erase(dims.begin() + axis), indices.begin(), indices.end());
+  dims.insert(dims.erase(dims.begin() + axis, dims.begin() + axis + axes), indices.begin(),
+              indices.end());
   return graph::ToShape(dims);
 }
 
@@ -32,9 +33,9 @@ Tensor CheckedIndices(const Tensor& indices, int64_t size, int axis) {
   });
 }
 
-Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis) {
-  return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, axis),
-                 TakenShape(ShapeOf(x), ShapeOf(indices), axis));
+Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
+  return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, graph::PackStep(axis, axes)),
+                 TakenShape(ShapeOf(x), ShapeOf(indices), axis, axes));
 }
 
 Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis) {
@@ -91,7 +92,7 @@ Tensor take_along_axis(Input x, Input indices, int axis) {
     places +=
         Reshape(arange(shape[other]) * strides[other], graph::WithSize(unit, other, shape[other]));
   }
-  return TakeChecked(flatten(x), places, 0);
+  return TakeChecked(x.tensor(), places, 0, shape.rank());
 }
 
 Tensor scatter_add(Input x, Input indices, Operand values, int axis) {

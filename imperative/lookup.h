@@ -10,8 +10,8 @@ namespace lull::internal {
 
 // Indices into an axis of that size, as i64 in [0, size).
 Tensor CheckedIndices(const Tensor& indices, int64_t size, int axis);
-// take, for such indices.
-Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis);
+// take, for such indices. They may count through several axes, in row-major order.
+Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes = 1);
 // x with the values written at, or added to, what take(x, indices, axis) reads.
 Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis);
 

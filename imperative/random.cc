@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <mutex>
 #include <utility>
 
@@ -125,7 +126,9 @@ Tensor categorical(Input logits) {
   const NoGrad no_grad;
   const DType dtype = kernels::LaneOf(FloatFor(DTypeOf(logits)));
   const Tensor noise = -log(-log(maximum(uniform(ShapeOf(logits), dtype), 0x1p-60)));
-  return argmax(Cast(logits.tensor(), dtype) + noise);
+  const Tensor scores = Cast(logits.tensor(), dtype) + noise;
+  return Checked(argmax(scores), ~(max(scores, -1) > -HUGE_VAL),
+                 [](int64_t) { return "a row of the logits has a NaN, or nothing above -inf"; });
 }
 
 }  // namespace random

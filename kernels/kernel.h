@@ -109,11 +109,14 @@ struct EmbedKernel {
   Address base, values, out;
 };
 
-// out[i] = source[indices[i]]. Indices are i64, and in range.
+// out[outer, i, inner] = source[outer, indices[i], inner]. Indices are i64 and in range, and count
+// through the source's axes [first_axis, last_axis] in row-major order. The source may be strided.
 struct TakeKernel {
-  AroundAxis layout;  // Of source.
+  Dims dims;  // Of source.
+  int first_axis, last_axis;
   int64_t count;
-  Address source, indices, out;
+  View source;
+  Address indices, out;
 };
 
 // out = base, then out[indices[i]] = or += values[i], in order.

@@ -19,12 +19,12 @@ enum class Opcode : uint8_t {
   kReduceMax,  // NaN wins.
   kReduceMin,  // NaN wins.
   kConvert,    // From lane type `memory`. Truncates; a float out of range gives the lowest integer.
-  kNarrow,     // Rounds an f32 to the precision of `memory`, f16 or bf16.
-  kCall,       // Function number `immediate` of a and b.
-  kAdd,        // Integers wrap.
-  kSubtract,   //
-  kMultiply,   //
-  kDivide,     // Floats only, down to kCeil.
+  kRoundToF16,   // An f32, which stays an f32.
+  kCall,         // Function number `immediate` of a and b.
+  kAdd,          // Integers wrap.
+  kSubtract,     //
+  kMultiply,     //
+  kDivide,       // Floats only, down to kCeil.
   kMultiplyAdd,  // a * b + c, fused where the processor can.
   kSqrt,
   kRound,  // Halves go to the even neighbour.

@@ -91,9 +91,12 @@ void Store(Vector value, DType dtype, int operand) {
 Vector RoundTo(Vector value, DType dtype) {
   if (dtype == u8) return value & 255;
   if (dtype == i8) return value << 24 >> 24;
-  if (dtype == f16 || dtype == bf16) {
-    value = Apply(Opcode::kNarrow, value);
-    value.code->back().memory = dtype;
+  if (dtype == f16) return Apply(Opcode::kRoundToF16, value);
+  if (dtype == bf16) {
+    // To even. A NaN keeps a bit of its own, or it could turn into an infinity.
+    const Vector bits = value.As(i32);
+    const Vector rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return (Select(value != value, bits | 0x400000, rounded) & -0x10000).As(f32);
   }
   return value;
 }

@@ -100,7 +100,8 @@ Tensor bernoulli(double p, const Shape& shape, Options options = {},
                  Location = Location::current());
 // 0 to n - 1 in random order. i64 by default.
 Tensor permutation(int64_t n, Options options = {}, Location = Location::current());
-// An i64 index into the last axis, drawn with the probabilities softmax(logits).
+// An i64 index into the last axis, drawn with the probabilities softmax(logits). A row that gives
+// none, through a NaN or because all are -inf, is a ValueError at the read.
 Tensor categorical(Input logits);
 
 }  // namespace random

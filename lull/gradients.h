@@ -10,7 +10,8 @@
 
 namespace lull {
 
-// The same value, tracked like a trainable variable. It must be a float.
+// The same value, tracked like a trainable variable. It must be a float. Any history that x has
+// stays beneath it; watch(stop_gradient(x)) starts afresh.
 Tensor watch(Input x);
 // The same value, without history.
 Tensor stop_gradient(Input x);

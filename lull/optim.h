@@ -25,8 +25,11 @@ class Optimizer {
   // Computes the loss, its gradients and the update. Skips variables that the loss does not reach,
   // throws if it reaches none, and releases history as backward does.
   void minimize(Input loss, MinimizeOptions options = {});
-  // Updates each trainable variable that has a grad().
+  // Updates each trainable variable that has a grad(), even one left by an earlier backward.
   void step(Location = Location::current());
+  // Clears those. It is needed after each step if gradients accumulate, or if a loss may not reach
+  // every variable.
+  void zero_grad();
   // One gradient for each variable, in order; an undefined one skips its variable.
   void apply(const Tensors& grads, Location = Location::current());
 

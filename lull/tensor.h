@@ -158,6 +158,14 @@ class Variable {
   T item(Location location = Location::current()) const {
     return value(location).item<T>(location);
   }
+  template <Number T = float>
+  std::vector<T> to_vector(Location location = Location::current()) const {
+    return value(location).to_vector<T>(location);
+  }
+  int64_t size(Location location = Location::current()) const { return value(location).size(); }
+  Tensor to(Options options, Location location = Location::current()) const {
+    return value(location).to(options, location);
+  }
   // Written by backward(); undefined before.
   Tensor grad(Location = Location::current()) const;
   void clear_grad(Location = Location::current());
@@ -242,6 +250,8 @@ struct Index {
   Index(NewAxis axis, Location where = Location::current()) : value(axis), location(where) {}
   Index(Ellipsis rest, Location where = Location::current()) : value(rest), location(where) {}
   Index(const Tensor& at, Location where = Location::current()) : value(at), location(where) {}
+  Index(const Variable& at, Location where = Location::current())
+      : value(at.value(where)), location(where) {}
 
   std::variant<int64_t, Slice, NewAxis, Ellipsis, Tensor> value;
   Location location;

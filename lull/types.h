@@ -118,6 +118,7 @@ struct Axes {
   template <Integer I>
   Axes(I axis) : list(std::in_place, 1, static_cast<int64_t>(axis)) {}
   Axes(std::initializer_list<int> axes) : list(std::in_place, axes.begin(), axes.end()) {}
+  Axes(const std::vector<int64_t>& axes) : list(axes) {}
   Axes(const std::vector<int>& axes) : list(std::in_place, axes.begin(), axes.end()) {}
 
   std::optional<std::vector<int64_t>> list;

@@ -56,6 +56,7 @@ void ExpectGradients(const Function& f, std::vector<Array> inputs) {
 void ExpectDerivatives(const Function& f, const std::vector<Dims>& shapes, double low = -2,
                        double high = 2) {
   std::vector<Array> inputs;
+  inputs.reserve(shapes.size());
   for (const Dims& shape : shapes) inputs.push_back(Sample(shape, f32, low, high, inputs.size()));
   ExpectGradients(f, inputs);
   SCOPED_TRACE("second derivatives");

@@ -210,5 +210,10 @@ TEST(Failures, AFailedMinimizeDoesNotHideAnEarlierWrite) {
   EXPECT_THROW(sgd.minimize(stale), GradientError);
 }
 
+TEST(Failures, CategoricalNeedsADistribution) {
+  EXPECT_ERROR_HERE(eval(random::categorical(tensor({kNan, 1.0}))), ValueError, "categorical");
+  EXPECT_ERROR_HERE(eval(random::categorical(full({2, 2}, -kInf))), ValueError, "categorical");
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -70,5 +70,41 @@ TEST(PeakMemory, SmallViewsDoNotPinLargeInputsForEver) {
   EXPECT_TRUE(all_of(kept[7] == 7));
 }
 
+TEST(PeakMemory, ScattersWorkInPlaceThoughTheSameFlushUsesThem) {
+  Variable table(ones({1024, 1024}), false);
+  const Tensor row = tensor({3});
+  eval(table);
+  Tensors seen;
+  EXPECT_LT(PeakAdded([&] {
+              for (int i = 0; i < 3; ++i) {
+                seen.push_back(sum(table[row]));
+                table.scatter_add(row, table[row]);
+              }
+              seen.push_back(sum(table));
+              eval(seen);
+            }),
+            kMegabyte);
+  EXPECT_TRUE(Is(stack(seen), {1024, 2048, 4096, 1024 * 1031}, kExact));
+
+  // A check that depends on the write could still fail, and must then find the old value intact.
+  table.scatter_add(row, ones({1024}));
+  EXPECT_ERROR(eval(take(ones({2}), table[row].to(i32))), ValueError, "take", "9");
+  EXPECT_TRUE(Is(table[{3, 0}], 9));
+}
+
+TEST(PeakMemory, LookupsInAViewDoNotCopyIt) {
+  const Tensor x = reshape(arange(1 << 20, f32), {256, 64, 64}), at = tensor({1, 2});
+  eval(x);
+  EXPECT_LT(PeakAdded([&] {
+              EXPECT_TRUE(Is(x[{at, 0, Slice{5, 7}}], {{4101, 4102}, {8197, 8198}}));
+              EXPECT_TRUE(Is(x[{at, Slice{{}, {}, -40}, at}], {{8129, 5569}, {12226, 9666}}));
+              EXPECT_TRUE(Is(take(transpose(x), at, 2)[{1, 1}], {4161, 8257}));
+            }),
+            kMegabyte);
+  const Tensor small = watch(ones({2, 2, 3}));
+  const Tensor picked = small[{tensor({1, 1}), Slice{}, tensor({2, 2})}];
+  EXPECT_TRUE(Is(gradient(sum(picked), small), {{{0, 0, 0}, {0, 0, 0}}, {{0, 0, 2}, {0, 0, 2}}}));
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -203,5 +203,17 @@ TEST(Training, LearnsXor) {
   EXPECT_TRUE(Is(argmax(output(relu(hidden(x)))), {0, 1, 1, 0}));
 }
 
+TEST(Optimizer, ZeroGradKeepsAnOldGradientFromBeingAppliedAgain) {
+  const Variable a(ones({1})), b(ones({1}));
+  optim::Sgd sgd({a, b}, {.learning_rate = 0.125});
+  for (int i = 0; i < 3; ++i) {
+    backward(i == 0 ? a + b : a * 1);
+    sgd.step();
+    sgd.zero_grad();
+  }
+  EXPECT_EQ(a.to_vector(), std::vector{0.625F});
+  EXPECT_EQ(b.to(f64).item(), 0.875);
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -141,5 +141,12 @@ TEST(Metadata, OfATensor) {
   EXPECT_EQ(Describe(Shape{2, 3}, Shape{}, bf16, Device::cpu()), "(2, 3) () bf16 cpu ");
 }
 
+TEST(Promotion, ATensorWithoutAxesIsNotRoundedToSixteenBitsFirst) {
+  const Tensor h = watch(full({1}, 1024, f16)), scale = watch(tensor(0x1p-30));
+  EXPECT_TRUE(Matches(h / sum(ones({1 << 17}, boolean)), f16, {{1}, {0x1p-7}}));
+  EXPECT_TRUE(Matches(scale * h, f16, {{1}, {0x1p-20}}));
+  EXPECT_TRUE(Matches(gradient(scale * h, scale), f32, {{}, {1024}}));
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -89,7 +89,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .worth_keeping = true,
      .infer = Infer,
      .pullback = Pull,
-     .accepts = [](const Shape& shape,
+     .accepts = [](int, const Shape& shape,
                    const View& view) { return AsBlasMatrix(shape, view).has_value(); },
      .kernel = Describe},
 });

@@ -73,14 +73,29 @@ Kernel DescribeEmbed(Value y, Views x, const Address& out) {
                               .out = out};
 }
 
+int LastAxis(int64_t attribute) {
+  return AxisOf(attribute) + static_cast<int>(StepOf(attribute)) - 1;
+}
+
+// With one axis of that size in place of the indexed ones, or with those merged.
+Shape Replaced(const Shape& shape, int64_t attribute, std::optional<int64_t> size) {
+  kernels::Dims dims = kernels::ToDims(shape);
+  const int first = AxisOf(attribute);
+  dims[first] = size.value_or(kernels::Product(Part(shape, first, LastAxis(attribute) + 1)));
+  dims.erase(dims.begin() + first + 1, dims.begin() + LastAxis(attribute) + 1);
+  return ToShape(dims);
+}
+
 Type InferTake(Types x, int64_t attribute) {
-  Type type{WithSize(x[0]->shape, AxisOf(attribute), x[1]->size()), x[0]->dtype};
+  Type type{Replaced(x[0]->shape, attribute, x[1]->size()), x[0]->dtype};
   CheckShape(type.shape);
   return type;
 }
 
 Value PullTakeOnto(Value y, Value cotangent, Value sum) {
-  return Emit(Op::kScatterAdd, {sum, y[1], CastTo(cotangent, sum.dtype())}, y.attribute());
+  const Value merged = ReshapeTo(sum, Replaced(sum.shape(), y.attribute(), std::nullopt));
+  return ReshapeTo(Emit(Op::kScatterAdd, {merged, y[1], CastTo(cotangent, sum.dtype())}, Axis(y)),
+                   sum.shape());
 }
 
 Value PullTake(Value y, Value cotangent, int /*i*/) {
@@ -88,15 +103,25 @@ Value PullTake(Value y, Value cotangent, int /*i*/) {
                       Fill(y.program(), {y[0].shape(), kernels::LaneOf(y.dtype())}, 0));
 }
 
+// A copy of a strided source could be far larger than the result.
+bool TakeAccepts(int i, const Shape& shape, const kernels::View& view) {
+  return i == 0 || IsDense(shape, view);
+}
+
 Kernel DescribeTake(Value y, Views x, const Address& out) {
-  return kernels::TakeKernel{Around(y[0].type(), Axis(y)), y[1].type().size(), x[0]->address,
-                             x[1]->address, out};
+  return kernels::TakeKernel{.dims = kernels::ToDims(y[0].shape()),
+                             .first_axis = Axis(y),
+                             .last_axis = LastAxis(y.attribute()),
+                             .count = y[1].type().size(),
+                             .source = *x[0],
+                             .indices = x[1]->address,
+                             .out = out};
 }
 
 Type InferScatter(Types x, int64_t /*attribute*/) { return *x[0]; }
 
 Value PullScatterAdd(Value y, Value cotangent, int i) {
-  return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, y.attribute());
+  return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
 }
 
 Kernel DescribeScatter(Value y, Views x, const Address& out) {
@@ -136,6 +161,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .infer = InferTake,
      .pullback = PullTake,
      .pull_onto = PullTakeOnto,
+     .accepts = TakeAccepts,
      .kernel = DescribeTake},
     {.op = Op::kScatterAdd,
      .name = "scatter_add",

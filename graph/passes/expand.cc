@@ -42,8 +42,8 @@ std::vector<Id> Splice(Program& program, const Program& source, std::span<const 
     }
     renamed[id] = program.Append(instruction, source.TypeOf(id), operands);
   }
-  std::vector<Id> outputs;
-  for (const Id output : source.outputs) outputs.push_back(renamed[output]);
+  std::vector<Id> outputs = source.outputs;
+  for (Id& output : outputs) output = renamed[output];
   return outputs;
 }
 
@@ -124,9 +124,9 @@ class Backward {
   // Runs the body again, behind barriers that keep it from being merged with the first run.
   void ThroughCheckpoint(Value call) {
     const Instruction instruction = call.instruction();
-    std::vector<Id> inputs;
+    std::vector<Id> inputs(instruction.operand_count);
     for (int i = 0; i < instruction.operand_count; ++i) {
-      inputs.push_back(Emit(Op::kBarrier, {call[i]}, program_.size()).id());
+      inputs[i] = Emit(Op::kBarrier, {call[i]}, program_.size()).id();
     }
     const std::shared_ptr<const Program> body = program_.bodies[instruction.attribute];
     const std::vector<Id> outputs = Splice(program_, *body, inputs, instruction.argument, KeepAll);

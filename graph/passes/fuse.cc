@@ -71,11 +71,11 @@ int Reductions(const Program& program, const Group& group) {
 }
 
 // From the inputs on: a group joins the last of its producers to run.
-std::vector<Group> JoinProducers(const Layout& layout, std::vector<Group> groups) {
+std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>& groups) {
   const Program& program = layout.program;
   std::vector<int32_t> group_of(program.size(), kNone);
   std::vector<Group> joined;
-  for (Group& group : groups) {
+  for (const Group& group : groups) {
     int32_t last = kNone;
     bool in_step = false;
     for (const Id id : group) {

@@ -45,7 +45,7 @@ std::vector<Task> FormTasks(Layout& layout, bool fuse);
 // Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
 void ChainRows(const Layout& layout, std::vector<Task>& tasks);
 
-// An output that is written into the buffer of an input.
+// A slot that takes over the memory of an input, or of a slot that has done so before it.
 struct Overwrite {
   Id output, input;
 };
@@ -53,7 +53,8 @@ struct Commit {
   size_t first_task;  // From here on, tasks cannot fail, and start after all the others.
   std::vector<Overwrite> overwrites;
 };
-// Lets final loops, such as an optimizer's update, work in place, and moves them to the end.
+// Lets scatters and final loops, such as an optimizer's update, work in place, and moves them to
+// the end.
 Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks);
 
 // The slot in whose memory the task could build its one result, or kNone.

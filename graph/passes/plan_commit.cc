@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <iterator>
+#include <utility>
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "graph/passes/passes.h"
 
 namespace lull::graph {
@@ -12,11 +15,8 @@ using kernels::View;
 
 // Pairs each of the loop's stores with a free input whose element it has loaded by then, and reads
 // nowhere else.
-std::vector<Overwrite> FindOverwrites(const Task& task, const Layout& layout,
-                                      const std::vector<bool>& is_free) {
-  if (const Id slot = ReusableSlot(layout, task); slot != kNone && is_free[slot])
-    return {{task.writes[0], slot}};
-  const Program& program = layout.program;
+std::vector<Overwrite> FindOverwrites(const Task& task, const Program& program,
+                                      absl::FunctionRef<bool(Id)> is_free) {
   const auto* kernel = std::get_if<kernels::FusedKernel>(&task.kernel);
   if (kernel == nullptr || kernel->loops.size() != 1) return {};
   const kernels::Loop& loop = kernel->loops[0];
@@ -27,7 +27,7 @@ std::vector<Overwrite> FindOverwrites(const Task& task, const Layout& layout,
     const View& view = loop.operands[instruction.immediate];
     const Id slot = view.address.slot;
     if (instruction.opcode == Opcode::kLoad) {
-      if (is_free[slot] && std::ranges::count(task.reads, slot) == 1) loaded.push_back(&view);
+      if (std::ranges::count(task.reads, slot) == 1 && is_free(slot)) loaded.push_back(&view);
       continue;
     }
     const auto input = std::ranges::find_if(loaded, [&](const View* candidate) {
@@ -41,6 +41,111 @@ std::vector<Overwrite> FindOverwrites(const Task& task, const Layout& layout,
   return overwrites;
 }
 
+class CommitPlanner {
+ public:
+  CommitPlanner(const Layout& layout, std::vector<Task>& tasks)
+      : layout_(layout),
+        tasks_(tasks),
+        is_output_(OutputSlots(layout)),
+        is_free_(layout.program.size()),
+        is_overwritten_(layout.program.size()),
+        readers_(layout.program.size()),
+        commits_(tasks.size()) {
+    const Program& program = layout.program;
+    for (Id id = 0; id < program.size(); ++id) {
+      const int32_t input = program.instructions[id].input;
+      is_free_[id] = !is_output_[id] && input != kNone && program.overwritable[input] != 0;
+    }
+    for (size_t task = 0; task < tasks.size(); ++task) {
+      for (const Id slot : tasks[task].reads) readers_[slot].push_back(static_cast<int32_t>(task));
+    }
+  }
+
+  Commit Run() && {
+    ChooseScatters();
+    ChooseLoops();
+    std::vector<Task> committing;
+    for (size_t task = 0; task < tasks_.size(); ++task) {
+      if (commits_[task]) committing.push_back(std::exchange(tasks_[task], {}));
+    }
+    std::erase_if(tasks_, [](const Task& task) { return task.members.empty(); });
+    commit_.first_task = tasks_.size();
+    std::ranges::move(committing, std::back_inserter(tasks_));
+    return std::move(commit_);
+  }
+
+ private:
+  // For each task, whether it is a check or leads to one.
+  std::vector<bool> BeforeChecks() const {
+    std::vector<bool> before(tasks_.size());
+    for (size_t task = tasks_.size(); task-- > 0;) {
+      before[task] = std::holds_alternative<kernels::CheckKernel>(tasks_[task].kernel);
+      for (const Id slot : tasks_[task].writes) {
+        for (const int32_t reader : readers_[slot]) before[task] = before[task] || before[reader];
+      }
+    }
+    return before;
+  }
+
+  // A copy would cost far more than such a kernel's own work, so it goes in place even if others
+  // use its result. They then follow it into the commit.
+  void ChooseScatters() {
+    const std::vector<bool> before_check = BeforeChecks();
+    for (int32_t index = 0; index < std::ssize(tasks_); ++index) {
+      Task& task = tasks_[index];
+      const Id base = ReusableSlot(layout_, task);
+      if (base != kNone && is_free_[base] && readers_[base].back() == index &&
+          !before_check[index]) {
+        Add(index, {task.writes[0], base});
+        is_free_[task.writes[0]] = !is_output_[task.writes[0]];
+        // Counting a reader's result as an input makes this task wait for that reader.
+        for (const int32_t reader : readers_[base]) {
+          if (reader != index && commits_[reader]) task.reads.push_back(tasks_[reader].writes[0]);
+        }
+      }
+      if (!commits_[index]) continue;
+      for (const Id slot : task.writes) {
+        for (const int32_t reader : readers_[slot]) commits_[reader] = true;
+      }
+    }
+  }
+
+  // Loops whose results no task uses. They run side by side, so none may read what another
+  // overwrites.
+  void ChooseLoops() {
+    for (int32_t index = 0; index < std::ssize(tasks_); ++index) {
+      Task& task = tasks_[index];
+      if (std::ranges::any_of(task.writes, [&](Id slot) { return !readers_[slot].empty(); }) ||
+          std::ranges::any_of(task.reads, [&](Id slot) { return is_overwritten_[slot]; })) {
+        continue;
+      }
+      const auto is_free = [&](Id slot) {
+        return is_free_[slot] && std::ranges::none_of(readers_[slot], [&](int32_t reader) {
+                 return reader != index && commits_[reader];
+               });
+      };
+      for (const Overwrite& overwrite : FindOverwrites(task, layout_.program, is_free)) {
+        Add(index, overwrite);
+        std::get<kernels::FusedKernel>(task.kernel).loops[0].may_stream = false;
+      }
+    }
+  }
+
+  void Add(int32_t task, const Overwrite& overwrite) {
+    commits_[task] = true;
+    is_overwritten_[overwrite.input] = true;
+    commit_.overwrites.push_back(overwrite);
+  }
+
+  const Layout& layout_;
+  std::vector<Task>& tasks_;
+  const std::vector<bool> is_output_;
+  std::vector<bool> is_free_, is_overwritten_;  // By slot. Free: in memory that dies with the run.
+  std::vector<absl::InlinedVector<int32_t, 2>> readers_;
+  std::vector<bool> commits_;  // By task.
+  Commit commit_;
+};
+
 }  // namespace
 
 Id ReusableSlot(const Layout& layout, const Task& task) {
@@ -53,39 +158,7 @@ Id ReusableSlot(const Layout& layout, const Task& task) {
 }
 
 Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks) {
-  const Program& program = layout.program;
-  std::vector<bool> is_free = OutputSlots(layout);
-  for (Id id = 0; id < program.size(); ++id) {
-    const int32_t input = program.instructions[id].input;
-    is_free[id] = !is_free[id] && input != kNone && program.overwritable[input] != 0;
-  }
-  std::vector<bool> is_read(program.size());
-  for (const Task& task : tasks) {
-    for (const Id slot : task.reads) is_read[slot] = true;
-  }
-
-  // Committing tasks run side by side, so none may read what another overwrites.
-  Commit commit;
-  std::vector<bool> is_overwritten(program.size());
-  std::vector<Task> committing;
-  for (Task& task : tasks) {
-    std::vector<Overwrite> overwrites;
-    if (std::ranges::none_of(task.writes, [&](Id slot) { return is_read[slot]; }) &&
-        std::ranges::none_of(task.reads, [&](Id slot) { return is_overwritten[slot]; })) {
-      overwrites = FindOverwrites(task, layout, is_free);
-    }
-    if (overwrites.empty()) continue;
-    for (const Id slot : task.reads) is_free[slot] = false;
-    for (const Overwrite& overwrite : overwrites) is_overwritten[overwrite.input] = true;
-    commit.overwrites.insert(commit.overwrites.end(), overwrites.begin(), overwrites.end());
-    if (auto* kernel = std::get_if<kernels::FusedKernel>(&task.kernel))
-      kernel->loops[0].may_stream = false;
-    committing.push_back(std::exchange(task, {}));
-  }
-  std::erase_if(tasks, [](const Task& task) { return task.members.empty(); });
-  commit.first_task = tasks.size();
-  std::ranges::move(committing, std::back_inserter(tasks));
-  return commit;
+  return CommitPlanner(layout, tasks).Run();
 }
 
 }  // namespace lull::graph

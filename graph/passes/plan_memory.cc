@@ -24,11 +24,12 @@ struct Range {
 
 class Planner {
  public:
-  Planner(const Layout& layout, const std::vector<Task>& tasks,
+  Planner(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
           std::span<const kernels::Executable> executables)
       : finish_ns_(tasks.size()), last_successor_(tasks.size(), kNone) {
     const Program& program = layout.program;
-    const std::vector<bool> is_output = OutputSlots(layout);
+    std::vector<bool> has_buffer = OutputSlots(layout);
+    for (const Overwrite& overwrite : commit.overwrites) has_buffer[overwrite.output] = true;
     std::vector<int32_t> writer(program.size(), kNone);
     std::vector<int32_t> last_reader(program.size(), kNone);
     for (int32_t task = 0; task < std::ssize(tasks); ++task) {
@@ -45,7 +46,7 @@ class Planner {
       }
       for (const Id slot : task.writes) {
         writer[slot] = task_;
-        if (is_output[slot]) continue;
+        if (has_buffer[slot]) continue;
         const Id base = ReusableSlot(layout, task);
         const bool in_place =
             base != kNone && ranges[base].bytes != 0 && last_reader[base] == task_;
@@ -143,9 +144,9 @@ class Planner {
 
 }  // namespace
 
-MemoryPlan PlanMemory(const Layout& layout, const std::vector<Task>& tasks,
+MemoryPlan PlanMemory(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
                       std::span<const kernels::Executable> executables) {
-  return Planner(layout, tasks, executables).Result();
+  return Planner(layout, tasks, commit, executables).Result();
 }
 
 }  // namespace lull::graph

@@ -20,7 +20,7 @@ struct MemoryPlan {
   std::vector<scheduler::Edge> edges;
 };
 
-MemoryPlan PlanMemory(const Layout& layout, const std::vector<Task>& tasks,
+MemoryPlan PlanMemory(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
                       std::span<const kernels::Executable> executables);
 
 }  // namespace lull::graph

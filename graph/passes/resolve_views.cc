@@ -22,8 +22,10 @@ class Resolver {
       const OpRules& rules = source.RulesAt(id);
       operands.clear();
       for (const Id operand : source.OperandsOf(id)) {
-        operands.push_back(rules.kind == OpKind::kKernel ? Readable(renamed[operand], rules)
-                                                         : renamed[operand]);
+        operands.push_back(
+            rules.kind == OpKind::kKernel
+                ? Readable(renamed[operand], rules, static_cast<int>(operands.size()))
+                : renamed[operand]);
       }
       renamed[id] = rules.kind == OpKind::kView
                         ? AddView(source.instructions[id], source.TypeOf(id), operands[0])
@@ -68,9 +70,12 @@ class Resolver {
     return entry->second;
   }
 
-  Id Readable(Id id, const OpRules& reader) {
-    const auto accepts = reader.accepts != nullptr ? reader.accepts : IsDense;
-    return accepts(program().TypeOf(id).shape, layout_.views[id]) ? id : Copy(id);
+  Id Readable(Id id, const OpRules& reader, int i) {
+    const Shape& shape = program().TypeOf(id).shape;
+    const View& view = layout_.views[id];
+    return (reader.accepts != nullptr ? reader.accepts(i, shape, view) : IsDense(shape, view))
+               ? id
+               : Copy(id);
   }
 
   bool IsWholeBuffer(Id id) {

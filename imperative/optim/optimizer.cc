@@ -176,6 +176,10 @@ void Optimizer::step(Location location) {
   apply(grads);
 }
 
+void Optimizer::zero_grad() {
+  for (Slot& slot : state_->slots) slot.variable.clear_grad();
+}
+
 void Optimizer::apply(const Tensors& grads, Location location) {
   const Call call("Optimizer::apply", location);
   const NoGrad no_grad;

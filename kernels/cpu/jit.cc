@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <utility>
@@ -15,6 +16,8 @@ namespace {
 
 // Each takes a page or a few. Emitting is quick, so a full cache simply starts again.
 constexpr size_t kMaxCachedLoops = 4096;
+// A gather's byte offsets have 32 bits.
+constexpr int64_t kMaxGatherStride = INT32_MAX / 64;
 
 struct CodeCache {
   std::mutex mutex;
@@ -30,8 +33,7 @@ CodeCache& Cache() {
 }
 
 bool CanEmit(const VectorInstruction& instruction) {
-  const int64_t memory_bytes = SizeOf(instruction.memory);
-  return SizeOf(instruction.lane) == 4 && (memory_bytes == 4 || memory_bytes == 1) &&
+  return SizeOf(instruction.lane) == 4 && SizeOf(instruction.memory) <= 4 &&
          instruction.opcode != Opcode::kCall &&
          (!IsReduction(instruction.opcode) || instruction.lane == f32);
 }
@@ -42,7 +44,7 @@ bool ShouldStream(const Loop& loop) {
   constexpr int64_t kMinBytes = int64_t{32} << 20;
   int64_t bytes_per_element = 0;
   for (const View& operand : loop.operands) {
-    bytes_per_element += operand.strides[0] * SizeOf(operand.dtype);
+    bytes_per_element += operand.strides[0] != 0 ? SizeOf(operand.dtype) : 0;
   }
   return loop.may_stream && loop.dims.size() == 1 &&
          loop.dims[0] * static_cast<double>(bytes_per_element) >= kMinBytes;
@@ -65,8 +67,13 @@ std::shared_ptr<const MachineCode> Compile(const Loop& loop) {
   if (ActiveIsa() == Isa::kBaseline || !std::ranges::all_of(loop.code, CanEmit)) return nullptr;
   std::vector<Access> access;
   for (const View& operand : loop.operands) {
-    if (operand.strides.back() != 0 && operand.strides.back() != 1) return nullptr;
-    access.push_back(operand.strides.back() == 0 ? Access::kPerRow : Access::kContiguous);
+    const int64_t stride = operand.strides.back();
+    const bool strided = stride != 0 && stride != 1;
+    if (strided && (SizeOf(operand.dtype) != 4 || std::abs(stride) > kMaxGatherStride))
+      return nullptr;
+    access.push_back(strided       ? Access::kStrided
+                     : stride == 0 ? Access::kPerRow
+                                   : Access::kContiguous);
   }
   if (ShouldStream(loop)) {
     for (const VectorInstruction& instruction : loop.code) {

@@ -33,14 +33,15 @@ class MachineCode {
   size_t size_;
 };
 
-// Null if the loop needs the interpreter: for a lane of 64 bits, a 16-bit float, a library call, or
-// an operand that is neither contiguous nor constant along a row.
+// Null if the loop needs the interpreter: for a lane of 64 bits, a library call, or a
+// strided operand narrower than 32 bits.
 std::shared_ptr<const MachineCode> Compile(const Loop& loop);
 
 // How an operand is laid out along a row.
 enum class Access : uint8_t {
   kContiguous,
   kPerRow,    // One element.
+  kStrided,   // Of 32-bit elements, which are gathered.
   kStreamed,  // Contiguous and aligned, and written past the caches.
 };
 

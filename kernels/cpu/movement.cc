@@ -8,6 +8,7 @@
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/ranges.h"
+#include "kernels/loop.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -32,6 +33,45 @@ void AddTo(std::byte* to, const std::byte* from, int64_t bytes) {
   const auto* in = reinterpret_cast<const Sum*>(from);
   for (size_t i = 0; i < bytes / sizeof(T); ++i) out[i] += in[i];
 }
+
+// Some of a view's axes, as few as possible, with strides in bytes.
+struct Walk {
+  Walk(const Dims& all, const View& view, size_t first, size_t end)
+      : element_bytes(SizeOf(view.dtype)) {
+    Loop loop{
+        .dims = {all.begin() + first, all.begin() + end},
+        .operands = {{.strides = {view.strides.begin() + first, view.strides.begin() + end}}}};
+    Coalesce(loop);
+    dims = loop.dims;
+    strides = loop.operands[0].strides;
+    for (int64_t& stride : strides) stride *= element_bytes;
+  }
+
+  int64_t OffsetOf(int64_t index) const {
+    int64_t offset = 0;
+    for (size_t axis = dims.size() - 1; axis > 0; index /= dims[axis--]) {
+      offset += index % dims[axis] * strides[axis];
+    }
+    return offset + index * strides[0];
+  }
+
+  // Copies all of the elements into a row, and returns its end.
+  std::byte* Pack(const std::byte* from, std::byte* to, size_t axis = 0) const {
+    const bool innermost = axis + 1 == dims.size();
+    if (innermost && strides[axis] == element_bytes) {
+      Copy(to, from, dims[axis] * element_bytes);
+      return to + dims[axis] * element_bytes;
+    }
+    for (int64_t i = 0; i < dims[axis]; ++i, from += strides[axis]) {
+      if (innermost) Copy(to, from, element_bytes);
+      to = innermost ? to + element_bytes : Pack(from, to, axis + 1);
+    }
+    return to;
+  }
+
+  int64_t element_bytes;
+  Dims dims, strides;
+};
 
 auto WriterOf(DType dtype, bool add) {
   return add ? VisitLane(dtype, []<class T>(T) { return &AddTo<T>; }) : &Copy;
@@ -88,22 +128,24 @@ Executable BindKernel(const EmbedKernel& kernel) {
 }
 
 Executable BindKernel(const TakeKernel& kernel) {
-  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
-    const auto [outer, length, inner] = kernel.layout;
+  const Walk outer(kernel.dims, kernel.source, 0, kernel.first_axis);
+  const Walk indexed(kernel.dims, kernel.source, kernel.first_axis, kernel.last_axis + 1);
+  const Walk inner(kernel.dims, kernel.source, kernel.last_axis + 1, kernel.dims.size());
+  const int64_t item_bytes = Product(inner.dims) * inner.element_bytes;
+  const auto body = [=](const Frame& frame, int64_t begin, int64_t end) {
     const auto* indices = Elements<int64_t>(kernel.indices, frame);
-    const std::byte* source = kernel.source.In(frame) + begin / kernel.count * length * inner;
-    std::byte* out = kernel.out.In(frame);
-    for (int64_t item = begin, i = begin % kernel.count; item < end; ++item) {
-      Copy(out + item * inner, source + indices[i] * inner, inner);
-      if (++i == kernel.count) {
-        i = 0;
-        source += length * inner;
+    std::byte* out = kernel.out.In(frame) + begin * item_bytes;
+    for (int64_t row = begin / kernel.count; row * kernel.count < end; ++row) {
+      const std::byte* source = kernel.source.address.In(frame) + outer.OffsetOf(row);
+      const int64_t last = std::min(kernel.count, end - row * kernel.count);
+      for (int64_t i = std::max<int64_t>(begin - row * kernel.count, 0); i < last; ++i) {
+        out = inner.Pack(source + indexed.OffsetOf(indices[i]), out);
       }
     }
   };
   // No index fits an empty axis, so a check has failed.
-  return OverRanges(kernel.layout.length == 0 ? 0 : kernel.layout.outer * kernel.count,
-                    CopyNs(kernel.layout.inner_bytes), body);
+  const int64_t items = Product(indexed.dims) == 0 ? 0 : Product(outer.dims) * kernel.count;
+  return OverRanges(items, CopyNs(item_bytes), body);
 }
 
 // Threads share out the places written to, so that equal indices add up in one fixed order.

@@ -89,12 +89,11 @@ void ConvertLanes(const TileStep& step, const Tile& tile) {
   }
 }
 
-template <class Stored>
-void Narrow(const TileStep& step, const Tile& tile) {
+void RoundToF16(const TileStep& step, const Tile& tile) {
   const float* HWY_RESTRICT in = RegisterAt<float>(tile, step.sources[0]);
   float* HWY_RESTRICT out = RegisterAt<float>(tile, step.result);
   for (int64_t i = 0, size = tile.size(); i < size; ++i) {
-    out[i] = static_cast<float>(static_cast<Stored>(in[i]));
+    out[i] = static_cast<float>(static_cast<_Float16>(in[i]));
   }
 }
 
@@ -214,7 +213,7 @@ StepFunction FindStep(const VectorInstruction& instruction) {
       return VisitStored(instruction.memory, []<class T>(T) { return &LoadRows<T>; });
     case Opcode::kStore:
       return VisitStored(instruction.memory, []<class T>(T) { return &StoreRows<T>; });
-    case Opcode::kNarrow: return instruction.memory == f16 ? Narrow<_Float16> : Narrow<BFloat16>;
+    case Opcode::kRoundToF16: return RoundToF16;
     default:
       return VisitLane(instruction.lane, [&]<class T>(T) { return LaneStep<T>(instruction); });
   }

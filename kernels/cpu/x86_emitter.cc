@@ -95,9 +95,11 @@ class Emitter : Xbyak::CodeGenerator {
   bool PerRow(uint64_t operand) const { return access_[operand] == Access::kPerRow; }
   Xmm Reserve() { return Vec(--registers_); }
   static const Xbyak::Ymm& AsWide(const Xmm& v) { return static_cast<const Xbyak::Ymm&>(v); }
+  Xmm Half(const Xmm& v) const { return wide_ ? Xmm(Xbyak::Operand::YMM, v.getIdx()) : Low(v); }
   static Xmm Low(const Xmm& v) { return Xmm(v.getIdx()); }
   Xbyak::Address Constant(uint64_t bits) { return ptr[rip + constants_[bits]]; }
-  // The stack's first slot stages the bytes of an AVX2 tail.
+  // The stack's first slot stages the bytes of an AVX2 tail, and holds Block::column_strides.
+  Xbyak::Address ColumnStrides() const { return ptr[rsp + 32]; }
   Xbyak::Address StackSlot(int slot) const { return ptr[rsp + 64 * (slot + 1)]; }
 
   void Prologue(int stack_slots) {
@@ -105,6 +107,8 @@ class Emitter : Xbyak::CodeGenerator {
     mov(rbp, rsp);
     sub(rsp, 64 * (stack_slots + 1));
     and_(rsp, -64);
+    mov(rax, ptr[rdi + offsetof(Block, column_strides)]);
+    mov(ColumnStrides(), rax);
     mov(row_strides_, ptr[rdi + offsetof(Block, row_strides)]);
     mov(rows_, ptr[rdi + offsetof(Block, rows)]);
     mov(whole_columns_, ptr[rdi + offsetof(Block, columns)]);
@@ -133,7 +137,7 @@ class Emitter : Xbyak::CodeGenerator {
   void ConstantPool() {
     while (getSize() % 64 != 0) int3();
     L(lane_numbers_);
-    for (int lane = 0; lane < 8; ++lane) dd(lane);
+    for (int lane = 0; lane < lanes_; ++lane) dd(lane);
     for (auto& [bits, label] : constants_) {
       L(label);
       dd(bits);
@@ -187,7 +191,7 @@ class Emitter : Xbyak::CodeGenerator {
       case kLess: return Compare(kIfLess, real, d, a, b);
       case kLessEqual: return Compare(kIfLessEqual, real, d, a, b);
       case kSelect: return Select(d, a, b, c);
-      case kNarrow:
+      case kRoundToF16: vcvtps2ph(Half(d), a, 0); return vcvtph2ps(d, Half(d));
       case kCall: throw std::logic_error("only the interpreter has this instruction");
     }
   }
@@ -235,48 +239,88 @@ class Emitter : Xbyak::CodeGenerator {
     return PerRow(operand) ? Xbyak::RegExp(rax) : rax + column_ * static_cast<int>(SizeOf(memory));
   }
 
+  void Gather(const Xmm& d, uint64_t operand) {
+    mov(rax, ColumnStrides());
+    vpbroadcastd(temporary_, ptr[rax + 8 * operand]);
+    vpmulld(temporary_, temporary_, ptr[rip + lane_numbers_]);
+    mov(rax, ptr[rax + 8 * operand]);
+    imul(rax, column_);
+    add(rax, ptr[pointers_ + 8 * operand]);
+    vxorps(d, d, d);
+    // A gather clears its mask.
+    if (wide_) {
+      masked_ ? kmovw(k2, k1) : kxnorw(k2, k2, k2);
+      vgatherdps(d | k2, ptr[rax + temporary_]);
+    } else {
+      masked_ ? vmovaps(folded_, tail_mask_) : vpcmpeqd(folded_, folded_, folded_);
+      vgatherdps(d, ptr[rax + temporary_], folded_);
+    }
+  }
+
   void Load(const Xmm& d, uint64_t operand, DType memory) {
+    if (access_[operand] == Access::kStrided) return Gather(d, operand);
     Xbyak::RegExp from = Place(operand, memory);
     if (SizeOf(memory) == 4) {
       if (PerRow(operand)) return vbroadcastss(d, ptr[from]);
       if (!masked_) return vmovups(d, ptr[from]);
       return wide_ ? vmovups(d | k1 | T_z, ptr[from]) : vmaskmovps(d, tail_mask_, ptr[from]);
     }
+    const int bytes = static_cast<int>(SizeOf(memory));
     if (PerRow(operand)) {
-      memory == i8 ? movsx(eax, byte[from]) : movzx(eax, byte[from]);
-      vmovd(Low(d), eax);
-      return vpbroadcastd(d, Low(d));
+      bytes == 1 ? vpbroadcastb(Low(d), ptr[from]) : vpbroadcastw(Half(d), ptr[from]);
+      return Widen(d, bytes == 1 ? Low(d) : Half(d), memory);
     }
     if (masked_ && !wide_) {
-      add(rax, column_);
-      CopyTailBytes(rsp, rax);
+      lea(rax, ptr[from]);
+      CopyTail(rsp, rax, bytes);
       from = rsp;
     }
-    const Xmm to = masked_ && wide_ ? d | k1 | T_z : d;
-    memory == i8 ? vpmovsxbd(to, ptr[from]) : vpmovzxbd(to, ptr[from]);
+    Widen(masked_ && wide_ ? d | k1 | T_z : d, ptr[from], memory);
   }
 
-  void Store(const Xmm& a, uint64_t operand, DType memory) {
+  void Widen(const Xmm& d, const Xbyak::Operand& from, DType memory) {
+    if (memory == f16) return vcvtph2ps(d, from);
+    if (memory != bf16) return memory == i8 ? vpmovsxbd(d, from) : vpmovzxbd(d, from);
+    vpmovzxwd(d, from);
+    vpslld(d, d, 16);
+  }
+
+  void Store(Xmm a, uint64_t operand, DType memory) {
     const Xbyak::Address to = ptr[Place(operand, memory)];
-    if (SizeOf(memory) == 4) {
+    const int bytes = static_cast<int>(SizeOf(memory));
+    if (bytes == 4) {
       if (!masked_) return access_[operand] == Access::kStreamed ? vmovntps(to, a) : vmovups(to, a);
       return wide_ ? vmovups(to | k1, a) : vmaskmovps(to, tail_mask_, a);
     }
-    if (wide_) return vpmovdb(masked_ ? to | k1 : to, a);
+    if (memory == bf16) {
+      vpsrad(folded_, a, 16);
+      a = folded_;
+    }
+    if (wide_) {
+      const Xbyak::Address part = masked_ ? to | k1 : to;
+      return memory == f16 ? vcvtps2ph(part, a, 0)
+             : bytes == 2  ? vpmovdw(part, a)
+                           : vpmovdb(part, a);
+    }
     const Xmm packed = Low(temporary_);
-    vextracti128(packed, AsWide(a), 1);
-    vpackssdw(packed, Low(a), packed);
-    memory == i8 ? vpacksswb(packed, packed, packed) : vpackuswb(packed, packed, packed);
-    if (!masked_) return vmovq(to, packed);
-    vmovq(ptr[rsp], packed);
-    add(rax, column_);
-    CopyTailBytes(rax, rsp);
+    if (memory == f16) {
+      vcvtps2ph(packed, a, 0);
+    } else {
+      vextracti128(packed, AsWide(a), 1);
+      vpackssdw(packed, Low(a), packed);
+      if (bytes == 1)
+        memory == i8 ? vpacksswb(packed, packed, packed) : vpackuswb(packed, packed, packed);
+    }
+    if (!masked_) return bytes == 1 ? vmovq(to, packed) : vmovups(to, packed);
+    vmovups(ptr[rsp], packed);
+    lea(rax, to);
+    CopyTail(rax, rsp, bytes);
   }
 
-  // AVX2 cannot mask bytes.
-  void CopyTailBytes(const Xbyak::Reg64& to, const Xbyak::Reg64& from) {
+  // AVX2 cannot mask anything narrower than 32 bits.
+  void CopyTail(const Xbyak::Reg64& to, const Xbyak::Reg64& from, int element_bytes) {
     Label next;
-    mov(r10, tail_columns_);
+    imul(r10, tail_columns_, element_bytes);
     L(next);
     mov(r11b, ptr[from + r10 - 1]);
     mov(ptr[to + r10 - 1], r11b);

@@ -79,11 +79,28 @@ TEST(Loops, TouchNothingPastTheirTails) {
   }
 }
 
+TEST(Loops, GathersAndSixteenBitFloatsStayWithinTheirArrays) {
+  for (const DType dtype : {f16, bf16}) {
+    for (int64_t n = 1; n <= 40; ++n) {
+      Guarded<float> x(3 * n - 2);
+      Guarded<uint16_t> in(n), out(n);
+      for (int64_t i = 0; i < n; ++i) {
+        x[3 * i] = static_cast<float>(i);
+        in[i] = ElementBits(dtype, -2.0 * i);
+      }
+      Loop loop{.dims = {n}, .operands = {{{0}, f32, {3}}, {{1}, dtype, {1}}, {{2}, dtype, {1}}}};
+      Store(RoundTo(Load(loop.code, f32, 0) - Load(loop.code, dtype, 1), dtype), dtype, 2);
+      RunLoop(loop, {x.bytes(), in.bytes(), out.bytes()}, /*jit=*/true);
+      for (int64_t i = 0; i < n; ++i) ASSERT_EQ(out[i], ElementBits(dtype, 3.0 * i));
+    }
+  }
+}
+
 TEST(GeneratedCode, SpillsMoreLiveValuesThanThereAreRegisters) {
   Loop loop{.dims = {21}, .operands = {{{0}, f32, {1}}, {{1}, f32, {1}}}};
   const Vector x = Load(loop.code, f32, 0);
-  std::vector<Vector> terms;
-  for (int k = 0; k < 100; ++k) terms.push_back(x + k);
+  std::vector<Vector> terms(100);
+  for (int k = 0; k < 100; ++k) terms[k] = x + k;
   Vector sum = x.Constant(0);
   for (int k = 0; k < 100; ++k) sum = MultiplyAdd(terms[k], terms[99 - k], sum);
   Store(sum, f32, 1);
