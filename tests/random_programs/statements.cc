@@ -337,6 +337,27 @@ void WriteVariable(Program& p) {
   });
 }
 
+void ScatterIntoVariable(Program& p) {
+  State& state = p.AnyVariable();
+  const Dims& shape = state.expected.shape;
+  if (shape.empty() || shape[0] == 0) return;
+  const Value x = p.Shaped({shape.begin() + 1, shape.end()});
+  const bool add = p.OneIn(2);
+  const auto row = static_cast<int64_t>(p.Number(0, shape[0])) % shape[0];
+  p.Note(Describe(state.name, "row", row, add ? "+=" : "=", x.name));
+  if (add) {
+    state.variable.scatter_add(tensor({row}), x.tensor);
+  } else {
+    state.variable.scatter_assign(tensor({row}), x.tensor);
+  }
+  Scalar* element = state.expected.data.data() + row * x.expected.data.size();
+  for (const Scalar& e : x.expected.data) {
+    Scalar next = add ? p.tape().Add(*element, e) : e;
+    next.id = element->id;
+    *element++ = next;
+  }
+}
+
 constexpr Statement kStatements[] = {
     {10, Unary},
     {12, Binary},
@@ -360,6 +381,7 @@ constexpr Statement kStatements[] = {
     {1, StopGradient},
     {3, ReadVariable},
     {3, WriteVariable},
+    {3, ScatterIntoVariable},
     {1, [](Program& p) { p.NewInput(p.AnyShape()); }},
     {2, [](Program& p) { p.Check(p.Any()); }},
     {1, [](Program& p) { p.CheckSeveral(); }},
