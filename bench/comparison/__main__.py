@@ -6,7 +6,7 @@ Installs the peers on first use. Exits with 1 if a target is missed or a result 
 import argparse
 import sys
 
-from bench.comparison.contest import compare_headers, compare_workload, measure_peak
+from bench.comparison.contest import compare_headers, compare_workload
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 
@@ -46,16 +46,13 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    peak_gflops = measure_peak()
     failures = []
     for name in args.names or NAMES:
         try:
             if name == HEADER:
                 met = compare_headers(args.rounds)
             else:
-                met = compare_workload(
-                    WORKLOADS[name], args.peers, args.rounds, args.pairs, peak_gflops
-                )
+                met = compare_workload(WORKLOADS[name], args.peers, args.rounds, args.pairs)
         except BenchmarkError as error:
             print(f"\n{name} does not count: {error}")
             met = False

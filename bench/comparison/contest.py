@@ -13,16 +13,11 @@ from bench.comparison.toolchain import header_seconds, lull_program, run
 CLOSE_CALL = 0.1
 
 
-def measure_peak() -> float:
-    """Prints and returns the machine's multiply-add peak, in GFLOP/s."""
-    peak = json.loads(run(lull_program("peak")))
-    print(f"Multiply-add peak: {peak['gflops']:.0f} GFLOP/s ({peak['cores']} cores, {peak['isa']})")
-    return float(peak["gflops"])
+def _peak_gflops() -> float:
+    return float(json.loads(run(lull_program("peak")))["gflops"])
 
 
-def compare_workload(
-    workload: Workload, peers: Sequence[str], rounds: int, pairs: int, peak_gflops: float
-) -> bool:
+def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pairs: int) -> bool:
     """Returns whether no target was missed."""
     check_against_libtorch(workload)
     ours = [LULL, LULL_WITHOUT_MEMO] if workload.without_memo else [LULL]
@@ -30,13 +25,19 @@ def compare_workload(
 
     # Alternating spreads any slow spell of the machine over all libraries.
     runs: dict[str, list[Timing]] = {library: [] for library in ours + peers}
+    peak_gflops = 0.0
     for _ in range(rounds):
         for library, timings in runs.items():
+            # The best of many, like the times: one reading from a slow spell would flatter them.
+            if workload.gflop:
+                peak_gflops = max(peak_gflops, _peak_gflops())
             timings.append(time_once(library, workload))
     warm = {library: min(t.warm_ms for t in timings) for library, timings in runs.items()}
     cold = {library: min(t.cold_ms for t in timings) for library, timings in runs.items()}
-    shares = {library: workload.gflop * 1e3 / ms / peak_gflops for library, ms in warm.items()}
+    shares = {name: workload.gflop * 1e3 / ms / (peak_gflops or 1) for name, ms in warm.items()}
     _print_table(workload, warm, cold, shares)
+    if workload.gflop:
+        print(f"  multiply-add peak: {peak_gflops:.0f} GFLOP/s")
 
     verdicts = []
     slowest = max(ours, key=warm.__getitem__)
