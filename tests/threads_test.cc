@@ -126,5 +126,21 @@ TEST(Threads, FlushRunsNoneOfTheUsersTasksWhileItWaits) {
   EXPECT_EQ(total.item(), 63 * 32);
 }
 
+// Updates run in place, so a reader would see a torn value if one overwrote what it holds.
+TEST(Threads, TrainersAndReadersShareVariables) {
+  Variable w(zeros({64, 64})), table(zeros({8, 512}), false);
+  Together([&](int) {
+    optim::Sgd sgd({w}, {.learning_rate = 1});
+    for (int i = 0; i < 300; ++i) {
+      const Step step;
+      sgd.minimize(-sum(w));
+      table.scatter_add(tensor({3}), ones({512}));
+      const Tensor weights = w, row = table[3];
+      EXPECT_TRUE((max(weights) == min(weights)) & (max(row) == min(row)));
+    }
+  });
+  EXPECT_TRUE(all_of(w == 300 * kThreads) & all_of(table[3] == 300 * kThreads));
+}
+
 }  // namespace
 }  // namespace lull::test
