@@ -91,7 +91,11 @@ Executable BindKernel(const MatmulKernel& kernel) {
   int64_t lane_bytes = 0;
   for (const int down : {0, 1}) {
     for (const int across : {0, 1}) {
-      gemms[down][across] = Prepare(kernel, heights[down], widths[across]);
+      // Mostly the last part is like the first, and preparing it again would only cost time.
+      const bool like_first = heights[down] == heights[0] && widths[across] == widths[0];
+      gemms[down][across] = like_first && down + across > 0
+                                ? gemms[0][0]
+                                : Prepare(kernel, heights[down], widths[across]);
       lane_bytes =
           std::max(lane_bytes, DivideRoundingUp(gemms[down][across].scratch_bytes, 64) * 64);
     }

@@ -16,7 +16,11 @@
 namespace lull::kernels {
 namespace {
 
-bool HasGeneratedCode() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+bool HasGeneratedCode() {
+  const char* isa = std::getenv("LULL_ISA");
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         (isa == nullptr || std::string(isa) != "baseline");
+}
 
 void RunLoop(const Loop& loop, std::vector<std::byte*> slots, bool jit) {
   const Executable executable = cpu::Bind(FusedKernel{.loops = {loop}}, jit);
