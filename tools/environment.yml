@@ -14,6 +14,12 @@ dependencies:
   - shellcheck=0.11.0
   - ruff=0.16.9
   - mypy=2.3.0
+  - git=2.55.0
+  - cmake=4.4.3
+  - ninja=1.13.2
+  - pkg-config=0.29.2
+  - patchelf=0.19.2
+  - pexpect=4.9.0
   # Libraries.
   - libabseil=20260107.1
   - tbb-devel=2022.3.0
@@ -25,3 +31,5 @@ dependencies:
   - gtest=1.17.0
   - gmock=1.17.0
   - benchmark=1.9.5
+  - taskflow=4.0.0
+  - dlpack=1.3
