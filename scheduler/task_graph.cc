@@ -1,96 +1,64 @@
+// Preparing a graph, and choosing how to run it.
 #include "scheduler/task_graph.h"
 
 #include <algorithm>
-#include <atomic>
+#include <limits>
 #include <numeric>
 #include <ranges>
 #include <stdexcept>
 #include <string>
 
-#include "scheduler/arena.h"
 #include "scheduler/threads.h"
 
 namespace lull::scheduler {
 namespace {
 
-// A steal costs 1 to 2.5 us, so less work than this stays with the thread that made it ready.
-constexpr double kMinStolenNs = 5000;
-// Waking an idle worker costs up to 70 us. A graph with less work off its critical path than this
-// does better on the caller, with only its large tasks split.
-constexpr double kMinSlackNs = 50000;
+// A fork and join costs 1 to 2.5 us, and two threads save at most half of the slack.
+constexpr double kMinSlackNs = 5000;
+// What a task costs in a parallel run, beyond a serial one: its counters pass between cores.
+constexpr double kParallelTaskNs = 40;
+// The time of a call. No task is free, and this lets stated costs of zero be scaled up.
+constexpr double kMinCostNs = 2;
+constexpr double kMaxCostNs = 1e18;
+// Enough to run in parallel, each task within the reach of any thread.
+constexpr double kUnknownCostNs = 1e5;
+
+[[noreturn]] void Reject(const std::string& problem) {
+  throw std::invalid_argument("TaskGraph: " + problem);
+}
 
 }  // namespace
 
-// One parallel run.
-class TaskGraph::Execution {
- public:
-  Execution(const TaskGraph& graph, const std::function<void(int32_t)>& body)
-      : graph_(graph),
-        body_(body),
-        waiting_for_(graph.predecessor_counts_.begin(), graph.predecessor_counts_.end()) {}
-
-  void Start(tbb::task_group& group) {
-    group_ = &group;
-    Ready ready;
-    for (const int32_t task : graph_.serial_order_) {
-      if (graph_.predecessor_counts_[task] == 0) Offer(task, ready);
-    }
-    Drain(ready);
+TaskGraph::TaskGraph(std::span<const double> costs_ns, std::span<const Edge> edges) {
+  if (std::max(costs_ns.size(), edges.size()) >= std::numeric_limits<int32_t>::max()) {
+    Reject("it takes fewer than 2^31 tasks and edges");
   }
-
- private:
-  // What one thread will run itself: the cheap tasks, and then one costly one.
-  struct Ready {
-    std::vector<int32_t> cheap;
-    int32_t costly = -1;
-  };
-
-  void Offer(int32_t task, Ready& ready) {
-    if (!graph_.worth_a_steal_[task]) {
-      ready.cheap.push_back(task);
-    } else if (ready.costly < 0) {
-      ready.costly = task;
-    } else {
-      group_->run([this, task] {
-        Ready stolen{.costly = task};
-        Drain(stolen);
-      });
+  cost_ns_.reserve(costs_ns.size());
+  for (const double cost : costs_ns) {
+    if (!(cost >= 0 && cost < std::numeric_limits<double>::infinity())) {
+      Reject("task " + std::to_string(cost_ns_.size()) + " has the cost " + std::to_string(cost));
     }
+    cost_ns_.push_back(static_cast<float>(std::clamp(cost, kMinCostNs, kMaxCostNs)));
   }
+  Link(edges);
+  Sort();
+  Weigh();
+}
 
-  void Drain(Ready& ready) {
-    while (ready.costly >= 0 || !ready.cheap.empty()) {
-      int32_t task = 0;
-      if (ready.cheap.empty()) {
-        task = std::exchange(ready.costly, -1);
-      } else {
-        task = ready.cheap.back();
-        ready.cheap.pop_back();
-      }
-      body_(task);
-      for (const int32_t next : graph_.Successors(task)) {
-        if (graph_.predecessor_counts_[next] == 1 || --waiting_for_[next] == 0) Offer(next, ready);
-      }
-    }
-  }
+TaskGraph TaskGraph::WithoutCosts(int32_t tasks, std::span<const Edge> edges) {
+  if (tasks < 0) Reject("the number of tasks is " + std::to_string(tasks));
+  return {std::vector(tasks, kUnknownCostNs), edges};
+}
 
-  const TaskGraph& graph_;
-  const std::function<void(int32_t)>& body_;
-  std::vector<std::atomic<int32_t>> waiting_for_;
-  tbb::task_group* group_ = nullptr;
-};
-
-TaskGraph::TaskGraph(std::span<const double> costs_ns, std::span<const Edge> edges)
-    : first_successor_(costs_ns.size() + 1),
-      successors_(edges.size()),
-      predecessor_counts_(costs_ns.size()),
-      worth_a_steal_(costs_ns.size()) {
-  const auto count = static_cast<int32_t>(costs_ns.size());
+void TaskGraph::Link(std::span<const Edge> edges) {
+  const auto count = static_cast<int32_t>(cost_ns_.size());
+  first_successor_.resize(count + 1);
+  successors_.resize(edges.size());
+  predecessor_counts_.resize(count);
   for (const auto [before, after] : edges) {
     if (std::min(before, after) < 0 || std::max(before, after) >= count) {
-      throw std::invalid_argument("TaskGraph: edge " + std::to_string(before) + " -> " +
-                                  std::to_string(after) + " names none of the " +
-                                  std::to_string(count) + " tasks");
+      Reject("edge " + std::to_string(before) + " -> " + std::to_string(after) + " leaves the " +
+             std::to_string(count) + " tasks, which are numbered from 0");
     }
     ++first_successor_[before];
     ++predecessor_counts_[after];
@@ -99,21 +67,10 @@ TaskGraph::TaskGraph(std::span<const double> costs_ns, std::span<const Edge> edg
   for (const auto [before, after] : edges | std::views::reverse) {
     successors_[--first_successor_[before]] = after;
   }
-  Sort();
-
-  // A cheap task is worth a steal too if it leads to much work.
-  std::vector<double> path_ns(count);
-  double total_ns = 0;
-  double critical_ns = 0;
-  for (const int32_t task : serial_order_ | std::views::reverse) {
-    double rest_ns = 0;
-    for (const int32_t next : Successors(task)) rest_ns = std::max(rest_ns, path_ns[next]);
-    path_ns[task] = costs_ns[task] + rest_ns;
-    worth_a_steal_[task] = path_ns[task] >= kMinStolenNs;
-    total_ns += costs_ns[task];
-    critical_ns = std::max(critical_ns, path_ns[task]);
+  roots_.reserve(std::ranges::count(predecessor_counts_, 0));
+  for (int32_t task = 0; task < count; ++task) {
+    if (predecessor_counts_[task] == 0) roots_.push_back(task);
   }
-  parallel_ = total_ns - critical_ns >= kMinSlackNs;
 }
 
 // Keeps the caller's order wherever the edges allow it, since that is likely to suit the caches.
@@ -130,20 +87,58 @@ void TaskGraph::Sort() {
       }
     }
   }
-  if (std::ssize(serial_order_) < count) {
-    const auto stuck = std::ranges::find_if(waiting_for, [](int32_t n) { return n > 0; });
-    throw std::invalid_argument("TaskGraph: task " + std::to_string(stuck - waiting_for.begin()) +
-                                " is in a cycle, or waits for one");
+  if (size() == count) return;
+
+  // Each stuck task waits for another, so a long enough walk back along those ends in a cycle.
+  std::vector<int32_t> blocker(count);
+  int32_t member = 0;
+  for (int32_t task = 0; task < count; ++task) {
+    if (waiting_for[task] == 0) continue;
+    member = task;
+    for (const int32_t next : Successors(task)) blocker[next] = task;
   }
+  for (int32_t step = 0; step < count; ++step) member = blocker[member];
+  Reject("edge " + std::to_string(blocker[member]) + " -> " + std::to_string(member) +
+         " is part of a cycle");
 }
 
-void TaskGraph::Run(const std::function<void(int32_t)>& body) const {
-  if (!parallel_ || Threads() == 1) {
-    for (const int32_t task : serial_order_) body(task);
-    return;
+void TaskGraph::Weigh() {
+  // In doubles, whose sums leave a chain with no slack to speak of.
+  std::vector<double> path_ns(size());
+  double critical_ns = 0;
+  for (const int32_t task : serial_order_ | std::views::reverse) {
+    double rest_ns = 0;
+    for (const int32_t next : Successors(task)) rest_ns = std::max(rest_ns, path_ns[next]);
+    path_ns[task] = cost_ns_[task] + rest_ns;
+    total_ns_ += cost_ns_[task];
+    critical_ns = std::max(critical_ns, path_ns[task]);
   }
-  Execution execution(*this, body);
-  ForkAndJoin([&](tbb::task_group& group) { execution.Start(group); });
+  path_ns_.assign(path_ns.begin(), path_ns.end());
+  slack_ns_ = total_ns_ - critical_ns;
+}
+
+bool TaskGraph::Pays(double scale) const {
+  return scale * slack_ns_ >= kMinSlackNs + kParallelTaskNs * size();
+}
+
+void TaskGraph::Learn(double work_ns) const {
+  // Stated costs that are roughly right stand, so that a graph runs the same way each time.
+  const double scale = work_ns / total_ns_;
+  scale_.Set(scale > 0.5 && scale < 2 ? 1 : static_cast<float>(scale));
+}
+
+bool TaskGraph::Run(const Body& body, const RunOptions& options) const {
+  static constexpr std::atomic<bool> kNever = false;
+  const std::atomic<bool>& cancel = options.cancel != nullptr ? *options.cancel : kNever;
+  const bool may_fork = slack_ns_ > 0 && Threads() > 1;
+  Progress progress{.scale = scale_.Get()};
+  if (options.may_inline && !(may_fork && Pays(progress.scale))) {
+    progress = RunSerially(body, cancel, /*timed=*/may_fork);
+  }
+  if (progress.done < size() && !cancel) progress = RunInParallel(body, cancel, progress);
+  if (progress.done < size()) return false;
+  if (progress.work_ns > 0) Learn(progress.work_ns);
+  return true;
 }
 
 }  // namespace lull::scheduler
