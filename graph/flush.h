@@ -27,7 +27,7 @@ struct FlushRequest {
   std::span<Node* const> transaction;
 };
 
-// Throws MemoryError, after which the nodes are still pending.
+// Throws MemoryError or Cancelled, after which the nodes are still pending.
 void Flush(const FlushRequest& request);
 
 // Throws ValueError if a read of this evaluated node should.

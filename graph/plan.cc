@@ -12,6 +12,7 @@
 #include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/plan_memory.h"
+#include "graph/settings.h"
 #include "kernels/cpu/backend.h"
 
 namespace lull::graph {
@@ -133,7 +134,11 @@ Plan::Result Plan::Run(std::span<const Buffer> inputs, std::span<const uint64_t>
     own_times[task] = {Text(kernel.name, " ", kernel.shape), time.count(),
                        std::this_thread::get_id()};
   };
-  work_.Run(std::cref(run));
+  // A request is met even by a plan that is all commit, such as one in-place update.
+  if (cancel_requested || !work_.Run(std::cref(run), {.cancel = &cancel_requested})) {
+    cancel_requested = false;
+    Fail<Cancelled>("it was cancelled; nothing is lost, and the next read tries again");
+  }
   if (!result.failed_checks.empty()) return {{}, std::move(result.failed_checks), first_commit_};
   for (const int32_t buffer : overwritten_buffers_) inputs[buffer].MarkOverwritten();
   commit_.Run([&](int32_t task) { run(first_commit_ + task); });

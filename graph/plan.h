@@ -31,8 +31,8 @@ class Plan {
     std::vector<kernels::CheckFailure> failed_checks;
     int64_t kernels_run = 0;
   };
-  // Allocates, runs what can fail, and only if nothing did overwrites inputs. Throws MemoryError.
-  // `times`, if given, gets a record for each kernel.
+  // Allocates, runs what can fail, and only if nothing did overwrites inputs. Throws MemoryError
+  // or Cancelled. `times`, if given, gets a record for each kernel.
   Result Run(std::span<const kernels::Buffer> inputs, std::span<const uint64_t> arguments,
              std::vector<KernelTime>* times) const;
 

@@ -14,6 +14,9 @@ void Configure(const Config& config);
 // Changes with each Configure, so that a hot path need not read the Config.
 inline constinit std::atomic<uint32_t> config_version = 1;
 
+// Set by request_cancel, and cleared by the flush that stops for it.
+inline constinit std::atomic<bool> cancel_requested = false;
+
 struct Counters {
   std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits;
 };

@@ -69,6 +69,8 @@ void ComputeQuietly(std::span<Node* const> targets, bool take_along) {
   try {
     Flush({.targets = targets, .take_along = take_along});
   } catch (const MemoryError&) {  // NOLINT(bugprone-empty-catch): the nodes stay pending.
+  } catch (const Cancelled&) {
+    cancel_requested = true;
   }
 }
 

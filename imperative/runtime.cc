@@ -39,6 +39,10 @@ void clear_caches() {
   BufferPool::Clear();
 }
 
+void request_cancel() noexcept { graph::cancel_requested = true; }
+
+bool withdraw_cancel() noexcept { return graph::cancel_requested.exchange(false); }
+
 std::string explain(const Tensors& tensors, Location location) {
   const Call call("explain", location);
   std::vector<Node*> nodes;

@@ -29,6 +29,10 @@ struct ScopeError : Error {
 struct MemoryError : Error {
   using Error::Error;
 };
+// A flush stopped at request_cancel(). Nothing is lost, and the next read tries again.
+struct Cancelled : Error {
+  using Error::Error;
+};
 // A device that is missing or has failed.
 struct DeviceError : Error {
   using Error::Error;

@@ -56,6 +56,12 @@ void reset_peak_memory();
 // Drops cached plans, generated code and pooled buffers. No value is lost.
 void clear_caches();
 
+// Makes the flush that is running, or else the next one, stop between kernels and throw Cancelled.
+// Any thread or a signal handler may call it. A flush that has begun to commit its writes finishes.
+void request_cancel() noexcept;
+// Takes back a request that no flush has met, and returns whether there was one.
+bool withdraw_cancel() noexcept;
+
 // The kernels that reading these tensors would run, one on each line. It computes nothing.
 std::string explain(const Tensors& tensors, Location = Location::current());
 
