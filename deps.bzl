@@ -36,14 +36,29 @@ cc_library(
 )
 """
 
-def _environment_prefix(ctx):
-    result = ctx.execute([ctx.path(ctx.attr._installer), ctx.path(ctx.attr._spec)], timeout = 3600, quiet = False)
+# What liblull.so loads under names of its own; see tools/linking/make_runtime.sh.
+_PRIVATE = ["absl", "dnnl", "hwy", "zlib"]
+
+_PATHS = """
+PREFIX = {prefix}
+RUNTIME = {runtime}
+CLIENT_LINKOPTS = {client_linkopts}
+"""
+
+def _run(ctx, *command):
+    result = ctx.execute(command, timeout = 3600, quiet = False)
     if result.return_code != 0:
-        fail("could not create lull's build environment:\n" + result.stderr)
+        fail("could not set up lull's dependencies:\n" + result.stderr)
     return result.stdout.strip()
 
 def _libraries_impl(ctx):
-    prefix = ctx.getenv("LULL_PREFIX") or _environment_prefix(ctx)
+    ctx.watch(ctx.attr._privatize)
+    prefix = ctx.getenv("LULL_PREFIX") or _run(ctx, ctx.path(ctx.attr._installer), ctx.path(ctx.attr._spec))
+    runtime = _run(ctx, ctx.path(ctx.attr._make_runtime), prefix, *[library for name in _PRIVATE for library in _LIBRARIES[name][1]])
+
+    # The libraries need a newer C++ runtime than the client's linker may see.
+    client_linkopts = ["-Wl,-rpath," + runtime + "/cxx", "-Wl,--allow-shlib-undefined"]
+    ctx.file("paths.bzl", _PATHS.format(prefix = repr(prefix), runtime = repr(runtime), client_linkopts = client_linkopts))
     for entry in {entry: None for entries, _ in _LIBRARIES.values() for entry in entries}:
         ctx.symlink(prefix + "/include/" + entry, "include/" + entry)
     search = ["-L" + prefix + "/lib", "-Wl,-rpath," + prefix + "/lib"]
@@ -60,6 +75,8 @@ _libraries = repository_rule(
     implementation = _libraries_impl,
     attrs = {
         "_installer": attr.label(default = "//tools:conda_env.sh"),
+        "_make_runtime": attr.label(default = "//tools/linking:make_runtime.sh"),
+        "_privatize": attr.label(default = "//tools/linking:privatize.sh"),
         "_spec": attr.label(default = "//tools:environment.yml"),
     },
 )

@@ -30,6 +30,9 @@ def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
       size: Bazel's size of the test.
     """
     srcs = srcs or [name + ".cc"]
+    if native.package_name() == "tests/internal":
+        # Linked in, the API works on the same layers as the test, and not on liblull.so's own.
+        deps = depset(deps + ["//imperative"]).to_list()
     common = {"args": ["--gtest_fail_if_no_test_linked"], "linkstatic": True, "size": size}
     if not each_isa:
         native.cc_test(name = name, srcs = srcs, copts = _COPTS, deps = _DEPS + deps, **common)

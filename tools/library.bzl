@@ -22,5 +22,6 @@ def lull_library(name, copts = [], **kwargs):
         name = name,
         copts = _COPTS + copts,
         linkstatic = True,
+        alwayslink = True,  # Nothing in the shared library refers to its API.
         **kwargs
     )

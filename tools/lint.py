@@ -22,6 +22,8 @@ BUILDIFIER_WARNINGS = "--warnings=" + ",".join(
     f"-native-{rule}"
     for rule in (
         "cc-binary",
+        "cc-common",
+        "cc-info",
         "cc-library",
         "cc-test",
         "cc-toolchain",

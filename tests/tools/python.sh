@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
 # Runs a module of Python tests with the pinned interpreter, which bazelw names in LULL_PREFIX.
 set -euo pipefail
-export PATH=${LULL_PREFIX:+$LULL_PREFIX/bin:}$PATH
+export PATH=${LULL_PREFIX:+$LULL_PREFIX/bin:$LULL_PREFIX/x86_64-conda-linux-gnu/bin:}$PATH
 exec python3 -B -m unittest "$@"
