@@ -13,10 +13,4 @@ OpTable JoinOpFamilies() {
   return table;
 }
 
-int64_t PackOrder(std::span<const int64_t> order) {
-  uint64_t packed = 0;
-  for (size_t axis = 0; axis < order.size(); ++axis) packed |= uint64_t(order[axis]) << (4 * axis);
-  return static_cast<int64_t>(packed);
-}
-
 }  // namespace lull::graph

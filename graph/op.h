@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "graph/shapes.h"
 #include "kernels/kernel.h"
 #include "lull/types.h"
 
@@ -137,10 +138,12 @@ struct OpRules {
   kernels::Opcode fold = kernels::Opcode::kReduceSum;
   // Turns its operand's view into a view's own. False if the operand must be made dense first.
   bool (*view)(Value y, kernels::View& view) = nullptr;
-  // Whether a kernel can read operand i through this view. Null: only if it is dense.
+  // Whether a kernel can read operand i through this view, or write kItsResult through one that is
+  // dense in some order. Null: only if it is dense and row-major.
   bool (*accepts)(int i, const Shape& shape, const kernels::View& view) = nullptr;
-  kernels::Kernel (*kernel)(Value y, Views x, const kernels::Address& out) = nullptr;
+  kernels::Kernel (*kernel)(Value y, Views x, const kernels::View& out) = nullptr;
 };
+inline constexpr int kItsResult = -1;
 
 using OpTable = std::array<const OpRules*, static_cast<size_t>(Op::kCount)>;
 OpTable JoinOpFamilies();
@@ -151,10 +154,6 @@ inline const OpRules& RulesOf(Op op) {
 }
 
 // Attributes.
-int64_t PackOrder(std::span<const int64_t> order);
-constexpr int OrderAt(int64_t attribute, int axis) {
-  return static_cast<int>(attribute >> (4 * axis) & 15);
-}
 constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }
 constexpr int AxisOf(int64_t attribute) { return static_cast<int>(attribute & 15); }
 constexpr int64_t StepOf(int64_t attribute) { return attribute >> 4; }

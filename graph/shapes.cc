@@ -49,6 +49,35 @@ void CheckShape(const Shape& shape) {
   }
 }
 
+int64_t PackOrder(std::span<const int64_t> order) {
+  uint64_t packed = 0;
+  for (size_t axis = 0; axis < order.size(); ++axis) packed |= uint64_t(order[axis]) << (4 * axis);
+  return static_cast<int64_t>(packed);
+}
+
+Dims UnpackOrder(int64_t order, int rank) {
+  Dims axes(rank);
+  for (int place = 0; place < rank; ++place) axes[place] = OrderAt(order, place);
+  return axes;
+}
+
+Dims Permute(const Dims& dims, int64_t order) {
+  Dims result(dims.size());
+  for (int place = 0; place < std::ssize(dims); ++place)
+    result[place] = dims[OrderAt(order, place)];
+  return result;
+}
+
+Dims StridesIn(const Shape& shape, int64_t order) {
+  Dims strides(shape.rank());
+  int64_t stride = 1;
+  for (int place = shape.rank() - 1; place >= 0; --place) {
+    strides[OrderAt(order, place)] = stride;
+    stride *= shape[OrderAt(order, place)];
+  }
+  return strides;
+}
+
 Dims BroadcastStrides(const Dims& strides, const Shape& from, const Shape& to) {
   Dims result(to.rank());
   for (int axis = -from.rank(); axis < 0; ++axis) {

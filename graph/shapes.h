@@ -21,6 +21,18 @@ Shape Part(const Shape& shape, int first, int last);
 // Throws ShapeError for a negative size, too many axes, or more elements than memory can address.
 void CheckShape(const Shape& shape);
 
+// A permutation of axes, four bits each.
+int64_t PackOrder(std::span<const int64_t> order);
+kernels::Dims UnpackOrder(int64_t order, int rank);
+constexpr int OrderAt(int64_t order, int place) {
+  return static_cast<int>(order >> (4 * place) & 15);
+}
+inline constexpr auto kRowMajor = static_cast<int64_t>(0xfedcba9876543210);
+// Element i of the result is element order[i] of the sizes or strides.
+kernels::Dims Permute(const kernels::Dims& dims, int64_t order);
+// The strides of a dense array whose axes lie in that order, from the outermost in.
+kernels::Dims StridesIn(const Shape& shape, int64_t order);
+
 // The strides with which a view of shape `from` is read when it is broadcast to `to`.
 kernels::Dims BroadcastStrides(const kernels::Dims& strides, const Shape& from, const Shape& to);
 // Whether the elements lie one after another, in row-major order.

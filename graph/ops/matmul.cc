@@ -1,5 +1,4 @@
 #include <array>
-#include <numeric>
 #include <utility>
 
 #include "graph/call.h"
@@ -30,12 +29,14 @@ Type Infer(Types x, int64_t swapped) {
   return type;
 }
 
-Value Transposed(Value x) {
-  Dims order(x.shape().rank());
-  std::iota(order.begin(), order.end(), 0);
+// The order that swaps the last two axes.
+int64_t ColumnMajor(const Shape& shape) {
+  Dims order = UnpackOrder(kRowMajor, shape.rank());
   std::swap(order.end()[-1], order.end()[-2]);
-  return Emit(Op::kTranspose, {x}, PackOrder(order));
+  return PackOrder(order);
 }
+
+Value Transposed(Value x) { return Emit(Op::kTranspose, {x}, ColumnMajor(x.shape())); }
 
 // Each product is arranged to come out dense in its operand's own layout.
 Value Pull(Value y, Value cotangent, int i) {
@@ -68,18 +69,32 @@ View MatrixOperand(const Shape& shape, const View& view, const Shape& batch) {
   return matrix;
 }
 
-kernels::Kernel Describe(Value y, Views x, const kernels::Address& out) {
+bool Accepts(int i, const Shape& shape, const View& view) {
+  if (i != kItsResult) return AsBlasMatrix(shape, view).has_value();
+  return view.strides == StridesIn(shape, ColumnMajor(shape));
+}
+
+void Transpose(View& matrix) { std::swap(matrix.strides.end()[-1], matrix.strides.end()[-2]); }
+
+kernels::Kernel Describe(Value y, Views x, const View& out) {
   const Shape shape = y.shape();
   const Shape batch = BatchOf(shape);
-  View b = MatrixOperand(y[1].shape(), *x[1], batch);
-  if (y.attribute() != 0) std::swap(b.strides.end()[-1], b.strides.end()[-2]);
-  return kernels::MatmulKernel{.batch = kernels::ToDims(batch),
+  kernels::MatmulKernel kernel{.batch = kernels::ToDims(batch),
                                .m = shape[-2],
                                .n = shape[-1],
                                .k = y[0].shape()[-1],
                                .a = MatrixOperand(y[0].shape(), *x[0], batch),
-                               .b = b,
-                               .out = out};
+                               .b = MatrixOperand(y[1].shape(), *x[1], batch),
+                               .out = out.address};
+  if (y.attribute() != 0) Transpose(kernel.b);
+  if (!IsDense(shape, out)) {
+    // The transpose of a product is the product of the transposes, the other way round.
+    std::swap(kernel.m, kernel.n);
+    std::swap(kernel.a, kernel.b);
+    Transpose(kernel.a);
+    Transpose(kernel.b);
+  }
+  return kernel;
 }
 
 constexpr auto kOps = std::to_array<OpRules>({
@@ -89,8 +104,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .worth_keeping = true,
      .infer = Infer,
      .pullback = Pull,
-     .accepts = [](int, const Shape& shape,
-                   const View& view) { return AsBlasMatrix(shape, view).has_value(); },
+     .accepts = Accepts,
      .kernel = Describe},
 });
 

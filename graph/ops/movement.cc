@@ -9,8 +9,8 @@
 namespace lull::graph {
 namespace {
 
-using kernels::Address;
 using kernels::Kernel;
+using kernels::View;
 
 kernels::AroundAxis Around(const Type& type, int axis) {
   const Shape& shape = type.shape;
@@ -45,8 +45,8 @@ Value PullConcat(Value y, Value cotangent, int i) {
               ConstantArgument(y.program(), start));
 }
 
-Kernel DescribeConcat(Value y, Views x, const Address& out) {
-  kernels::ConcatKernel kernel{.layout = Around(y.type(), Axis(y)), .out = out};
+Kernel DescribeConcat(Value y, Views x, const View& out) {
+  kernels::ConcatKernel kernel{.layout = Around(y.type(), Axis(y)), .out = out.address};
   for (int i = 0; i < std::ssize(x); ++i) {
     kernel.parts.push_back({x[i]->address, y[i].shape()[Axis(y)]});
   }
@@ -59,7 +59,7 @@ Value PullEmbed(Value y, Value cotangent, int i) {
   return Emit(Op::kSlice, y[i].type(), {cotangent}, y.attribute(), y.instruction().argument);
 }
 
-Kernel DescribeEmbed(Value y, Views x, const Address& out) {
+Kernel DescribeEmbed(Value y, Views x, const View& out) {
   const bool add = y.instruction().op == Op::kEmbedAdd;
   const int values = add ? 1 : 0;
   return kernels::EmbedKernel{.layout = Around(y.type(), Axis(y)),
@@ -70,7 +70,7 @@ Kernel DescribeEmbed(Value y, Views x, const Address& out) {
                               .start_argument = y.instruction().argument,
                               .base = x[1 - values]->address,
                               .values = x[values]->address,
-                              .out = out};
+                              .out = out.address};
 }
 
 int LastAxis(int64_t attribute) {
@@ -104,18 +104,18 @@ Value PullTake(Value y, Value cotangent, int /*i*/) {
 }
 
 // A copy of a strided source could be far larger than the result.
-bool TakeAccepts(int i, const Shape& shape, const kernels::View& view) {
+bool TakeAccepts(int i, const Shape& shape, const View& view) {
   return i == 0 || IsDense(shape, view);
 }
 
-Kernel DescribeTake(Value y, Views x, const Address& out) {
+Kernel DescribeTake(Value y, Views x, const View& out) {
   return kernels::TakeKernel{.dims = kernels::ToDims(y[0].shape()),
                              .first_axis = Axis(y),
                              .last_axis = LastAxis(y.attribute()),
                              .count = y[1].type().size(),
                              .source = *x[0],
                              .indices = x[1]->address,
-                             .out = out};
+                             .out = out.address};
 }
 
 Type InferScatter(Types x, int64_t /*attribute*/) { return *x[0]; }
@@ -124,7 +124,7 @@ Value PullScatterAdd(Value y, Value cotangent, int i) {
   return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
 }
 
-Kernel DescribeScatter(Value y, Views x, const Address& out) {
+Kernel DescribeScatter(Value y, Views x, const View& out) {
   return kernels::ScatterKernel{.layout = Around(y.type(), Axis(y)),
                                 .dtype = y.dtype(),
                                 .add = y.instruction().op == Op::kScatterAdd,
@@ -132,7 +132,7 @@ Kernel DescribeScatter(Value y, Views x, const Address& out) {
                                 .base = x[0]->address,
                                 .indices = x[1]->address,
                                 .values = x[2]->address,
-                                .out = out};
+                                .out = out.address};
 }
 
 constexpr auto kOps = std::to_array<OpRules>({

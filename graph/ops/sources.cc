@@ -7,8 +7,8 @@
 namespace lull::graph {
 namespace {
 
-using kernels::Address;
 using kernels::Kernel;
+using kernels::View;
 
 Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }
 
@@ -28,29 +28,29 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kIota,
      .name = "iota",
      .kind = OpKind::kKernel,
-     .kernel = [](Value y, Views, const Address& out) -> Kernel {
-       return kernels::IotaKernel{y.dtype(), y.type().size(), out};
+     .kernel = [](Value y, Views, const View& out) -> Kernel {
+       return kernels::IotaKernel{y.dtype(), y.type().size(), out.address};
      }},
     {.op = Op::kRandom,
      .name = "random",
      .kind = OpKind::kKernel,
      .takes_argument = true,
-     .kernel = [](Value y, Views x, const Address& out) -> Kernel {
+     .kernel = [](Value y, Views x, const View& out) -> Kernel {
        return kernels::RandomKernel{static_cast<kernels::Distribution>(y.attribute()),
                                     y.dtype(),
                                     y.type().size(),
                                     y.instruction().argument,
                                     x[0]->address,
                                     x[1]->address,
-                                    out};
+                                    out.address};
      }},
     {.op = Op::kCheck,
      .name = "check",
      .kind = OpKind::kKernel,
      .infer = SameType,
-     .kernel = [](Value y, Views x, const Address& out) -> Kernel {
+     .kernel = [](Value y, Views x, const View& out) -> Kernel {
        return kernels::CheckKernel{static_cast<int32_t>(y.attribute()), y.type().size(),
-                                   x[0]->address, x[1]->address, out};
+                                   x[0]->address, x[1]->address, out.address};
      }},
 });
 

@@ -39,15 +39,6 @@ bool ViewBroadcast(Value y, View& view) {
   return true;
 }
 
-template <class Sizes>
-Dims Permute(const Sizes& sizes, int64_t order) {
-  Dims result = kernels::ToDims(sizes);
-  for (int axis = 0; axis < std::ssize(result); ++axis) {
-    result[axis] = sizes.begin()[OrderAt(order, axis)];
-  }
-  return result;
-}
-
 Value PullTranspose(Value y, Value cotangent, int /*i*/) {
   Dims inverse(y.shape().rank());
   for (int axis = 0; axis < std::ssize(inverse); ++axis) {
@@ -96,7 +87,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "transpose",
      .kind = OpKind::kView,
      .infer = [](Types x, int64_t order) -> Type {
-       return {ToShape(Permute(x[0]->shape, order)), x[0]->dtype};
+       return {ToShape(Permute(kernels::ToDims(x[0]->shape), order)), x[0]->dtype};
      },
      .pullback = PullTranspose,
      .view =

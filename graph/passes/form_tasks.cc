@@ -34,8 +34,11 @@ std::vector<bool> StoredSlots(const Layout& layout, const std::vector<Group>& gr
 class LoopBuilder {
  public:
   LoopBuilder(Layout& layout, Task& task)
-      : layout_(layout), task_(task), domain_(DomainOf(layout.program, task.members[0])) {
-    loop_.dims = kernels::ToDims(domain_);
+      : layout_(layout),
+        task_(task),
+        domain_(DomainOf(layout.program, task.members[0])),
+        order_(layout.orders[task.members[0]]) {
+    loop_.dims = Permute(kernels::ToDims(domain_), order_);
   }
 
   kernels::Loop Build(const std::vector<bool>& stored) && {
@@ -60,7 +63,8 @@ class LoopBuilder {
  private:
   int AddOperand(Id id) {
     View view = layout_.views[id];
-    view.strides = BroadcastStrides(view.strides, layout_.program.TypeOf(id).shape, domain_);
+    view.strides =
+        Permute(BroadcastStrides(view.strides, layout_.program.TypeOf(id).shape, domain_), order_);
     loop_.operands.push_back(std::move(view));
     return static_cast<int>(loop_.operands.size() - 1);
   }
@@ -89,6 +93,7 @@ class LoopBuilder {
   Layout& layout_;
   Task& task_;
   const Shape domain_;
+  const int64_t order_;
   kernels::Loop loop_;
   absl::flat_hash_map<Id, Vector> registers_;
 };
@@ -101,7 +106,8 @@ void DescribeOwnKernel(Layout& layout, Task& task) {
     task.reads.push_back(layout.SlotOf(operand));
   }
   task.writes = {id};
-  task.kernel = layout.program.RulesAt(id).kernel(Value(layout.program, id), views, {.slot = id});
+  task.kernel =
+      layout.program.RulesAt(id).kernel(Value(layout.program, id), views, layout.views[id]);
 }
 
 }  // namespace

@@ -22,10 +22,9 @@ struct Waiting {
   bool full() const { return count >= 4 && bytes >= int64_t{1} << 20; }
 };
 
-// Whether the user could take the operand from a register of the same loop.
-bool ReadsInStep(const Program& program, Id user, Id operand) {
-  return RunsInLoop(program, user) && program.RulesAt(operand).kind == OpKind::kElementwise &&
-         program.TypeOf(operand).shape == DomainOf(program, user);
+bool CanShareLoop(const Layout& layout, Id user, Id operand) {
+  return ReadsInStep(layout.program, user, operand) &&
+         layout.orders[user] == layout.orders[operand];
 }
 
 // From the outputs back: an elementwise op joins the first of its users to run.
@@ -57,7 +56,7 @@ std::vector<Group> JoinUsers(const Layout& layout, size_t max_size) {
         waiting[group].bytes += std::min(program.TypeOf(slot).bytes(), int64_t{1} << 40);
       }
       if (group > use.group) use = {group, true};
-      if (group == use.group && !ReadsInStep(program, id, operand)) use.in_step = false;
+      if (group == use.group && !CanShareLoop(layout, id, operand)) use.in_step = false;
     }
   }
   for (Group& group : groups) std::ranges::reverse(group);
@@ -82,7 +81,7 @@ std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>&
       for (const Id operand : program.OperandsOf(id)) {
         const int32_t producer = group_of[layout.SlotOf(operand)];
         if (producer > last) std::tie(last, in_step) = std::pair(producer, true);
-        if (producer == last && !ReadsInStep(program, id, operand)) in_step = false;
+        if (producer == last && !CanShareLoop(layout, id, operand)) in_step = false;
       }
     }
     if (!in_step || joined[last].size() + group.size() > kMaxGroupSize ||
@@ -108,6 +107,11 @@ bool RunsInLoop(const Program& program, Id id) {
 const Shape& DomainOf(const Program& program, Id id) {
   const bool reduces = program.RulesAt(id).kind == OpKind::kReduction;
   return program.TypeOf(reduces ? program.OperandsOf(id)[0] : id).shape;
+}
+
+bool ReadsInStep(const Program& program, Id user, Id operand) {
+  return RunsInLoop(program, user) && program.RulesAt(operand).kind == OpKind::kElementwise &&
+         program.TypeOf(operand).shape == DomainOf(program, user);
 }
 
 std::vector<Group> Fuse(const Layout& layout, bool fuse) {

@@ -18,5 +18,7 @@ std::vector<Group> Fuse(const Layout& layout, bool fuse);
 bool RunsInLoop(const Program& program, Id id);
 // The shape that such an op's loop runs over.
 const Shape& DomainOf(const Program& program, Id id);
+// Whether the user could take the operand from a register of the same loop.
+bool ReadsInStep(const Program& program, Id user, Id operand);
 
 }  // namespace lull::graph

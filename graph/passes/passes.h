@@ -20,16 +20,22 @@ Program InlineBodies(Program program);
 // remains is inputs, fills, views, and work on arrays that are not empty.
 Program Simplify(const Program& program);
 
+// For each instruction, the order of axes in which it runs, if it is a loop, and lays out its
+// result. It follows the operands and the readers, so as to spare strided reads and copies. Inputs
+// and outputs are row-major.
+std::vector<int64_t> ChooseOrders(const Program& program);
+
 // A program whose values all have a place in memory. The slot of an instruction that is not a view
 // is its Id; a fill's slot is its argument, read with strides of zero.
 struct Layout {
   Program program;
   std::vector<kernels::View> views;
+  std::vector<int64_t> orders;
 
   Id SlotOf(Id id) const { return views[id].address.slot; }
 };
 // Adds a copy wherever a kernel or an output cannot use a view as it is.
-Layout ResolveViews(const Program& program);
+Layout ResolveViews(const Program& program, std::span<const int64_t> orders);
 
 // A kernel, and the slots that it touches.
 struct Task {

@@ -14,7 +14,7 @@ using kernels::View;
 
 class Resolver {
  public:
-  explicit Resolver(const Program& source) : layout_{EmptyLike(source)} {
+  Resolver(const Program& source, std::span<const int64_t> orders) : layout_{EmptyLike(source)} {
     layout_.views.reserve(source.size());
     std::vector<Id> renamed(source.size());
     std::vector<Id> operands;
@@ -29,7 +29,7 @@ class Resolver {
       }
       renamed[id] = rules.kind == OpKind::kView
                         ? AddView(source.instructions[id], source.TypeOf(id), operands[0])
-                        : Add(source.instructions[id], source.TypeOf(id), operands);
+                        : Add(source.instructions[id], source.TypeOf(id), operands, orders[id]);
     }
     for (const Id output : source.outputs) {
       const Id id = renamed[output];
@@ -42,12 +42,14 @@ class Resolver {
  private:
   Program& program() { return layout_.program; }
 
-  Id Add(const Instruction& instruction, const Type& type, std::span<const Id> operands) {
+  Id Add(const Instruction& instruction, const Type& type, std::span<const Id> operands,
+         int64_t order = kRowMajor) {
     const Id id = program().Append(instruction, type, operands);
+    layout_.orders.push_back(order);
     layout_.views.push_back({{.slot = id},
                              type.dtype,
                              instruction.op == Op::kFill ? kernels::Dims(type.shape.rank())
-                                                         : kernels::DenseStrides(type.shape)});
+                                                         : StridesIn(type.shape, order)});
     return id;
   }
 
@@ -58,6 +60,7 @@ class Resolver {
       program().operands.pop_back();
       program().instructions.pop_back();
       layout_.views.pop_back();
+      layout_.orders.pop_back();
       return AddView(instruction, type, Copy(operand));
     }
     layout_.views[id] = std::move(view);
@@ -91,7 +94,9 @@ class Resolver {
 
 }  // namespace
 
-Layout ResolveViews(const Program& program) { return Resolver(program).Take(); }
+Layout ResolveViews(const Program& program, std::span<const int64_t> orders) {
+  return Resolver(program, orders).Take();
+}
 
 std::vector<bool> OutputSlots(const Layout& layout) {
   std::vector<bool> is_output(layout.program.size());

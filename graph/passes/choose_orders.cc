@@ -1,0 +1,191 @@
+// Picks the order in which each result's axes lie in memory. Ops that could share a loop vote
+// together, so the choice never costs a fusion.
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/passes/fuse.h"
+#include "graph/passes/passes.h"
+#include "graph/shapes.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::Dims;
+// By instruction: axes from the outermost to the innermost, or none for no opinion.
+using Opinions = std::vector<Dims>;
+
+// Going against a reader costs a copy, which is a strided read and a write.
+constexpr double kStridedReadCost = 1;
+constexpr double kCopyCost = 2;
+// Keeps the count linear, however many orders a group of ops meets.
+constexpr size_t kMaxCandidates = 8;
+
+struct Vote {
+  Dims order;
+  const Shape* shape;
+  double cost;  // Of choosing otherwise.
+};
+
+Dims RowMajor(const Program& program, Id id) {
+  return UnpackOrder(kRowMajor, program.TypeOf(id).shape.rank());
+}
+
+// An axis of size 1 may stand anywhere.
+bool SameInMemory(const Dims& a, const Dims& b, const Shape& shape) {
+  const auto spans = std::views::filter([&](int64_t axis) { return shape.begin()[axis] != 1; });
+  return std::ranges::equal(a | spans, b | spans);
+}
+
+// For operand i of a kernel, or kItsResult.
+bool Accepts(const Program& program, Id kernel, int i, const Dims& order) {
+  const auto accepts = program.RulesAt(kernel).accepts;
+  const Type& type = program.TypeOf(i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
+  return accepts != nullptr &&
+         accepts(i, type.shape, {{}, type.dtype, StridesIn(type.shape, PackOrder(order))});
+}
+
+// Row-major, unless the kernel can take even the opposite.
+Dims OpinionOfKernel(const Program& program, Id kernel, int i) {
+  const Dims order = RowMajor(program, i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
+  return Accepts(program, kernel, i, {order.rbegin(), order.rend()}) ? Dims() : order;
+}
+
+bool SpansLoop(const Program& program, Id id, Id operand) {
+  return program.TypeOf(operand).shape == DomainOf(program, id);
+}
+
+// The order that each value comes in, if every loop follows an operand.
+Opinions Offered(const Program& program) {
+  Opinions offered(program.size());
+  for (Id id = 0; id < program.size(); ++id) {
+    const Instruction& instruction = program.instructions[id];
+    const std::span<const Id> operands = program.OperandsOf(id);
+    Dims& order = offered[id];
+    if (RunsInLoop(program, id)) {
+      for (const Id operand : operands) {
+        if (order.empty() && SpansLoop(program, id, operand)) order = offered[operand];
+      }
+    } else if (program.RulesAt(id).kind == OpKind::kKernel) {
+      order = OpinionOfKernel(program, id, kItsResult);
+    } else if (instruction.op == Op::kTranspose) {
+      const Dims sources = UnpackOrder(instruction.attribute, program.TypeOf(id).shape.rank());
+      order = offered[operands[0]];
+      for (int64_t& axis : order) axis = std::ranges::find(sources, axis) - sources.begin();
+    } else if (instruction.op == Op::kSlice || instruction.op == Op::kBarrier) {
+      order = offered[operands[0]];
+    } else if (instruction.op == Op::kInput || instruction.op == Op::kReshape) {
+      order = RowMajor(program, id);
+    }
+  }
+  return offered;
+}
+
+// The order in which each value's last reader wants it. Loops want their own, if it is chosen.
+Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
+  Opinions wanted(program.size());
+  for (const Id output : program.outputs) wanted[output] = RowMajor(program, output);
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    const Instruction& instruction = program.instructions[id];
+    for (int i = 0; i < instruction.operand_count; ++i) {
+      const Id operand = program.OperandsOf(id)[i];
+      Dims& order = wanted[operand];
+      if (!order.empty()) continue;
+      if (program.RulesAt(id).kind == OpKind::kKernel) {
+        order = OpinionOfKernel(program, id, i);
+      } else if (instruction.op == Op::kTranspose) {
+        order = wanted[id];
+        for (int64_t& axis : order) axis = OrderAt(instruction.attribute, static_cast<int>(axis));
+      } else if (instruction.op == Op::kBarrier) {
+        order = wanted[id];
+      } else if (instruction.op == Op::kReshape) {
+        order = RowMajor(program, operand);
+      } else if (!loop_orders.empty() && RunsInLoop(program, id) &&
+                 SpansLoop(program, id, operand)) {
+        order = UnpackOrder(loop_orders[id], DomainOf(program, id).rank());
+      }
+    }
+  }
+  return wanted;
+}
+
+// For each instruction, one that stands for all those that could share a loop with it.
+std::vector<Id> Leaders(const Program& program) {
+  std::vector<Id> leader(program.size());
+  std::iota(leader.begin(), leader.end(), 0);
+  const auto find = [&](Id id) {
+    while (leader[id] != id) id = leader[id] = leader[leader[id]];
+    return id;
+  };
+  for (Id id = 0; id < program.size(); ++id) {
+    for (const Id operand : program.OperandsOf(id)) {
+      if (ReadsInStep(program, id, operand)) leader[find(id)] = find(operand);
+    }
+  }
+  for (Id id = 0; id < program.size(); ++id) leader[id] = find(id);
+  return leader;
+}
+
+// Row-major wins a tie.
+int64_t Elect(std::span<const Vote> votes, const Shape& domain) {
+  std::vector<Dims> candidates = {UnpackOrder(kRowMajor, domain.rank())};
+  for (const Vote& vote : votes) {
+    const auto same = [&](const Dims& order) { return SameInMemory(order, vote.order, domain); };
+    if (candidates.size() < kMaxCandidates && std::ranges::none_of(candidates, same)) {
+      candidates.push_back(vote.order);
+    }
+  }
+  const auto best = std::ranges::min_element(candidates, {}, [&](const Dims& order) {
+    double total = 0;
+    for (const auto& [wish, shape, cost] : votes) {
+      if (!SameInMemory(order, wish, *shape)) total += cost;
+    }
+    return total;
+  });
+  return best == candidates.begin() ? kRowMajor : PackOrder(*best);
+}
+
+void ChooseForLoops(const Program& program, std::vector<int64_t>& orders) {
+  const Opinions offered = Offered(program);
+  const Opinions wanted = Wanted(program, {});
+  const std::vector<Id> leaders = Leaders(program);
+  absl::flat_hash_map<Id, std::vector<Vote>> votes;
+  for (Id id = 0; id < program.size(); ++id) {
+    if (!RunsInLoop(program, id) || DomainOf(program, id).rank() < 2) continue;
+    const auto vote = [&](const Dims& order, const Type& type, double cost) {
+      if (order.empty()) return;
+      votes[leaders[id]].push_back({order, &type.shape, cost * static_cast<double>(type.bytes())});
+    };
+    vote(wanted[id], program.TypeOf(id), kCopyCost);
+    for (const Id operand : program.OperandsOf(id)) {
+      if (SpansLoop(program, id, operand) && !ReadsInStep(program, id, operand)) {
+        vote(offered[operand], program.TypeOf(operand), kStridedReadCost);
+      }
+    }
+  }
+  for (const auto& [leader, cast] : votes) orders[leader] = Elect(cast, DomainOf(program, leader));
+  for (Id id = 0; id < program.size(); ++id) orders[id] = orders[leaders[id]];
+}
+
+}  // namespace
+
+std::vector<int64_t> ChooseOrders(const Program& program) {
+  std::vector<int64_t> orders(program.size(), kRowMajor);
+  // Nothing else has, or asks for, another order.
+  if (std::ranges::count(program.instructions, Op::kTranspose, &Instruction::op) == 0)
+    return orders;
+  ChooseForLoops(program, orders);
+  const Opinions wanted = Wanted(program, orders);
+  for (Id id = 0; id < program.size(); ++id) {
+    if (program.RulesAt(id).kind == OpKind::kKernel && !wanted[id].empty() &&
+        Accepts(program, id, kItsResult, wanted[id])) {
+      orders[id] = PackOrder(wanted[id]);
+    }
+  }
+  return orders;
+}
+
+}  // namespace lull::graph
