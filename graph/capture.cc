@@ -91,7 +91,9 @@ class Walker {
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
       instruction.attribute = node->op == Op::kCheck ? id : node->attribute;
-      if (node->op == Op::kCheck) capture_.checks.push_back({id, node->origin, node->detail});
+      if (node->op == Op::kCheck)
+        capture_.checks.push_back(
+            {id, node->origin, static_cast<int64_t>(node->argument), node->detail});
       if (rules.takes_argument) {
         instruction.argument = program.argument_count++;
         capture_.arguments.push_back(node->argument);
@@ -164,11 +166,11 @@ void ChooseWanted(Capture& capture) {
     Captured& captured = capture.nodes[id];
     captured.reachable |= captured.outside != 0;
     if (!captured.reachable) continue;
-    // A fill that only nodes use costs nothing to repeat.
+    // A fill that only nodes use costs nothing to repeat, and a sparse tensor has its parts.
     const Op op = program.instructions[id].op;
-    captured.wanted = op == Op::kFill
-                          ? captured.outside >= kHandle
-                          : !HasResults(op) && (captured.outside != 0 || captured.worth_keeping);
+    captured.wanted = op == Op::kFill ? captured.outside >= kHandle
+                                      : !HasResults(op) && op != Op::kSparse &&
+                                            (captured.outside != 0 || captured.worth_keeping);
     if (!captured.has_history) continue;
     for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].reachable = true;
   }

@@ -36,6 +36,7 @@ struct Captured {
 struct CheckSite {
   Id id;
   Origin origin;
+  int64_t size;
   std::shared_ptr<const Detail> detail;
 };
 

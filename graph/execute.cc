@@ -60,7 +60,8 @@ class Salvage {
     const CheckSite& site = *std::ranges::lower_bound(capture_.checks, check, {}, &CheckSite::id);
     const auto& detail = std::get<CheckDetail>(*site.detail);
     return std::make_shared<Failure>(
-        ErrorMessage(site.origin, detail.scope_path, detail.describe(value)), site.detail);
+        ErrorMessage(site.origin, detail.scope_path, detail.describe(value, site.size)),
+        site.detail);
   }
 
   void Spread(std::span<const kernels::CheckFailure> failed) {

@@ -25,10 +25,53 @@
 
 namespace lull::graph {
 
+using Node = internal::Node;
+
+// A reference by a Tensor or a Variable, and one by another node or by the runtime.
+inline constexpr uint64_t kHandle = uint64_t{1} << 32;
+inline constexpr uint64_t kEdge = 1;
+
+inline void Retain(Node* node, uint64_t kind);
+inline void Release(Node* node, uint64_t kind) noexcept;
+
+// Owns one reference of the given kind.
+template <uint64_t kKind>
+class Reference {
+ public:
+  Reference() = default;
+  explicit Reference(Node* node) : node_(node) {
+    if (node_ != nullptr) Retain(node_, kKind);
+  }
+  static Reference Adopt(Node* node) {
+    Reference reference;
+    reference.node_ = node;
+    return reference;
+  }
+  Reference(const Reference& other) : Reference(other.node_) {}
+  Reference(Reference&& other) noexcept : node_(other.Detach()) {}
+  Reference& operator=(Reference other) noexcept {
+    std::swap(node_, other.node_);
+    return *this;
+  }
+  ~Reference() {
+    if (node_ != nullptr) Release(node_, kKind);
+  }
+
+  explicit operator bool() const { return node_ != nullptr; }
+  Node* get() const { return node_; }
+  Node* operator->() const { return node_; }
+  Node* Detach() { return std::exchange(node_, nullptr); }
+
+ private:
+  Node* node_ = nullptr;
+};
+using Handle = Reference<kHandle>;
+using Edge = Reference<kEdge>;
+
 // What a few ops carry besides.
 struct CheckDetail {
   std::string scope_path;
-  std::function<std::string(int64_t bad_value)> describe;
+  std::function<std::string(int64_t bad_value, int64_t size)> describe;
   mutable bool thrown = false;  // Kept here, since a check that is not stored can fail again.
 };
 struct VersionDetail {
@@ -42,7 +85,12 @@ struct BodyDetail {
   std::shared_ptr<const Program> body;
   std::vector<uint64_t> arguments;
 };
-using Detail = std::variant<CheckDetail, VersionDetail, GradientDetail, BodyDetail>;
+// The values and indices have a capacity, which is structure, and the count of them in use is data.
+struct SparseDetail {
+  Storage storage;
+  Handle values, indices, offsets, count;  // Only CSR has offsets.
+};
+using Detail = std::variant<CheckDetail, VersionDetail, GradientDetail, BodyDetail, SparseDetail>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {
@@ -53,10 +101,6 @@ struct Failure {
     return std::atomic_ref(std::get<CheckDetail>(*check).thrown);
   }
 };
-
-// A reference by a Tensor or a Variable, and one by another node or by the runtime.
-inline constexpr uint64_t kHandle = uint64_t{1} << 32;
-inline constexpr uint64_t kEdge = 1;
 
 }  // namespace lull::graph
 
@@ -99,8 +143,6 @@ struct lull::internal::Node {
 
 namespace lull::graph {
 
-using Node = internal::Node;
-
 std::mutex& GraphMutex();
 // A number that no node's `walk` has. Needs GraphMutex().
 uint64_t NewWalk();
@@ -115,40 +157,6 @@ inline void Release(Node* node, uint64_t kind) noexcept {
   const uint64_t left = SoloSection().Add(node->references, -kind);
   if (left == 0) FreeNode(node);
 }
-
-// Owns one reference of the given kind.
-template <uint64_t kKind>
-class Reference {
- public:
-  Reference() = default;
-  explicit Reference(Node* node) : node_(node) {
-    if (node_ != nullptr) Retain(node_, kKind);
-  }
-  static Reference Adopt(Node* node) {
-    Reference reference;
-    reference.node_ = node;
-    return reference;
-  }
-  Reference(const Reference& other) : Reference(other.node_) {}
-  Reference(Reference&& other) noexcept : node_(other.Detach()) {}
-  Reference& operator=(Reference other) noexcept {
-    std::swap(node_, other.node_);
-    return *this;
-  }
-  ~Reference() {
-    if (node_ != nullptr) Release(node_, kKind);
-  }
-
-  explicit operator bool() const { return node_ != nullptr; }
-  Node* get() const { return node_; }
-  Node* operator->() const { return node_; }
-  Node* Detach() { return std::exchange(node_, nullptr); }
-
- private:
-  Node* node_ = nullptr;
-};
-using Handle = Reference<kHandle>;
-using Edge = Reference<kEdge>;
 
 // Keeps nothing alive. Safe because the pool never gives a node's memory back.
 class WeakNode {

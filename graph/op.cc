@@ -6,8 +6,8 @@ namespace lull::graph {
 
 OpTable JoinOpFamilies() {
   OpTable table{};
-  for (const auto family :
-       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), MovementOps()}) {
+  for (const auto family : {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(),
+                            MovementOps(), ScanOps()}) {
     for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
   }
   return table;

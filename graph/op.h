@@ -20,6 +20,7 @@ enum class Op : uint16_t {
   kVersion,     // value, the version before: a variable's state, and a leaf for gradients.
   kGradient,    // y, seed, targets...: has a result for each target.
   kCheckpoint,  // The inputs of a body; which body. A gradient runs that again.
+  kSparse,      // The dense value of a sparse tensor, whose node holds its parts.
   kResult,      // an op with several results; which one.
   // Views.
   kBarrier,  // x; a number of its own, so that what follows it is not merged with anything.
@@ -74,10 +75,12 @@ enum class Op : uint16_t {
   kTanh,
   kErf,
   kSigmoid,
-  // Reductions of a lane type. x; a bit for each axis, which stays with size 1.
+  // Reductions of a lane type. x; a bit for each axis, which stays with size 1. The extreme
+  // of nothing is 0.
   kSum,
   kMax,
   kMin,
+  kProduct,
   // Ops with a kernel of their own.
   kMatmul,         // a, b, of rank 2 or more; whether b's last two axes are swapped.
   kConcat,         // parts...; the axis.
@@ -86,9 +89,11 @@ enum class Op : uint16_t {
   kTake,           // x, checked indices; PackStep(axis, how many axes they count through).
   kScatterAdd,     // x, indices, values; the axis.
   kScatterAssign,  // Likewise.
+  kCumsum,         // x, of a lane type; PackStep(axis, 1), or -1 to run from the end.
   kIota,
   kRandom,  // seed, limit; the Distribution. The argument numbers the draw.
-  kCheck,   // i64 values, a flag for each bad one: the values, or a failure.
+  kCheck,   // i64 values, a flag for each bad one: the values, or a failure. The
+            // argument is a size for its message.
   kCount,
 };
 
@@ -121,8 +126,12 @@ struct OpRules {
   bool worth_keeping = false;
   // Whether its kernel can put the result in its first operand's memory.
   bool in_place = false;
-  // Throws ShapeError. Null where the caller states the type.
+  // Throws ShapeError. Sizes may be unknown here, and in no other rule. Null where the caller
+  // states the type.
   Type (*infer)(Types operands, int64_t attribute) = nullptr;
+  // The same value from other ops, for an op whose form depends on its sizes. It needs no rule
+  // below.
+  Value (*expand)(Value x, int64_t attribute) = nullptr;
 
   // An elementwise op's partial derivative for operand i. A boolean one selects rather than
   // multiplies, and an empty Value is zero.

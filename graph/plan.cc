@@ -20,15 +20,10 @@ namespace {
 
 using kernels::Buffer;
 
-Layout LayOut(const Program& program) {
-  const Program simple = Simplify(InlineBodies(Differentiate(program)));
-  return ResolveViews(simple, ChooseOrders(simple));
-}
-
 // What the passes make of a program.
 struct Schedule {
   Schedule(const Program& program, const Config& config)
-      : layout(LayOut(program)), tasks(FormTasks(layout, config.fuse)) {
+      : layout(LayOut(Simplify(InlineBodies(Differentiate(program))))), tasks(FormTasks(layout, config.fuse)) {
     if (config.fuse) ChainRows(layout, tasks);
     commit = PlanCommit(layout, tasks);
     for (const Task& task : tasks) {

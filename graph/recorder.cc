@@ -87,6 +87,13 @@ Handle RecordScalar(DType dtype, uint64_t bits) {
   return Make(ThisThread(), {.op = Op::kFill, .argument = bits}, {{}, dtype});
 }
 
+// It stays out of the log, from which held nodes are taken along.
+Handle RecordSparse(Node* dense, SparseDetail parts) {
+  Detail detail = std::move(parts);
+  return Make(ThisThread(), {.op = Op::kSparse, .inputs = {&dense, 1}, .detail = &detail},
+              dense->type);
+}
+
 Handle RecordStored(const Type& type, kernels::Buffer value) {
   ThreadGraphs& thread = ThisThread();
   NoteStoredBytes(thread, value.bytes());

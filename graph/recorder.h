@@ -31,6 +31,8 @@ Handle Record(const Recipe& recipe);
 Handle RecordLike(Op op, Node* a, Node* b);
 // A host number for an op that is about to be recorded.
 Handle RecordScalar(DType dtype, uint64_t bits);
+// A sparse tensor with that dense value. Only a read of the node itself stores that.
+Handle RecordSparse(Node* dense, SparseDetail parts);
 // A node that has its value already.
 Handle RecordStored(const Type& type, kernels::Buffer value);
 // Uninitialized memory for such a node. Throws MemoryError.

@@ -13,18 +13,27 @@ std::optional<Shape> Broadcast(const Shape& a, const Shape& b) {
   if (a.rank() < b.rank()) return Broadcast(b, a);
   Dims dims = ToDims(a);
   for (int axis = -b.rank(); axis < 0; ++axis) {
-    if (a[axis] == 1) {
-      dims.end()[axis] = b[axis];
-    } else if (b[axis] != 1 && b[axis] != a[axis]) {
-      return std::nullopt;
-    }
+    const Size one_way = Stretch(a[axis], b[axis]);
+    const Size other_way = Stretch(b[axis], a[axis]);
+    if (!RequireEqual(one_way, other_way)) return std::nullopt;
+    dims.end()[axis] = (other_way.known() ? other_way : one_way).code();
   }
   return ToShape(dims);
 }
 
-Shape WithSize(const Shape& shape, int axis, int64_t size) {
+bool RequireEqual(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, [](Size x, Size y) { return RequireEqual(x, y); });
+}
+
+Size CountOf(const Shape& shape) {
+  Size count = 1;
+  for (const Size size : shape) count = count * size;
+  return count;
+}
+
+Shape WithSize(const Shape& shape, int axis, Size size) {
   Dims dims = ToDims(shape);
-  dims[axis] = size;
+  dims[axis] = size.code();
   return ToShape(dims);
 }
 
@@ -37,11 +46,10 @@ void CheckShape(const Shape& shape) {
     Fail<ShapeError>("a tensor has at most ", Shape::max_rank, " axes, but shape ", shape, " has ",
                      shape.rank());
   }
-  // Leaves room for a size in bytes, and for a step packed beside its axis.
-  constexpr int64_t kMaxElements = int64_t{1} << 59;
   int64_t elements = 1;
   for (const int64_t size : shape) {
-    if (size < 0) Fail<ShapeError>("sizes cannot be negative, but the shape is ", shape);
+    if (size < 0 && Size(size).known())
+      Fail<ShapeError>("sizes cannot be negative, but the shape is ", shape);
     if (__builtin_mul_overflow(elements, std::max<int64_t>(size, 1), &elements) ||
         elements > kMaxElements) {
       Fail<ShapeError>("the size overflows: shape ", shape, " has more than 2^59 elements");

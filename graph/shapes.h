@@ -1,9 +1,11 @@
-// Arithmetic on shapes, shared by inference rules and the API's ops.
+// Arithmetic on shapes, shared by inference rules and the API's ops. Up to CheckShape, sizes may be
+// unknown.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
+#include "graph/size.h"
 #include "kernels/kernel.h"
 #include "lull/types.h"
 
@@ -14,10 +16,17 @@ inline Shape ToShape(const kernels::Dims& dims) { return Shape(std::span<const i
 // NumPy's rule. Empty if the two do not broadcast.
 std::optional<Shape> Broadcast(const Shape& a, const Shape& b);
 
-Shape WithSize(const Shape& shape, int axis, int64_t size);
+// RequireEqual, for the ranks and each size.
+bool RequireEqual(const Shape& a, const Shape& b);
+// The number of elements.
+Size CountOf(const Shape& shape);
+
+Shape WithSize(const Shape& shape, int axis, Size size);
 // Axes [first, last).
 Shape Part(const Shape& shape, int first, int last);
 
+// Leaves room for a size in bytes, and for a step packed beside its axis.
+inline constexpr int64_t kMaxElements = int64_t{1} << 59;
 // Throws ShapeError for a negative size, too many axes, or more elements than memory can address.
 void CheckShape(const Shape& shape);
 

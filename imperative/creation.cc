@@ -20,7 +20,7 @@ Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
   return Apply(Op::kFill, {shape, dtype}, {}, 0, ScalarBits(value, dtype));
 }
 
-Tensor Iota(int64_t count, DType dtype) { return Apply(Op::kIota, {{count}, dtype}, {}); }
+Tensor Iota(int64_t count, DType dtype) { return IotaAlong({count}, 0, dtype); }
 
 DType OwnType(HostType type) {
   if (type.kind == HostType::boolean) return boolean;
@@ -130,8 +130,7 @@ Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location)
     ScalarBits(start.value, dtype);
     ScalarBits(static_cast<int64_t>(start.value + __int128{count - 1} * step.value), dtype);
   }
-  if (start.value == 0 && step.value == 1)
-    return Cast(Iota(count, dtype == i32 ? i32 : i64), dtype);
+  if (start.value == 0 && step.value == 1) return Iota(count, dtype);
   return Cast(Iota(count, i64) * step.value + start.value, dtype);
 }
 
@@ -139,7 +138,7 @@ Tensor linspace(double start, double stop, int64_t count, Options options, Locat
   const Call call("linspace", location);
   const DType dtype = Resolve(options, DefaultType());
   if (count == 1) return Full({1}, start, dtype);
-  const Tensor index = Cast(Iota(count, i64), f64);
+  const Tensor index = Iota(count, f64);
   const double step = (stop - start) / static_cast<double>(count - 1);
   return Cast(where(index == count - 1, stop, start + index * step), dtype);
 }

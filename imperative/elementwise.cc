@@ -96,7 +96,7 @@ Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
   const bool safe = b.number() && std::visit([](auto number) { return number != 0; }, *b.number());
   if (IsFloat(dtype) || safe) return Binary(op, a, b, dtype);
   const Tensor divisor = Convert(b, dtype);
-  const auto describe = [](int64_t) { return "integer division by zero"; };
+  const auto describe = [](int64_t, int64_t) { return "integer division by zero"; };
   return Binary(op, a, Checked(divisor, divisor == 0, describe), dtype);
 }
 
@@ -251,7 +251,7 @@ Tensor pow(Operand base, Operand exponent) {
   }
   if (power >= 0) return Arithmetic(Op::kPow, base, exponent, dtype);
   const Tensor powers = Convert(exponent, i64);
-  const auto describe = [](int64_t bad) {
+  const auto describe = [](int64_t bad, int64_t) {
     return graph::Text("an integer cannot be raised to the negative power ", bad);
   };
   return Cast(Binary(Op::kPow, base, Checked(powers, powers < 0, describe), i64), dtype);

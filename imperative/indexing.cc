@@ -21,26 +21,29 @@ int CountOf(std::span<const Index> indices) {
 
 Tensor ApplySlice(const Tensor& x, int axis, const Slice& slice) {
   if (slice.step == 0) Fail<ValueError>("a slice's step must not be 0");
-  const int64_t size = ShapeOf(x)[axis];
   if (!slice.start && !slice.stop && slice.step == 1) return x;
-  const int64_t step = std::clamp(slice.step, -size - 1, size + 1);
-  const int64_t low = step > 0 ? 0 : -1;
-  const int64_t high = low + size;
-  const auto bound = [&](std::optional<int64_t> given, int64_t otherwise) {
-    return given ? std::clamp(*given < 0 ? *given + size : *given, low, high) : otherwise;
+  const Size size = ShapeOf(x)[axis];
+  // Past any size, a larger number means nothing more, and could overflow.
+  const int64_t step = std::clamp(slice.step, 1 - graph::kMaxElements, graph::kMaxElements - 1);
+  const Size low = step > 0 ? 0 : -1;
+  const Size high = low + size;
+  const auto bound = [&](std::optional<int64_t> given, Size otherwise) {
+    if (!given) return otherwise;
+    return *given < 0 ? Max(size + std::max(*given, -2 * graph::kMaxElements), low)
+                      : Min(*given, high);
   };
-  const int64_t start = bound(slice.start, step > 0 ? low : high);
-  const int64_t stop = bound(slice.stop, step > 0 ? high : low);
-  const int64_t count = (stop - start + step - (step > 0 ? 1 : -1)) / step;
-  return SliceAxis(x, axis, start, std::max<int64_t>(count, 0), step);
+  const Size start = bound(slice.start, step > 0 ? low : high);
+  const Size stop = bound(slice.stop, step > 0 ? high : low);
+  const Size count = (stop - start + (step > 0 ? step - 1 : step + 1)) / step;
+  return SliceAxis(x, axis, start, Max(count, 0), step);
 }
 
 Tensor ApplyInteger(const Tensor& x, int axis, int64_t at) {
-  const int64_t size = ShapeOf(x)[axis];
-  if (at < -size || at >= size) {
+  const Size size = ShapeOf(x)[axis];
+  if (!RequireAtMost(at < 0 ? ~at : at, size - 1)) {
     Fail<ValueError>("index ", at, " is out of range for axis ", axis, " of size ", size);
   }
-  return SliceAxis(x, axis, at < 0 ? at + size : at, 1);
+  return SliceAxis(x, axis, at < 0 ? size + at : at, 1);
 }
 
 // The index tensors of one expression, which broadcast and pick elements together.
@@ -49,11 +52,12 @@ struct Gather {
   Tensor places;          // In those axes, merged into one.
   int first_index = 0, last_index = 0;
 
-  void Add(int position, int axis, int64_t size, const Tensor& checked) {
+  void Add(int position, int axis, Size size, const Tensor& checked) {
     if (axes.empty()) first_index = position;
     last_index = position;
     axes.push_back(axis);
-    if (checked.defined()) places = places.defined() ? places * size + checked : checked;
+    if (checked.defined())
+      places = places.defined() ? places * ScalarOf(size, i64) + checked : checked;
   }
 
   // The picked axes take the place of the indexed ones if those are adjacent, and else come first.

@@ -36,7 +36,7 @@ Tensor stack(const Tensors& parts, int axis, Location location) {
   const Call call("stack", location);
   Tensors expanded;
   for (const Tensor& part : parts) {
-    if (ShapeOf(part) != ShapeOf(parts[0])) {
+    if (!RequireEqual(ShapeOf(part), ShapeOf(parts[0]))) {
       Fail<ShapeError>("the shapes must be equal, but they include ", ShapeOf(parts[0]), " and ",
                        ShapeOf(part));
     }
@@ -48,15 +48,16 @@ Tensor stack(const Tensors& parts, int axis, Location location) {
 Tensors split(Input x, int64_t parts, int axis) {
   const Call call("split", x.location());
   axis = AxisIn(ShapeOf(x), axis);
-  const int64_t size = ShapeOf(x)[axis];
+  const Size size = ShapeOf(x)[axis];
   if (parts <= 0) Fail<ValueError>("the number of parts must be positive, but is ", parts);
-  if (size % parts != 0) {
+  const Size length = size / parts;
+  if (!RequireEqual(length * parts, size)) {
     Fail<ShapeError>("axis ", axis, " of shape ", ShapeOf(x), " does not divide into ", parts,
                      " equal parts");
   }
   Tensors result;
   for (int64_t i = 0; i < parts; ++i) {
-    result.push_back(SliceAxis(x.tensor(), axis, i * (size / parts), size / parts));
+    result.push_back(SliceAxis(x.tensor(), axis, i * length, length));
   }
   return result;
 }
@@ -77,11 +78,7 @@ Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, doub
       Fail<ValueError>("widths cannot be negative, but axis ", axis, " has ", before, " and ",
                        after);
     }
-    int64_t size = 0;
-    if (__builtin_add_overflow(before, after, &size) ||
-        __builtin_add_overflow(size, ShapeOf(x)[axis], &size)) {
-      Fail<ShapeError>("the size overflows: axis ", axis, " is padded by ", before, " and ", after);
-    }
+    const Size size = Size(before) + ShapeOf(x)[axis] + after;
     if (before == 0 && after == 0) continue;
     result = Apply(Op::kEmbed, {graph::WithSize(ShapeOf(result), axis, size), DTypeOf(x)},
                    {NodeOf(result), NodeOf(fill)}, graph::PackStep(axis, 1), before);

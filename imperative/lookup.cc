@@ -24,13 +24,14 @@ Shape TakenShape(const Shape& shape, const Shape& indices, int axis, int axes = 
 
 }  // namespace
 
-Tensor CheckedIndices(const Tensor& indices, int64_t size, int axis) {
+Tensor CheckedIndices(const Tensor& indices, Size size, int axis) {
   const Tensor wide = Integers(indices, "indices");
-  const Tensor bad = (wide < -size) | (wide >= size);
+  const Tensor bad = (wide < ScalarOf(0 - size, i64)) | (wide >= ScalarOf(size, i64));
+  const auto describe = [axis](int64_t index, int64_t limit) {
+    return graph::Text("index ", index, " is out of range for axis ", axis, " of size ", limit);
+  };
   // A bad index stays as it was given, for the message.
-  return Checked(where((wide < 0) & ~bad, wide + size, wide), bad, [size, axis](int64_t index) {
-    return graph::Text("index ", index, " is out of range for axis ", axis, " of size ", size);
-  });
+  return Checked(where((wide < 0) & ~bad, wide + ScalarOf(size, i64), wide), bad, describe, size);
 }
 
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
@@ -49,20 +50,21 @@ Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& val
   const Tensor places = CheckedIndices(indices, shape[axis], axis);
   const Tensor spread =
       Reshape(broadcast_to(Convert(values, lane), TakenShape(shape, ShapeOf(indices), axis)),
-              graph::WithSize(shape, axis, places.size()));
+              graph::WithSize(shape, axis, graph::CountOf(ShapeOf(places))));
   return Cast(Apply(op, {NodeOf(Cast(x, lane)), NodeOf(places), NodeOf(spread)}, axis), dtype);
 }
 
-Tensor MatchLabels(const Tensor& labels, int64_t classes, std::optional<int64_t> ignored) {
+Tensor MatchLabels(const Tensor& labels, Size classes, std::optional<int64_t> ignored) {
   const Tensor wide = Integers(labels, "labels");
-  Tensor bad = (wide < 0) | (wide >= classes);
+  Tensor bad = (wide < 0) | (wide >= ScalarOf(classes, i64));
   if (ignored) bad = bad & (wide != *ignored);
-  const Tensor checked = Checked(wide, bad, [classes](int64_t label) {
-    return graph::Text("label ", label, " is out of range for ", classes, " classes");
-  });
+  const auto describe = [](int64_t label, int64_t limit) {
+    return graph::Text("label ", label, " is out of range for ", limit, " classes");
+  };
   // Generated code has 32-bit lanes.
-  const DType dtype = std::in_range<int32_t>(classes) ? i32 : i64;
-  return expand_dims(Cast(checked, dtype), -1) == arange(classes, dtype);
+  const DType dtype = classes.known() && std::in_range<int32_t>(classes.code()) ? i32 : i64;
+  return expand_dims(Cast(Checked(wide, bad, describe, classes), dtype), -1) ==
+         IotaAlong({classes.code()}, 0, dtype);
 }
 
 }  // namespace internal
@@ -84,13 +86,12 @@ Tensor take_along_axis(Input x, Input indices, int axis) {
     Fail<ShapeError>("shape ", shape, " and indices of shape ", ShapeOf(indices),
                      " must have one rank, and broadcast along all axes but ", axis);
   }
-  const Dims strides = kernels::DenseStrides(shape);
-  const Shape unit = graph::ToShape(Dims(shape.rank(), 1));
-  Tensor places = CheckedIndices(indices.tensor(), shape[axis], axis) * strides[axis];
+  const auto stride = [&](int along) {
+    return ScalarOf(graph::CountOf(graph::Part(shape, along + 1, shape.rank())), i64);
+  };
+  Tensor places = CheckedIndices(indices.tensor(), shape[axis], axis) * stride(axis);
   for (int other = 0; other < shape.rank(); ++other) {
-    if (other == axis || shape[other] == 1) continue;
-    places +=
-        Reshape(arange(shape[other]) * strides[other], graph::WithSize(unit, other, shape[other]));
+    if (other != axis && shape[other] != 1) places += IotaAlong(shape, other, i64) * stride(other);
   }
   return TakeChecked(x.tensor(), places, 0, shape.rank());
 }

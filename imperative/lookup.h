@@ -9,13 +9,13 @@
 namespace lull::internal {
 
 // Indices into an axis of that size, as i64 in [0, size).
-Tensor CheckedIndices(const Tensor& indices, int64_t size, int axis);
+Tensor CheckedIndices(const Tensor& indices, Size size, int axis);
 // take, for such indices. They may count through several axes, in row-major order.
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes = 1);
 // x with the values written at, or added to, what take(x, indices, axis) reads.
 Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis);
 
 // Labels in [0, classes), or equal to `ignored`, as a mask with a new last axis.
-Tensor MatchLabels(const Tensor& labels, int64_t classes, std::optional<int64_t> ignored);
+Tensor MatchLabels(const Tensor& labels, Size classes, std::optional<int64_t> ignored);
 
 }  // namespace lull::internal

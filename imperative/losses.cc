@@ -11,8 +11,8 @@ namespace {
 
 // Less its largest element, which changes no softmax and keeps exp from overflowing.
 Tensor Shifted(const Tensor& x, int axis) {
-  if (ShapeOf(x)[AxisIn(ShapeOf(x), axis)] == 0) return x;
-  return x - max(stop_gradient(x), axis, /*keep_dims=*/true);
+  // Not max, which refuses an empty axis.
+  return x - Apply(Op::kMax, {NodeOf(stop_gradient(x))}, int64_t{1} << AxisIn(ShapeOf(x), axis));
 }
 
 Tensor Total(const Tensor& x, int axis) { return sum(x, axis, /*keep_dims=*/true); }
@@ -45,7 +45,8 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
   const Shape& shape = ShapeOf(logits);
   if (!IsFloat(DTypeOf(logits)))
     Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
-  if (shape.rank() == 0 || ShapeOf(labels) != graph::Part(shape, 0, shape.rank() - 1)) {
+  if (shape.rank() == 0 ||
+      !RequireEqual(ShapeOf(labels), graph::Part(shape, 0, shape.rank() - 1))) {
     Fail<ShapeError>(
         "labels must have the logits' shape without its last axis, but the logits are ", shape,
         " and the labels ", ShapeOf(labels));
@@ -67,14 +68,15 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
 
 Tensor mse_loss(Input prediction, Input target, Reduction reduction) {
   const Call call("mse_loss", prediction.location());
-  if (ShapeOf(prediction) != ShapeOf(target)) {
+  if (!RequireEqual(ShapeOf(prediction), ShapeOf(target))) {
     Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ",
                      ShapeOf(target));
   }
   const DType dtype = FloatFor(Promote(DTypeOf(prediction), DTypeOf(target)));
   const DType lane = kernels::LaneOf(dtype);
   const Tensor errors = Cast(prediction.tensor(), lane) - Cast(target.tensor(), lane);
-  return Cast(Reduce(square(errors), reduction, errors.size()), dtype);
+  return Cast(Reduce(square(errors), reduction, ScalarOf(graph::CountOf(ShapeOf(errors)), lane)),
+              dtype);
 }
 
 }  // namespace lull

@@ -1,5 +1,6 @@
 #include "imperative/promotion.h"
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 
 namespace lull {
 
@@ -11,7 +12,7 @@ namespace {
 Tensor TimesMatrix(const Tensor& a, const Tensor& b, bool transposed) {
   const Shape& shape = ShapeOf(a);
   const int last = shape.rank() - 1;
-  const Tensor rows = Reshape(a, {kernels::Product(graph::Part(shape, 0, last)), shape[last]});
+  const Tensor rows = Reshape(a, {graph::CountOf(graph::Part(shape, 0, last)).code(), shape[last]});
   const Tensor product = Apply(Op::kMatmul, {NodeOf(rows), NodeOf(b)}, transposed ? 1 : 0);
   return Reshape(product, graph::WithSize(shape, last, ShapeOf(product)[1]));
 }
@@ -25,12 +26,15 @@ Tensor matmul(Input a, Input b) {
   if (left.rank() == 0 || right.rank() == 0) {
     Fail<ShapeError>("both sides need an axis, but the shapes are ", left, " and ", right);
   }
-  if (left[-1] != right[right.rank() == 1 ? -1 : -2]) {
+  if (!RequireEqual(left[-1], right[right.rank() == 1 ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", left, " and ", right);
   }
   const DType dtype = Promote(DTypeOf(a), DTypeOf(b));
-  const Tensor x = Cast(a.tensor(), kernels::LaneOf(dtype));
   const Tensor y = Cast(b.tensor(), kernels::LaneOf(dtype));
+  if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
+    return Cast(CsrTimesDense(a.tensor(), y), dtype);
+  }
+  const Tensor x = Cast(a.tensor(), kernels::LaneOf(dtype));
   if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), false), -1), dtype);
   if (right.rank() == 2) return Cast(TimesMatrix(x, y, false), dtype);
   if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}), dtype);
@@ -40,13 +44,13 @@ Tensor matmul(Input a, Input b) {
 Tensor linear(Input x, Input weight, const Tensor& bias) {
   const Call call("linear", x.location());
   const Shape& shape = ShapeOf(weight);
-  if (shape.rank() != 2 || ShapeOf(x).rank() == 0 || ShapeOf(x)[-1] != shape[1]) {
+  if (shape.rank() != 2 || ShapeOf(x).rank() == 0 || !RequireEqual(ShapeOf(x)[-1], shape[1])) {
     Fail<ShapeError>("x must be [..., in] and the weight [out, in], but the shapes are ",
                      ShapeOf(x), " and ", shape);
   }
   DType dtype = Promote(DTypeOf(x), DTypeOf(weight));
   if (bias.defined()) {
-    if (ShapeOf(bias) != Shape{shape[0]}) {
+    if (!RequireEqual(ShapeOf(bias), Shape{shape[0]})) {
       Fail<ShapeError>("the weight's shape is ", shape, ", so the bias cannot have shape ",
                        ShapeOf(bias));
     }

@@ -127,8 +127,9 @@ Tensor categorical(Input logits) {
   const DType dtype = kernels::LaneOf(FloatFor(DTypeOf(logits)));
   const Tensor noise = -log(-log(maximum(uniform(ShapeOf(logits), dtype), 0x1p-60)));
   const Tensor scores = Cast(logits.tensor(), dtype) + noise;
-  return Checked(argmax(scores), ~(max(scores, -1) > -HUGE_VAL),
-                 [](int64_t) { return "a row of the logits has a NaN, or nothing above -inf"; });
+  return Checked(argmax(scores), ~(max(scores, -1) > -HUGE_VAL), [](int64_t, int64_t) {
+    return "a row of the logits has a NaN, or nothing above -inf";
+  });
 }
 
 }  // namespace random

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/flush.h"
+#include "imperative/promotion.h"
 
 namespace lull::internal {
 
@@ -23,9 +24,20 @@ Tensor Reshape(const Tensor& x, const Shape& shape) {
   return ShapeOf(x) == shape ? x : Apply(Op::kReshape, {shape, DTypeOf(x)}, {NodeOf(x)});
 }
 
-Tensor SliceAxis(const Tensor& x, int axis, int64_t start, int64_t count, int64_t step) {
+Tensor SliceAxis(const Tensor& x, int axis, Size start, Size count, int64_t step) {
+  const bool steps = !count.known() || count.code() > 1;
   return Apply(Op::kSlice, {graph::WithSize(ShapeOf(x), axis, count), DTypeOf(x)}, {NodeOf(x)},
-               graph::PackStep(axis, count > 1 ? step : 1), start);
+               graph::PackStep(axis, steps ? step : 1), start.code());
+}
+
+Tensor ScalarOf(Size size, DType dtype) {
+  if (size.known()) return Convert(size.code(), dtype);
+  return Cast(Wrap(graph::RecordScalar(i64, size.code())), dtype);
+}
+
+Tensor IotaAlong(const Shape& shape, int axis, DType dtype) {
+  const Shape along = graph::WithSize(graph::ToShape(Dims(shape.rank() - axis, 1)), 0, shape[axis]);
+  return Cast(Apply(Op::kIota, {along, dtype == i32 ? i32 : i64}, {}), dtype);
 }
 
 DType FloatFor(DType dtype) { return IsFloat(dtype) ? dtype : graph::modes.default_dtype; }
@@ -70,11 +82,13 @@ Dims AxesIn(const Shape& shape, const Axes& axes) {
 }
 
 Tensor Checked(const Tensor& values, const Tensor& bad,
-               std::function<std::string(int64_t)> describe) {
+               std::function<std::string(int64_t, int64_t)> describe, Size size) {
   const Tensor wide = Cast(values, i64);
   graph::Detail detail = graph::CheckDetail{graph::ScopePath(), std::move(describe)};
-  return Wrap(graph::Record(
-      {.op = Op::kCheck, .inputs = std::array{NodeOf(wide), NodeOf(bad)}, .detail = &detail}));
+  return Wrap(graph::Record({.op = Op::kCheck,
+                             .inputs = std::array{NodeOf(wide), NodeOf(bad)},
+                             .argument = static_cast<uint64_t>(size.code()),
+                             .detail = &detail}));
 }
 
 const Node* Read(const Tensor& tensor) {

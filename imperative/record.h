@@ -22,6 +22,9 @@ using graph::Call;
 using graph::Fail;
 using graph::Handle;
 using graph::Op;
+using graph::RequireAtMost;
+using graph::RequireEqual;
+using graph::Size;
 using graph::Type;
 using kernels::Dims;
 using kernels::IsFloat;
@@ -66,7 +69,12 @@ Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64
 Tensor Cast(const Tensor& x, DType dtype);
 Tensor Reshape(const Tensor& x, const Shape& shape);
 // Elements start, start + step and so on of one axis, which must all exist.
-Tensor SliceAxis(const Tensor& x, int axis, int64_t start, int64_t count, int64_t step = 1);
+Tensor SliceAxis(const Tensor& x, int axis, Size start, Size count, int64_t step = 1);
+
+// A size as a scalar of that type.
+Tensor ScalarOf(Size size, DType dtype);
+// Each element's index along the axis, in a shape that broadcasts to the given one.
+Tensor IotaAlong(const Shape& shape, int axis, DType dtype);
 
 // x's type if that is a float, and else the default.
 DType FloatFor(DType dtype);
@@ -82,9 +90,9 @@ int AxisIn(const Shape& shape, int64_t axis, int added = 0);
 Dims AxesIn(const Shape& shape, const Axes& axes);
 
 // The integer values as i64. If one is flagged `bad`, reading what depends on them throws
-// ValueError, with describe(that value) and the line of the call in progress.
+// ValueError, with describe(that value, size) and the line of the call in progress.
 Tensor Checked(const Tensor& values, const Tensor& bad,
-               std::function<std::string(int64_t)> describe);
+               std::function<std::string(int64_t, int64_t)> describe, Size size = 0);
 
 // Computes it, and throws if it has failed.
 const Node* Read(const Tensor& tensor);

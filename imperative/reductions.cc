@@ -17,7 +17,7 @@ class Reducer {
     for (const int64_t axis : AxesIn(shape, axes)) mask_ |= int64_t{1} << axis;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (covers(axis)) {
-        count_ *= shape[axis];
+        count_ = count_ * shape[axis];
       } else {
         kept_.push_back(shape[axis]);
       }
@@ -25,27 +25,46 @@ class Reducer {
   }
 
   bool covers(int axis) const { return (mask_ >> axis & 1) != 0; }
-  int64_t count() const { return count_; }
+  Size count() const { return count_; }
   Tensor Run(Op op, const Tensor& x) const { return Apply(op, {NodeOf(x)}, mask_); }
   Tensor Sum(const Tensor& x) const { return Run(Op::kSum, x); }
+  Tensor Mean(const Tensor& x) const { return Sum(x) / ScalarOf(count_, DTypeOf(x)); }
   Tensor Finish(const Tensor& result, bool keep_dims) const {
     return keep_dims ? result : Reshape(result, graph::ToShape(kept_));
   }
 
  private:
   int64_t mask_ = 0;
-  int64_t count_ = 1;
+  Size count_ = 1;
   Dims kept_;
 };
 
 DType TotalType(DType dtype) { return IsFloat(dtype) ? dtype : i64; }
 
+Tensor Total(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
+  const Call call(name, x.location());
+  const Reducer reduction(x, axes);
+  const DType dtype = TotalType(DTypeOf(x));
+  const Tensor lanes = Cast(x.tensor(), kernels::LaneOf(dtype));
+  return reduction.Finish(Cast(reduction.Run(op, lanes), dtype), keep_dims);
+}
+
 // Generated code reduces f32 alone, which holds every narrow type exactly.
 DType ExtremeLane(DType dtype) { return kernels::SizeOf(dtype) < 4 ? f32 : dtype; }
+
+void RequireElements(const Input& x, const Reducer& reduction) {
+  const Shape& shape = ShapeOf(x);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (reduction.covers(axis) && !RequireAtMost(1, shape[axis])) {
+      Fail<ShapeError>("axis ", axis, " of shape ", shape, " is empty, so it has no extreme");
+    }
+  }
+}
 
 Tensor Extreme(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
   const Call call(name, x.location());
   const Reducer reduction(x, axes);
+  RequireElements(x, reduction);
   const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
   return reduction.Finish(Cast(reduction.Run(op, lanes), DTypeOf(x)), keep_dims);
 }
@@ -54,13 +73,14 @@ Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
   const Call call(name, x.location());
   const NoGrad no_grad;
   const Reducer reduction(x, axis);
+  RequireElements(x, reduction);
   const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
   const Tensor wins = (lanes == reduction.Run(op, lanes)) | isnan(lanes);
-  const int64_t count = reduction.count();
-  const Tensor index = Reshape(
-      arange(count, count <= 1 << 24 ? f32 : i64),
-      graph::WithSize(graph::ToShape(Dims(ShapeOf(x).rank(), 1)), AxisIn(ShapeOf(x), axis), count));
-  return reduction.Finish(Cast(reduction.Run(Op::kMin, where(wins, index, count)), i64), false);
+  const Size count = reduction.count();
+  const DType dtype = count.known() && count.code() <= 1 << 24 ? f32 : i64;
+  const Tensor index = IotaAlong(ShapeOf(x), AxisIn(ShapeOf(x), axis), dtype);
+  const Tensor first = reduction.Run(Op::kMin, where(wins, index, ScalarOf(count, dtype)));
+  return reduction.Finish(Cast(first, i64), false);
 }
 
 template <class Body>
@@ -73,23 +93,8 @@ Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_di
 }
 
 Tensor Variance(const Reducer& reduction, const Tensor& x, int ddof) {
-  const Tensor centered = x - reduction.Sum(x) / reduction.count();
-  return reduction.Sum(square(centered)) / std::max<int64_t>(reduction.count() - ddof, 0);
-}
-
-// Multiplies one half by the other until one element is left. Nothing is divided, so derivatives
-// of every order are right where there are zeros.
-Tensor ProductAlong(Tensor x, int axis) {
-  if (ShapeOf(x)[axis] == 0) return sum(x, axis, /*keep_dims=*/true) + 1;
-  Tensor odd_ones;
-  for (int64_t size = ShapeOf(x)[axis]; size > 1; size /= 2) {
-    if (size % 2 == 1) {
-      const Tensor last = SliceAxis(x, axis, size - 1, 1);
-      odd_ones = odd_ones.defined() ? odd_ones * last : last;
-    }
-    x = SliceAxis(x, axis, 0, size / 2) * SliceAxis(x, axis, size / 2, size / 2);
-  }
-  return odd_ones.defined() ? x * odd_ones : x;
+  const Tensor centered = x - reduction.Mean(x);
+  return reduction.Sum(square(centered)) / ScalarOf(Max(reduction.count() - ddof, 0), DTypeOf(x));
 }
 
 // A sum of zeros and ones may round, but never to zero.
@@ -100,22 +105,18 @@ Tensor CountTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
 }  // namespace
 
 Tensor sum(Input x, const Axes& axes, bool keep_dims) {
-  const Call call("sum", x.location());
-  const Reducer reduction(x, axes);
-  const DType dtype = TotalType(DTypeOf(x));
-  return reduction.Finish(Cast(reduction.Sum(Cast(x.tensor(), kernels::LaneOf(dtype))), dtype),
-                          keep_dims);
+  return Total("sum", Op::kSum, x, axes, keep_dims);
 }
 
 Tensor prod(Input x, const Axes& axes, bool keep_dims) {
-  const Call call("prod", x.location());
-  const Reducer reduction(x, axes);
+  return Total("prod", Op::kProduct, x, axes, keep_dims);
+}
+
+Tensor cumsum(Input x, int axis) {
+  const Call call("cumsum", x.location());
+  const int64_t along = graph::PackStep(AxisIn(ShapeOf(x), axis), 1);
   const DType dtype = TotalType(DTypeOf(x));
-  Tensor product = Cast(x.tensor(), kernels::LaneOf(dtype));
-  for (int axis = 0; axis < ShapeOf(x).rank(); ++axis) {
-    if (reduction.covers(axis)) product = ProductAlong(product, axis);
-  }
-  return reduction.Finish(Cast(product, dtype), keep_dims);
+  return Cast(Apply(Op::kCumsum, {NodeOf(Cast(x.tensor(), kernels::LaneOf(dtype)))}, along), dtype);
 }
 
 Tensor max(Input x, const Axes& axes, bool keep_dims) {
@@ -131,7 +132,7 @@ Tensor argmin(Input x, int axis) { return ArgExtreme("argmin", Op::kMin, x, axis
 
 Tensor mean(Input x, const Axes& axes, bool keep_dims) {
   return InFloats("mean", x, axes, keep_dims,
-                  [](const Reducer& r, const Tensor& y) { return r.Sum(y) / r.count(); });
+                  [](const Reducer& r, const Tensor& y) { return r.Mean(y); });
 }
 
 Tensor var(Input x, const Axes& axes, bool keep_dims, int ddof) {
@@ -156,7 +157,6 @@ Tensor l2_norm(Input x, const Axes& axes, bool keep_dims) {
 
 Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
   return InFloats("logsumexp", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
-    if (r.count() == 0) return log(r.Sum(y));
     const Tensor peak = r.Run(Op::kMax, stop_gradient(y));
     const Tensor shift = where(isfinite(peak), peak, 0);
     return log(r.Sum(exp(y - shift))) + shift;

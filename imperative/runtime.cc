@@ -6,6 +6,7 @@
 #include "graph/plan_cache.h"
 #include "graph/settings.h"
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 
 namespace lull {
 
@@ -45,9 +46,7 @@ bool withdraw_cancel() noexcept { return graph::cancel_requested.exchange(false)
 
 std::string explain(const Tensors& tensors, Location location) {
   const Call call("explain", location);
-  std::vector<Node*> nodes;
-  for (const Tensor& tensor : tensors) nodes.push_back(NodeOf(tensor));
-  return graph::ExplainFlush(nodes);
+  return graph::ExplainFlush(StoredNodes(tensors));
 }
 
 Profile profile(const std::function<void()>& body) {

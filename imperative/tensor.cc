@@ -1,9 +1,11 @@
 // The handle, and reads.
+#include <algorithm>
 #include <vector>
 
 #include "graph/flush.h"
 #include "imperative/host_data.h"
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 
 namespace lull {
 
@@ -41,7 +43,7 @@ const Shape& Tensor::shape(Location location) const {
 }
 
 int64_t Tensor::size(Location location) const {
-  return Inspect(*this, "size", location).type.size();
+  return graph::CountOf(Inspect(*this, "size", location).type.shape).code();
 }
 
 DType Tensor::dtype(Location location) const {
@@ -58,12 +60,14 @@ Options Tensor::options(Location location) const {
 }
 
 Storage Tensor::storage(Location location) const {
-  Inspect(*this, "storage", location);
-  return Storage::dense;
+  const graph::SparseDetail* sparse = SparseOf(&Inspect(*this, "storage", location));
+  return sparse != nullptr ? sparse->storage : Storage::dense;
 }
 
 bool Tensor::is_evaluated(Location location) const {
-  return Inspect(*this, "is_evaluated", location).evaluated;
+  const Call call("is_evaluated", location);
+  return std::ranges::all_of(StoredNodes({*this}),
+                             [](const Node* node) { return node->evaluated.load(); });
 }
 
 Tensor Tensor::to(Options options, Location location) const {
@@ -94,8 +98,7 @@ Tensor::operator bool() const {
 
 void eval(const Tensors& tensors, Location location) {
   const Call call("eval", location);
-  std::vector<Node*> nodes;
-  for (const Tensor& tensor : tensors) nodes.push_back(NodeOf(tensor));
+  const std::vector<Node*> nodes = StoredNodes(tensors);
   graph::Flush({.targets = nodes});
   for (const Node* node : nodes) graph::ThrowIfFailed(node);
 }

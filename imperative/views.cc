@@ -17,42 +17,39 @@ Tensor Repeat(const Tensor& x, int axis, int64_t times, bool after) {
   if (times < 0) Fail<ValueError>("the number of repeats cannot be negative, but is ", times);
   if (times == 1) return x;
   const Shape& shape = ShapeOf(x);
-  const int64_t outer = kernels::Product(graph::Part(shape, 0, after ? axis + 1 : axis));
-  const int64_t inner = kernels::Product(graph::Part(shape, after ? axis + 1 : axis, shape.rank()));
-  int64_t size = 0;
-  if (__builtin_mul_overflow(shape[axis], times, &size)) {
-    Fail<ShapeError>("the size overflows: shape ", shape, " is repeated ", times, " times");
-  }
-  const Shape repeated = graph::WithSize(shape, axis, size);
+  const int cut = after ? axis + 1 : axis;
+  const int64_t outer = graph::CountOf(graph::Part(shape, 0, cut)).code();
+  const int64_t inner = graph::CountOf(graph::Part(shape, cut, shape.rank())).code();
+  const Shape repeated = graph::WithSize(shape, axis, Size(shape[axis]) * times);
   graph::CheckShape(repeated);
   return Reshape(broadcast_to(Reshape(x, {outer, 1, inner}), {outer, times, inner}), repeated);
 }
 
-// Column less row, for each place of the last two axes, against k.
-std::pair<Tensor, int64_t> Diagonals(const Input& x, int64_t k) {
+// Column less row, for each place of the last two axes.
+Tensor Diagonals(const Input& x) {
   const Shape& shape = ShapeOf(x);
   if (shape.rank() < 2) Fail<ShapeError>("it needs two axes or more, but the shape is ", shape);
-  return {arange(shape[-1], i32) - expand_dims(arange(shape[-2], i32), 1),
-          std::clamp(k, -shape[-2], shape[-1])};
+  return IotaAlong(shape, shape.rank() - 1, i32) - IotaAlong(shape, shape.rank() - 2, i32);
 }
 
 }  // namespace
 
 Tensor reshape(Input x, const Shape& shape) {
   const Call call("reshape", x.location());
-  const int64_t size = NodeOf(x)->type.size();
+  const Size size = graph::CountOf(ShapeOf(x));
   Dims dims = ToDims(shape);
   const auto inferred = std::ranges::find(dims, -1);
   if (inferred != dims.end()) *inferred = 1;
   if (std::ranges::count(dims, -1) > 0)
     Fail<ShapeError>("only one size may be -1, but the shape is ", shape);
   graph::CheckShape(ToShape(dims));
-  const int64_t known = kernels::Product(dims);
-  if (inferred != dims.end() ? known == 0 || size % known != 0 : known != size) {
+  const Size stated = graph::CountOf(ToShape(dims));
+  if (inferred != dims.end()) *inferred = (size / stated).code();
+  if (!RequireEqual(graph::CountOf(ToShape(dims)), size) ||
+      (inferred != dims.end() && !RequireAtMost(1, stated))) {
     Fail<ShapeError>("shape ", ShapeOf(x), " has ", size, " elements, which do not make shape ",
                      shape);
   }
-  if (inferred != dims.end()) *inferred = size / known;
   return Reshape(x.tensor(), ToShape(dims));
 }
 
@@ -61,14 +58,15 @@ Tensor flatten(Input x, int first_axis) {
   const Shape& shape = ShapeOf(x);
   const int first = AxisIn(shape, first_axis, shape.rank() == 0 ? 1 : 0);
   Dims dims(shape.begin(), shape.begin() + first);
-  dims.push_back(kernels::Product(graph::Part(shape, first, shape.rank())));
+  dims.push_back(graph::CountOf(graph::Part(shape, first, shape.rank())).code());
   return Reshape(x.tensor(), ToShape(dims));
 }
 
 Tensor broadcast_to(Input x, const Shape& shape) {
   const Call call("broadcast_to", x.location());
   if (ShapeOf(x) == shape) return x.tensor();
-  if (graph::Broadcast(ShapeOf(x), shape) != shape) {
+  const std::optional<Shape> joint = graph::Broadcast(ShapeOf(x), shape);
+  if (!joint || !RequireEqual(*joint, shape)) {
     Fail<ShapeError>("shape ", ShapeOf(x), " does not broadcast to ", shape);
   }
   return Apply(Op::kBroadcast, {shape, DTypeOf(x)}, {NodeOf(x)});
@@ -99,7 +97,10 @@ Tensor squeeze(Input x, const Axes& axes) {
   Dims dims;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const bool is_named = std::ranges::count(named, axis) > 0;
-    if (is_named && shape[axis] == 1) continue;
+    if (!axes.list && !Size(shape[axis]).known()) {
+      Fail<ShapeError>("the size of axis ", axis, " is unknown, so name the axes to drop");
+    }
+    if (is_named && RequireEqual(shape[axis], 1)) continue;
     if (is_named && axes.list)
       Fail<ShapeError>("axis ", axis, " of shape ", shape, " must have size 1");
     dims.push_back(shape[axis]);
@@ -118,7 +119,7 @@ Tensor flip(Input x, const Axes& axes) {
   const Call call("flip", x.location());
   Tensor result = x.tensor();
   for (const int64_t axis : AxesIn(ShapeOf(x), axes)) {
-    const int64_t size = ShapeOf(x).begin()[axis];
+    const Size size = ShapeOf(x).begin()[axis];
     result = SliceAxis(result, static_cast<int>(axis), size - 1, size, -1);
   }
   return result;
@@ -127,9 +128,10 @@ Tensor flip(Input x, const Axes& axes) {
 Tensor roll(Input x, int64_t shift, int axis) {
   const Call call("roll", x.location());
   axis = AxisIn(ShapeOf(x), axis);
-  const int64_t size = ShapeOf(x)[axis];
-  if (size == 0) return x.tensor();
-  const int64_t moved = (shift % size + size) % size;
+  const Size size = ShapeOf(x)[axis];
+  // The shift modulo the size, by way of a shift that is not negative, which cannot overflow.
+  const auto remainder = [&](Size n) { return Min(n - n / size * size, size); };
+  const Size moved = shift >= 0 ? remainder(shift) : Max(size - 1 - remainder(~shift), 0);
   return concat({SliceAxis(x.tensor(), axis, size - moved, moved),
                  SliceAxis(x.tensor(), axis, 0, size - moved)},
                 axis);
@@ -153,14 +155,12 @@ Tensor repeat(Input x, int64_t times, int axis) {
 
 Tensor tril(Input x, int64_t k) {
   const Call call("tril", x.location());
-  const auto [diagonal, last] = Diagonals(x, k);
-  return where(diagonal <= last, x, false);
+  return where(Diagonals(x) <= k, x, false);
 }
 
 Tensor triu(Input x, int64_t k) {
   const Call call("triu", x.location());
-  const auto [diagonal, first] = Diagonals(x, k);
-  return where(diagonal >= first, x, false);
+  return where(Diagonals(x) >= k, x, false);
 }
 
 }  // namespace lull

@@ -14,14 +14,4 @@ uint64_t ElementBits(DType dtype, double value) {
   });
 }
 
-Dims DenseStrides(const Shape& shape) {
-  Dims strides(shape.rank());
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  return strides;
-}
-
 }  // namespace lull::kernels

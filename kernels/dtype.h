@@ -77,7 +77,4 @@ Dims ToDims(const Sizes& sizes) {
   return Dims(sizes.begin(), sizes.end());
 }
 
-// The strides of row-major order.
-Dims DenseStrides(const Shape& shape);
-
 }  // namespace lull::kernels

@@ -128,6 +128,14 @@ struct ScatterKernel {
   Address base, indices, values, out;
 };
 
+// out[i] = values[0] + ... + values[i], or the same from the other end.
+struct CumsumKernel {
+  AroundAxis layout;
+  DType dtype;  // A lane type.
+  bool backwards;
+  Address values, out;
+};
+
 // out[i] = i
 struct IotaKernel {
   DType dtype;  // i32 or i64.
@@ -160,7 +168,7 @@ struct CheckKernel {
 };
 
 using Kernel = std::variant<FusedKernel, MatmulKernel, ConcatKernel, EmbedKernel, TakeKernel,
-                            ScatterKernel, IotaKernel, RandomKernel, CheckKernel>;
+                            ScatterKernel, CumsumKernel, IotaKernel, RandomKernel, CheckKernel>;
 
 // A kernel that a back end has bound. Any number of threads may run it at once.
 struct Executable {

@@ -62,6 +62,11 @@ std::ostream& operator<<(std::ostream& out, DType dtype) {
   return out << kNames.at(static_cast<size_t>(dtype));
 }
 
+std::ostream& operator<<(std::ostream& out, Storage storage) {
+  constexpr std::array kNames = {"dense", "row_sparse", "csr"};
+  return out << kNames.at(static_cast<size_t>(storage));
+}
+
 std::ostream& operator<<(std::ostream& out, const Device& device) {
   return device == Device::cpu() ? out << "cpu" : out << "cuda:" << device.gpu_;
 }

@@ -136,6 +136,7 @@ struct Options {
 };
 
 std::ostream& operator<<(std::ostream& out, DType dtype);
+std::ostream& operator<<(std::ostream& out, Storage storage);
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace lull

@@ -130,6 +130,11 @@ TEST(Derivatives, Reductions) {
   }
 }
 
+TEST(Derivatives, Cumsum) {
+  EXPECT_DERIVATIVES(cumsum(x[0], 1), {kCube});
+  EXPECT_DERIVATIVES(cumsum(x[0], -1), {kCube});
+}
+
 TEST(Derivatives, Views) {
   EXPECT_DERIVATIVES(reshape(transpose(x[0], {1, 2, 0}), {2, -1}), {kCube});
   EXPECT_DERIVATIVES(squeeze(expand_dims(flatten(swapaxes(x[0], 0, 1), 1), 1)), {kCube});

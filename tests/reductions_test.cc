@@ -194,6 +194,31 @@ TEST(Reductions, Extremes) {
   EXPECT_EQ(argmax(wide).item(), 1);
 }
 
+TEST(Reductions, Cumsum) {
+  for (const DType dtype : kAllTypes) {
+    for (const Dims& shape : {Dims{3, 5, 300}, {2, 0, 3}, {1, 1, 1}}) {
+      const Array x = Sample(shape, dtype, -3, 3);
+      for (int axis = 0; axis < 3; ++axis) {
+        const Array expected = Generate(shape, [&](Dims i) {
+          Values terms;
+          for (; i[axis] >= 0; --i[axis]) terms.push_back(x.at(i));
+          return Sum(terms);
+        });
+        for (const Layout layout : kLayouts) {
+          EXPECT_TRUE(Matches(cumsum(ToTensor(x, dtype, layout), axis - 3),
+                              ResultType(Result::widened, dtype), expected, Roundings(1, dtype)))
+              << Describe(dtype, ToString(shape), axis, layout);
+        }
+      }
+    }
+  }
+  EXPECT_TRUE(Identical(cumsum(tensor({-0.0, -0.0, 0.0}), 0), {{3}, {-0.0, -0.0, 0.0}}));
+  EXPECT_EQ(cumsum(tensor({INT64_MAX, 1}, i64), 0)[1].item<int64_t>(), INT64_MIN);
+  // An f32 total would stop growing at 2^24.
+  EXPECT_EQ(cumsum(concat({tensor({0x1p24}), ones({1000})}), 0)[-1].item(), 0x1p24 + 1000);
+  EXPECT_ERROR_HERE(cumsum(ones({2}), 1), ShapeError, "cumsum", "(2,)");
+}
+
 TEST(Reductions, EmptyAxes) {
   const Tensor x = ones({2, 0});
   EXPECT_TRUE(Is(sum(x, 1), {0, 0}));

@@ -17,7 +17,7 @@ Shape BatchOf(const Shape& shape) { return Part(shape, 0, shape.rank() - 2); }
 Type Infer(Types x, int64_t swapped) {
   const Shape& a = x[0]->shape;
   const Shape& b = x[1]->shape;
-  if (a[-1] != b[swapped != 0 ? -1 : -2]) {
+  if (!RequireEqual(a[-1], b[swapped != 0 ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", a, " and ", b);
   }
   const std::optional<Shape> batch = Broadcast(BatchOf(a), BatchOf(b));

@@ -12,12 +12,6 @@ namespace {
 using kernels::Kernel;
 using kernels::View;
 
-kernels::AroundAxis Around(const Type& type, int axis) {
-  const Shape& shape = type.shape;
-  return {kernels::Product(Part(shape, 0, axis)), shape[axis],
-          kernels::Product(Part(shape, axis + 1, shape.rank())) * kernels::SizeOf(type.dtype)};
-}
-
 int Axis(Value y) { return AxisOf(y.attribute()); }
 
 Type InferConcat(Types parts, int64_t attribute) {
@@ -26,10 +20,10 @@ Type InferConcat(Types parts, int64_t attribute) {
   Type type{WithSize(first, axis, 0), parts[0]->dtype};
   for (const Type* part : parts) {
     const Shape& shape = part->shape;
-    if (shape.rank() != first.rank() || WithSize(shape, axis, first[axis]) != first) {
+    if (shape.rank() != first.rank() || !RequireEqual(WithSize(shape, axis, first[axis]), first)) {
       Fail<ShapeError>("shapes ", first, " and ", shape, " may differ only along axis ", axis);
     }
-    type.shape = WithSize(first, axis, type.shape[axis] + shape[axis]);
+    type.shape = WithSize(first, axis, Size(type.shape[axis]) + shape[axis]);
     CheckShape(type.shape);
   }
   return type;
@@ -78,16 +72,16 @@ int LastAxis(int64_t attribute) {
 }
 
 // With one axis of that size in place of the indexed ones, or with those merged.
-Shape Replaced(const Shape& shape, int64_t attribute, std::optional<int64_t> size) {
+Shape Replaced(const Shape& shape, int64_t attribute, std::optional<Size> size) {
   kernels::Dims dims = kernels::ToDims(shape);
   const int first = AxisOf(attribute);
-  dims[first] = size.value_or(kernels::Product(Part(shape, first, LastAxis(attribute) + 1)));
+  dims[first] = size.value_or(CountOf(Part(shape, first, LastAxis(attribute) + 1))).code();
   dims.erase(dims.begin() + first + 1, dims.begin() + LastAxis(attribute) + 1);
   return ToShape(dims);
 }
 
 Type InferTake(Types x, int64_t attribute) {
-  Type type{Replaced(x[0]->shape, attribute, x[1]->size()), x[0]->dtype};
+  Type type{Replaced(x[0]->shape, attribute, CountOf(x[1]->shape)), x[0]->dtype};
   CheckShape(type.shape);
   return type;
 }
@@ -117,8 +111,6 @@ Kernel DescribeTake(Value y, Views x, const View& out) {
                              .indices = x[1]->address,
                              .out = out.address};
 }
-
-Type InferScatter(Types x, int64_t /*attribute*/) { return *x[0]; }
 
 Value PullScatterAdd(Value y, Value cotangent, int i) {
   return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
@@ -167,7 +159,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "scatter_add",
      .kind = OpKind::kKernel,
      .in_place = true,
-     .infer = InferScatter,
+     .infer = SameType,
      .pullback = PullScatterAdd,
      .kernel = DescribeScatter},
     // Only a variable's write records this, and a write is not differentiated.
@@ -175,7 +167,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "scatter_assign",
      .kind = OpKind::kKernel,
      .in_place = true,
-     .infer = InferScatter,
+     .infer = SameType,
      .kernel = DescribeScatter},
 });
 

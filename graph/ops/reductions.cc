@@ -1,6 +1,5 @@
 #include <array>
 
-#include "graph/call.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -8,7 +7,7 @@
 namespace lull::graph {
 namespace {
 
-Type InferSum(Types x, int64_t axes) {
+Type Infer(Types x, int64_t axes) {
   kernels::Dims dims = kernels::ToDims(x[0]->shape);
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if ((axes >> axis & 1) != 0) dims[axis] = 1;
@@ -16,14 +15,32 @@ Type InferSum(Types x, int64_t axes) {
   return {ToShape(dims), x[0]->dtype};
 }
 
-Type InferExtreme(Types x, int64_t axes) {
-  const Shape& shape = x[0]->shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if ((axes >> axis & 1) != 0 && shape[axis] == 0) {
-      Fail<ShapeError>("axis ", axis, " of shape ", shape, " is empty, so it has no extreme");
+Value Slice(Value x, int axis, int64_t start, int64_t count) {
+  return Emit(Op::kSlice, {WithSize(x.shape(), axis, count), x.dtype()}, {x}, PackStep(axis, 1),
+              ConstantArgument(x.program(), start));
+}
+
+// Multiplies one half by the other until one element is left. Nothing is divided, so derivatives
+// of every order are right where there are zeros.
+Value ProductAlong(Value x, int axis) {
+  if (x.shape()[axis] == 0) return Emit(Op::kSum, {x}, int64_t{1} << axis) + 1;
+  Value odd_ones;
+  for (int64_t size = x.shape()[axis]; size > 1; size /= 2) {
+    if (size % 2 == 1) {
+      const Value last = Slice(x, axis, size - 1, 1);
+      odd_ones = odd_ones ? odd_ones * last : last;
     }
+    const Value first_half = Slice(x, axis, 0, size / 2);
+    x = first_half * Slice(x, axis, size / 2, size / 2);
   }
-  return InferSum(x, axes);
+  return odd_ones ? x * odd_ones : x;
+}
+
+Value ExpandProduct(Value x, int64_t axes) {
+  for (int axis = 0; axis < x.shape().rank(); ++axis) {
+    if ((axes >> axis & 1) != 0) x = ProductAlong(x, axis);
+  }
+  return x;
 }
 
 // The elements that reach the extreme share its cotangent.
@@ -39,23 +56,29 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "sum",
      .kind = OpKind::kReduction,
      .worth_keeping = true,
-     .infer = InferSum,
+     .infer = Infer,
      .pullback = [](Value y, Value cotangent, int) { return BroadcastTo(cotangent, y[0].shape()); },
      .fold = kernels::Opcode::kReduceSum},
     {.op = Op::kMax,
      .name = "max",
      .kind = OpKind::kReduction,
      .worth_keeping = true,
-     .infer = InferExtreme,
+     .infer = Infer,
      .pullback = PullExtreme,
      .fold = kernels::Opcode::kReduceMax},
     {.op = Op::kMin,
      .name = "min",
      .kind = OpKind::kReduction,
      .worth_keeping = true,
-     .infer = InferExtreme,
+     .infer = Infer,
      .pullback = PullExtreme,
      .fold = kernels::Opcode::kReduceMin},
+    {.op = Op::kProduct,
+     .name = "product",
+     .kind = OpKind::kReduction,
+     .worth_keeping = true,
+     .infer = Infer,
+     .expand = ExpandProduct},
 });
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 using kernels::Kernel;
 using kernels::View;
 
-Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }
+Value PassOn(Value /*y*/, Value cotangent, int /*i*/) { return cotangent; }
 
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kInput, .name = "input", .kind = OpKind::kSource},
@@ -19,7 +19,12 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "identity",
      .kind = OpKind::kSource,
      .infer = SameType,
-     .pullback = [](Value, Value cotangent, int) { return cotangent; }},
+     .pullback = PassOn},
+    {.op = Op::kSparse,
+     .name = "sparse",
+     .kind = OpKind::kSource,
+     .infer = SameType,
+     .pullback = PassOn},
     {.op = Op::kVersion, .name = "version", .kind = OpKind::kSource, .infer = SameType},
     // These three are expanded before any other rule is asked for.
     {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource},

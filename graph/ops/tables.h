@@ -13,5 +13,15 @@ std::span<const OpRules> ElementwiseOps();
 std::span<const OpRules> ReductionOps();
 std::span<const OpRules> MatmulOps();
 std::span<const OpRules> MovementOps();
+std::span<const OpRules> ScanOps();
+
+// What several families use.
+inline Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }
+
+inline kernels::AroundAxis Around(const Type& type, int axis) {
+  const Shape& shape = type.shape;
+  return {kernels::Product(Part(shape, 0, axis)), shape[axis],
+          kernels::Product(Part(shape, axis + 1, shape.rank())) * kernels::SizeOf(type.dtype)};
+}
 
 }  // namespace lull::graph

@@ -57,7 +57,8 @@ bool ViewSlice(Value y, View& view) {
     if (view.address.terms.size() == Shape::max_rank) return false;
     view.address.terms.push_back({y.instruction().argument, bytes});
   }
-  stride *= StepOf(y.attribute());
+  // A step that is never taken could overflow.
+  if (y.shape()[AxisOf(y.attribute())] > 1) stride *= StepOf(y.attribute());
   return true;
 }
 
@@ -70,7 +71,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kBarrier,
      .name = "barrier",
      .kind = OpKind::kView,
-     .infer = [](Types x, int64_t) { return *x[0]; },
+     .infer = SameType,
      .pullback = [](Value, Value cotangent, int) { return cotangent; },
      .view = [](Value, View&) { return true; }},
     {.op = Op::kReshape,

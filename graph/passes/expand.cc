@@ -40,6 +40,10 @@ std::vector<Id> Splice(Program& program, const Program& source, std::span<const 
       operands = {results_of[source.OperandsOf(id)[0]][instruction.attribute]};
       instruction.op = Op::kIdentity;
     }
+    if (const auto rule = RulesOf(instruction.op).expand) {
+      operands = {rule(Value(program, operands[0]), instruction.attribute).id()};
+      instruction.op = Op::kIdentity;
+    }
     renamed[id] = program.Append(instruction, source.TypeOf(id), operands);
   }
   std::vector<Id> outputs = source.outputs;

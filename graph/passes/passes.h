@@ -10,7 +10,8 @@
 
 namespace lull::graph {
 
-// Replaces each kGradient and its results with the instructions of the backward pass.
+// Replaces each kGradient and its results with the instructions of the backward pass, and each op
+// that has an `expand` rule with that.
 Program Differentiate(const Program& program);
 
 // Replaces each op that has a body with that body.
@@ -34,8 +35,8 @@ struct Layout {
 
   Id SlotOf(Id id) const { return views[id].address.slot; }
 };
-// Adds a copy wherever a kernel or an output cannot use a view as it is.
-Layout ResolveViews(const Program& program, std::span<const int64_t> orders);
+// Follows ChooseOrders, and adds a copy wherever a kernel or an output cannot use a view as it is.
+Layout LayOut(const Program& program);
 
 // A kernel, and the slots that it touches.
 struct Task {

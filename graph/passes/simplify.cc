@@ -11,15 +11,15 @@
 namespace lull::graph {
 namespace {
 
-bool SumsNothing(const Program& program, Id id) {
-  const Op op = program.instructions[id].op;
-  return (op == Op::kSum || op == Op::kMatmul) &&
+bool FoldsNothing(const Program& program, Id id) {
+  return (program.RulesAt(id).kind == OpKind::kReduction ||
+          program.instructions[id].op == Op::kMatmul) &&
          program.TypeOf(program.OperandsOf(id)[0]).size() == 0;
 }
 
 // Empty, or all zeros for want of terms.
 bool IsZeros(const Program& program, Id id) {
-  return program.TypeOf(id).size() == 0 || SumsNothing(program, id);
+  return program.TypeOf(id).size() == 0 || FoldsNothing(program, id);
 }
 
 // The operands that its value is computed from.
@@ -38,6 +38,7 @@ bool DoesNothing(const Program& program, Id id) {
   };
   switch (instruction.op) {
     case Op::kIdentity:
+    case Op::kSparse:
     case Op::kVersion: return true;
     case Op::kReshape:
     case Op::kBroadcast:

@@ -11,6 +11,7 @@ Executable BindKernel(const ConcatKernel& kernel);
 Executable BindKernel(const EmbedKernel& kernel);
 Executable BindKernel(const TakeKernel& kernel);
 Executable BindKernel(const ScatterKernel& kernel);
+Executable BindKernel(const CumsumKernel& kernel);
 Executable BindKernel(const IotaKernel& kernel);
 Executable BindKernel(const RandomKernel& kernel);
 Executable BindKernel(const CheckKernel& kernel);

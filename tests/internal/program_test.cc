@@ -32,7 +32,7 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     EXPECT_EQ(rules.lower != nullptr, rules.kind == OpKind::kElementwise);
     EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView);
     EXPECT_EQ(rules.kernel != nullptr, rules.kind == OpKind::kKernel);
-    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr,
+    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr,
               without_derivative.contains(rules.op));
   }
 }
@@ -57,7 +57,7 @@ TEST(PlanCommit, OverwritesOnlyWhatIsFreeAndReadInStep) {
     program.overwritable[0] = free;
     const Value other = transposed ? Emit(Op::kTranspose, {x}, PackOrder(kernels::Dims{1, 0})) : x;
     program.outputs = {(x + other).id()};
-    Layout layout = ResolveViews(Simplify(program));
+    Layout layout = LayOut(Simplify(program));
     std::vector<Task> tasks = FormTasks(layout, /*fuse=*/true);
     return PlanCommit(layout, tasks).overwrites.size();
   };

@@ -172,6 +172,18 @@ void Reduction(Program& p) {
            reduction.op(x.tensor, axes, keep), Reduce(x.expected, axes, keep, reduction.f));
 }
 
+void RunningTotal(Program& p) {
+  const Value x = p.Float(1);
+  const int axis = p.Below(x.rank());
+  if (x.shape()[axis] > 40) return;
+  p.Define(Describe("cumsum", x.name, axis), cumsum(x.tensor, axis),
+           Generate(x.shape(), [&](Dims i) {
+             Scalars terms;
+             for (; i[axis] >= 0; --i[axis]) terms.push_back(x.expected.at(i));
+             return p.tape().Sum(terms);
+           }));
+}
+
 void Softmax(Program& p) {
   const Value x = p.Float(1);
   const int axis = p.Below(x.rank());
@@ -368,6 +380,7 @@ constexpr Statement kStatements[] = {
     {1, ToIntegers},
     {1, ThroughAnotherFloat},
     {6, Reduction},
+    {1, RunningTotal},
     {2, Softmax},
     {4, Product},
     {3, Permute},

@@ -94,9 +94,7 @@ class Resolver {
 
 }  // namespace
 
-Layout ResolveViews(const Program& program, std::span<const int64_t> orders) {
-  return Resolver(program, orders).Take();
-}
+Layout LayOut(const Program& program) { return Resolver(program, ChooseOrders(program)).Take(); }
 
 std::vector<bool> OutputSlots(const Layout& layout) {
   std::vector<bool> is_output(layout.program.size());
