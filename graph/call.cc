@@ -1,9 +1,34 @@
 #include "graph/call.h"
 
+#include <list>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "graph/child_graphs.h"
 
 namespace lull::graph {
+namespace {
+
+// A pointer, since tensors die after a thread's own objects too. Null unless some wait or run.
+constinit thread_local std::list<std::function<void()>>* postponed = nullptr;
+
+}  // namespace
+
+void RunOutsideCalls(std::function<void()> function) noexcept {
+  // If there is a list, a Call or RunPostponed further out will come to it, with no recursion.
+  const bool is_first = postponed == nullptr;
+  if (is_first) postponed = new std::list<std::function<void()>>;
+  postponed->push_back(std::move(function));
+  if (!is_first) return;
+  has_postponed = true;
+  if (current_call.name == nullptr) RunPostponed();
+}
+
+void RunPostponed() noexcept {
+  has_postponed = false;
+  for (; !postponed->empty(); postponed->pop_front()) std::exchange(postponed->front(), {})();
+  delete std::exchange(postponed, nullptr);
+}
 
 std::string Describe(Location location) {
   return absl::StrCat(location.file_name(), ":", location.line());

@@ -1,6 +1,7 @@
 // The API call in progress on this thread, and errors that name it.
 #pragma once
 
+#include <functional>
 #include <sstream>
 #include <string>
 
@@ -17,6 +18,12 @@ struct Origin {
 
 inline constinit thread_local Origin current_call;
 
+// Runs a user's function once this thread is outside the API, and so holds none of lull's locks.
+void RunOutsideCalls(std::function<void()> function) noexcept;
+// For Call.
+inline constinit thread_local bool has_postponed = false;
+void RunPostponed() noexcept;
+
 // Opens each function of the API. Only the outermost counts, so an op that is made of other ops
 // reports its own name and its caller's line.
 class Call {
@@ -27,7 +34,10 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() {
-    if (outermost_) current_call.name = nullptr;
+    if (!outermost_) return;
+    current_call.name = nullptr;
+    if (has_postponed) [[unlikely]]
+      RunPostponed();
   }
 
  private:

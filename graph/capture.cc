@@ -193,7 +193,7 @@ void ChooseStored(Capture& capture) {
   }
 }
 
-// An input may be overwritten if its node dies with the flush, and nothing shares its buffer.
+// An input may be overwritten if its node dies with the flush, and its buffer is ours alone.
 void ChooseOverwritable(Capture& capture) {
   Program& program = capture.program;
   program.overwritable.resize(capture.inputs.size());
@@ -204,8 +204,8 @@ void ChooseOverwritable(Capture& capture) {
     if (input != kNone) {
       constexpr int64_t kNodeAndCapture = 2;
       const kernels::Buffer& buffer = capture.inputs[input];
-      program.overwritable[input] =
-          !captured.survives && buffer && buffer.references() == kNodeAndCapture;
+      program.overwritable[input] = !captured.survives && buffer && !buffer.borrowed() &&
+                                    buffer.references() == kNodeAndCapture;
     }
     const bool stays_pending = input == kNone && !captured.stored;
     if (captured.survives && (stays_pending || captured.has_history)) {

@@ -23,7 +23,8 @@ using kernels::Buffer;
 // What the passes make of a program.
 struct Schedule {
   Schedule(const Program& program, const Config& config)
-      : layout(LayOut(Simplify(InlineBodies(Differentiate(program))))), tasks(FormTasks(layout, config.fuse)) {
+      : layout(LayOut(Simplify(InlineBodies(Differentiate(program))))),
+        tasks(FormTasks(layout, config.fuse)) {
     if (config.fuse) ChainRows(layout, tasks);
     commit = PlanCommit(layout, tasks);
     for (const Task& task : tasks) {

@@ -69,6 +69,12 @@ Dims UnpackOrder(int64_t order, int rank) {
   return axes;
 }
 
+int64_t Inverse(int64_t order, int rank) {
+  Dims places(rank);
+  for (int place = 0; place < rank; ++place) places[OrderAt(order, place)] = place;
+  return PackOrder(places);
+}
+
 Dims Permute(const Dims& dims, int64_t order) {
   Dims result(dims.size());
   for (int place = 0; place < std::ssize(dims); ++place)

@@ -37,6 +37,8 @@ constexpr int OrderAt(int64_t order, int place) {
   return static_cast<int>(order >> (4 * place) & 15);
 }
 inline constexpr auto kRowMajor = static_cast<int64_t>(0xfedcba9876543210);
+// The order that undoes it.
+int64_t Inverse(int64_t order, int rank);
 // Element i of the result is element order[i] of the sizes or strides.
 kernels::Dims Permute(const kernels::Dims& dims, int64_t order);
 // The strides of a dense array whose axes lie in that order, from the outermost in.

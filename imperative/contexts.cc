@@ -7,11 +7,20 @@ namespace lull {
 using namespace internal;
 using graph::modes;
 
+namespace {
+
+void Close(uint64_t graph) noexcept {
+  const Call call("closing", {});  // Deleters wait for its end.
+  graph::CloseGraph(graph);
+}
+
+}  // namespace
+
 Step::Step(std::string_view name) : id_(graph::OpenGraph(name, /*is_step=*/true)) {}
-Step::~Step() { graph::CloseGraph(id_); }
+Step::~Step() { Close(id_); }
 
 Scope::Scope(std::string_view name) : id_(graph::OpenGraph(name, /*is_step=*/false)) {}
-Scope::~Scope() { graph::CloseGraph(id_); }
+Scope::~Scope() { Close(id_); }
 
 // Whatever is still held outlives its step, so all that a root constant lacks is history.
 Tensor keep(Input x) {

@@ -22,14 +22,6 @@ Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
 
 Tensor Iota(int64_t count, DType dtype) { return IotaAlong({count}, 0, dtype); }
 
-DType OwnType(HostType type) {
-  if (type.kind == HostType::boolean) return boolean;
-  if (type.kind == HostType::floating) return type.bytes == 4 ? f32 : f64;
-  const bool is_signed = type.kind == HostType::signed_integer;
-  if (type.bytes == 1) return is_signed ? i8 : u8;
-  return type.bytes < 4 || (type.bytes == 4 && is_signed) ? i32 : i64;
-}
-
 void Collect(const Literal& literal, const Shape& shape, int axis, std::vector<Scalar>& numbers) {
   if (axis == shape.rank() && literal.number) return numbers.push_back(*literal.number);
   if (axis == shape.rank() || literal.number || std::ssize(literal.items) != shape[axis]) {
@@ -69,11 +61,8 @@ Tensor tensor(const Literal& literal, Options options, Location location) {
 Tensor internal::copy_from_host(const void* data, size_t count, HostType host, const Shape& shape,
                                 Options options, Location location) {
   const Call call("from_data", location);
-  graph::CheckShape(shape);
-  Type type{shape, Resolve(options, OwnType(host))};
-  if (std::cmp_not_equal(count, type.size())) {
-    Fail<ShapeError>("shape ", shape, " has ", type.size(), " elements, but the data has ", count);
-  }
+  CheckCount(shape, count);
+  const Type type{shape, Resolve(options, OwnType(host))};
   kernels::Buffer buffer = graph::Allocate(type);
   VisitHost(host, [&]<class T>(T) {
     StoreElements(static_cast<const T*>(data), count, type.dtype, buffer.data());

@@ -25,6 +25,22 @@ void VisitHost(HostType type, Visitor&& visit) {
   }
 }
 
+// The same type, or else one that holds its values.
+inline DType OwnType(HostType type) {
+  if (type.kind == HostType::boolean) return boolean;
+  if (type.kind == HostType::floating) return type.bytes == 4 ? f32 : f64;
+  const bool is_signed = type.kind == HostType::signed_integer;
+  if (type.bytes == 1) return is_signed ? i8 : u8;
+  return type.bytes < 4 || (type.bytes == 4 && is_signed) ? i32 : i64;
+}
+
+inline void CheckCount(const Shape& shape, size_t count) {
+  graph::CheckShape(shape);
+  if (const int64_t size = kernels::Product(shape); std::cmp_not_equal(count, size)) {
+    Fail<ShapeError>("shape ", shape, " has ", size, " elements, but the data has ", count);
+  }
+}
+
 template <class To, class From>
 bool CanHold(From value) {
   if constexpr (!Integer<To>) {

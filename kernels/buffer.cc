@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <new>
 
@@ -65,7 +66,15 @@ class Buffer::Pool {
     usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.bytes);
     highest_bytes_ = std::max(highest_bytes_, usage_.bytes);
     ASAN_UNPOISON_MEMORY_REGION(block + 1, bytes);
-    return new (block) Block{.references = 1, .bytes = bytes, .identity = ++last_identity_};
+    return new (block) Block{.references = 1,
+                             .bytes = bytes,
+                             .identity = ++last_identity_,
+                             .data = reinterpret_cast<std::byte*>(block + 1)};
+  }
+
+  uint64_t NewIdentity() {
+    const std::lock_guard lock(mutex_);
+    return ++last_identity_;
   }
 
   void Give(Block* block) {
@@ -136,7 +145,19 @@ class Buffer::Pool {
 
 Buffer::Buffer(int64_t bytes) : block_(Pool::Get().Take(bytes)) {}
 
-void Buffer::Recycle(Block* block) noexcept { Pool::Get().Give(block); }
+Buffer::Buffer(const void* data, int64_t bytes, std::function<void()> release)
+    : block_(new Block{.references = 1,
+                       .bytes = bytes,
+                       .identity = Pool::Get().NewIdentity(),
+                       .data = static_cast<std::byte*>(const_cast<void*>(data)),
+                       .release = new std::function(std::move(release))}) {}
+
+void Buffer::Recycle(Block* block) noexcept {
+  if (block->release == nullptr) return Pool::Get().Give(block);
+  const std::unique_ptr<std::function<void()>> release(block->release);
+  delete block;
+  (*release)();
+}
 
 BufferPool::Usage BufferPool::usage() {
   Buffer::Pool& pool = Buffer::Pool::Get();

@@ -4,16 +4,20 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 namespace lull::kernels {
 
-// A counted reference to uninitialized, cache-line-aligned bytes.
+// A counted reference to bytes.
 class Buffer {
  public:
   Buffer() = default;
-  // Throws MemoryError.
+  // Uninitialized, and aligned to a cache line. Throws MemoryError.
   explicit Buffer(int64_t bytes);
+  // Someone else's, which must not be written and count against no limit. The last reference calls
+  // `release`.
+  Buffer(const void* data, int64_t bytes, std::function<void()> release);
   Buffer(const Buffer& other) : block_(other.block_) {
     if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
   }
@@ -29,7 +33,8 @@ class Buffer {
   }
 
   explicit operator bool() const { return block_ != nullptr; }
-  std::byte* data() const { return reinterpret_cast<std::byte*>(block_ + 1); }
+  std::byte* data() const { return block_->data; }
+  bool borrowed() const { return block_->release != nullptr; }
   int64_t bytes() const { return block_->bytes; }
   int64_t references() const { return block_->references.load(std::memory_order_acquire); }
 
@@ -43,11 +48,13 @@ class Buffer {
   class Pool;
   friend struct BufferPool;
 
-  // The header that precedes the data.
+  // The header that precedes the pool's data.
   struct alignas(64) Block {
     std::atomic<int64_t> references;
     int64_t bytes;
     uint64_t identity, version;
+    std::byte* data;
+    std::function<void()>* release;
     Block* next_free;
   };
 

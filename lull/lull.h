@@ -8,6 +8,7 @@
 #include "lull/errors.h"       // IWYU pragma: export
 #include "lull/functional.h"   // IWYU pragma: export
 #include "lull/gradients.h"    // IWYU pragma: export
+#include "lull/interop.h"      // IWYU pragma: export
 #include "lull/io.h"           // IWYU pragma: export
 #include "lull/nn.h"           // IWYU pragma: export
 #include "lull/optim.h"        // IWYU pragma: export

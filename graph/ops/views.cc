@@ -40,11 +40,7 @@ bool ViewBroadcast(Value y, View& view) {
 }
 
 Value PullTranspose(Value y, Value cotangent, int /*i*/) {
-  Dims inverse(y.shape().rank());
-  for (int axis = 0; axis < std::ssize(inverse); ++axis) {
-    inverse[OrderAt(y.attribute(), axis)] = axis;
-  }
-  return Emit(Op::kTranspose, {cotangent}, PackOrder(inverse));
+  return Emit(Op::kTranspose, {cotangent}, Inverse(y.attribute(), y.shape().rank()));
 }
 
 bool ViewSlice(Value y, View& view) {

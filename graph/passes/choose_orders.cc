@@ -34,6 +34,12 @@ Dims RowMajor(const Program& program, Id id) {
   return UnpackOrder(kRowMajor, program.TypeOf(id).shape.rank());
 }
 
+// The same order on the other side of a transpose.
+Dims Renamed(Dims order, int64_t names) {
+  for (int64_t& axis : order) axis = OrderAt(names, static_cast<int>(axis));
+  return order;
+}
+
 // An axis of size 1 may stand anywhere.
 bool SameInMemory(const Dims& a, const Dims& b, const Shape& shape) {
   const auto spans = std::views::filter([&](int64_t axis) { return shape.begin()[axis] != 1; });
@@ -72,9 +78,8 @@ Opinions Offered(const Program& program) {
     } else if (program.RulesAt(id).kind == OpKind::kKernel) {
       order = OpinionOfKernel(program, id, kItsResult);
     } else if (instruction.op == Op::kTranspose) {
-      const Dims sources = UnpackOrder(instruction.attribute, program.TypeOf(id).shape.rank());
-      order = offered[operands[0]];
-      for (int64_t& axis : order) axis = std::ranges::find(sources, axis) - sources.begin();
+      order = Renamed(offered[operands[0]],
+                      Inverse(instruction.attribute, program.TypeOf(id).shape.rank()));
     } else if (instruction.op == Op::kSlice || instruction.op == Op::kBarrier) {
       order = offered[operands[0]];
     } else if (instruction.op == Op::kInput || instruction.op == Op::kReshape) {
@@ -97,8 +102,7 @@ Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
       if (program.RulesAt(id).kind == OpKind::kKernel) {
         order = OpinionOfKernel(program, id, i);
       } else if (instruction.op == Op::kTranspose) {
-        order = wanted[id];
-        for (int64_t& axis : order) axis = OrderAt(instruction.attribute, static_cast<int>(axis));
+        order = Renamed(wanted[id], instruction.attribute);
       } else if (instruction.op == Op::kBarrier) {
         order = wanted[id];
       } else if (instruction.op == Op::kReshape) {

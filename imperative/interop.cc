@@ -1,0 +1,74 @@
+// Borrowed memory, and spans of stored values.
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "imperative/host_data.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+bool IsStoredAs(DType dtype, HostType host) {
+  const HostType::Kind kind = dtype == boolean ? HostType::boolean
+                              : dtype == u8    ? HostType::unsigned_integer
+                              : IsFloat(dtype) ? HostType::floating
+                                               : HostType::signed_integer;
+  return host.kind == kind && host.bytes == kernels::SizeOf(dtype);
+}
+
+std::string Describe(HostType host) {
+  constexpr std::array kKinds = {"booleans", "signed integers", "unsigned integers", "floats"};
+  return graph::Text(8 * host.bytes, "-bit ", kKinds.at(host.kind));
+}
+
+}  // namespace
+
+Tensor borrow(const void* data, const Shape& shape, DType dtype, Deleter deleter,
+              Location location) {
+  const Call call("borrow", location);
+  graph::CheckShape(shape);
+  const Type type{shape, dtype};
+  if (data == nullptr && type.size() != 0) {
+    Fail<ValueError>("the data is null, but the shape is ", shape);
+  }
+  if (reinterpret_cast<uintptr_t>(data) % kernels::SizeOf(dtype) != 0) {
+    Fail<ValueError>("the address ", data, " is not aligned for ", dtype, "; from_data copies");
+  }
+  // A buffer may die under one of our locks, and the deleter may call lull or take a lock too.
+  auto release = [deleter = std::move(deleter)]() mutable {
+    if (deleter) graph::RunOutsideCalls(std::move(deleter));
+  };
+  return Wrap(graph::RecordStored(type, kernels::Buffer(data, type.bytes(), std::move(release))));
+}
+
+Tensor internal::borrow_from_host(const void* data, size_t count, HostType host, const Shape& shape,
+                                  Deleter deleter, Location location) {
+  const Call call("borrow", location);
+  const DType dtype = OwnType(host);
+  if (!IsStoredAs(dtype, host)) {
+    Fail<ShapeError>("lull has no type for ", Describe(host), "; from_data converts them");
+  }
+  CheckCount(shape, count);
+  return borrow(data, shape, dtype, std::move(deleter));
+}
+
+std::pair<std::shared_ptr<const void>, size_t> internal::share(const Input& x,
+                                                               const HostType* host) {
+  const Call call("as_span", x.location());
+  const Type& type = NodeOf(x)->type;
+  if (host != nullptr && !IsStoredAs(type.dtype, *host)) {
+    Fail<ShapeError>("the tensor is ", type.dtype, ", not ", Describe(*host),
+                     "; convert it with to, or copy it with to_vector");
+  }
+  // A buffer with a second owner is never overwritten.
+  const auto owner = std::make_shared<const kernels::Buffer>(Read(x.tensor())->value);
+  return {std::shared_ptr<const void>(owner, owner->data()),
+          host != nullptr ? type.size() : type.bytes()};
+}
+
+}  // namespace lull
