@@ -4,6 +4,7 @@
 #include "lull/arrange.h"      // IWYU pragma: export
 #include "lull/contexts.h"     // IWYU pragma: export
 #include "lull/creation.h"     // IWYU pragma: export
+#include "lull/echo.h"         // IWYU pragma: export
 #include "lull/elementwise.h"  // IWYU pragma: export
 #include "lull/errors.h"       // IWYU pragma: export
 #include "lull/functional.h"   // IWYU pragma: export

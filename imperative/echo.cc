@@ -1,0 +1,184 @@
+#include "lull/echo.h"
+
+#include <initializer_list>
+#include <sstream>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace lull {
+namespace {
+
+constexpr size_t kMaxItems = 20;
+constexpr size_t kEdgeItems = 3;
+constexpr std::string_view kUndefined = "undefined";
+
+std::string Streamed(const auto&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
+
+// Of a tensor or a variable.
+std::string TypeOf(const auto& x) {
+  return x.defined() ? Streamed(x.dtype(), " ", x.shape()) : std::string(kUndefined);
+}
+
+std::string Describe(const Variable& variable) {
+  if (!variable.defined()) return std::string(kUndefined);
+  return absl::StrCat(variable.name(), variable.name().empty() ? "" : " ",
+                      variable.trainable() ? "trainable " : "", TypeOf(variable));
+}
+
+// Rows start on a line of their own, so that they line up.
+std::string WithElements(std::string_view heading, const Tensor& tensor) {
+  const std::string elements = Streamed(tensor);
+  return absl::StrCat(heading, elements.find('\n') == std::string::npos ? " " : "\n", elements);
+}
+
+// A label, and the tensor to show after it, if any.
+using Item = std::pair<std::string, const Tensor*>;
+
+std::string List(std::string_view noun, std::vector<Item> items) {
+  std::string text = absl::StrCat(items.size(), " ", noun, items.size() == 1 ? "" : "s");
+  if (items.size() > kMaxItems) {
+    items.erase(items.begin() + kEdgeItems + 1, items.end() - kEdgeItems);
+    items[kEdgeItems] = {"...", nullptr};
+  }
+  Tensors shown;
+  for (const auto& [label, tensor] : items) {
+    if (tensor != nullptr && tensor->defined()) shown.push_back(*tensor);
+  }
+  if (!shown.empty()) eval(shown, {});
+  for (const auto& [label, tensor] : items) {
+    const std::string value = tensor != nullptr ? cling::printValue(tensor) : "";
+    absl::StrAppend(&text, "\n  ", label,
+                    absl::StrReplaceAll(value, {{"\n\n", "\n\n    "}, {"\n", "\n    "}}));
+  }
+  return text;
+}
+
+struct Field {
+  Field(std::string_view name, const auto& value)
+      : text(Streamed(name, ": ", std::boolalpha, value)) {}
+  std::string text;
+};
+
+std::string Fields(std::initializer_list<Field> fields) {
+  const auto append = [](std::string* out, const Field& field) { *out += field.text; };
+  return absl::StrCat("{", absl::StrJoin(fields, ", ", append), "}");
+}
+
+}  // namespace
+}  // namespace lull
+
+namespace cling {
+
+using namespace lull;  // NOLINT(google-build-using-namespace)
+
+std::string printValue(const Tensor* tensor) {
+  return tensor->defined() ? WithElements(TypeOf(*tensor), *tensor) : TypeOf(*tensor);
+}
+
+std::string printValue(const Variable* variable) {
+  if (!variable->defined()) return Describe(*variable);
+  return WithElements(Describe(*variable), variable->value({}));
+}
+
+std::string printValue(const Tensors* tensors) {
+  std::vector<Item> items;
+  for (const Tensor& tensor : *tensors) items.emplace_back(Streamed(items.size(), ": "), &tensor);
+  return List("tensor", std::move(items));
+}
+
+std::string printValue(const NamedTensors* tensors) {
+  std::vector<Item> items;
+  for (const auto& [name, tensor] : *tensors) items.emplace_back(name + ": ", &tensor);
+  return List("tensor", std::move(items));
+}
+
+std::string printValue(const Variables* variables) {
+  std::vector<Item> items;
+  for (const Variable& variable : *variables) items.emplace_back(Describe(variable), nullptr);
+  return List("variable", std::move(items));
+}
+
+std::string printValue(const Parameters* parameters) {
+  std::vector<Item> items;
+  for (const auto& [name, value] : parameters->state()) {
+    items.emplace_back(Describe(parameters->at(name)), nullptr);
+  }
+  return List("variable", std::move(items));
+}
+
+std::string printValue(const nn::Linear* layer) {
+  return Fields({{"weight", TypeOf(layer->weight)}, {"bias", TypeOf(layer->bias)}});
+}
+
+std::string printValue(const optim::Optimizer* optimizer) {
+  return Fields({{"learning_rate", optimizer->learning_rate()}});
+}
+
+std::string printValue(const Shape* shape) { return Streamed(*shape); }
+std::string printValue(const DType* dtype) { return Streamed(*dtype); }
+std::string printValue(const Device* device) { return Streamed(*device); }
+
+std::string printValue(const Options* options) {
+  const auto field = [](const auto& value) { return value ? Streamed(*value) : "default"; };
+  return Fields({{"dtype", field(options->dtype)}, {"device", field(options->device)}});
+}
+
+// The bindings stop compiling when a field is added.
+std::string printValue(const Config* config) {
+  const auto [threads, fuse, cache_plans, memoize, auto_batch, jit, eager, memory_limit,
+              pending_limit] = *config;
+  return Fields({{"threads", threads},
+                 {"fuse", fuse},
+                 {"cache_plans", cache_plans},
+                 {"memoize", memoize},
+                 {"auto_batch", auto_batch},
+                 {"jit", jit},
+                 {"eager", eager},
+                 {"memory_limit", memory_limit},
+                 {"pending_limit", pending_limit}});
+}
+
+std::string printValue(const Stats* stats) {
+  const auto [nodes_recorded, flushes, forced_flushes, kernels_run, kernels_compiled, plans_built,
+              plan_hits, memo_hits, system_allocations] = *stats;
+  return Fields({{"nodes_recorded", nodes_recorded},
+                 {"flushes", flushes},
+                 {"forced_flushes", forced_flushes},
+                 {"kernels_run", kernels_run},
+                 {"kernels_compiled", kernels_compiled},
+                 {"plans_built", plans_built},
+                 {"plan_hits", plan_hits},
+                 {"memo_hits", memo_hits},
+                 {"system_allocations", system_allocations}});
+}
+
+std::string printValue(const Memory* memory) {
+  const auto [tensors, nodes, buffers, bytes, peak_bytes, pooled_bytes] = *memory;
+  return Fields({{"tensors", tensors},
+                 {"nodes", nodes},
+                 {"buffers", buffers},
+                 {"bytes", bytes},
+                 {"peak_bytes", peak_bytes},
+                 {"pooled_bytes", pooled_bytes}});
+}
+
+std::string printValue(const Profile* profile) {
+  std::vector<Item> items;
+  items.reserve(profile->kernels.size());
+  for (const auto& [name, ms, thread] : profile->kernels) {
+    items.emplace_back(absl::StrFormat("%.3f ms on thread %d: %s", ms, thread, name), nullptr);
+  }
+  return List("kernel", std::move(items));
+}
+
+}  // namespace cling

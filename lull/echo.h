@@ -1,0 +1,35 @@
+// What cling's prompt shows for a value. Showing a tensor reads it, and throws what the read would.
+#pragma once
+
+#include <string>
+
+#include "lull/nn.h"
+#include "lull/optim.h"
+#include "lull/runtime.h"
+#include "lull/tensor.h"
+#include "lull/types.h"
+
+namespace cling {
+
+// The type and shape, then the elements as NumPy prints them.
+std::string printValue(const lull::Tensor* tensor);
+std::string printValue(const lull::Variable* variable);
+// These compute all that they show in one flush. A long list shows only its ends.
+std::string printValue(const lull::Tensors* tensors);
+std::string printValue(const lull::NamedTensors* tensors);
+// These show no elements, and compute nothing.
+std::string printValue(const lull::Variables* variables);
+std::string printValue(const lull::Parameters* parameters);
+std::string printValue(const lull::nn::Linear* layer);
+std::string printValue(const lull::optim::Optimizer* optimizer);
+
+std::string printValue(const lull::Shape* shape);
+std::string printValue(const lull::DType* dtype);
+std::string printValue(const lull::Device* device);
+std::string printValue(const lull::Options* options);
+std::string printValue(const lull::Config* config);
+std::string printValue(const lull::Stats* stats);
+std::string printValue(const lull::Memory* memory);
+std::string printValue(const lull::Profile* profile);
+
+}  // namespace cling

@@ -1,0 +1,25 @@
+// Where lines come from.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace lull::repl {
+
+class Input {
+ public:
+  virtual ~Input() = default;
+  // Waits for a line. There is none at the end of the input.
+  virtual std::optional<std::string> Read(const std::string& prompt) = 0;
+  // The line that Read will return, if it has been written already.
+  virtual std::optional<std::string> Peek() = 0;
+};
+
+// A script or a pipe. Throws Cancelled if Ctrl-C comes while it waits.
+std::unique_ptr<Input> ReadDescriptor(int descriptor);
+
+// cling's line editor, with a history in ~/.lull_history.
+std::unique_ptr<Input> ReadTerminal();
+
+}  // namespace lull::repl

@@ -1,0 +1,210 @@
+#include "repl/interpreter.h"
+
+#include <clang/AST/ASTContext.h>
+#include <clang/AST/DeclLookups.h>
+#include <clang/Sema/Sema.h>
+#include <cling/Interpreter/Interpreter.h>
+#include <cling/Interpreter/InterpreterCallbacks.h>
+#include <cling/Interpreter/Transaction.h>
+#include <cling/Interpreter/Value.h>
+#include <llvm/Demangle/Demangle.h>
+#include <llvm/IR/Module.h>
+
+#include <exception>
+#include <iomanip>
+#include <iostream>
+#include <memory>
+#include <set>
+#include <sstream>
+#include <stdexcept>
+#include <tuple>
+#include <vector>
+
+#include "repl/rehearsal.h"
+
+namespace lull::repl {
+
+// Watches cling compile, and mends the faults that any session would meet.
+class Repairs : public cling::InterpreterCallbacks {
+ public:
+  explicit Repairs(cling::Interpreter& cling) : InterpreterCallbacks(&cling) {}
+
+  // cling 1.2 gives each statement's initializer the same name, and so runs the first one again in
+  // the place of every later one: the second variable of a session would stay zero.
+  void TransactionCodeGenFinished(const cling::Transaction& transaction) override {
+    if (transaction.getModule() == nullptr) return;
+    if (rehearsing_) EndRehearsal(Links(*transaction.getModule()));
+    for (llvm::Function& function : *transaction.getModule()) {
+      if (function.getName().starts_with("__cxx_global_")) {
+        function.setName(function.getName().str() + ".lull." + std::to_string(++renamed_));
+      }
+    }
+    if (transaction.getDefinitionShadowNS() != nullptr) {
+      declared_ = transaction.getDefinitionShadowNS();
+    }
+  }
+
+  void DefinitionShadowed(const clang::NamedDecl* old) override {
+    hidden_.push_back(const_cast<clang::NamedDecl*>(old));
+  }
+
+  // The statement's initializers have run, so its declarations stand.
+  void TransactionCommitted(const cling::Transaction& transaction) override {
+    if (!transaction.isNestedTransaction() && transaction.getDefinitionShadowNS() != nullptr) {
+      Forget();
+    }
+  }
+
+  void* EnteringUserCode() override {
+    ++unreturned_;
+    return nullptr;
+  }
+  void ReturnedFromUserCode(void*) override { unreturned_ -= std::uncaught_exceptions() == 0; }
+  // It grows when a statement throws, but not when its echo does.
+  int unreturned() const { return unreturned_; }
+
+  // Ends the process once a statement has compiled, before any of it runs.
+  void StopBeforeRunning() { rehearsing_ = true; }
+
+  void Forget() {
+    declared_ = nullptr;
+    hidden_.clear();
+  }
+
+  // After a failed declaration, cling would leave the name to an object that was never constructed,
+  // or to nothing. This gives it back to what it named before.
+  void TakeBack() {
+    clang::Sema& sema = getInterpreter()->getSema();
+    clang::TranslationUnitDecl* unit = sema.getASTContext().getTranslationUnitDecl();
+    if (declared_ != nullptr) {
+      for (clang::Decl* declaration : declared_->decls()) {
+        if (auto* named = llvm::dyn_cast<clang::NamedDecl>(declaration)) Hide(sema, *unit, named);
+      }
+    }
+    for (clang::NamedDecl* old : hidden_) {
+      if (old->getDeclContext()->getRedeclContext()->isStdNamespace()) continue;
+      Hide(sema, *unit, old);  // So that it is not there twice.
+      unit->getLookupPtr()->operator[](old->getDeclName()).prependDeclNoReplace(old);
+      sema.TUScope->AddDecl(old);
+      sema.IdResolver.AddDecl(old);
+    }
+    Forget();
+  }
+
+ private:
+  // A missing symbol would fail every inline function compiled beside it, for good.
+  bool Links(const llvm::Module& module) const {
+    bool links = true;
+    for (const llvm::GlobalValue& symbol : module.global_values()) {
+      if (!symbol.isDeclaration() || symbol.use_empty() || symbol.hasExternalWeakLinkage())
+        continue;
+      const std::string name = symbol.getName().ltrim('\1').str();
+      // These are the compiler's own, or get another name from it.
+      if (symbol.isThreadLocal()) continue;
+      if (name.starts_with("llvm.") || name.starts_with("__")) continue;
+      if (getInterpreter()->getAddressOfGlobal(name) != nullptr) continue;
+      std::cerr << "error: " << llvm::demangle(name) << " is not defined; .L loads a library\n";
+      links = false;
+    }
+    return links;
+  }
+
+  static void Hide(clang::Sema& sema, clang::TranslationUnitDecl& unit, clang::NamedDecl* named) {
+    const clang::DeclarationName name = named->getDeclName();
+    if (!name) return;
+    sema.TUScope->RemoveDecl(named);
+    if (llvm::is_contained(sema.IdResolver.decls(name), named)) sema.IdResolver.RemoveDecl(named);
+    clang::StoredDeclsMap& names = *unit.getLookupPtr();
+    const auto found = names.find(name);
+    if (found == names.end() || found->second.isNull()) return;
+    found->second.remove(named);
+    if (found->second.isNull()) names.erase(found);
+  }
+
+  bool rehearsing_ = false;
+  int renamed_ = 0, unreturned_ = 0;
+  clang::NamespaceDecl* declared_ = nullptr;  // Holds what the statement in hand declares.
+  std::vector<clang::NamedDecl*> hidden_;     // The earlier holders of those names.
+};
+
+namespace {
+
+// Under "using namespace lull", a variable called mean or sum would be ambiguous at each use. cling
+// lets it hide a name that was brought in by itself, as a local variable would.
+std::string UsingDeclarations(clang::ASTContext& context) {
+  const auto* lull = context.getTranslationUnitDecl()
+                         ->lookup(&context.Idents.get("lull"))
+                         .find_first<clang::NamespaceDecl>();
+  std::set<std::string> lines;
+  for (const clang::DeclContextLookupResult found : lull->lookups()) {
+    for (const clang::NamedDecl* named : found) {
+      // Operators and friends are found through their arguments.
+      if (named->getIdentifier() == nullptr || named->getFriendObjectKind() != 0) continue;
+      const std::string name = named->getName().str();
+      lines.insert(llvm::isa<clang::NamespaceDecl>(named)
+                       ? "namespace " + name + " = ::lull::" + name + ";\n"
+                       : "using ::lull::" + name + ";\n");
+    }
+  }
+  // In a namespace of their own, since the C library has a function called random.
+  std::string text = "inline namespace lull_names {\n";
+  for (const std::string& line : lines) text += line;
+  return text + "}";
+}
+
+}  // namespace
+
+Interpreter::Interpreter(cling::Interpreter& cling) : cling_(cling) {
+  auto repairs = std::make_unique<Repairs>(cling);
+  repairs_ = repairs.get();
+  cling.setCallbacks(std::move(repairs));
+}
+
+bool Interpreter::Load(const std::string& prelude) {
+  constexpr auto kSuccess = cling::Interpreter::kSuccess;
+  return cling_.declare("#define LULL_PROMPT\n#include \"" + prelude + "\"") == kSuccess &&
+         cling_.declare(UsingDeclarations(cling_.getSema().getASTContext())) == kSuccess;
+}
+
+bool Interpreter::Run(const Statement& statement, const std::string& file, int line) {
+  std::ostringstream text;
+  text << "#line " << line << " " << std::quoted(file) << "\n" << statement.text();
+  auto result = statement.echoes() ? std::make_unique<cling::Value>() : nullptr;
+  const auto process = [&] {
+    return cling_.process(text.str(), result.get()) == cling::Interpreter::kSuccess;
+  };
+
+  // In undoing a statement that did not compile, cling tears members out of the templates that it
+  // used, and one typo can break std::vector for good. So it only ever sees those that do compile.
+  const Rehearsal rehearsal = Rehearse([&] {
+    repairs_->StopBeforeRunning();
+    return process();
+  });
+  if (rehearsal.result == Rehearsal::kFailed || rehearsal.result == Rehearsal::kCrashed) {
+    std::cerr << rehearsal.errors;
+    if (rehearsal.result == Rehearsal::kFailed) return false;
+    throw std::runtime_error("cling cannot compile this statement; the session is unharmed");
+  }
+
+  repairs_->Forget();
+  const int unreturned = repairs_->unreturned();
+  try {
+    if (process()) return true;
+  } catch (...) {
+    // Unwinding has destroyed what there was of the result, and cling would destroy it again.
+    if (repairs_->unreturned() != unreturned) std::ignore = result.release();
+    repairs_->TakeBack();
+    throw;
+  }
+  repairs_->TakeBack();
+  return false;
+}
+
+int Interpreter::OpenSteps() {
+  const void* count = cling_.getAddressOfGlobal("lull_open_steps");
+  return count != nullptr ? *static_cast<const int*>(count) : 0;
+}
+
+void Interpreter::Finish() { cling_.runAtExitFuncs(); }
+
+}  // namespace lull::repl

@@ -1,0 +1,185 @@
+// lull's prompt, which lull-repl loads into cling. It takes the place of cling's own loop, which
+// has no hook for Ctrl-C, no exit status for a script, and no way to take back a failed
+// declaration.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <sstream>
+#include <string>
+
+#include "lull/errors.h"
+#include "repl/input.h"
+#include "repl/interpreter.h"
+#include "repl/interrupts.h"
+#include "repl/statement.h"
+
+namespace lull::repl {
+namespace {
+
+// lull-repl leaves the real standard error here.
+constexpr int kSavedStderr = 9;
+
+enum class Outcome { kDone, kFailed, kQuit };
+enum class Mode { kScript, kPipe, kTerminal };
+
+void FlushOutput() {
+  std::cout.flush();
+  std::fflush(stdout);
+}
+
+// Such as ".q", and not ".5 * x".
+bool IsCommand(const std::string& line) {
+  const size_t dot = line.find_first_not_of(" \t");
+  return dot != std::string::npos && line[dot] == '.' &&
+         (line[dot + 1] < '0' || line[dot + 1] > '9');
+}
+
+// Runs the statements of one input.
+class Session {
+ public:
+  Session(Interpreter& interpreter, Input& input, Mode mode, std::string name)
+      : interpreter_(interpreter), input_(input), mode_(mode), name_(std::move(name)) {}
+
+  // Returns the exit status.
+  int Run() {
+    HandleInterrupts(mode_ == Mode::kTerminal);
+    int status = 0;
+    while (true) {
+      const Outcome outcome = RunNext();
+      FlushOutput();
+      if (outcome == Outcome::kQuit) return status;
+      if (mode_ == Mode::kTerminal) continue;
+      if (cancelled_ || ClearInterrupts()) return kInterruptedStatus;
+      if (outcome == Outcome::kFailed) status = 1;
+      if (status != 0 && mode_ == Mode::kScript) return status;
+    }
+  }
+
+ private:
+  Outcome RunNext() {
+    try {
+      return ReadAndRun();
+    } catch (const Cancelled& error) {
+      cancelled_ = true;
+      return Report(error.what());
+    } catch (const std::exception& error) {
+      return Report(error.what());
+    } catch (...) {
+      return Report("something was thrown that is not a std::exception");
+    }
+  }
+
+  Outcome ReadAndRun() {
+    Statement statement;
+    first_line_ = lines_ + 1;
+    do {
+      const std::optional<std::string> line = ReadLine(statement);
+      if (!line && statement.text().empty()) return Outcome::kQuit;
+      if (!line && mode_ == Mode::kTerminal) return Outcome::kQuit;
+      if (!line) return Report("the input ends inside a statement");
+      if (*line == ".@" || (lines_ == 1 && line->starts_with("#!"))) return Outcome::kDone;
+      if (statement.text().empty() && IsCommand(*line)) return RunCommand(*line);
+      statement.Add(*line);
+      if (statement.blank()) return Outcome::kDone;
+    } while (statement.unfinished() || GoesOn(statement));
+    return Run(statement);
+  }
+
+  Outcome Run(const Statement& statement) {
+    return interpreter_.Run(statement, name_, first_line_) ? Outcome::kDone : Outcome::kFailed;
+  }
+
+  // cling has more, but several undo statements, which damages the session.
+  Outcome RunCommand(const std::string& line) {
+    std::string command, argument;
+    std::istringstream words(line);
+    std::getline(words >> command >> std::ws, argument);
+    if (command == ".q") return Outcome::kQuit;
+    Statement statement;
+    if (command == ".help") {
+      statement.Add("help();");
+    } else if (command == ".L" && !argument.empty()) {
+      const bool is_library = argument.ends_with(".so") || argument.find(".so.") != argument.npos;
+      const std::string quoted = '"' + argument + '"';
+      statement.Add(is_library ? "#pragma cling load(" + quoted + ")" : "#include " + quoted);
+    } else {
+      return Report("the commands are .q, .help, .L FILE and .@");
+    }
+    return Run(statement);
+  }
+
+  std::optional<std::string> ReadLine(const Statement& so_far) {
+    std::string prompt = "lull";
+    for (int i = interpreter_.OpenSteps(); i > 0; --i) prompt += ":step";
+    if (!so_far.text().empty()) prompt.assign(prompt.size(), '.');
+    std::optional<std::string> line = input_.Read(prompt + "> ");
+    ++lines_;
+    if (mode_ == Mode::kTerminal) ClearInterrupts();
+    return line;
+  }
+
+  bool GoesOn(const Statement& statement) {
+    const std::optional<std::string> next = input_.Peek();
+    return next && statement.ContinuesWith(*next);
+  }
+
+  Outcome Report(const char* message) const {
+    FlushOutput();
+    if (mode_ != Mode::kTerminal) std::cerr << name_ << ":" << first_line_ << ": ";
+    std::cerr << "error: " << message << "\n";
+    return Outcome::kFailed;
+  }
+
+  Interpreter& interpreter_;
+  Input& input_;
+  Mode mode_;
+  std::string name_;
+  int lines_ = 0, first_line_ = 0;
+  bool cancelled_ = false;
+};
+
+// Takes it out of the environment, so that the user's own processes do not inherit it.
+std::string TakeVariable(const char* name) {
+  const char* value = std::getenv(name);
+  std::string text = value != nullptr ? value : "";
+  unsetenv(name);
+  return text;
+}
+
+int Main(Interpreter& interpreter) {
+  const std::string script = TakeVariable("LULL_REPL_SCRIPT");
+  const bool stays = !TakeVariable("LULL_REPL_STAY").empty();
+  if (!interpreter.Load(TakeVariable("LULL_REPL_PRELUDE"))) return 1;
+
+  if (!script.empty()) {
+    const int file = open(script.c_str(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+      std::perror(script.c_str());
+      return 2;
+    }
+    const int status = Session(interpreter, *ReadDescriptor(file), Mode::kScript, script).Run();
+    close(file);
+    if (!stays) return status;
+  }
+  if (isatty(STDIN_FILENO) == 0) {
+    return Session(interpreter, *ReadDescriptor(STDIN_FILENO), Mode::kPipe, "input").Run();
+  }
+  std::cout << "lull, in cling. Type help() for help, and .q to quit.\n" << std::flush;
+  return Session(interpreter, *ReadTerminal(), Mode::kTerminal, "input").Run();
+}
+
+}  // namespace
+}  // namespace lull::repl
+
+extern "C" [[gnu::visibility("default")]] void lull_prompt_main(cling::Interpreter* cling) {
+  dup2(lull::repl::kSavedStderr, STDERR_FILENO);
+  close(lull::repl::kSavedStderr);
+  lull::repl::Interpreter interpreter(*cling);
+  const int status = lull::repl::Main(interpreter);
+  interpreter.Finish();
+  std::exit(status);
+}

@@ -1,0 +1,66 @@
+// What the prompt shows. The elements are what NumPy 2 prints for the same array.
+
+#include <string>
+
+#include "tests/testing/testing.h"
+
+namespace lull::test {
+namespace {
+
+std::string Echo(const auto& value) { return cling::printValue(&value); }
+
+TEST(Echo, TensorsAndVariables) {
+  EXPECT_EQ(Echo(Tensor()), "undefined");
+  EXPECT_EQ(Echo(Variable()), "undefined");
+  EXPECT_EQ(Echo(tensor(true)), "boolean () True");
+  EXPECT_EQ(Echo(zeros({2, 0}, f16)), "f16 (2, 0) []");
+  EXPECT_EQ(Echo(reshape(arange(4), {2, 2})), "i64 (2, 2)\n[[0 1]\n [2 3]]");
+  EXPECT_EQ(Echo(Variable(ones({2}), false)), "f32 (2,) [1. 1.]");
+  EXPECT_EQ(Echo((Parameters() / "a").get("b", {}, init::ones())), "a.b trainable f32 () 1.0");
+  EXPECT_THROW(Echo(arange(2)[tensor({2})]), ValueError);
+}
+
+TEST(Echo, Lists) {
+  EXPECT_EQ(Echo(Tensors()), "0 tensors");
+  EXPECT_EQ(Echo(NamedTensors{{"a", tensor(1)}}), "1 tensor\n  a: i32 () 1");
+  EXPECT_EQ(Echo(Tensors{Tensor(), reshape(arange(2), {2, 1, 1})}),
+            "2 tensors\n  0: undefined\n  1: i64 (2, 1, 1)\n    [[[0]]\n\n     [[1]]]");
+}
+
+TEST(Echo, ALongListComputesOnlyItsEndsInOneFlush) {
+  Tensors list;
+  for (int i = 0; i < 100; ++i) list.push_back(sum(arange(2)) * i);
+  const int64_t flushes = stats().flushes;
+  EXPECT_EQ(Echo(list),
+            "100 tensors\n  0: i64 () 0\n  1: i64 () 1\n  2: i64 () 2\n  ...\n"
+            "  97: i64 () 97\n  98: i64 () 98\n  99: i64 () 99");
+  EXPECT_EQ(stats().flushes, flushes + 1);
+  EXPECT_FALSE(list[3].is_evaluated());
+}
+
+TEST(Echo, ModelsComputeNothing) {
+  const int64_t flushes = stats().flushes;
+  const Parameters parameters;
+  const nn::Linear layer(parameters / "fc", 3, 2, {.bias = false});
+  parameters.get("count", {}, init::zeros(), /*trainable=*/false);
+  EXPECT_EQ(Echo(layer), "{weight: f32 (2, 3), bias: undefined}");
+  EXPECT_EQ(Echo(parameters), "2 variables\n  count f32 ()\n  fc.weight trainable f32 (2, 3)");
+  EXPECT_EQ(Echo(parameters.trainable()), "1 variable\n  fc.weight trainable f32 (2, 3)");
+  EXPECT_EQ(stats().flushes, flushes);
+  EXPECT_EQ(Echo(optim::Sgd(parameters.trainable())), "{learning_rate: 0.001}");
+}
+
+TEST(Echo, Records) {
+  EXPECT_EQ(Echo(Shape{2, 3}), "(2, 3)");
+  EXPECT_EQ(Echo(bf16), "bf16");
+  EXPECT_EQ(Echo(Device::cpu()), "cpu");
+  EXPECT_EQ(Echo(Options(f64)), "{dtype: f64, device: default}");
+  EXPECT_EQ(Echo(Memory{1, 2, 3, 4, 5, 6}),
+            "{tensors: 1, nodes: 2, buffers: 3, bytes: 4, peak_bytes: 5, pooled_bytes: 6}");
+  EXPECT_TRUE(Echo(Stats{1, 2}).starts_with("{nodes_recorded: 1, flushes: 2, "));
+  EXPECT_TRUE(Echo(Config{.threads = 3}).starts_with("{threads: 3, fuse: true, "));
+  EXPECT_EQ(Echo(Profile{{{"add", 1.5, 1}}}), "1 kernel\n  1.500 ms on thread 1: add");
+}
+
+}  // namespace
+}  // namespace lull::test
