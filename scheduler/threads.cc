@@ -69,7 +69,8 @@ void ParallelFor(int64_t count, int lanes, const std::function<void(int64_t, int
       for (int64_t index = share.next++; index < share.end; index = share.next++) body(index, lane);
     }
   };
-  ForkAndJoin([&](tbb::task_group& group) {
+  // Isolated, or while it waits it could take on a graph's worker, and hold up its own task.
+  ForkAndJoin</*kIsolated=*/true>([&](tbb::task_group& group) {
     for (int lane = 1; lane < lanes; ++lane) group.run([&work, lane] { work(lane); });
     work(0);
   });
