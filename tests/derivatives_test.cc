@@ -130,6 +130,15 @@ TEST(Derivatives, Reductions) {
   }
 }
 
+TEST(Derivatives, Atan2AtTheEndsOfTheRange) {
+  for (const double unit : {1e-25, 1e25}) {
+    const Tensor y = watch(tensor(3 * unit)), x = watch(tensor(4 * unit));
+    const Tensors slopes = gradients(atan2(y, x), {y, x});
+    EXPECT_TRUE(Is(slopes[0], 4.0 / 25 / unit, {0, 1e-6}));
+    EXPECT_TRUE(Is(slopes[1], -3.0 / 25 / unit, {0, 1e-6}));
+  }
+}
+
 TEST(Derivatives, Cumsum) {
   EXPECT_DERIVATIVES(cumsum(x[0], 1), {kCube});
   EXPECT_DERIVATIVES(cumsum(x[0], -1), {kCube});

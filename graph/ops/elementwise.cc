@@ -90,6 +90,14 @@ Value PowPartial(Value y, int i) {
   return Where(Emit(Op::kAnd, {y[0] == 0, 0 <= y[1]}), zero, y * Emit(Op::kLog, {y[0]}));
 }
 
+// Scaled by the larger side, so that the squares neither vanish nor overflow.
+Value Atan2Partial(Value y, int i) {
+  const Value scale = Emit(Op::kMaximum, {Emit(Op::kAbs, {y[0]}), Emit(Op::kAbs, {y[1]})});
+  const Value rise = y[0] / scale;
+  const Value run = y[1] / scale;
+  return (i == 0 ? run : -rise) / (rise * rise + run * run) / scale;
+}
+
 // 1 for the operand that won, and a half for each in a tie.
 Value Share(Value y, Value loses) {
   return Where(loses, y.Constant(0), Where(y[0] == y[1], y.Constant(0.5), y.Constant(1)));
@@ -130,9 +138,7 @@ constexpr auto kOps = std::to_array<OpRules>({
                   return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
                 }),
     Elementwise(Op::kPow, "pow", Library<Function::kPow>, PowPartial),
-    Elementwise(
-        Op::kAtan2, "atan2", Library<Function::kAtan2>,
-        [](Value y, int i) { return (i == 0 ? y[1] : -y[0]) / (y[0] * y[0] + y[1] * y[1]); }),
+    Elementwise(Op::kAtan2, "atan2", Library<Function::kAtan2>, Atan2Partial),
     Elementwise(
         Op::kMaximum, "maximum", [](Vectors x, Value) { return Maximum(x[0], x[1]); },
         [](Value y, int i) { return Share(y, y[i] < y[1 - i]); }),
