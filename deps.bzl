@@ -21,23 +21,22 @@ _LIBRARIES = {
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),
     "hwy": (["hwy"], ["hwy"]),
     "taskflow": (["taskflow"], []),
-    "tbb": (["oneapi/tbb"], ["tbb"]),
     "xbyak": (["xbyak"], []),
     "zlib": (["zlib.h", "zconf.h"], ["z"]),
 }
+
+# What liblull.so loads under names of its own; see tools/linking/make_runtime.sh.
+_PRIVATE = ["absl", "dnnl", "hwy", "zlib"]
 
 _TARGET = """
 cc_library(
     name = "{name}",
     hdrs = glob({headers}),
-    includes = ["include"],
+    includes = ["{folder}"],
     linkopts = {linkopts},
     visibility = ["//visibility:public"],
 )
 """
-
-# What liblull.so loads under names of its own; see tools/linking/make_runtime.sh.
-_PRIVATE = ["absl", "dnnl", "hwy", "zlib"]
 
 _PATHS = """
 PREFIX = {prefix}
@@ -45,34 +44,55 @@ RUNTIME = {runtime}
 CLIENT_LINKOPTS = {client_linkopts}
 """
 
-def _run(ctx, *command):
-    result = ctx.execute(command, timeout = 3600, quiet = False)
+def _run(ctx, script, *arguments):
+    result = ctx.execute([ctx.path(script)] + list(arguments), timeout = 3600)
     if result.return_code != 0:
         fail("could not set up lull's dependencies:\n" + result.stderr)
     return result.stdout.strip()
 
+# A client with a Bazel and a compiler of its own needs a tenth of the build environment.
+def _install_libraries(ctx):
+    head, _, rest = ctx.read(ctx.attr._spec).partition("  # Tools.")
+    tools, _, libraries = rest.partition("  # Libraries.\n")
+    patchelf = [line + "\n" for line in tools.splitlines() if line.startswith("  - patchelf=")]
+    ctx.file("libraries.yml", head + patchelf[0] + libraries, executable = False)
+    ctx.report_progress("Installing lull's libraries from conda-forge")
+    ctx.getenv("LULL_CACHE")  # The installer reads it, so a change must run this again.
+    return _run(ctx, ctx.attr._installer, "libraries.yml")
+
+def _target(ctx, prefix, name, folder, entries, linkopts):
+    for entry in entries:
+        if not ctx.path(folder + "/" + entry).exists:
+            ctx.symlink(prefix + "/include/" + entry, folder + "/" + entry)
+    headers = [folder + "/" + entry + ("" if entry.endswith(".h") else "/**") for entry in entries]
+    return _TARGET.format(name = name, headers = headers, folder = folder, linkopts = linkopts)
+
 def _libraries_impl(ctx):
-    ctx.watch(ctx.attr._privatize)
-    prefix = ctx.getenv("LULL_PREFIX") or _run(ctx, ctx.path(ctx.attr._installer), ctx.path(ctx.attr._spec))
-    runtime = _run(ctx, ctx.path(ctx.attr._make_runtime), prefix, *[library for name in _PRIVATE for library in _LIBRARIES[name][1]])
+    for script in ctx.attr._installer, ctx.attr._make_runtime, ctx.attr._privatize:
+        ctx.watch(script)
+    prefix = ctx.getenv("LULL_PREFIX") or _install_libraries(ctx)
+    private = [library for name in _PRIVATE for library in _LIBRARIES[name][1]]
+    runtime = _run(ctx, ctx.attr._make_runtime, prefix, *private)
+    ctx.watch(runtime)  # Users empty their caches.
 
     # The libraries need a newer C++ runtime than the client's linker may see.
     client_linkopts = ["-Wl,-rpath," + runtime + "/cxx", "-Wl,--allow-shlib-undefined"]
     ctx.file("paths.bzl", _PATHS.format(prefix = repr(prefix), runtime = repr(runtime), client_linkopts = client_linkopts))
-    for entry in {entry: None for entries, _ in _LIBRARIES.values() for entry in entries}:
-        ctx.symlink(prefix + "/include/" + entry, "include/" + entry)
-    search = ["-L" + prefix + "/lib", "-Wl,-rpath," + prefix + "/lib"]
-    ctx.file("BUILD.bazel", "".join([
-        _TARGET.format(
-            name = name,
-            headers = ["include/" + e + ("" if e.endswith(".h") else "/**") for e in entries],
-            linkopts = search + ["-l" + library for library in libraries],
-        )
-        for name, (entries, libraries) in _LIBRARIES.items()
-    ]))
 
-_libraries = repository_rule(
+    search = ["-L" + prefix + "/lib", "-Wl,-rpath," + prefix + "/lib"]
+    targets = [
+        _target(ctx, prefix, name, "include", entries, search + ["-l" + library for library in libraries])
+        for name, (entries, libraries) in _LIBRARIES.items()
+    ]
+
+    # Clients use this one, so its folders hold nothing that could displace a library of theirs.
+    tbb_linkopts = [runtime + "/libtbb.so.12", "-Wl,-rpath," + runtime] + client_linkopts
+    targets.append(_target(ctx, prefix, "tbb", "tbb", ["oneapi/tbb", "oneapi/tbb.h", "tbb"], tbb_linkopts))
+    ctx.file("BUILD.bazel", "".join(targets))
+
+lull_libraries = repository_rule(
     implementation = _libraries_impl,
+    doc = "Finds lull's libraries in LULL_PREFIX or the user's cache, and else installs them there.",
     attrs = {
         "_installer": attr.label(default = "//tools:conda_env.sh"),
         "_make_runtime": attr.label(default = "//tools/linking:make_runtime.sh"),
@@ -87,4 +107,4 @@ def lull_deps(name = "lull_deps"):
     Args:
       name: the repository's name; lull's own targets expect the default.
     """
-    _libraries(name = name)
+    lull_libraries(name = name)

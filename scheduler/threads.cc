@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "scheduler/arena.h"
+#include "scheduler/tbb_version.h"
 
 namespace lull::scheduler {
 namespace {
@@ -20,6 +21,7 @@ std::atomic<tbb::task_arena*> current_arena = nullptr;
 
 // Arenas are never destroyed, since work may be in flight in one, even at exit.
 tbb::task_arena* ArenaWith(int threads) {
+  CheckTbbVersion();
   static std::mutex mutex;
   static auto& arenas = *new std::map<int, tbb::task_arena>;
   const int cores = tbb::info::default_concurrency();

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Its headers are not in the pinned environment.
-NEEDS_LIBTORCH = Path("bench/peers/libtorch_peer.cc")
+# These need headers that are not in the pinned environment, or another workspace's include path.
+BUILT_ELSEWHERE = (Path("bench/peers/libtorch_peer.cc"), Path("tests/clients/crowded/crowded.cc"))
 # The native rules are what lets the build download nothing.
 BUILDIFIER_WARNINGS = "--warnings=" + ",".join(
     f"-native-{rule}"
@@ -126,7 +126,7 @@ def tidy(files: Sequence[Path]) -> bool:
         path
         for path in files_under(Path())
         if path.suffix == ".cc"
-        and path != NEEDS_LIBTORCH
+        and path not in BUILT_ELSEWHERE
         and not with_project_headers(path).isdisjoint(files)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -11,6 +11,7 @@ INSTALLER = r"""
 echo "${0##*/} $*" >>~/calls
 while [[ $1 != --prefix ]]; do shift; done
 mkdir "$2" "$2/bin"
+mkdir -p "$2/share/bazel/install/0/platforms"
 touch ~/started
 while [[ -e ~/hold ]]; do sleep 0.01; done
 echo "An installer's chatter"
@@ -129,6 +130,17 @@ class BazelwTest(MachineTest):
         self.assertEqual(Path(folder), workspace)
         self.assertEqual(Path(prefix).parent, self.cache)
         self.assertEqual(received[-len(arguments) :], arguments)
+
+    def test_uses_stand_ins_unless_told_not_to(self):
+        def options():
+            arguments = self.output_of(self.start(ROOT / "bazelw", "build")).split("\n")
+            (rc,) = (a.removeprefix("--bazelrc=") for a in arguments if a.startswith("--bazelrc="))
+            return Path(rc).read_text()
+
+        self.assertIn("--override_repository=rules_cc=", options())
+        self.assertIn("--override_module=rules_cc=", options())
+        self.variables["LULL_STAND_INS"] = "0"
+        self.assertEqual(options(), "")
 
     def test_exits_with_bazels_status(self):
         self.variables["BAZEL_STATUS"] = "3"

@@ -2,8 +2,7 @@
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@lull_deps//:paths.bzl", "CLIENT_LINKOPTS", "PREFIX", "RUNTIME")
-
-_IN_CLIENT = Label("//:lull").workspace_name != ""
+load(":own_options.bzl", "own_options")
 
 _LINKOPTS = [
     "-Wl,--gc-sections",
@@ -12,16 +11,6 @@ _LINKOPTS = [
     # Or the loader would reject an old TBB, for a missing symbol, before lull can say why.
     "-Wl,-z,lazy",
 ]
-
-def _optimize_impl(settings, _attr):
-    return {"//command_line_option:compilation_mode": "opt"} if _IN_CLIENT else settings
-
-# A client that debugs its own code still wants lull fast, and built only once.
-_optimize = transition(
-    implementation = _optimize_impl,
-    inputs = ["//command_line_option:compilation_mode"],
-    outputs = ["//command_line_option:compilation_mode"],
-)
 
 def _version_script(ctx, toolchain, linking):
     archives = [
@@ -108,7 +97,7 @@ lull_shared_library = rule(
     implementation = _impl,
     doc = "What a client depends on: one shared library that exports what `hdrs` declare.",
     attrs = {
-        "deps": attr.label_list(cfg = _optimize, providers = [CcInfo], doc = "The code, as `lull_library` targets."),
+        "deps": attr.label_list(cfg = own_options, providers = [CcInfo], doc = "The code, as `lull_library` targets."),
         "hdrs": attr.label_list(allow_files = [".h"], doc = "The public headers."),
         "namespace": attr.string(mandatory = True, doc = "The C++ namespace of the API."),
         "out": attr.output(mandatory = True, doc = "The library's file."),

@@ -1,0 +1,7 @@
+# Uses the unpacked package: cmake -B build -DCMAKE_PREFIX_PATH=/path/to/lull
+cmake_minimum_required(VERSION 3.16)
+project(client CXX)
+
+find_package(lull REQUIRED)
+add_executable(train train.cc)
+target_link_libraries(train PRIVATE lull::lull)

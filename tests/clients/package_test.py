@@ -1,0 +1,107 @@
+"""Unpacks lull.tar.gz, and builds examples/client against it with the build environment hidden."""
+
+import functools
+import re
+import shlex
+import shutil
+import tarfile
+from pathlib import Path
+
+from tests.clients.client import (
+    EXAMPLE,
+    ROOT,
+    ClientTest,
+    environment,
+    output_of,
+    run,
+    system_compiler,
+    system_tool,
+    user_variables,
+)
+
+IN_NAMESPACE = ("unshare", "--map-root-user", "--mount")
+
+
+@functools.cache
+def can_hide() -> bool:
+    if (
+        system_tool("unshare")
+        and run(*IN_NAMESPACE, "mount", "-t", "tmpfs", "", ROOT).returncode == 0
+    ):
+        return True
+    print("This machine has no user namespaces, so the build environment stays in sight.")
+    return False
+
+
+class PackageTest(ClientTest):
+    root: Path
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        output_of(ROOT / "bazelw", "build", "//:package")
+        with tarfile.open(ROOT / "bazel-bin/lull.tar.gz") as archive:
+            archive.extractall(cls.scratch / "a folder", filter="data")
+        cls.root = cls.scratch / "a folder/lull"
+        shutil.copytree(EXAMPLE, cls.scratch / "client", symlinks=True)
+
+    def run_with(self, tools: list[Path], *command: str | Path) -> str:
+        """Runs a command that sees neither checkout nor cache, unless one of its tools is there."""
+        cache = environment().parent
+        if can_hide() and not any(tool.is_relative_to(cache) for tool in tools):
+            hide = 'mount -t tmpfs "" "$1" && mount -t tmpfs "" "$2" && shift 2 && exec "$@"'
+            command = (*IN_NAMESPACE, "sh", "-c", hide, "sh", cache, ROOT, *command)
+        return output_of(*command, cwd=self.scratch, env=user_variables())
+
+    def compiler(self) -> Path:
+        return system_compiler() or environment() / "bin/x86_64-conda-linux-gnu-g++"
+
+    def files(self) -> list[Path]:
+        return [path for path in self.root.rglob("*") if not path.is_dir()]
+
+    def assert_trains(self, program: Path) -> None:
+        self.assert_trained(self.run_with([], program))
+        libraries = self.run_with([], "ldd", program)
+        self.assertNotIn(str(environment()), libraries)
+        self.assertRegex(libraries, r"liblull_dnnl\S+ => " + re.escape(str(self.root)))
+
+    def test_is_under_130_mb(self) -> None:
+        self.assertLess(sum(path.stat().st_size for path in self.files()), 130e6)
+
+    def test_names_no_path_of_the_build(self) -> None:
+        for path in self.files():
+            self.assertFalse(path.is_symlink(), path)
+            content = path.read_bytes()
+            mentions = re.findall(re.escape(bytes(environment().parent)) + rb"[^\0\n]*", content)
+            # A source location may name one of the compiler's headers, which is never opened.
+            self.assertEqual([m for m in mentions if b"/include/c++/" not in m], [], path)
+            if content.startswith(b"\x7fELF"):
+                search = output_of(environment() / "bin/patchelf", "--print-rpath", path)
+                self.assertRegex(search, r"^(\$ORIGIN[^:]*:?)*$", path)
+
+    def test_has_the_licences(self) -> None:
+        names = {path.parent.name.split("-")[0] for path in self.root.glob("share/licenses/*/*")}
+        expected = {"dlpack", "gcc", "libabseil", "libhwy", "libzlib", "lull", "onednn", "tbb"}
+        self.assertLessEqual(expected | {"xbyak"}, names)
+
+    def test_trains_with_pkg_config(self) -> None:
+        pinned = environment() / "bin/pkg-config"
+        for tool in {system_tool("pkg-config") or pinned, pinned}:
+            search = f"PKG_CONFIG_PATH={self.root}/lib/pkgconfig"
+            options = self.run_with([tool], "env", search, tool, "--cflags", "--libs", "lull")
+            compiler = self.compiler()
+            self.run_with([compiler], compiler, "client/train.cc", *shlex.split(options), "-otrain")
+            self.assert_trains(self.scratch / "train")
+
+    def test_trains_with_cmake(self) -> None:
+        cmake = system_tool("cmake") or environment() / "bin/cmake"
+        make = system_tool("make") or environment() / "bin/ninja"
+        tools = [cmake, make, self.compiler()]
+        self.run_with(
+            tools,
+            *(cmake, "-S", "client", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.root}"),
+            *("-G", "Ninja" if make.name == "ninja" else "Unix Makefiles"),
+            *(f"-DCMAKE_MAKE_PROGRAM={make}", f"-DCMAKE_CXX_COMPILER={self.compiler()}"),
+        )
+        self.run_with(tools, cmake, "--build", "build")
+        self.assert_trains(self.scratch / "build/train")
