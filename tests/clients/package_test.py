@@ -105,3 +105,19 @@ class PackageTest(ClientTest):
         )
         self.run_with(tools, cmake, "--build", "build")
         self.assert_trains(self.scratch / "build/train")
+
+    def test_the_repl_uses_the_cling_on_path(self) -> None:
+        script = self.scratch / "script"
+        script.write_text("Tensor x = ones({300, 300});\nmean(matmul(x, x)) * 7\n")
+        variables = user_variables()
+        variables["PATH"] = f"{environment()}/bin:{variables['PATH']}"
+        self.assertIn("2100", output_of(self.root / "bin/lull-repl", script, env=variables))
+
+    def test_the_repl_says_how_to_get_cling(self) -> None:
+        tools = self.scratch / "no cling"
+        tools.mkdir()
+        for name in "bash", "dirname", "readlink":
+            (tools / name).symlink_to(str(system_tool(name)))
+        done = run(self.root / "bin/lull-repl", env={"PATH": str(tools)})
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn("conda-forge cling", done.stderr)
