@@ -90,6 +90,8 @@ enum class Op : uint16_t {
   kScatterAdd,     // x, indices, values; the axis.
   kScatterAssign,  // Likewise.
   kCumsum,         // x, of a lane type; PackStep(axis, 1), or -1 to run from the end.
+  kRecurrence,     // terms, factors; likewise. y[i] = y[i - 1] * factors[i] + terms[i].
+  kArgsort,  // x, of a lane type; PackStep(axis, 1), or -1 to descend. It may keep only the first.
   kIota,
   kRandom,  // seed, limit; the Distribution. The argument numbers the draw.
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure. The

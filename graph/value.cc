@@ -59,6 +59,11 @@ Value BroadcastTo(Value x, const Shape& shape) {
   return x.shape() == shape ? x : Emit(Op::kBroadcast, {shape, x.dtype()}, {x});
 }
 
+Value SliceOf(Value x, int axis, int64_t start, int64_t count) {
+  return Emit(Op::kSlice, {WithSize(x.shape(), axis, count), x.dtype()}, {x}, PackStep(axis, 1),
+              ConstantArgument(x.program(), start));
+}
+
 Value SumTo(Value x, const Shape& shape) {
   const Shape from = x.shape();
   int64_t axes = 0;

@@ -52,6 +52,8 @@ Value BroadcastTo(Value x, const Shape& shape);
 // The transpose of BroadcastTo.
 Value SumTo(Value x, const Shape& shape);
 
+Value SliceOf(Value x, int axis, int64_t start, int64_t count);
+
 #define LULL_VALUE_OPERATOR(symbol, op)                                              \
   inline Value operator symbol(Value a, Value b) { return Emit(op, {a, b}); }        \
   inline Value operator symbol(Value a, double b) { return a symbol a.Constant(b); } \

@@ -40,4 +40,13 @@ Tensor gelu_tanh(Input x) {
   });
 }
 
+Tensor dropout(Input x, double p) {
+  const Call call("dropout", x.location());
+  if (!(p >= 0 && p <= 1)) Fail<ValueError>("p must lie in [0, 1], but is ", p);
+  if (p == 0) return Cast(x.tensor(), FloatFor(DTypeOf(x)));
+  return InFloatLanes(x, [p](const Tensor& y) {
+    return where(random::bernoulli(p, ShapeOf(y), boolean), 0, y * (1 / (1 - p)));
+  });
+}
+
 }  // namespace lull

@@ -115,6 +115,22 @@ Tensor Select(const Tensor& x, std::span<const Index> indices) {
 
 }  // namespace
 
+Tensor updated(Input x, std::initializer_list<Index> indices, Operand values) {
+  const Call call("updated", x.location());
+  const Shape& shape = ShapeOf(x);
+  // Axis by axis, so that only the places that are picked are ever computed.
+  Tensor places = shape.rank() == 0 ? Select(zeros({}, i64), indices) : Tensor();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Tensor offsets = IotaAlong(shape, axis, i64) * StrideOf(shape, axis);
+    const Tensor picked = Select(broadcast_to(offsets, shape), indices);
+    places = places.defined() ? places + picked : picked;
+  }
+  const Tensor spread = broadcast_to(ValuesFor(x.tensor(), values, DTypeOf(x)), ShapeOf(places));
+  return Reshape(
+      Apply(Op::kScatterAssign, {NodeOf(flatten(x)), NodeOf(places), NodeOf(flatten(spread))}),
+      shape);
+}
+
 Tensor Tensor::operator[](const Index& index) const { return Select(*this, {&index, 1}); }
 
 Tensor Tensor::operator[](std::initializer_list<Index> indices) const {

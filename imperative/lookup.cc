@@ -34,22 +34,52 @@ Tensor CheckedIndices(const Tensor& indices, Size size, int axis) {
   return Checked(where((wide < 0) & ~bad, wide + ScalarOf(size, i64), wide), bad, describe, size);
 }
 
+Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const char* of_what) {
+  const Tensor wide = Integers(numbers, "indices");
+  const auto describe = [what, of_what](int64_t number, int64_t limit) {
+    return graph::Text(what, " ", number, " is out of range for ", limit, " ", of_what);
+  };
+  return Checked(wide, (wide < 0) | (wide >= ScalarOf(size, i64)), describe, size);
+}
+
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
   return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, graph::PackStep(axis, axes)),
                  TakenShape(ShapeOf(x), ShapeOf(indices), axis, axes));
+}
+
+Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis) {
+  const Shape& shape = ShapeOf(x);
+  Tensor places = indices * StrideOf(shape, axis);
+  for (int other = 0; other < shape.rank(); ++other) {
+    if (other == axis || shape[other] == 1) continue;
+    places += IotaAlong(shape, other, i64) * StrideOf(shape, other);
+  }
+  return TakeChecked(x, places, 0, shape.rank());
+}
+
+Tensor PositionsOf(const Tensor& flags, int64_t capacity) {
+  // The others all land in one place past the end.
+  const Tensor slots = where(flags, cumsum(flags, 0) - 1, capacity);
+  const Tensor all = Apply(Op::kScatterAssign, {NodeOf(zeros({capacity + 1}, i64)), NodeOf(slots),
+                                                NodeOf(IotaAlong(ShapeOf(flags), 0, i64))});
+  return SliceAxis(all, 0, 0, capacity);
+}
+
+Tensor ValuesFor(const Tensor& x, const Operand& values, DType dtype) {
+  if (KindOf(ResultType(x, values)) > KindOf(DTypeOf(x))) {
+    Fail<ShapeError>("values of type ", ResultType(x, values), " cannot go into ", DTypeOf(x));
+  }
+  return Convert(values, dtype);
 }
 
 Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis) {
   const Shape& shape = ShapeOf(x);
   axis = AxisIn(shape, axis);
   const DType dtype = DTypeOf(x);
-  if (KindOf(ResultType(x, values)) > KindOf(dtype)) {
-    Fail<ShapeError>("values of type ", ResultType(x, values), " cannot go into ", dtype);
-  }
   const DType lane = op == Op::kScatterAdd ? kernels::LaneOf(dtype) : dtype;
   const Tensor places = CheckedIndices(indices, shape[axis], axis);
   const Tensor spread =
-      Reshape(broadcast_to(Convert(values, lane), TakenShape(shape, ShapeOf(indices), axis)),
+      Reshape(broadcast_to(ValuesFor(x, values, lane), TakenShape(shape, ShapeOf(indices), axis)),
               graph::WithSize(shape, axis, graph::CountOf(ShapeOf(places))));
   return Cast(Apply(op, {NodeOf(Cast(x, lane)), NodeOf(places), NodeOf(spread)}, axis), dtype);
 }
@@ -86,14 +116,7 @@ Tensor take_along_axis(Input x, Input indices, int axis) {
     Fail<ShapeError>("shape ", shape, " and indices of shape ", ShapeOf(indices),
                      " must have one rank, and broadcast along all axes but ", axis);
   }
-  const auto stride = [&](int along) {
-    return ScalarOf(graph::CountOf(graph::Part(shape, along + 1, shape.rank())), i64);
-  };
-  Tensor places = CheckedIndices(indices.tensor(), shape[axis], axis) * stride(axis);
-  for (int other = 0; other < shape.rank(); ++other) {
-    if (other != axis && shape[other] != 1) places += IotaAlong(shape, other, i64) * stride(other);
-  }
-  return TakeChecked(x.tensor(), places, 0, shape.rank());
+  return TakeAlongChecked(x.tensor(), CheckedIndices(indices.tensor(), shape[axis], axis), axis);
 }
 
 Tensor scatter_add(Input x, Input indices, Operand values, int axis) {

@@ -10,8 +10,15 @@ namespace lull::internal {
 
 // Indices into an axis of that size, as i64 in [0, size).
 Tensor CheckedIndices(const Tensor& indices, Size size, int axis);
+// The same with no negative ones. The message has "what 7" and "5 of_what".
+Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const char* of_what);
 // take, for such indices. They may count through several axes, in row-major order.
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes = 1);
+Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis);
+// The places of the set flags of a vector, and then zeros up to the capacity, which must hold them.
+Tensor PositionsOf(const Tensor& flags, int64_t capacity);
+// The values as x's type, or a lane type of it. Throws ShapeError if they are of a higher kind.
+Tensor ValuesFor(const Tensor& x, const Operand& values, DType dtype);
 // x with the values written at, or added to, what take(x, indices, axis) reads.
 Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& values, int axis);
 

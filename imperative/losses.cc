@@ -22,6 +22,18 @@ Tensor Reduce(const Tensor& losses, Reduction reduction, const Operand& count) {
   return reduction == Reduction::sum ? sum(losses) : sum(losses) / count;
 }
 
+Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction reduction,
+                       Tensor (*loss)(const Tensor&, const Tensor&)) {
+  if (!RequireEqual(ShapeOf(prediction), ShapeOf(target))) {
+    Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ",
+                     ShapeOf(target));
+  }
+  const DType dtype = FloatFor(Promote(DTypeOf(prediction), DTypeOf(target)));
+  const DType lane = kernels::LaneOf(dtype);
+  const Tensor losses = loss(Cast(prediction.tensor(), lane), Cast(target.tensor(), lane));
+  return Cast(Reduce(losses, reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)), dtype);
+}
+
 }  // namespace
 
 Tensor softmax(Input x, int axis) {
@@ -68,15 +80,17 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
 
 Tensor mse_loss(Input prediction, Input target, Reduction reduction) {
   const Call call("mse_loss", prediction.location());
-  if (!RequireEqual(ShapeOf(prediction), ShapeOf(target))) {
-    Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ",
-                     ShapeOf(target));
-  }
-  const DType dtype = FloatFor(Promote(DTypeOf(prediction), DTypeOf(target)));
-  const DType lane = kernels::LaneOf(dtype);
-  const Tensor errors = Cast(prediction.tensor(), lane) - Cast(target.tensor(), lane);
-  return Cast(Reduce(square(errors), reduction, ScalarOf(graph::CountOf(ShapeOf(errors)), lane)),
-              dtype);
+  return ElementwiseLoss(prediction, target, reduction,
+                         [](const Tensor& x, const Tensor& y) { return square(x - y); });
+}
+
+Tensor binary_cross_entropy_with_logits(Input logits, Input target, Reduction reduction) {
+  const Call call("binary_cross_entropy_with_logits", logits.location());
+  return ElementwiseLoss(logits, target, reduction, [](const Tensor& x, const Tensor& y) {
+    // softplus(x) - x y, arranged so that a confident and right answer does not cancel.
+    const Tensor positive = x > 0;
+    return x * where(positive, 1 - y, -y) + log1p(exp(where(positive, -x, x)));
+  });
 }
 
 }  // namespace lull

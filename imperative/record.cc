@@ -35,6 +35,10 @@ Tensor ScalarOf(Size size, DType dtype) {
   return Cast(Wrap(graph::RecordScalar(i64, size.code())), dtype);
 }
 
+Tensor StrideOf(const Shape& shape, int axis) {
+  return ScalarOf(graph::CountOf(graph::Part(shape, axis + 1, shape.rank())), i64);
+}
+
 Tensor IotaAlong(const Shape& shape, int axis, DType dtype) {
   const Shape along = graph::WithSize(graph::ToShape(Dims(shape.rank() - axis, 1)), 0, shape[axis]);
   return Cast(Apply(Op::kIota, {along, dtype == i32 ? i32 : i64}, {}), dtype);

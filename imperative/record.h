@@ -73,6 +73,8 @@ Tensor SliceAxis(const Tensor& x, int axis, Size start, Size count, int64_t step
 
 // A size as a scalar of that type.
 Tensor ScalarOf(Size size, DType dtype);
+// The row-major stride of the axis, as an i64 scalar.
+Tensor StrideOf(const Shape& shape, int axis);
 // Each element's index along the axis, in a shape that broadcasts to the given one.
 Tensor IotaAlong(const Shape& shape, int axis, DType dtype);
 

@@ -119,6 +119,18 @@ Tensor cumsum(Input x, int axis) {
   return Cast(Apply(Op::kCumsum, {NodeOf(Cast(x.tensor(), kernels::LaneOf(dtype)))}, along), dtype);
 }
 
+Tensor cumprod(Input x, int axis) {
+  const Call call("cumprod", x.location());
+  axis = AxisIn(ShapeOf(x), axis);
+  const DType dtype = TotalType(DTypeOf(x));
+  const Tensor factors = Cast(x.tensor(), kernels::LaneOf(dtype));
+  // Adding -0 changes nothing, not even a zero's sign.
+  const Tensor terms =
+      where(IotaAlong(ShapeOf(x), axis, i64) == 0, factors, Convert(-0.0, DTypeOf(factors)));
+  return Cast(Apply(Op::kRecurrence, {NodeOf(terms), NodeOf(factors)}, graph::PackStep(axis, 1)),
+              dtype);
+}
+
 Tensor max(Input x, const Axes& axes, bool keep_dims) {
   return Extreme("max", Op::kMax, x, axes, keep_dims);
 }

@@ -74,30 +74,22 @@ Tensor IndexList(const Input& x, const char* what, int64_t count) {
 // Checks the indices along that axis, and pads both to a capacity.
 Parts Entries(const Input& values, const Input& indices, const Shape& shape, int axis) {
   const int64_t count = ShapeOf(values)[0];
-  const Tensor places = IndexList(indices, axis == 0 ? "rows" : "columns", count);
-  const auto describe = [axis](int64_t index, int64_t size) {
-    return graph::Text(axis == 0 ? "row " : "column ", index, " is out of range for ", size,
-                       axis == 0 ? " rows" : " columns");
-  };
+  const char* plural = axis == 0 ? "rows" : "columns";
+  const Tensor places = CheckedNumbers(IndexList(indices, plural, count), shape[axis],
+                                       axis == 0 ? "row" : "column", plural);
   const auto padded = [count](const Tensor& x) {
     std::vector<std::pair<int64_t, int64_t>> widths(ShapeOf(x).rank());
     widths[0].second = CapacityFor(count) - count;
     return pad(x, widths);
   };
-  const Tensor bad = (places < 0) | (places >= shape[axis]);
-  return {.values = padded(values.tensor()),
-          .indices = padded(Checked(places, bad, describe, shape[axis])),
-          .count = tensor(count, i64)};
+  return {
+      .values = padded(values.tensor()), .indices = padded(places), .count = tensor(count, i64)};
 }
 
 // Keeps the rows of `items` whose flag is set. The indices are their positions.
 Parts Compress(const Tensor& items, const Tensor& flags) {
   const Tensor count = sum(flags);
-  const int64_t capacity = CapacityFor(count.item<int64_t>());
-  // The others all land in one place past the end.
-  const Tensor slots = where(flags, cumsum(flags, 0) - 1, capacity);
-  const Tensor all = AddToZeros({capacity + 1}, slots, IotaAlong(ShapeOf(flags), 0, i64));
-  const Tensor positions = SliceAxis(all, 0, 0, capacity);
+  const Tensor positions = PositionsOf(flags, CapacityFor(count.item<int64_t>()));
   return {.values = FirstRows(TakeChecked(items, positions, 0), count),
           .indices = positions,
           .count = count};

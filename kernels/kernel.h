@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -128,11 +129,23 @@ struct ScatterKernel {
   Address base, indices, values, out;
 };
 
-// out[i] = values[0] + ... + values[i], or the same from the other end.
-struct CumsumKernel {
+// out[0] = terms[0], and out[i] = out[i - 1] * factors[i] + terms[i], or the same from the other
+// end.
+struct ScanKernel {
   AroundAxis layout;
   DType dtype;  // A lane type.
   bool backwards;
+  Address terms;
+  std::optional<Address> factors;  // All 1 by default.
+  Address out;
+};
+
+// The i64 indices of the first `count` values in sorted order. Stable, with NaN as the largest.
+struct ArgsortKernel {
+  AroundAxis layout;  // Of values.
+  DType dtype;        // A lane type.
+  bool descending;
+  int64_t count;
   Address values, out;
 };
 
@@ -167,8 +180,9 @@ struct CheckKernel {
   Address values, flags, out;
 };
 
-using Kernel = std::variant<FusedKernel, MatmulKernel, ConcatKernel, EmbedKernel, TakeKernel,
-                            ScatterKernel, CumsumKernel, IotaKernel, RandomKernel, CheckKernel>;
+using Kernel =
+    std::variant<FusedKernel, MatmulKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
+                 ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel>;
 
 // A kernel that a back end has bound. Any number of threads may run it at once.
 struct Executable {

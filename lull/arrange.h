@@ -55,6 +55,8 @@ Tensor take(Input x, Input indices, int axis = 0);
 Tensor take_along_axis(Input x, Input indices, int axis);
 // x with the values added at the places that take(x, indices, axis) reads.
 Tensor scatter_add(Input x, Input indices, Operand values, int axis = 0);
+// x with x[indices] replaced by the values, which broadcast. Of equal indices, the last wins.
+Tensor updated(Input x, std::initializer_list<Index> indices, Operand values);
 // A new last axis, in the default type, with 1 at each label. Labels lie in [0, classes).
 Tensor one_hot(Input labels, int64_t classes);
 

@@ -1,7 +1,8 @@
-// Matrix products, softmax and losses.
+// Matrix products, softmax, norms, dropout and losses.
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "lull/tensor.h"
 
@@ -9,6 +10,9 @@ namespace lull {
 
 // NumPy's matmul: leading axes broadcast, and a vector counts as one row or one column.
 Tensor matmul(Input a, Input b);
+// NumPy's einsum, in letters and "...": einsum("bij,bjk->bik", {a, b}). Pairs are multiplied in a
+// greedy order, smallest result first.
+Tensor einsum(std::string_view equation, const Tensors& operands, Location = Location::current());
 // x times the transposed weight, plus the bias. weight: [out, in].
 Tensor linear(Input x, Input weight, const Tensor& bias = {});
 // The same for a layer's variable, which may be undefined too.
@@ -18,6 +22,13 @@ Tensor linear(Input x, Input weight, const std::same_as<Variable> auto& bias) {
 
 Tensor softmax(Input x, int axis = -1);
 Tensor log_softmax(Input x, int axis = -1);
+
+// Over the last axes of x, which have the weight's shape.
+Tensor layer_norm(Input x, Input weight, Input bias, double epsilon = 1e-5);
+Tensor rms_norm(Input x, Input weight, double epsilon = 1e-5);
+// Zeroes each element with probability p, and scales the others by 1 / (1 - p). For inference, pass
+// 0.
+Tensor dropout(Input x, double p);
 
 enum class Reduction : uint8_t { mean, sum, none };
 
@@ -31,5 +42,7 @@ struct CrossEntropyOptions {
 Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options = {});
 // Both must have the same shape.
 Tensor mse_loss(Input prediction, Input target, Reduction reduction = Reduction::mean);
+Tensor binary_cross_entropy_with_logits(Input logits, Input target,
+                                        Reduction reduction = Reduction::mean);
 
 }  // namespace lull

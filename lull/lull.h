@@ -15,6 +15,7 @@
 #include "lull/optim.h"        // IWYU pragma: export
 #include "lull/reductions.h"   // IWYU pragma: export
 #include "lull/runtime.h"      // IWYU pragma: export
+#include "lull/sorting.h"      // IWYU pragma: export
 #include "lull/sparse.h"       // IWYU pragma: export
 #include "lull/tensor.h"       // IWYU pragma: export
 #include "lull/types.h"        // IWYU pragma: export

@@ -62,12 +62,13 @@ class Parameters {
   std::string prefix_;
 };
 
+// Layers have PyTorch's names, layouts and initial values for their variables.
 namespace nn {
 
 struct LinearOptions {
   bool bias = true;
 };
-// linear(x, weight, bias), initialized as PyTorch does.
+// linear(x, weight, bias).
 struct Linear {
   Linear(const Parameters& parameters, int64_t in, int64_t out, LinearOptions options = {},
          Location = Location::current());
@@ -75,6 +76,79 @@ struct Linear {
 
   Variable weight;  // [out, in]
   Variable bias;    // [out], or undefined.
+};
+
+// The weight's row for each integer. One outside [0, count) is a ValueError at the read.
+struct Embedding {
+  Embedding(const Parameters& parameters, int64_t count, int64_t width,
+            Location = Location::current());
+  Tensor operator()(Input indices) const;
+
+  Variable weight;  // [count, width]
+};
+
+struct NormOptions {
+  double epsilon = 1e-5;
+};
+// These two work over the last axis.
+struct LayerNorm {
+  LayerNorm(const Parameters& parameters, int64_t width, NormOptions options = {},
+            Location = Location::current());
+  Tensor operator()(Input x) const;
+
+  Variable weight, bias;
+  double epsilon;
+};
+struct RmsNorm {
+  RmsNorm(const Parameters& parameters, int64_t width, NormOptions options = {},
+          Location = Location::current());
+  Tensor operator()(Input x) const;
+
+  Variable weight;
+  double epsilon;
+};
+
+// Over each group of channels of each example. x: [batch, channels, ...].
+struct GroupNorm {
+  GroupNorm(const Parameters& parameters, int64_t group_count, int64_t channels,
+            NormOptions options = {}, Location = Location::current());
+  Tensor operator()(Input x) const;
+
+  Variable weight, bias;
+  int64_t groups;
+  double epsilon;
+};
+
+struct BatchNormOptions {
+  double epsilon = 1e-5, momentum = 0.1;
+};
+// Over each channel of the whole batch. x: [batch, channels, ...].
+struct BatchNorm {
+  BatchNorm(const Parameters& parameters, int64_t channels, BatchNormOptions options = {},
+            Location = Location::current());
+  // Training uses the batch's statistics and updates the running ones; otherwise it uses those.
+  Tensor operator()(Input x, bool training) const;
+
+  Variable weight, bias;
+  Variable running_mean, running_var, num_batches_tracked;  // Not trainable.
+  double epsilon, momentum;
+};
+
+// The rows are those of each gate in turn.
+struct CellWeights {
+  Variable weight_ih, weight_hh, bias_ih, bias_hh;
+};
+struct LstmState {
+  Tensor hidden, cell;
+};
+// One step of a recurrence. x: [..., in]. A state is [..., width], or undefined for zeros.
+struct LstmCell : CellWeights {
+  LstmCell(const Parameters& parameters, int64_t in, int64_t width, Location = Location::current());
+  LstmState operator()(Input x, const LstmState& state = {}) const;
+};
+struct GruCell : CellWeights {
+  GruCell(const Parameters& parameters, int64_t in, int64_t width, Location = Location::current());
+  Tensor operator()(Input x, const Tensor& hidden = {}) const;
 };
 
 }  // namespace nn

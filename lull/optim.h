@@ -62,5 +62,14 @@ struct Adam : Optimizer {
   explicit Adam(Variables variables, AdamOptions options = {}, Location = Location::current());
 };
 
+// Adam, with a decay that shrinks the weights directly rather than through the gradient.
+struct AdamWOptions {
+  double learning_rate = 1e-3, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
+  double weight_decay = 1e-2, max_norm = 0;
+};
+struct AdamW : Optimizer {
+  explicit AdamW(Variables variables, AdamWOptions options = {}, Location = Location::current());
+};
+
 }  // namespace optim
 }  // namespace lull

@@ -9,8 +9,9 @@ namespace lull {
 // Integers and booleans give i64.
 Tensor sum(Input x, const Axes& axes = {}, bool keep_dims = false);
 Tensor prod(Input x, const Axes& axes = {}, bool keep_dims = false);
-// Running totals along the axis. Floats add up in a wider type.
+// Running totals and products along the axis. Floats accumulate in a wider type.
 Tensor cumsum(Input x, int axis);
+Tensor cumprod(Input x, int axis);
 
 // NaN wins, and ties share the gradient. Reducing an empty axis is a ShapeError.
 Tensor max(Input x, const Axes& axes = {}, bool keep_dims = false);

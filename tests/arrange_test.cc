@@ -203,5 +203,21 @@ TEST(ArrangeOnce, LargeEnoughToSplitAcrossThreads) {
   EXPECT_TRUE(Matches(scatter_add(x, indices, 1), Zip(a, hits, std::plus<>()), kExact));
 }
 
+TEST(Updated, ReplacesWhatIndexingPicks) {
+  for (const DType dtype : kAllTypes) {
+    const Tensor x = transpose(zeros({3, 2}, dtype));
+    EXPECT_TRUE(
+        Matches(updated(x, {-1, Slice{{}, {}, 2}}, true), dtype, {{2, 3}, {0, 0, 0, 1, 0, 1}}));
+  }
+  const Tensor x = tensor({{1, 2}, {3, 4}});
+  EXPECT_TRUE(Is(updated(x, {tensor({1, 0, 1}), 0}, tensor({7, 8, 9})), {{8, 2}, {9, 4}}));
+  EXPECT_TRUE(Is(updated(x, {ellipsis, Slice{{}, {}, -1}}, tensor({5, 6})), {{6, 5}, {6, 5}}));
+  EXPECT_TRUE(Is(updated(x, {Slice{2, {}}}, 0), {{1, 2}, {3, 4}}));
+  EXPECT_TRUE(Is(updated(tensor(1), {ellipsis}, 5), 5));
+  EXPECT_ERROR_HERE(updated(x, {0}, 0.5), ShapeError, "updated", "f32", "i32");
+  EXPECT_ERROR_HERE(updated(x, {0}, tensor({1, 2, 3})), ShapeError, "(3,)", "(2,)");
+  EXPECT_ERROR_HERE(eval(updated(x, {tensor({7})}, 0)), ValueError, "updated", "7");
+}
+
 }  // namespace
 }  // namespace lull::test

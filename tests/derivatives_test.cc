@@ -139,7 +139,24 @@ TEST(Derivatives, Atan2AtTheEndsOfTheRange) {
   }
 }
 
-TEST(Derivatives, Cumsum) {
+TEST(Derivatives, Updates) {
+  EXPECT_DERIVATIVES(updated(x[0], {-1, Slice{{}, {}, -2}}, x[1]), {kCube, {2}});
+  EXPECT_DERIVATIVES(updated(x[0], {tensor({1, 0, 1})}, x[1]), {{3, 2}, {3, 2}});
+}
+
+TEST(Derivatives, EinsumNormsAndLogits) {
+  EXPECT_DERIVATIVES(einsum("iji,jk,k->i", x), {kCube, {3, 2}, {2}});
+  EXPECT_DERIVATIVES(layer_norm(x[0], x[1], x[2]), {{2, 4}, {4}, {4}});
+  EXPECT_DERIVATIVES(rms_norm(x[0], x[1]), {kCube, {3, 2}});
+  EXPECT_DERIVATIVES(binary_cross_entropy_with_logits(x[0], x[1]), {kCube, kCube});
+}
+
+TEST(Derivatives, ScansAndSorting) {
+  EXPECT_DERIVATIVES(cumprod(x[0], 1), {kCube});
+  EXPECT_DERIVATIVES(cumprod(x[0], 0), {{1, 2}});
+  EXPECT_DERIVATIVES(sort(x[0], 1), {kCube});
+  EXPECT_DERIVATIVES(topk(x[0], 2, 1).values, {kCube});
+  EXPECT_DERIVATIVES(unique(x[0]), {kCube});
   EXPECT_DERIVATIVES(cumsum(x[0], 1), {kCube});
   EXPECT_DERIVATIVES(cumsum(x[0], -1), {kCube});
 }

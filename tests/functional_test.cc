@@ -182,5 +182,54 @@ TEST(MseLoss, EveryReduction) {
   EXPECT_TRUE(Is(mse_loss(a, b, Reduction::none), {{9, 1}}));
 }
 
+TEST(Einsum, AgreesWithLoops) {
+  const Array a = Sample({2, 3, 4}, i32, -3, 3), b = Sample({2, 4, 5}, i32, -3, 3, 2);
+  const Array product = MatMul(a, b, Dot);
+  for (const DType dtype : {i32, f16, f32, f64}) {
+    const Tensors both = {ToTensor(a, dtype, Layout::transposed),
+                          ToTensor(b, dtype, Layout::flipped)};
+    EXPECT_TRUE(Matches(einsum("bij,bjk->bik", both), dtype, product));
+    EXPECT_TRUE(Matches(einsum("...ij, ...jk", both), dtype, product));
+    EXPECT_TRUE(Matches(einsum("bij,bjk->ki", both), dtype,
+                        Transpose(Reduce(product, {0}, false, Sum), {1, 0})));
+  }
+  const Tensor m = tensor({{1.0, kNan}, {3.0, 4.0}}), v = tensor({2.0, 3.0});
+  EXPECT_TRUE(Is(einsum("ii", {m}), 5));
+  EXPECT_TRUE(Is(einsum("ii,i->i", {m, v}), {2, 12}));
+  EXPECT_TRUE(Is(einsum("j,i", {v, v + 1}), {{6, 9}, {8, 12}}));
+  EXPECT_TRUE(Is(einsum("i,i,i->", {v, tensor({10.0}), v}), 130));
+}
+
+TEST(Einsum, MultipliesTheSmallestResultFirst) {
+  const Tensor column = Stored({2000, 1}), row = Stored({1, 2000}), vector = Stored({2000});
+  reset_peak_memory();
+  const int64_t before = memory().bytes;
+  eval(einsum("ij,jk,k->i", {column, row, vector}));
+  EXPECT_LT(memory().peak_bytes - before, 100'000);  // The first two would make 16 MB.
+}
+
+TEST(Einsum, BadInput) {
+  const Tensor x = ones({2, 3});
+  EXPECT_ERROR_HERE(einsum("ij,jk", {x}), ValueError, "einsum", "2 inputs", "1 tensors");
+  EXPECT_ERROR_HERE(einsum("", {}), ValueError, "0 tensors");
+  EXPECT_ERROR_HERE(einsum("ij,jk", {x, x}), ShapeError, "'j'", "3", "2");
+  EXPECT_ERROR_HERE(einsum("ijk", {x}), ShapeError, "'ijk'", "(2, 3)");
+  EXPECT_ERROR_HERE(einsum("i", {x}), ShapeError, "'i'", "(2, 3)");
+  EXPECT_ERROR_HERE(einsum("ii", {x}), ShapeError, "'i'", "(2, 3)");
+  EXPECT_ERROR_HERE(einsum("i1", {x}), ValueError, "'i1'");
+  EXPECT_ERROR_HERE(einsum("..i..", {x}), ValueError, "ellipsis");
+  EXPECT_ERROR_HERE(einsum("ij->k", {x}), ValueError, "'k'");
+  EXPECT_ERROR_HERE(einsum("ij->ii", {x}), ValueError, "'i'");
+}
+
+TEST(BinaryCrossEntropy, IsAccurateAtExtremeLogits) {
+  const Tensor logits = watch(tensor({0.0, 30.0, -200.0, 200.0})),
+               target = tensor({0.25, 1.0, 0.0, 0.0});
+  const Tensor losses = binary_cross_entropy_with_logits(logits, target, Reduction::none);
+  EXPECT_TRUE(Is(losses, {std::log(2.0), std::exp(-30.0), 0.0, 200.0}, {0, 1e-6}));
+  EXPECT_TRUE(Is(gradient(losses, logits), {0.25, 0.0, 0.0, 1.0}));
+  EXPECT_ERROR_HERE(binary_cross_entropy_with_logits(logits, ones({4, 1})), ShapeError, "(4, 1)");
+}
+
 }  // namespace
 }  // namespace lull::test

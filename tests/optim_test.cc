@@ -34,6 +34,13 @@ Rule RuleOf(const optim::AdamOptions& o) {
   };
 }
 
+Rule RuleOf(const optim::AdamWOptions& o) {
+  const Rule adam = RuleOf(optim::AdamOptions{o.learning_rate, o.beta1, o.beta2, o.epsilon});
+  return [o, adam](double weight, double slope, double rate, Moments& m) {
+    return adam(weight, slope, rate, m) - rate * o.weight_decay * weight;
+  };
+}
+
 // Minimizes sum(c * w^2) / 2 with a new c and rate at each step, by each of the three ways in turn.
 // Every fourth step does not reach the second variable.
 template <class Optimizer, class Settings>
@@ -91,6 +98,11 @@ TEST(Sgd, EveryOption) { ExpectFollowsItsRule<optim::Sgd>(optim::SgdOptions{0.1,
 TEST(Adam, Plain) { ExpectFollowsItsRule<optim::Adam>(optim::AdamOptions{}); }
 TEST(Adam, EveryOption) {
   ExpectFollowsItsRule<optim::Adam>(optim::AdamOptions{0.1, 0.8, 0.9, 1e-2, 0.2, 5});
+}
+
+TEST(AdamW, Plain) { ExpectFollowsItsRule<optim::AdamW>(optim::AdamWOptions{}); }
+TEST(AdamW, EveryOption) {
+  ExpectFollowsItsRule<optim::AdamW>(optim::AdamWOptions{0.1, 0.8, 0.9, 1e-2, 0.2, 5});
 }
 
 TEST(Minimize, ComputesTheLossFromBeforeTheUpdateInOneFlush) {

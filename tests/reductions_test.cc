@@ -219,6 +219,17 @@ TEST(Reductions, Cumsum) {
   EXPECT_ERROR_HERE(cumsum(ones({2}), 1), ShapeError, "cumsum", "(2,)");
 }
 
+TEST(Reductions, Cumprod) {
+  const Tensor x = tensor({{2, 3, -1}, {5, 0, 4}}, i8);
+  EXPECT_TRUE(Matches(cumprod(x, 0), i64, {{2, 3}, {2, 3, -1, 10, 0, -4}}));
+  EXPECT_TRUE(Matches(cumprod(transpose(x.to(bf16)), 0), bf16, {{3, 2}, {2, 5, 6, 0, -6, 0}}));
+  EXPECT_TRUE(Identical(cumprod(tensor({0.0, 1e30, 1e30, -1.0}), 0), {{4}, {0, 0, 0, -0.0}}));
+  EXPECT_TRUE(Is(cumprod(tensor({kInf, 2.0, 0.0}), 0), {kInf, kInf, kNan}));
+  const Tensor factors = watch(tensor({2.0, 0.0, 3.0, 4.0})), none = watch(ones({2, 0}));
+  EXPECT_TRUE(Is(gradient(sum(cumprod(factors, 0)), factors), {1, 32, 0, 0}));
+  EXPECT_EQ(gradient(sum(cumprod(none, 1)), none).shape(), Shape({2, 0}));
+}
+
 TEST(Reductions, EmptyAxes) {
   const Tensor x = ones({2, 0});
   EXPECT_TRUE(Is(sum(x, 1), {0, 0}));

@@ -35,8 +35,7 @@ Value PullConcat(Value y, Value cotangent, int i) {
   int64_t start = 0;
   for (const Id part : program.OperandsOf(y.id()).first(i))
     start += program.TypeOf(part).shape[axis];
-  return Emit(Op::kSlice, y[i].type(), {cotangent}, PackStep(axis, 1),
-              ConstantArgument(y.program(), start));
+  return SliceOf(cotangent, axis, start, y[i].shape()[axis]);
 }
 
 Kernel DescribeConcat(Value y, Views x, const View& out) {
@@ -116,6 +115,18 @@ Value PullScatterAdd(Value y, Value cotangent, int i) {
   return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
 }
 
+// For vectors: only a variable's write has more axes, and it is not differentiated. Of the values
+// for one place, the last counts.
+Value PullScatterAssign(Value y, Value cotangent, int i) {
+  Program& program = y.program();
+  const Value places = y[1];
+  if (i == 0) return Emit(Op::kScatterAssign, {cotangent, places, Fill(program, y[2].type(), 0)});
+  const Value order(program, program.Append({.op = Op::kIota}, {y[2].shape(), i64}, {}));
+  const Value last = Emit(Op::kScatterAssign, {Fill(program, {y.shape(), i64}, 0), places, order});
+  const auto taken = [&](Value x) { return Emit(Op::kTake, {x, places}, PackStep(0, 1)); };
+  return Where(taken(last) == order, taken(cotangent), y.Constant(0));
+}
+
 Kernel DescribeScatter(Value y, Views x, const View& out) {
   return kernels::ScatterKernel{.layout = Around(y.type(), Axis(y)),
                                 .dtype = y.dtype(),
@@ -162,12 +173,12 @@ constexpr auto kOps = std::to_array<OpRules>({
      .infer = SameType,
      .pullback = PullScatterAdd,
      .kernel = DescribeScatter},
-    // Only a variable's write records this, and a write is not differentiated.
     {.op = Op::kScatterAssign,
      .name = "scatter_assign",
      .kind = OpKind::kKernel,
      .in_place = true,
      .infer = SameType,
+     .pullback = PullScatterAssign,
      .kernel = DescribeScatter},
 });
 

@@ -15,11 +15,6 @@ Type Infer(Types x, int64_t axes) {
   return {ToShape(dims), x[0]->dtype};
 }
 
-Value Slice(Value x, int axis, int64_t start, int64_t count) {
-  return Emit(Op::kSlice, {WithSize(x.shape(), axis, count), x.dtype()}, {x}, PackStep(axis, 1),
-              ConstantArgument(x.program(), start));
-}
-
 // Multiplies one half by the other until one element is left. Nothing is divided, so derivatives
 // of every order are right where there are zeros.
 Value ProductAlong(Value x, int axis) {
@@ -27,11 +22,11 @@ Value ProductAlong(Value x, int axis) {
   Value odd_ones;
   for (int64_t size = x.shape()[axis]; size > 1; size /= 2) {
     if (size % 2 == 1) {
-      const Value last = Slice(x, axis, size - 1, 1);
+      const Value last = SliceOf(x, axis, size - 1, 1);
       odd_ones = odd_ones ? odd_ones * last : last;
     }
-    const Value first_half = Slice(x, axis, 0, size / 2);
-    x = first_half * Slice(x, axis, size / 2, size / 2);
+    const Value first_half = SliceOf(x, axis, 0, size / 2);
+    x = first_half * SliceOf(x, axis, size / 2, size / 2);
   }
   return odd_ones ? x * odd_ones : x;
 }

@@ -1,4 +1,4 @@
-// Running totals along one axis.
+// Ops that walk along one axis: running totals, recurrences and sorting.
 #include <array>
 
 #include "graph/ops/tables.h"
@@ -8,17 +8,48 @@
 namespace lull::graph {
 namespace {
 
+int64_t OtherWay(int64_t attribute) { return PackStep(AxisOf(attribute), -StepOf(attribute)); }
+
 // Each element reaches the totals after it, so its cotangent is their total, taken the other way.
-Value Pull(Value y, Value cotangent, int /*i*/) {
-  return Emit(Op::kCumsum, {cotangent}, PackStep(AxisOf(y.attribute()), -StepOf(y.attribute())));
+Value PullCumsum(Value y, Value cotangent, int /*i*/) {
+  return Emit(Op::kCumsum, {cotangent}, OtherWay(y.attribute()));
 }
 
-kernels::Kernel Describe(Value y, Views x, const kernels::View& out) {
-  return kernels::CumsumKernel{.layout = Around(y.type(), AxisOf(y.attribute())),
-                               .dtype = y.dtype(),
-                               .backwards = StepOf(y.attribute()) < 0,
-                               .values = x[0]->address,
-                               .out = out.address};
+// Each element's predecessor in that direction, and zero for the first.
+Value Previous(Value x, int64_t attribute) {
+  const int axis = AxisOf(attribute);
+  const int64_t length = x.shape()[axis];
+  if (length == 0) return x;
+  const bool forwards = StepOf(attribute) > 0;
+  const Value rest = SliceOf(x, axis, forwards ? 0 : 1, length - 1);
+  return Emit(Op::kEmbed, x.type(), {rest, x.Constant(0)}, PackStep(axis, 1),
+              ConstantArgument(x.program(), forwards ? 1 : 0));
+}
+
+// The cotangent obeys a recurrence too. Nothing is divided, so it is right where a factor is zero.
+Value PullRecurrence(Value y, Value cotangent, int i) {
+  const int64_t back = OtherWay(y.attribute());
+  const Value total = Emit(Op::kRecurrence, {cotangent, Previous(y[1], back)}, back);
+  return i == 0 ? total : Emit(Op::kScale, {total, Previous(y, y.attribute())});
+}
+
+kernels::Kernel DescribeScan(Value y, Views x, const kernels::View& out) {
+  return kernels::ScanKernel{.layout = Around(y.type(), AxisOf(y.attribute())),
+                             .dtype = y.dtype(),
+                             .backwards = StepOf(y.attribute()) < 0,
+                             .terms = x[0]->address,
+                             .factors = x.size() > 1 ? std::optional(x[1]->address) : std::nullopt,
+                             .out = out.address};
+}
+
+kernels::Kernel DescribeArgsort(Value y, Views x, const kernels::View& out) {
+  const int axis = AxisOf(y.attribute());
+  return kernels::ArgsortKernel{.layout = Around(y[0].type(), axis),
+                                .dtype = y[0].dtype(),
+                                .descending = StepOf(y.attribute()) < 0,
+                                .count = y.shape()[axis],
+                                .values = x[0]->address,
+                                .out = out.address};
 }
 
 constexpr auto kOps = std::to_array<OpRules>({
@@ -26,8 +57,15 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "cumsum",
      .kind = OpKind::kKernel,
      .infer = SameType,
-     .pullback = Pull,
-     .kernel = Describe},
+     .pullback = PullCumsum,
+     .kernel = DescribeScan},
+    {.op = Op::kRecurrence,
+     .name = "recurrence",
+     .kind = OpKind::kKernel,
+     .infer = SameType,
+     .pullback = PullRecurrence,
+     .kernel = DescribeScan},
+    {.op = Op::kArgsort, .name = "argsort", .kind = OpKind::kKernel, .kernel = DescribeArgsort},
 });
 
 }  // namespace

@@ -81,9 +81,14 @@ void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& grad,
                   Transaction& transaction) {
   Tensors moments;
   transaction.Write(slot.variable, [&](const Tensor& current) {
-    const Tensor weight = Cast(current, DTypeOf(grad));
+    Tensor weight = Cast(current, DTypeOf(grad));
     moments.assign(slot.moments.begin(), slot.moments.end());
-    const Tensor decayed = rule.weight_decay != 0 ? grad + rule.weight_decay * weight : grad;
+    Tensor decayed = grad;
+    if (rule.weight_decay != 0 && rule.decoupled) {
+      weight *= 1 - rule.learning_rate * rule.weight_decay;
+    } else if (rule.weight_decay != 0) {
+      decayed += rule.weight_decay * weight;
+    }
     return Cast(weight - rule.change(decayed, moments, rule.learning_rate, slot.steps + 1),
                 DTypeOf(current));
   });

@@ -49,6 +49,14 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
   return {options.learning_rate, options.weight_decay, options.max_norm, 2, change};
 }
 
+UpdateRule AdamWRule(const AdamWOptions& options, Location location) {
+  const Call call("AdamW", location);
+  const auto [rate, beta1, beta2, epsilon, decay, max_norm] = options;
+  UpdateRule rule = AdamRule({rate, beta1, beta2, epsilon, decay, max_norm}, location);
+  rule.decoupled = true;
+  return rule;
+}
+
 }  // namespace
 
 Sgd::Sgd(Variables variables, SgdOptions options, Location location)
@@ -56,5 +64,8 @@ Sgd::Sgd(Variables variables, SgdOptions options, Location location)
 
 Adam::Adam(Variables variables, AdamOptions options, Location location)
     : Optimizer(std::move(variables), AdamRule(options, location), location) {}
+
+AdamW::AdamW(Variables variables, AdamWOptions options, Location location)
+    : Optimizer(std::move(variables), AdamWRule(options, location), location) {}
 
 }  // namespace lull::optim

@@ -17,6 +17,8 @@ struct UpdateRule {
   // Updates the moments, and returns what to subtract from the variable. Steps count from 1.
   std::function<Tensor(const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step)>
       change;
+  // Whether the decay shrinks the weight, rather than adding to its gradient.
+  bool decoupled = false;
 };
 
 // Throws ValueError unless the value lies in [0, limit).

@@ -23,9 +23,9 @@ int64_t Count(const Program& program, Op op) {
 
 TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
   // No gradient can flow into an operand of these.
-  const std::set without_derivative = {Op::kInput,  Op::kFill,         Op::kVersion, Op::kGradient,
-                                       Op::kResult, Op::kCheckpoint,   Op::kRandom,  Op::kIota,
-                                       Op::kCheck,  Op::kScatterAssign};
+  const std::set without_derivative = {Op::kInput,  Op::kFill,       Op::kVersion, Op::kGradient,
+                                       Op::kResult, Op::kCheckpoint, Op::kRandom,  Op::kIota,
+                                       Op::kCheck,  Op::kArgsort};
   for (int i = 0; i < static_cast<int>(Op::kCount); ++i) {
     const OpRules& rules = RulesOf(static_cast<Op>(i));
     SCOPED_TRACE(rules.name);

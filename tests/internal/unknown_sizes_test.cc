@@ -161,7 +161,9 @@ TEST(UnknownSizes, Reductions) {
   EXPECT_HOLDS(max(x[0], 0, true) - min(x[0]), kMatrix);
   EXPECT_HOLDS(argmax(x[0], 1), kCube);
   EXPECT_HOLDS(any_of(x[0] > 1, 0) ^ all_of(x[0] > -1, 0), kMatrix);
-  EXPECT_HOLDS(cumsum(x[0], 0), kMatrix);
+  EXPECT_HOLDS(cumsum(x[0], 0) + cumprod(x[0], 1), kMatrix);
+  EXPECT_HOLDS(sort(x[0], 0), kMatrix);
+  EXPECT_HOLDS(topk(x[0], 2).values, kMatrix);
 }
 
 TEST(UnknownSizes, Views) {
@@ -183,6 +185,7 @@ TEST(UnknownSizes, Indexing) {
   EXPECT_HOLDS(take(x[0], x[1], 1), kCube, kIndexMatrix);
   EXPECT_HOLDS(take_along_axis(x[0], x[1], 0), kMatrix, kIndexMatrix);
   EXPECT_HOLDS(scatter_add(x[0], x[1], x[2]), kMatrix, kIndexVector, kVector);
+  EXPECT_HOLDS(updated(x[0], {Slice{1, {}}, x[1]}, x[2]), kMatrix, kIndexVector, kVector);
   EXPECT_HOLDS(one_hot(x[0], 3), kIndexMatrix);
 }
 
@@ -200,6 +203,8 @@ TEST(UnknownSizes, ProductsAndLosses) {
   EXPECT_HOLDS(linear(x[0], x[1], x[2]), kCube, kMatrix, kVector);
   EXPECT_HOLDS(softmax(x[0]) + log_softmax(x[0], 0), kMatrix);
   EXPECT_HOLDS(cross_entropy(x[0], x[1], {.label_smoothing = 0.1}), kMatrix, kIndexVector);
+  EXPECT_HOLDS(einsum("...ij,jj,k->k...", x), kCube, kMatrix, kVector);
+  EXPECT_HOLDS(layer_norm(x[0], x[1], x[1]) + rms_norm(x[0], x[1]), kCube, kVector);
   EXPECT_HOLDS(mse_loss(x[0], x[1]), kMatrix, kMatrix);
 }
 

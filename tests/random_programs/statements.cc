@@ -176,11 +176,14 @@ void RunningTotal(Program& p) {
   const Value x = p.Float(1);
   const int axis = p.Below(x.rank());
   if (x.shape()[axis] > 40) return;
-  p.Define(Describe("cumsum", x.name, axis), cumsum(x.tensor, axis),
-           Generate(x.shape(), [&](Dims i) {
+  const bool adds = x.shape()[axis] > 5 || p.OneIn(2);
+  p.Define(Describe(adds ? "cumsum" : "cumprod", x.name, axis),
+           (adds ? cumsum : cumprod)(x.tensor, axis), Generate(x.shape(), [&](Dims i) {
              Scalars terms;
              for (; i[axis] >= 0; --i[axis]) terms.push_back(x.expected.at(i));
-             return p.tape().Sum(terms);
+             if (adds) return p.tape().Sum(terms);
+             return std::accumulate(terms.begin(), terms.end(), Exact(1),
+                                    std::bind_front(&Tape::Multiply, &p.tape()));
            }));
 }
 

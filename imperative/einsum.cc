@@ -1,0 +1,228 @@
+// einsum, as sums and batched matrix products.
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "imperative/promotion.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+// One character for each axis. Those of an ellipsis are 1 for its last axis, 2 for the one before,
+// and so on, so that they line up as broadcasting has it.
+using Labels = std::string;
+
+struct Term {
+  Tensor tensor;
+  Labels labels;
+
+  bool has(char label) const { return labels.find(label) != Labels::npos; }
+  int axis(char label) const { return static_cast<int>(labels.find(label)); }
+  Size size(char label) const { return ShapeOf(tensor)[axis(label)]; }
+};
+
+template <class Test>
+Labels Filter(Labels labels, const Test& keep) {
+  std::erase_if(labels, [&](char label) { return !keep(label); });
+  return labels;
+}
+
+bool Contains(std::string_view labels, char label) { return labels.find(label) != labels.npos; }
+
+// `text` is one side of a comma. An ellipsis in it stands for that many axes.
+Labels Expand(std::string_view text, int ellipsis_rank) {
+  Labels labels(text);
+  if (const size_t at = labels.find("..."); at != Labels::npos) {
+    labels.erase(at, 3);
+    for (int axis = 1; axis <= ellipsis_rank; ++axis) labels.insert(at, 1, static_cast<char>(axis));
+  }
+  return labels;
+}
+
+int CountLetters(std::string_view text) {
+  const Labels letters = Expand(text, 0);
+  if (!std::ranges::all_of(letters, absl::ascii_isalpha)) {
+    Fail<ValueError>("'", text, "' may hold only letters and one ellipsis");
+  }
+  return static_cast<int>(letters.size());
+}
+
+// Keeps the diagonal wherever a label comes twice.
+Term Diagonal(Term term) {
+  for (int axis = static_cast<int>(term.labels.size()) - 1; axis > 0; --axis) {
+    const int first = term.axis(term.labels[axis]);
+    if (first == axis) continue;
+    const Shape shape = ShapeOf(term.tensor);
+    if (!RequireEqual(shape[first], shape[axis])) {
+      Fail<ShapeError>("'", term.labels[axis], "' names two axes of different sizes in ", shape);
+    }
+    const Tensor on_it = IotaAlong(shape, first, i32) == IotaAlong(shape, axis, i32);
+    term.tensor = Cast(sum(where(on_it, term.tensor, false), axis), DTypeOf(term.tensor));
+    term.labels.erase(axis, 1);
+  }
+  return term;
+}
+
+// Sums over the labels that are not listed, and puts the others in that order.
+Tensor Arrange(const Term& term, const Labels& labels) {
+  std::vector<int> summed;
+  for (const char label : term.labels) {
+    if (!Contains(labels, label)) summed.push_back(term.axis(label));
+  }
+  const Term rest{
+      summed.empty() ? term.tensor : Cast(sum(term.tensor, summed), DTypeOf(term.tensor)),
+      Filter(term.labels, [&](char label) { return Contains(labels, label); })};
+  std::vector<int> order;
+  for (const char label : labels) order.push_back(rest.axis(label));
+  return transpose(rest.tensor, order);
+}
+
+Dims SizesOf(const Term& term, const Labels& labels) {
+  Dims sizes;
+  for (const char label : labels) sizes.push_back(term.size(label).code());
+  return sizes;
+}
+
+// As [batch..., rows, columns]. Inner axes of size 1 stretch to the other side's.
+Tensor AsMatrices(const Term& term, const Labels& batch, const Labels& rows, const Labels& columns,
+                  const Term& other) {
+  const Labels labels = batch + rows + columns;
+  Dims sizes = SizesOf(term, labels);
+  for (size_t axis = batch.size(); axis < labels.size(); ++axis) {
+    if (other.has(labels[axis]))
+      sizes[axis] = Stretch(sizes[axis], other.size(labels[axis])).code();
+  }
+  const Shape shape = graph::ToShape(sizes);
+  const auto first_row = static_cast<int>(batch.size());
+  const auto first_column = static_cast<int>(batch.size() + rows.size());
+  sizes.resize(first_row);
+  sizes.push_back(graph::CountOf(graph::Part(shape, first_row, first_column)).code());
+  sizes.push_back(graph::CountOf(graph::Part(shape, first_column, shape.rank())).code());
+  return Reshape(broadcast_to(Arrange(term, labels), shape), graph::ToShape(sizes));
+}
+
+// Their product, summed over the labels that are not needed later.
+Term Contract(const Term& a, const Term& b, const Labels& needed) {
+  const auto pick = [&](const Term& from, bool shared, bool kept) {
+    return Filter(from.labels, [&](char label) {
+      return (a.has(label) && b.has(label)) == shared && Contains(needed, label) == kept;
+    });
+  };
+  const Labels batch = pick(a, true, true), inner = pick(a, true, false);
+  const Labels rows = pick(a, false, true), columns = pick(b, false, true);
+  const Tensor left = AsMatrices(a, batch, rows, inner, b);
+  const Tensor right = AsMatrices(b, batch, inner, columns, a);
+  const Tensor product = inner.empty() ? left * right : matmul(left, right);
+  Dims sizes(ShapeOf(product).begin(), ShapeOf(product).end() - 2);
+  for (const Dims& more : {SizesOf(a, rows), SizesOf(b, columns)}) {
+    sizes.insert(sizes.end(), more.begin(), more.end());
+  }
+  return {Reshape(product, graph::ToShape(sizes)), batch + rows + columns};
+}
+
+void CheckSizes(const Term& a, const Term& b) {
+  for (const char label : a.labels) {
+    if (b.has(label) && !graph::Broadcast({a.size(label).code()}, {b.size(label).code()})) {
+      Fail<ShapeError>("'", absl::ascii_isalpha(label) ? Labels(1, label) : "...", "' has size ",
+                       a.size(label), " in shape ", ShapeOf(a.tensor), " and ", b.size(label),
+                       " in shape ", ShapeOf(b.tensor));
+    }
+  }
+}
+
+// The output's labels, and those of all terms but two.
+Labels NeededBesides(const std::vector<Term>& terms, size_t a, size_t b, Labels output) {
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (i != a && i != b) output += terms[i].labels;
+  }
+  return output;
+}
+
+// Greedily, the pair with the smallest result. An unknown size counts as a large one.
+std::pair<size_t, size_t> NextPair(const std::vector<Term>& terms, const Labels& output) {
+  std::pair<size_t, size_t> best = {0, 1};
+  double least = HUGE_VAL;
+  for (size_t b = 1; b < terms.size(); ++b) {
+    for (size_t a = 0; a < b; ++a) {
+      const Labels needed = NeededBesides(terms, a, b, output);
+      double elements = 1;
+      for (const size_t side : {a, b}) {
+        for (const char label : terms[side].labels) {
+          if (!Contains(needed, label) || (side == b && terms[a].has(label))) continue;
+          const Size size = terms[side].size(label);
+          elements *= size.known() ? static_cast<double>(size.code()) : 1000;
+        }
+      }
+      if (elements < least) std::tie(least, best) = std::pair(elements, std::pair(a, b));
+    }
+  }
+  return best;
+}
+
+// With no arrow: the ellipsis, and then the letters that come once, in alphabetical order.
+Labels OutputOf(const std::vector<std::string_view>& sides, const Labels& all, int ellipsis_rank) {
+  if (sides.size() == 1) {
+    Labels once = Filter(all, [&](char label) {
+      return absl::ascii_isalpha(label) && std::ranges::count(all, label) == 1;
+    });
+    std::ranges::sort(once);
+    return Expand("..." + once, ellipsis_rank);
+  }
+  CountLetters(sides[1]);
+  Labels output = Expand(sides[1], ellipsis_rank);
+  for (const char label : output) {
+    if (!Contains(all, label) || std::ranges::count(output, label) > 1) {
+      Fail<ValueError>("'", label, "' must come once in the output, and in some input");
+    }
+  }
+  return output;
+}
+
+}  // namespace
+
+Tensor einsum(std::string_view equation, const Tensors& operands, Location location) {
+  const Call call("einsum", location);
+  const std::string compact = absl::StrReplaceAll(equation, {{" ", ""}});
+  const std::vector<std::string_view> sides = absl::StrSplit(compact, absl::MaxSplits("->", 1));
+  const std::vector<std::string_view> inputs = absl::StrSplit(sides[0], ',');
+  if (inputs.size() != operands.size()) {
+    Fail<ValueError>("'", equation, "' has ", inputs.size(), " inputs, but there are ",
+                     operands.size(), " tensors");
+  }
+  DType dtype = DTypeOf(operands[0]);
+  for (const Tensor& operand : operands) dtype = Promote(dtype, DTypeOf(operand));
+
+  std::vector<Term> terms;
+  Labels all;
+  int ellipsis_rank = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int spare = ShapeOf(operands[i]).rank() - CountLetters(inputs[i]);
+    if (spare < 0 || (spare > 0 && !Contains(inputs[i], '.'))) {
+      Fail<ShapeError>("'", inputs[i], "' does not fit shape ", ShapeOf(operands[i]));
+    }
+    ellipsis_rank = std::max(ellipsis_rank, spare);
+    const Labels labels = Expand(inputs[i], spare);
+    all += labels;
+    const Term term = Diagonal({Cast(operands[i], kernels::LaneOf(dtype)), labels});
+    for (const Term& earlier : terms) CheckSizes(earlier, term);
+    terms.push_back(term);
+  }
+  const Labels output = OutputOf(sides, all, ellipsis_rank);
+  while (terms.size() > 1) {
+    const auto [a, b] = NextPair(terms, output);
+    terms[a] = Contract(terms[a], terms[b], NeededBesides(terms, a, b, output));
+    terms.erase(terms.begin() + static_cast<ptrdiff_t>(b));
+  }
+  return Cast(Arrange(terms[0], output), dtype);
+}
+
+}  // namespace lull

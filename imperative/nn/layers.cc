@@ -1,0 +1,104 @@
+// Linear layers, embeddings and recurrent cells.
+#include <cmath>
+
+#include "imperative/lookup.h"
+#include "imperative/record.h"
+
+namespace lull::nn {
+
+using namespace internal;
+
+namespace {
+
+// PyTorch's default: uniform within 1 / sqrt(fan) of zero.
+Initializer UniformFor(int64_t fan) {
+  const double bound = fan > 0 ? 1 / std::sqrt(static_cast<double>(fan)) : 0;
+  return [bound](const Shape& shape) { return (2 * random::uniform(shape) - 1) * bound; };
+}
+
+CellWeights GetWeights(const Parameters& parameters, int64_t in, int64_t width, int64_t gates) {
+  const int64_t rows = (Size(gates) * width).code();
+  const Initializer uniform = UniformFor(width);
+  return {parameters.get("weight_ih", {rows, in}, uniform),
+          parameters.get("weight_hh", {rows, width}, uniform),
+          parameters.get("bias_ih", {rows}, uniform), parameters.get("bias_hh", {rows}, uniform)};
+}
+
+void CheckState(const CellWeights& weights, const Input& x, const Tensor& state, const char* name) {
+  if (!state.defined() || ShapeOf(x).rank() == 0) return;
+  const Shape expected =
+      graph::WithSize(ShapeOf(x), ShapeOf(x).rank() - 1, weights.weight_hh.shape()[1]);
+  if (!RequireEqual(ShapeOf(state), expected)) {
+    Fail<ShapeError>("x has shape ", ShapeOf(x), ", so the ", name, " state must have shape ",
+                     expected, ", but it has ", ShapeOf(state));
+  }
+}
+
+// A missing state is zeros. They are multiplied all the same, so that the weight gets a gradient
+// and its optimizer takes a step, as in PyTorch.
+Tensor StateOrZeros(const Tensor& state, const Tensor& gates, const CellWeights& weights) {
+  if (state.defined()) return state;
+  const Shape& shape = ShapeOf(gates);
+  return zeros(graph::WithSize(shape, shape.rank() - 1, weights.weight_hh.shape()[1]),
+               DTypeOf(gates));
+}
+
+}  // namespace
+
+Linear::Linear(const Parameters& parameters, int64_t in, int64_t out, LinearOptions options,
+               Location location) {
+  const Call call("nn::Linear", location);
+  weight = parameters.get("weight", {out, in}, UniformFor(in));
+  if (options.bias) bias = parameters.get("bias", {out}, UniformFor(in));
+}
+
+Tensor Linear::operator()(Input x) const { return linear(x, weight, bias); }
+
+Embedding::Embedding(const Parameters& parameters, int64_t count, int64_t width,
+                     Location location) {
+  const Call call("nn::Embedding", location);
+  weight = parameters.get("weight", {count, width}, init::normal(1));
+}
+
+// Not take, for which -1, a common mark of padding, would be the last row.
+Tensor Embedding::operator()(Input indices) const {
+  const Call call("nn::Embedding", indices.location());
+  return TakeChecked(weight, CheckedNumbers(indices.tensor(), weight.shape()[0], "index", "rows"),
+                     0);
+}
+
+LstmCell::LstmCell(const Parameters& parameters, int64_t in, int64_t width, Location location) {
+  const Call call("nn::LstmCell", location);
+  CellWeights::operator=(GetWeights(parameters, in, width, 4));
+}
+
+LstmState LstmCell::operator()(Input x, const LstmState& state) const {
+  const Call call("nn::LstmCell", x.location());
+  CheckState(*this, x, state.hidden, "hidden");
+  CheckState(*this, x, state.cell, "cell");
+  const Tensor from_x = linear(x, weight_ih, bias_ih);
+  const Tensor gates =
+      from_x + linear(StateOrZeros(state.hidden, from_x, *this), weight_hh, bias_hh);
+  const auto [input, forget, candidate, output] = split<4>(gates, -1);
+  const Tensor cell =
+      sigmoid(forget) * StateOrZeros(state.cell, gates, *this) + sigmoid(input) * tanh(candidate);
+  return {sigmoid(output) * tanh(cell), cell};
+}
+
+GruCell::GruCell(const Parameters& parameters, int64_t in, int64_t width, Location location) {
+  const Call call("nn::GruCell", location);
+  CellWeights::operator=(GetWeights(parameters, in, width, 3));
+}
+
+Tensor GruCell::operator()(Input x, const Tensor& hidden) const {
+  const Call call("nn::GruCell", x.location());
+  CheckState(*this, x, hidden, "hidden");
+  const Tensor from_x = linear(x, weight_ih, bias_ih);
+  const Tensor old = StateOrZeros(hidden, from_x, *this);
+  const auto [reset_x, update_x, new_x] = split<3>(from_x, -1);
+  const auto [reset_h, update_h, new_h] = split<3>(linear(old, weight_hh, bias_hh), -1);
+  const Tensor candidate = tanh(new_x + sigmoid(reset_x + reset_h) * new_h);
+  return candidate + sigmoid(update_x + update_h) * (old - candidate);
+}
+
+}  // namespace lull::nn

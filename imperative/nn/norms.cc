@@ -1,0 +1,128 @@
+#include <vector>
+
+#include "imperative/normalization.h"
+#include "imperative/record.h"
+
+namespace lull::nn {
+
+using namespace internal;
+
+namespace {
+
+// x in its lane type, once it is seen to be [batch, channels, ...].
+Tensor WithChannels(const Input& x, const Variable& weight) {
+  const Shape& shape = ShapeOf(x);
+  if (shape.rank() < 2 || !RequireEqual(shape[1], weight.shape()[0])) {
+    Fail<ShapeError>("x must be [batch, ", weight.shape()[0], ", ...], but its shape is ", shape);
+  }
+  return Cast(x.tensor(), kernels::LaneOf(NormType(x, weight.dtype())));
+}
+
+// One value for each channel, in a form that broadcasts against x.
+Tensor PerChannel(const Tensor& values, const Tensor& x) {
+  const Shape ones = graph::ToShape(Dims(ShapeOf(x).rank() - 1, 1));
+  return Reshape(Cast(values, DTypeOf(x)), graph::WithSize(ones, 0, ShapeOf(values)[0]));
+}
+
+// Moves a running statistic towards the batch's.
+void Follow(Variable running, const Tensor& observed, double momentum) {
+  const NoGrad no_grad;
+  StateOf(running).Write([&](Node* current) {
+    const Tensor old = Cast(Wrap(Handle(current)), DTypeOf(observed));
+    const Tensor next = (1 - momentum) * old + momentum * flatten(observed);
+    return Handle(NodeOf(Cast(next, current->type.dtype)));
+  });
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Parameters& parameters, int64_t width, NormOptions options,
+                     Location location)
+    : epsilon(options.epsilon) {
+  const Call call("nn::LayerNorm", location);
+  CheckEpsilon(epsilon);
+  weight = parameters.get("weight", {width}, init::ones());
+  bias = parameters.get("bias", {width}, init::zeros());
+}
+
+Tensor LayerNorm::operator()(Input x) const { return layer_norm(x, weight, bias, epsilon); }
+
+RmsNorm::RmsNorm(const Parameters& parameters, int64_t width, NormOptions options,
+                 Location location)
+    : epsilon(options.epsilon) {
+  const Call call("nn::RmsNorm", location);
+  CheckEpsilon(epsilon);
+  weight = parameters.get("weight", {width}, init::ones());
+}
+
+Tensor RmsNorm::operator()(Input x) const { return rms_norm(x, weight, epsilon); }
+
+GroupNorm::GroupNorm(const Parameters& parameters, int64_t group_count, int64_t channels,
+                     NormOptions options, Location location)
+    : groups(group_count), epsilon(options.epsilon) {
+  const Call call("nn::GroupNorm", location);
+  CheckEpsilon(epsilon);
+  if (groups <= 0 || channels % groups != 0) {
+    Fail<ValueError>(channels, " channels do not divide into ", groups, " groups");
+  }
+  weight = parameters.get("weight", {channels}, init::ones());
+  bias = parameters.get("bias", {channels}, init::zeros());
+}
+
+Tensor GroupNorm::operator()(Input x) const {
+  const Call call("nn::GroupNorm", x.location());
+  const Tensor wide = WithChannels(x, weight);
+  const Shape& shape = ShapeOf(x);
+  const Size members = graph::CountOf(graph::Part(shape, 1, shape.rank())) / groups;
+  const Tensor grouped = Reshape(wide, {shape[0], groups, members.code()});
+  const Tensor standard = Reshape(Standardize(grouped, 2, epsilon).value, shape);
+  return Cast(standard * PerChannel(weight, wide) + PerChannel(bias, wide),
+              NormType(x, weight.dtype()));
+}
+
+BatchNorm::BatchNorm(const Parameters& parameters, int64_t channels, BatchNormOptions options,
+                     Location location)
+    : epsilon(options.epsilon), momentum(options.momentum) {
+  const Call call("nn::BatchNorm", location);
+  CheckEpsilon(epsilon);
+  if (!(momentum >= 0 && momentum <= 1)) {
+    Fail<ValueError>("momentum must lie in [0, 1], but is ", momentum);
+  }
+  weight = parameters.get("weight", {channels}, init::ones());
+  bias = parameters.get("bias", {channels}, init::zeros());
+  running_mean = parameters.get("running_mean", {channels}, init::zeros(), /*trainable=*/false);
+  running_var = parameters.get("running_var", {channels}, init::ones(), /*trainable=*/false);
+  num_batches_tracked = parameters.get(
+      "num_batches_tracked", {}, [](const Shape& shape) { return zeros(shape, i64); }, false);
+}
+
+Tensor BatchNorm::operator()(Input x, bool training) const {
+  const Call call("nn::BatchNorm", x.location());
+  const Tensor wide = WithChannels(x, weight);
+  const Shape& shape = ShapeOf(x);
+  Tensor standard;
+  if (training) {
+    const Size count = graph::CountOf(graph::WithSize(shape, 1, 1));
+    if (!RequireAtMost(2, count)) {
+      Fail<ShapeError>("training needs two values or more in each channel, but the shape is ",
+                       shape);
+    }
+    std::vector<int> axes = {0};
+    for (int axis = 2; axis < shape.rank(); ++axis) axes.push_back(axis);
+    const Standardized batch = Standardize(wide, axes, epsilon);
+    standard = batch.value;
+    const DType lane = DTypeOf(wide);
+    Follow(running_mean, batch.mean, momentum);
+    Follow(running_var, batch.variance * ScalarOf(count, lane) / ScalarOf(count - 1, lane),
+           momentum);
+    Variable batches = num_batches_tracked;
+    batches += 1;
+  } else {
+    standard =
+        (wide - PerChannel(running_mean, wide)) * rsqrt(PerChannel(running_var, wide) + epsilon);
+  }
+  return Cast(standard * PerChannel(weight, wide) + PerChannel(bias, wide),
+              NormType(x, weight.dtype()));
+}
+
+}  // namespace lull::nn

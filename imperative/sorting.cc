@@ -1,0 +1,67 @@
+#include "imperative/lookup.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+// The indices of the first `count` elements in that direction.
+Tensor Ranking(const Tensor& x, int axis, Size count, int64_t direction) {
+  const NoGrad no_grad;
+  // In a register true is -1, which would sort before false.
+  const Tensor numbers = DTypeOf(x) == boolean ? Cast(x, u8) : x;
+  return Apply(Op::kArgsort, {graph::WithSize(ShapeOf(x), axis, count), i64},
+               {NodeOf(Cast(numbers, kernels::LaneOf(DTypeOf(x))))},
+               graph::PackStep(axis, direction));
+}
+
+Tensor PositionsOfAll(const Tensor& flags) {
+  return PositionsOf(flags, sum(flags).item<int64_t>());
+}
+
+}  // namespace
+
+Tensor argsort(Input x, int axis) {
+  const Call call("argsort", x.location());
+  axis = AxisIn(ShapeOf(x), axis);
+  return Ranking(x.tensor(), axis, ShapeOf(x)[axis], 1);
+}
+
+Tensor sort(Input x, int axis) {
+  const Call call("sort", x.location());
+  return TakeAlongChecked(x.tensor(), argsort(x, axis), AxisIn(ShapeOf(x), axis));
+}
+
+TopK topk(Input x, int64_t k, int axis) {
+  const Call call("topk", x.location());
+  axis = AxisIn(ShapeOf(x), axis);
+  if (k < 0 || !RequireAtMost(k, ShapeOf(x)[axis])) {
+    Fail<ValueError>("k must lie between 0 and the size of axis ", axis, " of shape ", ShapeOf(x),
+                     ", but is ", k);
+  }
+  const Tensor indices = Ranking(x.tensor(), axis, k, -1);
+  return {TakeAlongChecked(x.tensor(), indices, axis), indices};
+}
+
+Tensor nonzero(Input x) {
+  const Call call("nonzero", x.location());
+  const Shape& shape = ShapeOf(x);
+  const Tensor positions = expand_dims(PositionsOfAll(flatten(x != 0)), 1);
+  // An empty x has no positions to divide.
+  if (x.tensor().size() == 0) return zeros({0, shape.rank()}, i64);
+  const Shape row = {shape.rank()};
+  return floor_divide(positions, from_data(graph::StridesIn(shape, graph::kRowMajor), row)) %
+         from_data(kernels::ToDims(shape), row);
+}
+
+Tensor unique(Input x) {
+  const Call call("unique", x.location());
+  const Tensor sorted = sort(flatten(x));
+  const Tensor before = roll(sorted, 1, 0);
+  const Tensor is_first = IotaAlong(ShapeOf(sorted), 0, i64) == 0;
+  return TakeChecked(sorted, PositionsOfAll(is_first | ((sorted != before) & ~isnan(before))), 0);
+}
+
+}  // namespace lull
