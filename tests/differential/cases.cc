@@ -1,0 +1,157 @@
+#include "tests/differential/cases.h"
+
+#include "tests/testing/op_tables.h"
+
+namespace lull::test {
+namespace {
+
+// The expression's inputs are x[0], x[1] and so on, and its parameters p.
+#define CASE(name, ...)                                                                \
+  {name, []([[maybe_unused]] const Tensors& x, [[maybe_unused]] const Parameters& p) { \
+     return __VA_ARGS__;                                                               \
+   }}
+
+Tensor TwoBatches(const nn::BatchNorm& norm, const Tensor& x) {
+  const Tensor first = norm(x, /*training=*/true);
+  return first + norm(x * x, /*training=*/true);
+}
+
+Tensor TwoSteps(const nn::LstmCell& cell, const Tensor& x) {
+  const auto [hidden, state] = cell(x[1], cell(x[0]));
+  return stack({hidden, state});
+}
+
+Tensor TwoSteps(const nn::GruCell& cell, const Tensor& x) { return cell(x[1], cell(x[0])); }
+
+// Fits input 0 and 1 as a weight and a bias, with a falling rate.
+template <class Optimizer, class Settings>
+Tensor Train(const Tensors& x, const Parameters& p, const Settings& settings) {
+  const Variable weight = p.at("0"), bias = p.at("1");
+  Optimizer optimizer({weight, bias}, settings);
+  for (int i = 0; i < 20; ++i) {
+    const Step step;
+    optimizer.minimize(sum(square(tanh(linear(x[2][i], weight, bias)) - 0.5)));
+    optimizer.set_learning_rate(optimizer.learning_rate() * 0.9);
+  }
+  return weight;
+}
+
+std::map<std::string, Case> ListedCases() {
+  return {
+      CASE("equal", x[0] == x[1]),
+      CASE("not_equal", x[0] != x[1]),
+      CASE("less", x[0] < x[1]),
+      CASE("less_equal", x[0] <= x[1]),
+      CASE("greater", x[0] > x[1]),
+      CASE("greater_equal", x[0] >= x[1]),
+      CASE("and", x[0] & x[1]),
+      CASE("or", x[0] | x[1]),
+      CASE("xor", x[0] ^ x[1]),
+      CASE("not", ~x[0]),
+      CASE("isnan", isnan(x[0])),
+      CASE("isinf", isinf(x[0])),
+      CASE("isfinite", isfinite(x[0])),
+      CASE("clip", clip(x[0], 1, 2)),
+      CASE("where", where(x[0] > 1, x[0], x[1])),
+      CASE("host numbers", (2 - x[0]) * 0.5 + pow(x[0], 2)),
+
+      CASE("sum", sum(x[0], {0, 2})),
+      CASE("prod", prod(x[0], 1)),
+      CASE("mean", mean(x[0], -1, true)),
+      CASE("max", max(x[0], {0, 1})),
+      CASE("min", min(x[0], 2)),
+      CASE("var", var(x[0], 1)),
+      CASE("stddev", stddev(x[0], {1, 2}, false, 1)),
+      CASE("l2_norm", l2_norm(x[0], 0)),
+      CASE("logsumexp", logsumexp(x[0], 1)),
+      CASE("any_of", any_of(x[0] > 2, 1)),
+      CASE("all_of", all_of(x[0] > -2, 1)),
+      CASE("argmax", argmax(x[0], 1)),
+      CASE("argmin", argmin(x[0])),
+      CASE("cumsum", cumsum(x[0], 1)),
+      CASE("cumprod", cumprod(x[0], 1)),
+      CASE("sort", sort(x[0], 1)),
+      CASE("argsort", argsort(x[0])),
+      CASE("topk values", topk(x[0], 2, 1).values),
+      CASE("topk indices", topk(x[0], 1).indices),
+      CASE("nonzero", nonzero(x[0])),
+      CASE("unique", unique(x[0])),
+
+      CASE("reshape", reshape(transpose(x[0], {1, 2, 0}), {x[0].shape()[1], -1})),
+      CASE("flatten", squeeze(expand_dims(flatten(swapaxes(x[0], 0, 1), 1), 0), 0)),
+      CASE("broadcast_to", broadcast_to(x[0], {2, 3, 4, 5})),
+      CASE("flip", flip(x[0], {0, 2})),
+      CASE("roll", roll(x[0], -7, 2)),
+      CASE("tile", tile(x[0], {2, 1, 1, 3})),
+      CASE("repeat", repeat(x[0], 3, 1)),
+      CASE("tril", tril(x[0], 1)),
+      CASE("triu", triu(x[0], -1)),
+      CASE("concat", concat({x[0], x[1], x[0]}, 1)),
+      CASE("stack", stack({x[0], x[1]}, -2)),
+      CASE("split", split(x[0], 2, 1)[1]),
+      CASE("pad", pad(x[0], {{0, 1}, {0, 0}, {2, 3}}, 1)),
+      CASE("slices", x[0][{Slice{1, {}}, new_axis, -1, Slice{{}, -1, 2}}]),
+      CASE("index tensors", x[0][{x[1], ellipsis, x[1] - 2}]),
+      CASE("take", take(x[0], x[1], 1)),
+      CASE("take_along_axis", take_along_axis(x[0], x[1], 1)),
+      CASE("scatter_add", scatter_add(x[0], x[1], x[2], 1)),
+      CASE("updated slices", updated(x[0], {Slice{1, {}}, 2, Slice{{}, {}, 2}}, x[1])),
+      CASE("updated rows", updated(x[0], {ellipsis, tensor({3, -1, 0})}, x[1])),
+      CASE("one_hot", one_hot(x[0], 4)),
+
+      CASE("matmul", matmul(x[0], x[1])),
+      CASE("linear", linear(x[0], x[1], x[2])),
+      CASE("csr product", matmul(to_storage(x[0], Storage::csr), x[1])),
+      CASE("einsum bhqd,bhkd->bhqk", einsum("bhqd,bhkd->bhqk", x)),
+      CASE("einsum ...ij,...j", einsum("...ij,...j", x)),
+      CASE("einsum iji->j", einsum("iji->j", x)),
+      CASE("einsum ba", einsum("ba", x)),
+      CASE("einsum ij,kl,jk,ml->m", einsum("ij,kl,jk,ml->m", x)),
+      CASE("einsum i,j,->ji", einsum("i,j,->ji", x)),
+      CASE("softmax", softmax(x[0], 1)),
+      CASE("log_softmax", log_softmax(x[0])),
+      CASE("layer_norm", layer_norm(x[0], x[1], x[2])),
+      CASE("rms_norm", rms_norm(x[0], x[1], 1e-3)),
+      CASE("cross_entropy", cross_entropy(x[0], x[1])),
+      CASE("cross_entropy options", cross_entropy(x[0], x[1], {0.1, 2, Reduction::none})),
+      CASE("mse_loss", mse_loss(x[0], x[1])),
+      CASE("binary_cross_entropy", binary_cross_entropy_with_logits(x[0], x[1], Reduction::sum)),
+
+      CASE("Linear", nn::Linear(p, 5, 7)(x[0])),
+      CASE("Embedding", nn::Embedding(p, 3, 7)(x[0])),
+      CASE("LayerNorm", nn::LayerNorm(p, 5, {.epsilon = 1e-2})(x[0])),
+      CASE("RmsNorm", nn::RmsNorm(p, 5)(x[0])),
+      CASE("GroupNorm", nn::GroupNorm(p, 2, 4)(x[0])),
+      CASE("BatchNorm training", TwoBatches(nn::BatchNorm(p, 4, {.momentum = 0.3}), x[0])),
+      CASE("BatchNorm inference", nn::BatchNorm(p, 4)(x[0], false)),
+      CASE("LstmCell", TwoSteps(nn::LstmCell(p, 5, 6), x[0])),
+      CASE("GruCell", TwoSteps(nn::GruCell(p, 5, 6), x[0])),
+
+      CASE("Sgd", Train<optim::Sgd>(x, p, optim::SgdOptions{})),
+      CASE("Sgd options", Train<optim::Sgd>(x, p, optim::SgdOptions{0.05, 0.8, 0.1, 2})),
+      CASE("Adam", Train<optim::Adam>(x, p, optim::AdamOptions{})),
+      CASE("Adam options",
+           Train<optim::Adam>(x, p, optim::AdamOptions{0.05, 0.8, 0.9, 1e-3, 0.1, 2})),
+      CASE("AdamW", Train<optim::AdamW>(x, p, optim::AdamWOptions{})),
+      CASE("AdamW options",
+           Train<optim::AdamW>(x, p, optim::AdamWOptions{0.05, 0.8, 0.9, 1e-3, 0.5, 2})),
+  };
+}
+
+}  // namespace
+
+const std::map<std::string, Case>& Cases() {
+  static const auto kCases = [] {
+    std::map<std::string, Case> cases = ListedCases();
+    for (const UnaryOp& op : UnaryOps()) {
+      cases[op.name] = [&op](const Tensors& x, const Parameters&) { return op.op(x[0]); };
+    }
+    for (const BinaryOp& op : BinaryOps()) {
+      cases[op.name] = [&op](const Tensors& x, const Parameters&) { return op.op(x[0], x[1]); };
+    }
+    return cases;
+  }();
+  return kCases;
+}
+
+}  // namespace lull::test

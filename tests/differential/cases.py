@@ -1,0 +1,273 @@
+"""PyTorch's side of each case. cases.cc has lull's, under the same name."""
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+WIDE_FLOATS = FLOATS[2:]
+INTEGERS = (torch.uint8, torch.int8, torch.int32, torch.int64)
+NUMBERS = INTEGERS + FLOATS
+ALL = (torch.bool, *NUMBERS)
+
+
+@dataclass
+class Indices:
+    """An input of i64 in [0, stop)."""
+
+    shape: tuple
+    stop: int = 3
+
+
+@dataclass
+class Case:
+    function: object  # For a layer, it takes the module first.
+    inputs: list  # Lists of shapes, each of which is one trial.
+    types: tuple = FLOATS
+    low: float = -3
+    high: float = 3
+    module: object = None  # Makes the layer.
+    gradients: bool = True
+    non_finite: bool = True  # Whether to try NaN and infinities too.
+    mixed: bool = False  # Whether to try each pair of types.
+
+
+CUBE, EMPTY = (3, 4, 5), (0, 4, 5)
+ANY = [[()], [(37,)], [CUBE], [EMPTY]]
+CUBES = [[CUBE], [(2, 4, 67)], [EMPTY]]
+FULL = CUBES[:2]
+PAIRS = [[CUBE, CUBE], [(3, 1, 5), (4, 1)], [(37,), ()], [EMPTY, (5,)]]
+TWINS = [[CUBE, CUBE], [EMPTY, EMPTY]]
+
+
+def unary(function, low=-3, high=3, types=NUMBERS):
+    return Case(function, ANY, types, low, high)
+
+
+def binary(function, low=-3, high=3, types=ALL):
+    return Case(function, PAIRS, types, low, high, mixed=True)
+
+
+def layer(module, shapes, function=operator.call, **options):
+    return Case(function, [[shape] for shape in shapes], module=module, **options)
+
+
+def two_steps(cell, x):
+    state = cell(x[1], cell(x[0]))
+    return torch.stack(state) if isinstance(state, tuple) else state
+
+
+def updated(x, index, values):
+    y = x.clone()
+    y[index] = values
+    return y
+
+
+def unique(x):
+    """PyTorch keeps each NaN, and NumPy and lull one."""
+    nan = x.isnan()
+    return torch.cat([x[~nan].unique(), x[nan][:1]])
+
+
+def training(make, max_norm=None, **options):
+    def train(weight, bias, batches):
+        weight.requires_grad_()
+        bias.requires_grad_()
+        optimizer = make([weight, bias], **options)
+        for batch in batches:
+            optimizer.zero_grad()
+            (functional.linear(batch, weight, bias).tanh() - 0.5).square().sum().backward()
+            if max_norm:
+                nn.utils.clip_grad_norm_([weight, bias], max_norm)
+            optimizer.step()
+            optimizer.param_groups[0]["lr"] *= 0.9
+        return weight
+
+    shapes = [[(7, 5), (7,), (20, 4, 5)]]
+    return Case(train, shapes, WIDE_FLOATS, -1, 1, gradients=False, non_finite=False)
+
+
+def einsum(equation, *inputs):
+    return {
+        f"einsum {equation}": Case(
+            partial(torch.einsum, equation), inputs, (torch.int64, *FLOATS), non_finite=False
+        )
+    }
+
+
+ADAM = {"lr": 0.05, "betas": (0.8, 0.9), "eps": 1e-3, "max_norm": 2}
+
+CASES = {
+    **{name: unary(getattr(torch, name)) for name in ("abs", "floor", "ceil", "round", "square")},
+    **{name: unary(getattr(torch, name)) for name in ("exp", "expm1", "sin", "cos", "atan", "erf")},
+    **{name: unary(getattr(torch, name)) for name in ("sinh", "cosh", "tanh", "sigmoid", "relu")},
+    **{name: unary(getattr(torch, name)) for name in ("isnan", "isinf", "isfinite")},
+    **{
+        name: unary(getattr(torch, name), 0.1, 9)
+        for name in ("sqrt", "rsqrt", "log", "log2", "log1p")
+    },
+    **{
+        name: unary(getattr(functional, name), types=FLOATS)
+        for name in ("silu", "softplus", "gelu")
+    },
+    "negate": unary(torch.neg),
+    # PyTorch's sign of NaN is 0, and NumPy's and lull's NaN.
+    "sign": unary(lambda x: torch.where(x.isnan(), x, x.sign())),
+    "tan": unary(torch.tan, -1.3, 1.3),
+    "asin": unary(torch.asin, -0.9, 0.9),
+    "acos": unary(torch.acos, -0.9, 0.9),
+    "leaky_relu": unary(partial(functional.leaky_relu, negative_slope=0.2), types=FLOATS),
+    "gelu_tanh": unary(partial(functional.gelu, approximate="tanh"), types=FLOATS),
+    "not": unary(operator.invert, types=(torch.bool, *INTEGERS)),
+    # At a bound, lull passes the gradient on, and PyTorch does not.
+    "clip": unary(lambda x: torch.where((x == 1) | (x == 2), x, x.clamp(1, 2))),
+    "host numbers": unary(lambda x: (2 - x) * 0.5 + x**2),
+    "add": binary(operator.add),
+    "subtract": binary(operator.sub, types=NUMBERS),
+    "multiply": binary(operator.mul),
+    "divide": binary(operator.truediv, 1, 3, NUMBERS),
+    "modulo": binary(operator.mod, 1, 9, NUMBERS),
+    "floor_divide": Case(torch.floor_divide, PAIRS, NUMBERS, 1, 9, gradients=False),
+    "pow": binary(operator.pow, 1, 3, NUMBERS),
+    "atan2": binary(torch.atan2, 1, 3, NUMBERS),
+    "maximum": binary(torch.maximum),
+    "minimum": binary(torch.minimum),
+    "where": binary(lambda a, b: torch.where(a > 1, a, b)),
+    "equal": binary(operator.eq),
+    "not_equal": binary(operator.ne),
+    "less": binary(operator.lt),
+    "less_equal": binary(operator.le),
+    "greater": binary(operator.gt),
+    "greater_equal": binary(operator.ge),
+    "and": binary(operator.and_, types=(torch.bool, *INTEGERS)),
+    "or": binary(operator.or_, types=(torch.bool, *INTEGERS)),
+    "xor": binary(operator.xor, types=(torch.bool, *INTEGERS)),
+    # Along axes.
+    "sum": Case(lambda x: x.sum((0, 2)), CUBES, ALL),
+    "prod": Case(lambda x: x.prod(1), CUBES, ALL),
+    "mean": Case(lambda x: x.mean(-1, keepdim=True), CUBES),
+    "max": Case(lambda x: x.amax((0, 1)), FULL, ALL),
+    "min": Case(lambda x: x.amin(2), CUBES, ALL),
+    "var": Case(lambda x: x.var(1, correction=0), CUBES),
+    "stddev": Case(lambda x: x.std((1, 2)), CUBES),
+    "l2_norm": Case(lambda x: x.norm(dim=0), CUBES),
+    "logsumexp": Case(lambda x: x.logsumexp(1), CUBES, NUMBERS),
+    "any_of": Case(lambda x: (x > 2).any(1), CUBES),
+    "all_of": Case(lambda x: (x > -2).all(1), CUBES),
+    "argmax": Case(lambda x: x.argmax(1), CUBES, NUMBERS),
+    "argmin": Case(lambda x: x.argmin(-1), CUBES, NUMBERS),
+    "cumsum": Case(lambda x: x.cumsum(1), CUBES, ALL),
+    "cumprod": Case(lambda x: x.cumprod(1), CUBES, ALL),
+    "sort": Case(lambda x: x.sort(dim=1, stable=True)[0], CUBES, ALL),
+    "argsort": Case(lambda x: x.argsort(stable=True), CUBES, ALL),
+    # PyTorch's topk breaks ties in no fixed way.
+    "topk values": Case(
+        lambda x: x.sort(dim=1, descending=True, stable=True)[0][:, :2], CUBES, ALL
+    ),
+    "topk indices": Case(lambda x: x.argsort(descending=True, stable=True)[..., :1], CUBES, ALL),
+    "nonzero": Case(torch.nonzero, ANY, ALL),
+    "unique": Case(unique, ANY, ALL, gradients=False),
+    # Moving elements.
+    "reshape": Case(lambda x: x.permute(1, 2, 0).reshape(x.shape[1], -1), FULL, ALL),
+    "flatten": Case(lambda x: x.transpose(0, 1).flatten(1), CUBES, ALL),
+    "broadcast_to": Case(lambda x: x.expand(2, 3, 4, 5), [[(3, 1, 5)], [()]], ALL),
+    "flip": Case(lambda x: x.flip(0, 2), CUBES, ALL),
+    "roll": Case(lambda x: x.roll(-7, 2), CUBES, ALL),
+    "tile": Case(lambda x: x.repeat(2, 1, 1, 3), CUBES, ALL),
+    "repeat": Case(lambda x: x.repeat_interleave(3, 1), CUBES, ALL),
+    "tril": Case(lambda x: x.tril(1), CUBES, ALL),
+    "triu": Case(lambda x: x.triu(-1), CUBES, ALL),
+    "concat": Case(
+        lambda a, b: torch.cat([a, b, a], 1), [*TWINS, [CUBE, (3, 0, 5)]], ALL, mixed=True
+    ),
+    "stack": Case(lambda a, b: torch.stack([a, b], -2), TWINS, ALL),
+    "split": Case(lambda x: x.chunk(2, 1)[1], CUBES, ALL),
+    "pad": Case(lambda x: functional.pad(x, (2, 3, 0, 0, 0, 1), value=1), CUBES, ALL),
+    "slices": Case(lambda x: x[1:, None, -1, :-1:2], CUBES, ALL),
+    "index tensors": Case(lambda x, i: x[i, ..., i - 2], [[CUBE, Indices((2, 4))]], ALL),
+    "take": Case(lambda x, i: x[:, i], [[CUBE, Indices((2, 4))], [CUBE, Indices((0,))]], ALL),
+    "take_along_axis": Case(lambda x, i: x.take_along_dim(i, 1), [[CUBE, Indices((3, 6, 1))]], ALL),
+    "scatter_add": Case(
+        lambda x, i, v: x.index_add(1, i, v), [[CUBE, Indices((6,)), (3, 6, 5)]], NUMBERS
+    ),
+    "updated slices": Case(
+        lambda x, v: updated(x, (slice(1, None), 2, slice(None, None, 2)), v),
+        [[CUBE, (2, 3)], [CUBE, ()], [EMPTY, (3,)]],
+        ALL,
+    ),
+    "updated rows": Case(lambda x, v: updated(x, (..., [3, -1, 0]), v), [[CUBE, (4, 3)]], ALL),
+    # lull's is in the default float type.
+    "one_hot": Case(lambda i: functional.one_hot(i, 4).float(), [[Indices((2, 9))]], FLOATS[2:3]),
+    # Products, norms and losses.
+    "matmul": Case(
+        torch.matmul,
+        [
+            [(33, 20), (20, 47)],
+            [(2, 1, 4, 5), (3, 5, 6)],
+            [(5,), (3, 5, 2)],
+            [CUBE, (5,)],
+            [(5,), (5,)],
+            [(2, 0), (0, 3)],
+        ],
+        NUMBERS,
+    ),
+    "linear": Case(
+        functional.linear, [[CUBE, (7, 5), (7,)], [(5,), (7, 5), (7,)], [EMPTY, (7, 5), (7,)]]
+    ),
+    "csr product": Case(
+        torch.matmul, [[(9, 20), (20, 7)]], NUMBERS, gradients=False, non_finite=False
+    ),
+    **einsum("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 3, 6, 5)], [(2, 3, 4, 1), (2, 1, 6, 5)]),
+    **einsum("...ij,...j", [(2, 1, 4, 5), (3, 5)], [(4, 0), (0,)]),
+    **einsum("iji->j", [(4, 3, 4)]),
+    **einsum("ba", [(2, 3)]),
+    **einsum("ij,kl,jk,ml->m", [(2, 3), (4, 5), (3, 4), (6, 5)]),
+    **einsum("i,j,->ji", [(3,), (4,), ()]),
+    "softmax": Case(lambda x: x.softmax(1), CUBES),
+    "log_softmax": Case(lambda x: x.log_softmax(-1), CUBES),
+    "layer_norm": Case(
+        lambda x, w, b: functional.layer_norm(x, w.shape, w, b),
+        [[CUBE, (5,), (5,)], [CUBE, (4, 5), (4, 5)], [EMPTY, (5,), (5,)]],
+    ),
+    "rms_norm": Case(
+        lambda x, w: functional.rms_norm(x, w.shape, w, 1e-3), [[CUBE, (5,)], [CUBE, (4, 5)]]
+    ),
+    "cross_entropy": Case(
+        functional.cross_entropy, [[(9, 5), Indices((9,))], [(0, 5), Indices((0,))]]
+    ),
+    "cross_entropy options": Case(
+        lambda x, i: functional.cross_entropy(
+            x.movedim(-1, 1), i, label_smoothing=0.1, ignore_index=2, reduction="none"
+        ),
+        [[CUBE, Indices((3, 4))]],
+    ),
+    "mse_loss": Case(functional.mse_loss, TWINS),
+    # For a logit of -inf, lull gives the limit, and PyTorch NaN.
+    "binary_cross_entropy": Case(
+        partial(functional.binary_cross_entropy_with_logits, reduction="sum"),
+        TWINS,
+        non_finite=False,
+    ),
+    # Layers and optimizers.
+    "Linear": layer(partial(nn.Linear, 5, 7), [CUBE, EMPTY]),
+    "Embedding": layer(partial(nn.Embedding, 3, 7), [Indices((2, 5)), Indices(()), Indices((0,))]),
+    "LayerNorm": layer(partial(nn.LayerNorm, 5, 1e-2), [CUBE, EMPTY]),
+    "RmsNorm": layer(partial(nn.RMSNorm, 5, 1e-5), [CUBE, EMPTY]),
+    "GroupNorm": layer(partial(nn.GroupNorm, 2, 4), [CUBE, (2, 4, 3, 3), EMPTY]),
+    "BatchNorm training": layer(
+        partial(nn.BatchNorm1d, 4, momentum=0.3), [CUBE, (9, 4)], lambda m, x: m(x) + m(x * x)
+    ),
+    "BatchNorm inference": layer(lambda: nn.BatchNorm2d(4).eval(), [(2, 4, 3, 3), (0, 4, 3, 3)]),
+    "LstmCell": layer(partial(nn.LSTMCell, 5, 6), [CUBE, (2, 5)], two_steps, low=-1, high=1),
+    "GruCell": layer(partial(nn.GRUCell, 5, 6), [CUBE, (2, 5)], two_steps, low=-1, high=1),
+    "Sgd": training(torch.optim.SGD),
+    "Sgd options": training(torch.optim.SGD, lr=0.05, momentum=0.8, weight_decay=0.1, max_norm=2),
+    "Adam": training(torch.optim.Adam),
+    "Adam options": training(torch.optim.Adam, weight_decay=0.1, **ADAM),
+    "AdamW": training(torch.optim.AdamW),
+    "AdamW options": training(torch.optim.AdamW, weight_decay=0.5, **ADAM),
+}
