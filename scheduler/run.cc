@@ -13,9 +13,10 @@ namespace lull::scheduler {
 namespace {
 
 // Less work than this stays with the thread that made it ready, since passing it on costs as much.
-constexpr double kMinStolenNs = 1000;
-// A task this long is always within every thread's reach.
-constexpr double kMinPooledNs = 5000;
+constexpr double kMinStolenNs = 1500;
+// A task is always within every thread's reach if it takes this long for each thread, since all of
+// them share the pool's lock.
+constexpr double kMinPooledNsPerThread = 400;
 // Twice the time of a steal. Any longer would hold up the loops inside tasks, which need this
 // thread.
 constexpr double kPatienceNs = 2000;
@@ -73,7 +74,7 @@ TaskGraph::Progress TaskGraph::RunSerially(const Body& body, const std::atomic<b
     // One slow lap may only have been preempted, or have met a cold cache.
     const double scale = lap_ns / std::max(stated_ns, 1.0);
     progress.scale = std::min(scale, std::exchange(last_scale, scale));
-    if (progress.work_ns > 2 * kMinStolenNs && Pays(progress.scale)) break;
+    if (progress.work_ns > kMinStolenNs && Pays(progress.scale)) break;
   }
   return progress;
 }
@@ -88,7 +89,7 @@ class TaskGraph::ParallelRun {
         body_(body),
         cancel_(cancel),
         min_stolen_ns_(static_cast<float>(kMinStolenNs / from.scale)),
-        min_pooled_ns_(static_cast<float>(kMinPooledNs / from.scale)),
+        min_pooled_ns_(static_cast<float>(kMinPooledNsPerThread * Threads() / from.scale)),
         state_(graph.predecessor_counts_),
         progress_(from) {}
 

@@ -13,8 +13,8 @@
 namespace lull::scheduler {
 namespace {
 
-// A fork and join costs 1 to 2.5 us, and two threads save at most half of the slack.
-constexpr double kMinSlackNs = 5000;
+// A fork and join costs 1 to 2.5 us, and other threads can save no more than the slack.
+constexpr double kMinSlackNs = 2000;
 // What a task costs in a parallel run, beyond a serial one: its counters pass between cores.
 constexpr double kParallelTaskNs = 40;
 // The time of a call. No task is free, and this lets stated costs of zero be scaled up.

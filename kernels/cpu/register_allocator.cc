@@ -1,6 +1,7 @@
 #include "kernels/cpu/register_allocator.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace lull::kernels::cpu {

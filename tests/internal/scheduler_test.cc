@@ -88,9 +88,9 @@ TEST(TaskGraph, SmallAndSerialGraphsRunOnTheCaller) {
   const TaskGraph serial(std::vector(3, kCostly), std::vector<Edge>{{0, 1}, {1, 2}});
   for (const TaskGraph* graph : {&small, &serial}) {
     EXPECT_FALSE(graph->parallel());
-    graph->Run([caller = std::this_thread::get_id()](int32_t) {
-      EXPECT_EQ(std::this_thread::get_id(), caller);
-    });
+    std::vector<std::thread::id> threads(graph->size());
+    graph->Run([&](int32_t task) { threads[task] = std::this_thread::get_id(); });
+    EXPECT_THAT(threads, testing::Each(std::this_thread::get_id()));
   }
 }
 
