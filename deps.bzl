@@ -20,13 +20,18 @@ _LIBRARIES = {
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),
     "hwy": (["hwy"], ["hwy"]),
+    "jpeg": (["turbojpeg.h"], ["turbojpeg"]),
+    "json": (["nlohmann"], []),
+    "pcre2": (["pcre2.h"], ["pcre2-8"]),
+    "png": (["png.h", "pngconf.h", "pnglibconf.h"], ["png"]),
     "taskflow": (["taskflow"], []),
     "xbyak": (["xbyak"], []),
+    "zip": (["zip.h", "zipconf.h"], ["zip"]),
     "zlib": (["zlib.h", "zconf.h"], ["z"]),
 }
 
 # What liblull.so loads under names of its own; see tools/linking/make_runtime.sh.
-_PRIVATE = ["absl", "dnnl", "hwy", "zlib"]
+_PRIVATE = ["absl", "dnnl", "hwy", "zip", "zlib"]
 
 _TARGET = """
 cc_library(

@@ -27,6 +27,11 @@ dependencies:
   - libhwy=1.4.0
   - xbyak=7.37
   - zlib=1.3.2
+  - libzip=1.12.1
+  - nlohmann_json=3.12.0
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - pcre2=10.47
   - openssl=3.6.5
   - gtest=1.17.0
   - gmock=1.17.0
