@@ -102,6 +102,14 @@ std::string printValue(const NamedTensors* tensors) {
   return List("tensor", std::move(items));
 }
 
+std::string printValue(const TopK* top) {
+  return List("tensor", {{"values: ", &top->values}, {"indices: ", &top->indices}});
+}
+
+std::string printValue(const nn::LstmState* state) {
+  return List("tensor", {{"hidden: ", &state->hidden}, {"cell: ", &state->cell}});
+}
+
 std::string printValue(const Variables* variables) {
   std::vector<Item> items;
   for (const Variable& variable : *variables) items.emplace_back(Describe(variable), nullptr);
@@ -118,6 +126,41 @@ std::string printValue(const Parameters* parameters) {
 
 std::string printValue(const nn::Linear* layer) {
   return Fields({{"weight", TypeOf(layer->weight)}, {"bias", TypeOf(layer->bias)}});
+}
+
+std::string printValue(const nn::Embedding* layer) {
+  return Fields({{"weight", TypeOf(layer->weight)}});
+}
+
+std::string printValue(const nn::LayerNorm* layer) {
+  return Fields({{"weight", TypeOf(layer->weight)},
+                 {"bias", TypeOf(layer->bias)},
+                 {"epsilon", layer->epsilon}});
+}
+
+std::string printValue(const nn::RmsNorm* layer) {
+  return Fields({{"weight", TypeOf(layer->weight)}, {"epsilon", layer->epsilon}});
+}
+
+std::string printValue(const nn::GroupNorm* layer) {
+  return Fields({{"weight", TypeOf(layer->weight)},
+                 {"bias", TypeOf(layer->bias)},
+                 {"groups", layer->groups},
+                 {"epsilon", layer->epsilon}});
+}
+
+std::string printValue(const nn::BatchNorm* layer) {
+  return Fields({{"weight", TypeOf(layer->weight)},
+                 {"bias", TypeOf(layer->bias)},
+                 {"epsilon", layer->epsilon},
+                 {"momentum", layer->momentum}});
+}
+
+std::string printValue(const nn::CellWeights* cell) {
+  return Fields({{"weight_ih", TypeOf(cell->weight_ih)},
+                 {"weight_hh", TypeOf(cell->weight_hh)},
+                 {"bias_ih", TypeOf(cell->bias_ih)},
+                 {"bias_hh", TypeOf(cell->bias_hh)}});
 }
 
 std::string printValue(const optim::Optimizer* optimizer) {

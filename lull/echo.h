@@ -6,6 +6,7 @@
 #include "lull/nn.h"
 #include "lull/optim.h"
 #include "lull/runtime.h"
+#include "lull/sorting.h"
 #include "lull/tensor.h"
 #include "lull/types.h"
 
@@ -17,10 +18,18 @@ std::string printValue(const lull::Variable* variable);
 // These compute all that they show in one flush. A long list shows only its ends.
 std::string printValue(const lull::Tensors* tensors);
 std::string printValue(const lull::NamedTensors* tensors);
+std::string printValue(const lull::TopK* top);
+std::string printValue(const lull::nn::LstmState* state);
 // These show no elements, and compute nothing.
 std::string printValue(const lull::Variables* variables);
 std::string printValue(const lull::Parameters* parameters);
 std::string printValue(const lull::nn::Linear* layer);
+std::string printValue(const lull::nn::Embedding* layer);
+std::string printValue(const lull::nn::LayerNorm* layer);
+std::string printValue(const lull::nn::RmsNorm* layer);
+std::string printValue(const lull::nn::GroupNorm* layer);
+std::string printValue(const lull::nn::BatchNorm* layer);
+std::string printValue(const lull::nn::CellWeights* cell);
 std::string printValue(const lull::optim::Optimizer* optimizer);
 
 std::string printValue(const lull::Shape* shape);

@@ -4,8 +4,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace lull::repl {
+
+// The line that drops an unfinished statement. A terminal gives it for Ctrl-C.
+inline constexpr std::string_view kDropStatement = ".@";
 
 class Input {
  public:

@@ -152,6 +152,16 @@ std::string UsingDeclarations(clang::ASTContext& context) {
   return text + "}";
 }
 
+clang::DeclContextLookupResult Lookup(cling::Interpreter& cling, std::string_view name) {
+  clang::ASTContext& context = cling.getSema().getASTContext();
+  return context.getTranslationUnitDecl()->lookup(&context.Idents.get(name));
+}
+
+int ValueOf(cling::Interpreter& cling, const char* global) {
+  const void* address = cling.getAddressOfGlobal(global);
+  return address != nullptr ? *static_cast<const int*>(address) : 0;
+}
+
 }  // namespace
 
 Interpreter::Interpreter(cling::Interpreter& cling) : cling_(cling) {
@@ -200,10 +210,25 @@ bool Interpreter::Run(const Statement& statement, const std::string& file, int l
   return false;
 }
 
-int Interpreter::OpenSteps() {
-  const void* count = cling_.getAddressOfGlobal("lull_open_steps");
-  return count != nullptr ? *static_cast<const int*>(count) : 0;
+int Interpreter::OpenSteps() { return ValueOf(cling_, "lull_open_steps"); }
+
+bool Interpreter::UserDeclared(std::string_view name) const {
+  // cling puts each statement's declarations in a namespace of their own.
+  return llvm::any_of(Lookup(cling_, name), [](const clang::NamedDecl* named) {
+    const auto* home = llvm::dyn_cast<clang::NamespaceDecl>(named->getDeclContext());
+    return home != nullptr && home->getName().starts_with("__cling_N");
+  });
 }
+
+std::optional<Interpreter::MainFunction> Interpreter::UncalledMain() const {
+  const auto* main = Lookup(cling_, "main").find_first<clang::FunctionDecl>();
+  if (main == nullptr || !main->isDefined() || main->isReferenced()) return std::nullopt;
+  const clang::SourceManager& sources = cling_.getSema().getSourceManager();
+  return MainFunction{.line = static_cast<int>(sources.getPresumedLineNumber(main->getLocation())),
+                      .takes_arguments = main->getNumParams() > 0};
+}
+
+int Interpreter::MainStatus() { return ValueOf(cling_, "lull_main_status"); }
 
 void Interpreter::Finish() { cling_.runAtExitFuncs(); }
 

@@ -1,7 +1,9 @@
 // cling's interpreter, with repairs, behind a header that needs none of LLVM's.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "repl/statement.h"
 
@@ -27,6 +29,17 @@ class Interpreter {
 
   // How many begin_step() has open.
   int OpenSteps();
+  // Whether the session has declared something of this name.
+  bool UserDeclared(std::string_view name) const;
+
+  struct MainFunction {
+    int line;
+    bool takes_arguments;
+  };
+  // The session's main, if it has defined one and has not called it.
+  std::optional<MainFunction> UncalledMain() const;
+  // What the prelude's lull_main_status holds.
+  int MainStatus();
   // Destroys the user's variables.
   void Finish();
 

@@ -7,9 +7,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <iomanip>
 #include <iostream>
 #include <sstream>
 #include <string>
+#include <string_view>
 
 #include "lull/errors.h"
 #include "repl/input.h"
@@ -22,6 +24,7 @@ namespace {
 
 // lull-repl leaves the real standard error here.
 constexpr int kSavedStderr = 9;
+constexpr std::string_view kHint = "Type help() for help, and .q to quit.\n";
 
 enum class Outcome { kDone, kFailed, kQuit };
 enum class Mode { kScript, kPipe, kTerminal };
@@ -51,7 +54,7 @@ class Session {
     while (true) {
       const Outcome outcome = RunNext();
       FlushOutput();
-      if (outcome == Outcome::kQuit) return status;
+      if (outcome == Outcome::kQuit) return called_main_ ? interpreter_.MainStatus() : status;
       if (mode_ == Mode::kTerminal) continue;
       if (cancelled_ || ClearInterrupts()) return kInterruptedStatus;
       if (outcome == Outcome::kFailed) status = 1;
@@ -78,11 +81,13 @@ class Session {
     first_line_ = lines_ + 1;
     do {
       const std::optional<std::string> line = ReadLine(statement);
-      if (!line && statement.text().empty()) return Outcome::kQuit;
+      if (!line && statement.text().empty()) return RunMainOrQuit();
       if (!line && mode_ == Mode::kTerminal) return Outcome::kQuit;
       if (!line) return Report("the input ends inside a statement");
-      if (*line == ".@" || (lines_ == 1 && line->starts_with("#!"))) return Outcome::kDone;
+      if (*line == kDropStatement || (lines_ == 1 && line->starts_with("#!")))
+        return Outcome::kDone;
       if (statement.text().empty() && IsCommand(*line)) return RunCommand(*line);
+      if (statement.text().empty() && AnswerNewcomer(*line)) return Outcome::kDone;
       statement.Add(*line);
       if (statement.blank()) return Outcome::kDone;
     } while (statement.unfinished() || GoesOn(statement));
@@ -91,6 +96,35 @@ class Session {
 
   Outcome Run(const Statement& statement) {
     return interpreter_.Run(statement, name_, first_line_) ? Outcome::kDone : Outcome::kFailed;
+  }
+
+  // At the end of the input. A script that is a whole program would otherwise do nothing, silently.
+  Outcome RunMainOrQuit() {
+    if (mode_ != Mode::kScript || called_main_) return Outcome::kQuit;
+    const std::optional<Interpreter::MainFunction> main = interpreter_.UncalledMain();
+    if (!main) return Outcome::kQuit;
+    called_main_ = true;
+    first_line_ = main->line;
+    std::ostringstream call;
+    if (main->takes_arguments) {
+      call << "{ char name[] = " << std::quoted(name_) << ", *arguments[] = {name, nullptr}; "
+           << "lull_prelude::lull_main_status = main(1, arguments); };";
+    } else {
+      call << "lull_prelude::lull_main_status = main();";
+    }
+    Statement statement;
+    statement.Add(call.str());
+    return Run(statement);
+  }
+
+  // What other prompts take as commands. cling would echo a function's source, or fail.
+  bool AnswerNewcomer(std::string_view line) const {
+    if (mode_ != Mode::kTerminal) return false;
+    if (line.ends_with("()") && line != "help()") line.remove_suffix(2);
+    if (line != "help" && line != "exit" && line != "quit") return false;
+    if (interpreter_.UserDeclared(line)) return false;
+    std::cout << kHint;
+    return true;
   }
 
   // cling has more, but several undo statements, which damages the session.
@@ -139,7 +173,7 @@ class Session {
   Mode mode_;
   std::string name_;
   int lines_ = 0, first_line_ = 0;
-  bool cancelled_ = false;
+  bool cancelled_ = false, called_main_ = false;
 };
 
 // Takes it out of the environment, so that the user's own processes do not inherit it.
@@ -168,7 +202,7 @@ int Main(Interpreter& interpreter) {
   if (isatty(STDIN_FILENO) == 0) {
     return Session(interpreter, *ReadDescriptor(STDIN_FILENO), Mode::kPipe, "input").Run();
   }
-  std::cout << "lull, in cling. Type help() for help, and .q to quit.\n" << std::flush;
+  std::cout << "lull, in cling. " << kHint << std::flush;
   return Session(interpreter, *ReadTerminal(), Mode::kTerminal, "input").Run();
 }
 

@@ -22,9 +22,9 @@ struct OpenStep {
   OpenStep* outer;
 };
 OpenStep* innermost = nullptr;
-// The prompt shows it.
 extern "C" {
-int lull_open_steps = 0;
+int lull_open_steps = 0;   // The prompt shows it.
+int lull_main_status = 0;  // What a script's main returned.
 }
 
 }  // namespace lull_prelude
@@ -54,9 +54,8 @@ inline void help() {
   Steps      begin_step() opens a step across lines, and end_step() closes it
   Inspect    explain({x})   stats()   memory()   config()
 
-  Ctrl-C     stops a flush between kernels, and loses nothing
+  Ctrl-C     stops a flush between kernels and loses nothing, or drops an unfinished statement
   Up         recalls earlier lines, and Ctrl-R searches them
-  .@         drops an unfinished statement
   .L FILE    loads a source file or a shared library
   .q         quits, as Ctrl-D does
 

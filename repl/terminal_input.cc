@@ -1,4 +1,6 @@
 #include <cling/UserInterface/textinput/TextInput.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -18,6 +20,7 @@ namespace lull::repl {
 namespace {
 
 constexpr size_t kHistoryLines = 2000;
+constexpr char kCtrlC = 3;
 
 class TerminalInput : public Input {
  public:
@@ -26,11 +29,25 @@ class TerminalInput : public Input {
                 history.empty() ? nullptr : history.c_str()) {
     editor_.SetHistoryMaxDepth(kHistoryLines);
     editor_.SetHistoryPruneLength(kHistoryLines / 2);
+    // By itself, the editor would clear the line at Ctrl-C and read on.
+    editor_.SetMaxPendingCharsToRead(1);
   }
 
   std::optional<std::string> Read(const std::string& prompt) override {
-    editor_.SetPrompt(prompt.c_str());
-    const bool ended = editor_.ReadInput() == textinput::TextInput::kRREOF;
+    // After Ctrl-C the editor has drawn the old prompt again, and would draw each new one.
+    if (prompt != prompt_) editor_.SetPrompt(prompt.c_str());
+    prompt_ = prompt;
+    while (true) {
+      const auto result = editor_.ReadInput();
+      if (editor_.AtEOL()) break;
+      if (result == textinput::TextInput::kRRNoMorePendingInput) {
+        pollfd request{STDIN_FILENO, POLLIN, 0};
+        poll(&request, 1, -1);
+      } else if (editor_.GetLastKey() == kCtrlC) {
+        return std::string(kDropStatement);
+      }
+    }
+    const bool ended = editor_.AtEOF();
     std::string line;
     editor_.TakeInput(line);
     return ended ? std::nullopt : std::optional(line);
@@ -40,6 +57,7 @@ class TerminalInput : public Input {
 
  private:
   textinput::TextInput editor_;
+  std::string prompt_;
 };
 
 }  // namespace

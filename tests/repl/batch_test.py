@@ -186,6 +186,34 @@ class BatchTest(ReplTest):
         # Only the stream's destructor writes it.
         self.assertEqual((self.folder / "result").read_text(), "7000")
 
+    def test_a_scripts_main_runs_once_and_gives_the_status(self):
+        says = 'int main() {\n  std::cout << "ran";\n}\n'
+        for text, output, errors, status in [
+            ('#include "lull/lull.h"\n' + says, "ran", "^$", 0),
+            (says + "main();", "ran", "^$", 0),
+            ("int main(int n, char** v) { std::cout << v[0]; return n + 2; }", "p.cc", "^$", 3),
+            ("\nint main() {\n  ones({2}) + ones({3});\n}", "", "^p.cc:2: .*\n  at p.cc:3\n$", 1),
+        ]:
+            (self.folder / "p.cc").write_text(text)
+            done = self.run_repl(arguments=["p.cc"])
+            self.assertEqual((done.stdout, done.returncode), (output, status), done.stderr)
+            self.assertRegex(done.stderr, errors)
+
+    def test_every_layer_and_pair_of_results_echoes(self):
+        self.check(
+            "Parameters p;",
+            ('nn::Embedding(p / "e", 5, 2)', "{weight: f32 (5, 2)}"),
+            ('nn::RmsNorm(p / "r", 2)', "{weight: f32 (2,), epsilon: 1e-05}"),
+        )
+        done = self.run_repl(
+            'Parameters p;\nnn::LayerNorm(p / "l", 2)\nnn::GroupNorm(p / "g", 1, 2)\n'
+            'nn::BatchNorm(p / "b", 2)\nnn::GruCell(p / "u", 1, 2)\n'
+            'nn::LstmCell cell(p / "c", 1, 2)\ncell(ones({1, 1}))\ntopk(arange(4), 2)'
+        )
+        self.assertEqual(done.stderr, "")
+        self.assertNotIn("@0x", done.stdout)
+        self.assertIn("  values: i64 (2,) [3 2]\n  indices: i64 (2,) [3 2]\n", done.stdout)
+
     def test_a_script_stops_at_its_first_error(self):
         for line, message in [
             ("ones({2}) + ones({3});", "bad.cpp:3: error: operator.*\n  at bad.cpp:3\n"),

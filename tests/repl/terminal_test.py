@@ -113,6 +113,22 @@ class TerminalTest(ReplTest):
         terminal.type(".@")
         self.assertEqual(terminal.prompt, "lull> ")
 
+    def test_ctrl_c_drops_an_unfinished_statement(self):
+        terminal = self.prepared("auto x = arange(3) * 2;")
+        terminal.type("sum(exp(x)")
+        self.assertEqual(terminal.prompt, "....> ")
+        terminal.child.sendintr()
+        terminal.child.expect_exact("lull> ")
+        self.assertEqual(terminal.type("sum(x)"), "(lull::Tensor) i64 () 6")
+
+    def test_the_words_of_other_prompts_get_a_hint_unless_they_are_the_users(self):
+        terminal = self.terminal()
+        for word in "help", "exit", "exit()", "quit", "quit()":
+            self.assertEqual(terminal.type(word), "Type help() for help, and .q to quit.")
+        self.assertIn("begin_step()", terminal.type("help()"))
+        terminal.type("bool quit = false;")
+        self.assertEqual(terminal.type("quit"), "(bool) false")
+
     def test_history_and_a_clean_exit_after_errors(self):
         terminal = self.prepared("auto x = arange(2) * 2;")
         self.assertIn("undeclared identifier", terminal.type("nothing"))
