@@ -106,6 +106,32 @@ class PackageTest(ClientTest):
         self.run_with(tools, cmake, "--build", "build")
         self.assert_trains(self.scratch / "build/train")
 
+    def test_cmake_and_pkg_config_know_the_modules_version(self) -> None:
+        (version,) = re.findall(r'version = "(.*)"', (ROOT / "MODULE.bazel").read_text())
+        self.assertIn(f"Version: {version}\n", (self.root / "lib/pkgconfig/lull.pc").read_text())
+        project = self.scratch / "versions"
+        project.mkdir()
+        cmake = system_tool("cmake") or environment() / "bin/cmake"
+        make = system_tool("make") or environment() / "bin/ninja"
+        for request, found in [
+            (f"{version} EXACT", True),
+            (version.rpartition(".")[0], True),
+            ("0.0...99", True),
+            (f"0.0...<{version}", False),
+            ("0.0", False),
+            ("99", False),
+        ]:
+            (project / "CMakeLists.txt").write_text(
+                "cmake_minimum_required(VERSION 3.19)\nproject(versions NONE)\n"
+                f"find_package(lull {request} REQUIRED)\n"
+            )
+            done = run(
+                *(cmake, "-S", project, "-B", project / "build"),
+                *("-G", "Ninja" if make.name == "ninja" else "Unix Makefiles"),
+                *(f"-DCMAKE_MAKE_PROGRAM={make}", f"-DCMAKE_PREFIX_PATH={self.root}"),
+            )
+            self.assertEqual(done.returncode == 0, found, request + done.stderr)
+
     def test_the_repl_uses_the_cling_on_path(self) -> None:
         script = self.scratch / "script"
         script.write_text("Tensor x = ones({300, 300});\nmean(matmul(x, x)) * 7\n")
