@@ -70,6 +70,16 @@ Tensor internal::copy_from_host(const void* data, size_t count, HostType host, c
   return Wrap(graph::RecordStored(type, std::move(buffer)));
 }
 
+Tensor from_pixels(std::span<const uint8_t> rgba, int64_t height, int64_t width, int channels,
+                   Location location) {
+  const Call call("from_pixels", location);
+  if (channels < 1 || channels > 4) {
+    Fail<ValueError>("channels must lie in [1, 4], but is ", channels);
+  }
+  const Tensor pixels = from_data(rgba, {height, width, 4});
+  return Cast(SliceAxis(pixels, 2, 0, channels), i32);
+}
+
 Tensor zeros(const Shape& shape, Options options, Location location) {
   const Call call("zeros", location);
   return full(shape, 0, options);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <vector>
 
 #include "lull/tensor.h"
@@ -39,6 +40,11 @@ Tensor from_data(const R& data, const Shape& shape, Options options = {},
                                   internal::host_type<std::ranges::range_value_t<R>>, shape,
                                   options, location);
 }
+
+// Copies an image of four bytes a pixel to i32 [height, width, channels], keeping the first 1 to 4
+// bytes of each.
+Tensor from_pixels(std::span<const uint8_t> rgba, int64_t height, int64_t width, int channels = 3,
+                   Location = Location::current());
 
 Tensor zeros(const Shape& shape, Options options = {}, Location = Location::current());
 Tensor ones(const Shape& shape, Options options = {}, Location = Location::current());

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "lull/schedules.h"  // IWYU pragma: export
 #include "lull/tensor.h"
 
 namespace lull {
@@ -36,6 +37,13 @@ class Optimizer {
   double learning_rate() const;
   // Changing it builds no new plan.
   void set_learning_rate(double rate, Location = Location::current());
+
+  // "version", "learning_rate", and for each variable "NAME.step" and its moments: Adam's
+  // "NAME.exp_avg" and "NAME.exp_avg_sq", or Sgd's "NAME.momentum_buffer". NAME is the variable's
+  // name, or its position unless all have distinct names. The other options are not part of it.
+  NamedTensors state() const;
+  // Takes all of it or nothing. The names and shapes must be those that state() gives.
+  void restore(const NamedTensors& state, Location = Location::current());
 
  protected:
   Optimizer(Variables variables, internal::UpdateRule rule, Location location);

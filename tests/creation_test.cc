@@ -49,6 +49,20 @@ TEST(Creation, Arange) {
             std::vector<int64_t>({INT64_MAX - 2, INT64_MAX - 1}));
 }
 
+TEST(Creation, FromPixelsKeepsTheFirstChannels) {
+  std::vector<uint8_t> rgba = {0, 80, 160, 240, 1, 2, 3, 4};
+  const Tensor red = from_pixels(rgba, 2, 1, 1), all = from_pixels(rgba, 1, 2, 4);
+  EXPECT_TRUE(Matches(from_pixels({rgba.data(), 4}, 1, 1), i32, {{1, 1, 3}, {0, 80, 160}}));
+  rgba[0] = 9;
+  EXPECT_TRUE(Matches(red, i32, {{2, 1, 1}, {0, 1}}));
+  EXPECT_TRUE(Matches(all, i32, {{1, 2, 4}, {0, 80, 160, 240, 1, 2, 3, 4}}));
+  EXPECT_EQ(from_pixels({}, 0, 5).shape(), Shape({0, 5, 3}));
+  EXPECT_ERROR_HERE(from_pixels(rgba, 1, 2, 5), ValueError, "from_pixels", "channels", "5");
+  EXPECT_ERROR_HERE(from_pixels(rgba, 1, 2, 0), ValueError, "channels", "0");
+  EXPECT_ERROR_HERE(from_pixels(rgba, 2, 2), ShapeError, "from_pixels", "16", "8");
+  EXPECT_ERROR_HERE(from_pixels(rgba, -1, -2), ShapeError, "negative");
+}
+
 TEST(Creation, LinspaceHitsBothEnds) {
   EXPECT_TRUE(Matches(linspace(1, -1, 5), f32, {{5}, {1, 0.5, 0, -0.5, -1}}));
   EXPECT_TRUE(Is(linspace(3, 9, 1), {3}));

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "imperative/record.h"
+#include "imperative/saved_state.h"
 
 namespace lull {
 
@@ -102,6 +103,7 @@ NamedTensors Parameters::state() const {
 
 RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Location location) const {
   const Call call("Parameters::restore", location);
+  const LeavePending leave_pending;
   RestoreReport report;
   for (const Variable& variable : store_->Under(prefix_)) {
     std::string name = variable.name().substr(prefix_.size());

@@ -6,23 +6,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "graph/flush.h"
 #include "imperative/gradient_request.h"
-#include "imperative/optim/update_rule.h"
+#include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
 
 namespace lull {
 namespace internal {
-
-struct OptimizerState {
-  struct Slot {
-    Variable variable;
-    Variables moments;  // In f32 for a 16-bit variable.
-    int64_t steps = 0;
-  };
-
-  std::mutex mutex;
-  UpdateRule rule;
-  std::vector<Slot> slots;
-};
 
 void CheckOption(const char* name, double value, double limit) {
   if (!(value >= 0 && value < limit)) {
@@ -104,8 +92,13 @@ void Update(OptimizerState& state, Tensors grads,
   const std::lock_guard lock(state.mutex);
   std::vector<Slot*> updated;
   for (size_t i = 0; i < grads.size(); ++i) {
-    if (grads[i].defined())
-      grads[i] = Cast(grads[i], kernels::LaneOf(state.slots[i].variable.dtype()));
+    if (!grads[i].defined()) continue;
+    const DType lane = kernels::LaneOf(state.slots[i].variable.dtype());
+    grads[i] = Cast(grads[i], lane);
+    // Parameters::to may have changed the variable's type.
+    for (Variable& moment : state.slots[i].moments) {
+      if (moment.dtype() != lane) moment = Variable(Cast(moment, lane), /*trainable=*/false);
+    }
   }
   if (state.rule.max_norm > 0) ClipJointNorm(grads, state.rule.max_norm);
   Transaction transaction;
@@ -140,7 +133,7 @@ Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
     if (!IsFloat(dtype)) Fail<ShapeError>(name, " must be a float, but is ", dtype);
     if (!seen.insert(&StateOf(variable)).second) Fail<ValueError>(name, " is listed twice");
     Slot& slot = state_->slots.emplace_back(std::move(variable));
-    for (int i = 0; i < rule.moments; ++i) {
+    for (size_t i = 0; i < rule.moments.size(); ++i) {
       slot.moments.emplace_back(zeros(shape, kernels::LaneOf(dtype)), /*trainable=*/false);
     }
   }

@@ -26,8 +26,9 @@ UpdateRule SgdRule(const SgdOptions& options, Location location) {
     moments[0] = Decayed(moments[0], momentum) + grad;
     return rate * moments[0];
   };
-  return {options.learning_rate, options.weight_decay, options.max_norm, momentum != 0 ? 1 : 0,
-          change};
+  UpdateRule rule{options.learning_rate, options.weight_decay, options.max_norm, {}, change};
+  if (momentum != 0) rule.moments = {"momentum_buffer"};
+  return rule;
 }
 
 UpdateRule AdamRule(const AdamOptions& options, Location location) {
@@ -46,7 +47,11 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
     const double size = rate * root / (1 - std::pow(options.beta1, step));
     return size * mean / (sqrt(variance) + options.epsilon * root);
   };
-  return {options.learning_rate, options.weight_decay, options.max_norm, 2, change};
+  return {options.learning_rate,
+          options.weight_decay,
+          options.max_norm,
+          {"exp_avg", "exp_avg_sq"},
+          change};
 }
 
 UpdateRule AdamWRule(const AdamWOptions& options, Location location) {

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "lull/tensor.h"
 
@@ -12,8 +14,8 @@ namespace lull::internal {
 
 struct UpdateRule {
   double learning_rate, weight_decay, max_norm;
-  // How many tensors of each variable's shape it keeps. They start as zeros.
-  int moments;
+  // The saved names of the tensors of each variable's shape that it keeps. They start as zeros.
+  std::vector<std::string> moments;
   // Updates the moments, and returns what to subtract from the variable. Steps count from 1.
   std::function<Tensor(const Tensor& grad, std::span<Tensor> moments, double rate, int64_t step)>
       change;
