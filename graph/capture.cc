@@ -62,7 +62,7 @@ class Walker {
   bool BelongsToBody(const Node* node) const {
     return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
            node->step == step_ && node->op != Op::kVersion && node->op != Op::kCheck &&
-           node->tracked == (node->depth > 0) &&
+           node->op != Op::kInput && node->tracked == (node->depth > 0) &&
            (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
   }
 
@@ -112,6 +112,10 @@ class Walker {
       if (node->failure && !(node->value && node->failure->thrown())) {
         capture_.failed_inputs.emplace_back(id, node->failure);
       }
+    } else if (node->op == Op::kInput) {
+      instruction.input = static_cast<int32_t>(capture_.inputs.size());
+      capture_.inputs.emplace_back();
+      capture_.unfetched.push_back(id);
     }
     program.Append(instruction, node->type, operands_);
   }
@@ -229,6 +233,7 @@ void Capture::Clear() {
   arguments.clear();
   checks.clear();
   failed_inputs.clear();
+  unfetched.clear();
 }
 
 void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& capture) {

@@ -48,6 +48,7 @@ struct Capture {
   std::vector<uint64_t> arguments;
   std::vector<CheckSite> checks;
   std::vector<std::pair<Id, std::shared_ptr<const Failure>>> failed_inputs;
+  std::vector<Id> unfetched;  // Inputs without a value yet. It can run only if there are none.
 
   // Keeps the memory, for the next flush.
   void Clear();

@@ -131,7 +131,9 @@ std::vector<Outcome> Execute(const Capture& capture, bool all_or_nothing) {
 }
 
 void ThrowUnlessReported(const Failure& failure, bool always) {
-  if (!failure.thrown().exchange(true) || always) throw ValueError(failure.message);
+  if (failure.thrown().exchange(true) && !always) return;
+  if (failure.in_file) throw FileError(failure.message);
+  throw ValueError(failure.message);
 }
 
 }  // namespace lull::graph

@@ -10,6 +10,7 @@
 #include "graph/capture.h"
 #include "graph/child_graphs.h"
 #include "graph/execute.h"
+#include "graph/fetch.h"
 #include "graph/history.h"
 #include "graph/plan.h"
 #include "graph/settings.h"
@@ -38,11 +39,17 @@ class Attempt {
       capture_ = std::move(spare.back());
       spare.pop_back();
     }
-    for (;; State().claims_lifted.wait(lock)) {
+    for (;;) {
       if (request.gradient != nullptr && request.releases != ReleaseCount()) Resurvey();
-      if (CaptureFlush(request, taken_along, capture_)) break;
-      // Holding a buffer while waiting would make it look shared.
-      capture_.Clear();
+      if (!CaptureFlush(request, taken_along, capture_)) {
+        // Holding a buffer while waiting would make it look shared.
+        capture_.Clear();
+        State().claims_lifted.wait(lock);
+      } else if (capture_.unfetched.empty()) {
+        break;
+      } else {
+        FetchInputs(capture_, lock, State().claims_lifted);
+      }
     }
     Claim();
   }

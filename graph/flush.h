@@ -30,7 +30,7 @@ struct FlushRequest {
 // Throws MemoryError or Cancelled, after which the nodes are still pending.
 void Flush(const FlushRequest& request);
 
-// Throws ValueError if a read of this evaluated node should.
+// Throws ValueError or FileError if a read of this evaluated node should.
 void ThrowIfFailed(const Node* node);
 
 // The plan that a flush of these would run.

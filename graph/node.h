@@ -90,12 +90,18 @@ struct SparseDetail {
   Storage storage;
   Handle values, indices, offsets, count;  // Only CSR has offsets.
 };
-using Detail = std::variant<CheckDetail, VersionDetail, GradientDetail, BodyDetail, SparseDetail>;
+// A kInput whose value is still in a file. It may throw FileError or MemoryError.
+struct FetchDetail {
+  std::function<kernels::Buffer()> fetch;
+};
+using Detail =
+    std::variant<CheckDetail, VersionDetail, GradientDetail, BodyDetail, SparseDetail, FetchDetail>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {
   std::string message;
   std::shared_ptr<const Detail> check;
+  bool in_file = false;  // It is a FileError rather than a ValueError.
 
   std::atomic_ref<bool> thrown() const {
     return std::atomic_ref(std::get<CheckDetail>(*check).thrown);

@@ -103,6 +103,12 @@ Handle RecordStored(const Type& type, kernels::Buffer value) {
   return node;
 }
 
+// It stays out of the log, so that neither a closing step nor the safety valve reads a whole file.
+Handle RecordFetched(const Type& type, FetchDetail fetch) {
+  Detail detail = std::move(fetch);
+  return Make(ThisThread(), {.op = Op::kInput, .detail = &detail}, type);
+}
+
 kernels::Buffer Allocate(const Type& type) {
   CurrentConfig();  // Applies LULL_MEMORY_LIMIT, if this is the first call.
   try {

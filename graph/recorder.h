@@ -35,6 +35,8 @@ Handle RecordScalar(DType dtype, uint64_t bits);
 Handle RecordSparse(Node* dense, SparseDetail parts);
 // A node that has its value already.
 Handle RecordStored(const Type& type, kernels::Buffer value);
+// A node whose value the first flush that needs it fetches.
+Handle RecordFetched(const Type& type, FetchDetail fetch);
 // Uninitialized memory for such a node. Throws MemoryError.
 kernels::Buffer Allocate(const Type& type);
 

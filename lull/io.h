@@ -1,14 +1,43 @@
-// Files.
+// Files. One that is missing, cut off, damaged or of another format is a FileError.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 
+#include "lull/nn.h"
+#include "lull/optim.h"
 #include "lull/tensor.h"
 
 namespace lull {
 
-// Reads an IDX file, gzipped or not; its 16-bit integers become i32. A file that is missing, cut
-// off, damaged or of another format is a FileError.
+using Metadata = std::map<std::string, std::string>;
+
+struct SaveOptions {
+  std::optional<DType> float_type;  // To which floats are converted.
+  Metadata metadata;
+};
+
+// Computes the tensors, and writes .safetensors or .npz, as the extension says. The new file is on
+// the disk before it takes the old one's place, so whatever happens, one of them is whole.
+void save(const std::string& path, const NamedTensors& tensors, const SaveOptions& options = {},
+          Location = Location::current());
+// Opens safetensors, Hugging Face's index of such shards, or .npz. Each tensor is read when it is
+// first needed, and that throws if the file has changed in place; replacing or removing it is
+// harmless. 16-bit integers become i32, and unsigned ones of 32 or 64 bits become i64.
+NamedTensors load(const std::string& path, Location = Location::current());
+Metadata load_metadata(const std::string& path, Location = Location::current());
+
+// Writes .npy, as save does.
+void save_array(const std::string& path, Input x);
+// Opens .npy as load does. IDX, and either of them gzipped, are read at the call.
 Tensor load_array(const std::string& path, Location = Location::current());
+
+// All that a run needs to resume bit for bit: "version", "parameters.*", "optimizer.*", and
+// "random" for the generator in use. Add your own entries, such as the step, under other names.
+NamedTensors training_state(const Parameters& parameters, const optim::Optimizer& optimizer);
+// Restores all three, or none.
+void restore_training_state(const NamedTensors& state, const Parameters& parameters,
+                            optim::Optimizer& optimizer, Location = Location::current());
 
 }  // namespace lull

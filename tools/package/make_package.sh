@@ -52,6 +52,7 @@ for library in "$runtime"/lib*; do
 done
 add_licence_of include/xbyak/xbyak.h
 add_licence_of include/dlpack/dlpack.h
+add_licence_of include/nlohmann/json.hpp
 # GCC's packages carry their exception to the GPL, but not the GPL's text.
 gpl=$(package_of bin/patchelf)/info/licenses/COPYING
 cp "$gpl" "$prefix/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" "$licences/gcc"

@@ -1,0 +1,112 @@
+// Saving and loading: the checks of the arguments, and the choice of a format.
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "imperative/io/formats.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+using io::Format;
+
+namespace {
+
+// The system would take the part before it for the whole.
+void CheckPath(const std::string& path) {
+  if (absl::StrContains(path, '\0')) Fail<ValueError>("the path holds a zero byte");
+}
+
+io::Contents ReadContents(const std::string& path) {
+  CheckPath(path);
+  const auto file = std::make_shared<const io::InputFile>(path);
+  const std::string head = io::ReadText(file->From(0), io::kHeadBytes);
+  switch (io::FormatOf(head)) {
+    case Format::kSafetensors: return io::ReadSafetensors(file);
+    case Format::kJson: return io::ReadShards(*file);
+    case Format::kZip: return io::ReadNpz(file);
+    default: io::RejectFormat(io::NameFile(path), head, "safetensors or .npz");
+  }
+}
+
+}  // namespace
+
+void save(const std::string& path, const NamedTensors& tensors, const SaveOptions& options,
+          Location location) {
+  const Call call("save", location);
+  CheckPath(path);
+  const bool is_npz = absl::EndsWithIgnoreCase(path, ".npz");
+  if (!is_npz && !absl::EndsWithIgnoreCase(path, ".safetensors")) {
+    io::Reject(io::NameFile(path), "must end in .safetensors or .npz; save_array writes .npy");
+  }
+  if (options.float_type && !IsFloat(*options.float_type)) {
+    Fail<ShapeError>("float_type must be a float, but is ", *options.float_type);
+  }
+  Tensors values;
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) Fail<ValueError>("the tensor '", name, "' is undefined");
+    values.push_back(tensor);
+  }
+  io::OutputFile file(path);
+  eval(values);  // In one flush, since they may share work.
+  const NoGrad no_grad;
+  const auto convert = [&](const Tensor& x) {
+    return options.float_type && IsFloat(DTypeOf(x)) ? Cast(x, *options.float_type) : x;
+  };
+  (is_npz ? io::WriteNpz : io::WriteSafetensors)(tensors, convert, options.metadata, file);
+  file.Commit();
+}
+
+NamedTensors load(const std::string& path, Location location) {
+  const Call call("load", location);
+  return ReadContents(path).tensors;
+}
+
+Metadata load_metadata(const std::string& path, Location location) {
+  const Call call("load_metadata", location);
+  return ReadContents(path).metadata;
+}
+
+void save_array(const std::string& path, Input x) {
+  const Call call("save_array", x.location());
+  CheckPath(path);
+  if (!absl::EndsWithIgnoreCase(path, ".npy")) {
+    io::Reject(io::NameFile(path), "must end in .npy; save writes .safetensors and .npz");
+  }
+  io::OutputFile file(path);
+  file.Write(io::NpyHeader(x.tensor()));
+  file.Write(io::BytesOf(x.tensor()));
+  file.Commit();
+}
+
+Tensor load_array(const std::string& path, Location location) {
+  const Call call("load_array", location);
+  CheckPath(path);
+  const std::string what = io::NameFile(path);
+  const auto file = std::make_shared<const io::InputFile>(path);
+  const bool gzipped = io::FormatOf(io::ReadText(file->From(0), io::kHeadBytes)) == Format::kGzip;
+  const auto open = [=] { return gzipped ? file->Inflated() : file->From(0); };
+  const std::string head = io::ReadText(open(), io::kHeadBytes);
+  const Format format = io::FormatOf(head);
+  if (format != Format::kNpy && format != Format::kIdx) io::RejectFormat(what, head, ".npy or IDX");
+  const auto read_header = format == Format::kNpy ? io::ReadNpyHeader : io::ReadIdxHeader;
+
+  const io::Source source = open();
+  int64_t offset = 0;
+  const io::Array array = read_header(what, [&](void* to, int64_t bytes) {
+    offset += bytes;
+    return source(to, bytes);
+  });
+  // Inflating twice is the price of never allocating what a header merely claims.
+  io::RequireBytes(array, gzipped ? io::CountRest(source, INT64_MAX) : file->size() - offset);
+  if (format == Format::kNpy && !gzipped) return io::Lazily(array, file, offset);
+  return io::AtOnce(io::Lazily(array, file, [=] {
+    const io::Source again = open();
+    read_header(what, again);
+    return io::ReadElements(array, again);
+  }));
+}
+
+}  // namespace lull
