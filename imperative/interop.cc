@@ -39,11 +39,15 @@ Tensor borrow(const void* data, const Shape& shape, DType dtype, Deleter deleter
   if (reinterpret_cast<uintptr_t>(data) % kernels::SizeOf(dtype) != 0) {
     Fail<ValueError>("the address ", data, " is not aligned for ", dtype, "; from_data copies");
   }
+  // Empty until nothing can throw, since a failed call leaves the memory with the caller.
+  const auto accepted = std::make_shared<Deleter>();
   // A buffer may die under one of our locks, and the deleter may call lull or take a lock too.
-  auto release = [deleter = std::move(deleter)]() mutable {
-    if (deleter) graph::RunOutsideCalls(std::move(deleter));
+  const auto release = [accepted] {
+    if (*accepted) graph::RunOutsideCalls(std::move(*accepted));
   };
-  return Wrap(graph::RecordStored(type, kernels::Buffer(data, type.bytes(), std::move(release))));
+  Tensor borrowed = Wrap(graph::RecordStored(type, kernels::Buffer(data, type.bytes(), release)));
+  *accepted = std::move(deleter);
+  return borrowed;
 }
 
 Tensor internal::borrow_from_host(const void* data, size_t count, HostType host, const Shape& shape,

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <iostream>
 #include <numeric>
 #include <span>
 #include <thread>
@@ -150,6 +152,23 @@ TEST(Borrow, BadInputLeavesTheMemoryWithTheCaller) {
   EXPECT_ERROR_HERE(borrow(odd, {2}, f32, count), ValueError, "aligned", "f32");
   EXPECT_ERROR_HERE(borrow(data.data(), {-1}, f32, count), ShapeError, "negative");
   EXPECT_EQ(calls, 0);
+}
+
+// In a new process, since only the first call reads the environment.
+TEST(BorrowDeathTest, ABadSettingLeavesTheMemoryWithTheCaller) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto first_call = [] {
+    setenv("LULL_THREADS", "many", /*overwrite=*/1);
+    const float data[] = {1, 2};
+    int calls = 0;
+    try {
+      borrow(data, {2}, [&] { ++calls; });
+    } catch (const ValueError& error) {
+      std::cerr << error.what();
+    }
+    std::_Exit(calls);
+  };
+  EXPECT_EXIT(first_call(), testing::ExitedWithCode(0), "LULL_THREADS");
 }
 
 TEST(Span, ReadsTheValueInRowMajorOrder) {
