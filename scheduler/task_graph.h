@@ -35,7 +35,8 @@ class TaskGraph {
 
   // Calls body(task) for each task, which may itself run graphs and loops. Returns false if it was
   // cancelled before every task had started. After an exception no further task starts, and it is
-  // rethrown once the running tasks have finished.
+  // rethrown once the running tasks have finished. While it waits, the caller may run tasks of
+  // other runs, so it must hold no lock that one of those takes.
   bool Run(const Body& body, const RunOptions& options = {}) const;
 
   int32_t size() const { return static_cast<int32_t>(serial_order_.size()); }
@@ -55,11 +56,19 @@ class TaskGraph {
   // Measured time over stated cost. Runs share it, and it only ever guides them.
   class Scale {
    public:
-    float Get() const { return std::atomic_ref(value_).load(std::memory_order_relaxed); }
-    void Set(float value) const { std::atomic_ref(value_).store(value, std::memory_order_relaxed); }
+    Scale() = default;
+    // A graph may be copied while it runs.
+    Scale(const Scale& other) noexcept : value_(other.Get()) {}
+    Scale& operator=(const Scale& other) noexcept {
+      Set(other.Get());
+      return *this;
+    }
+
+    float Get() const { return value_.load(std::memory_order_relaxed); }
+    void Set(float value) const { value_.store(value, std::memory_order_relaxed); }
 
    private:
-    mutable float value_ = 1;
+    mutable std::atomic<float> value_ = 1;
   };
 
   std::span<const int32_t> Successors(int32_t task) const {

@@ -270,6 +270,30 @@ TEST(TaskGraph, AnExceptionStopsDependentsAndIsRethrown) {
   EXPECT_EQ(runs, 3);
 }
 
+// No edge holds these tasks back, so only the stop itself can.
+TEST(TaskGraph, AnExceptionOrACancelStopsIndependentTasks) {
+  constexpr int kTasks = 5000;
+  for (const double cost : {100.0, kCostly}) {
+    for (const bool throws : {false, true}) {
+      const TaskGraph graph(std::vector(kTasks, cost), {});
+      std::atomic<bool> cancel = false;
+      std::atomic<int> runs = 0;
+      const auto body = [&](int32_t) {
+        // Late enough for the other threads to be at work.
+        if (++runs != 20) return std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        if (throws) throw std::domain_error("stop");
+        cancel = true;
+      };
+      if (throws) {
+        EXPECT_THROW(graph.Run(body), std::domain_error);
+      } else {
+        EXPECT_FALSE(graph.Run(body, {.cancel = &cancel}));
+      }
+      EXPECT_LT(runs, kTasks / 5);
+    }
+  }
+}
+
 TEST(TaskGraph, RejectsCyclesUnknownTasksAndBadCosts) {
   const auto with_edges = [](const std::vector<Edge>& edges) {
     return Rejection([&] { TaskGraph(std::vector(4, 1.0), edges); });
