@@ -1,5 +1,6 @@
 #include "lull/echo.h"
 
+#include <array>
 #include <initializer_list>
 #include <sstream>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "lull/sparse.h"
 
 namespace lull {
 namespace {
@@ -44,23 +46,39 @@ std::string WithElements(std::string_view heading, const Tensor& tensor) {
 // A label, and the tensor to show after it, if any.
 using Item = std::pair<std::string, const Tensor*>;
 
-std::string List(std::string_view noun, std::vector<Item> items) {
-  std::string text = absl::StrCat(items.size(), " ", noun, items.size() == 1 ? "" : "s");
-  if (items.size() > kMaxItems) {
-    items.erase(items.begin() + kEdgeItems + 1, items.end() - kEdgeItems);
-    items[kEdgeItems] = {"...", nullptr};
-  }
+// Each on a line of its own, indented.
+std::string Lines(const std::vector<Item>& items) {
   Tensors shown;
   for (const auto& [label, tensor] : items) {
     if (tensor != nullptr && tensor->defined()) shown.push_back(*tensor);
   }
   if (!shown.empty()) eval(shown, {});
+  std::string text;
   for (const auto& [label, tensor] : items) {
     const std::string value = tensor != nullptr ? cling::printValue(tensor) : "";
     absl::StrAppend(&text, "\n  ", label,
                     absl::StrReplaceAll(value, {{"\n\n", "\n\n    "}, {"\n", "\n    "}}));
   }
   return text;
+}
+
+std::string List(std::string_view noun, std::vector<Item> items) {
+  const std::string heading = absl::StrCat(items.size(), " ", noun, items.size() == 1 ? "" : "s");
+  if (items.size() > kMaxItems) {
+    items.erase(items.begin() + kEdgeItems + 1, items.end() - kEdgeItems);
+    items[kEdgeItems] = {"...", nullptr};
+  }
+  return heading + Lines(items);
+}
+
+// Not the dense value, which may well not fit in memory.
+std::string WithParts(const Tensor& sparse) {
+  const bool is_csr = sparse.storage() == Storage::csr;
+  const std::array labels = {"values: ", is_csr ? "columns: " : "rows: ", "offsets: "};
+  const Tensors all = parts(Input(sparse, {}));
+  std::vector<Item> items;
+  for (const Tensor& part : all) items.emplace_back(labels.at(items.size()), &part);
+  return Streamed(sparse.storage(), " ", TypeOf(sparse), Lines(items));
 }
 
 struct Field {
@@ -82,7 +100,9 @@ namespace cling {
 using namespace lull;  // NOLINT(google-build-using-namespace)
 
 std::string printValue(const Tensor* tensor) {
-  return tensor->defined() ? WithElements(TypeOf(*tensor), *tensor) : TypeOf(*tensor);
+  if (!tensor->defined()) return TypeOf(*tensor);
+  if (tensor->storage() != Storage::dense) return WithParts(*tensor);
+  return WithElements(TypeOf(*tensor), *tensor);
 }
 
 std::string printValue(const Variable* variable) {

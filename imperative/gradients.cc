@@ -5,6 +5,7 @@
 
 #include "imperative/gradient_request.h"
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 
 namespace lull {
 
@@ -27,6 +28,11 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
   const Call call("gradients", y.location());
   std::vector<Node*> nodes;
   for (const Input& x : xs) {
+    // matmul and parts go straight to the entries, so its gradient would miss their share.
+    if (SparseOf(NodeOf(x)) != nullptr) {
+      Fail<GradientError>(Describe(x, nodes.size()),
+                          " is sparse. Pass the values that it was made from");
+    }
     if (!NodeOf(x)->tracked) {
       Fail<GradientError>(Describe(x, nodes.size()),
                           " is not tracked. Use a trainable variable, or compute y from watch(x) "

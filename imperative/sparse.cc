@@ -80,7 +80,8 @@ Parts Entries(const Input& values, const Input& indices, const Shape& shape, int
   const auto padded = [count](const Tensor& x) {
     std::vector<std::pair<int64_t, int64_t>> widths(ShapeOf(x).rank());
     widths[0].second = CapacityFor(count) - count;
-    return pad(x, widths);
+    // Never x itself, whose history would get past a NoGrad or a Step.
+    return widths[0].second == 0 ? Apply(Op::kIdentity, {NodeOf(x)}) : pad(x, widths);
   };
   return {
       .values = padded(values.tensor()), .indices = padded(places), .count = tensor(count, i64)};

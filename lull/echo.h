@@ -12,7 +12,7 @@
 
 namespace cling {
 
-// The type and shape, then the elements as NumPy prints them.
+// The type and shape, then the elements as NumPy prints them. A sparse tensor shows its parts.
 std::string printValue(const lull::Tensor* tensor);
 std::string printValue(const lull::Variable* variable);
 // These compute all that they show in one flush. A long list shows only its ends.

@@ -98,6 +98,26 @@ TEST(Sparse, GradientsReachTheValuesAndTheDenseSide) {
   EXPECT_TRUE(Is(gradient(sum(square(to_storage(x, Storage::csr))), x), {{0, 0}, {0, 6}}));
 }
 
+TEST(Sparse, NoGradHoldsWithOrWithoutSpareCapacity) {
+  for (const int64_t count : {15, 16}) {
+    const Tensor values = watch(ones({count}));
+    Tensor a;
+    {
+      const NoGrad no_grad;
+      a = Diagonal(values, count);
+    }
+    const Tensor y = sum(matmul(a, ones({count}))) + sum(values);
+    EXPECT_EQ(sum(gradient(y, values)).item(), count);
+  }
+}
+
+TEST(Sparse, IsNoTargetOfAGradient) {
+  const Tensor x = watch(tensor({{1.0, 0.0}, {0.0, 2.0}})), a = to_storage(x, Storage::csr);
+  const Tensor y = sum(matmul(a, tensor({10.0, 100.0}))) + sum(a);
+  EXPECT_ERROR_HERE(gradient(y, a), GradientError, "target 0", "sparse", "values");
+  EXPECT_TRUE(Is(gradient(y, x), {{11, 0}, {0, 101}}));
+}
+
 TEST(Sparse, AHugeMatrixIsNeverMadeDense) {
   constexpr int64_t kSide = 100'000;  // 40 GB if it were.
   for (const bool eager : {false, true}) {

@@ -20,6 +20,16 @@ TEST(Echo, TensorsAndVariables) {
   EXPECT_THROW(Echo(arange(2)[tensor({2})]), ValueError);
 }
 
+TEST(Echo, SparseTensorsShowTheirParts) {
+  const Tensor values = tensor({2.0, 3.0}), places = tensor({7, 0});
+  const int64_t huge = int64_t{1} << 50;
+  EXPECT_EQ(Echo(csr(values, places, tensor({0, 2}), {1, huge})),
+            "csr f32 (1, 1125899906842624)\n  values: f32 (2,) [2. 3.]\n"
+            "  columns: i64 (2,) [7 0]\n  offsets: i64 (2,) [0 2]");
+  EXPECT_EQ(Echo(row_sparse(values, places, {8})),
+            "row_sparse f32 (8,)\n  values: f32 (2,) [2. 3.]\n  rows: i64 (2,) [7 0]");
+}
+
 TEST(Echo, Lists) {
   EXPECT_EQ(Echo(Tensors()), "0 tensors");
   EXPECT_EQ(Echo(NamedTensors{{"a", tensor(1)}}), "1 tensor\n  a: i32 () 1");
