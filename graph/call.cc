@@ -17,6 +17,7 @@ constinit thread_local std::list<std::function<void()>>* postponed = nullptr;
 void RunOutsideCalls(std::function<void()> function) noexcept {
   // If there is a list, a Call or RunPostponed further out will come to it, with no recursion.
   const bool is_first = postponed == nullptr;
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): a destructor has nobody to tell.
   if (is_first) postponed = new std::list<std::function<void()>>;
   postponed->push_back(std::move(function));
   if (!is_first) return;
