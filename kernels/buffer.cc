@@ -149,7 +149,7 @@ Buffer::Buffer(const void* data, int64_t bytes, std::function<void()> release)
     : block_(new Block{.references = 1,
                        .bytes = bytes,
                        .identity = Pool::Get().NewIdentity(),
-                       .data = static_cast<std::byte*>(const_cast<void*>(data)),
+                       .data = const_cast<std::byte*>(static_cast<const std::byte*>(data)),
                        .release = new std::function(std::move(release))}) {}
 
 void Buffer::Recycle(Block* block) noexcept {
