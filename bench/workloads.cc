@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <string>
+#include <vector>
 
 #include "bench/data_stream.h"
 #include "lull/lull.h"
@@ -103,6 +104,66 @@ Workload mlp() {
   });
 }
 
+Workload cnn() {
+  constexpr int batches = 64;
+  DataStream stream;
+  const Variable k1(uniform(stream, {32, 1, 3, 3}, 0.05)), c1(lull::zeros({32}));
+  const Variable k2(uniform(stream, {64, 32, 3, 3}, 0.05)), c2(lull::zeros({64}));
+  const Variable w1(uniform(stream, {128, 3136}, 0.05)), b1(lull::zeros({128}));
+  const Variable w2(uniform(stream, {10, 128}, 0.05)), b2(lull::zeros({10}));
+  const Tensor x = uniform(stream, {64, 1, 28, 28});
+  const Tensor labels = integers(stream, {batches, 64}, 10);
+  return with_adam({k1, c1, k2, c2, w1, b1, w2, b2}, [=](int i) {
+    Tensor h = max_pool2d(relu(conv2d(x, k1, c1, {.padding = 1})), 2);
+    h = max_pool2d(relu(conv2d(h, k2, c2, {.padding = 1})), 2);
+    h = relu(linear(flatten(h, 1), w1, b1));
+    return cross_entropy(linear(h, w2, b2), labels[i % batches]);
+  });
+}
+
+Workload gpt() {
+  constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
+  struct Layer {
+    Variable weight, bias;
+  };
+  struct Block {
+    Layer norm1, qkv, mix, norm2, up, down;
+  };
+  DataStream stream;
+  Variables all;
+  const auto add = [&](const Tensor& value) { return all.emplace_back(value); };
+  const auto norm = [&] { return Layer{add(lull::ones({width})), add(lull::zeros({width}))}; };
+  const auto dense = [&](int64_t in, int64_t out) {
+    return Layer{add(uniform(stream, {out, in}, 0.02)), add(lull::zeros({out}))};
+  };
+  std::vector<Block> blocks(4);
+  for (Block& block : blocks) {
+    block = {norm(), dense(width, 3 * width), dense(width, width),
+             norm(), dense(width, 4 * width), dense(4 * width, width)};
+  }
+  const Variable embedding = add(uniform(stream, {vocabulary, width}, 0.02));
+  const Variable position = add(uniform(stream, {time, width}, 0.02));
+  const Layer last = norm();
+  const Tensor tokens = integers(stream, {batches, batch, time + 1}, vocabulary);
+  return with_adam(all, [=](int i) {
+    using lull::ellipsis, lull::Slice;
+    const auto apply = [](const Layer& l, const Tensor& x) { return linear(x, l.weight, l.bias); };
+    const auto normed = [](const Layer& l, const Tensor& x) {
+      return layer_norm(x, l.weight, l.bias);
+    };
+    const Tensor text = tokens[i % batches];
+    Tensor x = take(embedding, text[{ellipsis, Slice{0, -1}}], 0) + position;
+    for (const Block& block : blocks) {
+      const Tensor qkv =
+          reshape(apply(block.qkv, normed(block.norm1, x)), {batch, time, 3 * heads, -1});
+      const auto [q, k, v] = lull::split<3>(swapaxes(qkv, 1, 2), 1);
+      x = x + apply(block.mix, flatten(swapaxes(attention(q, k, v, {.causal = true}), 1, 2), 2));
+      x = x + apply(block.down, gelu_tanh(apply(block.up, normed(block.norm2, x))));
+    }
+    return cross_entropy(linear(normed(last, x), embedding), text[{ellipsis, Slice{1, {}}}]);
+  });
+}
+
 // Records 1,000 tracked ops and drops them unread, so a step's milliseconds are an op's
 // microseconds.
 Workload record() {
@@ -131,6 +192,8 @@ Workload record() {
 const std::map<std::string, WorkloadSpec>& workloads() {
   static const std::map<std::string, WorkloadSpec> all = {
       {"chain", {chain, 64}},
+      {"cnn", {cnn, 16}},
+      {"gpt", {gpt, 4}},
       {"mlp", {mlp, 256}},
       {"pointwise", {pointwise, 16}},
       {"record", {record, 64}},

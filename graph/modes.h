@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct KernelTime;
 struct ThreadModes {
   bool no_grad = false;
   DType default_dtype = f32;
+  std::optional<DType> autocast;
   // Recording computes nothing, even under `eager` or past `pending_limit`.
   bool must_stay_lazy = false;
   uint32_t trace = 0;  // The body that is being traced, if any.

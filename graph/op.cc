@@ -6,8 +6,9 @@ namespace lull::graph {
 
 OpTable JoinOpFamilies() {
   OpTable table{};
-  for (const auto family : {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(),
-                            MovementOps(), ScanOps()}) {
+  for (const auto family :
+       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), ConvolutionOps(),
+        PoolingOps(), AttentionOps(), MovementOps(), ScanOps()}) {
     for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
   }
   return table;

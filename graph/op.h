@@ -82,7 +82,16 @@ enum class Op : uint16_t {
   kMin,
   kProduct,
   // Ops with a kernel of their own.
-  kMatmul,         // a, b, of rank 2 or more; whether b's last two axes are swapped.
+  kMatmul,              // a, b, of rank 2 or more; whether b's last two axes are swapped.
+  kConvolution,         // input, weights; PackWindow.
+  kConvolutionInput,    // weights, output; likewise. Its transpose for the input.
+  kConvolutionWeights,  // input, output; likewise. Its transpose for the weights.
+  kMaxPool,             // x, guide; likewise. x where the guide is largest in each window.
+  kMaxUnpool,           // Its transpose.
+  kSumPool,             // x; likewise.
+  kSumUnpool,           // Its transpose.
+  kAttention,           // See ops/attention.h.
+  kAttentionGradients,
   kConcat,         // parts...; the axis.
   kEmbed,          // x, fill; as for kSlice, whose transpose it is.
   kEmbedAdd,       // base, x; likewise.
@@ -115,6 +124,7 @@ struct Type {
 
 class Value;
 using Types = std::span<const Type* const>;
+using Values = std::span<const Value>;
 using Vectors = std::span<const kernels::Vector>;
 using Views = std::span<const kernels::View* const>;
 
@@ -126,6 +136,8 @@ struct OpRules {
   bool takes_argument = false;
   // Whether history keeps its value, rather than computing it again for a gradient.
   bool worth_keeping = false;
+  // Whether an empty operand makes it all zeros, as a sum of no terms is.
+  bool zero_without_terms = false;
   // Whether its kernel can put the result in its first operand's memory.
   bool in_place = false;
   // Throws ShapeError. Sizes may be unknown here, and in no other rule. Null where the caller
@@ -142,6 +154,8 @@ struct OpRules {
   Value (*pullback)(Value y, Value cotangent, int i) = nullptr;
   // The same added onto a sum, for an op that reads only a part of its one float operand.
   Value (*pull_onto)(Value y, Value cotangent, Value sum) = nullptr;
+  // In place of those: the same value from other ops on the operands x, to differentiate instead.
+  Value (*spell_out)(Value y, Values x) = nullptr;
 
   // An elementwise op in the vector IR, before rounding to its type.
   kernels::Vector (*lower)(Vectors x, Value y) = nullptr;
@@ -150,8 +164,10 @@ struct OpRules {
   // Turns its operand's view into a view's own. False if the operand must be made dense first.
   bool (*view)(Value y, kernels::View& view) = nullptr;
   // Whether a kernel can read operand i through this view, or write kItsResult through one that is
-  // dense in some order. Null: only if it is dense and row-major.
+  // dense in some order. Null: only if it is dense in its own order.
   bool (*accepts)(int i, const Shape& shape, const kernels::View& view) = nullptr;
+  // The order of axes that a kernel likes for operand i or kItsResult, which it always accepts.
+  int64_t (*order)(Op op, int i) = [](Op, int) { return kRowMajor; };
   kernels::Kernel (*kernel)(Value y, Views x, const kernels::View& out) = nullptr;
 };
 inline constexpr int kItsResult = -1;

@@ -100,9 +100,10 @@ Dims BroadcastStrides(const Dims& strides, const Shape& from, const Shape& to) {
   return result;
 }
 
-bool IsDense(const Shape& shape, const kernels::View& view) {
+bool IsDense(const Shape& shape, const kernels::View& view, int64_t order) {
   int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+  for (int place = shape.rank() - 1; place >= 0; --place) {
+    const int axis = OrderAt(order, place);
     if (shape[axis] != 1 && view.strides[axis] != stride) return kernels::Product(shape) == 0;
     stride *= shape[axis];
   }

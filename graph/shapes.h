@@ -46,7 +46,7 @@ kernels::Dims StridesIn(const Shape& shape, int64_t order);
 
 // The strides with which a view of shape `from` is read when it is broadcast to `to`.
 kernels::Dims BroadcastStrides(const kernels::Dims& strides, const Shape& from, const Shape& to);
-// Whether the elements lie one after another, in row-major order.
-bool IsDense(const Shape& shape, const kernels::View& view);
+// Whether the elements lie one after another, with the axes in that order.
+bool IsDense(const Shape& shape, const kernels::View& view, int64_t order = kRowMajor);
 
 }  // namespace lull::graph

@@ -1,6 +1,7 @@
 #include "graph/value.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/container/inlined_vector.h"
 
@@ -21,6 +22,10 @@ Value Emit(Op op, std::initializer_list<Value> operands, int64_t attribute) {
 
 Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64_t attribute,
            int32_t argument) {
+  return Emit(op, type, Values(operands), attribute, argument);
+}
+
+Value Emit(Op op, const Type& type, Values operands, int64_t attribute, int32_t argument) {
   Instruction instruction{.op = op, .argument = argument, .attribute = attribute};
   absl::InlinedVector<Id, 3> ids;
   for (const Value operand : operands) {
@@ -45,6 +50,14 @@ int32_t ConstantArgument(Program& program, uint64_t bits) {
 Value Fill(Program& program, const Type& type, double number) {
   const int32_t argument = ConstantArgument(program, kernels::ElementBits(type.dtype, number));
   return {program, program.Append({.op = Op::kFill, .argument = argument}, type, {})};
+}
+
+Value Iota(Program& program, const Shape& shape) {
+  return {program, program.Append({.op = Op::kIota}, {shape, i64}, {})};
+}
+
+Value Untracked(Value x) {
+  return {x.program(), x.program().Append({.op = Op::kIdentity}, x.type(), std::array{x.id()})};
 }
 
 Value CastTo(Value x, DType dtype) {

@@ -41,9 +41,15 @@ class Value {
 Value Emit(Op op, std::initializer_list<Value> operands, int64_t attribute = 0);
 Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64_t attribute = 0,
            int32_t argument = kNone);
+Value Emit(Op op, const Type& type, Values operands, int64_t attribute = 0,
+           int32_t argument = kNone);
 // The number of an argument that has these bits in every run.
 int32_t ConstantArgument(Program& program, uint64_t bits);
 Value Fill(Program& program, const Type& type, double number);
+// The i64 numbers from 0 on, in that shape.
+Value Iota(Program& program, const Shape& shape);
+// The same value, without a derivative.
+Value Untracked(Value x);
 
 // These return x itself where nothing changes.
 Value CastTo(Value x, DType dtype);

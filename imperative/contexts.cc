@@ -39,4 +39,12 @@ Defaults::Defaults(Options options, Location location) : outer_(modes.default_dt
 }
 Defaults::~Defaults() { modes.default_dtype = outer_; }
 
+Autocast::Autocast(DType dtype, bool on, Location location) : outer_(modes.autocast) {
+  const Call call("Autocast", location);
+  if (dtype != f16 && dtype != bf16)
+    Fail<ShapeError>("the type must be f16 or bf16, but is ", dtype);
+  modes.autocast = on ? std::optional(dtype) : std::nullopt;
+}
+Autocast::~Autocast() { modes.autocast = outer_; }
+
 }  // namespace lull

@@ -1,4 +1,5 @@
 // Softmax, and losses.
+#include "imperative/autocast.h"
 #include "imperative/lookup.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
@@ -8,6 +9,8 @@ namespace lull {
 using namespace internal;
 
 namespace {
+
+Tensor Delicate(const Input& x) { return Cast(x.tensor(), DelicateType(DTypeOf(x))); }
 
 // Less its largest element, which changes no softmax and keeps exp from overflowing.
 Tensor Shifted(const Tensor& x, int axis) {
@@ -28,7 +31,7 @@ Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction r
     Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ",
                      ShapeOf(target));
   }
-  const DType dtype = FloatFor(Promote(DTypeOf(prediction), DTypeOf(target)));
+  const DType dtype = DelicateType(FloatFor(Promote(DTypeOf(prediction), DTypeOf(target))));
   const DType lane = kernels::LaneOf(dtype);
   const Tensor losses = loss(Cast(prediction.tensor(), lane), Cast(target.tensor(), lane));
   return Cast(Reduce(losses, reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)), dtype);
@@ -38,7 +41,7 @@ Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction r
 
 Tensor softmax(Input x, int axis) {
   const Call call("softmax", x.location());
-  return InFloatLanes(x, [axis](const Tensor& y) {
+  return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor weights = exp(Shifted(y, axis));
     return weights * (1 / Total(weights, axis));
   });
@@ -46,7 +49,7 @@ Tensor softmax(Input x, int axis) {
 
 Tensor log_softmax(Input x, int axis) {
   const Call call("log_softmax", x.location());
-  return InFloatLanes(x, [axis](const Tensor& y) {
+  return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor shifted = Shifted(y, axis);
     return shifted - log(Total(exp(shifted), axis));
   });
@@ -69,7 +72,7 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
   }
   const Tensor is_label = MatchLabels(labels.tensor(), shape[-1], options.ignore_index);
   const Tensor counts = labels != options.ignore_index;
-  return InFloatLanes(logits, [&](const Tensor& x) {
+  return InFloatLanes(Delicate(logits), [&](const Tensor& x) {
     const Tensor shifted = Shifted(x, -1);
     Tensor target = sum(where(is_label, shifted, 0), -1);
     if (smoothing > 0) target = (1 - smoothing) * target + smoothing * mean(shifted, -1);

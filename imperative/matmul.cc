@@ -1,3 +1,4 @@
+#include "imperative/autocast.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
 #include "imperative/sparse.h"
@@ -29,12 +30,12 @@ Tensor matmul(Input a, Input b) {
   if (!RequireEqual(left[-1], right[right.rank() == 1 ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", left, " and ", right);
   }
-  const DType dtype = Promote(DTypeOf(a), DTypeOf(b));
-  const Tensor y = Cast(b.tensor(), kernels::LaneOf(dtype));
+  const DType dtype = ProductType(Promote(DTypeOf(a), DTypeOf(b)));
+  const Tensor y = Factor(b.tensor(), dtype);
   if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
     return Cast(CsrTimesDense(a.tensor(), y), dtype);
   }
-  const Tensor x = Cast(a.tensor(), kernels::LaneOf(dtype));
+  const Tensor x = Factor(a.tensor(), dtype);
   if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), false), -1), dtype);
   if (right.rank() == 2) return Cast(TimesMatrix(x, y, false), dtype);
   if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}), dtype);
@@ -56,9 +57,10 @@ Tensor linear(Input x, Input weight, const Tensor& bias) {
     }
     dtype = Promote(dtype, DTypeOf(bias));
   }
-  const DType lane = kernels::LaneOf(dtype);
-  const Tensor product = TimesMatrix(Cast(x.tensor(), lane), Cast(weight.tensor(), lane), true);
-  return Cast(bias.defined() ? product + Cast(bias, lane) : product, dtype);
+  dtype = ProductType(dtype);
+  const Tensor product =
+      TimesMatrix(Factor(x.tensor(), dtype), Factor(weight.tensor(), dtype), true);
+  return Cast(bias.defined() ? product + Factor(bias, dtype) : product, dtype);
 }
 
 }  // namespace lull

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "imperative/autocast.h"
 #include "imperative/promotion.h"
 
 namespace lull {
@@ -21,7 +22,8 @@ void CheckEpsilon(double epsilon) {
 // A 16-bit x stays so beside f32 weights, as in PyTorch.
 DType NormType(const Input& x, DType weight) {
   if (!IsFloat(DTypeOf(x))) Fail<ShapeError>("it needs floats, but the type is ", DTypeOf(x));
-  return weight == kernels::LaneOf(DTypeOf(x)) ? DTypeOf(x) : Promote(DTypeOf(x), weight);
+  return DelicateType(weight == kernels::LaneOf(DTypeOf(x)) ? DTypeOf(x)
+                                                            : Promote(DTypeOf(x), weight));
 }
 
 }  // namespace internal

@@ -1,3 +1,5 @@
+#include "imperative/random.h"
+
 #include <array>
 #include <cmath>
 #include <mutex>
@@ -30,13 +32,9 @@ void Set(uint64_t seed, uint64_t draws) {
   generator_in_use->draws = draws;
 }
 
-// Each call owns all the Philox counters under its number, so it never needs to know its size.
 Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t limit = 0) {
   graph::CheckShape(shape);
-  std::unique_lock lock(generator_in_use->mutex);
-  const uint64_t seed = generator_in_use->seed;
-  const uint64_t draw = generator_in_use->draws++;
-  lock.unlock();
+  const auto [seed, draw] = NextDraw();
   return Apply(Op::kRandom, {shape, dtype},
                {graph::RecordScalar(i64, seed).get(), graph::RecordScalar(i64, limit).get()},
                static_cast<int64_t>(distribution), draw);
@@ -133,4 +131,11 @@ Tensor categorical(Input logits) {
 }
 
 }  // namespace random
+
+internal::ReservedDraw internal::NextDraw() {
+  GeneratorState& generator = *random::generator_in_use;
+  const std::lock_guard lock(generator.mutex);
+  return {generator.seed, generator.draws++};
+}
+
 }  // namespace lull

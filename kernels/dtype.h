@@ -56,6 +56,15 @@ decltype(auto) VisitStored(DType dtype, Visitor&& visit) {
   return visit(double{});
 }
 
+// Calls visit(T{}) with the C++ type of a lane.
+template <class Visitor>
+decltype(auto) VisitLane(DType lane, Visitor&& visit) {
+  if (lane == i32) return visit(int32_t{});
+  if (lane == i64) return visit(int64_t{});
+  if (lane == f32) return visit(float{});
+  return visit(double{});
+}
+
 // LaneOf, for stored types.
 template <class T>
 using LaneType = std::conditional_t<sizeof(T) >= 4, T,  //

@@ -2,6 +2,7 @@
 // once, and a plan then runs it many times.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -82,6 +83,63 @@ struct MatmulKernel {
   int64_t m, n, k;
   View a, b;
   Address out;
+};
+
+// A window's way along one axis of an image. At place i it covers the elements
+// i * stride - padding + j * dilation, for each j below its size. With a stride of 0 it adapts, and
+// covers each element that overlaps the i-th of as many equal parts as there are places.
+struct Slide {
+  int64_t size = 0, stride = 0, padding = 0, dilation = 1;
+  auto operator<=>(const Slide&) const = default;
+};
+struct SweepAxis : Slide {
+  int64_t length, places;
+};
+struct Sweep {
+  SweepAxis down, across;
+};
+
+// One part of a convolution from the other two. Images are dense, with their channels innermost,
+// and weights are [groups, out_channels, in_channels, rows, columns].
+struct ConvolutionKernel {
+  enum Part : uint8_t { kInput, kWeights, kOutput };
+  Part result;
+  DType dtype;  // A lane type.
+  int64_t batch, groups;
+  int64_t in_channels, out_channels;  // Of one group.
+  Sweep sweep;
+  std::array<Address, 3> parts;
+};
+
+// The sum of the values in each window, or with a guide, the value where that is largest: at its
+// last NaN, or else its first maximum. Images are as for a convolution, and no window is empty.
+struct PoolKernel {
+  bool spreads;  // The transpose: from a value for each window back to the image.
+  DType dtype;   // A lane type.
+  int64_t batch, channels;
+  Sweep sweep;
+  Address values;
+  std::optional<Address> guide;
+  Address out;
+};
+
+// Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
+// weight is dropped if the element of a uniform draw in the scores' shape is below the probability.
+struct AttentionKernel {
+  struct Dropout {
+    Address probability, seed;
+    int32_t draw_argument;
+  };
+  Dims batch;
+  int64_t heads, key_heads, queries, keys, width, value_width;
+  bool causal;
+  View q, k, v;
+  Address scale;
+  std::optional<View> mask;
+  std::optional<Dropout> dropout;
+  // If there is one, out gets the gradients for q, k and v instead: dense, one after another.
+  std::optional<View> cotangent;
+  View out;  // Its rows are contiguous.
 };
 
 // The kernels below take dense arrays, seen as [outer, length, inner bytes] around one axis.
@@ -180,9 +238,9 @@ struct CheckKernel {
   Address values, flags, out;
 };
 
-using Kernel =
-    std::variant<FusedKernel, MatmulKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
-                 ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel>;
+using Kernel = std::variant<FusedKernel, MatmulKernel, ConvolutionKernel, PoolKernel,
+                            AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
+                            ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel>;
 
 // A kernel that a back end has bound. Any number of threads may run it at once.
 struct Executable {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "lull/tensor.h"
@@ -58,6 +59,21 @@ class Defaults {
 
  private:
   DType outer_;
+};
+
+// Mixed precision. Matmuls, convolutions and attention round their operands and results to the
+// type, f16 or bf16; softmax, norms and losses give f32. f64 and integers are left alone, and
+// variables keep their type, as do their gradients. Autocast(bf16, false) turns it back off.
+class Autocast {
+ public:
+  [[nodiscard]] explicit Autocast(DType dtype = bf16, bool on = true,
+                                  Location = Location::current());
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast();
+
+ private:
+  std::optional<DType> outer_;
 };
 
 }  // namespace lull

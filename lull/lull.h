@@ -2,7 +2,9 @@
 #pragma once
 
 #include "lull/arrange.h"      // IWYU pragma: export
+#include "lull/attention.h"    // IWYU pragma: export
 #include "lull/contexts.h"     // IWYU pragma: export
+#include "lull/convolution.h"  // IWYU pragma: export
 #include "lull/creation.h"     // IWYU pragma: export
 #include "lull/echo.h"         // IWYU pragma: export
 #include "lull/elementwise.h"  // IWYU pragma: export

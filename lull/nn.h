@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lull/attention.h"
+#include "lull/convolution.h"
 #include "lull/tensor.h"
 #include "lull/types.h"
 
@@ -76,6 +78,29 @@ struct Linear {
 
   Variable weight;  // [out, in]
   Variable bias;    // [out], or undefined.
+};
+
+struct ConvWeights {
+  Variable weight;
+  Variable bias;  // [out], or undefined.
+  ConvOptions options;
+};
+// conv1d, conv2d and conv_transpose2d.
+struct Conv1d : ConvWeights {
+  Conv1d(const Parameters& parameters, int64_t in, int64_t out, int size, ConvOptions sliding = {},
+         LinearOptions linear = {}, Location = Location::current());
+  Tensor operator()(Input x) const;
+};
+struct Conv2d : ConvWeights {
+  Conv2d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
+         ConvOptions sliding = {}, LinearOptions linear = {}, Location = Location::current());
+  Tensor operator()(Input x) const;
+};
+struct ConvTranspose2d : ConvWeights {
+  ConvTranspose2d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
+                  ConvOptions sliding = {}, LinearOptions linear = {},
+                  Location = Location::current());
+  Tensor operator()(Input x) const;
 };
 
 // The weight's row for each integer. One outside [0, count) is a ValueError at the read.
@@ -149,6 +174,17 @@ struct LstmCell : CellWeights {
 struct GruCell : CellWeights {
   GruCell(const Parameters& parameters, int64_t in, int64_t width, Location = Location::current());
   Tensor operator()(Input x, const Tensor& hidden = {}) const;
+};
+
+// Projects q, k and v, of shape [..., time, width], attends head by head, and projects the result.
+struct MultiHeadAttention {
+  MultiHeadAttention(const Parameters& parameters, int64_t width, int64_t head_count,
+                     Location = Location::current());
+  Tensor operator()(Input q, Input k, Input v, AttentionOptions options = {}) const;
+
+  Variable in_proj_weight, in_proj_bias;    // The rows for q, k and v in turn.
+  Variable out_proj_weight, out_proj_bias;  // Named "out_proj.weight" and "out_proj.bias".
+  int64_t heads;
 };
 
 }  // namespace nn

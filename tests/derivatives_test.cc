@@ -106,6 +106,27 @@ TEST(Derivatives, OtherElementwiseOps) {
   EXPECT_DERIVATIVES(exp(x[0].to(f64)).to(x[0].dtype()), {kCube});
 }
 
+TEST(Derivatives, ConvolutionsAndPools) {
+  const Dims images = {2, 2, 4, 3};
+  EXPECT_DERIVATIVES(conv2d(x[0], x[1], x[2], {.stride = {2, 1}, .padding = 1, .groups = 2}),
+                     {images, {4, 1, 2, 2}, {4}});
+  EXPECT_DERIVATIVES(conv_transpose2d(x[0], x[1], {}, {.dilation = 2, .output_padding = 1}),
+                     {images, {2, 1, 2, 2}});
+  EXPECT_DERIVATIVES(max_pool2d(x[0], 2, {.stride = 1, .padding = 1}), {images});
+  EXPECT_DERIVATIVES(avg_pool2d(x[0], 3, {.stride = 2, .padding = 1, .ceil_mode = true}), {images});
+  EXPECT_DERIVATIVES(adaptive_avg_pool2d(x[0], {3, 2}) * adaptive_max_pool2d(x[0], 1), {images});
+}
+
+TEST(Derivatives, Attention) {
+  EXPECT_DERIVATIVES(attention(x[0], x[1], x[2], {.causal = true, .mask = x[3]}),
+                     {{4, 3, 2}, {2, 2, 2}, {2, 2, 3}, {3, 2}});
+  EXPECT_DERIVATIVES(attention(x[0], x[1], x[1], {.mask = tensor({true, false, true})}),
+                     {{2, 1, 2, 2}, {3, 2}});
+  EXPECT_DERIVATIVES((random::seed(1), attention(x[0], x[0], x[0], {.mask = x[1], .dropout = 0.3})),
+                     {kCube, {3, 3}});
+  EXPECT_DERIVATIVES(rotary_embedding(x[0], {.offset = 2}), {kCube});
+}
+
 TEST(Derivatives, Reductions) {
   using Reduce = Tensor (*)(Input, const Axes&, bool);
   const std::pair<const char*, Reduce> reductions[] = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from bench.comparison.checks import check_against_libtorch
 from bench.comparison.targets import HEADER_SPEEDUP, SUFFICIENT_SHARE_OF_PEAK, Workload
-from bench.comparison.timing import LULL, LULL_WITHOUT_MEMO, Timing, time_once
+from bench.comparison.timing import LULL, LULL_WITHOUT_MEMO, Timing, resident_megabytes, time_once
 from bench.comparison.toolchain import header_seconds, lull_program, run
 
 # A ratio nearer to its target than this is within the noise of a few runs.
@@ -56,6 +56,8 @@ def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pair
         rival = min(peers, key=cold.__getitem__)
         ratio = cold[rival] / cold[LULL]
         verdicts.append(_judge(f"cold: {ratio:.2f}x {rival}, target over 1x", met=ratio > 1))
+    if workload.memory_share:
+        verdicts.append(_compare_memory(workload))
     if absent := [peer for peer in workload.peers if peer not in peers]:
         print(f"  not judged against {', '.join(absent)}")
     return all(verdicts)
@@ -70,6 +72,13 @@ def compare_headers(rounds: int) -> bool:
     print(f"  {headers[0]:<16}{ours:>10.2f}\n  {headers[1]:<16}{theirs:>10.2f}")
     claim = f"compiling: {theirs / ours:.1f}x libtorch, target {HEADER_SPEEDUP}x"
     return _judge(claim, met=theirs / ours >= HEADER_SPEEDUP)
+
+
+def _compare_memory(workload: Workload) -> bool:
+    ours, theirs = resident_megabytes(workload)
+    claim = f"memory: {ours:.0f} MB, {ours / theirs:.2f} of libtorch's {theirs:.0f}"
+    target = workload.memory_share
+    return _judge(f"{claim}, target {target:g}", met=ours / theirs <= target)
 
 
 def _paired_ratio(workload: Workload, ours: str, rival: str, pairs: int) -> float:

@@ -20,6 +20,7 @@ class Workload:
     rivals: tuple[str, ...]
     peers: tuple[str, ...] = PEERS  # Those that have the workload.
     gflop: float = 0  # Of a step's matrix products.
+    memory_share: float = 0  # The most peak resident memory, as a share of libtorch's.
     without_memo: bool = False  # Whether the target must hold with the memo off too.
     computes: bool = True  # Whether lull runs any kernel.
 
@@ -50,6 +51,24 @@ WORKLOADS = {
             speedup=2,
             rivals=PEERS,
             gflop=0.13,
+        ),
+        Workload(
+            "cnn",
+            steps_per_round=16,
+            first_results=(2.30519, 2.42234, 2.3708),
+            speedup=2,
+            rivals=PEERS,
+            gflop=1.6,
+            memory_share=0.6,
+        ),
+        Workload(
+            "gpt",
+            steps_per_round=4,
+            first_results=(5.60519, 5.62602, 5.60819),
+            speedup=2.1,
+            rivals=PEERS,
+            gflop=21,
+            memory_share=0.6,
         ),
         Workload(
             "record",

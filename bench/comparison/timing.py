@@ -1,6 +1,7 @@
 """Times one workload in one library, in a process of its own."""
 
 import json
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,17 @@ def time_once(library: str, workload: Workload) -> Timing:
         timing = _time_peer(library, workload)
     check_first_results(library, workload, timing.first)
     return timing
+
+
+def resident_megabytes(workload: Workload) -> tuple[float, float]:
+    """The peak of a whole run, in lull and in libtorch with its allocator's own settings."""
+    measure = sys.executable, "-m", "bench.comparison.resident"
+    ours = f"--benchmark_filter=^{workload.name}/", "--benchmark_format=json"
+    theirs = "time", workload.name, str(workload.steps_per_round)
+    return (
+        float(run(*measure, lull_program("workloads"), *ours)),
+        float(run(*measure, libtorch_program(), *theirs)),
+    )
 
 
 def _time_peer(peer: str, workload: Workload) -> Timing:

@@ -22,6 +22,15 @@ class Framework(Protocol):
     def repeat(self, body: Callable[[Array], Array], state: Array, times: int) -> Array:
         """Applies the body to the state that many times."""
 
+    def convolve(self, images: Array, filters: Array) -> Array:
+        """Takes [batch, rows, columns, in] and [out, 3, 3, in], and pads by one."""
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        """Over the last axis."""
+
+    def attend(self, q: Array, k: Array, v: Array) -> Array:
+        """Causal attention over [batch, time, heads, width]."""
+
 
 class Jax(Framework):
     """Whole steps compiled by XLA, with loops written as scans and state donated."""
@@ -41,6 +50,21 @@ class Jax(Framework):
 
     def repeat(self, body: Callable[[Array], Array], state: Array, times: int) -> Array:
         return self._jax.lax.scan(lambda carry, _: (body(carry), None), state, length=times)[0]
+
+    def convolve(self, images: Array, filters: Array) -> Array:
+        return self._jax.lax.conv_general_dilated(
+            images,
+            filters.transpose(1, 2, 3, 0),
+            (1, 1),
+            "SAME",
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        return self._jax.nn.standardize(x, epsilon=1e-5) * weight + bias
+
+    def attend(self, q: Array, k: Array, v: Array) -> Array:
+        return self._jax.nn.dot_product_attention(q, k, v, is_causal=True)
 
 
 class Mlx(Framework):
@@ -62,6 +86,17 @@ class Mlx(Framework):
         for _ in range(times):
             state = body(state)
         return state
+
+    def convolve(self, images: Array, filters: Array) -> Array:
+        return self.xp.conv2d(images, filters, padding=1)
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        return self.xp.fast.layer_norm(x, weight, bias, 1e-5)
+
+    def attend(self, q: Array, k: Array, v: Array) -> Array:
+        by_head = (x.swapaxes(1, 2) for x in (q, k, v))
+        attention = self.xp.fast.scaled_dot_product_attention
+        return attention(*by_head, scale=q.shape[-1] ** -0.5, mask="causal").swapaxes(1, 2)
 
 
 # Each imports its library only when made, so that a process holds one peer's threads alone.

@@ -117,6 +117,77 @@ Workload mlp() {
   });
 }
 
+Workload cnn() {
+  constexpr int batches = 64;
+  DataStream stream;
+  const auto weight = [&](at::IntArrayRef shape) {
+    return trainable(uniform(stream, shape, 0.05));
+  };
+  const Tensor k1 = weight({32, 1, 3, 3}), c1 = trainable(torch::zeros(32));
+  const Tensor k2 = weight({64, 32, 3, 3}), c2 = trainable(torch::zeros(64));
+  const Tensor w1 = weight({128, 3136}), b1 = trainable(torch::zeros(128));
+  const Tensor w2 = weight({10, 128}), b2 = trainable(torch::zeros(10));
+  // Channels-last is its faster layout. With one channel, only a copy takes on those strides.
+  const Tensor x =
+      uniform(stream, {64, 1, 28, 28})
+          .to(torch::MemoryFormat::ChannelsLast, /*non_blocking=*/false, /*copy=*/true);
+  const Tensor labels = integers(stream, {batches, 64}, 10);
+  return with_adam({k1, c1, k2, c2, w1, b1, w2, b2}, [=](int i) {
+    Tensor h = torch::max_pool2d(torch::conv2d(x, k1, c1, 1, 1).relu(), 2);
+    h = torch::max_pool2d(torch::conv2d(h, k2, c2, 1, 1).relu(), 2);
+    h = torch::linear(h.flatten(1), w1, b1).relu();
+    return torch::cross_entropy_loss(torch::linear(h, w2, b2), labels[i % batches]);
+  });
+}
+
+Workload gpt() {
+  constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
+  struct Layer {
+    Tensor weight, bias;
+  };
+  struct Block {
+    Layer norm1, qkv, mix, norm2, up, down;
+  };
+  DataStream stream;
+  Tensors all;
+  const auto add = [&](const Tensor& value) { return all.emplace_back(trainable(value)); };
+  const auto norm = [&] { return Layer{add(torch::ones(width)), add(torch::zeros(width))}; };
+  const auto dense = [&](int64_t in, int64_t out) {
+    return Layer{add(uniform(stream, {out, in}, 0.02)), add(torch::zeros(out))};
+  };
+  std::vector<Block> blocks(4);
+  for (Block& block : blocks) {
+    block = {norm(), dense(width, 3 * width), dense(width, width),
+             norm(), dense(width, 4 * width), dense(4 * width, width)};
+  }
+  const Tensor embedding = add(uniform(stream, {vocabulary, width}, 0.02));
+  const Tensor position = add(uniform(stream, {time, width}, 0.02));
+  const Layer last = norm();
+  const Tensor tokens = integers(stream, {batches, batch, time + 1}, vocabulary);
+  return with_adam(all, [=](int i) {
+    const auto apply = [](const Layer& l, const Tensor& x) {
+      return torch::linear(x, l.weight, l.bias);
+    };
+    const auto normed = [](const Layer& l, const Tensor& x) {
+      return torch::layer_norm(x, {width}, l.weight, l.bias);
+    };
+    const Tensor text = tokens[i % batches];
+    Tensor x = torch::embedding(embedding, text.slice(1, 0, -1)) + position;
+    for (const Block& block : blocks) {
+      const Tensors qkv = apply(block.qkv, normed(block.norm1, x))
+                              .view({batch, time, 3 * heads, -1})
+                              .transpose(1, 2)
+                              .chunk(3, 1);
+      const Tensor attended =
+          torch::scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], {}, 0.0, /*is_causal=*/true);
+      x = x + apply(block.mix, attended.transpose(1, 2).flatten(2));
+      x = x + apply(block.down, torch::gelu(apply(block.up, normed(block.norm2, x)), "tanh"));
+    }
+    const Tensor logits = torch::linear(normed(last, x), embedding);
+    return torch::cross_entropy_loss(logits.flatten(0, 1), text.slice(1, 1).flatten());
+  });
+}
+
 // libtorch cannot record an op without running it, so this does both.
 Workload record() {
   DataStream stream;
@@ -168,7 +239,8 @@ void save_evidence(const Workload& workload, const std::string& path) {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, Workload (*)()> workloads = {
-      {"chain", chain}, {"mlp", mlp}, {"pointwise", pointwise}, {"record", record}};
+      {"chain", chain},         {"cnn", cnn},      {"gpt", gpt}, {"mlp", mlp},
+      {"pointwise", pointwise}, {"record", record}};
   const std::string mode = argc == 4 && workloads.contains(argv[2]) ? argv[1] : "";
   if (mode == "time") {
     print_timing(workloads.at(argv[2])(), std::stoi(argv[3]));

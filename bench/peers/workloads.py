@@ -39,6 +39,18 @@ def cross_entropy(peer: Framework, logits: Array, labels: Array) -> Array:
     return (peer.logsumexp(logits, axis=-1) - picked).mean()
 
 
+def gelu(peer: Framework, x: Array) -> Array:
+    return 0.5 * x * (1 + peer.xp.tanh(0.79788456 * (x + 0.044715 * x * x * x)))
+
+
+def dense(
+    peer: Framework, stream: DataStream, inputs: int, outputs: int, deviation: float = 0.05
+) -> list[Array]:
+    """A weight, drawn in PyTorch's layout and transposed as these peers prefer, and a bias."""
+    drawn = stream.uniform(outputs, inputs, deviation=deviation)
+    return [peer.xp.array(np.ascontiguousarray(drawn.T)), peer.xp.zeros(outputs)]
+
+
 def with_adam(
     peer: Framework, weights: list[Array], loss_of: Function, batches: list[tuple[Array, ...]]
 ) -> Step:
@@ -90,8 +102,7 @@ def pointwise(peer: Framework) -> Step:
     inputs, r = (xp.array(stream.uniform(1 << 22)) for _ in range(2))
 
     def output(inputs: Array, r: Array, scale: float) -> Array:
-        x = inputs * scale
-        return r + 0.5 * x * (1 + xp.tanh(0.79788456 * (x + 0.044715 * x * x * x)))
+        return r + gelu(peer, inputs * scale)
 
     compiled = peer.compile(output)
     # The conversion computes the whole output, and copies nothing.
@@ -101,10 +112,8 @@ def pointwise(peer: Framework) -> Step:
 def mlp(peer: Framework) -> Step:
     xp, stream = peer.xp, DataStream()
     weights = []
-    for outputs, inputs in (256, 784), (128, 256), (10, 128):
-        # Drawn in PyTorch's layout, and stored transposed as these peers prefer.
-        drawn = stream.uniform(outputs, inputs, deviation=0.05)
-        weights += [xp.array(np.ascontiguousarray(drawn.T)), xp.zeros(outputs)]
+    for inputs, outputs in (784, 256), (256, 128), (128, 10):
+        weights += dense(peer, stream, inputs, outputs)
     x = xp.array(stream.uniform(128, 784))
 
     def loss_of(weights: list[Array], x: Array, labels: Array) -> Array:
@@ -116,8 +125,68 @@ def mlp(peer: Framework) -> Step:
     return with_adam(peer, weights, loss_of, [(x, xp.array(row)) for row in labels])
 
 
+def cnn(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    weights = []
+    for inputs, outputs in (1, 32), (32, 64):
+        drawn = stream.uniform(outputs, inputs, 3, 3, deviation=0.05)
+        weights += [xp.array(np.ascontiguousarray(drawn.transpose(0, 2, 3, 1))), xp.zeros(outputs)]
+    weights += dense(peer, stream, 3136, 128) + dense(peer, stream, 128, 10)
+    x = xp.array(stream.uniform(64, 28, 28, 1))
+
+    def loss_of(weights: list[Array], h: Array, labels: Array) -> Array:
+        k1, c1, k2, c2, w1, b1, w2, b2 = weights
+        for filters, bias in (k1, c1), (k2, c2):
+            h = xp.maximum(peer.convolve(h, filters) + bias, 0)
+            half = h.shape[1] // 2
+            h = h.reshape(64, half, 2, half, 2, -1).max(axis=(2, 4))
+        h = xp.maximum(h.transpose(0, 3, 1, 2).reshape(64, -1) @ w1 + b1, 0)
+        return cross_entropy(peer, h @ w2 + b2, labels)
+
+    labels = stream.integers(64, 64, limit=10)
+    return with_adam(peer, weights, loss_of, [(x, xp.array(row)) for row in labels])
+
+
+def gpt(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    width, heads = 256, 4
+
+    def norm() -> list[Array]:
+        return [xp.ones(width), xp.zeros(width)]
+
+    weights = []
+    for _ in range(4):
+        for wide, narrow in (3 * width, width), (4 * width, 4 * width):
+            weights += norm() + dense(peer, stream, width, wide, 0.02)
+            weights += dense(peer, stream, narrow, width, 0.02)
+    weights += [xp.array(stream.uniform(rows, width, deviation=0.02)) for rows in (256, 128)]
+    weights += norm()
+
+    def loss_of(weights: list[Array], text: Array) -> Array:
+        embedding, position = weights[-4:-2]
+        rest = iter(weights[:-4] + weights[-2:])
+
+        def normed(x: Array) -> Array:
+            return peer.layer_norm(x, next(rest), next(rest))
+
+        def linear(x: Array) -> Array:
+            return x @ next(rest) + next(rest)
+
+        x = embedding[text[:, :-1]] + position
+        for _ in range(4):
+            qkv = linear(normed(x)).reshape(*x.shape[:2], 3 * heads, -1)
+            x = x + linear(peer.attend(*xp.split(qkv, 3, axis=2)).reshape(x.shape))
+            x = x + linear(gelu(peer, linear(normed(x))))
+        return cross_entropy(peer, normed(x) @ embedding.T, text[:, 1:])
+
+    texts = stream.integers(64, 8, 129, limit=256)
+    return with_adam(peer, weights, loss_of, [(xp.array(text),) for text in texts])
+
+
 WORKLOADS: dict[str, Callable[[Framework], Step]] = {
     "chain": chain,
+    "cnn": cnn,
+    "gpt": gpt,
     "mlp": mlp,
     "pointwise": pointwise,
 }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "graph/call.h"
+#include "graph/ops/matrices.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -36,29 +37,12 @@ int64_t ColumnMajor(const Shape& shape) {
   return PackOrder(order);
 }
 
-Value Transposed(Value x) { return Emit(Op::kTranspose, {x}, ColumnMajor(x.shape())); }
-
 // Each product is arranged to come out dense in its operand's own layout.
 Value Pull(Value y, Value cotangent, int i) {
   const bool swapped = y.attribute() != 0;
   if (i == 0) return Emit(Op::kMatmul, {cotangent, y[1]}, swapped ? 0 : 1);
   return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), y[0]})
                  : Emit(Op::kMatmul, {Transposed(y[0]), cotangent});
-}
-
-// The view with a matrix's strides as BLAS wants them, if they can be. An axis of size 1 may have
-// any stride.
-std::optional<View> AsBlasMatrix(const Shape& shape, View view) {
-  for (const auto [along, across] : {std::pair(-1, -2), std::pair(-2, -1)}) {
-    const int64_t step = shape[along] == 1 ? 1 : view.strides.end()[along];
-    const int64_t leap = shape[across] == 1 ? shape[along] : view.strides.end()[across];
-    if (step == 1 && leap >= shape[along]) {
-      view.strides.end()[along] = step;
-      view.strides.end()[across] = leap;
-      return view;
-    }
-  }
-  return std::nullopt;
 }
 
 View MatrixOperand(const Shape& shape, const View& view, const Shape& batch) {
@@ -102,6 +86,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "matmul",
      .kind = OpKind::kKernel,
      .worth_keeping = true,
+     .zero_without_terms = true,
      .infer = Infer,
      .pullback = Pull,
      .accepts = Accepts,
@@ -109,6 +94,21 @@ constexpr auto kOps = std::to_array<OpRules>({
 });
 
 }  // namespace
+
+Value Transposed(Value x) { return Emit(Op::kTranspose, {x}, ColumnMajor(x.shape())); }
+
+std::optional<View> AsBlasMatrix(const Shape& shape, View view) {
+  for (const auto [along, across] : {std::pair(-1, -2), std::pair(-2, -1)}) {
+    const int64_t step = shape[along] == 1 ? 1 : view.strides.end()[along];
+    const int64_t leap = shape[across] == 1 ? shape[along] : view.strides.end()[across];
+    if (step == 1 && leap >= shape[along]) {
+      view.strides.end()[along] = step;
+      view.strides.end()[across] = leap;
+      return view;
+    }
+  }
+  return std::nullopt;
+}
 
 std::span<const OpRules> MatmulOps() { return kOps; }
 

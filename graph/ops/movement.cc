@@ -115,16 +115,23 @@ Value PullScatterAdd(Value y, Value cotangent, int i) {
   return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
 }
 
-// For vectors: only a variable's write has more axes, and it is not differentiated. Of the values
-// for one place, the last counts.
+// Of the values for one place, the last counts.
 Value PullScatterAssign(Value y, Value cotangent, int i) {
   Program& program = y.program();
   const Value places = y[1];
-  if (i == 0) return Emit(Op::kScatterAssign, {cotangent, places, Fill(program, y[2].type(), 0)});
-  const Value order(program, program.Append({.op = Op::kIota}, {y[2].shape(), i64}, {}));
-  const Value last = Emit(Op::kScatterAssign, {Fill(program, {y.shape(), i64}, 0), places, order});
-  const auto taken = [&](Value x) { return Emit(Op::kTake, {x, places}, PackStep(0, 1)); };
-  return Where(taken(last) == order, taken(cotangent), y.Constant(0));
+  const int axis = Axis(y);
+  if (i == 0) {
+    return Emit(Op::kScatterAssign, {cotangent, places, Fill(program, y[2].type(), 0)}, axis);
+  }
+  const Shape shape = y.shape();
+  const int64_t count = places.type().size();
+  const Value order = Iota(program, {count});
+  const Value last =
+      Emit(Op::kScatterAssign, {Fill(program, {{shape[axis]}, i64}, 0), places, order});
+  const Value counts = Emit(Op::kTake, {last, places}, PackStep(0, 1)) == order;
+  const Shape along = WithSize(ToShape(kernels::Dims(shape.rank() - axis, 1)), 0, count);
+  return Where(ReshapeTo(counts, along), Emit(Op::kTake, {cotangent, places}, PackStep(axis, 1)),
+               y.Constant(0));
 }
 
 Kernel DescribeScatter(Value y, Views x, const View& out) {

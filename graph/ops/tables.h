@@ -12,6 +12,9 @@ std::span<const OpRules> ViewOps();
 std::span<const OpRules> ElementwiseOps();
 std::span<const OpRules> ReductionOps();
 std::span<const OpRules> MatmulOps();
+std::span<const OpRules> ConvolutionOps();
+std::span<const OpRules> PoolingOps();
+std::span<const OpRules> AttentionOps();
 std::span<const OpRules> MovementOps();
 std::span<const OpRules> ScanOps();
 

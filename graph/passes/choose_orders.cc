@@ -46,7 +46,11 @@ bool SameInMemory(const Dims& a, const Dims& b, const Shape& shape) {
   return std::ranges::equal(a | spans, b | spans);
 }
 
-// For operand i of a kernel, or kItsResult.
+// These take operand i of a kernel, or kItsResult.
+int64_t OwnOrder(const Program& program, Id kernel, int i) {
+  return program.RulesAt(kernel).order(program.instructions[kernel].op, i);
+}
+
 bool Accepts(const Program& program, Id kernel, int i, const Dims& order) {
   const auto accepts = program.RulesAt(kernel).accepts;
   const Type& type = program.TypeOf(i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
@@ -54,9 +58,10 @@ bool Accepts(const Program& program, Id kernel, int i, const Dims& order) {
          accepts(i, type.shape, {{}, type.dtype, StridesIn(type.shape, PackOrder(order))});
 }
 
-// Row-major, unless the kernel can take even the opposite.
+// Its own order, unless the kernel can take even the opposite.
 Dims OpinionOfKernel(const Program& program, Id kernel, int i) {
-  const Dims order = RowMajor(program, i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
+  const Type& type = program.TypeOf(i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
+  const Dims order = UnpackOrder(OwnOrder(program, kernel, i), type.shape.rank());
   return Accepts(program, kernel, i, {order.rbegin(), order.rend()}) ? Dims() : order;
 }
 
@@ -178,9 +183,13 @@ void ChooseForLoops(const Program& program, std::vector<int64_t>& orders) {
 
 std::vector<int64_t> ChooseOrders(const Program& program) {
   std::vector<int64_t> orders(program.size(), kRowMajor);
-  // Nothing else has, or asks for, another order.
-  if (std::ranges::count(program.instructions, Op::kTranspose, &Instruction::op) == 0)
-    return orders;
+  bool varied = false;  // Whether anything has, or asks for, another order.
+  for (Id id = 0; id < program.size(); ++id) {
+    orders[id] = OwnOrder(program, id, kItsResult);
+    varied |= program.instructions[id].op == Op::kTranspose || orders[id] != kRowMajor ||
+              OwnOrder(program, id, 0) != kRowMajor;
+  }
+  if (!varied) return orders;
   ChooseForLoops(program, orders);
   const Opinions wanted = Wanted(program, orders);
   for (Id id = 0; id < program.size(); ++id) {

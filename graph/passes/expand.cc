@@ -99,6 +99,10 @@ class Backward {
         results_[y[0].id()].push_back(y);
         continue;
       }
+      if (RulesOf(y.instruction().op).spell_out != nullptr) {
+        ThroughSpelling(y);
+        continue;
+      }
       for (int i = 0; i < y.instruction().operand_count; ++i) {
         if (Depends(y[i].id())) Pull(y, i);
       }
@@ -125,27 +129,45 @@ class Backward {
     if (raw) Add(x.id(), CastTo(SumTo(raw, x.shape()), x.dtype()));
   }
 
-  // Runs the body again, behind barriers that keep it from being merged with the first run.
-  void ThroughCheckpoint(Value call) {
-    const Instruction instruction = call.instruction();
-    std::vector<Id> inputs(instruction.operand_count);
-    for (int i = 0; i < instruction.operand_count; ++i) {
-      inputs[i] = Emit(Op::kBarrier, {call[i]}, program_.size()).id();
-    }
-    const std::shared_ptr<const Program> body = program_.bodies[instruction.attribute];
-    const std::vector<Id> outputs = Splice(program_, *body, inputs, instruction.argument, KeepAll);
+  // Computes the op again, behind barriers that keep that from being merged with the first run.
+  // rerun(operands) returns values, each with its cotangent.
+  template <class Rerun>
+  void ThroughRerun(Value call, const Rerun& rerun) {
+    std::vector<Value> inputs;
     std::vector<Id> targets;
-    for (int i = 0; i < instruction.operand_count; ++i) {
-      if (Depends(call[i].id())) targets.push_back(inputs[i]);
+    for (int i = 0; i < call.instruction().operand_count; ++i) {
+      inputs.push_back(Emit(Op::kBarrier, {call[i]}, program_.size()));
+      if (Depends(call[i].id())) targets.push_back(inputs[i].id());
     }
+    const std::vector<std::pair<Id, Value>> seeds = rerun(inputs);
     Backward inner(program_, targets, program_.size() - 1);
-    for (const Value result : results_[call.id()]) {
-      inner.Add(outputs[result.attribute()], CotangentOf(result.id()));
-    }
+    for (const auto& [id, cotangent] : seeds) inner.Add(id, cotangent);
     inner.Run();
-    for (int i = 0; i < instruction.operand_count; ++i) {
-      if (Depends(call[i].id())) Add(call[i].id(), inner.CotangentOf(inputs[i]));
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (Depends(call[i].id())) Add(call[i].id(), inner.CotangentOf(inputs[i].id()));
     }
+  }
+
+  void ThroughCheckpoint(Value call) {
+    ThroughRerun(call, [&](Values operands) {
+      std::vector<Id> inputs;
+      for (const Value operand : operands) inputs.push_back(operand.id());
+      const std::shared_ptr<const Program> body = program_.bodies[call.attribute()];
+      const std::vector<Id> outputs =
+          Splice(program_, *body, inputs, call.instruction().argument, KeepAll);
+      std::vector<std::pair<Id, Value>> seeds;
+      for (const Value result : results_[call.id()]) {
+        seeds.emplace_back(outputs[result.attribute()], CotangentOf(result.id()));
+      }
+      return seeds;
+    });
+  }
+
+  void ThroughSpelling(Value y) {
+    ThroughRerun(y, [&](Values operands) {
+      const Value spelled = RulesOf(y.instruction().op).spell_out(y, operands);
+      return std::vector{std::pair(spelled.id(), CotangentOf(y.id()))};
+    });
   }
 
   Program& program_;

@@ -67,18 +67,22 @@ class Resolver {
     return id;
   }
 
-  Id Copy(Id id) {
-    const auto [entry, is_new] = copies_.try_emplace(id);
-    if (is_new) entry->second = Add({.op = Op::kCopy}, Type(program().TypeOf(id)), std::array{id});
+  Id Copy(Id id, int64_t order = kRowMajor) {
+    const auto [entry, is_new] = copies_.try_emplace({id, order});
+    if (is_new) {
+      entry->second = Add({.op = Op::kCopy}, Type(program().TypeOf(id)), std::array{id}, order);
+    }
     return entry->second;
   }
 
   Id Readable(Id id, const OpRules& reader, int i) {
     const Shape& shape = program().TypeOf(id).shape;
     const View& view = layout_.views[id];
-    return (reader.accepts != nullptr ? reader.accepts(i, shape, view) : IsDense(shape, view))
+    const int64_t order = reader.order(reader.op, i);
+    return (reader.accepts != nullptr ? reader.accepts(i, shape, view)
+                                      : IsDense(shape, view, order))
                ? id
-               : Copy(id);
+               : Copy(id, order);
   }
 
   bool IsWholeBuffer(Id id) {
@@ -89,7 +93,7 @@ class Resolver {
   }
 
   Layout layout_;
-  absl::flat_hash_map<Id, Id> copies_;
+  absl::flat_hash_map<std::pair<Id, int64_t>, Id> copies_;  // By source and order.
 };
 
 }  // namespace

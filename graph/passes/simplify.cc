@@ -11,15 +11,11 @@
 namespace lull::graph {
 namespace {
 
-bool FoldsNothing(const Program& program, Id id) {
-  return (program.RulesAt(id).kind == OpKind::kReduction ||
-          program.instructions[id].op == Op::kMatmul) &&
-         program.TypeOf(program.OperandsOf(id)[0]).size() == 0;
-}
-
 // Empty, or all zeros for want of terms.
 bool IsZeros(const Program& program, Id id) {
-  return program.TypeOf(id).size() == 0 || FoldsNothing(program, id);
+  const auto is_empty = [&](Id value) { return program.TypeOf(value).size() == 0; };
+  return is_empty(id) || (program.RulesAt(id).zero_without_terms &&
+                          std::ranges::any_of(program.OperandsOf(id), is_empty));
 }
 
 // The operands that its value is computed from.

@@ -1,7 +1,6 @@
 // Linear layers, embeddings and recurrent cells.
-#include <cmath>
-
 #include "imperative/lookup.h"
+#include "imperative/nn/initializers.h"
 #include "imperative/record.h"
 
 namespace lull::nn {
@@ -9,12 +8,6 @@ namespace lull::nn {
 using namespace internal;
 
 namespace {
-
-// PyTorch's default: uniform within 1 / sqrt(fan) of zero.
-Initializer UniformFor(int64_t fan) {
-  const double bound = fan > 0 ? 1 / std::sqrt(static_cast<double>(fan)) : 0;
-  return [bound](const Shape& shape) { return (2 * random::uniform(shape) - 1) * bound; };
-}
 
 CellWeights GetWeights(const Parameters& parameters, int64_t in, int64_t width, int64_t gates) {
   const int64_t rows = (Size(gates) * width).code();

@@ -1,6 +1,5 @@
 #include "kernels/cpu/backend.h"
 
-#include <concepts>
 #include <variant>
 
 #include "kernels/cpu/bind.h"
@@ -9,8 +8,8 @@ namespace lull::kernels::cpu {
 
 Executable Bind(const Kernel& kernel, bool jit) {
   return std::visit(
-      [jit]<class Description>(const Description& description) {
-        if constexpr (std::same_as<Description, FusedKernel>) {
+      [jit](const auto& description) {
+        if constexpr (requires { BindKernel(description, jit); }) {
           return BindKernel(description, jit);
         } else {
           return BindKernel(description);

@@ -6,7 +6,10 @@
 namespace lull::kernels::cpu {
 
 Executable BindKernel(const FusedKernel& kernel, bool jit);
+Executable BindKernel(const AttentionKernel& kernel, bool jit);
 Executable BindKernel(const MatmulKernel& kernel);
+Executable BindKernel(const ConvolutionKernel& kernel);
+Executable BindKernel(const PoolKernel& kernel);
 Executable BindKernel(const ConcatKernel& kernel);
 Executable BindKernel(const EmbedKernel& kernel);
 Executable BindKernel(const TakeKernel& kernel);
@@ -23,5 +26,7 @@ T* Elements(const Address& address, const Frame& frame) {
 }
 
 constexpr int64_t DivideRoundingUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+// Up to whole cache lines, so that threads share none.
+constexpr int64_t WholeLines(int64_t bytes) { return DivideRoundingUp(bytes, 64) * 64; }
 
 }  // namespace lull::kernels::cpu

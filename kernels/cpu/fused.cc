@@ -35,7 +35,7 @@ int64_t PlaceLocals(FusedKernel& kernel, int64_t rows_per_tile) {
       const auto [entry, added] = offsets.try_emplace(address.slot, bytes);
       if (added) {
         const int64_t row = operand.strides[0] * (loop.dims[0] / kernel.rows);
-        bytes += DivideRoundingUp(rows_per_tile * row * SizeOf(operand.dtype), 64) * 64;
+        bytes += WholeLines(rows_per_tile * row * SizeOf(operand.dtype));
       }
       address.slot = kLaneSlot;
       address.offset += entry->second;

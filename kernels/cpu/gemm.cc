@@ -183,7 +183,7 @@ void MultiplyRows(Tile<T>& tile, int64_t rows) {
 template <class T>
 void MultiplyByPanels(const Gemm& gemm) {
   static constexpr int64_t kWidth = kVectors * kLanes<T>;
-  const auto& [m, n, k, a, b, c] = gemm;
+  const auto& [m, n, k, a, b, c, add] = gemm;
   // Even blocks, so that none is too shallow to pay for its pass over c.
   const int64_t blocks = (k + kMaxDepth - 1) / kMaxDepth;
   const int64_t depth = hwy::RoundUpTo((k + blocks - 1) / blocks, kLanes<T>);
@@ -208,7 +208,7 @@ void MultiplyByPanels(const Gemm& gemm) {
                    .columns = panel.columns,
                    .c = reinterpret_cast<T*>(c.data) + column,
                    .c_row_stride = c.row_stride,
-                   .add = at > 0};
+                   .add = add || at > 0};
       if (column + kWidth < n) {
         tile.next_panel = panel_at(at, column + kWidth).Lines();
       } else if (at + depth < k) {
@@ -246,27 +246,81 @@ T Dot(const T* a, const T* b, int64_t count) {
 // With only a few rows or columns, packing would cost more than it saves.
 template <class T>
 void MultiplyByDots(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c] = gemm;
+  const auto& [m, n, k, a, b, c, add] = gemm;
   for (int64_t outer = 0; outer < std::max(m, n); ++outer) {
     for (int64_t inner = 0; inner < std::min(m, n); ++inner) {
       const int64_t row = m > n ? outer : inner;
       const int64_t column = m > n ? inner : outer;
-      reinterpret_cast<T*>(c.data)[row * c.row_stride + column] =
-          Dot(reinterpret_cast<T*>(a.data) + row * a.row_stride,
-              reinterpret_cast<T*>(b.data) + column * b.column_stride, k);
+      T& out = reinterpret_cast<T*>(c.data)[row * c.row_stride + column];
+      const T dot = Dot(reinterpret_cast<T*>(a.data) + row * a.row_stride,
+                        reinterpret_cast<T*>(b.data) + column * b.column_stride, k);
+      out = add ? hwy::AddWithWraparound(out, dot) : dot;
+    }
+  }
+}
+
+// Adds kRows rows of b, each times its factor, to the sums, and asks for as many further rows.
+template <class T, int kRows>
+HWY_INLINE void AddRows(const T* factors, int64_t factor_stride, const T* b, int64_t row_stride,
+                        int64_t columns, T* sums) {
+  const hn::ScalableTag<T> d;
+  std::array<hn::Vec<decltype(d)>, kRows> spread;
+  for (int i = 0; i < kRows; ++i) spread[i] = hn::Set(d, factors[i * factor_stride]);
+  const auto add = [&](int64_t column, size_t count) HWY_ATTR {
+    auto sum = hn::Load(d, sums + column);
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) {
+      __builtin_prefetch(b + (kRows + i) * row_stride + column, 0, 2);
+      sum = hn::MulAdd(spread[i], hn::LoadN(d, b + i * row_stride + column, count), sum);
+    }
+    hn::Store(sum, d, sums + column);
+  };
+  int64_t column = 0;
+  for (; column + kLanes<T> <= columns; column += kLanes<T>) add(column, kLanes<T>);
+  if (column < columns) add(column, columns - column);
+}
+
+// One row times b, which is read just once, in the order of its memory.
+template <class T>
+void MultiplyByRows(const Gemm& gemm) {
+  constexpr int kRows = 8;
+  constexpr int64_t kMaxColumns = 2048;
+  const hn::ScalableTag<T> d;
+  const auto& [m, n, k, a, b, c, add] = gemm;
+  HWY_ALIGN std::array<T, kMaxColumns> sums;
+  for (int64_t first = 0; first < n; first += kMaxColumns) {
+    const int64_t columns = std::min(kMaxColumns, n - first);
+    T* out = reinterpret_cast<T*>(c.data) + first;
+    for (int64_t block = 0; block < k; block += kMaxDepth) {
+      std::fill_n(sums.begin(), hwy::RoundUpTo(columns, kLanes<T>), 0);
+      const int64_t end = std::min(k, block + kMaxDepth);
+      for (int64_t at = block; at < end;) {
+        const bool whole = at + kRows <= end;
+        (whole ? AddRows<T, kRows>
+               : AddRows<T, 1>)(reinterpret_cast<T*>(a.data) + at * a.column_stride,
+                                a.column_stride,
+                                reinterpret_cast<T*>(b.data) + at * b.row_stride + first,
+                                b.row_stride, columns, sums.data());
+        at += whole ? kRows : 1;
+      }
+      for (int64_t i = 0; i < columns; i += kLanes<T>) {
+        const auto before = add || block > 0 ? hn::LoadN(d, out + i, columns - i) : hn::Zero(d);
+        hn::StoreN(hn::Add(before, hn::Load(d, &sums[i])), d, out + i, columns - i);
+      }
     }
   }
 }
 
 template <class T>
 void Multiply(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c] = gemm;
+  const auto& [m, n, k, a, b, c, add] = gemm;
   if (std::min(m, n) <= 3 && k >= 2 * kLanes<T> && a.column_stride == 1 && b.row_stride == 1) {
     MultiplyByDots<T>(gemm);
+  } else if (m == 1 && b.column_stride == 1) {
+    MultiplyByRows<T>(gemm);
   } else if (n == 1 && c.row_stride == 1 && a.row_stride == 1) {
     // One column is also one row, the transposed product, which fills the vectors.
-    MultiplyByPanels<T>(
-        {1, m, k, {b.data, b.column_stride, b.row_stride}, {a.data, a.column_stride, 1}, c});
+    MultiplyByRows<T>({1, m, k, Transposed(b), Transposed(a), c, add});
   } else {
     MultiplyByPanels<T>(gemm);
   }

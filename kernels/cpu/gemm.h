@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 
+#include "kernels/kernel.h"
 #include "lull/types.h"
 
 namespace lull::kernels::cpu {
@@ -16,10 +17,29 @@ struct Matrix {
   int64_t row_stride, column_stride;
 };
 
+inline Matrix Transposed(const Matrix& matrix) {
+  return {matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+// Matrix number `index` of a stack with those sizes, from a row and a column on.
+inline Matrix MatrixAt(const View& view, const Frame& frame, const Dims& stack, int64_t index,
+                       int64_t row, int64_t column) {
+  Matrix matrix{view.address.In(frame), view.strides[stack.size()], view.strides.back()};
+  int64_t offset = row * matrix.row_stride + column * matrix.column_stride;
+  for (size_t axis = stack.size(); axis-- > 0; index /= stack[axis]) {
+    offset += index % stack[axis] * view.strides[axis];
+  }
+  matrix.data += offset * SizeOf(view.dtype);
+  return matrix;
+}
+
+constexpr double NsPerMultiplyAdd(DType dtype) { return dtype == f32 ? 0.014 : 0.042; }
+
 // c[m, n] = a[m, k] b[k, n], with no size 0. c's rows are contiguous.
 struct Gemm {
   int64_t m, n, k;
   Matrix a, b, c;
+  bool add = false;  // Onto c. Only for Highway.
 };
 
 // For any lane type and shape, with no set-up.
@@ -31,7 +51,7 @@ struct PreparedGemm {
   std::function<void(const Gemm&, std::byte* scratch)> run;
   int64_t scratch_bytes;
 };
-// Empty if oneDNN has only its reference code for them, which is far slower than Highway.
+// Empty if oneDNN has no tuned code for them.
 std::optional<PreparedGemm> DnnlGemm(const Gemm& layout);
 
 }  // namespace lull::kernels::cpu

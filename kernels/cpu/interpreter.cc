@@ -1,7 +1,10 @@
 #include "kernels/cpu/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
+
+#include "kernels/cpu/library.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -12,6 +15,12 @@ constexpr int64_t kLaneBytes = 8;
 // Steps round a tile up to whole vectors.
 constexpr int64_t kTileMultiple = 16;
 constexpr int64_t kMaxTileSize = 512;
+
+void CallLibrary(const TileStep& step, const Tile& tile) {
+  std::bit_cast<LibraryFunction>(step.immediate)(tile.registers + step.sources[0],
+                                                 tile.registers + step.sources[1],
+                                                 tile.registers + step.result, tile.size());
+}
 
 }  // namespace
 
@@ -44,13 +53,14 @@ Interpreter::Interpreter(const VectorCode& code) {
   for (Register at = 0; at < std::ssize(code); ++at) {
     const VectorInstruction& instruction = code[at];
     const auto [a, b, c] = instruction.sources;
-    steps_.push_back(
-        {instruction.opcode == Opcode::kCall
-             ? LibraryStep(static_cast<Function>(instruction.immediate), instruction.lane)
-             : VectorStep(instruction),
-         offset(at),
-         {offset(a), offset(b), offset(c)},
-         instruction.immediate});
+    TileStep& step = steps_.emplace_back(TileStep{
+        CallLibrary, offset(at), {offset(a), offset(b), offset(c)}, instruction.immediate});
+    if (instruction.opcode == Opcode::kCall) {
+      step.immediate =
+          std::bit_cast<uint64_t>(FindFunction(Function(step.immediate), instruction.lane));
+    } else {
+      step.run = VectorStep(instruction);
+    }
   }
 }
 

@@ -41,22 +41,12 @@ class Interpreter {
   int64_t tile_size_;
 };
 
-// The steps that need vector instructions, and those that call the math library.
+// For any instruction but a call.
 StepFunction VectorStep(const VectorInstruction& instruction);
-StepFunction LibraryStep(Function function, DType lane);
 
 template <class T>
 T* RegisterAt(const Tile& tile, int32_t offset) {
   return reinterpret_cast<T*>(tile.registers + offset);
-}
-
-// Calls visit(T{}) with the C++ type of a lane.
-template <class Visitor>
-decltype(auto) VisitLane(DType lane, Visitor&& visit) {
-  if (lane == i32) return visit(int32_t{});
-  if (lane == i64) return visit(int64_t{});
-  if (lane == f32) return visit(float{});
-  return visit(double{});
 }
 
 }  // namespace lull::kernels::cpu

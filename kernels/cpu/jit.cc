@@ -32,12 +32,6 @@ CodeCache& Cache() {
   return cache;
 }
 
-bool CanEmit(const VectorInstruction& instruction) {
-  return SizeOf(instruction.lane) == 4 && SizeOf(instruction.memory) <= 4 &&
-         instruction.opcode != Opcode::kCall &&
-         (!IsReduction(instruction.opcode) || instruction.lane == f32);
-}
-
 // A loop this large flushes its own results from the cache, so its stores need not read their lines
 // first. With one axis, and tiles of whole vectors, each store is aligned.
 bool ShouldStream(const Loop& loop) {
@@ -64,12 +58,13 @@ std::shared_ptr<const MachineCode> MachineCode::Load(std::span<const uint8_t> by
 MachineCode::~MachineCode() { munmap(pages_, size_); }
 
 std::shared_ptr<const MachineCode> Compile(const Loop& loop) {
-  if (ActiveIsa() == Isa::kBaseline || !std::ranges::all_of(loop.code, CanEmit)) return nullptr;
+  const auto can_emit = [](const VectorInstruction& each) { return CanEmitX86(each, ActiveIsa()); };
+  if (!std::ranges::all_of(loop.code, can_emit)) return nullptr;
   std::vector<Access> access;
   for (const View& operand : loop.operands) {
     const int64_t stride = operand.strides.back();
     const bool strided = stride != 0 && stride != 1;
-    if (strided && (SizeOf(operand.dtype) != 4 || std::abs(stride) > kMaxGatherStride))
+    if (strided && (SizeOf(operand.dtype) < 4 || std::abs(stride) > kMaxGatherStride))
       return nullptr;
     access.push_back(strided       ? Access::kStrided
                      : stride == 0 ? Access::kPerRow

@@ -33,18 +33,20 @@ class MachineCode {
   size_t size_;
 };
 
-// Null if the loop needs the interpreter: for a lane of 64 bits, a library call, or a
-// strided operand narrower than 32 bits.
+// Null if the loop needs the interpreter: for an instruction that the processor lacks, or a strided
+// operand narrower than 32 bits.
 std::shared_ptr<const MachineCode> Compile(const Loop& loop);
 
 // How an operand is laid out along a row.
 enum class Access : uint8_t {
   kContiguous,
   kPerRow,    // One element.
-  kStrided,   // Of 32-bit elements, which are gathered.
+  kStrided,   // Of elements of 32 bits or more, which are gathered.
   kStreamed,  // Contiguous and aligned, and written past the caches.
 };
 
+// AVX2 cannot multiply i64, take its maximum or minimum, or convert it to or from a float.
+bool CanEmitX86(const VectorInstruction& instruction, Isa isa);
 // Position-independent code for void(const Block*).
 std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa);
 

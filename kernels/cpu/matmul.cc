@@ -11,7 +11,6 @@
 namespace lull::kernels::cpu {
 namespace {
 
-constexpr double kNsPerMultiplyAdd = 0.014;
 // Parts start on a vector boundary.
 constexpr int64_t kPartMultiple = 16;
 
@@ -44,17 +43,6 @@ Partition Cut(const MatmulKernel& kernel, int lanes) {
   return {share(kernel.m, row_parts), share(kernel.n, column_parts)};
 }
 
-Matrix MatrixAt(const View& view, const Frame& frame, const Dims& batch, int64_t index, int64_t row,
-                int64_t column) {
-  Matrix matrix{view.address.In(frame), view.strides[batch.size()], view.strides.back()};
-  int64_t offset = row * matrix.row_stride + column * matrix.column_stride;
-  for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
-    offset += index % batch[axis] * view.strides[axis];
-  }
-  matrix.data += offset * SizeOf(view.dtype);
-  return matrix;
-}
-
 // By the shape alone, so that a plan that is built again gives the same bits.
 PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
   const double multiply_adds = static_cast<double>(m * n) * static_cast<double>(kernel.k);
@@ -77,10 +65,9 @@ PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
 
 Executable BindKernel(const MatmulKernel& kernel) {
   // A narrow product is bound by its loads instead.
-  const double cost_ns = kNsPerMultiplyAdd * (kernel.a.dtype == f32 ? 1 : 3) *
-                         static_cast<double>(Product(kernel.batch)) *
-                         static_cast<double>(kernel.k) *
-                         static_cast<double>((kernel.m + 4) * (kernel.n + 4));
+  const double cost_ns =
+      NsPerMultiplyAdd(kernel.a.dtype) * static_cast<double>(Product(kernel.batch)) *
+      static_cast<double>(kernel.k) * static_cast<double>((kernel.m + 4) * (kernel.n + 4));
   const int lanes = scheduler::LanesFor(cost_ns);
   const Partition part = Cut(kernel, lanes);
 
@@ -96,8 +83,7 @@ Executable BindKernel(const MatmulKernel& kernel) {
       gemms[down][across] = like_first && down + across > 0
                                 ? gemms[0][0]
                                 : Prepare(kernel, heights[down], widths[across]);
-      lane_bytes =
-          std::max(lane_bytes, DivideRoundingUp(gemms[down][across].scratch_bytes, 64) * 64);
+      lane_bytes = std::max(lane_bytes, WholeLines(gemms[down][across].scratch_bytes));
     }
   }
 

@@ -6,7 +6,6 @@
 #include <type_traits>
 
 #include "kernels/cpu/bind.h"
-#include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/ranges.h"
 #include "kernels/loop.h"
 

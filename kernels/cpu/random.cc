@@ -1,4 +1,6 @@
 // Random draws. An element depends on its index alone, so threads change no value.
+#include "kernels/cpu/random.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -43,19 +45,27 @@ PhiloxBlock BlockAt(const RandomKernel& kernel, const Frame& frame, int64_t inde
                 frame.arguments[kernel.draw_argument]);
 }
 
+// Elements [first, first + count) of a draw.
 template <auto kTransform>
-Executable Draw(const RandomKernel& kernel, double ns_per_block) {
+void Fill(uint64_t seed, uint64_t draw, int64_t first, int64_t count, std::byte* out) {
   using Values = decltype(kTransform({}));
   constexpr int64_t kPerBlock = std::tuple_size_v<Values>;
-  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
-    auto* out = Elements<typename Values::value_type>(kernel.out, frame);
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t at = block * kPerBlock;
-      const Values values = kTransform(BlockAt(kernel, frame, block));
-      for (int64_t i = 0; i < kPerBlock && at + i < kernel.count; ++i) out[at + i] = values[i];
+  auto* elements = reinterpret_cast<Values::value_type*>(out);
+  for (int64_t at = -(first % kPerBlock); at < count; at += kPerBlock) {
+    const Values values = kTransform(Philox(seed, (first + at) / kPerBlock, draw));
+    for (int64_t i = 0; i < kPerBlock; ++i) {
+      if (at + i >= 0 && at + i < count) elements[at + i] = values[i];
     }
+  }
+}
+
+template <auto kTransform>
+Executable Draw(const RandomKernel& kernel, double ns_per_element) {
+  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    Fill<kTransform>(*Elements<uint64_t>(kernel.seed, frame), frame.arguments[kernel.draw_argument],
+                     begin, end - begin, kernel.out.In(frame) + begin * SizeOf(kernel.dtype));
   };
-  return OverRanges(DivideRoundingUp(kernel.count, kPerBlock), ns_per_block, body);
+  return OverRanges(kernel.count, ns_per_element, body);
 }
 
 // With 128 random bits, a remainder's bias is far too small to see.
@@ -85,14 +95,19 @@ Executable Permute(const RandomKernel& kernel) {
 
 }  // namespace
 
+void FillUniform(DType dtype, uint64_t seed, uint64_t draw, int64_t first, int64_t count,
+                 std::byte* out) {
+  (dtype == f32 ? Fill<UniformFloats> : Fill<UniformDoubles>)(seed, draw, first, count, out);
+}
+
 Executable BindKernel(const RandomKernel& kernel) {
   const bool single = kernel.dtype == f32;
   switch (kernel.distribution) {
     case Distribution::kUniform:
-      return single ? Draw<UniformFloats>(kernel, 10) : Draw<UniformDoubles>(kernel, 10);
+      return single ? Draw<UniformFloats>(kernel, 2.5) : Draw<UniformDoubles>(kernel, 5);
     case Distribution::kNormal:
-      return single ? Draw<Normals<UniformFloats>>(kernel, 50)
-                    : Draw<Normals<UniformDoubles>>(kernel, 50);
+      return single ? Draw<Normals<UniformFloats>>(kernel, 12)
+                    : Draw<Normals<UniformDoubles>>(kernel, 25);
     case Distribution::kInteger: return DrawIntegers(kernel);
     case Distribution::kPermutation: break;
   }

@@ -5,7 +5,6 @@
 #include <type_traits>
 
 #include "kernels/cpu/bind.h"
-#include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/ranges.h"
 
 namespace lull::kernels::cpu {

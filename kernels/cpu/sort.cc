@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "kernels/cpu/bind.h"
-#include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/ranges.h"
 
 namespace lull::kernels::cpu {

@@ -84,12 +84,9 @@ TiledLoop::TiledLoop(const Loop& loop, const Dims& tile, bool jit, int64_t& scra
       tile_(WithTwoAxes(tile, 1)),
       strides_(dims_.size() * loop.operands.size()),
       tile_strides_(strides_.size()),
-      machine_code_(jit ? Compile(loop) : nullptr),
+      code_(loop, jit),
       cost_ns_(NsPerElement(loop.code) * static_cast<double>(Product(loop.dims))) {
-  if (machine_code_ == nullptr) {
-    interpreter_ = std::make_shared<Interpreter>(loop.code);
-    cost_ns_ *= kInterpreterSlowdown;
-  }
+  if (code_.interpreted()) cost_ns_ *= kInterpreterSlowdown;
   addresses_.reserve(loop.operands.size());
   for (const View& operand : loop.operands) addresses_.push_back(operand.address);
   for (size_t axis = 0; axis < dims_.size(); ++axis) {
@@ -128,7 +125,7 @@ void TiledLoop::SplitReduction(const Loop& loop, const VectorInstruction& reduct
   if (parts == 1) return;
 
   addresses_[operand] = {.slot = kScratchSlot, .offset = scratch_bytes};
-  scratch_bytes += DivideRoundingUp(parts * size * SizeOf(lane), 64) * 64;
+  scratch_bytes += WholeLines(parts * size * SizeOf(lane));
   Loop& fold = folds.emplace_back();
   fold.dims = {parts, size};
   fold.operands = {{addresses_[operand], lane, {size, 1}},
@@ -171,9 +168,7 @@ void TiledLoop::Start(const Reduction& reduction, std::byte* data, const Dims& e
 void TiledLoop::RunBlocks(std::byte** pointers, const Dims& extents, size_t axis) const {
   const int64_t* strides = StridesAlong(strides_, axis);
   if (axis + 2 == extents.size()) {
-    const Block block{pointers, strides, StridesAlong(strides_, axis + 1), extents[axis],
-                      extents[axis + 1]};
-    machine_code_ != nullptr ? (*machine_code_)(block) : (*interpreter_)(block);
+    code_({pointers, strides, StridesAlong(strides_, axis + 1), extents[axis], extents[axis + 1]});
     return;
   }
   absl::FixedArray<std::byte*, 32> inner(addresses_.size());

@@ -3,11 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
-#include "kernels/cpu/interpreter.h"
-#include "kernels/cpu/jit.h"
+#include "kernels/cpu/block_code.h"
 #include "kernels/kernel.h"
 
 namespace lull::kernels::cpu {
@@ -57,8 +55,7 @@ class TiledLoop {
   std::vector<Address> addresses_;
   std::vector<int64_t> strides_, tile_strides_;
   std::vector<Reduction> reductions_;
-  std::shared_ptr<const MachineCode> machine_code_;
-  std::shared_ptr<const Interpreter> interpreter_;  // If there is no machine code.
+  BlockCode code_;
   double cost_ns_;
 };
 

@@ -1,19 +1,30 @@
-// One emitter for AVX2 and AVX-512, with the register width as a parameter.
-#include <xbyak/xbyak.h>
-
+// A loop's machine code: its control flow, its loads and stores, and its calls.
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <map>
-#include <stdexcept>
+#include <set>
 
 #include "kernels/cpu/jit.h"
+#include "kernels/cpu/library.h"
 #include "kernels/cpu/register_allocator.h"
+#include "kernels/cpu/x86_assembler.h"
 
 namespace lull::kernels::cpu {
 namespace {
 
 using Xbyak::Label;
-using Xbyak::Xmm;
+
+int64_t WidestLaneBytes(const VectorCode& code) {
+  int64_t bytes = 4;
+  for (const VectorInstruction& instruction : code)
+    bytes = std::max(bytes, SizeOf(instruction.lane));
+  return bytes;
+}
+
+int64_t CountCalls(const VectorCode& code) {
+  return std::ranges::count(code, Opcode::kCall, &VectorInstruction::opcode);
+}
 
 // The generated function:
 //   for each row:
@@ -21,38 +32,23 @@ using Xbyak::Xmm;
 //     for each whole vector: body
 //     if columns remain: body, masked
 //     fold each row reduction's accumulator into memory; advance the pointers
-class Emitter : Xbyak::CodeGenerator {
+class Emitter : VectorAssembler {
  public:
   Emitter(std::vector<uint8_t>& buffer, const VectorCode& code, const std::vector<Access>& access,
           Isa isa)
-      : CodeGenerator(buffer.size(), buffer.data()),
-        code_(code),
-        access_(access),
-        wide_(isa == Isa::kAvx512),
-        lanes_(wide_ ? 16 : 8),
-        registers_(wide_ ? 32 : 16) {}
+      : VectorAssembler(buffer, isa, WidestLaneBytes(code)), code_(code), access_(access) {}
 
   // Returns the size of the code.
   size_t Emit() {
-    std::vector<bool> repeatable;
-    for (const VectorInstruction& instruction : code_) {
-      const Opcode opcode = instruction.opcode;
-      repeatable.push_back(opcode == Opcode::kConstant ||
-                           (opcode == Opcode::kLoad && PerRow(instruction.immediate)));
-      if (IsReduction(opcode) && PerRow(instruction.immediate)) {
-        accumulators_[instruction.immediate] = {opcode, Reserve()};
-      }
-    }
-    const Allocation allocation = AllocateRegisters(code_, repeatable, registers_);
-
+    const Allocation allocation = Allocate();
     Label next_row;
     Label next_vector;
     Label tail;
     Label row_done;
     Prologue(allocation.stack_slots);
     L(next_row);
-    for (const auto& [operand, accumulator] : accumulators_) {
-      vbroadcastss(accumulator.value, Constant(IdentityOf(accumulator.opcode, f32)));
+    for (const auto& [operand, total] : accumulators_) {
+      Broadcast(total.value, Constant(IdentityOf(total.opcode, total.lane)), total.lane);
     }
     Run(allocation.before_loop, /*masked=*/false);
     xor_(column_, column_);
@@ -68,7 +64,7 @@ class Emitter : Xbyak::CodeGenerator {
     jz(row_done, T_NEAR);
     Run(allocation.steps, /*masked=*/true);
     L(row_done);
-    for (const auto& [operand, accumulator] : accumulators_) FinishRow(operand, accumulator);
+    for (const auto& [operand, total] : accumulators_) FinishRow(operand, total);
     Label done;
     dec(rows_);
     jz(done, T_NEAR);
@@ -86,26 +82,41 @@ class Emitter : Xbyak::CodeGenerator {
  private:
   struct Accumulator {
     Opcode opcode;
+    DType lane;
     Xmm value;
   };
 
-  Xmm Vec(int index) const {
-    return wide_ ? Xmm(Xbyak::Operand::ZMM, index) : Xmm(Xbyak::Operand::YMM, index);
-  }
   bool PerRow(uint64_t operand) const { return access_[operand] == Access::kPerRow; }
-  Xmm Reserve() { return Vec(--registers_); }
-  static const Xbyak::Ymm& AsWide(const Xmm& v) { return static_cast<const Xbyak::Ymm&>(v); }
-  Xmm Half(const Xmm& v) const { return wide_ ? Xmm(Xbyak::Operand::YMM, v.getIdx()) : Low(v); }
-  static Xmm Low(const Xmm& v) { return Xmm(v.getIdx()); }
+  Xmm TailMask(DType lane) const {
+    return Holding(SizeOf(lane) == 4 ? narrow_tail_mask_ : wide_tail_mask_, lane);
+  }
   Xbyak::Address Constant(uint64_t bits) { return ptr[rip + constants_[bits]]; }
   // The stack's first slot stages the bytes of an AVX2 tail, and holds Block::column_strides.
   Xbyak::Address ColumnStrides() const { return ptr[rsp + 32]; }
-  Xbyak::Address StackSlot(int slot) const { return ptr[rsp + 64 * (slot + 1)]; }
+  Xbyak::RegExp StackSlot(int slot) const { return rsp + size_t{64} * (slot + 1); }
 
-  void Prologue(int stack_slots) {
+  Allocation Allocate() {
+    std::vector<bool> repeatable;
+    for (const auto& [opcode, lane, memory, sources, immediate] : code_) {
+      repeatable.push_back(opcode == Opcode::kConstant ||
+                           (opcode == Opcode::kLoad && PerRow(immediate)));
+      if (IsReduction(opcode) && PerRow(immediate)) {
+        accumulators_[immediate] = {opcode, lane, Holding(Reserve(), lane)};
+      }
+    }
+    Allocation allocation = AllocateRegisters(code_, repeatable, registers_);
+    for (const MachineStep& step : allocation.before_loop) in_use_.insert(step.result);
+    for (const MachineStep& step : allocation.steps) in_use_.insert(step.result);
+    for (int reserved = registers_; reserved < folded_; ++reserved) in_use_.insert(reserved);
+    return allocation;
+  }
+
+  void Prologue(int spill_slots) {
+    saved_at_ = spill_slots;
+    const int call_slots = CountCalls(code_) > 0 ? kSavedSlots : 0;
     push(rbp);
     mov(rbp, rsp);
-    sub(rsp, 64 * (stack_slots + 1));
+    sub(rsp, 64 * (1 + spill_slots + call_slots));
     and_(rsp, -64);
     mov(rax, ptr[rdi + offsetof(Block, column_strides)]);
     mov(ColumnStrides(), rax);
@@ -116,15 +127,20 @@ class Emitter : Xbyak::CodeGenerator {
     mov(tail_columns_, whole_columns_);
     and_(tail_columns_, lanes_ - 1);
     sub(whole_columns_, tail_columns_);
-    if (wide_) {
+    MakeTailMasks();
+  }
+
+  void MakeTailMasks() {
+    if (avx512_) {
       mov(eax, -1);
       bzhi(rax, rax, tail_columns_);
-      kmovw(k1, eax);
-    } else {
-      vmovd(Low(tail_mask_), tail_columns_.cvt32());
-      vpbroadcastd(tail_mask_, Low(tail_mask_));
-      vpcmpgtd(tail_mask_, tail_mask_, ptr[rip + lane_numbers_]);
+      return kmovw(k1, eax);
     }
+    const Xmm mask = TailMask(i32);
+    vmovd(Low(mask), tail_columns_.cvt32());
+    vpbroadcastd(mask, Low(mask));
+    vpcmpgtd(mask, mask, ptr[rip + lane_numbers_]);
+    if (wide_tail_mask_ != narrow_tail_mask_) vpmovsxdq(TailMask(i64), mask);
   }
 
   void AdvancePointers() {
@@ -140,97 +156,57 @@ class Emitter : Xbyak::CodeGenerator {
     for (int lane = 0; lane < lanes_; ++lane) dd(lane);
     for (auto& [bits, label] : constants_) {
       L(label);
-      dd(bits);
+      dq(bits);
     }
   }
 
   void Run(const std::vector<MachineStep>& steps, bool masked) {
     masked_ = masked;
-    for (const auto& [kind, index, result, sources] : steps) {
-      switch (kind) {
-        case MachineStep::Kind::kSpill: vmovaps(StackSlot(index), Vec(result)); break;
-        case MachineStep::Kind::kReload: vmovaps(Vec(result), StackSlot(index)); break;
-        case MachineStep::Kind::kCompute:
-          Compute(code_[index], Vec(result), Vec(sources[0]), Vec(sources[1]), Vec(sources[2]));
+    for (const MachineStep& step : steps) {
+      using enum MachineStep::Kind;
+      switch (step.kind) {
+        case kSpill: vmovaps(ptr[StackSlot(step.index)], Whole(step.result)); break;
+        case kReload: vmovaps(Whole(step.result), ptr[StackSlot(step.index)]); break;
+        case kCompute: Execute(code_[step.index], step);
       }
     }
   }
 
-  void Compute(const VectorInstruction& instruction, const Xmm& d, const Xmm& a, const Xmm& b,
-               const Xmm& c) {
-    using enum Opcode;
-    const bool real = instruction.lane == f32;
-    const uint64_t immediate = instruction.immediate;
-    switch (instruction.opcode) {
-      case kConstant: return vbroadcastss(d, Constant(immediate));
-      case kLoad: return Load(d, immediate, instruction.memory);
-      case kStore: return Store(a, immediate, instruction.memory);
-      case kReduceSum:
-      case kReduceMax:
-      case kReduceMin: return Reduce(instruction.opcode, a, immediate);
-      case kConvert: return real ? vcvtdq2ps(d, a) : vcvttps2dq(d, a);
-      case kAdd: return real ? vaddps(d, a, b) : vpaddd(d, a, b);
-      case kSubtract: return real ? vsubps(d, a, b) : vpsubd(d, a, b);
-      case kMultiply: return real ? vmulps(d, a, b) : vpmulld(d, a, b);
-      case kDivide: return vdivps(d, a, b);
-      case kMultiplyAdd: return MultiplyAdd(d, a, b, c);
-      case kSqrt: return vsqrtps(d, a);
-      case kRound: return Round(d, a, 0);
-      case kFloor: return Round(d, a, 1);
-      case kCeil: return Round(d, a, 2);
-      case kMin: return real ? vminps(d, a, b) : vpminsd(d, a, b);
-      case kMax: return real ? vmaxps(d, a, b) : vpmaxsd(d, a, b);
-      case kAnd: return vandps(d, a, b);
-      case kAndNot: return vandnps(d, a, b);
-      case kOr: return vorps(d, a, b);
-      case kXor: return vxorps(d, a, b);
-      case kShiftLeft: return vpslld(d, a, immediate);
-      case kShiftRight: return vpsrad(d, a, immediate);
-      case kEqual: return Compare(kIfEqual, real, d, a, b);
-      case kNotEqual: return Compare(kIfNotEqual, real, d, a, b);
-      case kLess: return Compare(kIfLess, real, d, a, b);
-      case kLessEqual: return Compare(kIfLessEqual, real, d, a, b);
-      case kSelect: return Select(d, a, b, c);
-      case kRoundToF16: vcvtps2ph(Half(d), a, 0); return vcvtph2ps(d, Half(d));
-      case kCall: throw std::logic_error("only the interpreter has this instruction");
+  void Execute(const VectorInstruction& instruction, const MachineStep& step) {
+    const auto& [opcode, lane, memory, sources, immediate] = instruction;
+    const Xmm d = Holding(step.result, lane);
+    const Xmm a = Holding(step.sources[0], lane);
+    if (IsReduction(opcode)) return Reduce(opcode, lane, a, immediate);
+    switch (opcode) {
+      case Opcode::kConstant: return Broadcast(d, Constant(immediate), lane);
+      case Opcode::kLoad: return Load(d, immediate, memory);
+      case Opcode::kStore: return Store(a, immediate, memory);
+      case Opcode::kCall: return CallLibrary(FindFunction(Function(immediate), lane), step);
+      default:
+        return Compute(instruction, d, a, Holding(step.sources[1], lane),
+                       Holding(step.sources[2], lane));
     }
   }
 
-  void Round(const Xmm& d, const Xmm& a, uint8_t mode) {
-    wide_ ? vrndscaleps(d, a, mode) : vroundps(d, a, mode);
-  }
-
-  // The instruction overwrites one of its three sources.
-  void MultiplyAdd(const Xmm& d, const Xmm& a, const Xmm& b, const Xmm& c) {
-    if (d == c) return vfmadd231ps(d, a, b);
-    if (d == b) return vfmadd213ps(d, a, c);
-    if (d != a) vmovaps(d, a);
-    vfmadd213ps(d, b, c);
-  }
-
-  void Select(const Xmm& d, const Xmm& mask, const Xmm& b, const Xmm& c) {
-    if (!wide_) return vblendvps(d, c, b, mask);
-    // The same truth table, with its inputs in three orders.
-    if (d == b) return vpternlogd(d, mask, c, 0xe2);
-    if (d == c) return vpternlogd(d, mask, b, 0xb8);
-    if (d != mask) vmovaps(d, mask);
-    vpternlogd(d, b, c, 0xca);
-  }
-
-  // As vcmpps and vpcmpd both number them.
-  enum Predicate : uint8_t { kIfEqual, kIfLess, kIfLessEqual, kIfUnordered, kIfNotEqual };
-
-  void Compare(Predicate predicate, bool real, const Xmm& d, const Xmm& a, const Xmm& b) {
-    if (wide_) {
-      real ? vcmpps(k2, a, b, predicate) : vpcmpd(k2, a, b, predicate);
-      return vpmovm2d(d, k2);
-    }
-    if (real) return vcmpps(d, a, b, predicate);
-    if (predicate == kIfEqual) return vpcmpeqd(d, a, b);
-    if (predicate == kIfLess) return vpcmpgtd(d, b, a);
-    predicate == kIfNotEqual ? vpcmpeqd(d, a, b) : vpcmpgtd(d, a, b);
-    vpcmpeqd(temporary_, temporary_, temporary_);
-    vxorps(d, d, temporary_);
+  // A call may change any register, so it works on their saved copies.
+  void CallLibrary(LibraryFunction function, const MachineStep& step) {
+    const std::array integers = {pointers_, row_strides_,   rows_,
+                                 column_,   whole_columns_, tail_columns_};
+    const auto saved = [this](int index) { return StackSlot(saved_at_ + 1 + index); };
+    for (size_t i = 0; i < integers.size(); ++i)
+      mov(ptr[StackSlot(saved_at_) + 8 * i], integers[i]);
+    for (const int index : in_use_) vmovaps(ptr[saved(index)], Whole(index));
+    lea(rdi, ptr[saved(step.sources[0])]);
+    lea(rsi, ptr[saved(step.sources[1])]);
+    lea(rdx, ptr[saved(step.result)]);
+    masked_ ? mov(rcx, tail_columns_) : mov(ecx, lanes_);
+    mov(rax, reinterpret_cast<uint64_t>(function));
+    vzeroupper();
+    call(rax);
+    for (const int index : in_use_) vmovaps(Whole(index), ptr[saved(index)]);
+    for (size_t i = 0; i < integers.size(); ++i)
+      mov(integers[i], ptr[StackSlot(saved_at_) + 8 * i]);
+    if (avx512_) MakeTailMasks();
   }
 
   // Points rax at the operand's row, and returns the place of the current vector in it.
@@ -239,43 +215,47 @@ class Emitter : Xbyak::CodeGenerator {
     return PerRow(operand) ? Xbyak::RegExp(rax) : rax + column_ * static_cast<int>(SizeOf(memory));
   }
 
-  void Gather(const Xmm& d, uint64_t operand) {
+  void Gather(const Xmm& d, uint64_t operand, DType lane) {
+    const Xmm offsets = Holding(temporary_, i32);
     mov(rax, ColumnStrides());
-    vpbroadcastd(temporary_, ptr[rax + 8 * operand]);
-    vpmulld(temporary_, temporary_, ptr[rip + lane_numbers_]);
+    vpbroadcastd(offsets, ptr[rax + 8 * operand]);
+    vpmulld(offsets, offsets, ptr[rip + lane_numbers_]);
     mov(rax, ptr[rax + 8 * operand]);
     imul(rax, column_);
     add(rax, ptr[pointers_ + 8 * operand]);
     vxorps(d, d, d);
+    const Xbyak::Address from = ptr[rax + offsets];
     // A gather clears its mask.
-    if (wide_) {
+    if (avx512_) {
       masked_ ? kmovw(k2, k1) : kxnorw(k2, k2, k2);
-      vgatherdps(d | k2, ptr[rax + temporary_]);
-    } else {
-      masked_ ? vmovaps(folded_, tail_mask_) : vpcmpeqd(folded_, folded_, folded_);
-      vgatherdps(d, ptr[rax + temporary_], folded_);
+      return SizeOf(lane) == 4 ? vgatherdps(d | k2, from) : vgatherdpd(d | k2, from);
     }
+    const Xmm mask = Holding(folded_, lane);
+    masked_ ? vmovaps(mask, TailMask(lane)) : vpcmpeqd(mask, mask, mask);
+    SizeOf(lane) == 4 ? vgatherdps(d, from, mask) : vgatherdpd(d, from, mask);
   }
 
   void Load(const Xmm& d, uint64_t operand, DType memory) {
-    if (access_[operand] == Access::kStrided) return Gather(d, operand);
+    if (access_[operand] == Access::kStrided) return Gather(d, operand, memory);
     Xbyak::RegExp from = Place(operand, memory);
-    if (SizeOf(memory) == 4) {
-      if (PerRow(operand)) return vbroadcastss(d, ptr[from]);
-      if (!masked_) return vmovups(d, ptr[from]);
-      return wide_ ? vmovups(d | k1 | T_z, ptr[from]) : vmaskmovps(d, tail_mask_, ptr[from]);
-    }
     const int bytes = static_cast<int>(SizeOf(memory));
-    if (PerRow(operand)) {
-      bytes == 1 ? vpbroadcastb(Low(d), ptr[from]) : vpbroadcastw(Half(d), ptr[from]);
-      return Widen(d, bytes == 1 ? Low(d) : Half(d), memory);
+    if (bytes >= 4) {
+      if (PerRow(operand)) return Broadcast(d, ptr[from], memory);
+      if (!masked_) return vmovups(d, ptr[from]);
+      if (!avx512_) return vmaskmovps(d, TailMask(memory), ptr[from]);
+      return bytes == 4 ? vmovups(d | k1 | T_z, ptr[from]) : vmovupd(d | k1 | T_z, ptr[from]);
     }
-    if (masked_ && !wide_) {
+    if (PerRow(operand)) {
+      const Xmm packed = Holding(d, memory);
+      bytes == 1 ? vpbroadcastb(packed, ptr[from]) : vpbroadcastw(packed, ptr[from]);
+      return Widen(d, packed, memory);
+    }
+    if (masked_ && !avx512_) {
       lea(rax, ptr[from]);
       CopyTail(rsp, rax, bytes);
       from = rsp;
     }
-    Widen(masked_ && wide_ ? d | k1 | T_z : d, ptr[from], memory);
+    Widen(masked_ && avx512_ ? d | k1 | T_z : d, ptr[from], memory);
   }
 
   void Widen(const Xmm& d, const Xbyak::Operand& from, DType memory) {
@@ -285,36 +265,43 @@ class Emitter : Xbyak::CodeGenerator {
     vpslld(d, d, 16);
   }
 
-  void Store(Xmm a, uint64_t operand, DType memory) {
+  void Store(const Xmm& a, uint64_t operand, DType memory) {
     const Xbyak::Address to = ptr[Place(operand, memory)];
+    if (SizeOf(memory) < 4) return StoreNarrow(a, to, memory);
+    if (!masked_) return access_[operand] == Access::kStreamed ? vmovntps(to, a) : vmovups(to, a);
+    if (!avx512_) return vmaskmovps(to, TailMask(memory), a);
+    SizeOf(memory) == 4 ? vmovups(to | k1, a) : vmovupd(to | k1, a);
+  }
+
+  void StoreNarrow(Xmm a, const Xbyak::Address& to, DType memory) {
     const int bytes = static_cast<int>(SizeOf(memory));
-    if (bytes == 4) {
-      if (!masked_) return access_[operand] == Access::kStreamed ? vmovntps(to, a) : vmovups(to, a);
-      return wide_ ? vmovups(to | k1, a) : vmaskmovps(to, tail_mask_, a);
-    }
     if (memory == bf16) {
-      vpsrad(folded_, a, 16);
-      a = folded_;
+      vpsrad(Holding(folded_, i32), a, 16);
+      a = Holding(folded_, i32);
     }
-    if (wide_) {
+    if (avx512_) {
       const Xbyak::Address part = masked_ ? to | k1 : to;
       return memory == f16 ? vcvtps2ph(part, a, 0)
              : bytes == 2  ? vpmovdw(part, a)
                            : vpmovdb(part, a);
     }
-    const Xmm packed = Low(temporary_);
+    const Xmm packed(temporary_);
     if (memory == f16) {
       vcvtps2ph(packed, a, 0);
     } else {
-      vextracti128(packed, AsWide(a), 1);
+      if (a.isYMM()) vextracti128(packed, AsYmm(a), 1);
       vpackssdw(packed, Low(a), packed);
-      if (bytes == 1)
-        memory == i8 ? vpacksswb(packed, packed, packed) : vpackuswb(packed, packed, packed);
+      if (memory == i8) vpacksswb(packed, packed, packed);
+      if (memory == u8 || memory == boolean) vpackuswb(packed, packed, packed);
     }
-    if (!masked_) return bytes == 1 ? vmovq(to, packed) : vmovups(to, packed);
+    if (!masked_) return StoreLow(to, packed, lanes_ * bytes);
     vmovups(ptr[rsp], packed);
     lea(rax, to);
     CopyTail(rax, rsp, bytes);
+  }
+
+  void StoreLow(const Xbyak::Address& to, const Xmm& a, int64_t bytes) {
+    bytes == 4 ? vmovss(to, Low(a)) : bytes == 8 ? vmovsd(to, Low(a)) : vmovups(to, Low(a));
   }
 
   // AVX2 cannot mask anything narrower than 32 bits.
@@ -328,72 +315,71 @@ class Emitter : Xbyak::CodeGenerator {
     jnz(next);
   }
 
-  void Fold(Opcode opcode, const Xmm& total, const Xmm& a) {
-    if (opcode == Opcode::kReduceSum) return vaddps(total, total, a);
-    // vmaxps can drop a NaN. A mask of all ones is itself a NaN, so it can put one back.
-    Compare(kIfUnordered, /*real=*/true, temporary_, total, a);
-    opcode == Opcode::kReduceMax ? vmaxps(total, total, a) : vminps(total, total, a);
-    vorps(total, total, temporary_);
-  }
-
-  void Reduce(Opcode opcode, const Xmm& a, uint64_t operand) {
+  void Reduce(Opcode opcode, DType lane, const Xmm& a, uint64_t operand) {
+    const Xmm folded = Holding(folded_, lane);
     if (!PerRow(operand)) {
-      Load(folded_, operand, f32);
-      Fold(opcode, folded_, a);
-      return Store(folded_, operand, f32);
+      Load(folded, operand, lane);
+      Fold(opcode, lane, folded, a);
+      return Store(folded, operand, lane);
     }
     if (masked_) {
-      vbroadcastss(folded_, Constant(IdentityOf(opcode, f32)));
-      wide_ ? vmovaps(folded_ | k1, a) : vblendvps(folded_, folded_, a, tail_mask_);
+      Broadcast(folded, Constant(IdentityOf(opcode, lane)), lane);
+      if (avx512_) {
+        SizeOf(lane) == 4 ? vmovaps(folded | k1, a) : vmovapd(folded | k1, a);
+      } else {
+        vblendvps(folded, folded, a, TailMask(lane));
+      }
     }
-    Fold(opcode, accumulators_[operand].value, masked_ ? folded_ : a);
+    Fold(opcode, lane, accumulators_[operand].value, masked_ ? folded : a);
   }
 
   void FinishRow(uint64_t operand, const Accumulator& accumulator) {
-    const auto& [opcode, total] = accumulator;
-    constexpr uint8_t kSwapHalves = 0x4e;
-    constexpr uint8_t kSwapPairs = 0xb1;
-    if (wide_) {
-      for (const uint8_t order : {kSwapHalves, kSwapPairs}) {
-        vshuff32x4(AsWide(folded_), AsWide(total), total, order);
-        Fold(opcode, total, folded_);
-      }
-    } else {
-      vperm2f128(AsWide(folded_), AsWide(total), total, 1);
-      Fold(opcode, total, folded_);
-    }
-    for (const uint8_t order : {kSwapHalves, kSwapPairs}) {
-      vpermilps(folded_, total, order);
-      Fold(opcode, total, folded_);
-    }
-    Load(folded_, operand, f32);
-    Fold(opcode, total, folded_);
-    vmovss(ptr[rax], Low(total));
+    const auto& [opcode, lane, total] = accumulator;
+    const Xmm folded = Holding(folded_, lane);
+    FoldLanes(opcode, lane, total, folded);
+    Load(folded, operand, lane);
+    Fold(opcode, lane, total, folded);
+    StoreLow(ptr[rax], total, SizeOf(lane));
   }
+
+  // One for the integer registers, and one for each vector.
+  static constexpr int kSavedSlots = 33;
 
   const VectorCode& code_;
   const std::vector<Access>& access_;
-  const bool wide_;
-  const int lanes_;
-  int registers_;  // Those not reserved.
   bool masked_ = false;
 
   const Xbyak::Reg64 pointers_ = rdi, row_strides_ = rsi, rows_ = rdx;
   const Xbyak::Reg64 column_ = rcx, whole_columns_ = r8, tail_columns_ = r9;
-  const Xmm temporary_ = Reserve();
-  const Xmm folded_ = Reserve();
-  const Xmm tail_mask_ = Reserve();  // AVX-512 uses k1 instead.
+  const int folded_ = Reserve();
+  // For 32-bit and 64-bit lanes. AVX-512 uses k1 instead.
+  const int narrow_tail_mask_ = avx512_ ? 0 : Reserve();
+  const int wide_tail_mask_ = !avx512_ && lanes_ == 4 ? Reserve() : narrow_tail_mask_;
   std::map<uint64_t, Accumulator> accumulators_;
+  std::set<int> in_use_;  // The vector registers that a call must save.
+  int saved_at_ = 0;      // The first stack slot for that.
   std::map<uint64_t, Label> constants_;
   Label lane_numbers_;
 };
 
 }  // namespace
 
+bool CanEmitX86(const VectorInstruction& instruction, Isa isa) {
+  if (isa != Isa::kAvx2) return isa == Isa::kAvx512;
+  using enum Opcode;
+  const auto& [opcode, lane, memory, sources, immediate] = instruction;
+  if (opcode == kConvert) return (lane != i64 && memory != i64) || lane == i32 || memory == i32;
+  constexpr std::array kNotFor64Bits = {kMultiply, kMin, kMax, kShiftRight, kReduceMin, kReduceMax};
+  return lane != i64 || std::ranges::count(kNotFor64Bits, opcode) == 0;
+}
+
 std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa) {
-  // Far more than an instruction takes in both bodies, with every source reloaded.
+  // Far more than these take in both bodies, with every source reloaded.
   constexpr size_t kBytesPerInstruction = 400;
-  std::vector<uint8_t> buffer(1024 + kBytesPerInstruction * code.size());
+  constexpr size_t kBytesPerCall = 2000;
+  constexpr size_t kBytesPerOperand = 32;
+  std::vector<uint8_t> buffer(1024 + kBytesPerInstruction * code.size() +
+                              kBytesPerCall * CountCalls(code) + kBytesPerOperand * access.size());
   const size_t size = Emitter(buffer, code, access, isa).Emit();
   buffer.resize(size);
   return buffer;

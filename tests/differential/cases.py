@@ -99,6 +99,38 @@ def einsum(equation, *inputs):
     }
 
 
+def attention(q, k, v, mask=None, **options):
+    return functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **options)
+
+
+def causal_attention(q, k, v):
+    """PyTorch's is_causal lines the first query up with the first key, and lull's the last."""
+    queries, keys = q.shape[-2], k.shape[-2]
+    return attention(q, k, v, torch.ones(queries, keys).tril(keys - queries) > 0, scale=0.2)
+
+
+def rotary_embedding(x):
+    """As complex numbers, with the real parts in the first half."""
+    time, width = x.shape[-2:]
+    speeds = 10000 ** (-torch.arange(0, width, 2).double() / width)
+    angles = torch.outer(3 + torch.arange(time), speeds)
+    turned = torch.complex(*x.double().chunk(2, -1)) * torch.exp(1j * angles)
+    return torch.cat([turned.real, turned.imag], -1).to(x.dtype)
+
+
+def multi_head(heads, shapes, function):
+    module = partial(nn.MultiheadAttention, 6, heads, batch_first=True)
+    return Case(function, [shapes], low=-1, high=1, module=module, non_finite=False)
+
+
+IMAGE = (2, 4, 7, 6)
+IMAGES = [[IMAGE], [(19, 4, 5)], [(0, 4, 7, 6)]]
+HEADS = [
+    [(2, 4, 5, 8), (2, 4, 5, 8), (2, 4, 5, 8)],
+    [(1, 6, 70, 4), (1, 2, 90, 4), (1, 2, 90, 3)],
+    [(0, 2, 3, 4), (0, 2, 3, 4), (0, 2, 3, 4)],
+]
+MASKED = [[*HEADS[0], (2, 1, 5, 5)], [*HEADS[1], (70, 90)]]
 ADAM = {"lr": 0.05, "betas": (0.8, 0.9), "eps": 1e-3, "max_norm": 2}
 
 CASES = {
@@ -227,6 +259,46 @@ CASES = {
     **einsum("ba", [(2, 3)]),
     **einsum("ij,kl,jk,ml->m", [(2, 3), (4, 5), (3, 4), (6, 5)]),
     **einsum("i,j,->ji", [(3,), (4,), ()]),
+    # Libraries differ in whether an infinite weight times the padding is NaN.
+    "conv1d": Case(
+        partial(functional.conv1d, stride=2, padding=3, dilation=2),
+        [[CUBE, (6, 4, 3), (6,)], [(4, 9), (6, 4, 3), (6,)], [EMPTY, (6, 4, 3), (6,)]],
+        non_finite=False,
+    ),
+    "conv2d": Case(
+        functional.conv2d,
+        [[IMAGE, (5, 4, 3, 2), (5,)], [(3, 24, 16, 16), (40, 24, 3, 3), (40,)]],
+        (torch.int64, *FLOATS),
+    ),
+    "conv2d options": Case(
+        lambda x, w: functional.conv2d(x, w, None, (2, 1), (1, 2), (1, 2), 2),
+        [[IMAGE, (6, 2, 3, 3)], [(0, 4, 7, 6), (6, 2, 3, 3)]],
+        non_finite=False,
+    ),
+    "conv_transpose1d": Case(
+        partial(functional.conv_transpose1d, stride=3, padding=1), [[CUBE, (4, 2, 4), (2,)]]
+    ),
+    "conv_transpose2d": Case(
+        lambda x, w, b: functional.conv_transpose2d(x, w, b, 2, (1, 0), (1, 2), 2, (1, 3)),
+        [[IMAGE, (4, 3, 3, 2), (6,)], [(2, 32, 16, 16), (32, 16, 3, 3), (32,)]],
+        non_finite=False,
+    ),
+    "max_pool2d": Case(lambda x: functional.max_pool2d(x, 2), IMAGES, NUMBERS),
+    "max_pool2d options": Case(
+        lambda x: functional.max_pool2d(x, (3, 2), 2, 1, ceil_mode=True), IMAGES
+    ),
+    "avg_pool2d": Case(lambda x: functional.avg_pool2d(x, 3, 2, 1, True), IMAGES),
+    "avg_pool2d options": Case(
+        lambda x: functional.avg_pool2d(x, (2, 3), 1, 1, False, False), IMAGES
+    ),
+    "adaptive_max_pool2d": Case(lambda x: functional.adaptive_max_pool2d(x, (3, 2)), IMAGES),
+    "adaptive_avg_pool2d": Case(lambda x: functional.adaptive_avg_pool2d(x, (3, 7)), IMAGES),
+    "attention": Case(attention, HEADS),
+    # Whether a hidden NaN spoils a row depends on the kernel, in PyTorch too.
+    "attention causal": Case(causal_attention, HEADS, non_finite=False),
+    "attention flags": Case(lambda q, k, v, m: attention(q, k, v, m > 0), MASKED, non_finite=False),
+    "attention bias": Case(attention, MASKED),
+    "rotary_embedding": Case(rotary_embedding, [[IMAGE], [(0, 3, 4)]], non_finite=False),
     "softmax": Case(lambda x: x.softmax(1), CUBES),
     "log_softmax": Case(lambda x: x.log_softmax(-1), CUBES),
     "layer_norm": Case(
@@ -254,6 +326,13 @@ CASES = {
     ),
     # Layers and optimizers.
     "Linear": layer(partial(nn.Linear, 5, 7), [CUBE, EMPTY]),
+    "Conv1d": layer(partial(nn.Conv1d, 4, 6, 3, padding=1), [CUBE, EMPTY]),
+    "Conv2d": layer(partial(nn.Conv2d, 4, 6, (3, 2), 2, groups=2, bias=False), [IMAGE]),
+    "ConvTranspose2d": layer(partial(nn.ConvTranspose2d, 4, 6, 2, 2, groups=2), [IMAGE]),
+    "MultiHeadAttention self": multi_head(2, [(3, 4, 6)], lambda m, x: m(x, x, x)[0]),
+    "MultiHeadAttention cross": multi_head(
+        3, [(2, 4, 6), (2, 5, 6), (2, 5, 6)], lambda m, *x: m(*x)[0]
+    ),
     "Embedding": layer(partial(nn.Embedding, 3, 7), [Indices((2, 5)), Indices(()), Indices((0,))]),
     "LayerNorm": layer(partial(nn.LayerNorm, 5, 1e-2), [CUBE, EMPTY]),
     "RmsNorm": layer(partial(nn.RMSNorm, 5, 1e-5), [CUBE, EMPTY]),

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -96,6 +97,54 @@ TEST(Loops, GathersAndSixteenBitFloatsStayWithinTheirArrays) {
       Store(RoundTo(Load(loop.code, f32, 0) - Load(loop.code, dtype, 1), dtype), dtype, 2);
       RunLoop(loop, {x.bytes(), in.bytes(), out.bytes()}, /*jit=*/true);
       for (int64_t i = 0; i < n; ++i) ASSERT_EQ(out[i], ElementBits(dtype, 3.0 * i));
+    }
+  }
+}
+
+// Each narrower type fills only part of its register here.
+TEST(GeneratedCode, MixesSixtyFourBitLanesWithAllOthers) {
+  for (const DType narrow : {i8, f16, bf16, f32}) {
+    for (int64_t n = 1; n <= 20; ++n) {
+      Guarded<double> x(2 * n - 1), roots(n), total(1);
+      Guarded<int64_t> counts(n), count_total(1);
+      Guarded<std::byte> in(n * SizeOf(narrow)), out(n * SizeOf(narrow));
+      const auto holds = [&](int64_t i, double value) {
+        const uint64_t bits = ElementBits(narrow, value);
+        return std::memcmp(&out[i * SizeOf(narrow)], &bits, SizeOf(narrow)) == 0;
+      };
+      for (int64_t i = 0; i < n; ++i) {
+        x[2 * i] = static_cast<double>(i * i + 3 * i);
+        counts[i] = (int64_t{1} << 40) + i;
+        const uint64_t bits = ElementBits(narrow, -3.0 * i);
+        std::memcpy(&in[i * SizeOf(narrow)], &bits, SizeOf(narrow));
+      }
+      Loop loop{.dims = {n},
+                .operands = {{{0}, f64, {2}},
+                             {{1}, narrow, {1}},
+                             {{2}, f64, {1}},
+                             {{3}, narrow, {1}},
+                             {{4}, f64, {0}},
+                             {{5}, i64, {1}},
+                             {{6}, i64, {0}}}};
+      const Vector squares = Load(loop.code, f64, 0) + Convert(Load(loop.code, narrow, 1), f64);
+      const Vector root = Call(Function::kPow, squares, squares.Constant(0.5));
+      Store(root, f64, 2);
+      Store(Cast(root - 7, f64, narrow), narrow, 3);
+      Apply(Opcode::kReduceMax, squares, 4);
+      Apply(Opcode::kReduceSum, Load(loop.code, i64, 5), 6);
+      cpu::ClearCodeCache();
+      const int64_t compiled = cpu::CompiledCount();
+      RunLoop(loop,
+              {x.bytes(), in.bytes(), roots.bytes(), out.bytes(), total.bytes(), counts.bytes(),
+               count_total.bytes()},
+              /*jit=*/true);
+      ASSERT_EQ(cpu::CompiledCount() - compiled, HasGeneratedCode() ? 1 : 0);
+      for (int64_t i = 0; i < n; ++i) {
+        ASSERT_EQ(roots[i], i);
+        ASSERT_TRUE(holds(i, i - 7.0));
+      }
+      ASSERT_EQ(total[0], (n - 1) * (n - 1));
+      ASSERT_EQ(count_total[0], (n << 40) + n * (n - 1) / 2);
     }
   }
 }

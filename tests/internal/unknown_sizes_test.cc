@@ -196,6 +196,18 @@ TEST(UnknownSizes, Joining) {
   EXPECT_HOLDS(pad(x[0], {{1, 0}, {2, 3}}, 7), kMatrix);
 }
 
+TEST(UnknownSizes, WindowsAndAttention) {
+  constexpr std::pair kImages(4, f32);
+  EXPECT_HOLDS(conv2d(x[0], x[1], x[2], {.stride = 2, .padding = 1}), kImages, kImages, kVector);
+  EXPECT_HOLDS(conv_transpose1d(x[0], x[1], {}, {.stride = 2, .padding = 1}), kCube, kCube);
+  EXPECT_HOLDS(max_pool2d(x[0], 3, {.stride = 2, .padding = 1, .ceil_mode = true}), kCube);
+  EXPECT_HOLDS(avg_pool2d(x[0], 2, {.padding = 1, .ceil_mode = true}), kCube);
+  EXPECT_HOLDS(adaptive_avg_pool2d(x[0], 2), kImages);
+  EXPECT_HOLDS(attention(x[0], x[1], x[1], {.causal = true, .mask = x[2]}), kImages, kCube,
+               kVector);
+  EXPECT_HOLDS(rotary_embedding(x[0]), kCube);
+}
+
 TEST(UnknownSizes, ProductsAndLosses) {
   EXPECT_HOLDS(matmul(x[0], x[1]), kCube, kCube);
   EXPECT_HOLDS(matmul(x[0], x[1]), kCube, kVector);

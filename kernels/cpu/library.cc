@@ -1,10 +1,11 @@
-// The interpreter's calls, one element at a time.
+#include "kernels/cpu/library.h"
+
 #include <cmath>
 #include <concepts>
 #include <stdexcept>
 #include <type_traits>
 
-#include "kernels/cpu/interpreter.h"
+#include "kernels/dtype.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -62,17 +63,16 @@ T Power(T a, T b) {
 }
 
 template <class T, class F>
-StepFunction Each(F /*function*/) {
-  return [](const TileStep& step, const Tile& tile) {
-    const T* a = RegisterAt<T>(tile, step.sources[0]);
-    const T* b = RegisterAt<T>(tile, step.sources[1]);
-    T* result = RegisterAt<T>(tile, step.result);
-    for (int64_t i = 0; i < tile.size(); ++i) result[i] = F{}(a[i], b[i]);
+LibraryFunction Each(F /*function*/) {
+  return [](const void* a, const void* b, void* out, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      static_cast<T*>(out)[i] = F{}(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]);
+    }
   };
 }
 
 template <std::floating_point T>
-StepFunction Transcendental(Function function) {
+LibraryFunction Transcendental(Function function) {
   using enum Function;
   switch (function) {
     case kExp: return Each<T>([](T a, T) { return std::exp(a); });
@@ -100,8 +100,8 @@ StepFunction Transcendental(Function function) {
 
 }  // namespace
 
-StepFunction LibraryStep(Function function, DType lane) {
-  return VisitLane(lane, [function]<class T>(T) -> StepFunction {
+LibraryFunction FindFunction(Function function, DType lane) {
+  return VisitLane(lane, [function]<class T>(T) -> LibraryFunction {
     switch (function) {
       case Function::kPow: return Each<T>([](T a, T b) { return Power(a, b); });
       case Function::kFloorDivide: return Each<T>([](T a, T b) { return FloorDivide(a, b); });

@@ -1,0 +1,167 @@
+// Attention, and its gradients for q, k and v, which one kernel lays end to end. Derivatives that
+// neither kernel gives come from the same arithmetic spelled out, which stores the scores.
+#include "graph/ops/attention.h"
+
+#include <array>
+#include <limits>
+#include <optional>
+
+#include "graph/ops/matrices.h"
+#include "graph/ops/tables.h"
+#include "graph/shapes.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::View;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+bool Has(Value y, AttentionFlag flag) { return (y.attribute() & flag) != 0; }
+
+Shape ScoresShape(Value y) {
+  const Shape queries = y[kQueries].shape();
+  return WithSize(queries, queries.rank() - 1, y[kKeys].shape()[-2]);
+}
+
+// With the heads that share their keys as more rows of one head.
+Value Grouped(Value x, Value keys) {
+  const Shape shape = x.shape();
+  const int heads = shape.rank() - 3;
+  const int64_t key_heads = keys.shape()[heads];
+  return ReshapeTo(x, WithSize(WithSize(shape, heads, key_heads), heads + 1,
+                               shape[heads] / std::max<int64_t>(key_heads, 1) * shape[-2]));
+}
+
+Value AlongRows(Op reduction, Value x) {
+  return Emit(reduction, {x}, int64_t{1} << (x.shape().rank() - 1));
+}
+
+Value Masked(Value y, Value scores, Value mask) {
+  const Value hidden = scores.Constant(-kInfinity);
+  if (Has(y, kMasked))
+    scores = mask.dtype() == boolean ? Where(mask, scores, hidden) : scores + mask;
+  if (!Has(y, kCausal)) return scores;
+  const int64_t queries = scores.shape()[-2];
+  const int64_t keys = scores.shape()[-1];
+  const Value lead = Iota(y.program(), {keys}) - Iota(y.program(), {queries, 1});
+  return Where(lead <= static_cast<double>(keys - queries), scores, hidden);
+}
+
+struct Weights {
+  Value dropped;    // After the softmax and dropout.
+  Value cotangent;  // That of the scores.
+};
+
+// y gives the settings, and x the operands, down to the cotangent.
+Weights SpellWeights(Value y, Values x) {
+  const Shape shape = ScoresShape(y);
+  const auto times_transposed = [&](Value rows, Value other) {
+    return ReshapeTo(Emit(Op::kMatmul, {Grouped(rows, other), other}, 1), shape);
+  };
+  const Value scores =
+      Masked(y, times_transposed(x[kQueries], x[kKeys]) * x[kScoreScale], x[kMask]);
+  const Value zero = scores.Constant(0);
+  const Value top = AlongRows(Op::kMax, Untracked(scores));
+  const Value grown = Emit(Op::kExp, {scores - Where(top == -kInfinity, zero, top)});
+  const Value total = AlongRows(Op::kSum, grown);
+  const Value weights = grown * Where(total == 0, zero, 1 / total);
+
+  Value kept = scores.Constant(1);
+  if (Has(y, kDrops)) {
+    const Value draws =
+        Emit(Op::kRandom, {shape, y.dtype()}, {x[kDropSeed], x[kDropSeed]},
+             static_cast<int64_t>(kernels::Distribution::kUniform), y.instruction().argument);
+    kept = Where(draws < x[kDropProbability], zero, 1 / (1 - x[kDropProbability]));
+  }
+  const Value pulled = times_transposed(x[kAttentionCotangent], x[kValues]) * kept;
+  return {weights * kept, weights * (pulled - AlongRows(Op::kSum, weights * pulled))};
+}
+
+Value SpellGradients(Value y, Values x) {
+  const auto [dropped, cotangent] = SpellWeights(y, x);
+  const Value keys = x[kKeys];
+  const Value scaled = Grouped(cotangent * x[kScoreScale], keys);
+  const auto product = [](Value a, Value b) {
+    const Value result = Emit(Op::kMatmul, {a, b});
+    return ReshapeTo(result, {result.type().size()});
+  };
+  return Emit(Op::kConcat,
+              {product(scaled, keys), product(Transposed(scaled), Grouped(x[kQueries], keys)),
+               product(Transposed(Grouped(dropped, keys)), Grouped(x[kAttentionCotangent], keys))});
+}
+
+Value Pull(Value y, Value cotangent, int i) {
+  std::array<Value, kAttentionCotangent + 1> x;
+  for (int j = 0; j < kAttentionCotangent; ++j) x[j] = y[j];
+  x.back() = cotangent;
+  if (i == kMask) return SpellWeights(y, x).cotangent;
+
+  std::array<int64_t, 4> starts = {0};
+  for (const int j : {kQueries, kKeys, kValues}) starts[j + 1] = starts[j] + x[j].type().size();
+  // Simplify merges the three.
+  const Value all = Emit(Op::kAttentionGradients, {{starts.back()}, y.dtype()}, x, y.attribute(),
+                         y.instruction().argument);
+  return ReshapeTo(SliceOf(all, 0, starts[i], starts[i + 1] - starts[i]), x[i].shape());
+}
+
+bool Accepts(int i, const Shape& shape, const View& view) {
+  if (i == kItsResult) return shape[-1] == 1 || view.strides.back() == 1;
+  const bool is_matrix = i <= kValues || i == kAttentionCotangent;
+  return !is_matrix || AsBlasMatrix(shape, view).has_value();
+}
+
+kernels::Kernel Describe(Value y, Views x, const View& out) {
+  const Shape scores = ScoresShape(y);
+  const auto matrix = [&](int i) { return AsBlasMatrix(y[i].shape(), *x[i]).value(); };
+  kernels::AttentionKernel kernel{.batch = kernels::ToDims(Part(scores, 0, scores.rank() - 3)),
+                                  .heads = scores[-3],
+                                  .key_heads = y[kKeys].shape()[-3],
+                                  .queries = scores[-2],
+                                  .keys = scores[-1],
+                                  .width = y[kKeys].shape()[-1],
+                                  .value_width = y[kValues].shape()[-1],
+                                  .causal = Has(y, kCausal),
+                                  .q = matrix(kQueries),
+                                  .k = matrix(kKeys),
+                                  .v = matrix(kValues),
+                                  .scale = x[kScoreScale]->address,
+                                  .out = out};
+  if (Has(y, kMasked)) {
+    kernel.mask = View{x[kMask]->address, x[kMask]->dtype,
+                       BroadcastStrides(x[kMask]->strides, y[kMask].shape(), scores)};
+  }
+  if (Has(y, kDrops)) {
+    kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address,
+                      y.instruction().argument};
+  }
+  if (x.size() > kAttentionCotangent) kernel.cotangent = matrix(kAttentionCotangent);
+  return kernel;
+}
+
+constexpr auto kOps = std::to_array<OpRules>({
+    {.op = Op::kAttention,
+     .name = "attention",
+     .kind = OpKind::kKernel,
+     .takes_argument = true,
+     .worth_keeping = true,
+     .zero_without_terms = true,
+     .pullback = Pull,
+     .accepts = Accepts,
+     .kernel = Describe},
+    {.op = Op::kAttentionGradients,
+     .name = "attention_gradients",
+     .kind = OpKind::kKernel,
+     .takes_argument = true,
+     .zero_without_terms = true,
+     .spell_out = SpellGradients,
+     .accepts = Accepts,
+     .kernel = Describe},
+});
+
+}  // namespace
+
+std::span<const OpRules> AttentionOps() { return kOps; }
+
+}  // namespace lull::graph

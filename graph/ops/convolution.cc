@@ -1,0 +1,82 @@
+// A convolution and its two transposes, which are each other's derivatives.
+#include <array>
+
+#include "graph/ops/tables.h"
+#include "graph/ops/window.h"
+#include "graph/shapes.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::ConvolutionKernel;
+using kernels::View;
+using enum ConvolutionKernel::Part;
+
+// The op that computes each part. Its operands are the other two, in this order.
+constexpr std::array kOpFor = {Op::kConvolutionInput, Op::kConvolutionWeights, Op::kConvolution};
+
+ConvolutionKernel::Part PartOf(Op op) {
+  return op == kOpFor[kInput] ? kInput : op == kOpFor[kWeights] ? kWeights : kOutput;
+}
+
+// The three parts, from an op's result and its two operands.
+template <class T>
+std::array<T, 3> Parts(Op op, T result, T first, T second) {
+  if (PartOf(op) == kInput) return {result, first, second};
+  if (PartOf(op) == kWeights) return {first, result, second};
+  return {first, second, result};
+}
+
+Value Pull(Value y, Value cotangent, int i) {
+  const Op op = y.instruction().op;
+  const auto [input, weights, output] = Parts(op, cotangent, y[0], y[1]);
+  const int wanted = i < PartOf(op) ? i : i + 1;
+  return Emit(kOpFor[wanted], y[i].type(),
+              {wanted == kInput ? weights : input, wanted == kOutput ? weights : output},
+              y.attribute());
+}
+
+int64_t Order(Op op, int i) {
+  return Parts(op, kItsResult, 0, 1)[kWeights] == i ? kRowMajor : kChannelsLast;
+}
+
+kernels::Kernel Describe(Value y, Views x, const View& out) {
+  const Op op = y.instruction().op;
+  const auto [input, weights, output] = Parts(op, y.shape(), y[0].shape(), y[1].shape());
+  kernels::Sweep sweep = SweepOf(y.attribute(), input, output);
+  sweep.down.size = weights[2];
+  sweep.across.size = weights[3];
+  const int64_t groups = input[1] / weights[1];
+  return ConvolutionKernel{.result = PartOf(op),
+                           .dtype = y.dtype(),
+                           .batch = input[0],
+                           .groups = groups,
+                           .in_channels = weights[1],
+                           .out_channels = weights[0] / groups,
+                           .sweep = sweep,
+                           .parts = Parts(op, out.address, x[0]->address, x[1]->address)};
+}
+
+constexpr OpRules Convolution(Op op, const char* name) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kKernel,
+          .worth_keeping = true,
+          .zero_without_terms = true,
+          .pullback = Pull,
+          .order = Order,
+          .kernel = Describe};
+}
+
+constexpr auto kOps = std::to_array<OpRules>({
+    Convolution(Op::kConvolution, "convolution"),
+    Convolution(Op::kConvolutionInput, "convolution_input"),
+    Convolution(Op::kConvolutionWeights, "convolution_weights"),
+});
+
+}  // namespace
+
+std::span<const OpRules> ConvolutionOps() { return kOps; }
+
+}  // namespace lull::graph

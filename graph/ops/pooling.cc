@@ -1,0 +1,56 @@
+// Pools, each linear in its first operand, and their transposes.
+#include <array>
+
+#include "graph/ops/tables.h"
+#include "graph/ops/window.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::View;
+
+template <Op kTranspose>
+Value Pull(Value y, Value cotangent, int i) {
+  if (i != 0) return {};
+  return y.instruction().operand_count == 1
+             ? Emit(kTranspose, y[0].type(), {cotangent}, y.attribute())
+             : Emit(kTranspose, y[0].type(), {cotangent, y[1]}, y.attribute());
+}
+
+template <bool kSpreads>
+kernels::Kernel Describe(Value y, Views x, const View& out) {
+  const Shape input = kSpreads ? y.shape() : y[0].shape();
+  const Shape output = kSpreads ? y[0].shape() : y.shape();
+  return kernels::PoolKernel{.spreads = kSpreads,
+                             .dtype = y.dtype(),
+                             .batch = input[0],
+                             .channels = input[1],
+                             .sweep = SweepOf(y.attribute(), input, output),
+                             .values = x[0]->address,
+                             .guide = x.size() == 2 ? std::optional(x[1]->address) : std::nullopt,
+                             .out = out.address};
+}
+
+template <Op kTranspose, bool kSpreads>
+constexpr OpRules Pool(Op op, const char* name) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kKernel,
+          .pullback = Pull<kTranspose>,
+          .order = [](Op, int) { return kChannelsLast; },
+          .kernel = Describe<kSpreads>};
+}
+
+constexpr auto kOps = std::to_array<OpRules>({
+    Pool<Op::kMaxUnpool, false>(Op::kMaxPool, "max_pool"),
+    Pool<Op::kMaxPool, true>(Op::kMaxUnpool, "max_unpool"),
+    Pool<Op::kSumUnpool, false>(Op::kSumPool, "sum_pool"),
+    Pool<Op::kSumPool, true>(Op::kSumUnpool, "sum_unpool"),
+});
+
+}  // namespace
+
+std::span<const OpRules> PoolingOps() { return kOps; }
+
+}  // namespace lull::graph

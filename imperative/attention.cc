@@ -1,0 +1,145 @@
+#include "graph/ops/attention.h"
+
+#include <array>
+#include <cmath>
+#include <initializer_list>
+
+#include "imperative/autocast.h"
+#include "imperative/promotion.h"
+#include "imperative/random.h"
+#include "imperative/record.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+// The axes before the heads.
+Shape BatchOf(const Shape& shape) { return graph::Part(shape, 0, std::max(shape.rank() - 3, 0)); }
+Size HeadsOf(const Shape& shape) { return shape.rank() > 2 ? shape[-3] : 1; }
+
+Shape Stacked(const Shape& batch, std::initializer_list<Size> last) {
+  Dims dims = kernels::ToDims(batch);
+  for (const Size size : last) dims.push_back(size.code());
+  return graph::ToShape(dims);
+}
+
+struct Stack {
+  Shape batch;
+  Size heads, key_heads;
+};
+
+Stack CheckShapes(const Shape& q, const Shape& k, const Shape& v) {
+  const auto fail = [&](const char* rule) {
+    Fail<ShapeError>(rule, ", but q, k and v have shapes ", q, ", ", k, " and ", v);
+  };
+  if (std::min({q.rank(), k.rank(), v.rank()}) < 2) fail("each must be [..., time, width]");
+  if (!RequireEqual(q[-1], k[-1]) || !RequireAtMost(1, q[-1])) {
+    fail("q and k must have the same width, of at least 1");
+  }
+  if (!RequireEqual(k[-2], v[-2])) fail("k and v must have the same length");
+  auto batch = graph::Broadcast(BatchOf(q), BatchOf(k));
+  if (batch) batch = graph::Broadcast(*batch, BatchOf(v));
+  const auto shared = graph::Broadcast({HeadsOf(k).code()}, {HeadsOf(v).code()});
+  if (!batch || !shared) fail("the leading axes must broadcast");
+  const Size key_heads = shared.value()[0];
+  const Size heads = Stretch(HeadsOf(q), key_heads);
+  if (!RequireEqual(heads / key_heads * key_heads, heads)) {
+    fail("the heads of k and v must divide those of q");
+  }
+  return {batch.value(), heads, key_heads};
+}
+
+Tensor CheckedMask(const Tensor& mask, const Shape& scores, DType lane) {
+  if (IsInteger(DTypeOf(mask))) {
+    Fail<ShapeError>("a mask is boolean, or floats to add to the scores, but this is ",
+                     DTypeOf(mask));
+  }
+  const auto both = graph::Broadcast(ShapeOf(mask), scores);
+  if (!both || !RequireEqual(*both, scores)) {
+    Fail<ShapeError>("the mask must broadcast to the scores' shape, ", scores,
+                     ", but its shape is ", ShapeOf(mask));
+  }
+  return DTypeOf(mask) == boolean ? mask : Cast(mask, lane);
+}
+
+Tensor DefaultScale(Size width, DType lane) {
+  return width.known() ? Convert(1 / std::sqrt(static_cast<double>(width.code())), lane)
+                       : rsqrt(ScalarOf(width, lane));
+}
+
+}  // namespace
+
+Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
+  const Call call("attention", q.location());
+  const auto [batch, heads, key_heads] = CheckShapes(ShapeOf(q), ShapeOf(k), ShapeOf(v));
+  if (!(options.dropout >= 0 && options.dropout <= 1)) {
+    Fail<ValueError>("dropout must lie in [0, 1], but is ", options.dropout);
+  }
+  const DType dtype = ProductType(FloatFor(Promote(DTypeOf(q), Promote(DTypeOf(k), DTypeOf(v)))));
+  const DType lane = kernels::LaneOf(dtype);
+  const Size queries = ShapeOf(q)[-2];
+  const auto spread = [&, &batch = batch](const Input& x, Size count) {
+    const Shape shape = Stacked(batch, {count, ShapeOf(x)[-2], ShapeOf(x)[-1]});
+    const Tensor factor = Factor(x.tensor(), dtype);
+    return ShapeOf(x) == shape ? factor : broadcast_to(factor, shape);
+  };
+
+  const bool masked = options.mask.defined();
+  const bool drops = options.dropout > 0;
+  const Tensor probability = Convert(options.dropout, lane);
+  const Tensor mask =
+      masked ? CheckedMask(options.mask, Stacked(batch, {heads, queries, ShapeOf(k)[-2]}), lane)
+             : probability;
+  const ReservedDraw draw = drops ? NextDraw() : ReservedDraw{};
+  // In the order of graph::AttentionOperand.
+  const std::array operands = {
+      spread(q, heads),
+      spread(k, key_heads),
+      spread(v, key_heads),
+      mask,
+      options.scale ? Convert(*options.scale, lane) : DefaultScale(ShapeOf(q)[-1], lane),
+      probability,
+      Wrap(graph::RecordScalar(i64, draw.seed))};
+  std::array<Node*, operands.size()> inputs;
+  std::ranges::transform(operands, inputs.begin(), [](const Tensor& x) { return NodeOf(x); });
+  const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), lane};
+  graph::CheckShape(type.shape);
+  const int flags = (options.causal ? graph::kCausal : 0) | (masked ? graph::kMasked : 0) |
+                    (drops ? graph::kDrops : 0);
+  const Tensor result = Cast(
+      Wrap(graph::Record(
+          {.op = Op::kAttention, .inputs = inputs, .attribute = flags, .argument = draw.number},
+          type)),
+      dtype);
+  const bool has_heads = std::max({ShapeOf(q).rank(), ShapeOf(k).rank(), ShapeOf(v).rank()}) > 2;
+  return has_heads ? result : squeeze(result, 0);
+}
+
+Tensor rotary_embedding(Input x, RotaryOptions options) {
+  const Call call("rotary_embedding", x.location());
+  const Shape& shape = ShapeOf(x);
+  if (shape.rank() < 2 || !RequireEqual(Size(shape[-1]) / 2 * 2, shape[-1])) {
+    Fail<ShapeError>("x must be [..., time, width] with an even width, but its shape is ", shape);
+  }
+  if (!(options.base > 0)) Fail<ValueError>("the base must be positive, but is ", options.base);
+  const int last = shape.rank() - 1;
+  const Size pairs = Size(shape[-1]) / 2;
+  // f32 would lose the angle at a late position.
+  const Tensor speeds =
+      exp(IotaAlong({pairs.code()}, 0, f64) * -std::log(options.base) / ScalarOf(pairs, f64));
+  const Tensor angles = (IotaAlong(shape, last - 1, f64) + options.offset) * speeds;
+  return InFloatLanes(x, [&](const Tensor& wide) {
+    const Tensor cosine = Cast(cos(angles), DTypeOf(wide));
+    const Tensor sine = Cast(sin(angles), DTypeOf(wide));
+    const int64_t step = options.interleaved ? 2 : 1;
+    const Tensor a = SliceAxis(wide, last, 0, pairs, step);
+    const Tensor b =
+        SliceAxis(wide, last, options.interleaved ? Min(pairs, 1) : pairs, pairs, step);
+    const Tensors turned = {a * cosine - b * sine, b * cosine + a * sine};
+    return options.interleaved ? Reshape(stack(turned, -1), shape) : concat(turned, -1);
+  });
+}
+
+}  // namespace lull

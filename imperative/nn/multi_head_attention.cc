@@ -1,0 +1,62 @@
+#include <array>
+#include <utility>
+
+#include "imperative/nn/initializers.h"
+#include "imperative/record.h"
+
+namespace lull::nn {
+
+using namespace internal;
+
+namespace {
+
+// [..., time, width] as [..., heads, time, width / heads].
+Tensor SplitHeads(const Tensor& x, int64_t heads) {
+  Dims dims = kernels::ToDims(ShapeOf(x));
+  dims.back() /= heads;
+  dims.insert(dims.end() - 1, heads);
+  return swapaxes(Reshape(x, graph::ToShape(dims)), -3, -2);
+}
+
+Tensor JoinHeads(const Tensor& x) { return flatten(swapaxes(x, -3, -2), -2); }
+
+}  // namespace
+
+MultiHeadAttention::MultiHeadAttention(const Parameters& parameters, int64_t width,
+                                       int64_t head_count, Location location)
+    : heads(head_count) {
+  const Call call("nn::MultiHeadAttention", location);
+  if (heads <= 0 || width <= 0 || width % heads != 0) {
+    Fail<ValueError>("a width of ", width, " does not divide into ", heads, " heads");
+  }
+  const int64_t rows = (3 * Size(width)).code();
+  in_proj_weight = parameters.get("in_proj_weight", {rows, width}, init::glorot());
+  in_proj_bias = parameters.get("in_proj_bias", {rows}, init::zeros());
+  out_proj_weight = (parameters / "out_proj").get("weight", {width, width}, UniformFor(width));
+  out_proj_bias = (parameters / "out_proj").get("bias", {width}, init::zeros());
+}
+
+Tensor MultiHeadAttention::operator()(Input q, Input k, Input v, AttentionOptions options) const {
+  const Call call("nn::MultiHeadAttention", q.location());
+  const int64_t width = in_proj_weight.shape()[1];
+  for (const Input* x : {&q, &k, &v}) {
+    if (ShapeOf(*x).rank() < 2 || !RequireEqual(ShapeOf(*x)[-1], width)) {
+      Fail<ShapeError>("q, k and v must be [..., time, ", width, "], but their shapes are ",
+                       ShapeOf(q), ", ", ShapeOf(k), " and ", ShapeOf(v));
+    }
+  }
+  std::array<Tensor, 3> parts;
+  if (NodeOf(q) == NodeOf(k) && NodeOf(k) == NodeOf(v)) {
+    parts = split<3>(linear(q, in_proj_weight, in_proj_bias), -1);
+  } else {
+    const auto weights = split<3>(in_proj_weight, 0);
+    const auto biases = split<3>(in_proj_bias, 0);
+    parts = {linear(q, weights[0], biases[0]), linear(k, weights[1], biases[1]),
+             linear(v, weights[2], biases[2])};
+  }
+  for (Tensor& part : parts) part = SplitHeads(part, heads);
+  return linear(JoinHeads(attention(parts[0], parts[1], parts[2], std::move(options))),
+                out_proj_weight, out_proj_bias);
+}
+
+}  // namespace lull::nn

@@ -1,0 +1,189 @@
+// Attention, a block of one head's rows at a time. The gradients compute the weights again.
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <vector>
+
+#include "kernels/cpu/attention_rows.h"
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/random.h"
+#include "scheduler/threads.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+using enum AttentionRows::Array;
+
+// Enough to pay for packing the keys, and few enough to skip most of what a causal mask hides.
+constexpr int64_t kBlockRows = 64;
+constexpr double kNsPerScore = 1;
+
+class Attention {
+ public:
+  Attention(const AttentionKernel& kernel, bool jit)
+      : kernel_(kernel),
+        rows_(kernel, jit),
+        multiply_(HighwayGemm(kernel.q.dtype)),
+        size_(SizeOf(kernel.q.dtype)),
+        height_(std::min(kBlockRows, kernel.queries)),
+        // An odd number of lines keeps a column's elements in different sets of the cache.
+        row_bytes_(WholeLines(kernel.keys * size_) | 64),
+        column_bytes_(WholeLines(height_ * size_)),
+        lane_bytes_(3 * column_bytes_ + Matrices() * height_ * row_bytes_),
+        lanes_(scheduler::LanesFor(cost_ns())) {
+    // A row's flags are those of the row below, from one further on.
+    if (kernel.causal) {
+      visible_.resize(kernel.keys, std::byte{1});
+      visible_.resize(kernel.keys + kernel.queries);
+    }
+  }
+
+  double cost_ns() const {
+    const double products = kernel_.cotangent ? 2.5 : 1;
+    return static_cast<double>(Product(kernel_.batch) * kernel_.heads) *
+           static_cast<double>((kernel_.queries + 4) * kernel_.keys) *
+           (kNsPerScore + products * NsPerMultiplyAdd(kernel_.q.dtype) *
+                              static_cast<double>(kernel_.width + kernel_.value_width));
+  }
+  int64_t scratch_bytes() const { return lanes_ * lane_bytes_; }
+
+  void operator()(const Frame& frame, std::byte* scratch) const {
+    const int64_t blocks = DivideRoundingUp(kernel_.queries, height_);
+    const auto run = [&](int64_t index, int lane) {
+      std::byte* own = scratch + lane * lane_bytes_;
+      if (kernel_.cotangent) return PullKeyHead(frame, own, index);
+      Attend(frame, own, BlockAt(index / blocks, index % blocks * height_));
+    };
+    const int64_t tasks = kernel_.cotangent ? kernel_.key_heads : kernel_.heads * blocks;
+    scheduler::ParallelFor(Product(kernel_.batch) * tasks, lanes_, std::cref(run));
+  }
+
+ private:
+  // Some rows of one head's scores, as far along as any of them can see. Heads count through the
+  // batch.
+  struct Rows {
+    int64_t head, key_head, first, count, keys;
+  };
+
+  int64_t Matrices() const { return kernel_.dropout ? 3 : kernel_.cotangent ? 2 : 1; }
+  int64_t SharingKeys() const { return kernel_.heads / kernel_.key_heads; }
+
+  Rows BlockAt(int64_t head, int64_t first) const {
+    const int64_t end = std::min(first + height_, kernel_.queries);
+    const int64_t unseen = kernel_.causal ? kernel_.queries - end : 0;
+    return {head, head / SharingKeys(), first, end - first,
+            std::max<int64_t>(kernel_.keys - unseen, 1)};
+  }
+
+  Matrix Stacked(const View& view, const Frame& frame, int64_t heads, int64_t head,
+                 int64_t row) const {
+    Dims stack = kernel_.batch;
+    stack.push_back(heads);
+    return MatrixAt(view, frame, stack, head, row, 0);
+  }
+  Matrix RowsOf(const View& view, const Frame& frame, const Rows& rows) const {
+    return Stacked(view, frame, kernel_.heads, rows.head, rows.first);
+  }
+  Matrix KeysOf(const View& view, const Frame& frame, const Rows& rows) const {
+    return Stacked(view, frame, kernel_.key_heads, rows.key_head, 0);
+  }
+  Matrix Scratch(std::byte* scratch, AttentionRows::Array array) const {
+    return {scratch + 3 * column_bytes_ + array * height_ * row_bytes_, row_bytes_ / size_, 1};
+  }
+
+  // Leaves the weights in scratch memory.
+  void Weigh(const Frame& frame, std::byte* scratch, const Rows& rows) const {
+    multiply_({rows.count, rows.keys, kernel_.width, RowsOf(kernel_.q, frame, rows),
+               Transposed(KeysOf(kernel_.k, frame, rows)), Scratch(scratch, kScores)});
+
+    AttentionRows::Arrays arrays;
+    const auto set = [&arrays](int array, std::byte* pointer, int64_t row_stride) {
+      arrays.pointers[array] = pointer;
+      arrays.row_strides[array] = row_stride;
+    };
+    for (int array = 0; array < Matrices(); ++array) {
+      set(array, Scratch(scratch, AttentionRows::Array(array)).data, row_bytes_);
+    }
+    for (const int array : {kTop, kTotal, kDot}) {
+      set(array, scratch + (array - kTop) * column_bytes_, size_);
+    }
+    set(kScale, kernel_.scale.In(frame), 0);
+    if (kernel_.mask) {
+      const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
+      set(kMask, mask.data, mask.row_stride * SizeOf(kernel_.mask->dtype));
+    }
+    if (kernel_.causal) {
+      set(kVisible, const_cast<std::byte*>(&visible_[kernel_.queries - 1 - rows.first]), -1);
+    }
+    if (const auto& dropout = kernel_.dropout) {
+      set(kProbability, dropout->probability.In(frame), 0);
+      for (int64_t row = 0; row < rows.count; ++row) {
+        FillUniform(kernel_.q.dtype, *Elements<uint64_t>(dropout->seed, frame),
+                    frame.arguments[dropout->draw_argument],
+                    (rows.head * kernel_.queries + rows.first + row) * kernel_.keys, rows.keys,
+                    arrays.pointers[kDraws] + row * row_bytes_);
+      }
+    }
+    rows_.Run(arrays, rows.count, rows.keys);
+  }
+
+  void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
+    Weigh(frame, scratch, rows);
+    Matrix out = RowsOf(kernel_.out, frame, rows);
+    out.column_stride = 1;
+    multiply_({rows.count, kernel_.value_width, rows.keys, Scratch(scratch, kScores),
+               KeysOf(kernel_.v, frame, rows), out});
+  }
+
+  // All the rows that read one head of keys add to its gradients, so they are one task.
+  void PullKeyHead(const Frame& frame, std::byte* scratch, int64_t key_head) const {
+    const int64_t batch = Product(kernel_.batch);
+    const int64_t width = kernel_.width;
+    const int64_t value_width = kernel_.value_width;
+    const int64_t key_bytes = kernel_.keys * width * size_;
+    const int64_t value_bytes = kernel_.keys * value_width * size_;
+    std::byte* for_q = kernel_.out.address.In(frame);
+    std::byte* for_k = for_q + batch * kernel_.heads * kernel_.queries * width * size_;
+    std::byte* for_v = for_k + batch * kernel_.key_heads * key_bytes;
+    const Matrix k_sum{for_k + key_head * key_bytes, width, 1};
+    const Matrix v_sum{for_v + key_head * value_bytes, value_width, 1};
+    std::memset(k_sum.data, 0, key_bytes);
+    std::memset(v_sum.data, 0, value_bytes);
+
+    const Matrix weights = Scratch(scratch, kScores);
+    const Matrix pulled = Scratch(scratch, kPulled);
+    for (int64_t head = key_head * SharingKeys(); head < (key_head + 1) * SharingKeys(); ++head) {
+      for (int64_t first = 0; first < kernel_.queries; first += height_) {
+        const Rows rows = BlockAt(head, first);
+        const Matrix cotangent = RowsOf(*kernel_.cotangent, frame, rows);
+        multiply_({rows.count, rows.keys, value_width, cotangent,
+                   Transposed(KeysOf(kernel_.v, frame, rows)), pulled});
+        Weigh(frame, scratch, rows);
+        multiply_({rows.keys, value_width, rows.count, Transposed(weights), cotangent, v_sum,
+                   /*add=*/true});
+        multiply_({rows.keys, width, rows.count, Transposed(pulled), RowsOf(kernel_.q, frame, rows),
+                   k_sum, /*add=*/true});
+        multiply_({rows.count, width, rows.keys, pulled, KeysOf(kernel_.k, frame, rows),
+                   Matrix{for_q + (head * kernel_.queries + first) * width * size_, width, 1}});
+      }
+    }
+  }
+
+  AttentionKernel kernel_;
+  AttentionRows rows_;
+  GemmFunction multiply_;
+  int64_t size_, height_;
+  int64_t row_bytes_, column_bytes_, lane_bytes_;  // Of scratch memory.
+  int lanes_;
+  std::vector<std::byte> visible_;
+};
+
+}  // namespace
+
+Executable BindKernel(const AttentionKernel& kernel, bool jit) {
+  const Attention attention(kernel, jit);
+  return {attention, attention.cost_ns(), attention.scratch_bytes()};
+}
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,16 @@
+// The ways to run a convolution. Each takes the number of lanes to run on, and leaves the cost out.
+#pragma once
+
+#include <optional>
+
+#include "kernels/kernel.h"
+
+namespace lull::kernels::cpu {
+
+// For any lane type and shape, with no set-up.
+Executable PatchConvolution(const ConvolutionKernel& kernel, int lanes);
+
+// For f32. Empty if oneDNN has no tuned code for the shape.
+std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int lanes);
+
+}  // namespace lull::kernels::cpu

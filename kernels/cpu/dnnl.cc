@@ -1,0 +1,80 @@
+#include "kernels/cpu/dnnl.h"
+
+#include <functional>
+#include <new>
+#include <oneapi/dnnl/dnnl_threadpool.hpp>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/match.h"
+#include "kernels/cpu/isa.h"
+#include "lull/errors.h"
+#include "scheduler/threads.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+class LanePool final : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  explicit LanePool(int lanes) : lanes_(lanes) {}
+
+  int get_num_threads() const override { return lanes_; }
+  bool get_in_parallel() const override { return busy_; }
+  uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+  void parallel_for(int count, const std::function<void(int, int)>& body) override {
+    busy_ = true;
+    const auto run = [&](int64_t index, int) { body(static_cast<int>(index), count); };
+    scheduler::ParallelFor(count, lanes_, std::cref(run));
+    busy_ = false;
+  }
+
+ private:
+  int lanes_;
+  bool busy_ = false;
+};
+
+}  // namespace
+
+const dnnl::engine& DnnlEngine() {
+  ActiveIsa();  // Limits oneDNN before its first use.
+  static const dnnl::engine& engine = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return engine;
+}
+
+DnnlLanes::DnnlLanes(int lanes) {
+  dnnl_threadpool_interop_get_max_concurrency(&outer_);
+  dnnl_threadpool_interop_set_max_concurrency(lanes);
+}
+
+DnnlLanes::~DnnlLanes() { dnnl_threadpool_interop_set_max_concurrency(outer_); }
+
+dnnl::primitive_attr DnnlAttributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+bool IsTuned(const dnnl::primitive_desc_base& found) {
+  if (!found) return false;
+  const std::string_view name = found.impl_info_str();
+  return !absl::StrContains(name, "ref") && !name.starts_with("gemm:") &&
+         !absl::StrContains(name, ":gemm:");
+}
+
+void Execute(const dnnl::primitive& primitive, int lanes,
+             const std::unordered_map<int, dnnl::memory>& arguments) try {
+  const DnnlLanes limit(lanes);
+  LanePool pool(lanes);
+  primitive.execute(dnnl::threadpool_interop::make_stream(DnnlEngine(), &pool), arguments);
+} catch (const dnnl::error& error) {
+  Rethrow(error);
+}
+
+void Rethrow(const dnnl::error& error) {
+  if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
+  throw DeviceError(std::string("oneDNN ") + error.what());
+}
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,122 @@
+// oneDNN picks the weights' format. They pass through scratch memory in it, in every run.
+#include <algorithm>
+#include <array>
+
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/dnnl.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+using enum ConvolutionKernel::Part;
+using Layout = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+Layout WeightsIn(const ConvolutionKernel& kernel, bool any_format) {
+  dnnl::memory::dims dims = {kernel.out_channels, kernel.in_channels, kernel.sweep.down.size,
+                             kernel.sweep.across.size};
+  if (kernel.groups > 1) dims.insert(dims.begin(), kernel.groups);
+  return {dims, kFloat, any_format ? Tag::any : kernel.groups > 1 ? Tag::goihw : Tag::oihw};
+}
+
+struct Found {
+  dnnl::primitive_desc primitive;
+  std::array<Layout, 3> parts;
+};
+
+Found Find(const ConvolutionKernel& kernel) {
+  const auto& [down, across] = kernel.sweep;
+  const Layout input({kernel.batch, kernel.groups * kernel.in_channels, down.length, across.length},
+                     kFloat, Tag::nhwc);
+  const Layout output(
+      {kernel.batch, kernel.groups * kernel.out_channels, down.places, across.places}, kFloat,
+      Tag::nhwc);
+  const Layout weights = WeightsIn(kernel, /*any_format=*/true);
+  const dnnl::memory::dims strides = {down.stride, across.stride};
+  const dnnl::memory::dims gaps = {down.dilation - 1, across.dilation - 1};
+  const dnnl::memory::dims before = {down.padding, across.padding};
+  const auto end_padding = [](const SweepAxis& axis) {
+    const int64_t reach = (axis.places - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+    return std::max<int64_t>(reach - axis.padding - axis.length, 0);
+  };
+  const dnnl::memory::dims after = {end_padding(down), end_padding(across)};
+
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  const dnnl::primitive_attr attributes = DnnlAttributes();
+  const dnnl::convolution_forward::primitive_desc forward(
+      DnnlEngine(), dnnl::prop_kind::forward_training, kDirect, input, weights, output, strides,
+      gaps, before, after, attributes, /*allow_empty=*/true);
+  if (!forward) return {};
+  const auto with_weights = [&](const dnnl::primitive_desc& found) -> Found {
+    if (!IsTuned(found)) return {};
+    const bool computed = kernel.result == kWeights;
+    return {found, {input, computed ? found.diff_weights_desc(0) : found.weights_desc(0), output}};
+  };
+  if (kernel.result == kOutput) return with_weights(forward);
+  if (kernel.result == kInput) {
+    return with_weights(dnnl::convolution_backward_data::primitive_desc(
+        DnnlEngine(), kDirect, input, weights, output, strides, gaps, before, after, forward,
+        attributes, /*allow_empty=*/true));
+  }
+  return with_weights(dnnl::convolution_backward_weights::primitive_desc(
+      DnnlEngine(), kDirect, input, weights, output, strides, gaps, before, after, forward,
+      attributes, /*allow_empty=*/true));
+}
+
+// oneDNN's name for each part, by the part that is the result.
+constexpr std::array<std::array<int, 3>, 3> kArguments = {{
+    {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST},
+    {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST},
+    {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST},
+}};
+
+int64_t BytesOf(const Layout& layout) {
+  return WholeLines(static_cast<int64_t>(layout.get_size()));
+}
+
+}  // namespace
+
+std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int lanes) try {
+  const DnnlLanes limit(lanes);
+  const Found found = Find(kernel);
+  if (!found.primitive) return std::nullopt;
+
+  const bool computes_weights = kernel.result == kWeights;
+  const Layout plain = WeightsIn(kernel, /*any_format=*/false);
+  const Layout& packed = found.parts[kWeights];
+  const Layout& from = computes_weights ? packed : plain;
+  const Layout& to = computes_weights ? plain : packed;
+  const dnnl::reorder::primitive_desc reordering(DnnlEngine(), from, DnnlEngine(), to,
+                                                 DnnlAttributes());
+  const Layout pad = found.primitive.scratchpad_desc();
+  const Layout reorder_pad = reordering.scratchpad_desc();
+  const int64_t pad_at = BytesOf(packed);
+
+  auto run = [=, parts = found.parts, convolve = dnnl::primitive(found.primitive),
+              reorder = dnnl::reorder(reordering)](const Frame& frame, std::byte* scratch) {
+    const auto move_weights = [&](std::byte* source, std::byte* target) {
+      Execute(reorder, lanes,
+              {{DNNL_ARG_FROM, DnnlMemory(from, source)},
+               {DNNL_ARG_TO, DnnlMemory(to, target)},
+               {DNNL_ARG_SCRATCHPAD, DnnlMemory(reorder_pad, scratch + pad_at)}});
+    };
+    std::byte* weights = kernel.parts[kWeights].In(frame);
+    if (!computes_weights) move_weights(weights, scratch);
+    const std::array<int, 3>& names = kArguments[kernel.result];
+    Execute(convolve, lanes,
+            {{names[kInput], DnnlMemory(parts[kInput], kernel.parts[kInput].In(frame))},
+             {names[kWeights], DnnlMemory(parts[kWeights], scratch)},
+             {names[kOutput], DnnlMemory(parts[kOutput], kernel.parts[kOutput].In(frame))},
+             {DNNL_ARG_SCRATCHPAD, DnnlMemory(pad, scratch + pad_at)}});
+    if (computes_weights) move_weights(scratch, weights);
+  };
+  return Executable{.run = std::move(run),
+                    .scratch_bytes = pad_at + std::max(BytesOf(pad), BytesOf(reorder_pad))};
+} catch (const dnnl::error& error) {
+  Rethrow(error);
+}
+
+}  // namespace lull::kernels::cpu

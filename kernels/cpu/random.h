@@ -1,0 +1,15 @@
+// Uniform draws for kernels that make their own.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lull/types.h"
+
+namespace lull::kernels::cpu {
+
+// Elements [first, first + count) of what a RandomKernel draws. The type is f32 or f64.
+void FillUniform(DType dtype, uint64_t seed, uint64_t draw, int64_t first, int64_t count,
+                 std::byte* out);
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,49 @@
+// Attention, and what goes with it. Queries, keys and values are [..., heads, time, width].
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lull/tensor.h"
+
+namespace lull {
+
+struct AttentionOptions {
+  bool causal = false;  // The last query lines up with the last key, as a key-value cache needs.
+  // Broadcasts to [..., heads, queries, keys]. True attends; floats are added to the scores.
+  Tensor mask;
+  std::optional<double> scale;  // 1 / sqrt(width) by default.
+  double dropout = 0;           // Of the weights, after the softmax.
+};
+// softmax(q k^T * scale) v, a few rows of one head's scores at a time. Leading axes broadcast. With
+// fewer heads than q, each head of k and v serves a run of q's. A fully masked row gives zeros.
+Tensor attention(Input q, Input k, Input v, AttentionOptions options = {});
+
+struct KeysAndValues {
+  Tensor keys, values;
+};
+// The keys and values of the positions so far, for decoding. A copy goes its own way.
+class KeyValueCache {
+ public:
+  // Adds positions, and returns those of all positions. Once the earlier results are dropped this
+  // writes in place, and so costs only as much as the new positions do.
+  KeysAndValues append(Input keys, Input values);
+  // The number of positions.
+  int64_t size() const { return size_; }
+
+ private:
+  KeysAndValues room_;
+  int64_t size_ = 0;
+};
+
+struct RotaryOptions {
+  int64_t offset = 0;  // The position of the first row, such as a cache's size.
+  double base = 10000;
+  // Whether neighbours pair up, as in GPT-J. If not, the two halves do, as in Hugging Face's Llama.
+  bool interleaved = false;
+};
+// Rotary position embedding: turns pair i at position t by t * base^(-2 i / width). x is
+// [..., time, width], with an even width.
+Tensor rotary_embedding(Input x, RotaryOptions options = {});
+
+}  // namespace lull

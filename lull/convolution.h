@@ -1,0 +1,59 @@
+// Convolutions and pooling, as in PyTorch. Images are [batch, channels, height, width], and the
+// batch axis may be left out.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+
+#include "lull/tensor.h"
+
+namespace lull {
+
+// A number for each axis of an image: 3, or {3, 5}.
+struct PerAxis {
+  PerAxis(int both) : PerAxis(both, both) {}  // NOLINT(google-explicit-constructor)
+  PerAxis(int for_rows, int for_columns) : rows(for_rows), columns(for_columns) {}
+
+  int rows, columns;
+};
+
+// The bias of a convolution: a tensor, a variable or nothing. An undefined one is nothing too.
+struct OptionalBias {
+  OptionalBias() = default;
+  OptionalBias(const Tensor& bias) : tensor(bias) {}  // NOLINT(google-explicit-constructor)
+  OptionalBias(const Variable& bias)                  // NOLINT(google-explicit-constructor)
+      : tensor(bias.defined() ? bias.value() : Tensor()) {}
+
+  Tensor tensor;
+};
+
+struct ConvOptions {
+  PerAxis stride = 1, padding = 0, dilation = 1;
+  int groups = 1;
+  PerAxis output_padding = 0;  // Lengthens a transposed convolution's result at its far end.
+};
+// x: [batch, in, length]. weight: [out, in / groups, size]. Each option takes one number.
+Tensor conv1d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
+// weight: [out, in / groups, rows, columns].
+Tensor conv2d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
+// The gradient of conv1d or conv2d for its input. weight: [in, out / groups, ...].
+Tensor conv_transpose1d(Input x, Input weight, const OptionalBias& bias = {},
+                        ConvOptions options = {});
+Tensor conv_transpose2d(Input x, Input weight, const OptionalBias& bias = {},
+                        ConvOptions options = {});
+
+struct PoolOptions {
+  std::optional<PerAxis> stride;  // The window's size by default.
+  PerAxis padding = 0;            // At most half of that size.
+  bool ceil_mode = false;         // Whether a last window may hang over the edge.
+  bool count_include_pad = true;  // Whether an average counts the padding, as zeros.
+};
+// NaN wins. In a tie, the first element gets the gradient.
+Tensor max_pool2d(Input x, PerAxis size, PoolOptions options = {});
+Tensor avg_pool2d(Input x, PerAxis size, PoolOptions options = {});
+// These choose their windows so that the result has the given height and width.
+Tensor adaptive_max_pool2d(Input x, PerAxis result_size);
+Tensor adaptive_avg_pool2d(Input x, PerAxis result_size);
+
+}  // namespace lull

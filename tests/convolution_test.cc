@@ -1,0 +1,189 @@
+// Convolutions and both of their gradients, against a loop over every term.
+#include <functional>
+#include <string>
+
+#include "tests/testing/testing.h"
+
+namespace lull::test {
+namespace {
+
+struct Problem {
+  Dims x, weight;
+  ConvOptions options;
+};
+
+Dims ResultDims(const Problem& problem) {
+  const auto& [x, weight, o] = problem;
+  const auto places = [](int64_t length, int64_t size, int stride, int padding, int dilation) {
+    return (length + int64_t{2} * padding - dilation * (size - 1) - 1) / stride + 1;
+  };
+  return {x[0], weight[0], places(x[2], weight[2], o.stride.rows, o.padding.rows, o.dilation.rows),
+          places(x[3], weight[3], o.stride.columns, o.padding.columns, o.dilation.columns)};
+}
+
+struct Expected {
+  Array y, for_x, for_weight;
+};
+
+Expected Naive(const Problem& problem, const Array& x, const Array& weight, const Array& seed) {
+  const ConvOptions& o = problem.options;
+  const auto zeros_like = [](const Array& a) { return Array{a.shape, Values(a.data.size())}; };
+  Expected sums{zeros_like(seed), zeros_like(x), zeros_like(weight)};
+  const int64_t in = weight.shape[1], rows = weight.shape[2], columns = weight.shape[3];
+  Dims at(4);
+  for (size_t place = 0; place < seed.data.size(); ++place, Advance(at, seed.shape)) {
+    const int64_t group = at[1] / (weight.shape[0] / o.groups);
+    for (int64_t term = 0; term < in * rows * columns; ++term) {
+      const int64_t row =
+          at[2] * o.stride.rows - o.padding.rows + term / columns % rows * o.dilation.rows;
+      const int64_t column =
+          at[3] * o.stride.columns - o.padding.columns + term % columns * o.dilation.columns;
+      if (row < 0 || row >= x.shape[2] || column < 0 || column >= x.shape[3]) continue;
+      const int64_t channel = group * in + term / (rows * columns);
+      const int64_t i = ((at[0] * x.shape[1] + channel) * x.shape[2] + row) * x.shape[3] + column;
+      const int64_t w = at[1] * in * rows * columns + term;
+      sums.y.data[place] += x.data[i] * weight.data[w];
+      sums.for_x.data[i] += seed.data[place] * weight.data[w];
+      sums.for_weight.data[w] += seed.data[place] * x.data[i];
+    }
+  }
+  return sums;
+}
+
+// Small whole numbers make every sum exact, so that one missing term shows.
+Array Whole(const Dims& shape, uint64_t seed) { return Sample(shape, i32, -3, 3, seed); }
+
+void ExpectConvolves(const Problem& problem, DType dtype, Layout layout = Layout::contiguous) {
+  SCOPED_TRACE(Describe(ToString(problem.x), ToString(problem.weight), dtype, layout));
+  const Array x = Whole(problem.x, 1), weight = Whole(problem.weight, 2);
+  const Array seed = Whole(ResultDims(problem), 3);
+  const Expected expected = Naive(problem, x, weight, seed);
+  const Step step;
+  Tensors inputs = {ToTensor(x, dtype, layout), ToTensor(weight, dtype, layout)};
+  if (IsFloat(dtype)) inputs = {watch(inputs[0]), watch(inputs[1])};
+  const Tensor y = conv2d(inputs[0], inputs[1], {}, problem.options);
+  EXPECT_TRUE(Matches(y, dtype, RoundTo(expected.y, dtype)));
+  if (!IsFloat(dtype)) return;
+  const Tensors got = gradients(y, inputs, {.seed = ToTensor(seed, dtype, layout)});
+  EXPECT_TRUE(Matches(got[0], dtype, RoundTo(expected.for_x, dtype)));
+  EXPECT_TRUE(Matches(got[1], dtype, RoundTo(expected.for_weight, dtype)));
+}
+
+const Problem kSmall[] = {
+    {{2, 3, 6, 7}, {4, 3, 3, 3}, {}},
+    {{1, 1, 5, 5}, {1, 1, 5, 5}, {}},
+    {{3, 2, 9, 8}, {5, 2, 2, 3}, {.stride = {3, 2}, .padding = {2, 1}}},
+    {{2, 6, 9, 9}, {9, 2, 3, 2}, {.padding = 1, .dilation = {2, 3}, .groups = 3}},
+    {{2, 4, 5, 5}, {4, 1, 3, 3}, {.stride = 2, .padding = 1, .groups = 4}},
+    {{1, 2, 1, 1}, {3, 2, 2, 2}, {.padding = 3}},
+    {{5, 1, 13, 11}, {2, 1, 1, 1}, {}},
+};
+
+TEST(Convolution, EveryType) {
+  for (const Problem& problem : kSmall) {
+    for (DType dtype : {i8, i32, i64, f16, bf16, f32, f64}) ExpectConvolves(problem, dtype);
+  }
+}
+
+TEST(Convolution, StridedOperands) {
+  for (Layout layout : kLayouts) ExpectConvolves(kSmall[3], f32, layout);
+}
+
+// Large enough for several threads, and in f32 for oneDNN.
+TEST(Convolution, LargeShapes) {
+  const Problem problems[] = {
+      {{4, 32, 14, 14}, {64, 32, 3, 3}, {.padding = 1}},
+      {{32, 1, 28, 28}, {32, 1, 3, 3}, {.padding = 1}},
+      {{1, 3, 70, 66}, {24, 3, 7, 7}, {.stride = 2, .padding = 3}},
+      {{3, 96, 20, 20}, {130, 96, 1, 1}, {.stride = 2}},
+      {{4, 40, 24, 24}, {40, 1, 3, 3}, {.padding = 1, .groups = 40}},
+      {{2, 21, 25, 31}, {33, 7, 3, 4}, {.stride = {1, 3}, .padding = {4, 0}, .groups = 3}},
+      {{2, 17, 23, 22}, {19, 17, 3, 3}, {.padding = 2, .dilation = 2}},
+      {{3, 24, 21, 21}, {32, 24, 3, 3}, {.stride = 2, .padding = 5, .dilation = 3}},
+      {{2, 16, 1, 700}, {16, 16, 1, 9}, {.padding = {0, 4}}},
+  };
+  for (const Problem& problem : problems) {
+    for (DType dtype : {f32, f64}) ExpectConvolves(problem, dtype);
+  }
+}
+
+TEST(Convolution, TransposedIsTheGradientForTheInput) {
+  const Problem large{{2, 32, 32, 33}, {48, 32, 4, 4}, {.stride = 2, .padding = 1}};
+  for (Problem problem : {kSmall[0], kSmall[2], kSmall[3], kSmall[4], large}) {
+    const Array weight = Whole(problem.weight, 2), seed = Whole(ResultDims(problem), 3);
+    const Array expected = Naive(problem, Whole(problem.x, 1), weight, seed).for_x;
+    const Shape shortest =
+        conv_transpose2d(ToTensor(seed), ToTensor(weight), {}, problem.options).shape();
+    problem.options.output_padding = {static_cast<int>(problem.x[2] - shortest[2]),
+                                      static_cast<int>(problem.x[3] - shortest[3])};
+    EXPECT_TRUE(Matches(conv_transpose2d(ToTensor(seed), ToTensor(weight), {}, problem.options),
+                        f32, expected));
+  }
+}
+
+TEST(Convolution, SequencesBiasesAndSingleExamples) {
+  const Tensor x = tensor({{1.0, 2.0, 3.0, 4.0}}), weight = tensor({{{1.0, -1.0}}, {{1.0, 1.0}}});
+  const Variable bias(tensor({10.0, 20.0}));
+  EXPECT_TRUE(Is(conv1d(x, weight, bias), {{9, 9, 9}, {23, 25, 27}}));
+  EXPECT_TRUE(Is(conv1d(expand_dims(x, 0), weight, {}, {.stride = 2, .padding = 1}),
+                 {{{-1, -1, 4}, {1, 5, 4}}}));
+  EXPECT_TRUE(Is(gradient(conv1d(x, weight, bias), bias), {3, 3}));
+  EXPECT_TRUE(Is(conv_transpose1d(x, weight[Slice{0, 1}], {}, {.stride = 2, .output_padding = 1}),
+                 {{1, -1, 2, -2, 3, -3, 4, -4, 0}}));
+}
+
+TEST(Convolution, EmptyOperands) {
+  const Tensor weight = watch(ones({4, 3, 2, 2}));
+  const Tensor none = conv2d(zeros({0, 3, 5, 5}), weight);
+  EXPECT_EQ(none.shape(), Shape({0, 4, 4, 4}));
+  EXPECT_TRUE(Is(sum(abs(gradient(none, weight))), 0));
+  EXPECT_TRUE(Is(conv2d(zeros({0, 2, 2}), zeros({1, 0, 2, 2}), tensor({7.0})), {{{7}}}));
+}
+
+TEST(Convolution, ANanReachesEveryWindowThatCoversIt) {
+  const Tensor x = updated(ones({2, 32, 20, 20}), {1, 7, 4, 0}, kNan);
+  const Tensor y = relu(conv2d(x, ones({32, 32, 3, 3}), zeros({32}), {.padding = 1}));
+  EXPECT_TRUE(Is(sum(isnan(y), {1, 2, 3}), {0, 32 * 6}));
+}
+
+TEST(Convolution, ChannelsStayInnermostBetweenLayers) {
+  const Tensor x = Stored({2, 8, 12, 12}), weight = Stored({8, 8, 3, 3}), bias = Stored({8});
+  const auto layer = [&](const Tensor& in) {
+    return max_pool2d(relu(conv2d(in, weight, bias, {.padding = 1})), 2);
+  };
+  // One copy on the way in, and three kernels for each layer.
+  EXPECT_LE(StatsOf([&] { eval(sum(layer(layer(x)))); }).kernels_run, 8);
+}
+
+TEST(Convolution, ReadingTheLossFirstRepeatsNone) {
+  const Tensor weight = watch(Stored({4, 4, 3, 3}));
+  const Tensor loss = sum(tanh(conv2d(tanh(conv2d(Stored({2, 4, 9, 9}), weight)), weight)));
+  eval(loss);
+  for (const KernelRecord& kernel : profile([&] { gradient(loss, weight); }).kernels) {
+    EXPECT_FALSE(kernel.name.starts_with("convolution ")) << kernel.name;
+  }
+}
+
+TEST(Convolution, BadArguments) {
+  const Tensor x = zeros({2, 4, 5, 5}), weight = zeros({6, 4, 3, 3});
+  EXPECT_ERROR_HERE(conv2d(x, zeros({6, 3, 3, 3})), ShapeError, "(2, 4, 5, 5)", "(6, 3, 3, 3)");
+  EXPECT_ERROR_HERE(conv2d(x, zeros({5, 2, 3, 3}), {}, {.groups = 2}), ShapeError, "groups");
+  EXPECT_ERROR_HERE(conv2d(zeros({5, 5}), weight), ShapeError, "(5, 5)");
+  EXPECT_ERROR_HERE(conv2d(x, zeros({6, 4, 3})), ShapeError, "weight", "(6, 4, 3)");
+  EXPECT_ERROR_HERE(conv2d(x, zeros({6, 4, 0, 3})), ShapeError, "empty");
+  EXPECT_ERROR_HERE(conv2d(x, weight, zeros({4})), ShapeError, "bias", "6");
+  EXPECT_ERROR_HERE(conv2d(x, weight, {}, {.dilation = 3}), ShapeError, "7", "5");
+  EXPECT_ERROR_HERE(conv2d(x, weight, {}, {.stride = 0}), ValueError, "stride");
+  EXPECT_ERROR_HERE(conv2d(x, weight, {}, {.padding = -1}), ValueError, "padding");
+  EXPECT_ERROR_HERE(conv2d(x, weight, {}, {.groups = 0}), ValueError, "groups");
+  EXPECT_ERROR_HERE(conv2d(x, weight, {}, {.output_padding = 1}), ValueError, "transposed");
+  const Tensor up = zeros({4, 6, 3, 3});
+  EXPECT_ERROR_HERE(conv_transpose2d(x, up, {}, {.output_padding = 1}), ValueError, "stride");
+  EXPECT_ERROR_HERE(conv_transpose2d(x, up, {}, {.padding = 4}), ShapeError, "padding");
+  const ConvOptions uneven{.stride = {1, 2}};
+  EXPECT_ERROR_HERE(conv1d(x[0], weight[0], {}, uneven), ValueError, "one axis");
+  EXPECT_ERROR_HERE(nn::Conv2d(Parameters(), 4, 6, 3, {.groups = 4}), ValueError, "groups");
+}
+
+}  // namespace
+}  // namespace lull::test
