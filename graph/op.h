@@ -28,6 +28,7 @@ enum class Op : uint16_t {
   kBroadcast,
   kTranspose,  // x; PackOrder.
   kSlice,      // x; PackStep. The argument is the start.
+  kPart,       // x; PackPart. One of equal slices, whose start is structure.
   // Elementwise. Operands broadcast, and have one lane type.
   kCopy,
   kCast,  // x; the type.
@@ -81,7 +82,7 @@ enum class Op : uint16_t {
   kMax,
   kMin,
   kProduct,
-  // Ops with a kernel of their own.
+  // Ops with a kernel of their own. FoldBiases may give the first two a vector to add.
   kMatmul,              // a, b, of rank 2 or more; whether b's last two axes are swapped.
   kConvolution,         // input, weights; PackWindow.
   kConvolutionInput,    // weights, output; likewise. Its transpose for the input.
@@ -185,5 +186,10 @@ constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }
 constexpr int AxisOf(int64_t attribute) { return static_cast<int>(attribute & 15); }
 constexpr int64_t StepOf(int64_t attribute) { return attribute >> 4; }
 static_assert(Shape::max_rank == 16);
+
+inline constexpr int64_t kMaxParts = int64_t{1} << 29;
+constexpr int64_t PackPart(int axis, int64_t index, int64_t parts) {
+  return PackStep(axis, parts * kMaxParts + index);
+}
 
 }  // namespace lull::graph

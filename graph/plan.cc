@@ -20,11 +20,15 @@ namespace {
 
 using kernels::Buffer;
 
+Program Optimize(const Program& program, const Config& config) {
+  Program plain = Simplify(InlineBodies(Differentiate(PoolFirst(program))));
+  return FoldBiases(config.fuse ? Recompute(std::move(plain)) : std::move(plain));
+}
+
 // What the passes make of a program.
 struct Schedule {
   Schedule(const Program& program, const Config& config)
-      : layout(LayOut(Simplify(InlineBodies(Differentiate(program))))),
-        tasks(FormTasks(layout, config.fuse)) {
+      : layout(LayOut(Optimize(program, config))), tasks(FormTasks(layout, config.fuse)) {
     if (config.fuse) ChainRows(layout, tasks);
     commit = PlanCommit(layout, tasks);
     for (const Task& task : tasks) {

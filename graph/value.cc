@@ -77,6 +77,25 @@ Value SliceOf(Value x, int axis, int64_t start, int64_t count) {
               ConstantArgument(x.program(), start));
 }
 
+std::optional<int64_t> FixedStart(const Program& program, Id y) {
+  const Instruction& instruction = program.instructions[y];
+  if (instruction.op != Op::kSlice || StepOf(instruction.attribute) != 1) return std::nullopt;
+  return program.ConstantOf(y);
+}
+
+bool MakeUpOneValue(const Program& program, std::span<const Id> slices, int axis) {
+  int64_t end = 0;
+  for (const Id slice : slices) {
+    if (FixedStart(program, slice) != end ||
+        AxisOf(program.instructions[slice].attribute) != axis ||
+        program.OperandsOf(slice)[0] != program.OperandsOf(slices[0])[0]) {
+      return false;
+    }
+    end += program.TypeOf(slice).shape[axis];
+  }
+  return end == program.TypeOf(program.OperandsOf(slices[0])[0]).shape[axis];
+}
+
 Value SumTo(Value x, const Shape& shape) {
   const Shape from = x.shape();
   int64_t axes = 0;

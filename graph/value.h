@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 
 #include "graph/program.h"
@@ -59,6 +60,10 @@ Value BroadcastTo(Value x, const Shape& shape);
 Value SumTo(Value x, const Shape& shape);
 
 Value SliceOf(Value x, int axis, int64_t start, int64_t count);
+// Where y starts, if it is a slice with a step of 1 that starts there in every run.
+std::optional<int64_t> FixedStart(const Program& program, Id y);
+// Whether those are slices of one value that make it up, in that order.
+bool MakeUpOneValue(const Program& program, std::span<const Id> slices, int axis);
 
 #define LULL_VALUE_OPERATOR(symbol, op)                                              \
   inline Value operator symbol(Value a, Value b) { return Emit(op, {a, b}); }        \

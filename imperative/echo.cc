@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "imperative/windows.h"
 #include "lull/sparse.h"
 
 namespace lull {
@@ -130,6 +131,10 @@ std::string printValue(const nn::LstmState* state) {
   return List("tensor", {{"hidden: ", &state->hidden}, {"cell: ", &state->cell}});
 }
 
+std::string printValue(const KeysAndValues* both) {
+  return List("tensor", {{"keys: ", &both->keys}, {"values: ", &both->values}});
+}
+
 std::string printValue(const Variables* variables) {
   std::vector<Item> items;
   for (const Variable& variable : *variables) items.emplace_back(Describe(variable), nullptr);
@@ -147,6 +152,22 @@ std::string printValue(const Parameters* parameters) {
 std::string printValue(const nn::Linear* layer) {
   return Fields({{"weight", TypeOf(layer->weight)}, {"bias", TypeOf(layer->bias)}});
 }
+
+std::string printValue(const nn::ConvWeights* layer) {
+  const ConvOptions& options = layer->options;
+  return Fields({{"weight", TypeOf(layer->weight)},
+                 {"bias", TypeOf(layer->bias)},
+                 {"stride", options.stride},
+                 {"padding", options.padding},
+                 {"dilation", options.dilation},
+                 {"groups", options.groups}});
+}
+
+std::string printValue(const nn::MultiHeadAttention* layer) {
+  return Fields({{"width", layer->out_proj_weight.shape()[0]}, {"heads", layer->heads}});
+}
+
+std::string printValue(const KeyValueCache* cache) { return Fields({{"size", cache->size()}}); }
 
 std::string printValue(const nn::Embedding* layer) {
   return Fields({{"weight", TypeOf(layer->weight)}});

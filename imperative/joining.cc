@@ -50,14 +50,14 @@ Tensors split(Input x, int64_t parts, int axis) {
   axis = AxisIn(ShapeOf(x), axis);
   const Size size = ShapeOf(x)[axis];
   if (parts <= 0) Fail<ValueError>("the number of parts must be positive, but is ", parts);
-  const Size length = size / parts;
-  if (!RequireEqual(length * parts, size)) {
+  if (parts >= graph::kMaxParts) Fail<ValueError>(parts, " parts are too many");
+  if (!RequireEqual(size / parts * parts, size)) {
     Fail<ShapeError>("axis ", axis, " of shape ", ShapeOf(x), " does not divide into ", parts,
                      " equal parts");
   }
   Tensors result;
   for (int64_t i = 0; i < parts; ++i) {
-    result.push_back(SliceAxis(x.tensor(), axis, i * length, length));
+    result.push_back(Apply(Op::kPart, {NodeOf(x)}, graph::PackPart(axis, i, parts)));
   }
   return result;
 }

@@ -82,6 +82,7 @@ struct MatmulKernel {
   Dims batch;
   int64_t m, n, k;
   View a, b;
+  std::optional<View> bias;  // Added to each product. Its strides are {0, 1} or {1, 0}.
   Address out;
 };
 
@@ -109,10 +110,12 @@ struct ConvolutionKernel {
   int64_t in_channels, out_channels;  // Of one group.
   Sweep sweep;
   std::array<Address, 3> parts;
+  std::optional<Address> bias;  // For each channel of an output that is the result.
 };
 
 // The sum of the values in each window, or with a guide, the value where that is largest: at its
-// last NaN, or else its first maximum. Images are as for a convolution, and no window is empty.
+// last NaN, or else its first maximum. A zero comes out positive. Images are as for a convolution,
+// and no window is empty.
 struct PoolKernel {
   bool spreads;  // The transpose: from a value for each window back to the image.
   DType dtype;   // A lane type.
@@ -137,7 +140,8 @@ struct AttentionKernel {
   Address scale;
   std::optional<View> mask;
   std::optional<Dropout> dropout;
-  // If there is one, out gets the gradients for q, k and v instead: dense, one after another.
+  // If there is one, out gets the gradients for q, k and v instead, stacked along the head axis.
+  // What a shorter or narrower one leaves over is not written.
   std::optional<View> cotangent;
   View out;  // Its rows are contiguous.
 };

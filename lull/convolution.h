@@ -49,7 +49,7 @@ struct PoolOptions {
   bool ceil_mode = false;         // Whether a last window may hang over the edge.
   bool count_include_pad = true;  // Whether an average counts the padding, as zeros.
 };
-// NaN wins. In a tie, the first element gets the gradient.
+// NaN wins, and -0 comes out as 0. In a tie, the first element gets the gradient.
 Tensor max_pool2d(Input x, PerAxis size, PoolOptions options = {});
 Tensor avg_pool2d(Input x, PerAxis size, PoolOptions options = {});
 // These choose their windows so that the result has the given height and width.

@@ -20,10 +20,14 @@ std::string printValue(const lull::Tensors* tensors);
 std::string printValue(const lull::NamedTensors* tensors);
 std::string printValue(const lull::TopK* top);
 std::string printValue(const lull::nn::LstmState* state);
+std::string printValue(const lull::KeysAndValues* both);
 // These show no elements, and compute nothing.
 std::string printValue(const lull::Variables* variables);
 std::string printValue(const lull::Parameters* parameters);
 std::string printValue(const lull::nn::Linear* layer);
+std::string printValue(const lull::nn::ConvWeights* layer);
+std::string printValue(const lull::nn::MultiHeadAttention* layer);
+std::string printValue(const lull::KeyValueCache* cache);
 std::string printValue(const lull::nn::Embedding* layer);
 std::string printValue(const lull::nn::LayerNorm* layer);
 std::string printValue(const lull::nn::RmsNorm* layer);

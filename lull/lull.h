@@ -1,6 +1,10 @@
 // lull: tensors that are recorded now and computed when read. This is the one header to include.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "lull needs C++20: compile with -std=c++20."
+#endif
+
 #include "lull/arrange.h"      // IWYU pragma: export
 #include "lull/attention.h"    // IWYU pragma: export
 #include "lull/contexts.h"     // IWYU pragma: export

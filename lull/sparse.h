@@ -1,6 +1,6 @@
 // Sparse storage. A sparse tensor has a shape and a value like any other, and takes memory only for
 // its entries. matmul multiplies a CSR matrix by a dense matrix or vector entry by entry. Every
-// other op works on its dense value, and gives a dense result. Gradients flow into the entries'
+// other op works on its dense value. Gradients flow into the entries'
 // values.
 #pragma once
 

@@ -1,5 +1,6 @@
-// Attention, and its gradients for q, k and v, which one kernel lays end to end. Derivatives that
-// neither kernel gives come from the same arithmetic spelled out, which stores the scores.
+// Attention, and its gradients for q, k and v, which one kernel stacks along the head axis, as
+// a projection that makes all three wants them. Derivatives that neither kernel gives come from the
+// same arithmetic spelled out, which stores the scores.
 #include "graph/ops/attention.h"
 
 #include <array>
@@ -83,13 +84,21 @@ Value SpellGradients(Value y, Values x) {
   const auto [dropped, cotangent] = SpellWeights(y, x);
   const Value keys = x[kKeys];
   const Value scaled = Grouped(cotangent * x[kScoreScale], keys);
-  const auto product = [](Value a, Value b) {
-    const Value result = Emit(Op::kMatmul, {a, b});
-    return ReshapeTo(result, {result.type().size()});
+  const Shape stacked = y.shape();
+  const auto product = [&](Value a, Value b, int i) {
+    Value part = ReshapeTo(Emit(Op::kMatmul, {a, b}), x[i].shape());
+    for (const int axis : {stacked.rank() - 2, stacked.rank() - 1}) {
+      part = Emit(Op::kEmbed, {WithSize(part.shape(), axis, stacked[axis]), y.dtype()},
+                  {part, y.Constant(0)}, PackStep(axis, 1), ConstantArgument(y.program(), 0));
+    }
+    return part;
   };
-  return Emit(Op::kConcat,
-              {product(scaled, keys), product(Transposed(scaled), Grouped(x[kQueries], keys)),
-               product(Transposed(Grouped(dropped, keys)), Grouped(x[kAttentionCotangent], keys))});
+  return Emit(
+      Op::kConcat,
+      {product(scaled, keys, kQueries),
+       product(Transposed(scaled), Grouped(x[kQueries], keys), kKeys),
+       product(Transposed(Grouped(dropped, keys)), Grouped(x[kAttentionCotangent], keys), kValues)},
+      stacked.rank() - 3);
 }
 
 Value Pull(Value y, Value cotangent, int i) {
@@ -98,12 +107,18 @@ Value Pull(Value y, Value cotangent, int i) {
   x.back() = cotangent;
   if (i == kMask) return SpellWeights(y, x).cotangent;
 
-  std::array<int64_t, 4> starts = {0};
-  for (const int j : {kQueries, kKeys, kValues}) starts[j + 1] = starts[j] + x[j].type().size();
+  const Shape q = x[kQueries].shape();
+  const Shape v = x[kValues].shape();
+  const int heads = q.rank() - 3;
+  kernels::Dims dims = kernels::ToDims(Part(q, 0, heads));
+  dims.insert(dims.end(), {q[-3] + 2 * v[-3], std::max(q[-2], v[-2]), std::max(q[-1], v[-1])});
   // Simplify merges the three.
-  const Value all = Emit(Op::kAttentionGradients, {{starts.back()}, y.dtype()}, x, y.attribute(),
-                         y.instruction().argument);
-  return ReshapeTo(SliceOf(all, 0, starts[i], starts[i + 1] - starts[i]), x[i].shape());
+  Value part = Emit(Op::kAttentionGradients, {ToShape(dims), y.dtype()}, x, y.attribute(),
+                    y.instruction().argument);
+  const Shape own = x[i].shape();
+  part = SliceOf(part, heads, i == kQueries ? 0 : q[-3] + (i - kKeys) * v[-3], own[heads]);
+  for (const int axis : {heads + 1, heads + 2}) part = SliceOf(part, axis, 0, own[axis]);
+  return part;
 }
 
 bool Accepts(int i, const Shape& shape, const View& view) {

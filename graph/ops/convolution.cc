@@ -38,7 +38,7 @@ Value Pull(Value y, Value cotangent, int i) {
 }
 
 int64_t Order(Op op, int i) {
-  return Parts(op, kItsResult, 0, 1)[kWeights] == i ? kRowMajor : kChannelsLast;
+  return Parts(op, kItsResult, 0, 1)[kWeights] == i || i == 2 ? kRowMajor : kChannelsLast;
 }
 
 kernels::Kernel Describe(Value y, Views x, const View& out) {
@@ -55,7 +55,8 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                            .in_channels = weights[1],
                            .out_channels = weights[0] / groups,
                            .sweep = sweep,
-                           .parts = Parts(op, out.address, x[0]->address, x[1]->address)};
+                           .parts = Parts(op, out.address, x[0]->address, x[1]->address),
+                           .bias = x.size() == 3 ? std::optional(x[2]->address) : std::nullopt};
 }
 
 constexpr OpRules Convolution(Op op, const char* name) {

@@ -54,6 +54,7 @@ View MatrixOperand(const Shape& shape, const View& view, const Shape& batch) {
 }
 
 bool Accepts(int i, const Shape& shape, const View& view) {
+  if (i == 2) return IsDense(shape, view);
   if (i != kItsResult) return AsBlasMatrix(shape, view).has_value();
   return view.strides == StridesIn(shape, ColumnMajor(shape));
 }
@@ -71,12 +72,14 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                                .b = MatrixOperand(y[1].shape(), *x[1], batch),
                                .out = out.address};
   if (y.attribute() != 0) Transpose(kernel.b);
+  if (x.size() == 3) kernel.bias = View{x[2]->address, y.dtype(), {0, 1}};
   if (!IsDense(shape, out)) {
     // The transpose of a product is the product of the transposes, the other way round.
     std::swap(kernel.m, kernel.n);
     std::swap(kernel.a, kernel.b);
     Transpose(kernel.a);
     Transpose(kernel.b);
+    if (kernel.bias) Transpose(*kernel.bias);
   }
   return kernel;
 }

@@ -63,6 +63,17 @@ Value PullSlice(Value y, Value cotangent, int /*i*/) {
               y.instruction().argument);
 }
 
+Type InferPart(Types x, int64_t attribute) {
+  const int axis = AxisOf(attribute);
+  const Shape& shape = x[0]->shape;
+  return {WithSize(shape, axis, Size(shape[axis]) / (StepOf(attribute) / kMaxParts)), x[0]->dtype};
+}
+
+Value ExpandPart(Value x, int64_t attribute) {
+  const int64_t count = x.shape()[AxisOf(attribute)] / (StepOf(attribute) / kMaxParts);
+  return SliceOf(x, AxisOf(attribute), StepOf(attribute) % kMaxParts * count, count);
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kBarrier,
      .name = "barrier",
@@ -103,6 +114,11 @@ constexpr auto kOps = std::to_array<OpRules>({
                        y.instruction().argument);
          },
      .view = ViewSlice},
+    {.op = Op::kPart,
+     .name = "part",
+     .kind = OpKind::kView,
+     .infer = InferPart,
+     .expand = ExpandPart},
 });
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/shapes.h"
+#include "graph/value.h"
 
 namespace lull::graph {
 namespace {
@@ -108,7 +109,8 @@ Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
         order = OpinionOfKernel(program, id, i);
       } else if (instruction.op == Op::kTranspose) {
         order = Renamed(wanted[id], instruction.attribute);
-      } else if (instruction.op == Op::kBarrier) {
+      } else if (instruction.op == Op::kBarrier ||
+                 (FixedStart(program, id) && !RunsInLoop(program, operand))) {
         order = wanted[id];
       } else if (instruction.op == Op::kReshape) {
         order = RowMajor(program, operand);

@@ -92,11 +92,16 @@ class Backward {
   void Run() {
     for (Id id = first_ + static_cast<Id>(depends_.size()) - 1; id >= first_; --id) {
       const Value y(program_, id);
+      if (slices_.contains(id)) ThroughSlices(y);
       if (y.instruction().has_history == 0) continue;
       if (results_.contains(id)) ThroughCheckpoint(y);
       if (!CotangentOf(id)) continue;
       if (y.instruction().op == Op::kResult) {
         results_[y[0].id()].push_back(y);
+        continue;
+      }
+      if (FixedStart(program_, id) && Depends(y[0].id())) {
+        slices_[y[0].id()].push_back(id);
         continue;
       }
       if (RulesOf(y.instruction().op).spell_out != nullptr) {
@@ -127,6 +132,21 @@ class Backward {
     const Value raw = rules.partial != nullptr ? ThroughPartial(cotangent, rules.partial(y, i))
                                                : rules.pullback(y, cotangent, i);
     if (raw) Add(x.id(), CastTo(SumTo(raw, x.shape()), x.dtype()));
+  }
+
+  // Where they make up x, as those of a split do, their cotangents are joined rather than summed.
+  void ThroughSlices(Value x) {
+    std::vector<Id> slices = std::move(slices_.extract(x.id()).mapped());
+    std::ranges::stable_sort(slices, {}, [&](Id slice) { return FixedStart(program_, slice); });
+    const int axis = AxisOf(program_.instructions[slices[0]].attribute);
+    if (!MakeUpOneValue(program_, slices, axis)) {
+      for (const Id slice : slices) Pull(Value(program_, slice), 0);
+      return;
+    }
+    std::vector<Value> parts;
+    parts.reserve(slices.size());
+    for (const Id slice : slices) parts.push_back(CotangentOf(slice));
+    Add(x.id(), Emit(Op::kConcat, x.type(), parts, axis));
   }
 
   // Computes the op again, behind barriers that keep that from being merged with the first run.
@@ -174,8 +194,9 @@ class Backward {
   const Id first_;
   std::vector<bool> depends_;
   std::vector<Value> cotangents_;
-  absl::flat_hash_map<Id, std::vector<Value>>
-      results_;  // Those that have a cotangent, by their op.
+  // Those that have a cotangent, by their operand.
+  absl::flat_hash_map<Id, std::vector<Value>> results_;
+  absl::flat_hash_map<Id, std::vector<Id>> slices_;
 };
 
 std::vector<Id> Gradients(Program& program, Id y, Id seed, std::span<const Id> targets) {

@@ -10,6 +10,9 @@
 
 namespace lull::graph {
 
+// Turns the maximum of relus into the relu of a maximum, which has fewer elements.
+Program PoolFirst(Program program);
+
 // Replaces each kGradient and its results with the instructions of the backward pass, and each op
 // that has an `expand` rule with that.
 Program Differentiate(const Program& program);
@@ -20,6 +23,13 @@ Program InlineBodies(Program program);
 // Drops history and dead code, merges equal instructions, and removes those that do nothing. What
 // remains is inputs, fills, views, and work on arrays that are not empty.
 Program Simplify(const Program& program);
+
+// Lets a later loop compute large elementwise values again, where that is cheaper than storing
+// them.
+Program Recompute(Program program);
+
+// Leaves a bias to its matmul or convolution, where adding it would take a loop of its own.
+Program FoldBiases(Program program);
 
 // For each instruction, the order of axes in which it runs, if it is a loop, and lays out its
 // result. It follows the operands and the readers, so as to spare strided reads and copies. Inputs

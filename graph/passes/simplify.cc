@@ -101,6 +101,10 @@ Program Simplify(const Program& program) {
     } else if (DoesNothing(program, id)) {
       renamed[id] = operands[0];
       continue;
+    } else if (instruction.op == Op::kConcat &&
+               MakeUpOneValue(result, operands, AxisOf(instruction.attribute))) {
+      renamed[id] = result.OperandsOf(operands[0])[0];
+      continue;
     } else {
       result.Append(instruction, type, operands);
     }

@@ -25,7 +25,7 @@ Tensor PerChannel(const Tensor& values, const Tensor& x) {
 }
 
 // Moves a running statistic towards the batch's.
-void Follow(Variable running, const Tensor& observed, double momentum) {
+void Follow(const Variable& running, const Tensor& observed, double momentum) {
   const NoGrad no_grad;
   StateOf(running).Write([&](Node* current) {
     const Tensor old = Cast(Wrap(Handle(current)), DTypeOf(observed));

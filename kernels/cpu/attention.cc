@@ -130,26 +130,25 @@ class Attention {
 
   void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
     Weigh(frame, scratch, rows);
-    Matrix out = RowsOf(kernel_.out, frame, rows);
-    out.column_stride = 1;
     multiply_({rows.count, kernel_.value_width, rows.keys, Scratch(scratch, kScores),
-               KeysOf(kernel_.v, frame, rows), out});
+               KeysOf(kernel_.v, frame, rows), RowsOf(kernel_.out, frame, rows)});
   }
 
   // All the rows that read one head of keys add to its gradients, so they are one task.
   void PullKeyHead(const Frame& frame, std::byte* scratch, int64_t key_head) const {
-    const int64_t batch = Product(kernel_.batch);
     const int64_t width = kernel_.width;
     const int64_t value_width = kernel_.value_width;
-    const int64_t key_bytes = kernel_.keys * width * size_;
-    const int64_t value_bytes = kernel_.keys * value_width * size_;
-    std::byte* for_q = kernel_.out.address.In(frame);
-    std::byte* for_k = for_q + batch * kernel_.heads * kernel_.queries * width * size_;
-    std::byte* for_v = for_k + batch * kernel_.key_heads * key_bytes;
-    const Matrix k_sum{for_k + key_head * key_bytes, width, 1};
-    const Matrix v_sum{for_v + key_head * value_bytes, value_width, 1};
-    std::memset(k_sum.data, 0, key_bytes);
-    std::memset(v_sum.data, 0, value_bytes);
+    const int64_t stacked = kernel_.heads + 2 * kernel_.key_heads;
+    const auto gradient = [&, example = key_head / kernel_.key_heads](int64_t head, int64_t row) {
+      return Stacked(kernel_.out, frame, stacked, example * stacked + head, row);
+    };
+    const int64_t k_head = kernel_.heads + key_head % kernel_.key_heads;
+    const Matrix k_sum = gradient(k_head, 0);
+    const Matrix v_sum = gradient(k_head + kernel_.key_heads, 0);
+    for (int64_t row = 0; row < kernel_.keys; ++row) {
+      std::memset(k_sum.data + row * k_sum.row_stride * size_, 0, width * size_);
+      std::memset(v_sum.data + row * v_sum.row_stride * size_, 0, value_width * size_);
+    }
 
     const Matrix weights = Scratch(scratch, kScores);
     const Matrix pulled = Scratch(scratch, kPulled);
@@ -165,7 +164,7 @@ class Attention {
         multiply_({rows.keys, width, rows.count, Transposed(pulled), RowsOf(kernel_.q, frame, rows),
                    k_sum, /*add=*/true});
         multiply_({rows.count, width, rows.keys, pulled, KeysOf(kernel_.k, frame, rows),
-                   Matrix{for_q + (head * kernel_.queries + first) * width * size_, width, 1}});
+                   gradient(head % kernel_.heads, first)});
       }
     }
   }

@@ -22,6 +22,10 @@ Layout WeightsIn(const ConvolutionKernel& kernel, bool any_format) {
   return {dims, kFloat, any_format ? Tag::any : kernel.groups > 1 ? Tag::goihw : Tag::oihw};
 }
 
+Layout BiasOf(const ConvolutionKernel& kernel) {
+  return kernel.bias ? Layout({kernel.groups * kernel.out_channels}, kFloat, Tag::a) : Layout();
+}
+
 struct Found {
   dnnl::primitive_desc primitive;
   std::array<Layout, 3> parts;
@@ -47,8 +51,8 @@ Found Find(const ConvolutionKernel& kernel) {
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   const dnnl::primitive_attr attributes = DnnlAttributes();
   const dnnl::convolution_forward::primitive_desc forward(
-      DnnlEngine(), dnnl::prop_kind::forward_training, kDirect, input, weights, output, strides,
-      gaps, before, after, attributes, /*allow_empty=*/true);
+      DnnlEngine(), dnnl::prop_kind::forward_training, kDirect, input, weights, BiasOf(kernel),
+      output, strides, gaps, before, after, attributes, /*allow_empty=*/true);
   if (!forward) return {};
   const auto with_weights = [&](const dnnl::primitive_desc& found) -> Found {
     if (!IsTuned(found)) return {};
@@ -95,7 +99,8 @@ std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int l
   const Layout reorder_pad = reordering.scratchpad_desc();
   const int64_t pad_at = BytesOf(packed);
 
-  auto run = [=, parts = found.parts, convolve = dnnl::primitive(found.primitive),
+  auto run = [=, parts = found.parts, bias = BiasOf(kernel),
+              convolve = dnnl::primitive(found.primitive),
               reorder = dnnl::reorder(reordering)](const Frame& frame, std::byte* scratch) {
     const auto move_weights = [&](std::byte* source, std::byte* target) {
       Execute(reorder, lanes,
@@ -110,6 +115,7 @@ std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int l
             {{names[kInput], DnnlMemory(parts[kInput], kernel.parts[kInput].In(frame))},
              {names[kWeights], DnnlMemory(parts[kWeights], scratch)},
              {names[kOutput], DnnlMemory(parts[kOutput], kernel.parts[kOutput].In(frame))},
+             {DNNL_ARG_BIAS, DnnlMemory(bias, kernel.bias ? kernel.bias->In(frame) : nullptr)},
              {DNNL_ARG_SCRATCHPAD, DnnlMemory(pad, scratch + pad_at)}});
     if (computes_weights) move_weights(scratch, weights);
   };

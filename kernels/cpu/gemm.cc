@@ -338,6 +338,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lull::kernels::cpu {
 
+void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c) {
+  VisitLane(dtype, [&]<class T>(T) {
+    for (int64_t row = 0; row < m; ++row) {
+      const T* in = reinterpret_cast<T*>(from.data) + row * from.row_stride;
+      T* out = reinterpret_cast<T*>(c.data) + row * c.row_stride;
+      from.column_stride == 0 ? std::fill_n(out, n, *in) : std::copy_n(in, n, out);
+    }
+  });
+}
+
 GemmFunction HighwayGemm(DType dtype) { return LULL_DISPATCH(FindGemm)(dtype); }
 
 }  // namespace lull::kernels::cpu

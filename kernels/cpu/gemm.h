@@ -46,12 +46,15 @@ struct Gemm {
 using GemmFunction = void (*)(const Gemm&);
 GemmFunction HighwayGemm(DType dtype);
 
+// Fills c, of m rows and n columns, from a matrix whose strides are 0 or 1.
+void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c);
+
 // For f32 products with the sizes and strides of `layout`, whose addresses are ignored.
 struct PreparedGemm {
-  std::function<void(const Gemm&, std::byte* scratch)> run;
+  std::function<void(const Gemm&, const Matrix& bias, std::byte* scratch)> run;
   int64_t scratch_bytes;
 };
-// Empty if oneDNN has no tuned code for them.
-std::optional<PreparedGemm> DnnlGemm(const Gemm& layout);
+// Empty if oneDNN has no tuned code for them. A bias is one row.
+std::optional<PreparedGemm> DnnlGemm(const Gemm& layout, bool has_bias);
 
 }  // namespace lull::kernels::cpu

@@ -47,18 +47,24 @@ Partition Cut(const MatmulKernel& kernel, int lanes) {
 PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
   const double multiply_adds = static_cast<double>(m * n) * static_cast<double>(kernel.k);
   if (kernel.a.dtype == f32 && multiply_adds >= kMinDnnlMultiplyAdds &&
-      std::min(m, n) >= kMinDnnlSide) {
+      std::min(m, n) >= kMinDnnlSide && (!kernel.bias || kernel.bias->strides[0] == 0)) {
     const auto layout = [](const View& view) {
       return Matrix{nullptr, view.strides.end()[-2], view.strides.back()};
     };
-    if (auto gemm = DnnlGemm(
-            {m, n, kernel.k, layout(kernel.a), layout(kernel.b), {nullptr, kernel.n, 1}})) {
+    if (auto gemm =
+            DnnlGemm({m, n, kernel.k, layout(kernel.a), layout(kernel.b), {nullptr, kernel.n, 1}},
+                     kernel.bias.has_value())) {
       return *std::move(gemm);
     }
   }
-  return {
-      [multiply = HighwayGemm(kernel.a.dtype)](const Gemm& gemm, std::byte*) { multiply(gemm); },
-      0};
+  const DType dtype = kernel.a.dtype;
+  const auto run = [dtype, multiply = HighwayGemm(dtype)](Gemm gemm, const Matrix& bias,
+                                                          std::byte*) {
+    gemm.add = bias.data != nullptr;
+    if (gemm.add) Spread(dtype, bias, gemm.m, gemm.n, gemm.c);
+    multiply(gemm);
+  };
+  return {run, 0};
 }
 
 }  // namespace
@@ -103,7 +109,9 @@ Executable BindKernel(const MatmulKernel& kernel) {
                       MatrixAt(kernel.a, frame, kernel.batch, product, row, 0),
                       MatrixAt(kernel.b, frame, kernel.batch, product, 0, column),
                       {kernel.out.In(frame) + offset * SizeOf(kernel.a.dtype), kernel.n, 1}};
-      gemms[down][across].run(gemm, scratch + lane * lane_bytes);
+      const Matrix bias =
+          kernel.bias ? MatrixAt(*kernel.bias, frame, {}, 0, row, column) : Matrix{};
+      gemms[down][across].run(gemm, bias, scratch + lane * lane_bytes);
     };
     scheduler::ParallelFor(Product(kernel.batch) * per_product, lanes, std::cref(run_part));
   };

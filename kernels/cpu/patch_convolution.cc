@@ -39,7 +39,8 @@ class Patches {
   void operator()(const Frame& frame, std::byte* scratch) const {
     const Arrays arrays{Elements<T>(kernel_.parts[kInput], frame),
                         Elements<T>(kernel_.parts[kWeights], frame),
-                        Elements<T>(kernel_.parts[kOutput], frame), scratch};
+                        Elements<T>(kernel_.parts[kOutput], frame),
+                        kernel_.bias ? Elements<T>(*kernel_.bias, frame) : nullptr, scratch};
     switch (kernel_.result) {
       case kInput: return ComputeInput(arrays);
       case kWeights: return ComputeWeights(arrays);
@@ -49,7 +50,7 @@ class Patches {
 
  private:
   struct Arrays {
-    T *input, *weights, *output;
+    T *input, *weights, *output, *bias;
     std::byte* scratch;
   };
   // Consecutive places, which count through the whole batch, in one group.
@@ -116,8 +117,14 @@ class Patches {
     const int64_t groups = kernel_.groups;
     ForEach(Runs(places_) * groups, arrays, [&](int64_t index, T* patches) {
       const Run run = RunAt(index % groups, index / groups * kPatchesAtOnce, places_);
-      multiply_({run.count, kernel_.out_channels, depth_, CopyOut(run, patches, arrays.input),
-                 Transposed(WeightsOf(arrays.weights, run)), OutputOf(arrays, run)});
+      const int64_t channels = kernel_.out_channels;
+      const Matrix out = OutputOf(arrays, run);
+      if (arrays.bias != nullptr) {
+        Spread(kernel_.dtype, RowsAt(arrays.bias + run.group * channels, 0), run.count, channels,
+               out);
+      }
+      multiply_({run.count, channels, depth_, CopyOut(run, patches, arrays.input),
+                 Transposed(WeightsOf(arrays.weights, run)), out, /*add=*/arrays.bias != nullptr});
     });
   }
 

@@ -72,7 +72,7 @@ struct Window {
     FindLargest(guide, [&](int64_t offset, hn::Vec<Numbers>, hn::Mask<D> wins) HWY_ATTR {
       chosen = hn::IfThenElse(wins, Load(values + offset), chosen);
     });
-    return chosen;
+    return hn::Add(chosen, hn::Zero(D()));
   }
 
   HWY_INLINE hn::Vec<D> Sum(const T* values) const {

@@ -207,6 +207,8 @@ class BatchTest(ReplTest):
         )
         done = self.run_repl(
             'Parameters p;\nnn::LayerNorm(p / "l", 2)\nnn::GroupNorm(p / "g", 1, 2)\n'
+            'nn::Conv2d(p / "k", 1, 2, 3)\nnn::MultiHeadAttention(p / "a", 4, 2)\n'
+            "KeyValueCache cache\ncache.append(ones({1, 2}), ones({1, 2}))\n"
             'nn::BatchNorm(p / "b", 2)\nnn::GruCell(p / "u", 1, 2)\n'
             'nn::LstmCell cell(p / "c", 1, 2)\ncell(ones({1, 1}))\ntopk(arange(4), 2)'
         )
