@@ -9,8 +9,10 @@
 namespace lull::graph {
 namespace {
 
-// The code of a trace's first unknown size: far from any size, index or limit of a type.
+// The code of the first unknown size: far from any size, index or limit of a type.
 constexpr int64_t kFirstCode = -0x5eed'0000'0000'0000;
+// More than fit in memory.
+constexpr int64_t kCodesPerTrace = int64_t{1} << 40;
 
 constinit thread_local SizeTrace* current = nullptr;
 
@@ -92,27 +94,39 @@ std::ostream& operator<<(std::ostream& out, Size size) {
   return size.known() ? out << size.code() : out << '?';
 }
 
-SizeTrace::SizeTrace() : outer_(std::exchange(current, this)) {}
+SizeTrace::SizeTrace()
+    : outer_(std::exchange(current, this)),
+      first_code_(outer_ != nullptr ? outer_->first_code_ + kCodesPerTrace : kFirstCode) {}
+
 SizeTrace::~SizeTrace() { current = outer_; }
 
 Size SizeTrace::NewSize() { return Derive(nullptr, 0, 0); }
 
 Size SizeTrace::Derive(Formula formula, Size a, Size b) {
-  terms_.push_back({formula, a.code(), b.code()});
-  return kFirstCode + std::ssize(terms_) - 1;
+  terms_.push_back({formula, OwnCode(a), OwnCode(b)});
+  return first_code_ + std::ssize(terms_) - 1;
 }
 
 void SizeTrace::Demand(bool equal, Size a, Size b) {
-  conditions_.push_back({equal, a.code(), b.code(), current_call, ScopePath()});
+  conditions_.push_back({equal, OwnCode(a), OwnCode(b), current_call, ScopePath()});
 }
 
 bool SizeTrace::Has(int64_t code) const {
-  return code >= kFirstCode && code < kFirstCode + std::ssize(terms_);
+  if (code < first_code_) return outer_ != nullptr && outer_->Has(code);
+  return code < first_code_ + std::ssize(terms_);
+}
+
+// Solve gets no number for an outer trace's size.
+int64_t SizeTrace::OwnCode(Size size) const {
+  if (!size.known() && size.code() < first_code_) {
+    Fail<ShapeError>("it needs a size that is unknown in an enclosing body");
+  }
+  return size.code();
 }
 
 int64_t SizeTrace::Solution::operator()(int64_t code) const {
-  const bool unknown = code >= kFirstCode && code < kFirstCode + std::ssize(numbers_);
-  return unknown ? numbers_[code - kFirstCode] : code;
+  const bool unknown = code >= first_code_ && code < first_code_ + std::ssize(numbers_);
+  return unknown ? numbers_[code - first_code_] : code;
 }
 
 SizeTrace::Solution SizeTrace::Solve(std::span<const int64_t> free_sizes) const {
@@ -121,6 +135,7 @@ SizeTrace::Solution SizeTrace::Solve(std::span<const int64_t> free_sizes) const 
     Fail<ValueError>("there are ", needed, " unknown sizes, but ", free_sizes.size(), " numbers");
   }
   Solution solution;
+  solution.first_code_ = first_code_;
   auto next = free_sizes.begin();
   for (const auto& [formula, a, b] : terms_) {
     solution.numbers_.push_back(formula == nullptr ? *next++ : formula(solution(a), solution(b)));

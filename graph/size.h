@@ -17,7 +17,7 @@ namespace lull::graph {
 
 class Size {
  public:
-  Size(int64_t code) : code_(code) {}  // NOLINT(google-explicit-constructor): it is a number.
+  Size(int64_t code) : code_(code) {}
 
   bool known() const { return code_ >= 0 || !IsUnknown(code_); }
   // The number itself if it is known.
@@ -47,6 +47,7 @@ bool RequireAtMost(Size a, Size b);
 std::ostream& operator<<(std::ostream& out, Size size);
 
 // While it lives, this thread may use unknown sizes. It notes how they follow from the free ones.
+// An inner trace may move an outer one's sizes around, but computing with them is a ShapeError.
 class SizeTrace {
  public:
   SizeTrace();
@@ -63,6 +64,7 @@ class SizeTrace {
 
    private:
     friend SizeTrace;
+    int64_t first_code_ = 0;
     std::vector<int64_t> numbers_;
   };
   // Takes a number for each NewSize, in order. Throws ShapeError, with the op and the line, for the
@@ -87,9 +89,12 @@ class SizeTrace {
     std::string scope_path;
   };
 
+  int64_t OwnCode(Size size) const;
+
   std::vector<Term> terms_;
   std::vector<Condition> conditions_;
   SizeTrace* outer_;
+  int64_t first_code_;
 };
 
 }  // namespace lull::graph

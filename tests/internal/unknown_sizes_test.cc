@@ -146,6 +146,19 @@ TEST(UnknownSizes, AreNoSizesOutsideTheirTrace) {
   EXPECT_ERROR_HERE(zeros({code}), ShapeError, "negative");
 }
 
+TEST(UnknownSizes, OfNestedTracesAreNotConfused) {
+  SizeTrace outer;
+  const Tensor x = Placeholder({outer.NewSize().code()});
+  SizeTrace inner;
+  const Tensor y = Placeholder({inner.NewSize().code()});
+  EXPECT_EQ(exp(x).shape(), x.shape());
+  EXPECT_ERROR_HERE(x + y, ShapeError, "enclosing");
+  const int64_t doubled = concat({y, y}).shape()[0];
+  const SizeTrace::Solution solution = inner.Solve(Dims{3});
+  EXPECT_EQ(solution(doubled), 6);
+  EXPECT_EQ(solution(x.shape()[0]), x.shape()[0]);
+}
+
 TEST(UnknownSizes, Elementwise) {
   for (const UnaryOp& op : UnaryOps()) {
     ExpectHolds([&](const Tensors& x) { return op.op(x[0]); }, {kMatrix});
