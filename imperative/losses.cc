@@ -92,7 +92,9 @@ Tensor binary_cross_entropy_with_logits(Input logits, Input target, Reduction re
   return ElementwiseLoss(logits, target, reduction, [](const Tensor& x, const Tensor& y) {
     // softplus(x) - x y, arranged so that a confident and right answer does not cancel.
     const Tensor positive = x > 0;
-    return x * where(positive, 1 - y, -y) + log1p(exp(where(positive, -x, x)));
+    const Tensor miss = where(positive, 1 - y, -y);
+    // An infinite logit that is right costs nothing, where the product would be NaN.
+    return where(isinf(x) & (miss == 0), 0, x) * miss + log1p(exp(where(positive, -x, x)));
   });
 }
 

@@ -231,5 +231,13 @@ TEST(BinaryCrossEntropy, IsAccurateAtExtremeLogits) {
   EXPECT_ERROR_HERE(binary_cross_entropy_with_logits(logits, ones({4, 1})), ShapeError, "(4, 1)");
 }
 
+TEST(BinaryCrossEntropy, GivesTheLimitAtInfiniteLogits) {
+  const Tensor logits = watch(tensor({-kInf, kInf, -kInf, kInf})),
+               target = tensor({0.0, 1.0, 1.0, 0.25});
+  const Tensor losses = binary_cross_entropy_with_logits(logits, target, Reduction::none);
+  EXPECT_TRUE(Is(losses, {0.0, 0.0, kInf, kInf}));
+  EXPECT_TRUE(Is(gradient(losses, logits), {0.0, 0.0, -1.0, 0.75}));
+}
+
 }  // namespace
 }  // namespace lull::test
