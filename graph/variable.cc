@@ -64,6 +64,18 @@ Handle VariableState::Write(const std::function<Handle(Node*)>& next) {
   }
 }
 
+// As at its creation, it has no earlier version to fall back on, since that has another type.
+void VariableState::Replace(Node* value) {
+  const Handle seen = Current();
+  const uint64_t number = NumberOf(seen.get()) + 1;
+  Handle version = NewVersion(value, value, number, seen->tracked);
+  const std::lock_guard lock(mutex_);
+  type_.dtype = value->type.dtype;
+  current_ = std::move(version);
+  Writer& writer = writers_[std::this_thread::get_id()];
+  writer = {number, writer.last};
+}
+
 void VariableState::Undo(Node* write) {
   Handle previous;
   {

@@ -56,6 +56,9 @@ class Parameters {
   // Assigns all of the values or none, converting their types. If strict, the names must match.
   RestoreReport restore(const NamedTensors& state, bool strict = true,
                         Location = Location::current()) const;
+  // Converts the floating-point variables and their gradients, in place; a type must be a float. No
+  // other thread may use them meanwhile.
+  void to(Options options, Location = Location::current()) const;
 
  private:
   struct Store;

@@ -132,4 +132,20 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
   return report;
 }
 
+void Parameters::to(Options options, Location location) const {
+  const Call call("Parameters::to", location);
+  const DType dtype = Resolve(options, f32);
+  if (!IsFloat(dtype)) Fail<ShapeError>("the type must be a float, but is ", dtype);
+  if (!options.dtype) return;
+  const NoGrad no_grad;
+  for (const Variable& variable : store_->Under(prefix_)) {
+    if (!IsFloat(variable.dtype()) || variable.dtype() == dtype) continue;
+    VariableState& state = StateOf(variable);
+    state.Replace(NodeOf(Cast(variable, dtype)));
+    state.UpdateGrad([&](Node* grad) {
+      return grad == nullptr ? Handle() : Handle(NodeOf(Cast(Wrap(Handle(grad)), dtype)));
+    });
+  }
+}
+
 }  // namespace lull
