@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import api_reference
+
 ROOT = Path(__file__).resolve().parents[1]
 # These need headers that are not in the pinned environment, or another workspace's include path.
 BUILT_ELSEWHERE = (Path("bench/peers/libtorch_peer.cc"), Path("tests/clients/crowded/crowded.cc"))
@@ -133,6 +135,13 @@ def tidy(files: Sequence[Path]) -> bool:
         return all(list(pool.map(tidy_one, sources)))
 
 
+def reference_is_current(*, fix: bool) -> bool:
+    page = api_reference.render(prefix() / "bin/clang-format")
+    if fix:
+        api_reference.PAGE.write_text(page)
+    return api_reference.PAGE.read_text() == page
+
+
 def lint(files: Sequence[Path], *, fix: bool, with_tidy: bool) -> Iterator[tuple[str, bool]]:
     """Yields each check's name, and whether it passed."""
     cpp, bazel, shell, python = (
@@ -146,6 +155,7 @@ def lint(files: Sequence[Path], *, fix: bool, with_tidy: bool) -> Iterator[tuple
     yield "ruff format", run("ruff", ["format"] if fix else ["format", "--diff"], python)
     yield "ruff check", run("ruff", ["check", "--fix"] if fix else ["check"], python)
     yield "mypy", run("mypy", ["--strict"], [path for path in python if path.parts[0] != "tests"])
+    yield f"{api_reference.PAGE} follows the headers", reference_is_current(fix=fix)
     if with_tidy:
         yield "clang-tidy", tidy(cpp)
 
