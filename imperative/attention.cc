@@ -66,7 +66,7 @@ Tensor CheckedMask(const Tensor& mask, const Shape& scores, DType lane) {
 
 Tensor DefaultScale(Size width, DType lane) {
   return width.known() ? Convert(1 / std::sqrt(static_cast<double>(width.code())), lane)
-                       : rsqrt(ScalarOf(width, lane));
+                       : Cast(rsqrt(ScalarOf(width, f64)), lane);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "imperative/autocast.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
 
@@ -200,6 +201,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location locat
   }
   DType dtype = DTypeOf(operands[0]);
   for (const Tensor& operand : operands) dtype = Promote(dtype, DTypeOf(operand));
+  if (operands.size() > 1) dtype = ProductType(dtype);
 
   std::vector<Term> terms;
   Labels all;

@@ -127,7 +127,7 @@ struct PoolKernel {
 };
 
 // Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
-// weight is dropped if the element of a uniform draw in the scores' shape is below the probability.
+// weight is dropped if the element of a uniform f32 draw in the scores' shape is below the probability.
 struct AttentionKernel {
   struct Dropout {
     Address probability, seed;

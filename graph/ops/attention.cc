@@ -72,9 +72,10 @@ Weights SpellWeights(Value y, Values x) {
   Value kept = scores.Constant(1);
   if (Has(y, kDrops)) {
     const Value draws =
-        Emit(Op::kRandom, {shape, y.dtype()}, {x[kDropSeed], x[kDropSeed]},
+        Emit(Op::kRandom, {shape, f32}, {x[kDropSeed], x[kDropSeed]},
              static_cast<int64_t>(kernels::Distribution::kUniform), y.instruction().argument);
-    kept = Where(draws < x[kDropProbability], zero, 1 / (1 - x[kDropProbability]));
+    const Value drops = Emit(Op::kCast, {draws}, static_cast<int64_t>(y.dtype())) < x[kDropProbability];
+    kept = Where(drops, zero, 1 / (1 - x[kDropProbability]));
   }
   const Value pulled = times_transposed(x[kAttentionCotangent], x[kValues]) * kept;
   return {weights * kept, weights * (pulled - AlongRows(Op::kSum, weights * pulled))};

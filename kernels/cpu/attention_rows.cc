@@ -27,7 +27,8 @@ struct Pass {
   Vector Dropped(Vector x) const {
     if (!kernel.dropout) return x;
     const Vector probability = Read(kProbability);
-    return x * ZeroWhere(Read(kDraws) < probability, 1 / (1 - probability));
+    const Vector draws = Cast(Load(code, f32, kDraws), f32, x.lane);
+    return x * ZeroWhere(draws < probability, 1 / (1 - probability));
   }
 
   void Mask() const {
@@ -65,6 +66,7 @@ AttentionRows::AttentionRows(const AttentionKernel& kernel, bool jit) : dtype_(k
     loop.operands.push_back({.dtype = dtype_, .strides = {0, array < kTop ? 1 : 0}});
   }
   loop.operands[kVisible].dtype = boolean;
+  loop.operands[kDraws].dtype = f32;
   if (kernel.mask) {
     loop.operands[kMask] = {.dtype = kernel.mask->dtype,
                             .strides = {0, kernel.mask->strides.back()}};

@@ -61,7 +61,7 @@ struct Window {
     auto best = Load(guide);
     ForEach([&](int64_t offset, hn::Vec<Numbers> number) HWY_ATTR {
       const auto next = Load(guide + offset);
-      const auto wins = hn::Or(hn::Gt(next, best), hn::Ne(next, next));
+      const auto wins = hn::Or(hn::Gt(next, best), hn::Not(hn::Eq(next, next)));
       best = hn::IfThenElse(wins, next, best);
       take(offset, number, wins);
     });

@@ -95,9 +95,9 @@ Executable Permute(const RandomKernel& kernel) {
 
 }  // namespace
 
-void FillUniform(DType dtype, uint64_t seed, uint64_t draw, int64_t first, int64_t count,
+void FillUniform(uint64_t seed, uint64_t draw, int64_t first, int64_t count,
                  std::byte* out) {
-  (dtype == f32 ? Fill<UniformFloats> : Fill<UniformDoubles>)(seed, draw, first, count, out);
+  Fill<UniformFloats>(seed, draw, first, count, out);
 }
 
 Executable BindKernel(const RandomKernel& kernel) {

@@ -4,12 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lull/types.h"
-
 namespace lull::kernels::cpu {
 
-// Elements [first, first + count) of what a RandomKernel draws. The type is f32 or f64.
-void FillUniform(DType dtype, uint64_t seed, uint64_t draw, int64_t first, int64_t count,
+// Elements [first, first + count) of what a RandomKernel draws in f32.
+void FillUniform(uint64_t seed, uint64_t draw, int64_t first, int64_t count,
                  std::byte* out);
 
 }  // namespace lull::kernels::cpu

@@ -30,9 +30,10 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     const OpRules& rules = RulesOf(static_cast<Op>(i));
     SCOPED_TRACE(rules.name);
     EXPECT_EQ(rules.lower != nullptr, rules.kind == OpKind::kElementwise);
-    EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView);
+    // What is expanded never reaches a later pass.
+    EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView && rules.expand == nullptr);
     EXPECT_EQ(rules.kernel != nullptr, rules.kind == OpKind::kKernel);
-    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr,
+    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr || rules.spell_out != nullptr,
               without_derivative.contains(rules.op));
   }
 }
