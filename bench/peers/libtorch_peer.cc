@@ -31,7 +31,9 @@ struct Workload {
 };
 
 Tensor uniform(DataStream& stream, at::IntArrayRef shape, double deviation = 1) {
-  return torch::tensor(stream.uniform(c10::multiply_integers(shape), deviation)).view(shape);
+  return torch::tensor(stream.uniform(c10::multiply_integers(shape), deviation))
+      .to(torch::get_default_dtype())
+      .view(shape);
 }
 
 Tensor integers(DataStream& stream, at::IntArrayRef shape, int64_t limit) {
@@ -229,7 +231,7 @@ void print_timing(const Workload& workload, int steps_per_round) {
 void save_evidence(const Workload& workload, const std::string& path) {
   bench::Evidence arrays;
   for (const Tensor& tensor : workload.evidence()) {
-    const Tensor dense = tensor.contiguous();
+    const Tensor dense = tensor.to(torch::kFloat).contiguous();
     arrays.emplace_back(dense.data_ptr<float>(), dense.data_ptr<float>() + dense.numel());
   }
   bench::write_evidence(arrays, path);
@@ -245,6 +247,8 @@ int main(int argc, char** argv) try {
   if (mode == "time") {
     print_timing(workloads.at(argv[2])(), std::stoi(argv[3]));
   } else if (mode == "evidence") {
+    // In f32, its own rounding errors would take up the tolerance that is meant for lull's.
+    torch::set_default_dtype(caffe2::TypeMeta::Make<double>());
     save_evidence(workloads.at(argv[2])(), argv[3]);
   } else {
     std::cerr << "Usage: libtorch_peer time WORKLOAD STEPS_PER_ROUND\n"

@@ -15,6 +15,7 @@ constexpr int64_t kRoomyArenaBytes = int64_t{32} << 20;
 constexpr double kHarmlessDelayNs = 10000;
 // How many free ranges to look at, which keeps the pass linear.
 constexpr int kCandidates = 8;
+constexpr int64_t kMaxPieces = 4;
 
 struct Range {
   int64_t offset = 0, bytes = 0;
@@ -89,6 +90,8 @@ class Planner {
     auto entry = free_.lower_bound(bytes);
     for (int tries = 0; entry != free_.end() && tries < kCandidates; ++entry, ++tries) {
       if (!crowded && entry->second.free_at_ns > start_ns_ + kHarmlessDelayNs) continue;
+      // A small piece would spoil a large range for the next large temporary.
+      if (!crowded && entry->first / kMaxPieces > bytes) break;
       Range range = std::move(free_.extract(entry).mapped());
       const Range taken = TakeOver(range);
       if (range.bytes < 2 * bytes) return taken;

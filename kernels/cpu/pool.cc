@@ -31,24 +31,37 @@ struct Covered {
   int64_t first, end;
 };
 
-// One place's window, over one vector of channels. Pointers are to its first element.
-template <class T>
+// One place's window, over one vector of channels. Pointers are to its first element. A kSide above
+// 0 says that it is a square of that side, over a whole vector.
+template <class T, int kSide>
 struct Window {
   using D = hn::ScalableTag<T>;
   using Numbers = hn::RebindToSigned<D>;
 
-  int64_t rows, columns, row_stride, column_stride;
+  int64_t any_rows, any_columns, row_stride, column_stride;
   size_t channels;
 
-  HWY_INLINE hn::Vec<D> Load(const T* at) const { return hn::LoadN(D(), at, channels); }
-  HWY_INLINE void Store(hn::Vec<D> value, T* at) const { hn::StoreN(value, D(), at, channels); }
+  int64_t rows() const { return kSide > 0 ? kSide : any_rows; }
+  int64_t columns() const { return kSide > 0 ? kSide : any_columns; }
+
+  HWY_INLINE hn::Vec<D> Load(const T* at) const {
+    return kSide > 0 ? hn::LoadU(D(), at) : hn::LoadN(D(), at, channels);
+  }
+  HWY_INLINE void Store(hn::Vec<D> value, T* at) const {
+    kSide > 0 ? hn::StoreU(value, D(), at) : hn::StoreN(value, D(), at, channels);
+  }
+  HWY_INLINE void Add(hn::Vec<D> value, T* at, bool fresh) const {
+    Store(hn::Add(fresh ? hn::Zero(D()) : Load(at), value), at);
+  }
 
   // Calls visit(an element's offset, its number).
   template <class Visitor>
   HWY_INLINE void ForEach(const Visitor& visit) const {
     auto number = hn::Zero(Numbers());
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
+    HWY_UNROLL(3)
+    for (int64_t row = 0; row < rows(); ++row) {
+      HWY_UNROLL(3)
+      for (int64_t column = 0; column < columns(); ++column) {
         visit(row * row_stride + column * column_stride, number);
         number = hn::Add(number, hn::Set(Numbers(), 1));
       }
@@ -77,9 +90,9 @@ struct Window {
 
   HWY_INLINE hn::Vec<D> Sum(const T* values) const {
     auto total = hn::Zero(D());
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = 0; row < rows(); ++row) {
       auto part = hn::Zero(D());
-      for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t column = 0; column < columns(); ++column) {
         part = hn::Add(part, Load(values + row * row_stride + column * column_stride));
       }
       total = hn::Add(total, part);
@@ -87,20 +100,20 @@ struct Window {
     return total;
   }
 
-  HWY_INLINE void AddAtLargest(hn::Vec<D> value, const T* guide, T* out) const {
+  HWY_INLINE void AddAtLargest(hn::Vec<D> value, const T* guide, T* out, bool fresh) const {
     auto chosen = hn::Zero(Numbers());
     FindLargest(guide, [&](int64_t, hn::Vec<Numbers> number, hn::Mask<D> wins) HWY_ATTR {
       chosen = hn::IfThenElse(hn::RebindMask(Numbers(), wins), number, chosen);
     });
     ForEach([&](int64_t offset, hn::Vec<Numbers> number) HWY_ATTR {
       const auto here = hn::RebindMask(D(), hn::Eq(number, chosen));
-      Store(hn::Add(Load(out + offset), hn::IfThenElseZero(here, value)), out + offset);
+      Add(hn::IfThenElseZero(here, value), out + offset, fresh);
     });
   }
 
-  HWY_INLINE void AddToAll(hn::Vec<D> value, T* out) const {
+  HWY_INLINE void AddToAll(hn::Vec<D> value, T* out, bool fresh) const {
     ForEach([&](int64_t offset, hn::Vec<Numbers>)
-                HWY_ATTR { Store(hn::Add(Load(out + offset), value), out + offset); });
+                HWY_ATTR { Add(value, out + offset, fresh); });
   }
 };
 
@@ -115,14 +128,21 @@ HWY_INLINE void ForEachWindow(const PoolKernel& kernel, int64_t row, const Visit
   const int64_t top = row / down.places * down.length + rows.first;
   for (int64_t place = 0; place < across.places; ++place) {
     const Covered columns(across, place);
-    Window<T> window{rows.end - rows.first, columns.end - columns.first, across.length * channels,
-                     channels, kLanes};
+    const int64_t height = rows.end - rows.first;
+    const int64_t width = columns.end - columns.first;
     const int64_t in_images = (top * across.length + columns.first) * channels;
     const int64_t in_places = (row * across.places + place) * channels;
     int64_t c = 0;
-    for (; c + kLanes <= channels; c += kLanes) visit(window, in_images + c, in_places + c);
-    window.channels = channels - c;
-    if (c < channels) visit(window, in_images + c, in_places + c);
+    const auto visit_to = [&]<int kSide>(int64_t end) HWY_ATTR {
+      for (; c < end; c += kLanes) {
+        visit(Window<T, kSide>{height, width, across.length * channels, channels,
+                               static_cast<size_t>(std::min(kLanes, channels - c))},
+              in_images + c, in_places + c);
+      }
+    };
+    if (height == 2 && width == 2) visit_to.template operator()<2>(channels - kLanes + 1);
+    if (height == 3 && width == 3) visit_to.template operator()<3>(channels - kLanes + 1);
+    visit_to.template operator()<0>(channels);
   }
 }
 
@@ -133,7 +153,7 @@ HWY_FLATTEN void PoolRows(const PoolKernel& kernel, const Frame& frame, int64_t 
   const T* guide = kernel.guide ? Elements<T>(*kernel.guide, frame) : nullptr;
   T* out = Elements<T>(kernel.out, frame);
   for (int64_t row = begin; row < end; ++row) {
-    ForEachWindow<T>(kernel, row, [=](const Window<T>& window, int64_t from, int64_t to) HWY_ATTR {
+    ForEachWindow<T>(kernel, row, [=](const auto& window, int64_t from, int64_t to) HWY_ATTR {
       window.Store(guide != nullptr ? window.AtLargest(values + from, guide + from)
                                     : window.Sum(values + from),
                    out + to);
@@ -150,17 +170,22 @@ HWY_FLATTEN void SpreadImages(const PoolKernel& kernel, const Frame& frame, int6
   const T* values = Elements<T>(kernel.values, frame);
   const T* guide = kernel.guide ? Elements<T>(*kernel.guide, frame) : nullptr;
   T* out = Elements<T>(kernel.out, frame);
+  const auto tiles = [](const SweepAxis& axis) {
+    return axis.stride == axis.size && axis.padding == 0 && axis.size * axis.places >= axis.length;
+  };
+  // If each element is under exactly one window, it is written once.
+  const bool fresh = tiles(down) && tiles(kernel.sweep.across);
   int64_t cleared = begin * down.length;
   const auto clear_to = [&](int64_t row) {
-    std::fill(out + cleared * row_size, out + row * row_size, 0);
+    if (!fresh) std::fill(out + cleared * row_size, out + row * row_size, 0);
     cleared = row;
   };
   for (int64_t row = begin * down.places; row < end * down.places; ++row) {
     clear_to(row / down.places * down.length + Covered(down, row % down.places).end);
-    ForEachWindow<T>(kernel, row, [=](const Window<T>& window, int64_t to, int64_t from) HWY_ATTR {
+    ForEachWindow<T>(kernel, row, [=](const auto& window, int64_t to, int64_t from) HWY_ATTR {
       const auto value = window.Load(values + from);
-      guide != nullptr ? window.AddAtLargest(value, guide + to, out + to)
-                       : window.AddToAll(value, out + to);
+      guide != nullptr ? window.AddAtLargest(value, guide + to, out + to, fresh)
+                       : window.AddToAll(value, out + to, fresh);
     });
   }
   clear_to(end * down.length);
