@@ -1,6 +1,8 @@
 #include "examples/flags.h"
 
 #include <charconv>
+#include <climits>
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
@@ -10,31 +12,43 @@
 namespace examples {
 namespace {
 
-int parse_epochs(const std::string& text) {
-  int epochs = 0;
+template <class T>
+T parse_number(const Flags& flags, const std::string& name, T fallback, T least,
+               const std::string& wanted) {
+  if (!flags.values.contains(name)) return fallback;
+  const std::string& text = flags.values.at(name);
   const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, epochs);
-  if (error != std::errc() || stop != end || epochs < 1) {
-    throw std::invalid_argument("--epochs needs a positive whole number, not '" + text + "'");
+  T value{};
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || !std::isfinite(value) || value < least) {
+    throw std::invalid_argument(name + " needs " + wanted + ", not '" + text + "'");
   }
-  return epochs;
-}
-
-// "bazel run" starts a program in a folder of its own, and names the user's in this variable.
-std::filesystem::path from_users_folder(const std::string& path) {
-  const char* const folder = std::getenv("BUILD_WORKING_DIRECTORY");
-  return std::filesystem::path(folder != nullptr ? folder : "") / path;
+  return value;
 }
 
 }  // namespace
 
-Flags parse_flags(int argc, const char* const* argv) {
+Flags parse_flags(int argc, const char* const* argv, const std::set<std::string>& names,
+                  size_t max_operands) {
   Flags flags;
+  bool only_operands = false;
   for (int i = 1; i < argc; ++i) {
     const std::string argument = argv[i];
-    const size_t equals = argument.find('=');
-    const std::string name = argument.substr(0, equals);
-    const auto take_value = [&] {
+    if (only_operands || !argument.starts_with('-')) {
+      if (flags.operands.size() == max_operands) {
+        throw std::invalid_argument("one argument too many: '" + argument + "'; see --help");
+      }
+      flags.operands.push_back(argument);
+    } else if (argument == "--") {
+      only_operands = true;
+    } else if (argument == "--help" || argument == "-h") {
+      flags.help = true;
+    } else {
+      const size_t equals = argument.find('=');
+      const std::string name = argument.substr(0, equals);
+      if (!names.contains(name)) {
+        throw std::invalid_argument("unknown flag '" + name + "'; see --help");
+      }
       std::string value;
       if (equals != std::string::npos) {
         value = argument.substr(equals + 1);
@@ -42,20 +56,27 @@ Flags parse_flags(int argc, const char* const* argv) {
         value = argv[++i];
       }
       if (value.empty()) throw std::invalid_argument(name + " needs a value; see --help");
-      return value;
-    };
-
-    if (argument == "--help" || argument == "-h") {
-      flags.help = true;
-    } else if (name == "--data") {
-      flags.data = from_users_folder(take_value());
-    } else if (name == "--epochs") {
-      flags.epochs = parse_epochs(take_value());
-    } else {
-      throw std::invalid_argument("unknown argument '" + argument + "'; see --help");
+      flags.values[name] = value;
     }
   }
   return flags;
+}
+
+std::string text_flag(const Flags& flags, const std::string& name, const std::string& fallback) {
+  return flags.values.contains(name) ? flags.values.at(name) : fallback;
+}
+
+int integer_flag(const Flags& flags, const std::string& name, int fallback, int least) {
+  return parse_number(flags, name, fallback, least, "a whole number from " + std::to_string(least) + " to " + std::to_string(INT_MAX));
+}
+
+double number_flag(const Flags& flags, const std::string& name, double fallback) {
+  return parse_number(flags, name, fallback, 0.0, "a number that is not negative");
+}
+
+std::filesystem::path users_path(const std::string& path) {
+  const char* const folder = std::getenv("BUILD_WORKING_DIRECTORY");
+  return std::filesystem::path(folder != nullptr ? folder : "") / path;
 }
 
 }  // namespace examples

@@ -1,28 +1,32 @@
-// The example's command line.
+// The examples' command lines. Whatever is wrong with one is a std::invalid_argument.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
-#include <optional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
 
 namespace examples {
 
-inline constexpr char usage[] = R"(Usage: fashion_mnist [--data DIR] [--epochs N]
-
-Trains a 784-256-128-10 perceptron on Fashion-MNIST and prints its test accuracy.
-
-  --data DIR  a folder with the four IDX files, gzipped or not, such as train-images-idx3-ubyte.gz
-              (default: fetch them once into $LULL_CACHE or ~/.cache/lull)
-  --epochs N  passes over the training set (default: 20)
-  --help      print this text
-)";
-
 struct Flags {
-  std::optional<std::filesystem::path> data;
-  int epochs = 20;
+  std::map<std::string, std::string> values;  // By name, with its dashes.
+  std::vector<std::string> operands;
   bool help = false;
 };
 
-// Takes "--name value" and "--name=value". Throws std::invalid_argument for anything else.
-Flags parse_flags(int argc, const char* const* argv);
+// Takes "--name value" and "--name=value" for the given names. After "--", all are operands.
+Flags parse_flags(int argc, const char* const* argv, const std::set<std::string>& names,
+                  size_t max_operands = 0);
+
+// Each gives the fallback if the flag is absent.
+std::string text_flag(const Flags& flags, const std::string& name, const std::string& fallback);
+int integer_flag(const Flags& flags, const std::string& name, int fallback, int least);
+// A finite number that is not negative.
+double number_flag(const Flags& flags, const std::string& name, double fallback);
+
+// The path as the user meant it, though "bazel run" starts a program in another folder.
+std::filesystem::path users_path(const std::string& path);
 
 }  // namespace examples

@@ -1,4 +1,4 @@
-// Finds and reads Fashion-MNIST.
+// Reads Fashion-MNIST.
 #pragma once
 
 #include <cstdint>
@@ -15,9 +15,6 @@ struct Dataset {
   lull::Tensor images;  // u8 [size, 28, 28]
   lull::Tensor labels;  // u8 [size], each in [0, 10)
 };
-
-// The folder of the user's cache that holds the files, which the first call fetches.
-std::filesystem::path fetch_fashion_mnist();
 
 // Reads the split "train" or "t10k". Throws lull::FileError for a missing or unsuitable file.
 Dataset load_dataset(const std::filesystem::path& folder, const std::string& split);

@@ -1,4 +1,4 @@
-#include "examples/progress_bar.h"
+#include "examples/vision/progress_bar.h"
 
 #include <unistd.h>
 

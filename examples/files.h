@@ -1,0 +1,23 @@
+// Whole files. Whatever is wrong with one is a lull::FileError that names it.
+#pragma once
+
+#include <filesystem>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+#include "lull/lull.h"
+
+namespace examples {
+
+template <class... Parts>
+[[noreturn]] void throw_file_error(const Parts&... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw lull::FileError(message.str());
+}
+
+std::string read_file(const std::filesystem::path& path);
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace examples

@@ -1,0 +1,92 @@
+#include "examples/vision/training.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+
+#include "examples/fetch.h"
+#include "examples/flags.h"
+#include "examples/vision/dataset.h"
+#include "examples/vision/progress_bar.h"
+
+namespace examples {
+namespace {
+
+using lull::Tensor;
+
+constexpr char usage[] = R"(Usage: %s [--data DIR] [--epochs N]
+
+Trains %s on Fashion-MNIST and prints its test accuracy.
+
+  --data DIR  a folder with the four IDX files, gzipped or not, such as train-images-idx3-ubyte.gz
+              (default: fetch them once into $LULL_CACHE or ~/.cache/lull)
+  --epochs N  passes over the training set (default: %d)
+  --help      print this text
+)";
+
+// With the training set's mean and deviation.
+Tensor standardized(const Tensor& images) { return (expand_dims(images, 1).to(lull::f32) - 73) / 90; }
+
+Classifier train(const Recipe& recipe, const Dataset& data, int epochs) {
+  const int64_t batch_size = std::min<int64_t>(128, data.size());
+  const int64_t batches = data.size() / batch_size;
+  const lull::Parameters parameters;
+  const Classifier model = recipe.make_model(parameters);
+  lull::optim::Adam adam(parameters.trainable());
+  const lull::optim::Schedule rate = recipe.schedule(epochs * batches);
+
+  for (int epoch = 0; epoch < epochs; ++epoch) {
+    // One row of image numbers for each batch. The few left over differ from epoch to epoch.
+    const Tensor shuffled = lull::random::permutation(data.size());
+    const Tensor order = reshape(shuffled[lull::Slice{0, batches * batch_size}], {batches, -1});
+    ProgressBar progress(epoch + 1, epochs, batches * batch_size);
+
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      const lull::Step step;  // This iteration's temporaries and history end with it.
+      const Tensor rows = order[batch];
+      const Tensor loss =
+          cross_entropy(model(standardized(data.images[rows]), true), data.labels[rows]);
+      adam.set_learning_rate(rate(epoch * batches + batch));
+      adam.minimize(loss);  // Nothing ran until here: forward, backward and update are one plan.
+      progress.advance(batch_size, loss.item());
+    }
+  }
+  return model;
+}
+
+double percent_correct(const Classifier& model, const Dataset& data) {
+  constexpr int64_t batch_size = 250;
+  const lull::NoGrad no_grad;
+  int64_t correct = 0;
+  for (int64_t start = 0; start < data.size(); start += batch_size) {
+    const lull::Step step;
+    const lull::Slice rows{start, std::min(start + batch_size, data.size())};
+    const Tensor guesses = argmax(model(standardized(data.images[rows]), false));
+    correct += sum(guesses == data.labels[rows]).item<int64_t>();
+  }
+  return 100.0 * correct / data.size();
+}
+
+}  // namespace
+
+int train_and_test(const Recipe& recipe, int argc, const char* const* argv) try {
+  const Flags flags = parse_flags(argc, argv, {"--data", "--epochs"});
+  if (flags.help) {
+    std::printf(usage, recipe.program, recipe.summary, recipe.epochs);
+    return 0;
+  }
+  const int epochs = integer_flag(flags, "--epochs", recipe.epochs, 1);
+  const auto folder = flags.values.contains("--data") ? users_path(flags.values.at("--data"))
+                                                      : fetch_fashion_mnist();
+  const Dataset training_set = load_dataset(folder, "train");
+  const Dataset test_set = load_dataset(folder, "t10k");
+
+  const Classifier model = train(recipe, training_set, epochs);
+  std::printf("Test accuracy: %.2f%%\n", percent_correct(model, test_set));
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s: %s\n", recipe.program, error.what());
+  return 1;
+}
+
+}  // namespace examples
