@@ -1,12 +1,12 @@
 // Measures the f32 multiply-add peak of the cores that this process may use, and prints it as JSON.
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <thread>
 #include <vector>
+
+#include "bench/cores.h"
 
 namespace {
 
@@ -57,23 +57,6 @@ Probe widest_probe() {
   return {"128-bit vectors", run_baseline};
 }
 
-std::vector<int> usable_cores() {
-  cpu_set_t set{};
-  sched_getaffinity(0, sizeof set, &set);
-  std::vector<int> cores;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &set)) cores.push_back(core);
-  }
-  return cores;
-}
-
-// The kernel can leave new threads on one core for longer than a trial lasts.
-void pin_this_thread(int core) {
-  cpu_set_t set{};
-  CPU_SET(core, &set);
-  sched_setaffinity(0, sizeof set, &set);
-}
-
 double measure_gflops(const Probe& probe, const std::vector<int>& cores) {
   const auto start = std::chrono::steady_clock::now();
   std::atomic<double> flops = 0;
@@ -81,7 +64,7 @@ double measure_gflops(const Probe& probe, const std::vector<int>& cores) {
   threads.reserve(cores.size());
   for (const int core : cores) {
     threads.emplace_back([&, core] {
-      pin_this_thread(core);
+      bench::pin_this_thread(core);
       flops += probe.run();
     });
   }
@@ -94,7 +77,7 @@ double measure_gflops(const Probe& probe, const std::vector<int>& cores) {
 
 int main() {
   const Probe probe = widest_probe();
-  const std::vector<int> cores = usable_cores();
+  const std::vector<int> cores = bench::usable_cores();
   double best = 0;
   for (int trial = 0; trial < trials; ++trial) best = std::max(best, measure_gflops(probe, cores));
   std::printf("{\"isa\": \"%s\", \"cores\": %zu, \"gflops\": %.1f}\n", probe.isa, cores.size(),

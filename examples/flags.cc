@@ -67,7 +67,9 @@ std::string text_flag(const Flags& flags, const std::string& name, const std::st
 }
 
 int integer_flag(const Flags& flags, const std::string& name, int fallback, int least) {
-  return parse_number(flags, name, fallback, least, "a whole number from " + std::to_string(least) + " to " + std::to_string(INT_MAX));
+  return parse_number(
+      flags, name, fallback, least,
+      "a whole number from " + std::to_string(least) + " to " + std::to_string(INT_MAX));
 }
 
 double number_flag(const Flags& flags, const std::string& name, double fallback) {

@@ -65,7 +65,8 @@ struct Request {
 
 std::optional<Training> parse_training(const Flags& flags) {
   if (!flags.values.contains("--fine-tune")) {
-    for (const std::string name : {"--save", "--steps", "--batch", "--context", "--learning-rate"}) {
+    for (const std::string name :
+         {"--save", "--steps", "--batch", "--context", "--learning-rate"}) {
       if (flags.values.contains(name)) throw std::invalid_argument(name + " needs --fine-tune");
     }
     return std::nullopt;

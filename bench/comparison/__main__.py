@@ -7,11 +7,12 @@ import argparse
 import sys
 
 from bench.comparison.contest import compare_headers, compare_workload
+from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 
 HEADER = "header"
-NAMES = (*WORKLOADS, HEADER)
+NAMES = (*WORKLOADS, *PRETRAINED, HEADER)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -51,6 +52,8 @@ def main() -> int:
         try:
             if name == HEADER:
                 met = compare_headers(args.rounds)
+            elif name in PRETRAINED:
+                met = PRETRAINED[name](args.rounds)
             else:
                 met = compare_workload(WORKLOADS[name], args.peers, args.rounds, args.pairs)
         except BenchmarkError as error:

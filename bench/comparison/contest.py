@@ -43,7 +43,7 @@ def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pair
     slowest = max(ours, key=warm.__getitem__)
     if shares[slowest] >= SUFFICIENT_SHARE_OF_PEAK:
         claim = f"warm: {shares[slowest]:.0%} of peak, target {SUFFICIENT_SHARE_OF_PEAK:.0%}"
-        verdicts.append(_judge(claim, met=True))
+        verdicts.append(judge(claim, met=True))
     elif rivals := [peer for peer in peers if peer in workload.rivals]:
         rival = min(rivals, key=warm.__getitem__)
         ratio, note = warm[rival] / warm[slowest], ""
@@ -51,11 +51,11 @@ def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pair
             ratio = _paired_ratio(workload, slowest, rival, pairs)
             note = f" (median of {pairs} pairs)"
         claim = f"warm: {ratio:.2f}x {rival}{note}, target {workload.speedup:g}x"
-        verdicts.append(_judge(claim, met=ratio >= workload.speedup))
+        verdicts.append(judge(claim, met=ratio >= workload.speedup))
     if peers:
         rival = min(peers, key=cold.__getitem__)
         ratio = cold[rival] / cold[LULL]
-        verdicts.append(_judge(f"cold: {ratio:.2f}x {rival}, target over 1x", met=ratio > 1))
+        verdicts.append(judge(f"cold: {ratio:.2f}x {rival}, target over 1x", met=ratio > 1))
     if workload.memory_share:
         verdicts.append(_compare_memory(workload))
     if absent := [peer for peer in workload.peers if peer not in peers]:
@@ -71,14 +71,14 @@ def compare_headers(rounds: int) -> bool:
     print(f"\n{'header':<18}{'seconds':>10}")
     print(f"  {headers[0]:<16}{ours:>10.2f}\n  {headers[1]:<16}{theirs:>10.2f}")
     claim = f"compiling: {theirs / ours:.1f}x libtorch, target {HEADER_SPEEDUP}x"
-    return _judge(claim, met=theirs / ours >= HEADER_SPEEDUP)
+    return judge(claim, met=theirs / ours >= HEADER_SPEEDUP)
 
 
 def _compare_memory(workload: Workload) -> bool:
     ours, theirs = resident_megabytes(workload)
     claim = f"memory: {ours:.0f} MB, {ours / theirs:.2f} of libtorch's {theirs:.0f}"
     target = workload.memory_share
-    return _judge(f"{claim}, target {target:g}", met=ours / theirs <= target)
+    return judge(f"{claim}, target {target:g}", met=ours / theirs <= target)
 
 
 def _paired_ratio(workload: Workload, ours: str, rival: str, pairs: int) -> float:
@@ -99,6 +99,6 @@ def _print_table(
         print(row + (f"{share:>9.0%}" if workload.gflop else ""), flush=True)
 
 
-def _judge(claim: str, *, met: bool) -> bool:
+def judge(claim: str, *, met: bool) -> bool:
     print(f"  {claim}: {'met' if met else 'MISSED'}", flush=True)
     return met

@@ -9,6 +9,13 @@ SUFFICIENT_SHARE_OF_PEAK = 0.65
 # How many times faster lull/lull.h must compile than torch/torch.h.
 HEADER_SPEEDUP = 10
 
+# GPT-2's decoding must reach one of these two: times PyTorch's speed, or of the memory bandwidth.
+DECODE_SPEEDUP = 1.5
+DECODE_SHARE_OF_BANDWIDTH = 0.85
+# No token after the first may take this many times the median.
+DECODE_SLOWEST_TOKEN = 3
+RESNET_SPEEDUP = 1
+
 
 @dataclass(frozen=True)
 class Workload:

@@ -21,7 +21,7 @@ LULL_WITHOUT_MEMO = "lull, memo off"
 
 # Without these, libtorch's large temporaries go back to the system at every op, and page faults
 # are most of what is measured.
-_KEEP_FREED_MEMORY = {
+KEEP_FREED_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
     "MALLOC_MMAP_THRESHOLD_": "4000000000",
 }
@@ -62,7 +62,7 @@ def resident_megabytes(workload: Workload) -> tuple[float, float]:
 def _time_peer(peer: str, workload: Workload) -> Timing:
     arguments = workload.name, str(workload.steps_per_round)
     if peer == "libtorch":
-        output = run(libtorch_program(), "time", *arguments, variables=_KEEP_FREED_MEMORY)
+        output = run(libtorch_program(), "time", *arguments, variables=KEEP_FREED_MEMORY)
     else:
         python = environment("bench/peers/python.yml") / "bin/python"
         output = run(python, "-s", "-m", "bench.peers", peer, *arguments)

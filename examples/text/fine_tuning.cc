@@ -16,7 +16,8 @@ void fine_tune(const Gpt2& model, const std::vector<int>& tokens, const FineTuni
   const Tensor text = lull::from_data(tokens, {tokens.size()});
   const int64_t context = std::min({options.context, model.config.n_positions, text.size() - 1});
   lull::optim::AdamW adam(model.parameters.trainable(), {.weight_decay = 0, .max_norm = 1});
-  const lull::optim::Schedule rate = lull::optim::linear_decay(options.learning_rate, options.steps);
+  const lull::optim::Schedule rate =
+      lull::optim::linear_decay(options.learning_rate, options.steps);
 
   for (int i = 0; i < options.steps; ++i) {
     const auto start = std::chrono::steady_clock::now();

@@ -57,7 +57,8 @@ Gpt2 load_gpt2(const fs::path& folder) {
   const Gpt2 model(read_json(folder / "config.json", parse_config));
   lull::NamedTensors weights;
   for (const auto& [name, value] : open_weights(folder)) {
-    if (!is_redundant(name)) weights[name.substr(name.starts_with(prefix) ? prefix.size() : 0)] = value;
+    if (!is_redundant(name))
+      weights[name.substr(name.starts_with(prefix) ? prefix.size() : 0)] = value;
   }
   restore_weights(model.parameters, weights, folder);
   return model;

@@ -33,8 +33,9 @@ std::vector<std::string_view> split_words(std::string_view text) {
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   std::vector<std::string_view> words;
   while (!text.empty()) {
-    const int status = pcre2_match(compiled_word_pattern(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                                   text.size(), 0, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
+    const int status =
+        pcre2_match(compiled_word_pattern(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                    0, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
     if (status < 0) throw std::runtime_error("PCRE2 failed with error " + std::to_string(status));
     words.push_back(text.substr(0, pcre2_get_ovector_pointer(match.get())[1]));
     text.remove_prefix(words.back().size());

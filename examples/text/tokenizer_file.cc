@@ -14,10 +14,9 @@ std::map<std::string, char> bytes_by_spelling() {
   for (int byte = 0; byte < 256; ++byte) {
     const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
     const int code = printable ? byte : spare++;
-    const std::string spelling =
-        code < 0x80 ? std::string{static_cast<char>(code)}
-                    : std::string{static_cast<char>(0xC0 | code >> 6),
-                                  static_cast<char>(0x80 | (code & 0x3F))};
+    const std::string spelling = code < 0x80 ? std::string{static_cast<char>(code)}
+                                             : std::string{static_cast<char>(0xC0 | code >> 6),
+                                                           static_cast<char>(0x80 | (code & 0x3F))};
     bytes[spelling] = static_cast<char>(byte);
   }
   return bytes;
@@ -69,7 +68,8 @@ Tokenizer parse_tokenizer(const Json& json) {
     tokenizer.merges[pair] = {.rank = rank++, .token = vocabulary.at(left + right)};
   }
   for (const Json& added : json.value("added_tokens", Json::array())) {
-    for (const char* key : {"single_word", "lstrip", "rstrip"}) require_if_present(added, key, false);
+    for (const char* key : {"single_word", "lstrip", "rstrip"})
+      require_if_present(added, key, false);
     const std::string content = added.at("content");
     if (content.empty()) continue;
     tokenizer.added_tokens[content] = added.at("id");

@@ -27,7 +27,8 @@ Dataset load_dataset(const fs::path& folder, const std::string& split) {
   const lull::Tensor labels = lull::load_array(labels_path);
 
   if (labels.dtype() != lull::u8 || labels.shape().rank() != 1 || labels.size() == 0) {
-    throw_file_error(labels_path, " holds ", labels.dtype(), " ", labels.shape(), ", not a list of u8 labels");
+    throw_file_error(labels_path, " holds ", labels.dtype(), " ", labels.shape(),
+                     ", not a list of u8 labels");
   }
   if (const int largest = max(labels).item<int>(); largest > 9) {
     throw_file_error(labels_path, " holds the label ", largest, ", but the classes are 0 to 9");
@@ -35,7 +36,8 @@ Dataset load_dataset(const fs::path& folder, const std::string& split) {
   const lull::Shape expected{labels.size(), 28, 28};
   if (images.dtype() != lull::u8 || images.shape() != expected) {
     throw_file_error(images_path, " holds ", images.dtype(), " ", images.shape(),
-         ", not one 28 by 28 u8 image for each of the ", labels.size(), " labels in ", labels_path);
+                     ", not one 28 by 28 u8 image for each of the ", labels.size(), " labels in ",
+                     labels_path);
   }
   return {images, labels};
 }

@@ -21,7 +21,8 @@ Preprocessing parse_preprocessing(const Json& json) {
   require_if_present(json, "input_size", {3, size, size});
   const double crop_pct = json.at("crop_pct");
   if (size < 1) throw std::invalid_argument("input_size is not positive");
-  if (crop_pct < 0.01 || crop_pct > 1) throw std::invalid_argument("crop_pct is not from 0.01 to 1");
+  if (crop_pct < 0.01 || crop_pct > 1)
+    throw std::invalid_argument("crop_pct is not from 0.01 to 1");
   return {.size = size,
           .crop_pct = crop_pct,
           .interpolation = parse_interpolation(json.at("interpolation")),

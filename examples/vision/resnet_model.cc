@@ -12,7 +12,9 @@ ConvNorm::ConvNorm(const Parameters& of_conv, const Parameters& of_norm, int64_t
     : conv(of_conv, in, out, size, {.stride = stride, .padding = size / 2}, {.bias = false}),
       norm(of_norm, out) {}
 
-Tensor ConvNorm::operator()(const Tensor& x, bool training) const { return norm(conv(x), training); }
+Tensor ConvNorm::operator()(const Tensor& x, bool training) const {
+  return norm(conv(x), training);
+}
 
 BasicBlock::BasicBlock(const Parameters& parameters, int64_t in, int64_t out, int stride)
     : first(parameters / "conv1", parameters / "bn1", in, out, 3, stride),

@@ -25,7 +25,9 @@ Trains %s on Fashion-MNIST and prints its test accuracy.
 )";
 
 // With the training set's mean and deviation.
-Tensor standardized(const Tensor& images) { return (expand_dims(images, 1).to(lull::f32) - 73) / 90; }
+Tensor standardized(const Tensor& images) {
+  return (expand_dims(images, 1).to(lull::f32) - 73) / 90;
+}
 
 Classifier train(const Recipe& recipe, const Dataset& data, int epochs) {
   const int64_t batch_size = std::min<int64_t>(128, data.size());

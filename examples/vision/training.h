@@ -15,7 +15,7 @@ struct Recipe {
   const char* program;
   const char* summary;  // For --help.
   std::function<Classifier(const lull::Parameters&)> make_model;
-  int epochs;                                                // Unless --epochs is given.
+  int epochs;                                                    // Unless --epochs is given.
   std::function<lull::optim::Schedule(int64_t steps)> schedule;  // Of Adam's learning rate.
 };
 
