@@ -58,10 +58,12 @@ struct Window {
   template <class Visitor>
   HWY_INLINE void ForEach(const Visitor& visit) const {
     auto number = hn::Zero(Numbers());
+    const int64_t height = rows();
+    const int64_t width = columns();
     HWY_UNROLL(3)
-    for (int64_t row = 0; row < rows(); ++row) {
+    for (int64_t row = 0; row < height; ++row) {
       HWY_UNROLL(3)
-      for (int64_t column = 0; column < columns(); ++column) {
+      for (int64_t column = 0; column < width; ++column) {
         visit(row * row_stride + column * column_stride, number);
         number = hn::Add(number, hn::Set(Numbers(), 1));
       }
