@@ -39,7 +39,7 @@ constexpr double NsPerMultiplyAdd(DType dtype) { return dtype == f32 ? 0.014 : 0
 struct Gemm {
   int64_t m, n, k;
   Matrix a, b, c;
-  bool add = false;  // Onto c. Only for Highway.
+  bool add = false;  // Onto c.
 };
 
 // For any lane type and shape, with no set-up.
@@ -49,7 +49,7 @@ GemmFunction HighwayGemm(DType dtype);
 // Fills c, of m rows and n columns, from a matrix whose strides are 0 or 1.
 void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c);
 
-// For f32 products with the sizes and strides of `layout`, whose addresses are ignored.
+// For f32 products with the sizes and strides of `layout`, whose addresses and `add` are ignored.
 struct PreparedGemm {
   std::function<void(const Gemm&, const Matrix& bias, std::byte* scratch)> run;
   int64_t scratch_bytes;
