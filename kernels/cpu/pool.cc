@@ -70,6 +70,13 @@ struct Window {
     }
   }
 
+  // The window below. Rows that are read side by side defeat the processor's own prefetching.
+  HWY_INLINE void FetchAhead(const T* at) const {
+    if (kSide == 0) return;
+    ForEach([&](int64_t offset, hn::Vec<Numbers>)
+                HWY_ATTR { __builtin_prefetch(at + offset + kSide * row_stride); });
+  }
+
   // Calls take(offset, number, the channels in which that element is the largest so far).
   template <class Taker>
   HWY_INLINE void FindLargest(const T* guide, const Taker& take) const {
@@ -156,6 +163,7 @@ HWY_FLATTEN void PoolRows(const PoolKernel& kernel, const Frame& frame, int64_t 
   T* out = Elements<T>(kernel.out, frame);
   for (int64_t row = begin; row < end; ++row) {
     ForEachWindow<T>(kernel, row, [=](const auto& window, int64_t from, int64_t to) HWY_ATTR {
+      window.FetchAhead(values + from);
       window.Store(guide != nullptr ? window.AtLargest(values + from, guide + from)
                                     : window.Sum(values + from),
                    out + to);
@@ -185,6 +193,8 @@ HWY_FLATTEN void SpreadImages(const PoolKernel& kernel, const Frame& frame, int6
   for (int64_t row = begin * down.places; row < end * down.places; ++row) {
     clear_to(row / down.places * down.length + Covered(down, row % down.places).end);
     ForEachWindow<T>(kernel, row, [=](const auto& window, int64_t to, int64_t from) HWY_ATTR {
+      window.FetchAhead(out + to);
+      if (guide != nullptr) window.FetchAhead(guide + to);
       const auto value = window.Load(values + from);
       guide != nullptr ? window.AddAtLargest(value, guide + to, out + to, fresh)
                        : window.AddToAll(value, out + to, fresh);
