@@ -73,6 +73,8 @@ using LaneType = std::conditional_t<sizeof(T) >= 4, T,  //
 // The bytes of one element, in the low end of a word. An integer type must be able to hold it.
 uint64_t ElementBits(DType dtype, double value);
 
+constexpr int64_t DivideRoundingUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 // Sizes or strides, one for each axis, in elements.
 using Dims = absl::InlinedVector<int64_t, 4>;
 

@@ -84,6 +84,10 @@ struct MatmulKernel {
   View a, b;
   std::optional<View> bias;  // Added to each product. Its strides are {0, 1} or {1, 0}.
   Address out;
+  // Only a GPU's plans have these. Where a, b and the bias are 16-bit floats, out is their type or
+  // f32, and sums are f32 in any case.
+  DType dtype = a.dtype;  // Of out.
+  bool relu = false;      // After the bias. It keeps a NaN.
 };
 
 // A window's way along one axis of an image. At place i it covers the elements
@@ -105,7 +109,7 @@ struct Sweep {
 struct ConvolutionKernel {
   enum Part : uint8_t { kInput, kWeights, kOutput };
   Part result;
-  DType dtype;  // A lane type.
+  DType dtype;  // A lane type, or on a GPU a 16-bit float, whose sums are f32.
   int64_t batch, groups;
   int64_t in_channels, out_channels;  // Of one group.
   Sweep sweep;
@@ -128,6 +132,8 @@ struct PoolKernel {
 
 // Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
 // weight is dropped if the element of a uniform f32 draw in the scores' shape is below the probability.
+// On a GPU, q, k, v, the cotangent and out may all be one 16-bit float type. The scale, the
+// probability and a mask that is not boolean have its lane type.
 struct AttentionKernel {
   struct Dropout {
     Address probability, seed;
@@ -246,7 +252,7 @@ using Kernel = std::variant<FusedKernel, MatmulKernel, ConvolutionKernel, PoolKe
                             AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
                             ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel>;
 
-// A kernel that a back end has bound. Any number of threads may run it at once.
+// A kernel that is bound for the CPU. Any number of threads may run it at once.
 struct Executable {
   std::function<void(const Frame&, std::byte* scratch)> run;
   double cost_ns = 0;  // On one thread.

@@ -25,7 +25,6 @@ T* Elements(const Address& address, const Frame& frame) {
   return reinterpret_cast<T*>(address.In(frame));
 }
 
-constexpr int64_t DivideRoundingUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 // Up to whole cache lines, so that threads share none.
 constexpr int64_t WholeLines(int64_t bytes) { return DivideRoundingUp(bytes, 64) * 64; }
 
