@@ -41,13 +41,14 @@ struct Address {
   absl::InlinedVector<Term, 1> terms;
 
   bool operator==(const Address&) const = default;
-  std::byte* In(const Frame& frame) const {
-    std::byte* data = frame.slots[slot] + offset;
+  int64_t OffsetWith(const uint64_t* arguments) const {
+    int64_t total = offset;
     for (const auto [argument, stride] : terms) {
-      data += static_cast<int64_t>(frame.arguments[argument]) * stride;
+      total += static_cast<int64_t>(arguments[argument]) * stride;
     }
-    return data;
+    return total;
   }
+  std::byte* In(const Frame& frame) const { return frame.slots[slot] + OffsetWith(frame.arguments); }
 };
 
 // A strided array. A stride is 0 along a broadcast axis, and along an axis that is reduced into it.

@@ -67,7 +67,7 @@ struct Lowering {
 // These append launches. They run with the GPU's context current but without its mutex, from any
 // thread, and choose by the description alone, so that a plan that is built again gives the same
 // bits.
-void Lower(const Loop& loop, Lowering& out);
+void Lower(const Loop& loop, Lowering& out);  // It need not be coalesced.
 void Lower(const FusedKernel& kernel, Lowering& out);
 void Lower(const MatmulKernel& kernel, Lowering& out);
 void Lower(const ConvolutionKernel& kernel, Lowering& out);

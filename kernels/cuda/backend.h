@@ -1,0 +1,59 @@
+// The CUDA back end, as the planner sees it. GPUs count from 0. Without the toolkit, absent.cc
+// stands in for it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/buffer.h"
+#include "kernels/kernel.h"
+#include "kernels/timetable.h"
+
+namespace lull::kernels::cuda {
+
+// Empty if that GPU can be used.
+std::string WhyUnavailable(int gpu);
+
+// A copy on that device, where kHost is the host. Only a copy to the host waits.
+Buffer Transfer(const Buffer& buffer, DeviceIndex to);
+// Until the contents of a GPU's buffer are computed.
+void Await(const Buffer& buffer);
+
+struct BoundKernel;
+struct Bound {
+  std::shared_ptr<const BoundKernel> kernel;
+  Demand demand;
+};
+// Compiles what it must, in parallel.
+std::vector<Bound> Bind(int gpu, std::span<const Kernel* const> kernels, bool tf32);
+inline constexpr int64_t kArenaAlignment = 256;
+
+struct Enqueued {
+  std::vector<Buffer> outputs;
+  // Set if there are checks. It waits for the run, which has overwritten nothing if any failed.
+  std::function<std::vector<CheckFailure>()> failed_checks;
+};
+// Enqueues a run, from any thread, and does not wait for it, unless `ms` has room for the time of
+// each kernel. Throws MemoryError before it enqueues anything, or DeviceError.
+using Sequence = std::function<Enqueued(std::span<const Buffer> inputs,
+                                        std::span<const uint64_t> arguments, std::span<double> ms)>;
+Sequence MakeSequence(int gpu, const Timetable& timetable, std::span<const Bound> kernels);
+
+// Of one GPU, or with kHost, of all that have been used.
+BufferPool::Usage UsageOf(DeviceIndex gpu);
+void ResetPeaks();
+// Caps the bytes in use on each GPU; 0 lifts the cap.
+void SetMemoryLimit(int64_t bytes);
+// Drops compiled kernels, and returns free memory to the driver.
+void ClearCaches();
+
+struct Counts {
+  int64_t compiled, waits, replays;
+};
+Counts CurrentCounts();
+
+}  // namespace lull::kernels::cuda

@@ -1,0 +1,56 @@
+#include "kernels/cuda/library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "lull/errors.h"
+
+namespace lull::kernels::cuda {
+namespace {
+
+std::vector<std::string> Candidates(const std::string& soname) {
+  std::vector<std::string> paths;
+  const char* folders = std::getenv("LULL_CUDA_PATH");
+  for (const auto folder : absl::StrSplit(folders != nullptr ? folders : "", ':', absl::SkipEmpty())) {
+    paths.push_back(absl::StrCat(folder, "/", soname));
+  }
+  paths.push_back(soname);
+  paths.push_back(absl::StrCat(LULL_CUDA_LIBRARIES, "/", soname));
+  return paths;
+}
+
+}  // namespace
+
+Library::Library(std::string what, const std::string& soname) : what_(std::move(what)) {
+  for (const std::string& path : Candidates(soname)) {
+    handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) break;
+    // One that is there but broken must not give way silently to another.
+    const std::string_view problem = dlerror();
+    if (!problem.starts_with(path + ": cannot open shared object file")) {
+      throw DeviceError(absl::StrCat(what_, " cannot be loaded: ", problem));
+    }
+  }
+  if (handle_ == nullptr) {
+    throw DeviceError(absl::StrCat(what_, " is missing: ", soname,
+                                   " is neither on the loader's path nor in LULL_CUDA_PATH"));
+  }
+  link_map* map = nullptr;
+  path_ = dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : soname;
+}
+
+void* Library::Find(const char* symbol) const {
+  void* const found = dlsym(handle_, symbol);
+  if (found == nullptr) {
+    throw DeviceError(absl::StrCat(what_, " is too old: ", path_, " lacks ", symbol));
+  }
+  return found;
+}
+
+}  // namespace lull::kernels::cuda
