@@ -47,6 +47,7 @@ _PATHS = """
 PREFIX = {prefix}
 RUNTIME = {runtime}
 CLIENT_LINKOPTS = {client_linkopts}
+CUDA_PREFIX = {cuda_prefix}
 """
 
 def _run(ctx, script, *arguments):
@@ -72,6 +73,28 @@ def _target(ctx, prefix, name, folder, entries, linkopts):
     headers = [folder + "/" + entry + ("" if entry.endswith(".h") else "/**") for entry in entries]
     return _TARGET.format(name = name, headers = headers, folder = folder, linkopts = linkopts)
 
+# The toolkit's prefix, or None. LULL_CUDA is 1 to install it, or the folder of one that is there.
+def _find_cuda(ctx):
+    setting = ctx.getenv("LULL_CUDA", "")
+    if setting in ("", "0"):
+        return None
+    prefix = setting
+    if setting == "1":
+        ctx.report_progress("Installing the CUDA toolkit from conda-forge")
+        ctx.getenv("LULL_CACHE")
+        ctx.watch(ctx.attr._cuda_spec)
+        prefix = _run(ctx, ctx.attr._installer, ctx.path(ctx.attr._cuda_spec))
+    for folder in "include", "targets/x86_64-linux/include":
+        path = ctx.path(prefix).get_child(folder)
+        for entry in path.readdir() if path.exists else []:
+            is_needed = entry.basename.endswith(".h") or entry.basename.endswith(".hpp") or entry.basename in ("crt", "nv")
+            if is_needed and not ctx.path("cuda/" + entry.basename).exists:
+                ctx.symlink(entry, "cuda/" + entry.basename)
+    for header in "cuda.h", "nvrtc.h", "cublasLt.h", "cudnn.h":
+        if not ctx.path("cuda/" + header).exists:
+            fail("LULL_CUDA must be 0, 1 or a CUDA 13 toolkit's folder, but %s has no include/%s" % (prefix, header))
+    return prefix
+
 def _libraries_impl(ctx):
     for script in ctx.attr._installer, ctx.attr._make_runtime, ctx.attr._privatize:
         ctx.watch(script)
@@ -82,7 +105,8 @@ def _libraries_impl(ctx):
 
     # The libraries need a newer C++ runtime than the client's linker may see.
     client_linkopts = ["-Wl,-rpath," + runtime + "/cxx", "-Wl,--allow-shlib-undefined"]
-    ctx.file("paths.bzl", _PATHS.format(prefix = repr(prefix), runtime = repr(runtime), client_linkopts = client_linkopts))
+    cuda_prefix = _find_cuda(ctx)
+    ctx.file("paths.bzl", _PATHS.format(prefix = repr(prefix), runtime = repr(runtime), client_linkopts = client_linkopts, cuda_prefix = repr(cuda_prefix)))
 
     search = ["-L" + prefix + "/lib", "-Wl,-rpath," + prefix + "/lib"]
     targets = [
@@ -93,12 +117,15 @@ def _libraries_impl(ctx):
     # Clients use this one, so its folders hold nothing that could displace a library of theirs.
     tbb_linkopts = [runtime + "/libtbb.so.12", "-Wl,-rpath," + runtime] + client_linkopts
     targets.append(_target(ctx, prefix, "tbb", "tbb", ["oneapi/tbb", "oneapi/tbb.h", "tbb"], tbb_linkopts))
+    if cuda_prefix:
+        targets.append(_TARGET.format(name = "cuda", headers = ["cuda/**"], folder = "cuda", linkopts = []))
     ctx.file("BUILD.bazel", "".join(targets))
 
 lull_libraries = repository_rule(
     implementation = _libraries_impl,
     doc = "Finds lull's libraries in LULL_PREFIX or the user's cache, and else installs them there.",
     attrs = {
+        "_cuda_spec": attr.label(default = "//tools:cuda.yml"),
         "_installer": attr.label(default = "//tools:conda_env.sh"),
         "_make_runtime": attr.label(default = "//tools/linking:make_runtime.sh"),
         "_privatize": attr.label(default = "//tools/linking:privatize.sh"),

@@ -90,7 +90,8 @@ class Walker {
     operands_.clear();
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
-      instruction.attribute = node->op == Op::kCheck ? id : node->attribute;
+      instruction.attribute =
+          node->op == Op::kCheck ? PackSource(node->device, id) : node->attribute;
       if (node->op == Op::kCheck)
         capture_.checks.push_back(
             {id, node->origin, static_cast<int64_t>(node->argument), node->detail});
@@ -193,7 +194,9 @@ void ChooseStored(Capture& capture) {
     for (const Id operand : program.OperandsOf(id)) waits &= capture.nodes[operand].cheap;
     captured.stored = captured.root || (captured.wanted && !waits);
     captured.cheap = waits || captured.stored;
-    if (captured.stored) program.outputs.push_back(id);
+    if (!captured.stored) continue;
+    program.outputs.push_back(id);
+    program.output_devices.push_back(captured.node->device);
   }
 }
 
@@ -225,6 +228,7 @@ void Capture::Clear() {
   program.operands.clear();
   program.types.clear();
   program.outputs.clear();
+  program.output_devices.clear();
   program.bodies.clear();
   program.overwritable.clear();
   program.argument_count = 0;

@@ -11,10 +11,10 @@
 namespace lull::graph {
 namespace {
 
-Plan::Result Run(const Program& program, const Capture& capture) {
+RunResult Run(const Program& program, const Capture& capture) {
   if (program.outputs.empty()) return {};
   const std::shared_ptr<const Plan> plan = PlanFor(program);
-  Plan::Result result = plan->Run(capture.inputs, capture.arguments, modes.profile);
+  RunResult result = (*plan)(capture.inputs, capture.arguments, modes.profile);
   counters.kernels_run += result.kernels_run;
   return result;
 }
@@ -33,12 +33,19 @@ class Salvage {
 
   // Runs what is unharmed, again for as long as further checks fail.
   std::vector<Outcome> Finish(std::vector<kernels::CheckFailure> failed, bool all_or_nothing) {
-    Plan::Result result{.failed_checks = std::move(failed)};
+    RunResult result{.failed_checks = std::move(failed)};
     do {
       Spread(result.failed_checks);
       if (all_or_nothing) ThrowForRequired();
-      std::erase_if(program_.outputs, [&](Id id) { return damage_[id].fatal; });
+      program_.outputs.clear();
+      program_.output_devices.clear();
+      for (size_t i = 0; i < capture_.program.outputs.size(); ++i) {
+        if (damage_[capture_.program.outputs[i]].fatal) continue;
+        program_.outputs.push_back(capture_.program.outputs[i]);
+        program_.output_devices.push_back(capture_.program.output_devices[i]);
+      }
       result = Run(program_, capture_);
+      if (result.late_checks) result.failed_checks = result.late_checks();
     } while (!result.failed_checks.empty());
 
     std::vector<Outcome> outcomes;
@@ -119,14 +126,19 @@ class Salvage {
 
 }  // namespace
 
-std::vector<Outcome> Execute(const Capture& capture, bool all_or_nothing) {
-  if (!capture.failed_inputs.empty()) return Salvage(capture).Finish({}, all_or_nothing);
-  std::vector<Outcome> outcomes(capture.program.outputs.size());
-  Plan::Result result = Run(capture.program, capture);
-  if (!result.failed_checks.empty()) {
-    return Salvage(capture).Finish(std::move(result.failed_checks), all_or_nothing);
+RunResult Start(const Capture& capture) {
+  return capture.failed_inputs.empty() ? Run(capture.program, capture) : RunResult();
+}
+
+std::vector<Outcome> Finish(const Capture& capture, RunResult& run, bool all_or_nothing) {
+  if (run.late_checks) run.failed_checks = run.late_checks();
+  run.late_checks = nullptr;
+  if (!capture.failed_inputs.empty() || !run.failed_checks.empty()) {
+    run.outputs.clear();
+    return Salvage(capture).Finish(run.failed_checks, all_or_nothing);
   }
-  for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(result.outputs[i]);
+  std::vector<Outcome> outcomes(capture.program.outputs.size());
+  for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(run.outputs[i]);
   return outcomes;
 }
 

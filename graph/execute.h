@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/capture.h"
+#include "graph/stage.h"
 
 namespace lull::graph {
 
@@ -14,9 +15,12 @@ struct Outcome {
   std::shared_ptr<const Failure> failure;
 };
 
-// An outcome for each of the program's outputs. With `all_or_nothing`, a failure that reaches a
-// required node is thrown instead. If it throws, no input has been overwritten.
-std::vector<Outcome> Execute(const Capture& capture, bool all_or_nothing);
+// Runs the plan. If it throws, no input has been overwritten.
+RunResult Start(const Capture& capture);
+// Waits for any late checks, and gives an outcome for each of the program's outputs. With
+// `all_or_nothing`, a failure that reaches a required node is thrown instead. If it throws, it may
+// be called again.
+std::vector<Outcome> Finish(const Capture& capture, RunResult& run, bool all_or_nothing);
 
 // Throws ValueError the first time for each check, or always.
 void ThrowUnlessReported(const Failure& failure, bool always);

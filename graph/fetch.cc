@@ -13,9 +13,7 @@ namespace {
 
 void Fetch(Node* node) {
   CurrentConfig();  // Applies LULL_MEMORY_LIMIT, if this is the first call.
-  if (cancel_requested.exchange(false)) {
-    Fail<Cancelled>("it was cancelled; nothing is lost, and the next read tries again");
-  }
+  if (cancel_requested) MeetCancelRequest();
   try {
     // An error names the line that opened the file.
     const Override call(current_call, node->origin);

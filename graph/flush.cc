@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <deque>
 #include <new>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "graph/capture.h"
 #include "graph/child_graphs.h"
 #include "graph/execute.h"
@@ -14,16 +17,20 @@
 #include "graph/history.h"
 #include "graph/plan.h"
 #include "graph/settings.h"
+#include "kernels/cuda/backend.h"
 
 namespace lull::graph {
 namespace {
 
 // A larger capture gives its memory back, rather than keep it for the next flush.
 constexpr size_t kMaxSpareNodes = 1 << 16;
+// An open flush keeps its inputs alive.
+constexpr size_t kMaxOpenFlushes = 4;
 
 struct Shared {
   std::condition_variable claims_lifted;
   std::vector<Capture> spare_captures;
+  std::deque<std::shared_ptr<OpenFlush>> open_flushes;  // Those that nobody is closing.
 };
 
 Shared& State() {
@@ -31,20 +38,34 @@ Shared& State() {
   return shared;
 }
 
+// The lock is GraphMutex()'s.
+void CloseOldest(std::unique_lock<std::mutex>& lock);
+
+void WaitForClaims(std::unique_lock<std::mutex>& lock) {
+  State().open_flushes.empty() ? State().claims_lifted.wait(lock) : CloseOldest(lock);
+}
+
+// Another thread may have released history since the gradient was recorded.
+void Resurvey(const Node* gradient) {
+  const std::span<Node* const> inputs = gradient->inputs;
+  SurveyHistory(inputs[0], inputs.subspan(2), /*variables=*/false);
+}
+
 class Attempt {
  public:
-  Attempt(const FlushRequest& request, std::span<const Edge> taken_along) : request_(request) {
+  Attempt(const FlushRequest& request, std::span<const Edge> taken_along) {
     std::unique_lock lock(GraphMutex());
     if (auto& spare = State().spare_captures; !spare.empty()) {
       capture_ = std::move(spare.back());
       spare.pop_back();
     }
     for (;;) {
-      if (request.gradient != nullptr && request.releases != ReleaseCount()) Resurvey();
+      if (request.gradient != nullptr && request.releases != ReleaseCount())
+        Resurvey(request.gradient);
       if (!CaptureFlush(request, taken_along, capture_)) {
         // Holding a buffer while waiting would make it look shared.
         capture_.Clear();
-        State().claims_lifted.wait(lock);
+        WaitForClaims(lock);
       } else if (capture_.unfetched.empty()) {
         break;
       } else {
@@ -54,30 +75,34 @@ class Attempt {
     Claim();
   }
 
-  // Changes nothing if it throws.
-  void Run() {
-    ++counters.flushes;
-    std::vector<Outcome> outcomes;
-    try {
-      outcomes = Execute(capture_, request_.gradient != nullptr || !request_.transaction.empty());
-    } catch (...) {
-      const std::lock_guard lock(GraphMutex());
-      for (const Edge& node : releasing_) node->released = false;
-      LiftClaims();
-      throw;
+  // Returns false if it is left open. Changes nothing if it throws.
+  bool Run(const FlushRequest& request) try {
+    if (!capture_.program.outputs.empty()) ++counters.flushes;
+    run_ = Start(capture_);
+    if (run_.late_checks && request.gradient != nullptr) return false;
+    Close(/*all_or_nothing=*/request.gradient != nullptr || !request.transaction.empty());
+    return true;
+  } catch (...) {
+    const std::lock_guard lock(GraphMutex());
+    for (const Edge& node : releasing_) node->released = false;
+    LiftClaims();
+    throw;
+  }
+
+  // Returns whether a node that was asked for has failed. If it throws, the claims stand.
+  bool Close(bool all_or_nothing) {
+    std::vector<Outcome> outcomes = Finish(capture_, run_, all_or_nothing);
+    bool failed = false;
+    for (size_t i = 0; i < outcomes.size(); ++i) {
+      failed |= capture_.nodes[capture_.program.outputs[i]].required && !outcomes[i].value;
     }
     const std::lock_guard lock(GraphMutex());
     Publish(outcomes);
     LiftClaims();
+    return failed;
   }
 
  private:
-  // Another thread may have released history since the gradient was recorded.
-  void Resurvey() const {
-    const std::span<Node* const> inputs = request_.gradient->inputs;
-    SurveyHistory(inputs[0], inputs.subspan(2), /*variables=*/false);
-  }
-
   void Claim() {
     outputs_.reserve(capture_.program.outputs.size());
     for (const Captured& captured : capture_.nodes) {
@@ -114,24 +139,74 @@ class Attempt {
     }
   }
 
-  const FlushRequest& request_;
   Capture capture_;
   std::vector<Edge> outputs_, releasing_;
+  RunResult run_;
 };
 
-void RunWithinMemory(const FlushRequest& request, std::span<const Edge> taken_along) {
+}  // namespace
+
+class OpenFlush {
+ public:
+  Attempt attempt;
+  std::optional<bool> dropped;  // Once it is closed.
+};
+
+namespace {
+
+void CloseOldest(std::unique_lock<std::mutex>& lock) {
+  std::deque<std::shared_ptr<OpenFlush>>& open = State().open_flushes;
+  const std::shared_ptr<OpenFlush> flush = std::move(open.front());
+  open.pop_front();
+  lock.unlock();
+  std::optional<bool> dropped;
+  const absl::Cleanup relock = [&] {
+    lock.lock();
+    flush->dropped = dropped;
+    if (!dropped) open.push_back(flush);
+    State().claims_lifted.notify_all();
+  };
+  dropped = flush->attempt.Close(/*all_or_nothing=*/false);
+}
+
+std::shared_ptr<OpenFlush> LeaveOpen(Attempt&& attempt) {
+  auto flush = std::make_shared<OpenFlush>(std::move(attempt));
+  const std::lock_guard lock(GraphMutex());
+  State().open_flushes.push_back(flush);
+  State().claims_lifted.notify_all();
+  return flush;
+}
+
+void CloseAllBut(size_t count) {
+  std::unique_lock lock(GraphMutex());
+  while (State().open_flushes.size() > count) CloseOldest(lock);
+}
+
+std::shared_ptr<OpenFlush> RunWithinMemory(const FlushRequest& request,
+                                           std::span<const Edge> taken_along) {
   const auto retry_or_fail = [&](const char* problem) {
     // What was only taken along must not stand in the way of this read.
     if (taken_along.empty()) Fail<MemoryError>(problem);
-    RunWithinMemory(request, {});
+    return RunWithinMemory(request, {});
   };
   try {
-    Attempt(request, taken_along).Run();
+    if (request.gradient != nullptr) CloseAllBut(kMaxOpenFlushes);
+    Attempt attempt(request, taken_along);
+    return attempt.Run(request) ? nullptr : LeaveOpen(std::move(attempt));
   } catch (const MemoryError& error) {
-    retry_or_fail(error.what());
+    return retry_or_fail(error.what());
   } catch (const std::bad_alloc&) {
-    retry_or_fail("the system is out of memory");
+    return retry_or_fail("the system is out of memory");
+  } catch (const DeviceError& error) {
+    Fail<DeviceError>(error.what());
   }
+}
+
+// A back end knows nothing of the call in progress.
+auto NamingTheCall(const auto& body) try { return body(); } catch (const MemoryError& error) {
+  Fail<MemoryError>(error.what());
+} catch (const DeviceError& error) {
+  Fail<DeviceError>(error.what());
 }
 
 void Abandon(std::span<Node* const> writes) {
@@ -145,16 +220,16 @@ void Abandon(std::span<Node* const> writes) {
 
 }  // namespace
 
-void Flush(const FlushRequest& request) {
+std::shared_ptr<OpenFlush> Flush(const FlushRequest& request) {
   std::vector<Edge> taken_along;
   if (request.take_along) taken_along = ClaimTakenAlong();
   const auto is_evaluated = [](const Node* node) { return node->evaluated.load(); };
   if (taken_along.empty() && std::ranges::all_of(request.targets, is_evaluated) &&
       std::ranges::all_of(request.transaction, is_evaluated)) {
-    return;
+    return nullptr;
   }
   try {
-    RunWithinMemory(request, taken_along);
+    return RunWithinMemory(request, taken_along);
   } catch (...) {
     Abandon(request.transaction);
     for (const Edge& node : taken_along) TakeAlong(node.get());
@@ -162,15 +237,35 @@ void Flush(const FlushRequest& request) {
   }
 }
 
+bool WasDropped(const OpenFlush& flush) {
+  std::unique_lock lock(GraphMutex());
+  while (!flush.dropped) WaitForClaims(lock);
+  return *flush.dropped;
+}
+
+void CloseOpenFlushes() { CloseAllBut(0); }
+
 void ThrowIfFailed(const Node* node) {
   if (node->failure) ThrowUnlessReported(*node->failure, /*always=*/!node->value);
+}
+
+kernels::Buffer OnHost(const Node* node) {
+  if (node->device == kHost) return node->value;
+  return NamingTheCall([&] { return kernels::cuda::Transfer(node->value, kHost); });
+}
+
+void Await(const Node* node) {
+  if (node->device != kHost) NamingTheCall([&] { kernels::cuda::Await(node->value); });
 }
 
 std::string ExplainFlush(std::span<Node* const> targets) {
   Capture capture;
   {
     std::unique_lock lock(GraphMutex());
-    while (!CaptureFlush({.targets = targets}, {}, capture)) State().claims_lifted.wait(lock);
+    while (!CaptureFlush({.targets = targets}, {}, capture)) {
+      capture.Clear();
+      WaitForClaims(lock);
+    }
     capture.inputs.clear();
   }
   return Explain(capture.program, CurrentConfig());

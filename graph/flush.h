@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -27,11 +28,23 @@ struct FlushRequest {
   std::span<Node* const> transaction;
 };
 
-// Throws MemoryError or Cancelled, after which the nodes are still pending.
-void Flush(const FlushRequest& request);
+// A flush for a gradient does not wait for a GPU's checks. It is left open instead, with its nodes
+// claimed, until another flush meets those. A failure is then stored in them, and is not thrown.
+class OpenFlush;
+
+// Throws MemoryError, DeviceError or Cancelled, after which the nodes are still pending. Returns
+// null unless it is left open.
+std::shared_ptr<OpenFlush> Flush(const FlushRequest& request);
+// Closes it, and returns whether its transaction was dropped.
+bool WasDropped(const OpenFlush& flush);
+void CloseOpenFlushes();
 
 // Throws ValueError or FileError if a read of this evaluated node should.
 void ThrowIfFailed(const Node* node);
+
+// These take a node that has a value, and wait if a GPU has yet to compute that.
+kernels::Buffer OnHost(const Node* node);
+void Await(const Node* node);
 
 // The plan that a flush of these would run.
 std::string ExplainFlush(std::span<Node* const> targets);

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/buffer.h"
 #include "lull/types.h"
 
 namespace lull::graph {
@@ -15,6 +16,8 @@ struct KernelTime;
 struct ThreadModes {
   bool no_grad = false;
   DType default_dtype = f32;
+  // Of nodes that have no input. Within an op of the API, it is that of the op's operands.
+  kernels::DeviceIndex device = kernels::kHost;
   std::optional<DType> autocast;
   // Recording computes nothing, even under `eager` or past `pending_limit`.
   bool must_stay_lazy = false;

@@ -132,7 +132,8 @@ struct lull::internal::Node {
   // The longest chain of tracked ops that ends here. 0 for a leaf, or if it is not tracked.
   int64_t depth = 0;
   uint32_t trace = 0;  // The body that it was recorded for, if any.
-  uint64_t step = 0;   // That recorded it; 0 is the root.
+  graph::DeviceIndex device = graph::kHost;
+  uint64_t step = 0;  // That recorded it; 0 is the root.
 
   // With a failure and no value, every read throws. With both, it stands on a variable's last good
   // value after a dropped write, and the first read throws.

@@ -6,10 +6,18 @@
 #include <span>
 
 #include "graph/shapes.h"
+#include "kernels/buffer.h"
 #include "kernels/kernel.h"
 #include "lull/types.h"
 
 namespace lull::graph {
+
+using kernels::DeviceIndex;
+using kernels::kHost;
+
+inline Device DeviceAt(DeviceIndex index) {
+  return index == kHost ? Device::cpu() : Device::cuda(index);
+}
 
 // The comments give the operands, and the attribute after a semicolon.
 enum class Op : uint16_t {
@@ -22,6 +30,7 @@ enum class Op : uint16_t {
   kCheckpoint,  // The inputs of a body; which body. A gradient runs that again.
   kSparse,      // The dense value of a sparse tensor, whose node holds its parts.
   kResult,      // an op with several results; which one.
+  kTransfer,    // x; PackSource(its device, the result's).
   // Views.
   kBarrier,  // x; a number of its own, so that what follows it is not merged with anything.
   kReshape,
@@ -83,7 +92,7 @@ enum class Op : uint16_t {
   kMin,
   kProduct,
   // Ops with a kernel of their own. FoldBiases may give the first two a vector to add.
-  kMatmul,              // a, b, of rank 2 or more; whether b's last two axes are swapped.
+  kMatmul,              // a, b, of rank 2 or more; MatmulFlags.
   kConvolution,         // input, weights; PackWindow.
   kConvolutionInput,    // weights, output; likewise. Its transpose for the input.
   kConvolutionWeights,  // input, output; likewise. Its transpose for the weights.
@@ -186,6 +195,15 @@ constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }
 constexpr int AxisOf(int64_t attribute) { return static_cast<int>(attribute & 15); }
 constexpr int64_t StepOf(int64_t attribute) { return attribute >> 4; }
 static_assert(Shape::max_rank == 16);
+
+// A Program names few devices, since an instruction runs where its users do. A transfer names that
+// of its operand, and so does a check, which may have no user.
+constexpr int64_t PackSource(DeviceIndex source, int32_t rest) {
+  return int64_t{source} << 32 | static_cast<uint32_t>(rest);
+}
+constexpr DeviceIndex SourceOf(int64_t attribute) {
+  return static_cast<DeviceIndex>(attribute >> 32);
+}
 
 inline constexpr int64_t kMaxParts = int64_t{1} << 29;
 constexpr int64_t PackPart(int axis, int64_t index, int64_t parts) {

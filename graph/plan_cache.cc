@@ -75,7 +75,8 @@ PlanCache& Cache() {
 
 // The settings that shape a plan.
 uint64_t Fingerprint(const Config& config) {
-  return uint64_t(config.threads) << 2 | uint64_t{config.fuse} << 1 | uint64_t{config.jit};
+  return uint64_t(config.threads) << 3 | uint64_t{config.tf32} << 2 | uint64_t{config.fuse} << 1 |
+         uint64_t{config.jit};
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ std::shared_ptr<const Plan> PlanFor(const Program& program) {
       return plan;
     }
   }
-  auto plan = std::make_shared<const Plan>(program, config);
+  auto plan = std::make_shared<const Plan>(MakePlan(program, config));
   ++counters.plans_built;
   if (config.cache_plans) Cache().Insert(program, hash, Fingerprint(config), plan);
   return plan;

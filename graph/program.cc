@@ -36,14 +36,15 @@ bool Program::operator==(const Program& other) const {
   const auto content = [](const auto& body) -> const Program& { return *body; };
   return Bytes<Instruction>(instructions) == Bytes<Instruction>(other.instructions) &&
          operands == other.operands && types == other.types && outputs == other.outputs &&
-         overwritable == other.overwritable && argument_count == other.argument_count &&
-         constants == other.constants &&
+         output_devices == other.output_devices && overwritable == other.overwritable &&
+         argument_count == other.argument_count && constants == other.constants &&
          std::ranges::equal(bodies, other.bodies, {}, content, content);
 }
 
 size_t Hash(const Program& program) {
   size_t hash = absl::HashOf(Bytes<Instruction>(program.instructions), Bytes<Id>(program.operands),
-                             Bytes<Id>(program.outputs), Bytes<uint8_t>(program.overwritable));
+                             Bytes<Id>(program.outputs), Bytes<uint8_t>(program.overwritable),
+                             Bytes<DeviceIndex>(program.output_devices));
   for (const auto& [shape, dtype] : program.types) {
     hash = absl::HashOf(hash, dtype, Bytes<int64_t>({shape.begin(), shape.end()}));
   }
@@ -52,7 +53,8 @@ size_t Hash(const Program& program) {
 }
 
 Program EmptyLike(const Program& program) {
-  Program empty{.overwritable = program.overwritable,
+  Program empty{.output_devices = program.output_devices,
+                .overwritable = program.overwritable,
                 .argument_count = program.argument_count,
                 .constants = program.constants};
   empty.instructions.reserve(program.instructions.size());

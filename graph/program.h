@@ -34,6 +34,7 @@ struct Program {
   std::vector<Id> operands;
   std::vector<Type> types;
   std::vector<Id> outputs;
+  std::vector<DeviceIndex> output_devices;
   // The sub-Programs that instructions own. Their arguments start at their owner's.
   std::vector<std::shared_ptr<const Program>> bodies;
   // For each input, whether the run may write into it, because nothing will read it afterwards.

@@ -13,10 +13,25 @@
 namespace lull::graph {
 namespace {
 
+[[gnu::always_inline]] inline DeviceIndex DeviceFor(const Recipe& recipe) {
+  if (recipe.device) return *recipe.device;
+  if (recipe.inputs.empty()) return modes.device;
+  const DeviceIndex device = recipe.inputs[0]->device;
+  for (const Node* input : recipe.inputs.subspan(1)) {
+    if (input->device != device) [[unlikely]] {
+      Fail<ShapeError>("the tensors must be on one device, but are on ", DeviceAt(device), " and ",
+                       DeviceAt(input->device), "; move one with to");
+    }
+  }
+  return device;
+}
+
 // These two are inlined so that each caller's constants remove what it does not need.
 [[gnu::always_inline]] inline Handle Make(ThreadGraphs& thread, const Recipe& recipe,
                                           const Type& type) {
+  const DeviceIndex device = DeviceFor(recipe);
   Node* node = NewNode();
+  node->device = device;
   node->op = recipe.op;
   node->type = type;
   node->attribute = recipe.attribute;
@@ -59,7 +74,18 @@ void ShareIfStored(Node* node) {
   if (!node->has_history()) DropInputs(node);
 }
 
+Recipe Transferring(Node* const& source, DeviceIndex device) {
+  return {.op = Op::kTransfer,
+          .inputs = {&source, 1},
+          .attribute = PackSource(source->device, device),
+          .device = device};
+}
+
 }  // namespace
+
+Handle RecordTransfer(Node* source, DeviceIndex device) {
+  return Record(Transferring(source, device), source->type);
+}
 
 Handle Record(const Recipe& recipe, const Type& type) {
   ThreadGraphs& thread = ThisThread();
@@ -97,7 +123,7 @@ Handle RecordSparse(Node* dense, SparseDetail parts) {
 Handle RecordStored(const Type& type, kernels::Buffer value) {
   ThreadGraphs& thread = ThisThread();
   NoteStoredBytes(thread, value.bytes());
-  Handle node = Make(thread, {.op = Op::kInput}, type);
+  Handle node = Make(thread, {.op = Op::kInput, .device = kHost}, type);
   node->value = std::move(value);
   node->evaluated.store(true, std::memory_order_release);
   return node;
@@ -106,7 +132,14 @@ Handle RecordStored(const Type& type, kernels::Buffer value) {
 // It stays out of the log, so that neither a closing step nor the safety valve reads a whole file.
 Handle RecordFetched(const Type& type, FetchDetail fetch) {
   Detail detail = std::move(fetch);
-  return Make(ThisThread(), {.op = Op::kInput, .detail = &detail}, type);
+  return Make(ThisThread(), {.op = Op::kInput, .detail = &detail, .device = kHost}, type);
+}
+
+// It stays out of the log, as its source does.
+Handle OnDefaultDevice(Handle node) {
+  if (modes.device == kHost) return node;
+  Node* const source = node.get();
+  return Make(ThisThread(), Transferring(source, modes.device), source->type);
 }
 
 kernels::Buffer Allocate(const Type& type) {

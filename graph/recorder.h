@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "graph/node.h"
@@ -22,6 +23,8 @@ struct Recipe {
   uint64_t argument = 0;
   Tracking tracking = Tracking::kInherited;
   Detail* detail = nullptr;  // Moved from.
+  // By default that of its inputs, which must then agree.
+  std::optional<DeviceIndex> device;
 };
 
 // The node's type is stated, or comes from the op's rule.
@@ -33,10 +36,14 @@ Handle RecordLike(Op op, Node* a, Node* b);
 Handle RecordScalar(DType dtype, uint64_t bits);
 // A sparse tensor with that dense value. Only a read of the node itself stores that.
 Handle RecordSparse(Node* dense, SparseDetail parts);
-// A node that has its value already.
+// A copy on another device.
+Handle RecordTransfer(Node* source, DeviceIndex device);
+// A node that has its value already, on the host.
 Handle RecordStored(const Type& type, kernels::Buffer value);
 // A node whose value the first flush that needs it fetches.
 Handle RecordFetched(const Type& type, FetchDetail fetch);
+// Such a new node, or its copy if the default device is a GPU.
+Handle OnDefaultDevice(Handle node);
 // Uninitialized memory for such a node. Throws MemoryError.
 kernels::Buffer Allocate(const Type& type);
 

@@ -10,6 +10,7 @@
 #include "graph/node.h"
 #include "kernels/buffer.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/cuda/backend.h"
 #include "scheduler/threads.h"
 
 namespace lull::graph {
@@ -42,6 +43,7 @@ Config FromEnvironment() {
   ReadVariable("LULL_EAGER", config.eager);
   ReadVariable("LULL_MEMORY_LIMIT", config.memory_limit);
   ReadVariable("LULL_PENDING_LIMIT", config.pending_limit);
+  ReadVariable("LULL_TF32", config.tf32);
   return config;
 }
 
@@ -54,6 +56,7 @@ void Apply(const Config& config) {
   check("pending_limit (LULL_PENDING_LIMIT)", config.pending_limit, -1);
   scheduler::SetThreads(config.threads);
   kernels::BufferPool::SetLimit(config.memory_limit);
+  kernels::cuda::SetMemoryLimit(config.memory_limit);
   current = config;
 }
 
@@ -71,16 +74,25 @@ void Configure(const Config& config) {
   ++config_version;
 }
 
+void MeetCancelRequest() {
+  cancel_requested = false;
+  Fail<Cancelled>("it was cancelled; nothing is lost, and the next read tries again");
+}
+
 Stats CurrentStats() {
+  const kernels::cuda::Counts gpus = kernels::cuda::CurrentCounts();
   return {.nodes_recorded = NodesCreated(),
           .flushes = counters.flushes,
           .forced_flushes = counters.forced_flushes,
           .kernels_run = counters.kernels_run,
-          .kernels_compiled = kernels::cpu::CompiledCount(),
+          .kernels_compiled = kernels::cpu::CompiledCount() + gpus.compiled,
           .plans_built = counters.plans_built,
           .plan_hits = counters.plan_hits,
           .memo_hits = 0,
-          .system_allocations = kernels::BufferPool::usage().system_allocations};
+          .system_allocations = kernels::BufferPool::usage().system_allocations +
+                                kernels::cuda::UsageOf(kHost).system_allocations,
+          .gpu_waits = gpus.waits,
+          .graph_replays = gpus.replays};
 }
 
 }  // namespace lull::graph

@@ -16,6 +16,8 @@ inline constinit std::atomic<uint32_t> config_version = 1;
 
 // Set by request_cancel, and cleared by the flush that stops for it.
 inline constinit std::atomic<bool> cancel_requested = false;
+// Clears that, and throws Cancelled.
+[[noreturn]] void MeetCancelRequest();
 
 struct Counters {
   std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits;

@@ -34,15 +34,15 @@ std::vector<Handle> Trace::Close(Op op, std::span<Node* const> outputs) {
   }
   Detail body = BodyDetail{std::make_shared<Program>(std::move(capture.program)),
                            std::move(capture.arguments)};
-  const Handle node = Record({.op = op, .inputs = inputs, .detail = &body}, {});
+  const Handle node = Record({.op = op, .inputs = inputs, .detail = &body, .device = kHost}, {});
   std::vector<Handle> results;
   for (const Node* output : outputs) {
-    results.push_back(
-        Record({.op = Op::kResult,
-                .inputs = std::array{node.get()},
-                .attribute = std::ssize(results),
-                .tracking = output->tracked ? Tracking::kInherited : Tracking::kNever},
-               output->type));
+    results.push_back(Record({.op = Op::kResult,
+                              .inputs = std::array{node.get()},
+                              .attribute = std::ssize(results),
+                              .tracking = output->tracked ? Tracking::kInherited : Tracking::kNever,
+                              .device = output->device},
+                             output->type));
   }
   return results;
 }

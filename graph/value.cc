@@ -103,7 +103,8 @@ Value SumTo(Value x, const Shape& shape) {
     const int own = axis - from.rank() + shape.rank();
     if (from[axis] != (own < 0 ? 1 : shape[own])) axes |= int64_t{1} << axis;
   }
-  // A bias's gradient needs only the totals of images, which spreading a maximum leaves as they were.
+  // A bias's gradient needs only the totals of images, which spreading a maximum leaves as they
+  // were.
   constexpr int64_t kImageAxes = 0b1100;
   if (x.instruction().op == Op::kMaxUnpool && (axes & kImageAxes) == kImageAxes) x = x[0];
   if (axes != 0) {

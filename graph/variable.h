@@ -25,7 +25,8 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
   // Writes next(current version), which must have the variable's type, and returns the new version.
   // If another thread writes first, next is called again, so no write is lost.
   graph::Handle Write(const std::function<graph::Handle(Node* current)>& next);
-  // Writes a value of the same shape and any type. No other thread may use the variable meanwhile.
+  // Writes a value of the same shape, and any type or device. No other thread may use the variable
+  // meanwhile.
   void Replace(Node* value);
   // Takes back a write that a flush has dropped, unless another has followed it.
   void Undo(Node* write);

@@ -7,17 +7,17 @@ namespace lull {
 using namespace internal;
 
 Tensor leaky_relu(Input x, double slope) {
-  const Call call("leaky_relu", x.location());
+  const Call call("leaky_relu", x);
   return InFloatLanes(x, [slope](const Tensor& y) { return where(y > 0, y, y * slope); });
 }
 
 Tensor silu(Input x) {
-  const Call call("silu", x.location());
+  const Call call("silu", x);
   return InFloatLanes(x, [](const Tensor& y) { return y * sigmoid(y); });
 }
 
 Tensor softplus(Input x) {
-  const Call call("softplus", x.location());
+  const Call call("softplus", x);
   return InFloatLanes(x, [](const Tensor& y) {
     // Written with where rather than abs and relu, whose derivatives at 0 would not add up.
     const Tensor positive = y > 0;
@@ -26,13 +26,13 @@ Tensor softplus(Input x) {
 }
 
 Tensor gelu(Input x) {
-  const Call call("gelu", x.location());
+  const Call call("gelu", x);
   return InFloatLanes(
       x, [](const Tensor& y) { return 0.5 * y * (1 + erf(y * (std::numbers::sqrt2 / 2))); });
 }
 
 Tensor gelu_tanh(Input x) {
-  const Call call("gelu_tanh", x.location());
+  const Call call("gelu_tanh", x);
   return InFloatLanes(x, [](const Tensor& y) {
     // (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel for negative z.
     constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -41,7 +41,7 @@ Tensor gelu_tanh(Input x) {
 }
 
 Tensor dropout(Input x, double p) {
-  const Call call("dropout", x.location());
+  const Call call("dropout", x);
   if (!(p >= 0 && p <= 1)) Fail<ValueError>("p must lie in [0, 1], but is ", p);
   if (p == 0) return Cast(x.tensor(), FloatFor(DTypeOf(x)));
   return InFloatLanes(x, [p](const Tensor& y) {

@@ -72,7 +72,7 @@ Tensor DefaultScale(Size width, DType lane) {
 }  // namespace
 
 Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
-  const Call call("attention", q.location());
+  const Call call("attention", q);
   const auto [batch, heads, key_heads] = CheckShapes(ShapeOf(q), ShapeOf(k), ShapeOf(v));
   if (!(options.dropout >= 0 && options.dropout <= 1)) {
     Fail<ValueError>("dropout must lie in [0, 1], but is ", options.dropout);
@@ -118,7 +118,7 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
 }
 
 Tensor rotary_embedding(Input x, RotaryOptions options) {
-  const Call call("rotary_embedding", x.location());
+  const Call call("rotary_embedding", x);
   const Shape& shape = ShapeOf(x);
   if (shape.rank() < 2 || !RequireEqual(Size(shape[-1]) / 2 * 2, shape[-1])) {
     Fail<ShapeError>("x must be [..., time, width] with an even width, but its shape is ", shape);

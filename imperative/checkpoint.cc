@@ -13,7 +13,7 @@ MultiFunction checkpoint(MultiFunction function) {
   return [function = std::move(function)](const Tensors& inputs) {
     graph::Trace trace;
     const Tensors outputs = function(inputs);
-    const Call call("checkpoint", {});
+    const Call call("checkpoint", Location());
     std::vector<Node*> nodes;
     for (const Tensor& output : outputs) nodes.push_back(NodeOf(output));
     Tensors results;

@@ -10,7 +10,7 @@ using graph::modes;
 namespace {
 
 void Close(uint64_t graph) noexcept {
-  const Call call("closing", {});  // Deleters wait for its end.
+  const Call call("closing", Location());  // Deleters wait for its end.
   graph::CloseGraph(graph);
 }
 
@@ -24,20 +24,25 @@ Scope::~Scope() { Close(id_); }
 
 // Whatever is still held outlives its step, so all that a root constant lacks is history.
 Tensor keep(Input x) {
-  const Call call("keep", x.location());
+  const Call call("keep", x);
   return stop_gradient(x);
 }
 
 NoGrad::NoGrad(bool on) : outer_(std::exchange(modes.no_grad, on)) {}
 NoGrad::~NoGrad() { modes.no_grad = outer_; }
 
-Defaults::Defaults(Options options, Location location) : outer_(modes.default_dtype) {
-  const Call call("Defaults", location);
-  const DType dtype = Resolve(options, outer_);
+Defaults::Defaults(Options options, Location location)
+    : outer_dtype_(modes.default_dtype), outer_device_(graph::DeviceAt(modes.device)) {
+  const graph::Call call("Defaults", location);
+  const DType dtype = options.dtype.value_or(modes.default_dtype);
   if (!IsFloat(dtype)) Fail<ShapeError>("the default type must be a float, but is ", dtype);
+  if (options.device) modes.device = IndexOf(*options.device);
   modes.default_dtype = dtype;
 }
-Defaults::~Defaults() { modes.default_dtype = outer_; }
+Defaults::~Defaults() {
+  modes.default_dtype = outer_dtype_;
+  modes.device = static_cast<DeviceIndex>(outer_device_.index());
+}
 
 Autocast::Autocast(DType dtype, bool on, Location location) : outer_(modes.autocast) {
   const Call call("Autocast", location);

@@ -116,22 +116,22 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
 }  // namespace
 
 Tensor conv1d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
-  const Call call("conv1d", x.location());
+  const Call call("conv1d", x);
   return Convolve(x, weight, bias.tensor, options, 1, /*transposed=*/false);
 }
 
 Tensor conv2d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
-  const Call call("conv2d", x.location());
+  const Call call("conv2d", x);
   return Convolve(x, weight, bias.tensor, options, 2, /*transposed=*/false);
 }
 
 Tensor conv_transpose1d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
-  const Call call("conv_transpose1d", x.location());
+  const Call call("conv_transpose1d", x);
   return Convolve(x, weight, bias.tensor, options, 1, /*transposed=*/true);
 }
 
 Tensor conv_transpose2d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
-  const Call call("conv_transpose2d", x.location());
+  const Call call("conv_transpose2d", x);
   return Convolve(x, weight, bias.tensor, options, 2, /*transposed=*/true);
 }
 

@@ -35,7 +35,7 @@ void Collect(const Literal& literal, const Shape& shape, int axis, std::vector<S
 }  // namespace
 
 Tensor tensor(const Literal& literal, Options options, Location location) {
-  const Call call("tensor", location);
+  const Call call("tensor", location, options);
   std::vector<int64_t> sizes;
   for (const Literal* level = &literal; !level->number; level = level->items.data()) {
     sizes.push_back(std::ssize(level->items));
@@ -48,26 +48,27 @@ Tensor tensor(const Literal& literal, Options options, Location location) {
 
   const std::array own_types = {boolean, i32, DefaultType()};  // As Scalar's alternatives.
   const auto highest = std::ranges::max_element(numbers, {}, &Scalar::index);
-  type.dtype = Resolve(options, numbers.empty() ? DefaultType() : own_types[highest->index()]);
+  type.dtype =
+      options.dtype.value_or(numbers.empty() ? DefaultType() : own_types[highest->index()]);
   kernels::Buffer buffer = graph::Allocate(type);
   const int64_t bytes = kernels::SizeOf(type.dtype);
   for (int64_t i = 0; i < std::ssize(numbers); ++i) {
     const uint64_t bits = ScalarBits(numbers[i], type.dtype);
     std::memcpy(buffer.data() + i * bytes, &bits, bytes);
   }
-  return Wrap(graph::RecordStored(type, std::move(buffer)));
+  return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(buffer))));
 }
 
 Tensor internal::copy_from_host(const void* data, size_t count, HostType host, const Shape& shape,
                                 Options options, Location location) {
-  const Call call("from_data", location);
+  const Call call("from_data", location, options);
   CheckCount(shape, count);
-  const Type type{shape, Resolve(options, OwnType(host))};
+  const Type type{shape, options.dtype.value_or(OwnType(host))};
   kernels::Buffer buffer = graph::Allocate(type);
   VisitHost(host, [&]<class T>(T) {
     StoreElements(static_cast<const T*>(data), count, type.dtype, buffer.data());
   });
-  return Wrap(graph::RecordStored(type, std::move(buffer)));
+  return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(buffer))));
 }
 
 Tensor from_pixels(std::span<const uint8_t> rgba, int64_t height, int64_t width, int channels,
@@ -81,33 +82,33 @@ Tensor from_pixels(std::span<const uint8_t> rgba, int64_t height, int64_t width,
 }
 
 Tensor zeros(const Shape& shape, Options options, Location location) {
-  const Call call("zeros", location);
+  const Call call("zeros", location, options);
   return full(shape, 0, options);
 }
 
 Tensor ones(const Shape& shape, Options options, Location location) {
-  const Call call("ones", location);
+  const Call call("ones", location, options);
   return full(shape, 1, options);
 }
 
 Tensor full(const Shape& shape, double value, Options options, Location location) {
-  const Call call("full", location);
-  return Full(shape, value, Resolve(options, DefaultType()));
+  const Call call("full", location, options);
+  return Full(shape, value, options.dtype.value_or(DefaultType()));
 }
 
 Tensor zeros_like(Input x) {
-  const Call call("zeros_like", x.location());
+  const Call call("zeros_like", x);
   return zeros(ShapeOf(x), DTypeOf(x));
 }
 
 Tensor ones_like(Input x) {
-  const Call call("ones_like", x.location());
+  const Call call("ones_like", x);
   return ones(ShapeOf(x), DTypeOf(x));
 }
 
 Tensor eye(int64_t n, Options options, Location location) {
-  const Call call("eye", location);
-  const DType dtype = Resolve(options, DefaultType());
+  const Call call("eye", location, options);
+  const DType dtype = options.dtype.value_or(DefaultType());
   graph::CheckShape({n, n});
   const Tensor index = Iota(n, i32);
   return Cast(expand_dims(index, 1) == index, dtype);
@@ -118,8 +119,8 @@ Tensor arange(Dim stop, Options options, Location location) {
 }
 
 Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location) {
-  const Call call("arange", location);
-  const DType dtype = Resolve(options, i64);
+  const Call call("arange", location, options);
+  const DType dtype = options.dtype.value_or(i64);
   if (step.value == 0) Fail<ValueError>("the step must not be 0");
   const __int128 reach =
       __int128{stop.value} - start.value + step.value - (step.value > 0 ? 1 : -1);
@@ -134,8 +135,8 @@ Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location)
 }
 
 Tensor linspace(double start, double stop, int64_t count, Options options, Location location) {
-  const Call call("linspace", location);
-  const DType dtype = Resolve(options, DefaultType());
+  const Call call("linspace", location, options);
+  const DType dtype = options.dtype.value_or(DefaultType());
   if (count == 1) return Full({1}, start, dtype);
   const Tensor index = Iota(count, f64);
   const double step = (stop - start) / static_cast<double>(count - 1);

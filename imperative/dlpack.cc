@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "graph/flush.h"
 #include "imperative/lookup.h"
 #include "imperative/record.h"
 
@@ -37,20 +38,22 @@ template <class Managed>
 Managed* Export(const Input& x) {
   struct Owner {
     Managed managed;
-    Span<std::byte> bytes;
+    kernels::Buffer value;  // With a second owner, it is never overwritten.
     Dims shape, strides;
   };
   const Shape& shape = ShapeOf(x);
-  auto* owner = new Owner{
-      {}, as_span<std::byte>(x), kernels::ToDims(shape), graph::StridesIn(shape, graph::kRowMajor)};
+  const Node* node = Read(x.tensor());
+  graph::Await(node);
+  auto* owner =
+      new Owner{{}, node->value, kernels::ToDims(shape), graph::StridesIn(shape, graph::kRowMajor)};
   Managed& managed = owner->managed;
-  managed.dl_tensor = {
-      .data = owner->bytes.empty() ? nullptr : const_cast<std::byte*>(owner->bytes.data()),
-      .device = {kDLCPU, 0},
-      .ndim = shape.rank(),
-      .dtype = ToDlType(DTypeOf(x)),
-      .shape = owner->shape.data(),
-      .strides = owner->strides.data()};
+  managed.dl_tensor = {.data = node->type.size() == 0 ? nullptr : owner->value.data(),
+                       .device = node->device == graph::kHost ? DLDevice{kDLCPU, 0}
+                                                              : DLDevice{kDLCUDA, node->device},
+                       .ndim = shape.rank(),
+                       .dtype = ToDlType(DTypeOf(x)),
+                       .shape = owner->shape.data(),
+                       .strides = owner->strides.data()};
   managed.manager_ctx = owner;
   managed.deleter = [](Managed* self) { delete static_cast<Owner*>(self->manager_ctx); };
   return &managed;
@@ -87,7 +90,7 @@ Tensor Gather(const std::byte* data, const Type& type, const Dims& strides, Dele
 
 template <class Managed>
 Tensor Import(Managed* managed, Location location) {
-  const Call call("from_dlpack", location);
+  const Call call("from_dlpack", location, Device::cpu());
   if (managed == nullptr) Fail<ValueError>("the tensor is null");
   if constexpr (std::same_as<Managed, DLManagedTensorVersioned>) {
     if (const auto [major, minor] = managed->version; major != DLPACK_MAJOR_VERSION) {
@@ -124,7 +127,7 @@ Tensor Import(Managed* managed, Location location) {
 }  // namespace
 
 DLManagedTensorVersioned* to_dlpack(Input x) {
-  const Call call("to_dlpack", x.location());
+  const Call call("to_dlpack", x);
   auto* managed = Export<DLManagedTensorVersioned>(x);
   managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   managed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
@@ -132,7 +135,7 @@ DLManagedTensorVersioned* to_dlpack(Input x) {
 }
 
 DLManagedTensor* to_legacy_dlpack(Input x) {
-  const Call call("to_legacy_dlpack", x.location());
+  const Call call("to_legacy_dlpack", x);
   return Export<DLManagedTensor>(x);
 }
 

@@ -29,7 +29,9 @@ std::string Streamed(const auto&... parts) {
 
 // Of a tensor or a variable.
 std::string TypeOf(const auto& x) {
-  return x.defined() ? Streamed(x.dtype(), " ", x.shape()) : std::string(kUndefined);
+  if (!x.defined()) return std::string(kUndefined);
+  return Streamed(x.dtype(), " ", x.shape(),
+                  x.device() == Device::cpu() ? "" : Streamed(" on ", x.device()));
 }
 
 std::string Describe(const Variable& variable) {
@@ -220,7 +222,7 @@ std::string printValue(const Options* options) {
 // The bindings stop compiling when a field is added.
 std::string printValue(const Config* config) {
   const auto [threads, fuse, cache_plans, memoize, auto_batch, jit, eager, memory_limit,
-              pending_limit] = *config;
+              pending_limit, tf32] = *config;
   return Fields({{"threads", threads},
                  {"fuse", fuse},
                  {"cache_plans", cache_plans},
@@ -229,12 +231,13 @@ std::string printValue(const Config* config) {
                  {"jit", jit},
                  {"eager", eager},
                  {"memory_limit", memory_limit},
-                 {"pending_limit", pending_limit}});
+                 {"pending_limit", pending_limit},
+                 {"tf32", tf32}});
 }
 
 std::string printValue(const Stats* stats) {
   const auto [nodes_recorded, flushes, forced_flushes, kernels_run, kernels_compiled, plans_built,
-              plan_hits, memo_hits, system_allocations] = *stats;
+              plan_hits, memo_hits, system_allocations, gpu_waits, graph_replays] = *stats;
   return Fields({{"nodes_recorded", nodes_recorded},
                  {"flushes", flushes},
                  {"forced_flushes", forced_flushes},
@@ -243,7 +246,9 @@ std::string printValue(const Stats* stats) {
                  {"plans_built", plans_built},
                  {"plan_hits", plan_hits},
                  {"memo_hits", memo_hits},
-                 {"system_allocations", system_allocations}});
+                 {"system_allocations", system_allocations},
+                 {"gpu_waits", gpu_waits},
+                 {"graph_replays", graph_replays}});
 }
 
 std::string printValue(const Memory* memory) {

@@ -191,7 +191,7 @@ Labels OutputOf(const std::vector<std::string_view>& sides, const Labels& all, i
 }  // namespace
 
 Tensor einsum(std::string_view equation, const Tensors& operands, Location location) {
-  const Call call("einsum", location);
+  const Call call("einsum", location, operands.empty() ? Tensor() : operands[0]);
   const std::string compact = absl::StrReplaceAll(equation, {{" ", ""}});
   const std::vector<std::string_view> sides = absl::StrSplit(compact, absl::MaxSplits("->", 1));
   const std::vector<std::string_view> inputs = absl::StrSplit(sides[0], ',');

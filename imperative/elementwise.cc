@@ -61,7 +61,7 @@ Tensor OfAlike(Op op, const Operand& a, const Operand& b) {
 }
 
 Tensor Compare(const char* name, Op op, const Operand& a, const Operand& b) {
-  const Call call(name, a.location());
+  const Call call(name, a, b);
   DType dtype = ResultType(a, b);
   // In a register true is -1, which would sort before false.
   if (dtype == boolean) dtype = u8;
@@ -86,12 +86,12 @@ DType Bits(DType dtype) {
 }
 
 Tensor Bitwise(const char* name, Op op, const Operand& a, const Operand& b) {
-  const Call call(name, a.location());
+  const Call call(name, a, b);
   return Arithmetic(op, a, b, Bits(ResultType(a, b)));
 }
 
 Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
-  const Call call(name, a.location());
+  const Call call(name, a, b);
   const DType dtype = Numeric(ResultType(a, b));
   const bool safe = b.number() && std::visit([](auto number) { return number != 0; }, *b.number());
   if (IsFloat(dtype) || safe) return Binary(op, a, b, dtype);
@@ -101,13 +101,13 @@ Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
 }
 
 Tensor OnFloats(const char* name, Op op, const Input& x) {
-  const Call call(name, x.location());
+  const Call call(name, x);
   return Apply(op, {Converted(x, FloatFor(DTypeOf(x))).get()});
 }
 
 // For an op that changes nothing in the types that `applies` rejects.
 Tensor OnlyIf(bool (*applies)(DType), const char* name, Op op, const Input& x) {
-  const Call call(name, x.location());
+  const Call call(name, x);
   return applies(DTypeOf(x)) ? Apply(op, {NodeOf(x)}) : x.tensor();
 }
 
@@ -126,33 +126,33 @@ Tensor SimplePower(const Tensor& x, double exponent) {
 }  // namespace
 
 Tensor operator+(Operand a, Operand b) {
-  const Call call("operator+", a.location());
+  const Call call("operator+", a, b);
   if (Alike(a, b)) return OfAlike(Op::kAdd, a, b);
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kOr : Op::kAdd, a, b, dtype);
 }
 
 Tensor operator-(Operand a, Operand b) {
-  const Call call("operator-", a.location());
+  const Call call("operator-", a, b);
   if (Alike(a, b)) return OfAlike(Op::kSubtract, a, b);
   return Arithmetic(Op::kSubtract, a, b, Numeric(ResultType(a, b)));
 }
 
 Tensor operator*(Operand a, Operand b) {
-  const Call call("operator*", a.location());
+  const Call call("operator*", a, b);
   if (Alike(a, b)) return OfAlike(Op::kMultiply, a, b);
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kAnd : Op::kMultiply, a, b, dtype);
 }
 
 Tensor operator/(Operand a, Operand b) {
-  const Call call("operator/", a.location());
+  const Call call("operator/", a, b);
   if (Alike(a, b)) return OfAlike(Op::kDivide, a, b);
   return Arithmetic(Op::kDivide, a, b, FloatFor(ResultType(a, b)));
 }
 
 Tensor operator-(Input x) {
-  const Call call("operator-", x.location());
+  const Call call("operator-", x);
   Numeric(DTypeOf(x));
   return Apply(Op::kNegate, {NodeOf(x)});
 }
@@ -172,7 +172,7 @@ Tensor operator|(Operand a, Operand b) { return Bitwise("operator|", Op::kOr, a,
 Tensor operator^(Operand a, Operand b) { return Bitwise("operator^", Op::kXor, a, b); }
 
 Tensor operator~(Input x) {
-  const Call call("operator~", x.location());
+  const Call call("operator~", x);
   Bits(DTypeOf(x));
   return Apply(Op::kNot, {NodeOf(x)});
 }
@@ -193,7 +193,7 @@ Tensor sign(Input x) {
 }
 
 Tensor square(Input x) {
-  const Call call("square", x.location());
+  const Call call("square", x);
   return x * x;
 }
 
@@ -216,32 +216,32 @@ Tensor erf(Input x) { return OnFloats("erf", Op::kErf, x); }
 Tensor sigmoid(Input x) { return OnFloats("sigmoid", Op::kSigmoid, x); }
 
 Tensor rsqrt(Input x) {
-  const Call call("rsqrt", x.location());
+  const Call call("rsqrt", x);
   return InFloatLanes(x, [](const Tensor& y) { return 1 / sqrt(y); });
 }
 
 Tensor atan2(Operand y, Operand x) {
-  const Call call("atan2", y.location());
+  const Call call("atan2", y, x);
   return Binary(Op::kAtan2, y, x, FloatFor(ResultType(y, x)));
 }
 
 Tensor isnan(Input x) {
-  const Call call("isnan", x.location());
+  const Call call("isnan", x);
   return x != x;
 }
 
 Tensor isinf(Input x) {
-  const Call call("isinf", x.location());
+  const Call call("isinf", x);
   return IsFloat(DTypeOf(x)) ? abs(x) == kInfinity : zeros(ShapeOf(x), boolean);
 }
 
 Tensor isfinite(Input x) {
-  const Call call("isfinite", x.location());
+  const Call call("isfinite", x);
   return IsFloat(DTypeOf(x)) ? abs(x) < kInfinity : ones(ShapeOf(x), boolean);
 }
 
 Tensor pow(Operand base, Operand exponent) {
-  const Call call("pow", base.location());
+  const Call call("pow", base, exponent);
   const DType dtype = Numeric(ResultType(base, exponent));
   const double power = std::visit([](auto number) { return static_cast<double>(number); },
                                   exponent.number().value_or(std::nan("")));
@@ -258,26 +258,26 @@ Tensor pow(Operand base, Operand exponent) {
 }
 
 Tensor maximum(Operand a, Operand b) {
-  const Call call("maximum", a.location());
+  const Call call("maximum", a, b);
   const DType dtype = ResultType(a, b);
   return Binary(dtype == boolean ? Op::kOr : Op::kMaximum, a, b, dtype);
 }
 
 Tensor minimum(Operand a, Operand b) {
-  const Call call("minimum", a.location());
+  const Call call("minimum", a, b);
   const DType dtype = ResultType(a, b);
   return Binary(dtype == boolean ? Op::kAnd : Op::kMinimum, a, b, dtype);
 }
 
 // Not maximum and minimum, which would halve the gradient at the bounds.
 Tensor clip(Input x, Operand low, Operand high) {
-  const Call call("clip", x.location());
+  const Call call("clip", x);
   const Tensor raised = where((x >= low) | isnan(x), x, low);
   return where((raised <= high) | isnan(raised), raised, high);
 }
 
 Tensor where(Input condition, Operand a, Operand b) {
-  const Call call("where", condition.location());
+  const Call call("where", condition);
   const DType dtype = ResultType(a, b);
   return Apply(Op::kWhere, {Converted(condition, boolean).get(), Converted(a, dtype).get(),
                             Converted(b, dtype).get()});

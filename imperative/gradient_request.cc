@@ -1,9 +1,8 @@
 #include "imperative/gradient_request.h"
 
+#include <array>
 #include <mutex>
 #include <utility>
-
-#include "graph/flush.h"
 
 namespace lull::internal {
 
@@ -32,6 +31,10 @@ Tensors GradientRequest::Record(std::span<const std::span<Node* const>> groups,
   const auto& [shape, dtype] = y_->type;
   const Tensor cotangent =
       seed.defined() ? broadcast_to(Cast(seed, dtype), shape) : ones(shape, dtype);
+  if (NodeOf(cotangent)->device != y_->device) {
+    Fail<ShapeError>("the seed must be on y's device, ", graph::DeviceAt(y_->device),
+                     ", but is on ", seed.device());
+  }
   std::vector<Node*> inputs = {y_, NodeOf(cotangent)};
   for (const auto group : groups) inputs.insert(inputs.end(), group.begin(), group.end());
   Tensors sums(groups.size());
@@ -39,19 +42,25 @@ Tensors GradientRequest::Record(std::span<const std::span<Node* const>> groups,
 
   graph::Detail detail = graph::GradientDetail{survey_.floor};
   gradient_ = graph::Edge(
-      graph::Record({.op = Op::kGradient, .inputs = inputs, .detail = &detail}, {}).get());
+      graph::Record(
+          {.op = Op::kGradient, .inputs = inputs, .detail = &detail, .device = y_->device}, {})
+          .get());
   int64_t result = 0;
   for (size_t i = 0; i < groups.size(); ++i) {
     for (const Node* target : groups[i]) {
-      const Tensor part = Apply(Op::kResult, target->type, {gradient_.get()}, result++);
+      const Tensor part = Wrap(graph::Record({.op = Op::kResult,
+                                              .inputs = std::array{gradient_.get()},
+                                              .attribute = result++,
+                                              .device = target->device},
+                                             target->type));
       sums[i] = sums[i].defined() ? sums[i] + part : part;
     }
   }
   return sums;
 }
 
-void GradientRequest::Run(const Tensors& results, bool release_history,
-                          std::span<Node* const> writes) {
+std::shared_ptr<graph::OpenFlush> GradientRequest::Run(const Tensors& results, bool release_history,
+                                                       std::span<Node* const> writes) {
   // These references would keep the old versions from being updated in place.
   survey_.versions.clear();
   versions_.clear();
@@ -59,12 +68,13 @@ void GradientRequest::Run(const Tensors& results, bool release_history,
   for (const Tensor& result : results) {
     if (result.defined()) targets.push_back(NodeOf(result));
   }
-  graph::Flush({.targets = targets,
-                .gradient = gradient_.get(),
-                .releases = survey_.releases,
-                .release_history = release_history,
-                .transaction = writes});
-  graph::ThrowIfFailed(y_);
+  std::shared_ptr<graph::OpenFlush> open = graph::Flush({.targets = targets,
+                                                         .gradient = gradient_.get(),
+                                                         .releases = survey_.releases,
+                                                         .release_history = release_history,
+                                                         .transaction = writes});
+  if (open == nullptr) graph::ThrowIfFailed(y_);
+  return open;
 }
 
 void FailUnreached(const std::string& what) {

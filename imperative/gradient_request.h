@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/flush.h"
 #include "graph/history.h"
 #include "imperative/record.h"
 
@@ -27,7 +28,8 @@ class GradientRequest {
   // which is undefined for an empty group.
   Tensors Record(std::span<const std::span<Node* const>> groups, const Tensor& seed);
   // Computes y, the results, and the variables' writes, in one flush.
-  void Run(const Tensors& results, bool release_history, std::span<Node* const> writes = {});
+  std::shared_ptr<graph::OpenFlush> Run(const Tensors& results, bool release_history,
+                                        std::span<Node* const> writes = {});
 
  private:
   // Not computing anything before Run is what makes it one flush, and all or nothing.

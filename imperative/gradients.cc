@@ -25,7 +25,7 @@ std::string Describe(const Input& x, size_t position) {
 }
 
 Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptions& options) {
-  const Call call("gradients", y.location());
+  const Call call("gradients", y);
   std::vector<Node*> nodes;
   for (const Input& x : xs) {
     // matmul and parts go straight to the entries, so its gradient would miss their share.
@@ -64,19 +64,19 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
 }  // namespace
 
 Tensor watch(Input x) {
-  const Call call("watch", x.location());
+  const Call call("watch", x);
   if (!IsFloat(DTypeOf(x)))
     Fail<ShapeError>("only a float has a gradient, but the type is ", DTypeOf(x));
   return Alias(x, graph::Tracking::kAlways);
 }
 
 Tensor stop_gradient(Input x) {
-  const Call call("stop_gradient", x.location());
+  const Call call("stop_gradient", x);
   return NodeOf(x)->tracked ? Alias(x, graph::Tracking::kNever) : x.tensor();
 }
 
 Tensor gradient(Input y, Input x, const GradientOptions& options) {
-  const Call call("gradient", y.location());
+  const Call call("gradient", y);
   return Gradients(y, {&x, 1}, options)[0];
 }
 
@@ -93,7 +93,7 @@ Tensors gradients(Input y, const Variables& xs, const GradientOptions& options) 
 }
 
 void backward(Input loss, const BackwardOptions& options) {
-  const Call call("backward", loss.location());
+  const Call call("backward", loss);
   const NoGrad no_grad;
   GradientRequest request(loss.tensor(), {}, /*variables=*/true);
   const auto& variables = request.variables();

@@ -74,7 +74,7 @@ struct Gather {
 };
 
 Tensor Select(const Tensor& x, std::span<const Index> indices) {
-  const Call call("operator[]", indices.empty() ? Location() : indices[0].location);
+  const Call call("operator[]", indices.empty() ? Location() : indices[0].location, x);
   const Shape& shape = ShapeOf(x);
   const bool gathers = CountOf<Tensor>(indices) > 0;
   const int used = CountOf<int64_t>(indices) + CountOf<Slice>(indices) + CountOf<Tensor>(indices);
@@ -116,7 +116,7 @@ Tensor Select(const Tensor& x, std::span<const Index> indices) {
 }  // namespace
 
 Tensor updated(Input x, std::initializer_list<Index> indices, Operand values) {
-  const Call call("updated", x.location());
+  const Call call("updated", x);
   const Shape& shape = ShapeOf(x);
   // Axis by axis, so that only the places that are picked are ever computed.
   Tensor places = shape.rank() == 0 ? Select(zeros({}, i64), indices) : Tensor();

@@ -63,14 +63,14 @@ Tensor internal::borrow_from_host(const void* data, size_t count, HostType host,
 
 std::pair<std::shared_ptr<const void>, size_t> internal::share(const Input& x,
                                                                const HostType* host) {
-  const Call call("as_span", x.location());
+  const Call call("as_span", x);
   const Type& type = NodeOf(x)->type;
   if (host != nullptr && !IsStoredAs(type.dtype, *host)) {
     Fail<ShapeError>("the tensor is ", type.dtype, ", not ", Describe(*host),
                      "; convert it with to, or copy it with to_vector");
   }
   // A buffer with a second owner is never overwritten.
-  const auto owner = std::make_shared<const kernels::Buffer>(Read(x.tensor())->value);
+  const auto owner = std::make_shared<const kernels::Buffer>(ReadToHost(x.tensor()));
   return {std::shared_ptr<const void>(owner, owner->data()),
           host != nullptr ? type.size() : type.bytes()};
 }

@@ -46,7 +46,7 @@ Tensor stack(const Tensors& parts, int axis, Location location) {
 }
 
 Tensors split(Input x, int64_t parts, int axis) {
-  const Call call("split", x.location());
+  const Call call("split", x);
   axis = AxisIn(ShapeOf(x), axis);
   const Size size = ShapeOf(x)[axis];
   if (parts <= 0) Fail<ValueError>("the number of parts must be positive, but is ", parts);
@@ -63,7 +63,7 @@ Tensors split(Input x, int64_t parts, int axis) {
 }
 
 Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, double value) {
-  const Call call("pad", x.location());
+  const Call call("pad", x);
   const int rank = ShapeOf(x).rank();
   if (widths.size() != 1 && std::ssize(widths) != rank) {
     Fail<ShapeError>("shape ", ShapeOf(x),

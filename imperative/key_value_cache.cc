@@ -41,7 +41,7 @@ Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
 }  // namespace
 
 KeysAndValues KeyValueCache::append(Input keys, Input values) {
-  const Call call("KeyValueCache::append", keys.location());
+  const Call call("KeyValueCache::append", keys);
   const Shape& shape = ShapeOf(keys);
   if (shape.rank() < 2 || ShapeOf(values).rank() < 2 || shape[-2] != ShapeOf(values)[-2] ||
       !Size(shape[-2]).known()) {

@@ -102,13 +102,13 @@ Tensor MatchLabels(const Tensor& labels, Size classes, std::optional<int64_t> ig
 using namespace internal;
 
 Tensor take(Input x, Input indices, int axis) {
-  const Call call("take", x.location());
+  const Call call("take", x);
   axis = AxisIn(ShapeOf(x), axis);
   return TakeChecked(x.tensor(), CheckedIndices(indices.tensor(), ShapeOf(x)[axis], axis), axis);
 }
 
 Tensor take_along_axis(Input x, Input indices, int axis) {
-  const Call call("take_along_axis", x.location());
+  const Call call("take_along_axis", x);
   const Shape& shape = ShapeOf(x);
   axis = AxisIn(shape, axis);
   if (ShapeOf(indices).rank() != shape.rank() ||
@@ -120,12 +120,12 @@ Tensor take_along_axis(Input x, Input indices, int axis) {
 }
 
 Tensor scatter_add(Input x, Input indices, Operand values, int axis) {
-  const Call call("scatter_add", x.location());
+  const Call call("scatter_add", x);
   return Scatter(Op::kScatterAdd, x.tensor(), indices.tensor(), values, axis);
 }
 
 Tensor one_hot(Input labels, int64_t classes) {
-  const Call call("one_hot", labels.location());
+  const Call call("one_hot", labels);
   if (classes < 0) Fail<ValueError>("the number of classes cannot be negative, but is ", classes);
   return Cast(MatchLabels(labels.tensor(), classes, std::nullopt), graph::modes.default_dtype);
 }

@@ -40,7 +40,7 @@ Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction r
 }  // namespace
 
 Tensor softmax(Input x, int axis) {
-  const Call call("softmax", x.location());
+  const Call call("softmax", x);
   return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor weights = exp(Shifted(y, axis));
     return weights * (1 / Total(weights, axis));
@@ -48,7 +48,7 @@ Tensor softmax(Input x, int axis) {
 }
 
 Tensor log_softmax(Input x, int axis) {
-  const Call call("log_softmax", x.location());
+  const Call call("log_softmax", x);
   return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor shifted = Shifted(y, axis);
     return shifted - log(Total(exp(shifted), axis));
@@ -56,7 +56,7 @@ Tensor log_softmax(Input x, int axis) {
 }
 
 Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
-  const Call call("cross_entropy", logits.location());
+  const Call call("cross_entropy", logits);
   const Shape& shape = ShapeOf(logits);
   if (!IsFloat(DTypeOf(logits)))
     Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
@@ -82,13 +82,13 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
 }
 
 Tensor mse_loss(Input prediction, Input target, Reduction reduction) {
-  const Call call("mse_loss", prediction.location());
+  const Call call("mse_loss", prediction);
   return ElementwiseLoss(prediction, target, reduction,
                          [](const Tensor& x, const Tensor& y) { return square(x - y); });
 }
 
 Tensor binary_cross_entropy_with_logits(Input logits, Input target, Reduction reduction) {
-  const Call call("binary_cross_entropy_with_logits", logits.location());
+  const Call call("binary_cross_entropy_with_logits", logits);
   return ElementwiseLoss(logits, target, reduction, [](const Tensor& x, const Tensor& y) {
     // softplus(x) - x y, arranged so that a confident and right answer does not cancel.
     const Tensor positive = x > 0;

@@ -21,7 +21,7 @@ Tensor TimesMatrix(const Tensor& a, const Tensor& b, bool transposed) {
 }  // namespace
 
 Tensor matmul(Input a, Input b) {
-  const Call call("matmul", a.location());
+  const Call call("matmul", a);
   const Shape& left = ShapeOf(a);
   const Shape& right = ShapeOf(b);
   if (left.rank() == 0 || right.rank() == 0) {
@@ -43,7 +43,7 @@ Tensor matmul(Input a, Input b) {
 }
 
 Tensor linear(Input x, Input weight, const Tensor& bias) {
-  const Call call("linear", x.location());
+  const Call call("linear", x);
   const Shape& shape = ShapeOf(weight);
   if (shape.rank() != 2 || ShapeOf(x).rank() == 0 || !RequireEqual(ShapeOf(x)[-1], shape[1])) {
     Fail<ShapeError>("x must be [..., in] and the weight [out, in], but the shapes are ",

@@ -49,7 +49,7 @@ Axes AxesUnder(const Input& x, const Input& parameter, const char* name) {
 }  // namespace
 
 Tensor layer_norm(Input x, Input weight, Input bias, double epsilon) {
-  const Call call("layer_norm", x.location());
+  const Call call("layer_norm", x);
   CheckEpsilon(epsilon);
   const Axes axes = AxesUnder(x, weight, "weight");
   if (!RequireEqual(ShapeOf(weight), ShapeOf(bias))) {
@@ -63,7 +63,7 @@ Tensor layer_norm(Input x, Input weight, Input bias, double epsilon) {
 }
 
 Tensor rms_norm(Input x, Input weight, double epsilon) {
-  const Call call("rms_norm", x.location());
+  const Call call("rms_norm", x);
   CheckEpsilon(epsilon);
   const Axes axes = AxesUnder(x, weight, "weight");
   const DType dtype = NormType(x, DTypeOf(weight));

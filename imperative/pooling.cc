@@ -93,12 +93,12 @@ Tensor Average(const Input& x, const Pooling& pooling, const Divisor& divisor) {
 }  // namespace
 
 Tensor max_pool2d(Input x, PerAxis size, PoolOptions options) {
-  const Call call("max_pool2d", x.location());
+  const Call call("max_pool2d", x);
   return Largest(x.tensor(), Sliding(ShapeOf(x), size, options));
 }
 
 Tensor avg_pool2d(Input x, PerAxis size, PoolOptions options) {
-  const Call call("avg_pool2d", x.location());
+  const Call call("avg_pool2d", x);
   const Pooling pooling = Sliding(ShapeOf(x), size, options);
   const bool padded = options.padding.rows > 0 || options.padding.columns > 0;
   const bool all_whole = !options.ceil_mode && (options.count_include_pad || !padded);
@@ -109,12 +109,12 @@ Tensor avg_pool2d(Input x, PerAxis size, PoolOptions options) {
 }
 
 Tensor adaptive_max_pool2d(Input x, PerAxis result_size) {
-  const Call call("adaptive_max_pool2d", x.location());
+  const Call call("adaptive_max_pool2d", x);
   return Largest(x.tensor(), Adaptive(ShapeOf(x), result_size));
 }
 
 Tensor adaptive_avg_pool2d(Input x, PerAxis result_size) {
-  const Call call("adaptive_avg_pool2d", x.location());
+  const Call call("adaptive_avg_pool2d", x);
   const Pooling pooling = Adaptive(ShapeOf(x), result_size);
   return Average(x, pooling, [&](const Tensor& images) { return Counts(images, pooling, false); });
 }

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "graph/flush.h"
 #include "imperative/host_data.h"
 #include "imperative/record.h"
 
@@ -130,9 +131,10 @@ std::vector<std::string> Format(const Node* node, const std::vector<int64_t>& of
   const auto& [shape, dtype] = node->type;
   std::vector<std::string> words;
   std::vector<double> floats;
+  const kernels::Buffer elements = graph::OnHost(node);
   kernels::VisitStored(dtype, [&]<class T>(T) {
     for (const int64_t offset : offsets) {
-      const auto value = static_cast<Computed<T>>(reinterpret_cast<T*>(node->value.data())[offset]);
+      const auto value = static_cast<Computed<T>>(reinterpret_cast<T*>(elements.data())[offset]);
       if constexpr (std::integral<T>) {
         words.push_back(node->type.dtype != boolean ? std::to_string(value)
                         : value != 0                ? "True"
@@ -180,7 +182,7 @@ void Lay(const Shape& shape, int axis, bool summary, std::span<const std::string
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
-  const Call call("operator<<", {});
+  const Call call("operator<<", Location());
   const Node* node = Read(tensor);
   const Shape& shape = node->type.shape;
   if (node->type.size() == 0) return out << "[]";

@@ -41,14 +41,14 @@ Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t 
 }
 
 DType FloatOption(const Options& options) {
-  const DType dtype = Resolve(options, graph::modes.default_dtype);
+  const DType dtype = options.dtype.value_or(graph::modes.default_dtype);
   if (!IsFloat(dtype)) Fail<ShapeError>("the type must be a float, but is ", dtype);
   return dtype;
 }
 
 // A type that holds [0, stop).
 DType IntegerOption(const Options& options, int64_t stop) {
-  const DType dtype = Resolve(options, i64);
+  const DType dtype = options.dtype.value_or(i64);
   if (!Fits(stop - 1, dtype)) Fail<ValueError>("values below ", stop, " do not fit in ", dtype);
   return dtype;
 }
@@ -61,7 +61,7 @@ Tensor state() {
   const std::lock_guard lock(generator_in_use->mutex);
   return from_data(std::array{static_cast<int64_t>(generator_in_use->seed),
                               static_cast<int64_t>(generator_in_use->draws)},
-                   {2});
+                   {2}, Device::cpu());
 }
 
 void restore(const Tensor& state, Location location) {
@@ -83,7 +83,7 @@ Using::Using(Generator& generator)
 Using::~Using() { generator_in_use = outer_; }
 
 Tensor uniform(const Shape& shape, Options options, Location location) {
-  const Call call("random::uniform", location);
+  const Call call("random::uniform", location, options);
   const DType dtype = FloatOption(options);
   const Tensor draws = Draw(Distribution::kUniform, shape, kernels::LaneOf(dtype));
   if (dtype == DTypeOf(draws)) return draws;
@@ -93,34 +93,34 @@ Tensor uniform(const Shape& shape, Options options, Location location) {
 }
 
 Tensor normal(const Shape& shape, Options options, Location location) {
-  const Call call("random::normal", location);
+  const Call call("random::normal", location, options);
   const DType dtype = FloatOption(options);
   return Cast(Draw(Distribution::kNormal, shape, kernels::LaneOf(dtype)), dtype);
 }
 
 Tensor integers(int64_t stop, const Shape& shape, Options options, Location location) {
-  const Call call("random::integers", location);
+  const Call call("random::integers", location, options);
   if (stop <= 0) Fail<ValueError>("stop must be positive, but is ", stop);
   const DType dtype = IntegerOption(options, stop);
   return Cast(Draw(Distribution::kInteger, shape, i64, stop), dtype);
 }
 
 Tensor bernoulli(double p, const Shape& shape, Options options, Location location) {
-  const Call call("random::bernoulli", location);
+  const Call call("random::bernoulli", location, options);
   if (!(p >= 0 && p <= 1)) Fail<ValueError>("p must lie in [0, 1], but is ", p);
-  const DType dtype = Resolve(options, graph::modes.default_dtype);
+  const DType dtype = options.dtype.value_or(graph::modes.default_dtype);
   return Cast(uniform(shape, f32) < p, dtype);
 }
 
 Tensor permutation(int64_t n, Options options, Location location) {
-  const Call call("random::permutation", location);
+  const Call call("random::permutation", location, options);
   const DType dtype = IntegerOption(options, std::max<int64_t>(n, 1));
   return Cast(Draw(Distribution::kPermutation, {n}, i64), dtype);
 }
 
 // The largest of the logits, once each has Gumbel noise added.
 Tensor categorical(Input logits) {
-  const Call call("random::categorical", logits.location());
+  const Call call("random::categorical", logits);
   const NoGrad no_grad;
   const DType dtype = kernels::LaneOf(FloatFor(DTypeOf(logits)));
   const Tensor noise = -log(-log(maximum(uniform(ShapeOf(logits), dtype), 0x1p-60)));

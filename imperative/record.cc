@@ -9,6 +9,17 @@
 
 namespace lull::internal {
 
+Call::Call(const char* name, Location location, const Options& options) : Call(name, location) {
+  if (options.device) graph::modes.device = IndexOf(*options.device);
+}
+
+DeviceIndex IndexOf(Device device) {
+  if (const std::string why = device.why_unavailable(); !why.empty()) {
+    Fail<DeviceError>(device, " is not available: ", why);
+  }
+  return static_cast<DeviceIndex>(device.index());
+}
+
 Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64_t attribute,
              uint64_t argument) {
   graph::CheckShape(type.shape);
@@ -18,6 +29,10 @@ Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64
 
 Tensor Cast(const Tensor& x, DType dtype) {
   return DTypeOf(x) == dtype ? x : Apply(Op::kCast, {NodeOf(x)}, static_cast<int64_t>(dtype));
+}
+
+Tensor MoveTo(const Tensor& x, DeviceIndex device) {
+  return NodeOf(x)->device == device ? x : Wrap(graph::RecordTransfer(NodeOf(x), device));
 }
 
 Tensor Reshape(const Tensor& x, const Shape& shape) {
@@ -49,14 +64,6 @@ DType FloatFor(DType dtype) { return IsFloat(dtype) ? dtype : graph::modes.defau
 Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& body) {
   const DType dtype = FloatFor(DTypeOf(x));
   return Cast(body(Cast(x.tensor(), kernels::LaneOf(dtype))), dtype);
-}
-
-DType Resolve(const Options& options, DType fallback) {
-  if (options.device && !options.device->available()) {
-    Fail<DeviceError>(*options.device,
-                      " is not available: this build of lull runs on the CPU only");
-  }
-  return options.dtype.value_or(fallback);
 }
 
 int AxisIn(const Shape& shape, int64_t axis, int added) {
@@ -101,5 +108,7 @@ const Node* Read(const Tensor& tensor) {
   graph::ThrowIfFailed(node);
   return node;
 }
+
+kernels::Buffer ReadToHost(const Tensor& tensor) { return graph::OnHost(Read(tensor)); }
 
 }  // namespace lull::internal

@@ -18,7 +18,7 @@
 
 namespace lull::internal {
 
-using graph::Call;
+using graph::DeviceIndex;
 using graph::Fail;
 using graph::Handle;
 using graph::Op;
@@ -52,6 +52,31 @@ inline VariableState& StateOf(const Variable& variable) {
 const Shape& ShapeOf(const auto& x) { return NodeOf(x)->type.shape; }
 DType DTypeOf(const auto& x) { return NodeOf(x)->type.dtype; }
 
+// Opens each function of the API, as graph::Call does. While it lasts, the scalars and other new
+// tensors that an op needs are made on the device of its operand, or else on the one named.
+class Call {
+ public:
+  Call(const char* name, Location location) : Call(name, location, graph::modes.device) {}
+  Call(const char* name, Location location, const Tensor& operand)
+      : Call(name, location,
+             operand.defined() ? Access::node(operand)->device : graph::modes.device) {}
+  Call(const char* name, const Input& x) : Call(name, x.location(), x.tensor()) {}
+  Call(const char* name, const Operand& a, const Operand& b)
+      : Call(name, a.location(), a.number() ? b.tensor() : a.tensor()) {}
+  // Throws DeviceError if that is not available.
+  Call(const char* name, Location location, const Options& options);
+
+ private:
+  Call(const char* name, Location location, DeviceIndex device)
+      : call_(name, location), device_(graph::modes.device, device) {}
+
+  graph::Call call_;
+  graph::Override<DeviceIndex> device_;
+};
+
+// Throws DeviceError if it is not available.
+DeviceIndex IndexOf(Device device);
+
 inline Tensor Wrap(Handle node) {
   Tensor tensor;
   Access::node(tensor) = node.Detach();
@@ -67,6 +92,7 @@ Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64
 
 // These return x itself where nothing changes.
 Tensor Cast(const Tensor& x, DType dtype);
+Tensor MoveTo(const Tensor& x, DeviceIndex device);
 Tensor Reshape(const Tensor& x, const Shape& shape);
 // Elements start, start + step and so on of one axis, which must all exist.
 Tensor SliceAxis(const Tensor& x, int axis, Size start, Size count, int64_t step = 1);
@@ -83,9 +109,6 @@ DType FloatFor(DType dtype);
 // Runs a composite in f32 or f64, so that a 16-bit result is rounded only once.
 Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& body);
 
-// The type that the options name, or the fallback. Throws DeviceError for a missing device.
-DType Resolve(const Options& options, DType fallback);
-
 // The axis in [0, rank), where the rank is the shape's plus `added`.
 int AxisIn(const Shape& shape, int64_t axis, int added = 0);
 // Distinct axes in [0, rank), in the order given.
@@ -98,5 +121,7 @@ Tensor Checked(const Tensor& values, const Tensor& bad,
 
 // Computes it, and throws if it has failed.
 const Node* Read(const Tensor& tensor);
+// The same, with its elements on the host.
+kernels::Buffer ReadToHost(const Tensor& tensor);
 
 }  // namespace lull::internal

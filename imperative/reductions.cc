@@ -42,7 +42,7 @@ class Reducer {
 DType TotalType(DType dtype) { return IsFloat(dtype) ? dtype : i64; }
 
 Tensor Total(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
-  const Call call(name, x.location());
+  const Call call(name, x);
   const Reducer reduction(x, axes);
   const DType dtype = TotalType(DTypeOf(x));
   const Tensor lanes = Cast(x.tensor(), kernels::LaneOf(dtype));
@@ -62,7 +62,7 @@ void RequireElements(const Input& x, const Reducer& reduction) {
 }
 
 Tensor Extreme(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
-  const Call call(name, x.location());
+  const Call call(name, x);
   const Reducer reduction(x, axes);
   RequireElements(x, reduction);
   const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
@@ -70,7 +70,7 @@ Tensor Extreme(const char* name, Op op, const Input& x, const Axes& axes, bool k
 }
 
 Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
-  const Call call(name, x.location());
+  const Call call(name, x);
   const NoGrad no_grad;
   const Reducer reduction(x, axis);
   RequireElements(x, reduction);
@@ -86,7 +86,7 @@ Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
 template <class Body>
 Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_dims,
                 const Body& body) {
-  const Call call(name, x.location());
+  const Call call(name, x);
   const Reducer reduction(x, axes);
   return reduction.Finish(InFloatLanes(x, [&](const Tensor& y) { return body(reduction, y); }),
                           keep_dims);
@@ -113,14 +113,14 @@ Tensor prod(Input x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor cumsum(Input x, int axis) {
-  const Call call("cumsum", x.location());
+  const Call call("cumsum", x);
   const int64_t along = graph::PackStep(AxisIn(ShapeOf(x), axis), 1);
   const DType dtype = TotalType(DTypeOf(x));
   return Cast(Apply(Op::kCumsum, {NodeOf(Cast(x.tensor(), kernels::LaneOf(dtype)))}, along), dtype);
 }
 
 Tensor cumprod(Input x, int axis) {
-  const Call call("cumprod", x.location());
+  const Call call("cumprod", x);
   axis = AxisIn(ShapeOf(x), axis);
   const DType dtype = TotalType(DTypeOf(x));
   const Tensor factors = Cast(x.tensor(), kernels::LaneOf(dtype));
@@ -176,17 +176,17 @@ Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor any_of(Input x, const Axes& axes, bool keep_dims) {
-  const Call call("any_of", x.location());
+  const Call call("any_of", x);
   return CountTrue(x != 0, axes, keep_dims) != 0;
 }
 
 Tensor all_of(Input x, const Axes& axes, bool keep_dims) {
-  const Call call("all_of", x.location());
+  const Call call("all_of", x);
   return CountTrue(x == 0, axes, keep_dims) == 0;
 }
 
 bool allclose(Input a, Operand b, double rtol, double atol) {
-  const Call call("allclose", a.location());
+  const Call call("allclose", a);
   const NoGrad no_grad;
   const Tensor x = Cast(a.tensor(), f64);
   const Tensor y = Convert(b, f64);

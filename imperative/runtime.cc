@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -7,24 +8,21 @@
 #include "graph/settings.h"
 #include "imperative/record.h"
 #include "imperative/sparse.h"
+#include "kernels/cuda/backend.h"
 
 namespace lull {
 
 using namespace internal;
 using kernels::BufferPool;
 
-Config config() { return graph::CurrentConfig(); }
+namespace {
 
-void configure(const Config& config) {
-  const Call call("configure", {});
-  graph::Configure(config);
-}
-
-Stats stats() { return graph::CurrentStats(); }
-
-Memory memory() {
+// `gpus` is as for cuda::UsageOf.
+Memory MemoryOf(bool host, std::optional<DeviceIndex> gpus) {
+  graph::CloseOpenFlushes();
   const graph::NodeCounts nodes = graph::CountNodes();
-  const BufferPool::Usage pool = BufferPool::usage();
+  BufferPool::Usage pool = host ? BufferPool::usage() : BufferPool::Usage{};
+  if (gpus) pool += kernels::cuda::UsageOf(*gpus);
   return {.tensors = nodes.held,
           .nodes = nodes.alive,
           .buffers = pool.buffers,
@@ -33,11 +31,37 @@ Memory memory() {
           .pooled_bytes = pool.pooled_bytes};
 }
 
-void reset_peak_memory() { BufferPool::ResetPeak(); }
+}  // namespace
+
+Config config() { return graph::CurrentConfig(); }
+
+void configure(const Config& config) {
+  const Call call("configure", Location());
+  graph::Configure(config);
+}
+
+Stats stats() { return graph::CurrentStats(); }
+
+Memory memory() { return MemoryOf(/*host=*/true, graph::kHost); }
+
+Memory memory(Device device) {
+  const Call call("memory", Location());
+  const DeviceIndex index = IndexOf(device);
+  return index == graph::kHost ? MemoryOf(/*host=*/true, std::nullopt)
+                               : MemoryOf(/*host=*/false, index);
+}
+
+void reset_peak_memory() {
+  graph::CloseOpenFlushes();
+  BufferPool::ResetPeak();
+  kernels::cuda::ResetPeaks();
+}
 
 void clear_caches() {
+  graph::CloseOpenFlushes();
   graph::ClearPlans();
   BufferPool::Clear();
+  kernels::cuda::ClearCaches();
 }
 
 void request_cancel() noexcept { graph::cancel_requested = true; }

@@ -24,18 +24,18 @@ Tensor PositionsOfAll(const Tensor& flags) {
 }  // namespace
 
 Tensor argsort(Input x, int axis) {
-  const Call call("argsort", x.location());
+  const Call call("argsort", x);
   axis = AxisIn(ShapeOf(x), axis);
   return Ranking(x.tensor(), axis, ShapeOf(x)[axis], 1);
 }
 
 Tensor sort(Input x, int axis) {
-  const Call call("sort", x.location());
+  const Call call("sort", x);
   return TakeAlongChecked(x.tensor(), argsort(x, axis), AxisIn(ShapeOf(x), axis));
 }
 
 TopK topk(Input x, int64_t k, int axis) {
-  const Call call("topk", x.location());
+  const Call call("topk", x);
   axis = AxisIn(ShapeOf(x), axis);
   if (k < 0 || !RequireAtMost(k, ShapeOf(x)[axis])) {
     Fail<ValueError>("k must lie between 0 and the size of axis ", axis, " of shape ", ShapeOf(x),
@@ -46,7 +46,7 @@ TopK topk(Input x, int64_t k, int axis) {
 }
 
 Tensor nonzero(Input x) {
-  const Call call("nonzero", x.location());
+  const Call call("nonzero", x);
   const Shape& shape = ShapeOf(x);
   const Tensor positions = expand_dims(PositionsOfAll(flatten(x != 0)), 1);
   // An empty x has no positions to divide.
@@ -57,7 +57,7 @@ Tensor nonzero(Input x) {
 }
 
 Tensor unique(Input x) {
-  const Call call("unique", x.location());
+  const Call call("unique", x);
   const Tensor sorted = sort(flatten(x));
   const Tensor before = roll(sorted, 1, 0);
   const Tensor is_first = IotaAlong(ShapeOf(sorted), 0, i64) == 0;

@@ -119,6 +119,16 @@ std::vector<Node*> StoredNodes(const Tensors& tensors) {
   return nodes;
 }
 
+Tensor MoveSparse(const Tensor& x, DeviceIndex device) {
+  const graph::SparseDetail& detail = *SparseOf(NodeOf(x));
+  const graph::Override on(graph::modes.device, device);
+  Parts parts = PartsOf(detail);
+  for (Tensor* part : {&parts.values, &parts.indices, &parts.offsets, &parts.count}) {
+    if (part->defined()) *part = MoveTo(*part, device);
+  }
+  return Assemble(detail.storage, parts, ShapeOf(x));
+}
+
 Tensor CsrTimesDense(const Tensor& a, const Tensor& b) {
   const Parts parts = PartsOf(*SparseOf(NodeOf(a)));
   const Tensor values = Cast(parts.values, DTypeOf(b));
@@ -133,7 +143,7 @@ Tensor CsrTimesDense(const Tensor& a, const Tensor& b) {
 using namespace internal;
 
 Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
-  const Call call("csr", values.location());
+  const Call call("csr", values);
   CheckRank(Storage::csr, shape);
   if (ShapeOf(values).rank() != 1) {
     Fail<ShapeError>("the values must have one axis, but their shape is ", ShapeOf(values));
@@ -153,7 +163,7 @@ Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
 }
 
 Tensor row_sparse(Input values, Input rows, const Shape& shape) {
-  const Call call("row_sparse", values.location());
+  const Call call("row_sparse", values);
   CheckRank(Storage::row_sparse, shape);
   const Shape& own = ShapeOf(values);
   if (own.rank() != shape.rank() || graph::WithSize(own, 0, shape[0]) != shape) {
@@ -163,7 +173,7 @@ Tensor row_sparse(Input values, Input rows, const Shape& shape) {
 }
 
 Tensors parts(Input sparse) {
-  const Call call("parts", sparse.location());
+  const Call call("parts", sparse);
   const graph::SparseDetail* detail = SparseOf(NodeOf(sparse));
   if (detail == nullptr) Fail<ShapeError>("it needs sparse storage, but the tensor is dense");
   const Parts all = PartsOf(*detail);
@@ -174,7 +184,7 @@ Tensors parts(Input sparse) {
 }
 
 Tensor to_storage(Input x, Storage storage) {
-  const Call call("to_storage", x.location());
+  const Call call("to_storage", x);
   if (x.tensor().storage() == storage) return x.tensor();
   if (storage == Storage::dense) return Apply(Op::kIdentity, {NodeOf(x)});
   const Shape& shape = ShapeOf(x);

@@ -17,4 +17,7 @@ std::vector<Node*> StoredNodes(const Tensors& tensors);
 // For a dense matrix or vector b of a lane type.
 Tensor CsrTimesDense(const Tensor& a, const Tensor& b);
 
+// Copies the parts of a sparse tensor.
+Tensor MoveSparse(const Tensor& x, DeviceIndex device);
+
 }  // namespace lull::internal

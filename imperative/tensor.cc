@@ -19,9 +19,10 @@ const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
 }
 
 void CopyOut(const Node* node, HostType type, void* out) {
+  const kernels::Buffer elements = graph::OnHost(node);
   kernels::VisitStored(node->type.dtype, [&]<class From>(From) {
     VisitHost(type, [&]<class To>(To) {
-      ConvertElements(reinterpret_cast<const From*>(node->value.data()), node->type.size(),
+      ConvertElements(reinterpret_cast<const From*>(elements.data()), node->type.size(),
                       static_cast<To*>(out));
     });
   });
@@ -51,8 +52,7 @@ DType Tensor::dtype(Location location) const {
 }
 
 Device Tensor::device(Location location) const {
-  Inspect(*this, "device", location);
-  return Device::cpu();
+  return graph::DeviceAt(Inspect(*this, "device", location).device);
 }
 
 Options Tensor::options(Location location) const {
@@ -66,13 +66,21 @@ Storage Tensor::storage(Location location) const {
 
 bool Tensor::is_evaluated(Location location) const {
   const Call call("is_evaluated", location);
+  graph::CloseOpenFlushes();
   return std::ranges::all_of(StoredNodes({*this}),
                              [](const Node* node) { return node->evaluated.load(); });
 }
 
 Tensor Tensor::to(Options options, Location location) const {
   const Call call("to", location);
-  return Cast(*this, Resolve(options, DTypeOf(*this)));
+  const DType dtype = options.dtype.value_or(DTypeOf(*this));
+  const DeviceIndex device = options.device ? IndexOf(*options.device) : NodeOf(*this)->device;
+  if (SparseOf(node_) != nullptr && device != node_->device)
+    return Cast(MoveSparse(*this, device), dtype);
+  // The narrower type crosses.
+  return kernels::SizeOf(dtype) < kernels::SizeOf(DTypeOf(*this))
+             ? MoveTo(Cast(*this, dtype), device)
+             : Cast(MoveTo(*this, device), dtype);
 }
 
 size_t Tensor::compute_size(Location location) const {
@@ -92,7 +100,7 @@ void Tensor::read_one(HostType type, void* out, Location location) const {
 }
 
 Tensor::operator bool() const {
-  const Call call("truth test", {});
+  const Call call("truth test", Location());
   return item<bool>();
 }
 
@@ -101,6 +109,7 @@ void eval(const Tensors& tensors, Location location) {
   const std::vector<Node*> nodes = StoredNodes(tensors);
   graph::Flush({.targets = nodes});
   for (const Node* node : nodes) graph::ThrowIfFailed(node);
+  for (const Node* node : nodes) graph::Await(node);
 }
 
 }  // namespace lull

@@ -21,6 +21,7 @@ void Write(const Variable& variable, const std::function<Tensor(const Tensor& cu
   VariableState& state = StateOf(variable);
   const NoGrad no_grad;
   state.Write([&](Node* current) {
+    const graph::Override on(graph::modes.device, current->device);
     const Tensor value = next(Wrap(Handle(current)));
     const Type& type = NodeOf(value)->type;
     if (type != state.type()) {

@@ -35,7 +35,7 @@ Tensor Diagonals(const Input& x) {
 }  // namespace
 
 Tensor reshape(Input x, const Shape& shape) {
-  const Call call("reshape", x.location());
+  const Call call("reshape", x);
   const Size size = graph::CountOf(ShapeOf(x));
   Dims dims = ToDims(shape);
   const auto inferred = std::ranges::find(dims, -1);
@@ -54,7 +54,7 @@ Tensor reshape(Input x, const Shape& shape) {
 }
 
 Tensor flatten(Input x, int first_axis) {
-  const Call call("flatten", x.location());
+  const Call call("flatten", x);
   const Shape& shape = ShapeOf(x);
   const int first = AxisIn(shape, first_axis, shape.rank() == 0 ? 1 : 0);
   Dims dims(shape.begin(), shape.begin() + first);
@@ -63,7 +63,7 @@ Tensor flatten(Input x, int first_axis) {
 }
 
 Tensor broadcast_to(Input x, const Shape& shape) {
-  const Call call("broadcast_to", x.location());
+  const Call call("broadcast_to", x);
   if (ShapeOf(x) == shape) return x.tensor();
   const std::optional<Shape> joint = graph::Broadcast(ShapeOf(x), shape);
   if (!joint || !RequireEqual(*joint, shape)) {
@@ -73,7 +73,7 @@ Tensor broadcast_to(Input x, const Shape& shape) {
 }
 
 Tensor transpose(Input x, const Axes& order) {
-  const Call call("transpose", x.location());
+  const Call call("transpose", x);
   Dims axes = AxesIn(ShapeOf(x), order);
   if (!order.list) std::ranges::reverse(axes);
   if (std::ssize(axes) != ShapeOf(x).rank()) {
@@ -84,14 +84,14 @@ Tensor transpose(Input x, const Axes& order) {
 }
 
 Tensor swapaxes(Input x, int a, int b) {
-  const Call call("swapaxes", x.location());
+  const Call call("swapaxes", x);
   Dims order = AxesIn(ShapeOf(x), {});
   std::swap(order[AxisIn(ShapeOf(x), a)], order[AxisIn(ShapeOf(x), b)]);
   return Apply(Op::kTranspose, {NodeOf(x)}, graph::PackOrder(order));
 }
 
 Tensor squeeze(Input x, const Axes& axes) {
-  const Call call("squeeze", x.location());
+  const Call call("squeeze", x);
   const Shape& shape = ShapeOf(x);
   const Dims named = AxesIn(shape, axes);
   Dims dims;
@@ -109,14 +109,14 @@ Tensor squeeze(Input x, const Axes& axes) {
 }
 
 Tensor expand_dims(Input x, int axis) {
-  const Call call("expand_dims", x.location());
+  const Call call("expand_dims", x);
   Dims dims = ToDims(ShapeOf(x));
   dims.insert(dims.begin() + AxisIn(ShapeOf(x), axis, 1), 1);
   return Reshape(x.tensor(), ToShape(dims));
 }
 
 Tensor flip(Input x, const Axes& axes) {
-  const Call call("flip", x.location());
+  const Call call("flip", x);
   Tensor result = x.tensor();
   for (const int64_t axis : AxesIn(ShapeOf(x), axes)) {
     const Size size = ShapeOf(x).begin()[axis];
@@ -126,7 +126,7 @@ Tensor flip(Input x, const Axes& axes) {
 }
 
 Tensor roll(Input x, int64_t shift, int axis) {
-  const Call call("roll", x.location());
+  const Call call("roll", x);
   axis = AxisIn(ShapeOf(x), axis);
   const Size size = ShapeOf(x)[axis];
   // The shift modulo the size, by way of a shift that is not negative, which cannot overflow.
@@ -138,7 +138,7 @@ Tensor roll(Input x, int64_t shift, int axis) {
 }
 
 Tensor tile(Input x, const Shape& times) {
-  const Call call("tile", x.location());
+  const Call call("tile", x);
   Dims dims = ToDims(ShapeOf(x));
   dims.insert(dims.begin(), std::max(times.rank() - ShapeOf(x).rank(), 0), 1);
   Tensor result = Reshape(x.tensor(), ToShape(dims));
@@ -149,17 +149,17 @@ Tensor tile(Input x, const Shape& times) {
 }
 
 Tensor repeat(Input x, int64_t times, int axis) {
-  const Call call("repeat", x.location());
+  const Call call("repeat", x);
   return Repeat(x.tensor(), AxisIn(ShapeOf(x), axis), times, /*after=*/true);
 }
 
 Tensor tril(Input x, int64_t k) {
-  const Call call("tril", x.location());
+  const Call call("tril", x);
   return where(Diagonals(x) <= k, x, false);
 }
 
 Tensor triu(Input x, int64_t k) {
-  const Call call("triu", x.location());
+  const Call call("triu", x);
   return where(Diagonals(x) >= k, x, false);
 }
 

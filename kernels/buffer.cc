@@ -152,11 +152,32 @@ Buffer::Buffer(const void* data, int64_t bytes, std::function<void()> release)
                        .data = const_cast<std::byte*>(static_cast<const std::byte*>(data)),
                        .release = new std::function(std::move(release))}) {}
 
+Buffer::Buffer(std::byte* data, int64_t bytes, std::unique_ptr<DeviceMemory> memory)
+    : block_(new Block{.references = 1,
+                       .bytes = bytes,
+                       .identity = Pool::Get().NewIdentity(),
+                       .data = data,
+                       .device_memory = memory.release()}) {}
+
 void Buffer::Recycle(Block* block) noexcept {
+  if (block->device_memory != nullptr) {
+    delete block->device_memory;
+    delete block;
+    return;
+  }
   if (block->release == nullptr) return Pool::Get().Give(block);
   const std::unique_ptr<std::function<void()>> release(block->release);
   delete block;
   (*release)();
+}
+
+BufferPool::Usage& BufferPool::Usage::operator+=(const Usage& other) {
+  buffers += other.buffers;
+  bytes += other.bytes;
+  peak_bytes += other.peak_bytes;
+  pooled_bytes += other.pooled_bytes;
+  system_allocations += other.system_allocations;
+  return *this;
 }
 
 BufferPool::Usage BufferPool::usage() {

@@ -1,13 +1,24 @@
-// Host memory, drawn from one thread-safe pool.
+// Host memory, drawn from one thread-safe pool, or a GPU's.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <utility>
 
 namespace lull::kernels {
+
+// A GPU's number, or kHost.
+using DeviceIndex = int8_t;
+inline constexpr DeviceIndex kHost = -1;
+
+// What a GPU's back end knows of a buffer. Destroying it frees the memory.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+};
 
 // A counted reference to bytes.
 class Buffer {
@@ -18,6 +29,8 @@ class Buffer {
   // Someone else's, which must not be written and count against no limit. The last reference calls
   // `release`.
   Buffer(const void* data, int64_t bytes, std::function<void()> release);
+  // On a GPU, where the host cannot read it.
+  Buffer(std::byte* data, int64_t bytes, std::unique_ptr<DeviceMemory> memory);
   Buffer(const Buffer& other) : block_(other.block_) {
     if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
   }
@@ -35,6 +48,7 @@ class Buffer {
   explicit operator bool() const { return block_ != nullptr; }
   std::byte* data() const { return block_->data; }
   bool borrowed() const { return block_->release != nullptr; }
+  DeviceMemory* device_memory() const { return block_->device_memory; }  // Null on the host.
   int64_t bytes() const { return block_->bytes; }
   int64_t references() const { return block_->references.load(std::memory_order_acquire); }
 
@@ -55,6 +69,7 @@ class Buffer {
     uint64_t identity, version;
     std::byte* data;
     std::function<void()>* release;
+    DeviceMemory* device_memory;
     Block* next_free;
   };
 
@@ -66,6 +81,8 @@ class Buffer {
 struct BufferPool {
   struct Usage {
     int64_t buffers, bytes, peak_bytes, pooled_bytes, system_allocations;
+
+    Usage& operator+=(const Usage& other);
   };
   static Usage usage();
   static void ResetPeak();

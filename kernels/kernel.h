@@ -48,7 +48,9 @@ struct Address {
     }
     return total;
   }
-  std::byte* In(const Frame& frame) const { return frame.slots[slot] + OffsetWith(frame.arguments); }
+  std::byte* In(const Frame& frame) const {
+    return frame.slots[slot] + OffsetWith(frame.arguments);
+  }
 };
 
 // A strided array. A stride is 0 along a broadcast axis, and along an axis that is reduced into it.
@@ -132,9 +134,9 @@ struct PoolKernel {
 };
 
 // Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
-// weight is dropped if the element of a uniform f32 draw in the scores' shape is below the probability.
-// On a GPU, q, k, v, the cotangent and out may all be one 16-bit float type. The scale, the
-// probability and a mask that is not boolean have its lane type.
+// weight is dropped if the element of a uniform f32 draw in the scores' shape is below the
+// probability. On a GPU, q, k, v, the cotangent and out may all be one 16-bit float type. The
+// scale, the probability and a mask that is not boolean have its lane type.
 struct AttentionKernel {
   struct Dropout {
     Address probability, seed;

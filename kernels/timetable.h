@@ -29,7 +29,6 @@ struct Timetable {
   std::vector<int32_t> output_buffers, overwritten_buffers;
   int32_t slot_count = 0;
   std::vector<Place> places;
-  int32_t argument_count = 0;
   std::vector<uint64_t> constants;
 
   std::vector<int64_t> scratch_offsets;  // In the arena, for each kernel.

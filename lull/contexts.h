@@ -58,7 +58,8 @@ class Defaults {
   ~Defaults();
 
  private:
-  DType outer_;
+  DType outer_dtype_;
+  Device outer_device_;
 };
 
 // Mixed precision. Matmuls, convolutions and attention round their operands and results to the

@@ -20,10 +20,12 @@ struct Config {
   bool auto_batch = true;   // Reserved: accepted, and without effect.
   bool jit = true;          // Generates machine code for fused kernels.
   bool eager = false;       // Runs each op at its call, for a debugger.
-  // Bytes of buffers in use, past which a read throws MemoryError. 0 or -1: no limit.
+  // Bytes of buffers in use on one device, past which a read throws MemoryError. 0 or -1: no limit.
   int64_t memory_limit = 0;
   // Pending nodes of one thread, past which recording computes them. 0: 4,000,000; -1: no limit.
   int64_t pending_limit = 0;
+  // Lets a GPU round the operands of f32 matmuls and convolutions to 10 bits of mantissa.
+  bool tf32 = false;
 };
 Config config();
 // Throws ValueError for a value out of range, and then changes nothing.
@@ -40,6 +42,8 @@ struct Stats {
   int64_t plan_hits;
   int64_t memo_hits;           // Reserved: always 0.
   int64_t system_allocations;  // Buffers that the pool had to take from the system.
+  int64_t gpu_waits;           // Times that the host stopped for a GPU.
+  int64_t graph_replays;       // Plans that ran as one CUDA graph.
 };
 Stats stats();
 
@@ -51,7 +55,9 @@ struct Memory {
   int64_t peak_bytes;    // The most since reset_peak_memory, temporaries included.
   int64_t pooled_bytes;  // Free, and kept for reuse.
 };
+// Added up over all devices, or with the buffers of one.
 Memory memory();
+Memory memory(Device device);
 void reset_peak_memory();
 // Drops cached plans, generated code and pooled buffers. No value is lost.
 void clear_caches();

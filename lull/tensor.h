@@ -81,7 +81,8 @@ class Tensor {
   // Whether the value is stored, so that a read runs nothing for it.
   bool is_evaluated(Location = Location::current()) const;
 
-  // Converts the type. Floats are truncated to integers, and integers wrap.
+  // Converts the type, or copies to another device. Floats are truncated to integers, and integers
+  // wrap.
   Tensor to(Options options, Location = Location::current()) const;
   // NumPy's indexing; see Index.
   Tensor operator[](const Index& index) const;
@@ -144,6 +145,7 @@ class Variable {
   const std::string& name(Location = Location::current()) const;
   const Shape& shape(Location = Location::current()) const;
   DType dtype(Location = Location::current()) const;
+  Device device(Location location = Location::current()) const { return value(location).device(); }
   // The number of writes so far.
   uint64_t version(Location = Location::current()) const;
   bool trainable(Location = Location::current()) const;
@@ -170,7 +172,7 @@ class Variable {
   Tensor grad(Location = Location::current()) const;
   void clear_grad(Location = Location::current());
 
-  // The value must have this variable's shape and type.
+  // The value must have this variable's shape, type and device.
   void assign(const Tensor& value, Location = Location::current());
   // Replaces the given rows; the last of equal indices wins. The values broadcast.
   void scatter_assign(const Tensor& rows, const Tensor& values, Location = Location::current());

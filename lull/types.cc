@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdlib>
 #include <ostream>
 #include <sstream>
 #include <string>
-#include <string_view>
 
 #include "lull/errors.h"
 
@@ -17,21 +14,6 @@ Device Device::cuda(int index) {
   if (index < 0) throw ValueError("Device::cuda: index " + std::to_string(index) + " is negative");
   return Device(index);
 }
-
-Device Device::best() {
-  const char* setting = std::getenv("LULL_DEVICE");
-  const std::string_view name = setting == nullptr ? "" : setting;
-  if (name.empty() || name == "cpu") return cpu();
-  if (name == "cuda") return cuda();
-  if (constexpr std::string_view kPrefix = "cuda:"; name.starts_with(kPrefix)) {
-    int index = 0;
-    const auto [end, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), index);
-    if (error == std::errc() && end == name.end()) return cuda(index);
-  }
-  throw ValueError("LULL_DEVICE must be cpu, cuda or cuda:N, but is '" + std::string(name) + "'");
-}
-
-bool Device::available() const { return *this == cpu(); }
 
 Shape::Shape(std::initializer_list<Dim> sizes) : rank_(static_cast<int>(sizes.size())) {
   if (on_heap()) sizes_.heap = new int64_t[rank_];

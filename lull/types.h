@@ -8,6 +8,8 @@
 #include <optional>
 #include <source_location>
 #include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32,10 +34,16 @@ class Device {
  public:
   static Device cpu() { return Device(-1); }
   static Device cuda(int index = 0);
+  // From "cpu", "cuda" or "cuda:N". Throws ValueError.
+  static Device named(std::string_view name);
   // The fastest available device. LULL_DEVICE (cpu, cuda or cuda:N) overrides.
   static Device best();
 
   bool available() const;
+  // What is missing, such as the driver; empty if it is available.
+  std::string why_unavailable() const;
+  // Of a GPU; -1 for the CPU.
+  int index() const { return gpu_; }
   bool operator==(const Device&) const = default;
   friend std::ostream& operator<<(std::ostream& out, const Device& device);
 

@@ -31,7 +31,8 @@ std::vector<StreamTask> AssignStreams(std::span<const double> costs_ns, std::spa
     for (int stream = 0; stream < streams; ++stream) {
       double start_ns = free_ns[stream];
       for (int other = 0; other < streams; ++other) {
-        if (must_wait(stream, other)) start_ns = std::max(start_ns, finish_ns[needed[other]] + wait_ns);
+        if (must_wait(stream, other))
+          start_ns = std::max(start_ns, finish_ns[needed[other]] + wait_ns);
       }
       if (start_ns >= best_ns) continue;
       best_ns = start_ns;

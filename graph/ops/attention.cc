@@ -74,7 +74,8 @@ Weights SpellWeights(Value y, Values x) {
     const Value draws =
         Emit(Op::kRandom, {shape, f32}, {x[kDropSeed], x[kDropSeed]},
              static_cast<int64_t>(kernels::Distribution::kUniform), y.instruction().argument);
-    const Value drops = Emit(Op::kCast, {draws}, static_cast<int64_t>(y.dtype())) < x[kDropProbability];
+    const Value drops =
+        Emit(Op::kCast, {draws}, static_cast<int64_t>(y.dtype())) < x[kDropProbability];
     kept = Where(drops, zero, 1 / (1 - x[kDropProbability]));
   }
   const Value pulled = times_transposed(x[kAttentionCotangent], x[kValues]) * kept;

@@ -70,9 +70,11 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                                .k = y[0].shape()[-1],
                                .a = MatrixOperand(y[0].shape(), *x[0], batch),
                                .b = MatrixOperand(y[1].shape(), *x[1], batch),
-                               .out = out.address};
-  if (y.attribute() != 0) Transpose(kernel.b);
-  if (x.size() == 3) kernel.bias = View{x[2]->address, y.dtype(), {0, 1}};
+                               .out = out.address,
+                               .dtype = y.dtype(),
+                               .relu = (y.attribute() & kRectified) != 0};
+  if ((y.attribute() & kSwapped) != 0) Transpose(kernel.b);
+  if (x.size() == 3) kernel.bias = View{x[2]->address, x[2]->dtype, {0, 1}};
   if (!IsDense(shape, out)) {
     // The transpose of a product is the product of the transposes, the other way round.
     std::swap(kernel.m, kernel.n);

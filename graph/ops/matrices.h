@@ -8,6 +8,9 @@
 
 namespace lull::graph {
 
+// b's last two axes are swapped; FoldRelus has left a relu to it.
+enum MatmulFlags : uint8_t { kSwapped = 1, kRectified = 2 };
+
 // With the last two axes swapped.
 Value Transposed(Value x);
 

@@ -25,6 +25,16 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kSource,
      .infer = SameType,
      .pullback = PassOn},
+    {.op = Op::kTransfer,
+     .name = "transfer",
+     .kind = OpKind::kSource,
+     .worth_keeping = true,
+     .infer = SameType,
+     .pullback =
+         [](Value y, Value cotangent, int) {
+           const auto target = static_cast<DeviceIndex>(y.attribute());
+           return Emit(Op::kTransfer, {cotangent}, PackSource(target, SourceOf(y.attribute())));
+         }},
     {.op = Op::kVersion, .name = "version", .kind = OpKind::kSource, .infer = SameType},
     // These three are expanded before any other rule is asked for.
     {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource},

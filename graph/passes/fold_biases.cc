@@ -31,7 +31,7 @@ Id ProductIn(const Program& program, Id sum, std::span<const int32_t> uses) {
 
 }  // namespace
 
-Program FoldBiases(Program program) {
+Program FoldBiases(Program program, bool always) {
   const std::vector<int32_t> uses = CountUses(program);
   std::vector<bool> feeds_loop(program.size());
   std::vector<bool> moved(program.size());
@@ -42,7 +42,7 @@ Program FoldBiases(Program program) {
     if (RunsInLoop(program, id)) {
       for (const Id operand : operands) feeds_loop[operand] = true;
     }
-    if (program.instructions[id].op != Op::kAdd || feeds_loop[id]) continue;
+    if (program.instructions[id].op != Op::kAdd || (feeds_loop[id] && !always)) continue;
     product_in[id] = ProductIn(program, id, uses);
     if (product_in[id] != kNone) any = moved[product_in[id]] = moved[operands[0]] = true;
   }

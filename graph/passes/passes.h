@@ -28,8 +28,15 @@ Program Simplify(const Program& program);
 // them.
 Program Recompute(Program program);
 
-// Leaves a bias to its matmul or convolution, where adding it would take a loop of its own.
-Program FoldBiases(Program program);
+// Leaves a bias to its matmul or convolution: always, or where adding it would take a loop of its
+// own.
+Program FoldBiases(Program program, bool always);
+
+// For a GPU. Gives products their 16-bit factors and results directly.
+Program NarrowProducts(Program program);
+
+// For a GPU. Leaves a relu to the matmul before it.
+Program FoldRelus(Program program);
 
 // For each instruction, the order of axes in which it runs, if it is a loop, and lays out its
 // result. It follows the operands and the readers, so as to spare strided reads and copies. Inputs

@@ -26,8 +26,8 @@ struct Range {
 class Planner {
  public:
   Planner(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
-          std::span<const kernels::Executable> executables)
-      : finish_ns_(tasks.size()), last_successor_(tasks.size(), kNone) {
+          std::span<const kernels::Demand> demands, int64_t alignment)
+      : alignment_(alignment), finish_ns_(tasks.size()), last_successor_(tasks.size(), kNone) {
     const Program& program = layout.program;
     std::vector<bool> has_buffer = OutputSlots(layout);
     for (const Overwrite& overwrite : commit.overwrites) has_buffer[overwrite.output] = true;
@@ -55,9 +55,9 @@ class Planner {
                                 : Take(program.TypeOf(slot).bytes());
         plan_.slot_offsets[slot] = ranges[slot].offset;
       }
-      Range scratch = Take(executables[task_].scratch_bytes);
+      Range scratch = Take(demands[task_].scratch_bytes);
       plan_.scratch_offsets.push_back(scratch.offset);
-      finish_ns_[task_] = start_ns_ + executables[task_].cost_ns;
+      finish_ns_[task_] = start_ns_ + demands[task_].cost_ns;
 
       Use(scratch, /*last=*/true);
       for (const Id slot : task.reads) Use(ranges[slot], last_reader[slot] == task_);
@@ -81,7 +81,7 @@ class Planner {
 
   Range Take(int64_t bytes) {
     if (bytes == 0) return {};
-    bytes = (bytes + 63) / 64 * 64;
+    bytes = kernels::DivideRoundingUp(bytes, alignment_) * alignment_;
     if (bytes > (int64_t{1} << 62) - plan_.arena_bytes) {
       throw MemoryError("the temporaries need more than 2^62 bytes");
     }
@@ -136,6 +136,7 @@ class Planner {
     free_.emplace_hint(free_.lower_bound(bytes), bytes, std::move(range));
   }
 
+  const int64_t alignment_;
   MemoryPlan plan_;
   std::multimap<int64_t, Range> free_;
   std::vector<double> finish_ns_;
@@ -148,8 +149,8 @@ class Planner {
 }  // namespace
 
 MemoryPlan PlanMemory(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
-                      std::span<const kernels::Executable> executables) {
-  return Planner(layout, tasks, commit, executables).Result();
+                      std::span<const kernels::Demand> demands, int64_t alignment) {
+  return Planner(layout, tasks, commit, demands, alignment).Result();
 }
 
 }  // namespace lull::graph

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/passes/passes.h"
+#include "kernels/timetable.h"
 #include "scheduler/task_graph.h"
 
 namespace lull::graph {
@@ -21,6 +22,6 @@ struct MemoryPlan {
 };
 
 MemoryPlan PlanMemory(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
-                      std::span<const kernels::Executable> executables);
+                      std::span<const kernels::Demand> demands, int64_t alignment);
 
 }  // namespace lull::graph

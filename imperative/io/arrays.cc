@@ -144,8 +144,8 @@ Tensor Lazily(const Array& array, SharedFile file, std::function<kernels::Buffer
     file->RequireUnchanged(what);
     return buffer;
   };
-  Tensor tensor =
-      Wrap(graph::RecordFetched({array.shape, array.element.dtype}, {std::move(fetch)}));
+  Tensor tensor = Wrap(graph::OnDefaultDevice(
+      graph::RecordFetched({array.shape, array.element.dtype}, {std::move(fetch)})));
   return InputFile::TooMany() ? AtOnce(tensor) : tensor;
 }
 
@@ -158,12 +158,6 @@ Tensor AtOnce(Tensor lazy) {
   graph::Flush({.targets = {&node, 1}, .take_along = false});
   graph::ThrowIfFailed(node);
   return lazy;
-}
-
-std::string_view BytesOf(const Tensor& tensor) {
-  const Node* node = Read(tensor);
-  return {reinterpret_cast<const char*>(node->value.data()),
-          static_cast<size_t>(node->type.bytes())};
 }
 
 }  // namespace lull::internal::io

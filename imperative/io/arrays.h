@@ -42,7 +42,8 @@ Tensor Lazily(const Array& array, const SharedFile& file, int64_t offset);
 // Reads such a tensor now, and computes nothing else.
 Tensor AtOnce(Tensor lazy);
 
-// Computes the tensor. The bytes last as long as it does.
-std::string_view BytesOf(const Tensor& tensor);
+inline std::string_view BytesOf(const kernels::Buffer& buffer) {
+  return {reinterpret_cast<const char*>(buffer.data()), static_cast<size_t>(buffer.bytes())};
+}
 
 }  // namespace lull::internal::io

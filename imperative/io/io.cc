@@ -70,14 +70,14 @@ Metadata load_metadata(const std::string& path, Location location) {
 }
 
 void save_array(const std::string& path, Input x) {
-  const Call call("save_array", x.location());
+  const Call call("save_array", x);
   CheckPath(path);
   if (!absl::EndsWithIgnoreCase(path, ".npy")) {
     io::Reject(io::NameFile(path), "must end in .npy; save writes .safetensors and .npz");
   }
   io::OutputFile file(path);
   file.Write(io::NpyHeader(x.tensor()));
-  file.Write(io::BytesOf(x.tensor()));
+  file.Write(io::BytesOf(ReadToHost(x.tensor())));
   file.Commit();
 }
 

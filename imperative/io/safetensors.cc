@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
+#include "imperative/record.h"
 #include "nlohmann/json.hpp"
 
 namespace lull::internal::io {
@@ -138,7 +139,7 @@ void WriteSafetensors(const NamedTensors& tensors, const Convert& convert, const
                             " bytes, but safetensors allows ", kMaxJsonBytes);
   }
   file.Write(LittleEndian(header.size(), 8) + header);
-  for (auto& [name, tensor] : entries) file.Write(BytesOf(std::exchange(tensor, {})));
+  for (auto& [name, tensor] : entries) file.Write(BytesOf(ReadToHost(std::exchange(tensor, {}))));
 }
 
 }  // namespace lull::internal::io

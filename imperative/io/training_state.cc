@@ -21,8 +21,9 @@ NamedTensors Under(const NamedTensors& state, const std::string& prefix) {
 }  // namespace
 
 NamedTensors training_state(const Parameters& parameters, const optim::Optimizer& optimizer) {
-  const Call call("training_state", {});
-  NamedTensors state = {{"version", tensor(kStateVersion, i64)}, {"random", random::state()}};
+  const Call call("training_state", Location());
+  NamedTensors state = {{"version", tensor(kStateVersion, {i64, Device::cpu()})},
+                        {"random", random::state()}};
   for (const auto& [key, value] : parameters.state()) state["parameters." + key] = value;
   for (const auto& [key, value] : optimizer.state()) state["optimizer." + key] = value;
   return state;

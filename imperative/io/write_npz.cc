@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
+#include "imperative/record.h"
 
 namespace lull::internal::io {
 namespace {
@@ -31,7 +32,8 @@ std::string WriteEntry(const std::string& name, const Tensor& tensor, OutputFile
   constexpr uint64_t kUtf8Name = 1 << 11, kStored = 0, kFirstOf1980 = 0x21 << 16;
   constexpr uint64_t kMadeOnUnix = 3 << 8, kPlainFile = uint64_t{0100644} << 16;
   const std::string header = NpyHeader(tensor);
-  const std::string_view elements = BytesOf(tensor);
+  const kernels::Buffer value = ReadToHost(tensor);
+  const std::string_view elements = BytesOf(value);
   const std::string size = U64(header.size() + elements.size());
   const std::string shared = absl::StrCat(
       U16(kZip64Version), U16(kUtf8Name), U16(kStored), U32(kFirstOf1980),

@@ -35,7 +35,7 @@ Initializer normal(double deviation) {
 
 Initializer glorot() {
   return [](const Shape& shape) {
-    const Call call("init::glorot", {});
+    const Call call("init::glorot", Location());
     const auto [in, out] = FansOf(shape);
     return (2 * random::uniform(shape) - 1) * std::sqrt(6 / (in + out));
   };
@@ -43,7 +43,7 @@ Initializer glorot() {
 
 Initializer kaiming() {
   return [](const Shape& shape) {
-    const Call call("init::kaiming", {});
+    const Call call("init::kaiming", Location());
     return random::normal(shape) * std::sqrt(2 / FansOf(shape).in);
   };
 }

@@ -55,7 +55,7 @@ Embedding::Embedding(const Parameters& parameters, int64_t count, int64_t width,
 
 // Not take, for which -1, a common mark of padding, would be the last row.
 Tensor Embedding::operator()(Input indices) const {
-  const Call call("nn::Embedding", indices.location());
+  const Call call("nn::Embedding", indices);
   return TakeChecked(weight, CheckedNumbers(indices.tensor(), weight.shape()[0], "index", "rows"),
                      0);
 }
@@ -66,7 +66,7 @@ LstmCell::LstmCell(const Parameters& parameters, int64_t in, int64_t width, Loca
 }
 
 LstmState LstmCell::operator()(Input x, const LstmState& state) const {
-  const Call call("nn::LstmCell", x.location());
+  const Call call("nn::LstmCell", x);
   CheckState(*this, x, state.hidden, "hidden");
   CheckState(*this, x, state.cell, "cell");
   const Tensor from_x = linear(x, weight_ih, bias_ih);
@@ -84,7 +84,7 @@ GruCell::GruCell(const Parameters& parameters, int64_t in, int64_t width, Locati
 }
 
 Tensor GruCell::operator()(Input x, const Tensor& hidden) const {
-  const Call call("nn::GruCell", x.location());
+  const Call call("nn::GruCell", x);
   CheckState(*this, x, hidden, "hidden");
   const Tensor from_x = linear(x, weight_ih, bias_ih);
   const Tensor old = StateOrZeros(hidden, from_x, *this);

@@ -37,7 +37,7 @@ MultiHeadAttention::MultiHeadAttention(const Parameters& parameters, int64_t wid
 }
 
 Tensor MultiHeadAttention::operator()(Input q, Input k, Input v, AttentionOptions options) const {
-  const Call call("nn::MultiHeadAttention", q.location());
+  const Call call("nn::MultiHeadAttention", q);
   const int64_t width = in_proj_weight.shape()[1];
   for (const Input* x : {&q, &k, &v}) {
     if (ShapeOf(*x).rank() < 2 || !RequireEqual(ShapeOf(*x)[-1], width)) {

@@ -70,7 +70,7 @@ GroupNorm::GroupNorm(const Parameters& parameters, int64_t group_count, int64_t 
 }
 
 Tensor GroupNorm::operator()(Input x) const {
-  const Call call("nn::GroupNorm", x.location());
+  const Call call("nn::GroupNorm", x);
   const Tensor wide = WithChannels(x, weight);
   const Shape& shape = ShapeOf(x);
   const Size members = graph::CountOf(graph::Part(shape, 1, shape.rank())) / groups;
@@ -97,7 +97,7 @@ BatchNorm::BatchNorm(const Parameters& parameters, int64_t channels, BatchNormOp
 }
 
 Tensor BatchNorm::operator()(Input x, bool training) const {
-  const Call call("nn::BatchNorm", x.location());
+  const Call call("nn::BatchNorm", x);
   const Tensor wide = WithChannels(x, weight);
   const Shape& shape = ShapeOf(x);
   Tensor standard;

@@ -119,7 +119,7 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
     }
     RequireShape(variable, ShapeOf(value), "its value");
     variables.push_back(variable);
-    values.push_back(Cast(stop_gradient(value), variable.dtype()));
+    values.push_back(stop_gradient(value).to({variable.dtype(), variable.device()}));
   }
   if (strict && !(report.missing.empty() && report.unexpected.empty())) {
     Fail<ValueError>("the names must match, but these are missing: [",
@@ -134,16 +134,21 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
 
 void Parameters::to(Options options, Location location) const {
   const Call call("Parameters::to", location);
-  const DType dtype = Resolve(options, f32);
-  if (!IsFloat(dtype)) Fail<ShapeError>("the type must be a float, but is ", dtype);
-  if (!options.dtype) return;
+  if (options.dtype && !IsFloat(*options.dtype)) {
+    Fail<ShapeError>("the type must be a float, but is ", *options.dtype);
+  }
+  if (options.device) IndexOf(*options.device);
   const NoGrad no_grad;
   for (const Variable& variable : store_->Under(prefix_)) {
-    if (!IsFloat(variable.dtype()) || variable.dtype() == dtype) continue;
+    Options own = options;
+    if (!IsFloat(variable.dtype())) own.dtype.reset();
+    const Tensor before = variable;
+    const Tensor after = before.to(own);
+    if (NodeOf(after) == NodeOf(before)) continue;
     VariableState& state = StateOf(variable);
-    state.Replace(NodeOf(Cast(variable, dtype)));
+    state.Replace(NodeOf(after));
     state.UpdateGrad([&](Node* grad) {
-      return grad == nullptr ? Handle() : Handle(NodeOf(Cast(Wrap(Handle(grad)), dtype)));
+      return grad == nullptr ? Handle() : Handle(NodeOf(Wrap(Handle(grad)).to(own)));
     });
   }
 }

@@ -54,14 +54,17 @@ class Transaction {
 };
 
 void ClipJointNorm(Tensors& grads, double max_norm) {
+  const auto first = std::ranges::find_if(grads, &Tensor::defined);
+  if (first == grads.end()) return;
+  const graph::Override on(graph::modes.device, NodeOf(*first)->device);
   Tensor squares = zeros({}, f32);
   for (const Tensor& grad : grads) {
-    if (grad.defined()) squares += sum(square(grad));
+    if (grad.defined()) squares += MoveTo(sum(square(grad)), graph::modes.device);
   }
   // The small term is PyTorch's.
   const Tensor factor = minimum(max_norm / (sqrt(squares) + 1e-6), 1);
   for (Tensor& grad : grads) {
-    if (grad.defined()) grad *= Cast(factor, DTypeOf(grad));
+    if (grad.defined()) grad *= MoveTo(Cast(factor, DTypeOf(grad)), NodeOf(grad)->device);
   }
 }
 
@@ -86,18 +89,21 @@ void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& grad,
 }
 
 // Records the update for each defined gradient, and has `flush` compute the writes.
-void Update(OptimizerState& state, Tensors grads,
-            const std::function<void(std::span<Node* const> writes)>& flush) {
+void Update(
+    OptimizerState& state, Tensors grads,
+    const std::function<std::shared_ptr<graph::OpenFlush>(std::span<Node* const> writes)>& flush) {
   const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
   const std::lock_guard lock(state.mutex);
-  std::vector<Slot*> updated;
+  state.Settle();
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
     const DType lane = kernels::LaneOf(state.slots[i].variable.dtype());
     grads[i] = Cast(grads[i], lane);
-    // Parameters::to may have changed the variable's type.
+    // Parameters::to may have changed the variable's type or device.
+    const DeviceIndex device = StateOf(state.slots[i].variable).Current()->device;
     for (Variable& moment : state.slots[i].moments) {
-      if (moment.dtype() != lane) moment = Variable(Cast(moment, lane), /*trainable=*/false);
+      if (moment.dtype() == lane && StateOf(moment).Current()->device == device) continue;
+      moment = Variable(MoveTo(Cast(moment, lane), device), /*trainable=*/false);
     }
   }
   if (state.rule.max_norm > 0) ClipJointNorm(grads, state.rule.max_norm);
@@ -105,12 +111,12 @@ void Update(OptimizerState& state, Tensors grads,
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
     RecordUpdate(state.rule, state.slots[i], grads[i], transaction);
-    updated.push_back(&state.slots[i]);
+    state.updated.push_back(&state.slots[i]);
   }
   grads.clear();  // A gradient that is still held would be stored.
-  flush(transaction.nodes());
+  state.open_update = flush(transaction.nodes());
   transaction.Keep();
-  for (Slot* slot : updated) ++slot->steps;
+  for (Slot* slot : state.updated) ++slot->steps;
 }
 
 std::string NameOf(const Variable& variable, size_t position) {
@@ -134,7 +140,8 @@ Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
     if (!seen.insert(&StateOf(variable)).second) Fail<ValueError>(name, " is listed twice");
     Slot& slot = state_->slots.emplace_back(std::move(variable));
     for (size_t i = 0; i < rule.moments.size(); ++i) {
-      slot.moments.emplace_back(zeros(shape, kernels::LaneOf(dtype)), /*trainable=*/false);
+      slot.moments.emplace_back(zeros(shape, {kernels::LaneOf(dtype), slot.variable.device()}),
+                                /*trainable=*/false);
     }
   }
   state_->rule = std::move(rule);
@@ -143,7 +150,7 @@ Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
 Optimizer::~Optimizer() = default;
 
 void Optimizer::minimize(Input loss, MinimizeOptions options) {
-  const Call call("minimize", loss.location());
+  const Call call("minimize", loss);
   const NoGrad no_grad;
   GradientRequest request(loss.tensor(), {}, /*variables=*/true);
   std::vector<std::span<Node* const>> groups;
@@ -161,8 +168,9 @@ void Optimizer::minimize(Input loss, MinimizeOptions options) {
   if (std::ranges::all_of(groups, &std::span<Node* const>::empty)) {
     FailUnreached("the loss depends on none of the optimizer's variables");
   }
-  Update(*state_, request.Record(groups, {}),
-         [&](std::span<Node* const> writes) { request.Run({}, !options.keep_history, writes); });
+  Update(*state_, request.Record(groups, {}), [&](std::span<Node* const> writes) {
+    return request.Run({}, !options.keep_history, writes);
+  });
 }
 
 void Optimizer::step(Location location) {
@@ -193,7 +201,7 @@ void Optimizer::apply(const Tensors& grads, Location location) {
     }
   }
   Update(*state_, grads,
-         [](std::span<Node* const> writes) { graph::Flush({.transaction = writes}); });
+         [](std::span<Node* const> writes) { return graph::Flush({.transaction = writes}); });
 }
 
 double Optimizer::learning_rate() const {

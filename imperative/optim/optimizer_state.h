@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <vector>
 
+#include "graph/flush.h"
 #include "imperative/optim/update_rule.h"
 #include "lull/tensor.h"
 
@@ -20,6 +22,19 @@ struct OptimizerState {
   std::mutex mutex;
   UpdateRule rule;
   std::vector<Slot> slots;
+  // The last update, if a GPU has yet to say whether it succeeded, and the slots that it counts
+  // for.
+  std::shared_ptr<graph::OpenFlush> open_update;
+  std::vector<Slot*> updated;
+
+  // Needs the mutex. The step counts are right after it.
+  void Settle() {
+    if (open_update != nullptr && graph::WasDropped(*open_update)) {
+      for (Slot* slot : updated) --slot->steps;
+    }
+    open_update = nullptr;
+    updated.clear();
+  }
 };
 
 }  // namespace lull::internal

@@ -33,8 +33,10 @@ std::vector<std::string> Prefixes(const std::vector<Slot>& slots) {
 }  // namespace
 
 NamedTensors Optimizer::state() const {
-  const Call call("Optimizer::state", {});
+  const Call call("Optimizer::state", Location());
   const std::lock_guard lock(state_->mutex);
+  state_->Settle();
+  const graph::Override on_host(graph::modes.device, graph::kHost);
   NamedTensors state = {{"version", tensor(kStateVersion, i64)},
                         {"learning_rate", tensor(state_->rule.learning_rate, f64)}};
   const std::vector<std::string> prefixes = Prefixes(state_->slots);
@@ -70,7 +72,8 @@ void Optimizer::restore(const NamedTensors& state, Location location) {
     CheckOption(key.c_str(), steps.emplace_back(state.at(key).item<int64_t>()), 0x1p62);
     const DType lane = kernels::LaneOf(state_->slots[i].variable.dtype());
     for (const std::string& name : state_->rule.moments) {
-      values.push_back(Cast(stop_gradient(state.at(prefixes[i] + name)), lane));
+      values.push_back(stop_gradient(state.at(prefixes[i] + name))
+                           .to({lane, state_->slots[i].variable.device()}));
       moments[i].emplace_back(values.back(), /*trainable=*/false);
     }
   }

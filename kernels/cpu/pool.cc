@@ -121,8 +121,7 @@ struct Window {
   }
 
   HWY_INLINE void AddToAll(hn::Vec<D> value, T* out, bool fresh) const {
-    ForEach([&](int64_t offset, hn::Vec<Numbers>)
-                HWY_ATTR { Add(value, out + offset, fresh); });
+    ForEach([&](int64_t offset, hn::Vec<Numbers>) HWY_ATTR { Add(value, out + offset, fresh); });
   }
 };
 

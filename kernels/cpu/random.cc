@@ -95,8 +95,7 @@ Executable Permute(const RandomKernel& kernel) {
 
 }  // namespace
 
-void FillUniform(uint64_t seed, uint64_t draw, int64_t first, int64_t count,
-                 std::byte* out) {
+void FillUniform(uint64_t seed, uint64_t draw, int64_t first, int64_t count, std::byte* out) {
   Fill<UniformFloats>(seed, draw, first, count, out);
 }
 

@@ -25,7 +25,8 @@ double CostOf(const Generated& kernel) {
 
 double CostOf(const LibraryCall& call) {
   double ns = kLaunchNs;
-  for (const auto& operand : call.operands) ns += kNsPerLibraryByte * static_cast<double>(operand.bytes);
+  for (const auto& operand : call.operands)
+    ns += kNsPerLibraryByte * static_cast<double>(operand.bytes);
   return ns;
 }
 

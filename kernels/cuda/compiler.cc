@@ -155,7 +155,8 @@ std::vector<Compiled> Compile(Gpu& gpu, std::span<const Generated* const> kernel
 
   lock.lock();
   if (!missing.empty() && cache.functions.size() > kMaxFunctions) {
-    absl::erase_if(cache.functions, [](const auto& entry) { return entry.second.use_count() == 1; });
+    absl::erase_if(cache.functions,
+                   [](const auto& entry) { return entry.second.use_count() == 1; });
   }
   for (const Generated* kernel : missing) {
     cache.functions.try_emplace({gpu.index(), kernel->source}, found[kernel->source]);

@@ -49,7 +49,8 @@ std::string ChecksumOf(std::string_view bytes) {
 void Trim(const fs::path& folder) {
   std::error_code error;
   std::vector<std::pair<fs::file_time_type, fs::path>> files;
-  for (fs::directory_iterator file(folder, error), end; !error && file != end; file.increment(error)) {
+  for (fs::directory_iterator file(folder, error), end; !error && file != end;
+       file.increment(error)) {
     std::error_code gone;
     files.emplace_back(file->last_write_time(gone), file->path());
   }

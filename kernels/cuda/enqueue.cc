@@ -37,7 +37,8 @@ class Sender {
           LULL_CUDA(cuStreamWaitEvent, gpu_.lane(lane), finished[earlier], 0);
         }
         Send(tasks[i].launches, lane, gated);
-        if (awaited) LULL_CUDA(cuEventRecord, finished[i] = gpu_.SpareEvent(events++), gpu_.lane(lane));
+        if (awaited)
+          LULL_CUDA(cuEventRecord, finished[i] = gpu_.SpareEvent(events++), gpu_.lane(lane));
       }
     } catch (...) {
       join();

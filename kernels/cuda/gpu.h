@@ -1,6 +1,7 @@
 // One GPU: its context and streams, and the work that is in flight on it.
 //
-// All work joins the first lane before it is marked, so what follows a mark there follows that work.
+// All work joins the first lane before it is marked, so what follows a mark there follows that
+// work.
 #pragma once
 
 #include <array>

@@ -26,14 +26,15 @@ KernelText& KernelText::Constant(std::string_view name, int64_t value) {
 
 KernelText& KernelText::Pointer(std::string_view type, std::string_view name,
                                 const Address& address) {
-  absl::StrAppend(&bindings_, type, "* const ", name, " = (", type, "*)AddressAt(parameters.words, ",
-                  NextWord(kernel_), ");\n");
+  absl::StrAppend(&bindings_, type, "* const ", name, " = (", type,
+                  "*)AddressAt(parameters.words, ", NextWord(kernel_), ");\n");
   kernel_.parameters.emplace_back(address);
   return *this;
 }
 
 KernelText& KernelText::Number(std::string_view name, int64_t value) {
-  absl::StrAppend(&bindings_, "const i64 ", name, " = parameters.words[", NextWord(kernel_), "];\n");
+  absl::StrAppend(&bindings_, "const i64 ", name, " = parameters.words[", NextWord(kernel_),
+                  "];\n");
   kernel_.parameters.emplace_back(value);
   return *this;
 }
@@ -52,12 +53,12 @@ KernelText& KernelText::Define(std::string_view code) {
 
 Generated KernelText::Finish(int64_t threads, std::string_view body) {
   kernel_.blocks = DivideRoundingUp(threads, kBlockThreads);
-  kernel_.source = absl::StrCat(
-      definitions_, "extern \"C\" __global__ void __launch_bounds__(kBlockThreads) ", kernel_.name,
-      "(const __grid_constant__ Parameters<", NextWord(kernel_), "> parameters) {\n",
-      "if (IsStopped(parameters.words)) return;\n",
-      "const i64 thread = (i64)blockIdx.x * kBlockThreads + threadIdx.x;\n", bindings_, body,
-      "\n}\n");
+  kernel_.source =
+      absl::StrCat(definitions_, "extern \"C\" __global__ void __launch_bounds__(kBlockThreads) ",
+                   kernel_.name, "(const __grid_constant__ Parameters<", NextWord(kernel_),
+                   "> parameters) {\n", "if (IsStopped(parameters.words)) return;\n",
+                   "const i64 thread = (i64)blockIdx.x * kBlockThreads + threadIdx.x;\n", bindings_,
+                   body, "\n}\n");
   return std::move(kernel_);
 }
 

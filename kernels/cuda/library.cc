@@ -17,7 +17,8 @@ namespace {
 std::vector<std::string> Candidates(const std::string& soname) {
   std::vector<std::string> paths;
   const char* folders = std::getenv("LULL_CUDA_PATH");
-  for (const auto folder : absl::StrSplit(folders != nullptr ? folders : "", ':', absl::SkipEmpty())) {
+  for (const auto folder :
+       absl::StrSplit(folders != nullptr ? folders : "", ':', absl::SkipEmpty())) {
     paths.push_back(absl::StrCat(folder, "/", soname));
   }
   paths.push_back(soname);

@@ -8,7 +8,8 @@ namespace lull::kernels::cuda {
 class Library {
  public:
   // Looks in the folders of LULL_CUDA_PATH, where the system's loader does, and then in the toolkit
-  // that lull was built with. `what` is its name for people. Throws DeviceError. It is never closed.
+  // that lull was built with. `what` is its name for people. Throws DeviceError. It is never
+  // closed.
   Library(std::string what, const std::string& soname);
 
   // Throws DeviceError.

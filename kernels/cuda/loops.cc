@@ -25,7 +25,8 @@ constexpr int64_t kMinSteps = 4, kMaxSteps = 256;
 constexpr int64_t kMaxSharedBytes = 32 << 10;
 
 int PowerOfTwoFor(int64_t count, int most) {
-  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
+  return static_cast<int>(
+      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
 }
 
 // The threads whose numbers differ in the bits from `low` up to `high`.
@@ -62,7 +63,8 @@ void LowerMap(const Loop& loop, Lowering& out) {
   text.Define(Definitions(loop.code)).Number("items", section.items());
   out.launches.emplace_back(text.Finish(
       section.items(),
-      "const i64 item = thread;\nconst bool active = item < items;\nconstexpr int rank = 0;\n" + body));
+      "const i64 item = thread;\nconst bool active = item < items;\nconstexpr int rank = 0;\n" +
+          body));
 }
 
 // Points the reductions at scratch memory, and returns the loop that folds the parts from there.
@@ -110,7 +112,8 @@ const i64 first = part * share, end = Min(first + share, steps);
 
 std::vector<bool> FoldedAxes(const Loop& loop, const VectorInstruction& reduction) {
   std::vector<bool> is_folded;
-  for (const int64_t stride : loop.operands[reduction.immediate].strides) is_folded.push_back(stride == 0);
+  for (const int64_t stride : loop.operands[reduction.immediate].strides)
+    is_folded.push_back(stride == 0);
   return is_folded;
 }
 
@@ -156,7 +159,8 @@ std::vector<Loop> WithLocalsPlaced(const FusedKernel& kernel, const Place& place
 bool LowerChain(const FusedKernel& kernel, Lowering& out) {
   int64_t team_bytes = 0;
   const auto place = [&](int64_t bytes) {
-    return Address{kTeamSlot, std::exchange(team_bytes, team_bytes + DivideRoundingUp(bytes, 16) * 16)};
+    return Address{kTeamSlot,
+                   std::exchange(team_bytes, team_bytes + DivideRoundingUp(bytes, 16) * 16)};
   };
   std::vector<Section> sections;
   Team team;
@@ -174,7 +178,8 @@ bool LowerChain(const FusedKernel& kernel, Lowering& out) {
   KernelText text("rows");
   std::string body = PlaceTeams(team, text);
   // Rounded up, so that rows of nearby lengths share code.
-  text.Constant("kSharedBytes", PowerOfTwoFor(std::max<int64_t>(shared_bytes(), 4096), kMaxSharedBytes))
+  text.Constant("kSharedBytes",
+                PowerOfTwoFor(std::max<int64_t>(shared_bytes(), 4096), kMaxSharedBytes))
       .Define(Definitions(all))
       .Number("rows", kernel.rows)
       .Number("team_bytes", team_bytes);
@@ -203,7 +208,8 @@ void Lower(const Loop& given, Lowering& out) {
   std::map<std::vector<bool>, std::vector<bool>> writes_by_axes;
   for (size_t at = 0; at < loop.code.size(); ++at) {
     if (!IsReduction(loop.code[at].opcode)) continue;
-    writes_by_axes.try_emplace(FoldedAxes(loop, loop.code[at]), loop.code.size()).first->second[at] = true;
+    writes_by_axes.try_emplace(FoldedAxes(loop, loop.code[at]), loop.code.size())
+        .first->second[at] = true;
   }
   if (writes_by_axes.empty()) return LowerMap(loop, out);
   for (size_t at = 0; at < loop.code.size(); ++at) {

@@ -59,8 +59,8 @@ Pool& PoolOf(const Gpu& gpu) {
 }
 
 [[noreturn]] void FailToAllocate(const Gpu& gpu, int64_t bytes, const std::string& why) {
-  throw MemoryError(absl::StrCat("cuda:", gpu.index(), " cannot allocate ", bytes, " bytes: ",
-                                 UsageOf(gpu.index()).bytes, " are in use, and ", why));
+  throw MemoryError(absl::StrCat("cuda:", gpu.index(), " cannot allocate ", bytes,
+                                 " bytes: ", UsageOf(gpu.index()).bytes, " are in use, and ", why));
 }
 
 void CheckLimit(const Gpu& gpu, int64_t bytes) {
@@ -171,7 +171,8 @@ std::byte* Workspace(Gpu& gpu, int64_t bytes) {
 
 std::shared_ptr<std::byte> Pinned(Gpu& gpu, int64_t bytes) {
   Pool& pool = PoolOf(gpu);
-  const auto capacity = static_cast<int64_t>(std::bit_ceil(uint64_t(std::max(bytes, kMinPinnedBytes))));
+  const auto capacity =
+      static_cast<int64_t>(std::bit_ceil(uint64_t(std::max(bytes, kMinPinnedBytes))));
   gpu.Retire();
   void* data = TakePinned(pool, capacity);
   if (data == nullptr && pool.pinned_bytes + capacity > kMaxPinnedBytes) {

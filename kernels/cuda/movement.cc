@@ -35,7 +35,9 @@ void StartFrom(const Address& base, const Address& to, int64_t bytes, Lowering& 
   out.launches.emplace_back(std::move(copy));
 }
 
-int64_t BytesOf(const AroundAxis& layout) { return layout.outer * layout.length * layout.inner_bytes; }
+int64_t BytesOf(const AroundAxis& layout) {
+  return layout.outer * layout.length * layout.inner_bytes;
+}
 
 // Some of a view's axes, as few as possible, with strides in bytes.
 struct Walk {
@@ -52,12 +54,13 @@ struct Walk {
   Dims dims, strides;
 };
 
-void LowerParts(const ConcatKernel& kernel, std::span<const ConcatKernel::Part> parts, int64_t start,
-                Lowering& out) {
+void LowerParts(const ConcatKernel& kernel, std::span<const ConcatKernel::Part> parts,
+                int64_t start, Lowering& out) {
   const auto [outer, length, inner_bytes] = kernel.layout;
   const Address to = Shifted(kernel.out, start * inner_bytes);
   int64_t word = WordBytes(length * inner_bytes, {to});
-  for (const auto& [address, count] : parts) word = std::gcd(word, WordBytes(count * inner_bytes, {address}));
+  for (const auto& [address, count] : parts)
+    word = std::gcd(word, WordBytes(count * inner_bytes, {address}));
 
   KernelText text("concat");
   text.Type("Word", WordName(word)).Pointer("Word", "to", to);
@@ -65,13 +68,16 @@ void LowerParts(const ConcatKernel& kernel, std::span<const ConcatKernel::Part> 
   int64_t words = 0;
   for (size_t i = 0; i < parts.size(); ++i) {
     const int64_t own = parts[i].length * inner_bytes / word;
-    text.Pointer("const Word", absl::StrCat("part", i), parts[i].address).Number(absl::StrCat("words", i), own);
+    text.Pointer("const Word", absl::StrCat("part", i), parts[i].address)
+        .Number(absl::StrCat("words", i), own);
     absl::StrAppend(&choice, "if (at < words", i, ") { *place = part", i, "[row * words", i,
                     " + at]; return; }\nat -= words", i, ";\n");
     words += own;
   }
   if (words == 0) return;
-  text.Number("rows", outer).Number("words", words).Number("row_words", length * inner_bytes / word);
+  text.Number("rows", outer)
+      .Number("words", words)
+      .Number("row_words", length * inner_bytes / word);
   out.launches.emplace_back(text.Finish(outer * words, R"(
 const i64 row = (u64)thread / (u64)words;
 if (row >= rows) return;
@@ -182,7 +188,10 @@ for (i64 i = 0; i < count; ++i) {
     return;
   }
   const Address order = out.Scratch(8 * kernel.count);
-  Lower(ArgsortKernel{{1, kernel.count, 8}, i64, /*descending=*/false, kernel.count, kernel.indices, order}, out);
+  Lower(
+      ArgsortKernel{
+          {1, kernel.count, 8}, i64, /*descending=*/false, kernel.count, kernel.indices, order},
+      out);
   out.launches.emplace_back(text.Pointer("const i64", "order", order).Finish(total, R"(
 if (thread >= total) return;
 const i64 item = (u64)thread / (u64)inner, column = thread - item * inner;
@@ -197,11 +206,12 @@ place = merged;)"));
 }
 
 void Lower(const IotaKernel& kernel, Lowering& out) {
-  out.launches.emplace_back(KernelText("iota")
-                                .Type("T", StoredName(kernel.dtype))
-                                .Pointer("T", "to", kernel.out)
-                                .Number("count", kernel.count)
-                                .Finish(kernel.count, "if (thread < count) to[thread] = (T)thread;"));
+  out.launches.emplace_back(
+      KernelText("iota")
+          .Type("T", StoredName(kernel.dtype))
+          .Pointer("T", "to", kernel.out)
+          .Number("count", kernel.count)
+          .Finish(kernel.count, "if (thread < count) to[thread] = (T)thread;"));
 }
 
 // A device assertion would ruin the process, so a bad value closes the gate instead.

@@ -1,4 +1,5 @@
-// Pools. A thread has one element of the result, also in the transpose, so that none adds to another's.
+// Pools. A thread has one element of the result, also in the transpose, so that none adds to
+// another's.
 #include <array>
 
 #include "kernels/cuda/kernel_text.h"
@@ -78,8 +79,9 @@ std::array<int64_t, 5> NumbersOf(const SweepAxis& axis) {
 
 void Lower(const PoolKernel& kernel, Lowering& out) {
   const auto& [down, across] = kernel.sweep;
-  const int64_t total = kernel.batch * kernel.channels *
-                        (kernel.spreads ? down.length * across.length : down.places * across.places);
+  const int64_t total =
+      kernel.batch * kernel.channels *
+      (kernel.spreads ? down.length * across.length : down.places * across.places);
   out.launches.emplace_back(
       KernelText(kernel.spreads ? "unpool" : "pool")
           .Type("T", StoredName(kernel.dtype))

@@ -21,7 +21,8 @@ std::shared_ptr<CUgraphExec_st> Record(Gpu& gpu, const Script& script, std::byte
   try {
     Enqueue(gpu, script, workspace, table);
   } catch (...) {
-    if (Driver().cuStreamEndCapture(gpu.lane(0), &graph) == CUDA_SUCCESS) Driver().cuGraphDestroy(graph);
+    if (Driver().cuStreamEndCapture(gpu.lane(0), &graph) == CUDA_SUCCESS)
+      Driver().cuGraphDestroy(graph);
     throw;
   }
   LULL_CUDA(cuStreamEndCapture, gpu.lane(0), &graph);

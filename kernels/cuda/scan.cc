@@ -50,7 +50,8 @@ void Lower(const ScanKernel& kernel, Lowering& out) {
 Total sum = terms[start + first * stride];
 for (i64 i = first + 1; i < end; ++i) sum = Add(sum, (Total)terms[start + i * stride]);
 totals[thread] = sum;)"));
-    Lower(ScanKernel{{kernel.layout.outer, chunks, 8 * inner}, wide, false, totals, {}, totals}, out);
+    Lower(ScanKernel{{kernel.layout.outer, chunks, 8 * inner}, wide, false, totals, {}, totals},
+          out);
   }
   KernelText text = start("scan");
   text.Constant("kHasFactors", kernel.factors ? 1 : 0)

@@ -67,7 +67,8 @@ class Writer {
   Script::Launch Calling(const LibraryCall& call) {
     Script::Launch launch{.call = &call};
     for (const LibraryCall::Operand& operand : call.operands) {
-      const Word word = launch.words.emplace_back(WordFor(InBuffer(operand.address), /*for_library=*/true));
+      const Word word =
+          launch.words.emplace_back(WordFor(InBuffer(operand.address), /*for_library=*/true));
       if (word.kind != Word::kInTable) continue;
       int64_t& bytes = script_.table[word.value].library_bytes;
       bytes = std::max(bytes, operand.bytes);
@@ -79,8 +80,9 @@ class Writer {
     Script::Launch launch{function, generated.blocks};
     for (const auto& parameter : generated.parameters) {
       const auto* address = std::get_if<Address>(&parameter);
-      launch.words.push_back(address != nullptr ? WordFor(InBuffer(*address))
-                                                : Word{Word::kNumber, std::get<int64_t>(parameter)});
+      launch.words.push_back(address != nullptr
+                                 ? WordFor(InBuffer(*address))
+                                 : Word{Word::kNumber, std::get<int64_t>(parameter)});
     }
     return launch;
   }
@@ -131,11 +133,12 @@ class Writer {
     const std::vector<int64_t>& sizes = timetable_.new_output_bytes;
     for (size_t i = 0; i < sizes.size() && script_.mirrored_buffers.size() < kMaxMirrors; ++i) {
       if (sizes[i] == 0 || sizes[i] > 8) continue;
-      const Generated copy = KernelText("mirror")
-                                 .Pointer("const u8", "from", {})
-                                 .Pointer("u8", "to", {})
-                                 .Number("bytes", 0)
-                                 .Finish(sizes[i], "if (thread < bytes) to[thread] = from[thread];");
+      const Generated copy =
+          KernelText("mirror")
+              .Pointer("const u8", "from", {})
+              .Pointer("u8", "to", {})
+              .Number("bytes", 0)
+              .Finish(sizes[i], "if (thread < bytes) to[thread] = from[thread];");
       auto kernel = std::make_shared<BoundKernel>();
       kernel->functions = Compile(gpu, std::array{&copy});
       const int32_t buffer = timetable_.arena + 1 + static_cast<int32_t>(i);

@@ -17,7 +17,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
   Runner(Gpu& gpu, const Timetable& timetable, std::span<const Bound> kernels)
       : gpu_(gpu), timetable_(timetable), script_(WriteScript(gpu, timetable, kernels)) {}
 
-  Enqueued Run(std::span<const Buffer> inputs, std::span<const uint64_t> given, std::span<double> ms) {
+  Enqueued Run(std::span<const Buffer> inputs, std::span<const uint64_t> given,
+               std::span<double> ms) {
     std::vector<uint64_t> arguments(given.begin(), given.end());
     arguments.insert(arguments.end(), timetable_.constants.begin(), timetable_.constants.end());
     const int64_t upload_bytes = script_.header_bytes() + 8 * std::ssize(arguments);
@@ -31,7 +32,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
     const auto buffer_at = [&](int32_t number) -> const Buffer& {
       return number < timetable_.arena ? inputs[number] : fresh[number - timetable_.arena - 1];
     };
-    const std::shared_ptr<std::byte> pinned = Pinned(gpu_, upload_bytes + 8 * script_.report_words());
+    const std::shared_ptr<std::byte> pinned =
+        Pinned(gpu_, upload_bytes + 8 * script_.report_words());
     std::byte* const report = pinned.get() + upload_bytes;
 
     // The arena has no address until the room for copies is known, and its entries need none.
@@ -43,7 +45,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
         std::byte* base = slot == kReportSlot        ? report
                           : slot == timetable_.arena ? arena
                                                      : buffer_at(slot).data();
-        table.push_back(base != nullptr ? base + entry.address.OffsetWith(arguments.data()) : nullptr);
+        table.push_back(base != nullptr ? base + entry.address.OffsetWith(arguments.data())
+                                        : nullptr);
       }
       return table;
     };
@@ -56,7 +59,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
       replayer_.Stage(gpu_, workspace + room_at, table);
       WriteHeader(table, arguments, reinterpret_cast<uint64_t*>(pinned.get()));
       LULL_CUDA(cuMemcpyHtoDAsync, OnDevice(workspace), pinned.get(), upload_bytes, gpu_.lane(0));
-      ms.empty() ? replayer_.Run(gpu_, workspace, table) : Enqueue(gpu_, script_, workspace, table, ms);
+      ms.empty() ? replayer_.Run(gpu_, workspace, table)
+                 : Enqueue(gpu_, script_, workspace, table, ms);
     } catch (...) {
       gpu_.Place(std::move(mark));  // Some of the work may be in flight.
       throw;
@@ -70,12 +74,16 @@ class Runner : public std::enable_shared_from_this<Runner> {
       AllocationOf(inputs[number]).mirror = -1;
     }
     int word = static_cast<int>(script_.first_mirror_word());
-    for (const int32_t number : script_.mirrored_buffers) AllocationOf(buffer_at(number)).mirror = word++;
+    for (const int32_t number : script_.mirrored_buffers)
+      AllocationOf(buffer_at(number)).mirror = word++;
 
     Enqueued result;
-    for (const int32_t number : timetable_.output_buffers) result.outputs.push_back(buffer_at(number));
+    for (const int32_t number : timetable_.output_buffers)
+      result.outputs.push_back(buffer_at(number));
     if (!script_.checks.empty()) {
-      result.failed_checks = [self = shared_from_this(), done] { return self->FailedChecks(*done); };
+      result.failed_checks = [self = shared_from_this(), done] {
+        return self->FailedChecks(*done);
+      };
     }
     return result;
   }

@@ -32,7 +32,8 @@ Buffer Upload(const Buffer& from, Gpu& gpu) {
 // One piece on its way to the host.
 class Arrival {
  public:
-  Arrival(const Buffer& from, int64_t at) : at_(at), bytes_(std::min(kPieceBytes, from.bytes() - at)) {
+  Arrival(const Buffer& from, int64_t at)
+      : at_(at), bytes_(std::min(kPieceBytes, from.bytes() - at)) {
     const Allocation& source = AllocationOf(from);
     Gpu& gpu = source.gpu;
     const Gpu::Lock lock(gpu);

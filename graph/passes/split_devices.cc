@@ -1,0 +1,182 @@
+// An instruction runs where its users do, and as late as it can, so that a step whose batch comes
+// from the host is still one part. What depends on no input may be needed, and run, on several.
+#include "graph/passes/split_devices.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+
+namespace lull::graph {
+namespace {
+
+// An instruction on one device.
+struct Site {
+  DeviceIndex device;
+  int32_t depth;          // The most transfers that follow it.
+  bool leaves = false;    // Whether it is an output, or is transferred.
+  int32_t earliest_user;  // The least depth among its users on that device.
+  int32_t value = kNone;
+};
+
+class Splitter {
+ public:
+  explicit Splitter(const Program& program) : program_(program), sites_(program.size()) {
+    split_.value_count = static_cast<int32_t>(program.overwritable.size());
+  }
+
+  DeviceSplit Run() && {
+    Place();
+    for (Id id = 0; id < program_.size(); ++id) {
+      for (Site& site : sites_[id]) Emit(id, site);
+    }
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+      split_.outputs.push_back(SiteOf(program_.outputs[i], program_.output_devices[i]).value);
+    }
+    Order();
+    return std::move(split_);
+  }
+
+ private:
+  struct Builder {
+    DeviceSplit::Part part;
+    std::map<Id, Id> renamed;
+  };
+
+  Site& SiteOf(Id id, DeviceIndex device) {
+    return *std::ranges::find(sites_[id], device, &Site::device);
+  }
+
+  void Request(Id id, DeviceIndex device, int32_t depth, bool leaves) {
+    if (std::ranges::count(sites_[id], device, &Site::device) == 0) {
+      sites_[id].push_back({.device = device, .depth = depth, .earliest_user = depth});
+    }
+    Site& site = SiteOf(id, device);
+    site.depth = std::max(site.depth, depth);
+    site.earliest_user = std::min(site.earliest_user, depth);
+    site.leaves |= leaves;
+  }
+
+  void Place() {
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+      Request(program_.outputs[i], program_.output_devices[i], 0, /*leaves=*/true);
+    }
+    for (Id id = program_.size() - 1; id >= 0; --id) {
+      const Instruction& instruction = program_.instructions[id];
+      if (instruction.op == Op::kCheck && sites_[id].empty()) {
+        Request(id, SourceOf(instruction.attribute), 0, /*leaves=*/false);
+      }
+      const bool crosses = instruction.op == Op::kTransfer;
+      for (const Site& site : sites_[id]) {
+        for (const Id operand : program_.OperandsOf(id)) {
+          Request(operand, crosses ? SourceOf(instruction.attribute) : site.device,
+                  site.depth + (crosses ? 1 : 0), crosses);
+        }
+      }
+    }
+  }
+
+  Builder& BuilderFor(const Site& site) {
+    const auto [entry, is_new] = builders_.try_emplace({site.depth, site.device});
+    if (is_new) {
+      entry->second.part = {
+          site.device,
+          {.argument_count = program_.argument_count, .constants = program_.constants}};
+    }
+    return entry->second;
+  }
+
+  // An operand from outside the part is an input of it, unless it is a fill, which costs nothing.
+  Id Import(Builder& builder, Id id) {
+    const auto [entry, is_new] = builder.renamed.try_emplace(id);
+    if (!is_new) return entry->second;
+    DeviceSplit::Part& part = builder.part;
+    Instruction instruction = program_.instructions[id];
+    if (instruction.op != Op::kFill) {
+      instruction = {.op = Op::kInput, .input = static_cast<int32_t>(part.inputs.size())};
+      part.inputs.push_back(SiteOf(id, part.device).value);
+      part.program.overwritable.push_back(0);
+    }
+    return entry->second = part.program.Append(instruction, program_.TypeOf(id), {});
+  }
+
+  void Emit(Id id, Site& site) {
+    const Instruction& instruction = program_.instructions[id];
+    if (instruction.input != kNone) {
+      site.value = instruction.input;
+      return;
+    }
+    if (instruction.op == Op::kTransfer) {
+      const Site& source = SiteOf(program_.OperandsOf(id)[0], SourceOf(instruction.attribute));
+      split_.transfers.push_back({source.value, site.value = split_.value_count++, site.device});
+      return;
+    }
+    const bool is_fill = instruction.op == Op::kFill;
+    if (is_fill && !site.leaves) return;
+    Builder& builder = BuilderFor(site);
+    std::vector<Id> operands;
+    for (const Id operand : program_.OperandsOf(id)) operands.push_back(Import(builder, operand));
+    Program& program = builder.part.program;
+    const Id own = builder.renamed[id] = program.Append(instruction, program_.TypeOf(id), operands);
+    if (!site.leaves && site.earliest_user == site.depth) return;
+    program.outputs.push_back(own);
+    builder.part.outputs.push_back(site.value = split_.value_count++);
+  }
+
+  // Flags the inputs that the part could overwrite if it ran last, and returns their bytes.
+  int64_t MarkOverwritable(DeviceSplit::Part& part) const {
+    int64_t bytes = 0;
+    Program& program = part.program;
+    for (Id id = 0; id < program.size(); ++id) {
+      const int32_t input = program.instructions[id].input;
+      if (input == kNone) continue;
+      const int32_t value = part.inputs[input];
+      if (value >= std::ssize(program_.overwritable) || program_.overwritable[value] == 0 ||
+          std::ranges::count(split_.outputs, value) > 0) {
+        continue;
+      }
+      program.overwritable[input] = 1;
+      bytes += program.TypeOf(id).bytes();
+    }
+    return bytes;
+  }
+
+  // At each depth the GPUs start first, so that they run while the CPU does. But the part that has
+  // the most to overwrite goes last of all.
+  void Order() {
+    std::vector<DeviceSplit::Part>& parts = split_.parts;
+    int64_t most_bytes = 0;
+    size_t last = builders_.size();
+    for (auto& [key, builder] : builders_) {
+      const int64_t bytes = key.first == 0 ? MarkOverwritable(builder.part) : 0;
+      if (bytes > most_bytes) std::tie(most_bytes, last) = std::pair(bytes, parts.size());
+      parts.push_back(std::move(builder.part));
+    }
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (i != last) std::ranges::fill(parts[i].program.overwritable, 0);
+    }
+    if (last < parts.size())
+      std::rotate(&parts[last], &parts[last] + 1, std::to_address(parts.end()));
+  }
+
+  const Program& program_;
+  std::vector<absl::InlinedVector<Site, 1>> sites_;
+  std::map<std::pair<int32_t, DeviceIndex>, Builder, std::greater<>> builders_;  // By depth first.
+  DeviceSplit split_;
+};
+
+}  // namespace
+
+bool UsesGpu(const Program& program) {
+  const auto is_gpu = [](DeviceIndex device) { return device != kHost; };
+  return std::ranges::any_of(program.output_devices, is_gpu) ||
+         std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
+           return instruction.op == Op::kTransfer ||
+                  (instruction.op == Op::kCheck && is_gpu(SourceOf(instruction.attribute)));
+         });
+}
+
+DeviceSplit SplitDevices(const Program& program) { return Splitter(program).Run(); }
+
+}  // namespace lull::graph

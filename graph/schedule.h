@@ -1,0 +1,34 @@
+// What the passes make of a simplified program for one device, up to where a back end takes over.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/passes/passes.h"
+#include "kernels/timetable.h"
+
+namespace lull::graph {
+
+struct KernelName {
+  const char* op;  // Or "fused".
+  Shape shape;
+};
+
+struct Schedule {
+  Schedule(Program program, DeviceIndex device, bool fuse);
+
+  // Offsets are multiples of the alignment.
+  kernels::Timetable MakeTimetable(std::span<const kernels::Demand> demands,
+                                   int64_t alignment) const;
+  KernelName NameOf(size_t task) const;
+  // The kernels, one on each line that starts with the prefix.
+  std::string Explain(const std::string& prefix) const;
+
+  Layout layout;
+  std::vector<Task> tasks;
+  Commit commit;
+};
+
+}  // namespace lull::graph
