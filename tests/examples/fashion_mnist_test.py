@@ -1,0 +1,45 @@
+"""Tests the two Fashion-MNIST examples on images whose class is the place of a bright band."""
+
+import random
+import struct
+
+from tests.examples.programs import ProgramTest
+
+PROGRAMS = "examples/fashion_mnist", "examples/fashion_mnist_cnn"
+
+
+class FashionMnistTest(ProgramTest):
+    def write_split(self, split: str, count: int, mislabelled: int = 0) -> None:
+        draws = random.Random(count)
+        labels = [draws.randrange(10) for _ in range(count)]
+        images = b"".join(
+            bytes(
+                byte // 4 + 190 * (i // 56 == label + 2)
+                for i, byte in enumerate(draws.randbytes(784))
+            )
+            for label in labels
+        )
+        labels[:mislabelled] = [(label + 1) % 10 for label in labels[:mislabelled]]
+        header = struct.pack(">4I", 0x803, count, 28, 28)
+        (self.folder / f"{split}-images-idx3-ubyte").write_bytes(header + images)
+        header = struct.pack(">2I", 0x801, count)
+        (self.folder / f"{split}-labels-idx1-ubyte").write_bytes(header + bytes(labels))
+
+    def test_each_learns_and_counts_the_test_set(self) -> None:
+        self.write_split("train", 1300)
+        self.write_split("t10k", 320, mislabelled=40)
+        for program in PROGRAMS:
+            *epochs, last = self.run_program(program, "--data=.", "--epochs", 3)[0].splitlines()
+            self.assertEqual([line[:9] for line in epochs], [f"Epoch {i}/3" for i in (1, 2, 3)])
+            self.assertEqual(last, "Test accuracy: 87.50%")
+
+    def test_one_step_is_enough_to_finish(self) -> None:
+        self.write_split("train", 1)
+        self.write_split("t10k", 1)
+        for program in PROGRAMS:
+            self.assertIn("Test accuracy", self.run_program(program, "--data=.", "--epochs=1")[0])
+
+    def test_bad_arguments(self) -> None:
+        for program in PROGRAMS:
+            self.assert_refuses("found neither train-images", program, "--data=.")
+            self.assert_refuses("--epochs needs a whole number", program, "--epochs=0")
