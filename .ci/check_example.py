@@ -1,16 +1,18 @@
-"""Runs the Fashion-MNIST example, and checks its accuracy and peak memory."""
+"""Runs a Fashion-MNIST example, and checks its accuracy and peak memory."""
 
 import re
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
-# The figure that the data set's README lists for a multilayer perceptron.
-MIN_ACCURACY = 88.33
+# The figures that the data set's README lists for such models.
+MIN_ACCURACY = {"fashion_mnist": 88.33, "fashion_mnist_cnn": 91.6}
 MAX_MEGABYTES = 250
 
 
 def main() -> None:
+    least = MIN_ACCURACY[Path(sys.argv[1]).name]
     done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
     print(done.stdout, end="")
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
@@ -21,8 +23,8 @@ def main() -> None:
     accuracy = re.search(r"^Test accuracy: ([\d.]+)%\n\Z", done.stdout, re.MULTILINE)
     if accuracy is None:
         sys.exit("The example's last line is not its test accuracy.")
-    if float(accuracy[1]) < MIN_ACCURACY:
-        sys.exit(f"The accuracy is under {MIN_ACCURACY}%.")
+    if float(accuracy[1]) < least:
+        sys.exit(f"The accuracy is under {least}%.")
     if megabytes >= MAX_MEGABYTES:
         sys.exit(f"The peak memory is not under {MAX_MEGABYTES} MB.")
 

@@ -1,4 +1,4 @@
-"""What transformers and timm compute. As a program, it records expected.json for the small models."""
+"""What transformers and timm compute. As a program, it records expected.json."""
 
 import json
 import os
