@@ -127,5 +127,5 @@ class ResNetTest(PretrainedTest):
         output, _ = self.run_program("examples/resnet", path.name)
         self.assertEqual(
             re.findall(r"% +(\d+)  (.*)", output),
-            [(str(i), names.index_to_description(i, True)) for i in logits.topk(5)[1].tolist()],
+            [(str(i), names.index_to_description(i)) for i in logits.topk(5)[1].tolist()],
         )
