@@ -35,8 +35,8 @@ std::vector<Taps> centre_taps(int64_t from, int64_t to, const Preprocessing& opt
   std::vector<Taps> all(options.size);
   for (int64_t i = 0; i < options.size; ++i) {
     const double centre = (margin + i + 0.5) * scale;
-    const int64_t first = std::max<int64_t>(centre - reach + 0.5, 0);
-    const int64_t stop = std::min<int64_t>(centre + reach + 0.5, from);
+    const int64_t first = std::max<int64_t>(std::lround(centre - reach), 0);
+    const int64_t stop = std::min<int64_t>(std::lround(centre + reach), from);
     std::vector<double> weights;
     for (int64_t at = first; at < stop; ++at) {
       weights.push_back(filter(options.interpolation, (at - centre + 0.5) * (1 / stretch)));
