@@ -1,0 +1,7 @@
+#include "kernels/cuda/attention.h"
+
+namespace lull::kernels::cuda {
+
+bool LowerCudnnAttention(const AttentionKernel& /*kernel*/, Lowering& /*out*/) { return false; }
+
+}  // namespace lull::kernels::cuda

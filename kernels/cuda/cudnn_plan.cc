@@ -1,0 +1,265 @@
+#include "kernels/cuda/cudnn_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/cuda/bounded_cache.h"
+#include "kernels/cuda/library.h"
+#include "lull/errors.h"
+
+namespace lull::kernels::cuda {
+namespace {
+
+// The first that was built for CUDA 13.
+constexpr size_t kMinVersion = 91200;
+// More than a model has layers. Each may hold a kernel that was compiled for it.
+constexpr size_t kCachedPlans = 512;
+
+std::string VersionName(size_t version) {
+  // Before 9.0, the major version counted thousands.
+  const size_t major = version < 10000 ? 1000 : 10000;
+  return absl::StrCat(version / major, ".", version % major / 100);
+}
+
+// The version comes first, since it says more than a missing function would.
+Library Open() {
+  struct {
+    Library library{"cuDNN", absl::StrCat("libcudnn.so.", CUDNN_MAJOR)};
+    LULL_CUDA_FUNCTION(cudnnGetVersion);
+  } found;
+  if (const size_t version = found.cudnnGetVersion(); version < kMinVersion) {
+    throw DeviceError(absl::StrCat("cuDNN is too old: ", found.library.path(), " is version ",
+                                   VersionName(version), ", and lull needs ",
+                                   VersionName(kMinVersion)));
+  }
+  return std::move(found.library);
+}
+
+struct CudnnApi {
+  Library library = Open();
+  LULL_CUDA_FUNCTION(cudnnGetVersion);
+  LULL_CUDA_FUNCTION(cudnnGetErrorString);
+  LULL_CUDA_FUNCTION(cudnnGetLastErrorString);
+  LULL_CUDA_FUNCTION(cudnnCreate);
+  LULL_CUDA_FUNCTION(cudnnSetStream);
+  LULL_CUDA_FUNCTION(cudnnBackendCreateDescriptor);
+  LULL_CUDA_FUNCTION(cudnnBackendDestroyDescriptor);
+  LULL_CUDA_FUNCTION(cudnnBackendSetAttribute);
+  LULL_CUDA_FUNCTION(cudnnBackendGetAttribute);
+  LULL_CUDA_FUNCTION(cudnnBackendFinalize);
+  LULL_CUDA_FUNCTION(cudnnBackendExecute);
+};
+
+const CudnnApi& Cudnn() {
+  static const CudnnApi& cudnn = *new CudnnApi;
+  return cudnn;
+}
+
+bool IsOutOfMemory(cudnnStatus_t status) {
+  return status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+         status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+}
+
+void CheckCudnn(cudnnStatus_t status, const char* call) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> detail{};
+  Cudnn().cudnnGetLastErrorString(detail.data(), detail.size() - 1);
+  const std::string problem = absl::StrCat(call, " failed: ", Cudnn().cudnnGetErrorString(status),
+                                           detail[0] != '\0' ? ": " : "", detail.data());
+  if (IsOutOfMemory(status)) throw MemoryError(problem);
+  throw DeviceError(problem);
+}
+#define LULL_CUDNN(name, ...) CheckCudnn(Cudnn().name(__VA_ARGS__), #name)
+
+using Descriptor = std::shared_ptr<void>;
+using Name = cudnnBackendAttributeName_t;
+using Type = cudnnBackendAttributeType_t;
+
+Descriptor Create(cudnnBackendDescriptorType_t type) {
+  cudnnBackendDescriptor_t created = nullptr;
+  LULL_CUDNN(cudnnBackendCreateDescriptor, type, &created);
+  return {created, Cudnn().cudnnBackendDestroyDescriptor};
+}
+
+template <class T>
+void Set(const Descriptor& on, Name name, Type type, const T* values, int64_t count = 1) {
+  LULL_CUDNN(cudnnBackendSetAttribute, on.get(), name, type, count,
+             static_cast<const void*>(values));
+}
+
+void Refer(const Descriptor& on, Name name, const Descriptor& other) {
+  const void* const raw = other.get();
+  Set(on, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, &raw);
+}
+
+// Returns how many there are.
+template <class T>
+int64_t Get(const Descriptor& from, Name name, Type type, T* values, int64_t room = 1) {
+  int64_t count = 0;
+  LULL_CUDNN(cudnnBackendGetAttribute, from.get(), name, type, room, &count,
+             static_cast<void*>(values));
+  return count;
+}
+
+// False if cuDNN does not support what it describes.
+bool Finalize(const Descriptor& descriptor) {
+  const cudnnStatus_t status = Cudnn().cudnnBackendFinalize(descriptor.get());
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+  CheckCudnn(status, "cudnnBackendFinalize");
+  return true;
+}
+
+// The problem's descriptors, and last their graph. Empty if one is not supported.
+std::vector<Descriptor> BuildGraph(cudnnHandle_t handle, const CudnnProblem& problem) {
+  std::vector<Descriptor> built;
+  for (const auto& [type, attributes] : problem.descriptors) {
+    const Descriptor descriptor = Create(type);
+    for (const CudnnAttribute& attribute : attributes) {
+      // Aligned for any type.
+      Dims words(DivideRoundingUp(std::ssize(attribute.bytes), sizeof(int64_t)));
+      std::memcpy(words.data(), attribute.bytes.data(), attribute.bytes.size());
+      attribute.type == CUDNN_TYPE_BACKEND_DESCRIPTOR
+          ? Refer(descriptor, attribute.name, built[words[0]])
+          : Set(descriptor, attribute.name, attribute.type, words.data(), attribute.count);
+    }
+    if (!Finalize(descriptor)) return {};
+    built.push_back(descriptor);
+  }
+  std::vector<void*> operations;
+  operations.reserve(problem.operations.size());
+  for (const CudnnId id : problem.operations)
+    operations.push_back(built[static_cast<size_t>(id)].get());
+  const Descriptor graph = built.emplace_back(Create(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR));
+  Set(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations.data(),
+      std::ssize(operations));
+  Set(graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle);
+  if (!Finalize(graph)) return {};
+  return built;
+}
+
+// Configurations of engines, the most promising first.
+std::vector<Descriptor> Candidates(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+  const Descriptor heuristics = Create(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  Refer(heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+  Set(heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &mode);
+  if (!Finalize(heuristics)) return {};
+  const auto fill = [&](std::span<void*> room) {
+    return Get(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+               room.data(), std::ssize(room));
+  };
+  std::vector<Descriptor> candidates(fill({}));
+  std::vector<void*> raw;
+  for (Descriptor& candidate : candidates) {
+    candidate = Create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    raw.push_back(candidate.get());
+  }
+  if (!raw.empty()) candidates.resize(std::min(fill(raw), std::ssize(raw)));
+  return candidates;
+}
+
+// Winograd's and Fourier's transforms round worse, and spread a NaN beyond its windows.
+bool IsFaithful(const Descriptor& candidate, const CudnnProblem& problem) {
+  const Descriptor engine = Create(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  void* raw = engine.get();
+  Get(candidate, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &raw);
+  // With room for those that later versions add.
+  std::array<cudnnBackendNumericalNote_t, size_t{2} * CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
+  const int64_t count = Get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                            notes.data(), std::ssize(notes));
+  return std::all_of(notes.begin(), notes.begin() + count, [&](cudnnBackendNumericalNote_t note) {
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return problem.may_use_tensor_cores;
+    return note >= CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+  });
+}
+
+// Null if the engine turns the graph down, which it may do with any status.
+Descriptor ExecutionPlan(cudnnHandle_t handle, const Descriptor& candidate) {
+  Descriptor plan = Create(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  Set(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle);
+  Refer(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate);
+  const cudnnStatus_t status = Cudnn().cudnnBackendFinalize(plan.get());
+  // The choice must not depend on how much memory happens to be free.
+  if (IsOutOfMemory(status)) CheckCudnn(status, "cudnnBackendFinalize");
+  return status == CUDNN_STATUS_SUCCESS ? plan : nullptr;
+}
+
+void Execute(cudnnHandle_t handle, const Descriptor& plan, std::span<const int64_t> ids,
+             std::span<const void* const> pointers, void* workspace) {
+  const Descriptor pack = Create(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  Set(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids.data(), std::ssize(ids));
+  Set(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.data(),
+      std::ssize(pointers));
+  Set(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, &workspace);
+  LULL_CUDNN(cudnnBackendFinalize, pack.get());
+  LULL_CUDNN(cudnnBackendExecute, handle, plan.get(), pack.get());
+}
+
+// A handle serves one thread at a time, so planning, which lacks the GPU's mutex, has its own.
+struct Handles {
+  cudnnHandle_t planning = nullptr;
+  std::array<cudnnHandle_t, kLanes> lanes{};
+};
+
+// All of them now, since that allocates, and a lane's first call may be captured.
+void CreateMissing(Gpu& gpu, Handles& handles) {
+  const auto create = [](cudnnHandle_t& handle) {
+    cudnnHandle_t created = handle;
+    if (created == nullptr) LULL_CUDNN(cudnnCreate, &created);
+    handle = created;
+  };
+  const Gpu::Lock lock(gpu);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    create(handles.lanes[lane]);
+    LULL_CUDNN(cudnnSetStream, handles.lanes[lane], gpu.lane(lane));
+  }
+  create(handles.planning);
+}
+
+std::shared_ptr<const CudnnPlan> MakePlan(const Handles& handles, const CudnnProblem& problem) {
+  const std::vector<Descriptor> graph = BuildGraph(handles.planning, problem);
+  if (graph.empty()) return nullptr;
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const Descriptor& candidate : Candidates(graph.back(), mode)) {
+      if (!IsFaithful(candidate, problem)) continue;
+      const Descriptor plan = ExecutionPlan(handles.planning, candidate);
+      if (plan == nullptr) continue;
+      int64_t bytes = 0;
+      Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
+      if (bytes > problem.max_workspace_bytes) continue;
+      // cuDNN does not promise that a plan outlives what it was made from.
+      return std::make_shared<CudnnPlan>(
+          bytes,
+          [handles, graph, candidate, plan](int lane, auto ids, auto pointers, void* workspace) {
+            Execute(handles.lanes[lane], plan, ids, pointers, workspace);
+          });
+    }
+  }
+  return nullptr;
+}
+
+struct OnGpu {
+  Handles handles;
+  BoundedCache<CudnnProblem, std::shared_ptr<const CudnnPlan>> plans{kCachedPlans};
+};
+
+}  // namespace
+
+std::shared_ptr<const CudnnPlan> PlanCudnn(Gpu& gpu, const CudnnProblem& problem) {
+  static std::mutex& mutex = *new std::mutex;
+  static auto& gpus = *new std::map<int, OnGpu>;
+  const std::lock_guard lock(mutex);
+  OnGpu& own = gpus[gpu.index()];
+  if (own.handles.planning == nullptr) CreateMissing(gpu, own.handles);
+  return own.plans.Get(problem, [&] { return MakePlan(own.handles, problem); });
+}
+
+int64_t CudnnVersion() { return static_cast<int64_t>(Cudnn().cudnnGetVersion()); }
+
+}  // namespace lull::kernels::cuda
