@@ -76,6 +76,18 @@ double number_flag(const Flags& flags, const std::string& name, double fallback)
   return parse_number(flags, name, fallback, 0.0, "a number that is not negative");
 }
 
+lull::Device device_flag(const Flags& flags) {
+  const auto found = flags.values.find("--device");
+  try {
+    const lull::Device device =
+        found == flags.values.end() ? lull::Device::best() : lull::Device::named(found->second);
+    if (device.available()) return device;
+    throw std::invalid_argument("the device is not available: " + device.why_unavailable());
+  } catch (const lull::ValueError& error) {
+    throw std::invalid_argument(error.what());
+  }
+}
+
 std::filesystem::path users_path(const std::string& path) {
   const char* const folder = std::getenv("BUILD_WORKING_DIRECTORY");
   return std::filesystem::path(folder != nullptr ? folder : "") / path;

@@ -38,6 +38,7 @@ starts with a dash.
   --temperature T    0 takes the likeliest token, and more samples (default: 0, or 1 with --top-k)
   --top-k K          sample among the K likeliest tokens, or among all if 0 (default: 50)
   --seed N           for sampling and fine-tuning (default: 0)
+  --device D         cpu, cuda or cuda:N (default: a GPU if there is one)
 
   --fine-tune FILE   train on this UTF-8 text
   --save DIR         the folder for the result, which --model and transformers both load
@@ -167,11 +168,12 @@ int main(int argc, char** argv) try {
   const examples::Flags flags = examples::parse_flags(
       argc, argv,
       {"--model", "--tokens", "--temperature", "--top-k", "--seed", "--fine-tune", "--save",
-       "--steps", "--batch", "--context", "--learning-rate"},
+       "--steps", "--batch", "--context", "--learning-rate", "--device"},
       1);
   if (flags.help) {
     std::cout << examples::usage;
   } else {
+    const lull::Defaults on(examples::device_flag(flags));
     examples::run(examples::parse_request(flags));
   }
   return 0;

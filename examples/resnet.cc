@@ -16,13 +16,14 @@
 namespace examples {
 namespace {
 
-constexpr char usage[] = R"(Usage: resnet [--model NAME] [--top N] IMAGE
+constexpr char usage[] = R"(Usage: resnet [--model NAME] [--top N] [--device D] IMAGE
 
 Prints the likeliest classes of a JPEG or PNG: each one's probability, number and name.
 
   --model NAME  a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE or
                 ~/.cache/lull (default: timm/resnet18.a1_in1k)
   --top N       how many classes to print (default: 5)
+  --device D    cpu, cuda or cuda:N (default: a GPU if there is one)
   --help        print this text
 )";
 
@@ -38,6 +39,7 @@ std::vector<std::string> class_names(const PretrainedResNet& resnet) try {
 void classify(const Flags& flags) {
   if (flags.operands.empty()) throw std::invalid_argument("name an image; see --help");
   const int64_t top = integer_flag(flags, "--top", 5, 1);
+  const lull::Defaults on(device_flag(flags));
   const Image image = read_image(users_path(flags.operands[0]));
   const PretrainedResNet resnet =
       load_resnet(find_resnet(text_flag(flags, "--model", default_resnet)));
@@ -59,7 +61,8 @@ void classify(const Flags& flags) {
 }  // namespace examples
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--model", "--top"}, 1);
+  const examples::Flags flags =
+      examples::parse_flags(argc, argv, {"--model", "--top", "--device"}, 1);
   if (flags.help) {
     std::fputs(examples::usage, stdout);
   } else {

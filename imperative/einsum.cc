@@ -214,7 +214,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location locat
     ellipsis_rank = std::max(ellipsis_rank, spare);
     const Labels labels = Expand(inputs[i], spare);
     all += labels;
-    const Term term = Diagonal({Cast(operands[i], kernels::LaneOf(dtype)), labels});
+    const Term term = Diagonal({Factor(operands[i], dtype), labels});
     for (const Term& earlier : terms) CheckSizes(earlier, term);
     terms.push_back(term);
   }

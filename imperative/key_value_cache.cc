@@ -62,4 +62,12 @@ KeysAndValues KeyValueCache::append(Input keys, Input values) {
   return all;
 }
 
+void KeyValueCache::truncate(int64_t size, Location location) {
+  const Call call("KeyValueCache::truncate", location);
+  if (size < 0 || size > size_)
+    Fail<ValueError>("the size must lie in [0, ", size_, "], but is ", size);
+  size_ = size;
+  if (size == 0) room_ = {};
+}
+
 }  // namespace lull

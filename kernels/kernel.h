@@ -135,8 +135,8 @@ struct PoolKernel {
 
 // Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
 // weight is dropped if the element of a uniform f32 draw in the scores' shape is below the
-// probability. On a GPU, q, k, v, the cotangent and out may all be one 16-bit float type. The
-// scale, the probability and a mask that is not boolean have its lane type.
+// probability. On a GPU, q, k, v, the cotangent and the results may all be one 16-bit float type.
+// The scale, the probability and a mask that is not boolean have its lane type.
 struct AttentionKernel {
   struct Dropout {
     Address probability, seed;
@@ -149,10 +149,11 @@ struct AttentionKernel {
   Address scale;
   std::optional<View> mask;
   std::optional<Dropout> dropout;
-  // If there is one, out gets the gradients for q, k and v instead, stacked along the head axis.
-  // What a shorter or narrower one leaves over is not written.
+  // If there is one, it writes the gradients for q, k and v instead of out. Rows are contiguous in
+  // all that it writes.
   std::optional<View> cotangent;
-  View out;  // Its rows are contiguous.
+  View out;
+  std::array<View, 3> gradients;
 };
 
 // The kernels below take dense arrays, seen as [outer, length, inner bytes] around one axis.

@@ -17,6 +17,7 @@ struct AttentionOptions {
 };
 // softmax(q k^T * scale) v, a few rows of one head's scores at a time. Leading axes broadcast. With
 // fewer heads than q, each head of k and v serves a run of q's. A fully masked row gives zeros.
+// Only a gradient for the mask, and second derivatives, store all the scores.
 Tensor attention(Input q, Input k, Input v, AttentionOptions options = {});
 
 struct KeysAndValues {
@@ -28,6 +29,9 @@ class KeyValueCache {
   // Adds positions, and returns those of all positions. Once the earlier results are dropped this
   // writes in place, and so costs only as much as the new positions do.
   KeysAndValues append(Input keys, Input values);
+  // Keeps only the first positions. It does not undo an error in a later one: to be able to, append
+  // to a copy.
+  void truncate(int64_t size, Location = Location::current());
   // The number of positions.
   int64_t size() const { return size_; }
 

@@ -156,6 +156,42 @@ TEST(Attention, DropoutIsAFixedDrawThatTheGradientsShare) {
   }
 }
 
+TEST(Attention, AFullyMaskedRowIsZeroWhateverTheValues) {
+  const Tensor x = zeros({2, 1}), mask = tensor({{true, true}, {false, false}});
+  EXPECT_TRUE(Is(attention(x, x, tensor({{1.0}, {kInf}}), {.mask = mask}), {{kInf}, {0}}));
+}
+
+TEST(Attention, GradientsOfUnequalLengthsTakeNoMoreRoomThanTheirOwn) {
+  const Tensor q = watch(Stored({32, 1, 16})), k = Stored({1, 2048, 16}, 2);
+  const int64_t before = memory().bytes;
+  reset_peak_memory();
+  gradient(attention(q, k, k), q);
+  // Padded to the keys' length, q's gradient alone would take 32 times the keys' room.
+  EXPECT_LT(memory().peak_bytes - before, 8 * k.size() * 4);
+}
+
+TEST(KeyValueCache, TruncatingLeavesEarlierResultsAlone) {
+  KeyValueCache cache;
+  const auto add = [&](double x) { return cache.append(full({1, 1}, x), full({1, 1}, -x)); };
+  add(1);
+  const KeysAndValues first = add(2);
+  cache.truncate(1);
+  EXPECT_TRUE(Is(add(3).values, {{-1}, {-3}}));
+  EXPECT_TRUE(Is(first.keys, {{1}, {2}}));
+  EXPECT_ERROR_HERE(cache.truncate(3), ValueError, "2", "3");
+  cache.truncate(0);
+  EXPECT_TRUE(Is(add(4).keys, {{4}}));
+}
+
+TEST(MultiHeadAttention, AMaskWithThreeAxesIsForEachExampleAndHead) {
+  const Parameters parameters;
+  const nn::MultiHeadAttention layer(parameters, 4, 2);
+  const Tensor x = Stored({2, 3, 4}), mask = Stored({2, 2, 3, 3}, 2);
+  EXPECT_TRUE(Matches(layer(x, x, x, {.mask = reshape(mask, {4, 3, 3})}),
+                      Read(layer(x, x, x, {.mask = mask}))));
+  EXPECT_ERROR_HERE(layer(x, x, x, {.mask = mask[0]}), ShapeError, "batch * heads");
+}
+
 TEST(Attention, NeverHoldsEvenOneHeadsScores) {
   const ScopedConfig two({.threads = 2});
   constexpr int64_t kTime = 1024;

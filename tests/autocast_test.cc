@@ -19,6 +19,12 @@ TEST(Autocast, ProductsRoundTheirOperandsAndResults) {
   }
 }
 
+TEST(Autocast, EinsumRoundsItsOperandsWithOrWithoutASum) {
+  const Tensor x = tensor({{1.003}});
+  const Autocast low;
+  EXPECT_TRUE(Is(einsum("ij,kl->ik", {x, x}), {{1}}, kExact));
+}
+
 TEST(Autocast, SoftmaxNormsAndLossesGiveF32) {
   const Tensor x = tensor({{0.0, 1.0, 2.0}}, bf16), weight = ones({3}, bf16);
   EXPECT_EQ(softmax(x).dtype(), bf16);

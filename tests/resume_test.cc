@@ -228,5 +228,19 @@ TEST(ParametersTo, AnOptimizerFollows) {
   EXPECT_TRUE(Matches(sgd.state().at("w.momentum_buffer"), f64, {{}, {1.1}}));
 }
 
+TEST(Restoring, RefusesValuesThatHaveLostTheirMeaning) {
+  const Parameters parameters;
+  const Variable weight = parameters.get("weight", {2}, init::zeros());
+  const Variable count = parameters.get("count", {}, [](const Shape&) { return tensor(7, u8); });
+  optim::Adam adam({weight});
+  for (const auto& [key, dtype] : {std::pair("weight.exp_avg_sq", f16), {"weight.step", f32}}) {
+    NamedTensors state = adam.state();
+    state[key] = state.at(key).to(dtype);
+    EXPECT_ERROR_HERE(adam.restore(state), ShapeError, key);
+  }
+  EXPECT_ERROR_HERE(parameters.restore({{"count", tensor(300.7)}}, false), ShapeError, "u8");
+  EXPECT_EQ(count.item(), 7);
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -48,7 +48,6 @@ BODY = re.compile(r"\)((?: const| noexcept| &)*)\s*(?::[^;]*?[)}] )?\{")
 NOISE = (
     r"^#.*\n",
     r"^namespace lull \{\n|^\}  // namespace lull\n",
-    r" +// NOLINT.*",
     r"(?:,\s*)?Location(?: \w+)?\s*=\s*Location::current\(\)",
     r"^ +(?:virtual )?~\w+\(\).*\n",
     r"^(?: +//.*\n)* +(\w+)(?:& operator=)?\((?:const \1&|\1&&)(?: other)?\).*\n",
@@ -69,6 +68,7 @@ def declarations(code: str) -> str:
     hidden = (
         r"^namespace internal \{.*?^\}  // namespace internal\n|^ (?:private|protected):.*?(?=^\};)"
     )
+    code = re.sub(r" +// NOLINT.*", "", code)
     code = without_bodies(re.sub(hidden, "", code, flags=re.MULTILINE | re.DOTALL))
     for pattern in NOISE:
         code = re.sub(pattern, "", code, flags=re.MULTILINE)
@@ -77,7 +77,7 @@ def declarations(code: str) -> str:
 
 def section(title: str, header: Path, clang_format: Path) -> str:
     summary, code = header.read_text().split("#pragma once", maxsplit=1)
-    prose = re.sub(r"^// ", "", summary, flags=re.MULTILINE)
+    prose = re.sub(r"^// ?", "", summary.replace("//   ", "//     "), flags=re.MULTILINE)
     command = [str(clang_format), f"--assume-filename={header}"]
     code = subprocess.check_output(command, input=declarations(code), text=True)
     return f"## {title}\n\n[`{header}`](../{header}). {prose}\n```c++\n{code.strip()}\n```\n"

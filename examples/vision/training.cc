@@ -14,13 +14,14 @@ namespace {
 
 using lull::Tensor;
 
-constexpr char usage[] = R"(Usage: %s [--data DIR] [--epochs N]
+constexpr char usage[] = R"(Usage: %s [--data DIR] [--epochs N] [--device D]
 
 Trains %s on Fashion-MNIST and prints its test accuracy.
 
   --data DIR  a folder with the four IDX files, gzipped or not, such as train-images-idx3-ubyte.gz
               (default: fetch them once into $LULL_CACHE or ~/.cache/lull)
   --epochs N  passes over the training set (default: %d)
+  --device D  cpu, cuda or cuda:N (default: a GPU if there is one)
   --help      print this text
 )";
 
@@ -72,12 +73,13 @@ double percent_correct(const Classifier& model, const Dataset& data) {
 }  // namespace
 
 int train_and_test(const Recipe& recipe, int argc, const char* const* argv) try {
-  const Flags flags = parse_flags(argc, argv, {"--data", "--epochs"});
+  const Flags flags = parse_flags(argc, argv, {"--data", "--epochs", "--device"});
   if (flags.help) {
     std::printf(usage, recipe.program, recipe.summary, recipe.epochs);
     return 0;
   }
   const int epochs = integer_flag(flags, "--epochs", recipe.epochs, 1);
+  const lull::Defaults on(device_flag(flags));
   const auto folder = flags.values.contains("--data") ? users_path(flags.values.at("--data"))
                                                       : fetch_fashion_mnist();
   const Dataset training_set = load_dataset(folder, "train");

@@ -1,6 +1,7 @@
-// Attention, and its gradients for q, k and v, which one kernel stacks along the head axis, as
-// a projection that makes all three wants them. Derivatives that neither kernel gives come from the
-// same arithmetic spelled out, which stores the scores.
+// Attention, and its gradients for q, k and v, which are one result: stacked along the head axis
+// where their shapes allow, as a projection that makes all three wants them, and else flat.
+// Derivatives that neither kernel gives come from the same arithmetic spelled out, which stores the
+// scores.
 #include "graph/ops/attention.h"
 
 #include <array>
@@ -86,21 +87,16 @@ Value SpellGradients(Value y, Values x) {
   const auto [dropped, cotangent] = SpellWeights(y, x);
   const Value keys = x[kKeys];
   const Value scaled = Grouped(cotangent * x[kScoreScale], keys);
-  const Shape stacked = y.shape();
+  const bool flat = y.shape().rank() == 1;
   const auto product = [&](Value a, Value b, int i) {
-    Value part = ReshapeTo(Emit(Op::kMatmul, {a, b}), x[i].shape());
-    for (const int axis : {stacked.rank() - 2, stacked.rank() - 1}) {
-      part = Emit(Op::kEmbed, {WithSize(part.shape(), axis, stacked[axis]), y.dtype()},
-                  {part, y.Constant(0)}, PackStep(axis, 1), ConstantArgument(y.program(), 0));
-    }
-    return part;
+    return ReshapeTo(Emit(Op::kMatmul, {a, b}), flat ? Shape{x[i].type().size()} : x[i].shape());
   };
   return Emit(
       Op::kConcat,
       {product(scaled, keys, kQueries),
        product(Transposed(scaled), Grouped(x[kQueries], keys), kKeys),
        product(Transposed(Grouped(dropped, keys)), Grouped(x[kAttentionCotangent], keys), kValues)},
-      stacked.rank() - 3);
+      flat ? 0 : y.shape().rank() - 3);
 }
 
 Value Pull(Value y, Value cotangent, int i) {
@@ -111,16 +107,28 @@ Value Pull(Value y, Value cotangent, int i) {
 
   const Shape q = x[kQueries].shape();
   const Shape v = x[kValues].shape();
-  const int heads = q.rank() - 3;
-  kernels::Dims dims = kernels::ToDims(Part(q, 0, heads));
-  dims.insert(dims.end(), {q[-3] + 2 * v[-3], std::max(q[-2], v[-2]), std::max(q[-1], v[-1])});
+  const bool flat = q[-2] != v[-2] || q[-1] != v[-1];
+  const int axis = flat ? 0 : q.rank() - 3;
+  std::array<int64_t, 4> starts{};
+  for (int j = 0; j < 3; ++j)
+    starts[j + 1] = starts[j] + (flat ? x[j].type().size() : x[j].shape()[axis]);
   // Simplify merges the three.
-  Value part = Emit(Op::kAttentionGradients, {ToShape(dims), y.dtype()}, x, y.attribute(),
-                    y.instruction().argument);
-  const Shape own = x[i].shape();
-  part = SliceOf(part, heads, i == kQueries ? 0 : q[-3] + (i - kKeys) * v[-3], own[heads]);
-  for (const int axis : {heads + 1, heads + 2}) part = SliceOf(part, axis, 0, own[axis]);
-  return part;
+  const Value all = Emit(Op::kAttentionGradients,
+                         {flat ? Shape{starts[3]} : WithSize(q, axis, starts[3]), y.dtype()}, x,
+                         y.attribute(), y.instruction().argument);
+  return ReshapeTo(SliceOf(all, axis, starts[i], starts[i + 1] - starts[i]), x[i].shape());
+}
+
+std::array<View, 3> GradientsIn(Value y, View all) {
+  const bool flat = y.shape().rank() == 1;
+  std::array<View, 3> parts;
+  for (int i = 0; i < 3; ++i) {
+    const Shape shape = y[i].shape();
+    parts[i] = {all.address, all.dtype, flat ? StridesIn(shape, kRowMajor) : all.strides};
+    all.address.offset += (flat ? y[i].type().size() : shape[-3] * all.strides.end()[-3]) *
+                          kernels::SizeOf(all.dtype);
+  }
+  return parts;
 }
 
 bool Accepts(int i, const Shape& shape, const View& view) {
@@ -153,7 +161,10 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
     kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address,
                       y.instruction().argument};
   }
-  if (x.size() > kAttentionCotangent) kernel.cotangent = matrix(kAttentionCotangent);
+  if (x.size() > kAttentionCotangent) {
+    kernel.cotangent = matrix(kAttentionCotangent);
+    kernel.gradients = GradientsIn(y, out);
+  }
   return kernel;
 }
 

@@ -55,6 +55,16 @@ Tensor MultiHeadAttention::operator()(Input q, Input k, Input v, AttentionOption
              linear(v, weights[2], biases[2])};
   }
   for (Tensor& part : parts) part = SplitHeads(part, heads);
+  // Broadcasting would take an example's mask for a head's.
+  if (const Tensor& mask = options.mask; mask.defined() && ShapeOf(q).rank() > 2 &&
+                                         ShapeOf(mask).rank() == 3 && ShapeOf(mask)[0] != 1) {
+    if (ShapeOf(q).rank() != 3 || !RequireEqual(ShapeOf(mask)[0], Size(ShapeOf(q)[0]) * heads)) {
+      Fail<ShapeError>(
+          "a mask with three axes must be [batch * heads, queries, keys], but its shape is ",
+          ShapeOf(mask), "; one for each example is [batch, 1, queries, keys]");
+    }
+    options.mask = Reshape(mask, {ShapeOf(q)[0], heads, ShapeOf(mask)[1], ShapeOf(mask)[2]});
+  }
   return linear(JoinHeads(attention(parts[0], parts[1], parts[2], std::move(options))),
                 out_proj_weight, out_proj_bias);
 }

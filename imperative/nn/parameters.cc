@@ -118,6 +118,10 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
       continue;
     }
     RequireShape(variable, ShapeOf(value), "its value");
+    if (IsFloat(DTypeOf(value)) && !IsFloat(variable.dtype())) {
+      Fail<ShapeError>("the variable ", variable.name(), " is ", variable.dtype(),
+                       ", but its value is ", DTypeOf(value));
+    }
     variables.push_back(variable);
     values.push_back(stop_gradient(value).to({variable.dtype(), variable.device()}));
   }

@@ -41,7 +41,7 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
     Tensor& mean = moments[0];
     Tensor& variance = moments[1];
     mean = Decayed(mean, options.beta1) + (1 - options.beta1) * grad;
-    variance = options.beta2 * variance + (1 - options.beta2) * grad * grad;
+    variance = Decayed(variance, options.beta2) + (1 - options.beta2) * grad * grad;
     // Both bias corrections move to the host, which spares each element a multiplication.
     const double root = std::sqrt(1 - std::pow(options.beta2, step));
     const double size = rate * root / (1 - std::pow(options.beta1, step));

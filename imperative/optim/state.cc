@@ -55,7 +55,15 @@ void Optimizer::restore(const NamedTensors& state, Location location) {
   const LeavePending leave_pending;
   CheckVersion(state);
   const NamedTensors own = this->state();
-  for (const auto& [key, value] : own) EntryOf(state, key, ShapeOf(value));
+  for (const auto& [key, value] : own) {
+    const DType given = DTypeOf(EntryOf(state, key, ShapeOf(value)));
+    // A variance that has been rounded to zero would make the next step enormous.
+    if (given == f16 || given == bf16 || IsFloat(given) != IsFloat(DTypeOf(value))) {
+      Fail<ShapeError>(
+          "the entry '", key, "' must be ", DTypeOf(value), ", but is ", given,
+          IsFloat(DTypeOf(value)) ? "; save an optimizer's state without float_type" : "");
+    }
+  }
   for (const auto& [key, value] : state) {
     if (!own.contains(key)) Fail<ValueError>("this optimizer has no use for the entry '", key, "'");
   }

@@ -130,21 +130,25 @@ class Attention {
 
   void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
     Weigh(frame, scratch, rows);
+    const Matrix out = RowsOf(kernel_.out, frame, rows);
     multiply_({rows.count, kernel_.value_width, rows.keys, Scratch(scratch, kScores),
-               KeysOf(kernel_.v, frame, rows), RowsOf(kernel_.out, frame, rows)});
+               KeysOf(kernel_.v, frame, rows), out});
+    // A row that sees nothing is zero even where a value is not finite.
+    VisitLane(kernel_.q.dtype, [&]<class T>(T) {
+      const T* totals = reinterpret_cast<T*>(scratch + (kTotal - kTop) * column_bytes_);
+      for (int64_t row = 0; row < rows.count; ++row) {
+        if (totals[row] != 0) continue;
+        std::fill_n(reinterpret_cast<T*>(out.data) + row * out.row_stride, kernel_.value_width, 0);
+      }
+    });
   }
 
   // All the rows that read one head of keys add to its gradients, so they are one task.
   void PullKeyHead(const Frame& frame, std::byte* scratch, int64_t key_head) const {
     const int64_t width = kernel_.width;
     const int64_t value_width = kernel_.value_width;
-    const int64_t stacked = kernel_.heads + 2 * kernel_.key_heads;
-    const auto gradient = [&, example = key_head / kernel_.key_heads](int64_t head, int64_t row) {
-      return Stacked(kernel_.out, frame, stacked, example * stacked + head, row);
-    };
-    const int64_t k_head = kernel_.heads + key_head % kernel_.key_heads;
-    const Matrix k_sum = gradient(k_head, 0);
-    const Matrix v_sum = gradient(k_head + kernel_.key_heads, 0);
+    const Matrix k_sum = Stacked(kernel_.gradients[1], frame, kernel_.key_heads, key_head, 0);
+    const Matrix v_sum = Stacked(kernel_.gradients[2], frame, kernel_.key_heads, key_head, 0);
     for (int64_t row = 0; row < kernel_.keys; ++row) {
       std::memset(k_sum.data + row * k_sum.row_stride * size_, 0, width * size_);
       std::memset(v_sum.data + row * v_sum.row_stride * size_, 0, value_width * size_);
@@ -164,7 +168,7 @@ class Attention {
         multiply_({rows.keys, width, rows.count, Transposed(pulled), RowsOf(kernel_.q, frame, rows),
                    k_sum, /*add=*/true});
         multiply_({rows.count, width, rows.keys, pulled, KeysOf(kernel_.k, frame, rows),
-                   gradient(head % kernel_.heads, first)});
+                   RowsOf(kernel_.gradients[0], frame, rows)});
       }
     }
   }

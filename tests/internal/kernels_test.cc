@@ -11,6 +11,7 @@
 
 #include "kernels/buffer.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/cpu/convolution.h"
 #include "kernels/philox.h"
 #include "kernels/vector_math.h"
 
@@ -188,6 +189,25 @@ TEST(Buffer, ThePoolStaysBoundedAsSizesGrow) {
   EXPECT_LT(BufferPool::usage().pooled_bytes, 3 * 200 * kMegabyte);
   BufferPool::Clear();
   EXPECT_EQ(BufferPool::usage().pooled_bytes, 0);
+}
+
+// oneDNN's reference code is refused, and what is left in its place is several times slower.
+TEST(Convolutions, OneDnnHasTunedCodeForCommonLayers) {
+  struct Layer {
+    int64_t batch, in, out, side, size, stride;
+  };
+  for (const auto [batch, in, out, side, size, stride] : {Layer{64, 32, 64, 14, 3, 1},
+                                                          {1, 64, 64, 56, 3, 1},
+                                                          {8, 64, 128, 56, 3, 2},
+                                                          {1, 512, 512, 7, 3, 1}}) {
+    const SweepAxis axis{{size, stride, size / 2}, side, side / stride};
+    using enum ConvolutionKernel::Part;
+    for (const auto part : {kInput, kWeights, kOutput}) {
+      const ConvolutionKernel kernel{part, f32, batch, 1, in, out, {axis, axis}};
+      EXPECT_TRUE(cpu::DnnlConvolution(kernel, 2) || !HasGeneratedCode())
+          << in << " to " << out << ", part " << +part;
+    }
+  }
 }
 
 }  // namespace

@@ -33,7 +33,8 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     // What is expanded never reaches a later pass.
     EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView && rules.expand == nullptr);
     EXPECT_EQ(rules.kernel != nullptr, rules.kind == OpKind::kKernel);
-    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr || rules.spell_out != nullptr,
+    EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr ||
+                  rules.spell_out != nullptr,
               without_derivative.contains(rules.op));
   }
 }
