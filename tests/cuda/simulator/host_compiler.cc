@@ -6,6 +6,7 @@
 #include <fstream>
 #include <map>
 #include <set>
+#include <sstream>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -97,15 +98,18 @@ void RewriteStatements(std::string& source, std::string_view start, const Rewrit
   }
 }
 
-// The variable stays, only to give its type and a key.
+// Each variable stays, only to give its type and a key.
 std::string SharedOnHost(const std::string& declaration) {
-  const size_t end = std::min(declaration.find('['), declaration.size());
-  const size_t first = declaration.rfind(' ', end) + 1;
-  const std::string name = declaration.substr(first, end - first), key = name + "_key";
-  Require(declaration.find(',', end) == std::string::npos, "declare one __shared__ at a time");
-  return "static " + declaration.substr(0, first) + key + declaration.substr(end) + "; auto& " +
-         name + " = *(decltype(" + key + ")*)simulator::host->shared(&" + key + ", sizeof " + key +
-         ")";
+  const size_t first = declaration.rfind(' ', declaration.find('[')) + 1;
+  std::ostringstream text;
+  std::istringstream variables(declaration.substr(first));
+  for (std::string variable; std::getline(variables >> std::ws, variable, ',');) {
+    const std::string name = variable.substr(0, variable.find('[')), key = name + "_key";
+    text << "static " << declaration.substr(0, first) << key << variable.substr(name.size())
+         << "; auto& " << name << " = *(decltype(" << key << ")*)simulator::host->shared(&" << key
+         << ", sizeof " << key << ");";
+  }
+  return text.str();
 }
 
 void ReplaceConversion(std::string& source, std::string_view instruction, const char* function) {

@@ -53,6 +53,12 @@ inline void Store(Type type, void* array, int64_t i, double x) {
   }
 }
 
+inline double RoundTo(Type type, double x) {
+  alignas(double) std::byte element[sizeof(double)];
+  Store(type, element, 0, x);
+  return Load(type, element, 0);
+}
+
 // Makes a NaN of every float type, and an index far out of range.
 inline void Poison(void* start, int64_t bytes) {
   auto* const at = static_cast<uint8_t*>(start);
