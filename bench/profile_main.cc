@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/choice.h"
 #include "bench/workloads.h"
 #include "lull/lull.h"
 
@@ -19,7 +20,7 @@ struct Total {
   double ms = 0, count = 0;
 };
 
-void print_profile(const bench::WorkloadSpec& spec) {
+void print_profile(const bench::WorkloadSpec& spec, lull::Device device) {
   const bench::Workload workload = spec.make();
   const int steps = 3 * spec.steps_per_round;
   for (int i = 0; i < spec.steps_per_round; ++i) workload.step(i);
@@ -38,21 +39,19 @@ void print_profile(const bench::WorkloadSpec& spec) {
   totals.reserve(by_name.size());
   for (const auto& [name, total] : by_name) totals.push_back({name, total.ms, total.count});
   std::ranges::sort(totals, std::greater(), &Total::ms);
-  std::printf("%9.3f ms  a step, with a peak of %.1f MB\n", time.count() / steps,
-              static_cast<double>(lull::memory().peak_bytes) / 1e6);
+  std::printf("%9.4f ms  a step, with a peak of %.1f MB\n", time.count() / steps,
+              static_cast<double>(lull::memory(device).peak_bytes) / 1e6);
   for (const auto& [name, ms, count] : totals) {
-    std::printf("%9.3f ms  %4.0f x %s\n", ms, count, name.c_str());
+    std::printf("%9.4f ms  %4.0f x %s\n", ms, count, name.c_str());
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 2 || !bench::workloads().contains(argv[1])) {
-    std::cerr << "Usage: profile WORKLOAD\n";
-    return 2;
-  }
-  print_profile(bench::workloads().at(argv[1]));
+  const bench::Choice choice = bench::choose(argc, argv);
+  const lull::Defaults on(choice.device);
+  print_profile(choice.spec, choice.device);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "profile: " << error.what() << '\n';

@@ -1,4 +1,4 @@
-// What the benchmarks of pretrained models print for bench/compare: one JSON object of lists.
+// What a benchmark prints for the script that judges it: one JSON object of lists.
 #pragma once
 
 #include <chrono>

@@ -3,33 +3,20 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <numeric>
 #include <string>
 #include <vector>
 
 #include "bench/data_stream.h"
+#include "bench/inputs.h"
 #include "lull/lull.h"
 
 namespace bench {
 namespace {
 
-using lull::Shape;
 using lull::Tensor;
 using lull::Tensors;
 using lull::Variable;
 using lull::Variables;
-
-int64_t element_count(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-}
-
-Tensor uniform(DataStream& stream, const Shape& shape, double deviation = 1) {
-  return lull::from_data(stream.uniform(element_count(shape), deviation), shape);
-}
-
-Tensor integers(DataStream& stream, const Shape& shape, int64_t limit) {
-  return lull::from_data(stream.integers(element_count(shape), limit), shape);
-}
 
 Workload with_adam(const Variables& variables, const std::function<Tensor(int)>& loss_at) {
   return {
@@ -74,20 +61,7 @@ Workload pointwise() {
   DataStream stream;
   const Tensor input = uniform(stream, {1 << 22});
   const Tensor r = uniform(stream, {1 << 22});
-  const auto output_at = [=](int i) {
-    const Tensor x = input * drift(i);
-    return r + 0.5 * x * (1 + tanh(0.79788456 * (x + 0.044715 * x * x * x)));
-  };
-  return {
-      .step =
-          [=](int i) {
-            const lull::Step step;
-            const Tensor y = output_at(i);
-            eval(y);  // Otherwise only the element that is read would have to be computed.
-            return y[0].item<float>();
-          },
-      .evidence = [=] { return Tensors{output_at(0)}; },
-  };
+  return pointwise_over(input, r);
 }
 
 Workload mlp() {
@@ -118,6 +92,25 @@ Workload cnn() {
     h = max_pool2d(relu(conv2d(h, k2, c2, {.padding = 1})), 2);
     h = relu(linear(flatten(h, 1), w1, b1));
     return cross_entropy(linear(h, w2, b2), labels[i % batches]);
+  });
+}
+
+Workload lstm() {
+  constexpr int lengths = 64, shortest = 20;
+  DataStream stream;
+  const Variable wx(uniform(stream, {512, 64}, 0.05));
+  const Variable wh(uniform(stream, {512, 128}, 0.05)), b(lull::zeros({512}));
+  const Tensor inputs = uniform(stream, {shortest + lengths, 16, 64});
+  const Tensor targets = uniform(stream, {lengths, 16, 128});
+  return with_adam({wx, wh, b}, [=](int i) {
+    Tensor h = lull::zeros({16, 128}), c = h;
+    for (int t = 0; t < shortest + i % lengths; ++t) {
+      const auto [in, forget, cell, out] =
+          lull::split<4>(linear(inputs[t], wx, b) + linear(h, wh), 1);
+      c = sigmoid(forget) * c + sigmoid(in) * tanh(cell);
+      h = sigmoid(out) * tanh(c);
+    }
+    return mse_loss(h, targets[i % lengths]);
   });
 }
 
@@ -189,13 +182,27 @@ Workload record() {
 
 }  // namespace
 
+Workload pointwise_over(const Tensor& input, const Tensor& r) {
+  const auto output_at = [=](int i) {
+    const Tensor x = input * drift(i);
+    return r + 0.5 * x * (1 + tanh(0.79788456 * (x + 0.044715 * x * x * x)));
+  };
+  return {
+      .step =
+          [=](int i) {
+            const lull::Step step;
+            const Tensor y = output_at(i);
+            eval(y);  // Otherwise only the element that is read would have to be computed.
+            return y[0].item<float>();
+          },
+      .evidence = [=] { return Tensors{output_at(0)}; },
+  };
+}
+
 const std::map<std::string, WorkloadSpec>& workloads() {
   static const std::map<std::string, WorkloadSpec> all = {
-      {"chain", {chain, 64}},
-      {"cnn", {cnn, 16}},
-      {"gpt", {gpt, 4}},
-      {"mlp", {mlp, 256}},
-      {"pointwise", {pointwise, 16}},
+      {"chain", {chain, 64}},   {"cnn", {cnn, 16}},  {"gpt", {gpt, 4}},
+      {"lstm", {lstm, 64}},     {"mlp", {mlp, 256}}, {"pointwise", {pointwise, 16}},
       {"record", {record, 64}},
   };
   return all;

@@ -17,9 +17,12 @@ struct Workload {
 };
 
 struct WorkloadSpec {
-  Workload (*make)();
+  std::function<Workload()> make;  // On the default device.
   int steps_per_round;
 };
+
+// The `pointwise` workload, over other inputs of one shape.
+Workload pointwise_over(const lull::Tensor& input, const lull::Tensor& r);
 
 // By name.
 const std::map<std::string, WorkloadSpec>& workloads();

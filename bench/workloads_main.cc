@@ -1,12 +1,17 @@
 // Times lull's workloads with Google Benchmark. NAME/cold is the first round of steps, planning and
-// compiling included, and each repetition of NAME/warm is one later round.
+// compiling included, and each repetition of NAME/warm is one later round. Besides that
+// library's flags it takes --device, which is cpu by default.
 #include <benchmark/benchmark.h>
 
+#include <exception>
+#include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "bench/choice.h"
 #include "bench/workloads.h"
+#include "examples/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -56,18 +61,22 @@ void register_workload(const std::string& name, const bench::WorkloadSpec& spec)
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   // A default, which the same flag overrides when it comes later.
   std::string warm_rounds = "--benchmark_repetitions=5";
   std::vector<char*> arguments(argv, argv + argc);
   arguments.insert(arguments.begin() + 1, warm_rounds.data());
   int count = argc + 1;
   benchmark::Initialize(&count, arguments.data());
-  if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;
+  const lull::Defaults on(
+      bench::chosen_device(examples::parse_flags(count, arguments.data(), {"--device"})));
 
   for (const auto& [name, spec] : bench::workloads()) register_workload(name, spec);
   const bool matched = benchmark::RunSpecifiedBenchmarks() > 0;
   benchmark::ClearRegisteredBenchmarks();
   benchmark::Shutdown();
   return matched ? 0 : 2;
+} catch (const std::exception& error) {
+  std::cerr << "workloads: " << error.what() << '\n';
+  return 1;
 }

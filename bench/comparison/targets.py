@@ -69,6 +69,13 @@ WORKLOADS = {
             memory_share=0.6,
         ),
         Workload(
+            "lstm",
+            steps_per_round=64,
+            first_results=(1.02373, 1.01415, 1.01565),
+            speedup=2.5,
+            rivals=PEERS,
+        ),
+        Workload(
             "gpt",
             steps_per_round=4,
             first_results=(5.60519, 5.62602, 5.60819),

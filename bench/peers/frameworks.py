@@ -14,6 +14,7 @@ class Framework(Protocol):
     xp: Any  # Its NumPy-like namespace.
     value_and_grad: Callable[[Function], Function]
     logsumexp: Function
+    sigmoid: Function
     wait: Function  # Returns once a nest of arrays is computed.
 
     def compile(self, function: Function, donate: tuple[int, ...] = ()) -> Function:
@@ -21,6 +22,9 @@ class Framework(Protocol):
 
     def repeat(self, body: Callable[[Array], Array], state: Array, times: int) -> Array:
         """Applies the body to the state that many times."""
+
+    def fold(self, body: Function, state: Any, items: Array) -> Any:
+        """Replaces the state by body(state, item) for each item along the first axis."""
 
     def convolve(self, images: Array, filters: Array) -> Array:
         """Takes [batch, rows, columns, in] and [out, 3, 3, in], and pads by one."""
@@ -42,6 +46,7 @@ class Jax(Framework):
         self.xp = jax.numpy
         self.value_and_grad = jax.value_and_grad
         self.logsumexp = jax.nn.logsumexp
+        self.sigmoid = jax.nn.sigmoid
         self.wait = jax.block_until_ready
 
     def compile(self, function: Function, donate: tuple[int, ...] = ()) -> Function:
@@ -50,6 +55,9 @@ class Jax(Framework):
 
     def repeat(self, body: Callable[[Array], Array], state: Array, times: int) -> Array:
         return self._jax.lax.scan(lambda carry, _: (body(carry), None), state, length=times)[0]
+
+    def fold(self, body: Function, state: Any, items: Array) -> Any:
+        return self._jax.lax.scan(lambda carry, item: (body(carry, item), None), state, items)[0]
 
     def convolve(self, images: Array, filters: Array) -> Array:
         return self._jax.lax.conv_general_dilated(
@@ -77,6 +85,7 @@ class Mlx(Framework):
         self.xp = mx
         self.value_and_grad = mx.value_and_grad
         self.logsumexp = mx.logsumexp
+        self.sigmoid = mx.sigmoid
         self.wait = mx.eval
 
     def compile(self, function: Function, donate: tuple[int, ...] = ()) -> Function:
@@ -85,6 +94,11 @@ class Mlx(Framework):
     def repeat(self, body: Callable[[Array], Array], state: Array, times: int) -> Array:
         for _ in range(times):
             state = body(state)
+        return state
+
+    def fold(self, body: Function, state: Any, items: Array) -> Any:
+        for index in range(items.shape[0]):
+            state = body(state, items[index])
         return state
 
     def convolve(self, images: Array, filters: Array) -> Array:

@@ -142,6 +142,24 @@ Workload cnn() {
   });
 }
 
+Workload lstm() {
+  constexpr int lengths = 64, shortest = 20;
+  DataStream stream;
+  const Tensor wx = trainable(uniform(stream, {512, 64}, 0.05));
+  const Tensor wh = trainable(uniform(stream, {512, 128}, 0.05)), b = trainable(torch::zeros(512));
+  const Tensor inputs = uniform(stream, {shortest + lengths, 16, 64});
+  const Tensor targets = uniform(stream, {lengths, 16, 128});
+  return with_adam({wx, wh, b}, [=](int i) {
+    Tensor h = torch::zeros({16, 128}), c = h;
+    for (int t = 0; t < shortest + i % lengths; ++t) {
+      const Tensors gates = (torch::linear(inputs[t], wx, b) + torch::linear(h, wh)).chunk(4, 1);
+      c = gates[1].sigmoid() * c + gates[0].sigmoid() * gates[2].tanh();
+      h = gates[3].sigmoid() * c.tanh();
+    }
+    return torch::mse_loss(h, targets[i % lengths]);
+  });
+}
+
 Workload gpt() {
   constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
   struct Layer {
@@ -241,7 +259,7 @@ void save_evidence(const Workload& workload, const std::string& path) {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, Workload (*)()> workloads = {
-      {"chain", chain},         {"cnn", cnn},      {"gpt", gpt}, {"mlp", mlp},
+      {"chain", chain},         {"cnn", cnn},      {"gpt", gpt}, {"lstm", lstm}, {"mlp", mlp},
       {"pointwise", pointwise}, {"record", record}};
   const std::string mode = argc == 4 && workloads.contains(argv[2]) ? argv[1] : "";
   if (mode == "time") {

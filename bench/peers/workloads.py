@@ -5,33 +5,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from bench.peers.data_stream import DataStream, drift
 from bench.peers.frameworks import Array, Framework, Function
 
 # Runs the step of that number and returns the result that it read.
 Step: TypeAlias = Callable[[int], float]
 # The weights, and the running means of their gradients and squared gradients.
 AdamState: TypeAlias = tuple[list[Array], list[Array], list[Array]]
-
-
-class DataStream:
-    """The same draws as bench/data_stream.h, as NumPy arrays."""
-
-    def __init__(self) -> None:
-        self._engine = np.random.RandomState(0)  # The same sequence as std::mt19937.
-
-    def uniform(self, *shape: int, deviation: float = 1.0) -> Array:
-        return ((self._draw(shape) / 2**31 - 1) * 1.732 * deviation).astype(np.float32)
-
-    def integers(self, *shape: int, limit: int) -> Array:
-        return (self._draw(shape) % limit).astype(np.int32)
-
-    def _draw(self, shape: tuple[int, ...]) -> Array:
-        return self._engine.randint(2**32, size=shape, dtype=np.uint32)
-
-
-def drift(step: int) -> float:
-    """A factor that makes each step's input new, so that no cache of values can answer."""
-    return 1 + 1e-4 * step
 
 
 def cross_entropy(peer: Framework, logits: Array, labels: Array) -> Array:
@@ -147,6 +127,33 @@ def cnn(peer: Framework) -> Step:
     return with_adam(peer, weights, loss_of, [(x, xp.array(row)) for row in labels])
 
 
+def lstm(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    lengths, shortest = 64, 20
+    wx, b = dense(peer, stream, 64, 512)
+    wh, _ = dense(peer, stream, 128, 512)
+
+    def loss_of(weights: list[Array], inputs: Array, target: Array) -> Array:
+        wx, wh, b = weights
+
+        def cell(state: tuple[Array, Array], x: Array) -> tuple[Array, Array]:
+            h, c = state
+            i, f, g, o = xp.split(x @ wx + b + h @ wh, 4, axis=1)
+            c = peer.sigmoid(f) * c + peer.sigmoid(i) * xp.tanh(g)
+            return peer.sigmoid(o) * xp.tanh(c), c
+
+        h, _ = peer.fold(cell, (xp.zeros((16, 128)), xp.zeros((16, 128))), inputs)
+        return ((h - target) ** 2).mean()
+
+    inputs, targets = stream.uniform(shortest + lengths, 16, 64), stream.uniform(lengths, 16, 128)
+    return with_adam(
+        peer,
+        [wx, wh, b],
+        loss_of,
+        [(xp.array(inputs[: shortest + i]), xp.array(targets[i])) for i in range(lengths)],
+    )
+
+
 def gpt(peer: Framework) -> Step:
     xp, stream = peer.xp, DataStream()
     width, heads = 256, 4
@@ -187,6 +194,7 @@ WORKLOADS: dict[str, Callable[[Framework], Step]] = {
     "chain": chain,
     "cnn": cnn,
     "gpt": gpt,
+    "lstm": lstm,
     "mlp": mlp,
     "pointwise": pointwise,
 }
