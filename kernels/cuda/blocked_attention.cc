@@ -56,6 +56,7 @@ for (i64 run = rank; run < end; run += 256 * team) {
 }
 total = Fold<Sum>(total, 1, (int)team);
 if (kPulls) dot = Fold<Sum>(dot, 1, (int)team);
+if (!kPulls && rank == 0 && line < lines) totals[line] = total;
 const Lane share = total == 0 ? Lane(0) : 1 / total;
 for (i64 j = rank; j < end; j += team) {
   const Lane weight = Grown(score(j) - top) * share, keep = kept(j);
@@ -86,6 +87,7 @@ class Blocks {
     weights_ = dtype_ == lane_ ? scores_ : place(dtype_, rows_ * leap_);
     pulled_ = kernel.cotangent ? place(lane_, rows_ * leap_) : scores_;
     slopes_ = kernel.cotangent && dtype_ != lane_ ? place(dtype_, rows_ * leap_) : pulled_;
+    totals_ = place(lane_, rows_);
     if (SumsInScratch()) {
       k_sums_ = place(lane_, kernel.keys * kernel.width);
       v_sums_ = place(lane_, kernel.keys * kernel.value_width);
@@ -198,6 +200,7 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
         .Pointer("const Lane", "pulled", pulled_)
         .Pointer("T", "weights", weights_)
         .Pointer("T", "slopes", slopes_)
+        .Pointer("Lane", "totals", totals_)
         .Pointer("const Lane", "scale", kernel_.scale)
         .Number("team", team)
         .Number("lines", lines)
@@ -210,6 +213,22 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
     const std::string mask = DeclareMask(block, text);
     const std::string dropout = DeclareDropout(block, text);
     return text.Finish(lines * team, absl::StrCat(kPlaceText, mask, dropout, kRowsText));
+  }
+
+  // A row that sees nothing is zero even where a value is not finite.
+  Generated ClearHiddenRows(const Block& block) const {
+    const View to = RowsOf(kernel_.out, block);
+    const Dims dims = Joined(block.heads, {block.rows, kernel_.value_width});
+    return KernelText("clear_hidden_rows")
+        .Type("T", StoredName(dtype_))
+        .Type("Lane", StoredName(lane_))
+        .Pointer("const Lane", "totals", totals_)
+        .Pointer("T", "to", to.address)
+        .Numbers("dims", dims)
+        .Numbers("strides", to.strides)
+        .Number("count", Product(dims))
+        .Finish(Product(dims), R"(
+if (thread < count && totals[thread / dims[dims.size - 1]] == 0) to[OffsetOf(thread, dims, strides)] = T();)");
   }
 
   // Leaves rows times the transpose of keys in scratch memory.
@@ -248,16 +267,19 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
     Score(block, kernel_.q, kernel_.k, kernel_.width, scores_, turns);
     turns.Next().launches.emplace_back(Softmax(block));
     Mix(block, weights_, kernel_.v, kernel_.value_width, kernel_.out, turns);
+    if (kernel_.mask || block.first_row + Lead() < 0) {
+      turns.Next().launches.emplace_back(ClearHiddenRows(block));
+    }
   }
 
   void Pull(const Block& block, ScratchTurns& turns) const {
-    const AttentionGradients to = GradientsOf(kernel_);
+    const auto& [to_q, to_k, to_v] = kernel_.gradients;
     Score(block, kernel_.q, kernel_.k, kernel_.width, scores_, turns);
     Score(block, *kernel_.cotangent, kernel_.v, kernel_.value_width, pulled_, turns);
     turns.Next().launches.emplace_back(Softmax(block));
-    Mix(block, slopes_, kernel_.k, kernel_.width, to.q, turns);
-    Gather(block, slopes_, kernel_.q, kernel_.width, k_sums_, to.k, turns);
-    Gather(block, weights_, *kernel_.cotangent, kernel_.value_width, v_sums_, to.v, turns);
+    Mix(block, slopes_, kernel_.k, kernel_.width, to_q, turns);
+    Gather(block, slopes_, kernel_.q, kernel_.width, k_sums_, to_k, turns);
+    Gather(block, weights_, *kernel_.cotangent, kernel_.value_width, v_sums_, to_v, turns);
   }
 
   const AttentionKernel& kernel_;
@@ -270,7 +292,7 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
   int64_t rows_ = 0;
   // Products are in the lane type, and what the softmax makes of them is in the operands' type.
   Address scores_, pulled_, weights_, slopes_;
-  Address k_sums_, v_sums_;
+  Address totals_, k_sums_, v_sums_;
 };
 
 }  // namespace
