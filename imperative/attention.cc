@@ -93,9 +93,15 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
       masked ? CheckedMask(options.mask, Stacked(batch, {heads, queries, ShapeOf(k)[-2]}), lane)
              : probability;
   const ReservedDraw draw = drops ? NextDraw() : ReservedDraw{};
+  // Kernels take a positive scale, so its sign goes to q.
+  Tensor signed_q = spread(q, heads);
+  if (options.scale && *options.scale <= 0) {
+    signed_q = *options.scale < 0 ? -signed_q : signed_q * 0;
+    options.scale = *options.scale < 0 ? -*options.scale : 1;
+  }
   // In the order of graph::AttentionOperand.
   const std::array operands = {
-      spread(q, heads),
+      signed_q,
       spread(k, key_heads),
       spread(v, key_heads),
       mask,

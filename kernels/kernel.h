@@ -146,7 +146,7 @@ struct AttentionKernel {
   int64_t heads, key_heads, queries, keys, width, value_width;
   bool causal;
   View q, k, v;
-  Address scale;
+  Address scale;  // Not zero or negative.
   std::optional<View> mask;
   std::optional<Dropout> dropout;
   // If there is one, it writes the gradients for q, k and v instead of out. Rows are contiguous in

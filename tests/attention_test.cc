@@ -156,6 +156,13 @@ TEST(Attention, DropoutIsAFixedDrawThatTheGradientsShare) {
   }
 }
 
+TEST(Attention, TheScaleMayBeZeroOrNegative) {
+  const Tensor q = tensor({{1.0}}), k = tensor({{0.0}, {std::log(3.0)}}),
+               v = tensor({{4.0}, {8.0}});
+  EXPECT_TRUE(Is(attention(q, k, v, {.scale = -1}), {{5}}));
+  EXPECT_TRUE(Is(attention(q, k, v, {.scale = 0}), {{6}}));
+}
+
 TEST(Attention, AFullyMaskedRowIsZeroWhateverTheValues) {
   const Tensor x = zeros({2, 1}), mask = tensor({{true, true}, {false, false}});
   EXPECT_TRUE(Is(attention(x, x, tensor({{1.0}, {kInf}}), {.mask = mask}), {{kInf}, {0}}));

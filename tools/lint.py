@@ -45,6 +45,18 @@ def prefix() -> Path:
     return Path(subprocess.check_output(command, text=True).strip())
 
 
+@functools.cache
+def cuda_options() -> list[str]:
+    """For the sources that include the CUDA toolkit's headers, which is installed on first use."""
+    command = [ROOT / "tools/conda_env.sh", ROOT / "tools/cuda.yml"]
+    toolkit = subprocess.check_output(command, text=True).strip()
+    return [
+        f"-isystem{toolkit}/include",
+        f"-isystem{toolkit}/targets/x86_64-linux/include",
+        f'-DLULL_CUDA_LIBRARIES="{toolkit}/lib"',
+    ]
+
+
 def files_under(path: Path) -> Iterator[Path]:
     """Skips Bazel's links, and hidden folders other than .ci."""
     if path.is_file():
@@ -109,13 +121,14 @@ def compiler_options() -> list[str]:
 def tidy_one(source: Path) -> bool:
     """Runs clang-tidy, unless the same inputs have passed before."""
     # The options name the environment, and so stand for the tool and the system headers.
-    digest = hashlib.sha256(repr(compiler_options()).encode())
+    options = compiler_options() + (cuda_options() if "cuda" in source.parts else [])
+    digest = hashlib.sha256(repr(options).encode())
     for path in Path(".clang-tidy"), *sorted(with_project_headers(source)):
         digest.update(repr((str(path), path.read_bytes())).encode())
     stamp = prefix().parent / "clang-tidy" / digest.hexdigest()
     if stamp.exists():
         return True
-    if not run("clang-tidy", ["--quiet"], [source], ["--", *compiler_options()]):
+    if not run("clang-tidy", ["--quiet"], [source], ["--", *options]):
         return False
     stamp.parent.mkdir(exist_ok=True)
     stamp.touch()

@@ -82,7 +82,7 @@ void Lower(const ArgsortKernel& kernel, Lowering& out);
 void Lower(const IotaKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
-// Converts between float types on the way. `to` is dense.
+// Converts between float types on the way. Both sides may be strided.
 void LowerCopy(const Dims& dims, const View& from, const View& to, Lowering& out);
 
 // The largest power of two, up to kAlignment, that divides the address of an array of that many
