@@ -42,7 +42,8 @@ def measure(workload: Workload, on: Setting, steps: int) -> Report:
     return {**report, "steps_per_round": [steps], "first": results[:3], "last": results[-1:]}
 
 
-def measure_copy(on: Setting, copies: int) -> Report:
+def measure_copy(on: Setting) -> Report:
+    copies = 20
     source = torch.rand(1 << (14 if on.small else 28), device=on.device)
     target = torch.empty_like(source)
 
@@ -68,7 +69,6 @@ def write_evidence(workload: Workload, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.peers.pytorch", description=__doc__)
     parser.add_argument("workload", choices=[*WORKLOADS, "copy"])
-    parser.add_argument("steps_per_round", type=int)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--size", choices=("full", "small"), default="full")
     parser.add_argument("--compile", action="store_true", help="with CUDA graphs, on a GPU")
@@ -79,10 +79,10 @@ def main() -> None:
 
     on = Setting(args.device, compiled=args.compile, small=args.size == "small")
     if args.workload == "copy":
-        print(json.dumps(measure_copy(on, args.steps_per_round)))
+        print(json.dumps(measure_copy(on)))
         return
-    make = WORKLOADS[args.workload]
-    print(json.dumps(measure(make(on), on, args.steps_per_round)))
+    make, steps = WORKLOADS[args.workload]
+    print(json.dumps(measure(make(on), on, 3 if on.small else steps)))
     if args.evidence:
         write_evidence(make(Setting(args.device, compiled=False, small=on.small)), args.evidence)
 

@@ -182,6 +182,12 @@ def gpt2(on: Setting) -> Workload:
     )
 
 
-WORKLOADS: dict[str, Callable[[Setting], Workload]] = {
-    make.__name__: make for make in (chain, gpt2, lstm, mlp, pointwise, pointwise_large)
+# With the steps in a round.
+WORKLOADS: dict[str, tuple[Callable[[Setting], Workload], int]] = {
+    "chain": (chain, 64),
+    "gpt2": (gpt2, 4),
+    "lstm": (lstm, 64),
+    "mlp": (mlp, 256),
+    "pointwise": (pointwise, 16),
+    "pointwise_large": (pointwise_large, 16),
 }
