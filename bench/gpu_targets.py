@@ -21,6 +21,10 @@ FIRST_STEP_SECONDS = 5
 # Two arrays of floats are read, and one is written.
 POINTWISE_BYTES = {"pointwise": 12 << 22, "pointwise_large": 12 << 28}
 
+TRAINING = ("gpt2", "mlp", "lstm")
+# How far apart their last losses may be, relative.
+DRIFT = 0.05
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -32,7 +36,7 @@ class Verdict:
 
 def tolerances(name: str, *, tf32: bool) -> tuple[float, float]:
     """The relative errors allowed in a step's result, and in an array by its norm."""
-    rounds_operands = name == "gpt2" or (tf32 and name in ("mlp", "lstm"))
+    rounds_operands = name == "gpt2" or (tf32 and name in TRAINING)
     return (2e-3, 5e-2) if rounds_operands else (2e-5, 1e-4)
 
 
@@ -52,9 +56,9 @@ def check_results(
         return
     if figures["steps_per_round"] != eager["steps_per_round"]:
         raise BenchmarkError("its rounds have another length than eager PyTorch's")
-    # The first steps come before any CUDA graph. Training drifts apart, hence the wide margin.
+    # The first steps come before any CUDA graph. Two training runs drift apart, though.
     (last,), (expected,) = figures["last"], eager["last"]
-    if not math.isclose(last, expected, rel_tol=0.1):
+    if not math.isclose(last, expected, rel_tol=DRIFT if name in TRAINING else tolerance):
         raise BenchmarkError(f"it ended with {last}, not {expected}")
 
 

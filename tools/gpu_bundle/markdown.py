@@ -82,12 +82,12 @@ def _benchmarks(summary: Summary) -> Iterator[str]:
     )
     if (copy := summary["copy"]) and not summary["rehearsal"]:
         shares = "".join(
-            f"\n- {name}, {library}: {gpu_targets.share_of_bandwidth(name, figures, copy):.1%} of it"
+            f"\n- {name}, {library}: {gpu_targets.share_of_bandwidth(name, figures, copy):.1%}"
             for name in gpu_targets.POINTWISE_BYTES
             for library, figures in summary["figures"].get(name, {}).items()
         )
         bandwidth = gpu_targets.copy_bandwidth(copy) / 1e9
-        yield f"A copy on the device reads and writes {bandwidth:.0f} GB/s.\n{shares}"
+        yield f"A copy on the device reads and writes {bandwidth:.0f} GB/s. Shares of that:\n{shares}"
 
 
 def _cells(figures: Figures, ours: Figures | None) -> Iterator[str]:
