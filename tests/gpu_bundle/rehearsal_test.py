@@ -1,6 +1,7 @@
 """Builds the GPU bundle, moves it elsewhere, and runs its command on the simulator.
 
-Only the simulator is told of the build environment, whose compiler it needs.
+The checkout, Bazel's outputs and lull's libraries are hidden from it. The rest of the build
+environment stays, since the simulator needs its compiler.
 """
 
 import json
@@ -13,6 +14,8 @@ import unittest
 from pathlib import Path
 
 from gpu_bundle import build, packing
+
+from tests.clients.package_test import IN_NAMESPACE, can_hide
 
 ROOT = build.ROOT
 SIMULATOR = ROOT / "bazel-bin/tests/cuda/simulator"
@@ -29,6 +32,7 @@ while [ "${1#/}" = "$1" ]; do shift; done
 [ "$tool" = racecheck ] && echo "========= RACECHECK SUMMARY: 1 hazard displayed" && exit 99
 echo "========= ERROR SUMMARY: 0 errors"
 """
+HIDE = 'while [ "$1" != -- ]; do mount -t tmpfs "" "$1" || exit; shift; done; shift; exec "$@"'
 
 
 def environment(spec):
@@ -46,14 +50,14 @@ class RehearsalTest(unittest.TestCase):
         command = [ROOT / "tools/gpu_bundle/build", *few, "--out", host / "built"]
         subprocess.run(command, check=True)
         cls.bundle = (host / "built").rename(host / "bundle")
-        cls.manifest = json.loads((cls.bundle / "manifest.json").read_text())
+        manifest = json.loads((cls.bundle / "manifest.json").read_text())
 
         build.bazel("build", "//tests/cuda/simulator:folder", "//tests/gpu_bundle:faulty")
         faulty = ROOT / "bazel-bin/tests/gpu_bundle/faulty"
         files = {f"tests/{fault}": faulty for fault in FAULTS}
         packing.pack(cls.bundle / "faults.tar.gz", files, tools)
         faults = {fault: [f"--gtest_filter=*.{fault}"] for fault in FAULTS}
-        with_faults = {**cls.manifest, "tests": faults | cls.manifest["tests"]}
+        with_faults = {**manifest, "tests": faults | manifest["tests"]}
         (cls.bundle / "manifest.json").write_text(json.dumps(with_faults))
 
         # As on a host whose cuDNN came with PyTorch.
@@ -67,6 +71,8 @@ class RehearsalTest(unittest.TestCase):
         (host / "bin").mkdir()
         (host / "bin/compute-sanitizer").write_text(SANITIZER)
         (host / "bin/compute-sanitizer").chmod(0o755)
+        hidden = ROOT, (ROOT / "bazel-out").resolve(), *tools.glob("lib/lull-*")
+        cls.hiding = [*IN_NAMESPACE, "sh", "-c", HIDE, "sh", *hidden, "--"] if can_hide() else []
         cls.variables = {
             "HOME": str(host),
             "PATH": f"{host}/bin:/usr/bin:/bin",
@@ -80,7 +86,7 @@ class RehearsalTest(unittest.TestCase):
         """Returns the report, and keeps its other forms in self."""
         self.out = Path(tempfile.mkdtemp(dir=self.host))
         done = subprocess.run(
-            [self.bundle / "run", *arguments],
+            [*self.hiding, self.bundle / "run", *arguments],
             cwd=self.host,
             env={**self.variables, "OUT": str(self.out), **variables},
             stdout=subprocess.PIPE,
@@ -150,10 +156,11 @@ class RehearsalTest(unittest.TestCase):
         self.assertEqual(self.statuses["tests/Passes"], "NOT RUN")
 
     def test_reports_what_the_sanitizer_finds(self):
-        self.run_bundle("sanitizer", "--rehearsal", status=1)
-        for workload in "mlp", "cnn", "gpt2":
-            self.assertEqual(self.statuses[f"sanitizer/memcheck/{workload}"], "passed")
-            self.assertRegex(self.markdown, f"racecheck/{workload} . FAILED .* 1 hazard")
+        names = "gpt2", "Passes"
+        self.run_bundle(*(f"sanitizer/{name}" for name in names), "--rehearsal", status=1)
+        for name in names:
+            self.assertEqual(self.statuses[f"sanitizer/memcheck/{name}"], "passed")
+            self.assertRegex(self.markdown, f"racecheck/{name} . FAILED .* 1 hazard")
 
     def test_refuses_the_simulator_unless_told(self):
         report = self.run_bundle(status=1)

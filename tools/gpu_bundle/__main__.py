@@ -33,7 +33,8 @@ def parse_arguments(stages: dict[str, list[str]]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="run",
         description=__doc__,
-        epilog=" ".join(f"In {stage}: {', '.join(names)}." for stage, names in stages.items()),
+        epilog=" ".join(f"In {stage}: {', '.join(names)}." for stage, names in stages.items())
+        + " The sanitizer also takes any other test group by name.",
     )
     add = parser.add_argument
     add("parts", nargs="*", metavar="STAGE[/NAME]", help=f"{', '.join(stages)} (default: all)")
@@ -60,6 +61,7 @@ def parse_arguments(stages: dict[str, list[str]]) -> argparse.Namespace:
     )
     args = parser.parse_intermixed_args()
     known = {*stages, *(f"{stage}/{name}" for stage in stages for name in stages[stage])}
+    known |= {f"sanitizer/{name}" for name in stages["tests"]}
     if unknown := [part for part in args.parts if part not in known]:
         parser.error(f"unknown stage or name '{unknown[0]}'; see --help")
     if args.jobs < 1:
@@ -69,9 +71,10 @@ def parse_arguments(stages: dict[str, list[str]]) -> argparse.Namespace:
 
 def main() -> int:
     manifest = json.loads((BUNDLE / "manifest.json").read_text())
+    arguments = {name: [] for name in sanitizer.WORKLOADS} | manifest["tests"]
     stages = {
         "tests": list(manifest["tests"]),
-        "sanitizer": list(sanitizer.WORKLOADS),
+        "sanitizer": [name for name in sanitizer.SELECTION if name in arguments],
         "benchmarks": list(gpu_targets.NAMES),
     }
     args = parse_arguments(stages)
@@ -80,6 +83,7 @@ def main() -> int:
         [name for name in names if parts & {stage, f"{stage}/{name}"}]
         for stage, names in stages.items()
     )
+    sanitized += [name for name in stages["tests"] if f"sanitizer/{name}" in parts]
     report = Report(args.out, manifest["commit"], rehearsal=args.rehearsal, tf32=args.tf32)
 
     with tempfile.TemporaryDirectory(prefix="lull-gpu-") as scratch:
@@ -90,10 +94,11 @@ def main() -> int:
         if device.describe(runner, report):
             for archive in BUNDLE.glob("*.tar.gz"):
                 subprocess.run(["tar", "-xzf", archive, "-C", scratch], check=True)
-            tests = {name: manifest["tests"][name] for name in groups}
+            tests = {name: arguments[name] for name in groups}
             test_groups.run(runner, report, tests, args.limit, args.jobs)
             if sanitized:
-                sanitizer.run(runner, report, sanitized, args.limit, args.jobs)
+                chosen = {name: arguments[name] for name in sanitized}
+                sanitizer.run(runner, report, chosen, args.limit, args.jobs)
             benchmarks = Benchmarks(runner, report, args.limit, tf32=args.tf32)
             benchmarks.run(timed, compiled=not args.no_compile)
     report.finished = True

@@ -87,7 +87,7 @@ def _benchmarks(summary: Summary) -> Iterator[str]:
             for library, figures in summary["figures"].get(name, {}).items()
         )
         bandwidth = gpu_targets.copy_bandwidth(copy) / 1e9
-        yield f"A copy on the device reads and writes {bandwidth:.0f} GB/s. Shares of that:\n{shares}"
+        yield f"A copy on the device reads and writes {bandwidth:.0f} GB/s. Of that:\n{shares}"
 
 
 def _cells(figures: Figures, ours: Figures | None) -> Iterator[str]:

@@ -1,8 +1,9 @@
-"""The stage that runs small workloads under compute-sanitizer."""
+"""The stage that runs small workloads and test groups under compute-sanitizer."""
 
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from gpu_bundle import libraries
@@ -11,15 +12,21 @@ from gpu_bundle.report import Report
 
 # Between them: fused loops, reductions, gathers, scatters, pooling, cuBLASLt, cuDNN and graphs.
 WORKLOADS = ("mlp", "cnn", "gpt2")
+# What runs unless the user chooses. That group has the barriers and shuffles.
+SELECTION = (*WORKLOADS, "loops_test")
 # The races in NVIDIA's own kernels are not lull's to mend, and checking them is slow.
 _NVIDIAS_KERNELS = ("cublas", "cudnn", "cutlass", "gemm", "nvjet", "xmma")
 _TOOLS = {
-    "memcheck": [],
+    # lull checks each call's status itself, and NVIDIA's libraries make calls that may fail.
+    "memcheck": ["--report-api-errors", "no"],
     "racecheck": [word for k in _NVIDIAS_KERNELS for word in ("--kernel-name-exclude", f"kns={k}")],
 }
 
 
-def run(runner: Runner, report: Report, workloads: list[str], limit: float, at_once: int) -> None:
+def run(
+    runner: Runner, report: Report, chosen: Mapping[str, list[str]], limit: float, at_once: int
+) -> None:
+    """Takes the arguments of each test group, and none for a workload, by its name."""
     path = f"{os.environ.get('PATH', '')}:{libraries.toolkit() / 'bin'}"
     sanitizer = shutil.which("compute-sanitizer", path=path)
     if sanitizer is None:
@@ -27,10 +34,13 @@ def run(runner: Runner, report: Report, workloads: list[str], limit: float, at_o
         return
     variables = libraries.search_variables()
 
-    def check(tool: str, workload: str) -> None:
+    def check(tool: str, name: str) -> None:
         command = [sanitizer, "--tool", tool, "--error-exitcode", "99", *_TOOLS[tool]]
-        command += [str(runner.scratch / "bin/timing"), workload, "--device=cuda", "--size=small"]
-        job = runner.run(f"sanitizer/{tool}/{workload}", command, limit, variables)
+        if name in WORKLOADS:
+            command += [str(runner.scratch / "bin/timing"), name, "--device=cuda", "--size=small"]
+        else:
+            command += [str(runner.scratch / "tests" / name), *chosen[name]]
+        job = runner.run(f"sanitizer/{tool}/{name}", command, limit, variables)
         if summaries := re.findall(r"^=+ (\w+ SUMMARY: .*)", job.stdout, re.MULTILINE):
             job.detail = "; ".join(filter(None, [job.detail, summaries[0]]))
         elif job.status == PASSED:
@@ -38,5 +48,5 @@ def run(runner: Runner, report: Report, workloads: list[str], limit: float, at_o
         report.add(job)
 
     with ThreadPoolExecutor(at_once) as pool:
-        for done in [pool.submit(check, tool, name) for tool in _TOOLS for name in workloads]:
+        for done in [pool.submit(check, tool, name) for tool in _TOOLS for name in chosen]:
             done.result()
