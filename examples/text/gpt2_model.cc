@@ -29,7 +29,7 @@ Projection::Projection(const Parameters& parameters, int64_t in, int64_t out)
     : weight(parameters.get("weight", {in, out}, lull::init::normal(0.02))),
       bias(parameters.get("bias", {out}, lull::init::zeros())) {}
 
-Tensor Projection::operator()(const Tensor& x) const { return matmul(x, weight) + bias; }
+Tensor Projection::operator()(const Tensor& x) const { return linear(x, transpose(weight), bias); }
 
 Gpt2Block::Gpt2Block(const Parameters& parameters, const Gpt2Config& settings)
     : config(settings),
