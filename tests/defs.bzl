@@ -34,10 +34,18 @@ def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
         # Linked in, the API works on the same layers as the test, and not on liblull.so's own.
         deps = depset(deps + ["//imperative"]).to_list()
     common = {"args": ["--gtest_fail_if_no_test_linked"], "linkstatic": True, "size": size}
+
+    # tests/cuda links the same code with another main.
+    lull_test_library(
+        name = name + "_lib",
+        srcs = srcs,
+        deps = _DEPS + deps,
+        alwayslink = True,
+        visibility = ["//tests/cuda:__pkg__"],
+    )
     if not each_isa:
-        native.cc_test(name = name, srcs = srcs, copts = _COPTS, deps = _DEPS + deps, **common)
+        native.cc_test(name = name, deps = [name + "_lib"], **common)
         return
-    lull_test_library(name = name + "_lib", srcs = srcs, deps = _DEPS + deps, alwayslink = True)
     isas = ["avx512", "avx2", "baseline"]
     for isa in isas:
         native.cc_test(name = name + "_" + isa, env = {"LULL_ISA": isa}, deps = [name + "_lib"], **common)

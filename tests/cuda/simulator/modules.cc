@@ -10,6 +10,7 @@
 #include <fstream>
 #include <map>
 #include <optional>
+#include <string_view>
 
 #include "tests/cuda/simulator/block.h"
 #include "tests/cuda/simulator/cache.h"
@@ -80,6 +81,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* data) {
   const Call call(__func__);
   call.RequireNoCapture();
   const auto* text = static_cast<const char*>(data);
+  // The real NVRTC made it.
+  if (std::string_view(text).starts_with("\177ELF")) return CUDA_ERROR_NO_BINARY_FOR_GPU;
   const std::optional<Image> image = ParseImage(text);
   call.Require(image.has_value(), "the image is damaged");
   const int64_t architecture = GetState().settings.architecture;

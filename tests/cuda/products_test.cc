@@ -1,0 +1,101 @@
+// Matmuls, convolutions and attention, in the types and shapes that NVIDIA's libraries take.
+#include <cmath>
+
+#include "tests/cuda/testing.h"
+
+namespace lull::test {
+namespace {
+
+Tensor Convolve(const Tensors& x) { return conv2d(x[0], x[1], x[2], {.stride = 2, .padding = 1}); }
+
+// A sum of `terms` products of values up to 2, which is rounded once or twice.
+Tolerance ForSums(double terms, DType dtype) {
+  return {4 * std::sqrt(terms) * Epsilon(dtype), 2 * Epsilon(dtype)};
+}
+
+TEST(Products, LinearWithBiasAndRelu) {
+  for (const DType dtype : kFloatTypes) {
+    for (const int64_t width : {7, 64}) {
+      EXPECT_TRUE(AgreesWithCpu(
+          [&] {
+            return WithGradients([](const Tensors& x) { return relu(linear(x[0], x[1], x[2])); },
+                                 {Data({3, 8, width}, dtype), Data({width + 8, width}, dtype, 2),
+                                  Data({width + 8}, dtype, 3)});
+          },
+          ForSums(72, dtype)))
+          << Describe(dtype, width);
+    }
+  }
+}
+
+TEST(Products, OfSlicesAtEveryAlignmentThroughOneGraph) {
+  for (const DType dtype : {bf16, f32}) {
+    EXPECT_TRUE(AgreesWithCpu(
+        [&] {
+          const Tensor x = Data({24, 24}, dtype), bias = Data({32}, dtype, 2);
+          Tensors results;
+          for (const int start : {0, 8, 0, 8, 1, 2, 4, 3, 5}) {
+            const Slice part(start, start + 16);
+            eval(
+                results.emplace_back(linear(x[{part, part}], x[{Slice(0, 16), part}], bias[part])));
+          }
+          return results;
+        },
+        ForSums(16, dtype)))
+        << dtype;
+  }
+}
+
+TEST(Products, Convolutions) {
+  for (const DType dtype : kFloatTypes) {
+    EXPECT_TRUE(AgreesWithCpu(
+        [&] {
+          return WithGradients(Convolve, {Data({2, 8, 9, 8}, dtype), Data({16, 8, 3, 3}, dtype, 2),
+                                          Data({16}, dtype, 3)});
+        },
+        ForSums(72, dtype)))
+        << dtype;
+  }
+}
+
+// 1 + 2^-16 needs more than 10 bits.
+TEST(Products, KeepAllBitsOfF32UnlessTf32IsChosen) {
+  const Defaults on(Gpu());
+  const auto sums = [] {
+    const Tensor x = full({64, 64}, 1 + 0x1p-16), y = ones({64, 64});
+    eval({x, y});
+    const Tensor image = conv2d(reshape(x, {1, 64, 8, 8}), reshape(y, {64, 64, 1, 1}));
+    return stack({min(matmul(x, y)), min(image)});
+  };
+  EXPECT_TRUE(Is(sums(), {64 + 0x1p-10, 64 + 0x1p-10}, kExact));
+  {
+    const ScopedConfig scoped({.tf32 = true});
+    EXPECT_TRUE(Is(sums(), {64, 64}, {0x1p-10, 0}));
+  }
+  EXPECT_TRUE(Is(sums(), {64 + 0x1p-10, 64 + 0x1p-10}, kExact));
+}
+
+struct AttentionCase {
+  DType dtype;
+  int64_t key_heads, queries, keys;
+  bool causal;
+};
+
+TEST(Products, AttentionInSixteenBits) {
+  for (const AttentionCase& own :
+       {AttentionCase{bf16, 2, 64, 64, true}, {f16, 2, 24, 40, false}, {bf16, 1, 24, 72, true}}) {
+    EXPECT_TRUE(AgreesWithCpu(
+        [&] {
+          const Dims keys = {2, own.key_heads, own.keys, 16};
+          return WithGradients(
+              [&](const Tensors& x) { return attention(x[0], x[1], x[2], {.causal = own.causal}); },
+              {Data({2, 2, own.queries, 16}, own.dtype), Data(keys, own.dtype, 2),
+               Data(keys, own.dtype, 3)});
+        },
+        Roundings(4, own.dtype)))
+        << Describe(own.dtype, own.key_heads, own.queries, own.keys, own.causal);
+  }
+}
+
+}  // namespace
+}  // namespace lull::test
