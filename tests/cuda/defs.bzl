@@ -49,18 +49,19 @@ def cuda_test(name, deps = [], simulated = False, both_orders = False):
     if both_orders:
         _test(name + "_reversed", [name + "_lib"], {"LULL_SIMULATOR_SEED": "1"}, simulated = simulated)
 
-def shared_test(test, cpu_only = [], too_large = [], simulated_env = {}):
+def shared_test(name, package = "//tests", cpu_only = [], too_large = [], simulated_env = {}):
     """Runs one of the CPU's tests again, with a GPU as the default device.
 
     Args:
-      test: the label of a lull_test.
+      name: the name of a lull_test, and of this one.
+      package: where that is.
       cpu_only: patterns for its cases that are about the CPU back end itself.
       too_large: patterns for its cases that only a real GPU runs.
       simulated_env: variables that shorten it for the simulator.
     """
     _test(
-        test.split(":")[1],
-        [":main", test + "_lib"],
+        name,
+        [":main", package + ":" + name + "_lib"],
         args = _on_gpu(_without(cpu_only), _without(cpu_only + too_large)),
         simulated_env = simulated_env,
     )
