@@ -7,6 +7,7 @@
 #include "kernels/cuda/arrays.h"
 #include "kernels/cuda/cublas.h"
 #include "kernels/cuda/gemm.h"
+#include "kernels/cuda/padded_product.h"
 #include "kernels/cuda/tiled_product.h"
 #include "kernels/loop.h"
 #include "kernels/vector_math.h"
@@ -86,6 +87,7 @@ const Strided<const T> right = MatrixAt(b, product, batch, b_strides);
 
 // Gives cuBLASLt as much of the epilogue as it takes.
 void LowerOneCall(const Gemm& gemm, Lowering& out) {
+  if (LowerPadded(gemm, out)) return;
   const Epilogue& all = gemm.epilogue;
   const bool takes_bias = !all.bias || all.bias->strides == Dims{0, 1};
   const auto attempt = [&](const Epilogue& inside, const Epilogue& after) {
