@@ -1,5 +1,6 @@
 #include "tests/cuda/simulator/cache.h"
 
+#include <dlfcn.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,6 +33,12 @@ fs::path BuildPrefix() {
   const char* prefix = std::getenv("LULL_PREFIX");
   Require(prefix != nullptr, "LULL_PREFIX must name the build environment, as ./bazelw does");
   return fs::canonical(prefix);
+}
+
+fs::path BesideThis(const char* name) {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&MakeFolder), &self);
+  return fs::path(self.dli_fname).replace_filename(name);
 }
 
 std::string HashOf(std::string_view text) {

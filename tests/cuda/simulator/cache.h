@@ -12,6 +12,9 @@ namespace lull::simulator {
 // The pinned environment, which has the host's compiler.
 std::filesystem::path BuildPrefix();
 
+// A file of the folder that the calling stand-in is in.
+std::filesystem::path BesideThis(const char* name);
+
 // An identifier.
 std::string HashOf(std::string_view text);
 std::filesystem::path CachePath(const std::string& name);

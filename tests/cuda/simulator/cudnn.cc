@@ -11,6 +11,7 @@
 #include <string_view>
 #include <utility>
 
+#include "tests/cuda/simulator/cache.h"
 #include "tests/cuda/simulator/cudnn_descriptor.h"
 #include "tests/cuda/simulator/cudnn_operations.h"
 #include "tests/cuda/simulator/numbers.h"
@@ -43,7 +44,7 @@ constexpr std::string_view kDevice = R"({
 void* RealLibrary() {
   static void* const library = [] {
     // Its attention engines look for these by name alone.
-    OpenReal(kDriverStub);
+    if (dlopen(BesideThis("libplanning_driver.so").c_str(), RTLD_NOW) == nullptr) Fail(dlerror());
     OpenReal("lib/libnvrtc-builtins.so");
     return OpenReal("lib/libcudnn.so.9");
   }();
@@ -58,14 +59,17 @@ void Succeeds(cudnnStatus_t status, const char* what) {
        reason.data());
 }
 
+cudnnStatus_t Describe(cudnnBackendDescriptor_t device) {
+  return REAL(cudnnBackendSetAttribute)(device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
+                                        CUDNN_TYPE_CHAR, kDevice.size(), kDevice.data());
+}
+
 void AttachDevice(cudnnBackendDescriptor_t to, Name name) {
   static void* const device = [] {
     void* made = nullptr;
     Succeeds(REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &made),
              "a device");
-    Succeeds(REAL(cudnnBackendSetAttribute)(made, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
-                                            CUDNN_TYPE_CHAR, kDevice.size(), kDevice.data()),
-             "the device's description");
+    Succeeds(Describe(made), "the device's description");
     Succeeds(REAL(cudnnBackendFinalize)(made), "the device's description");
     return made;
   }();
@@ -182,6 +186,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t real, Name name,
                                        cudnnBackendAttributeType_t type, int64_t count,
                                        const void* values) {
   const std::shared_ptr<Descriptor> own = Find(real);
+  if (name == CUDNN_ATTR_DEVICEPROP_DEVICE_ID) return Describe(real);
   if (type == CUDNN_TYPE_HANDLE) {
     cudnnHandle_t handle = *static_cast<const cudnnHandle_t*>(values);
     RequireOwn(handle, __func__);

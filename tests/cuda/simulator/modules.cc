@@ -1,7 +1,6 @@
 #include "tests/cuda/simulator/modules.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -38,10 +37,7 @@ void CheckWithRealNvrtc() {
     std::ofstream file(list);
     for (const std::string& image : AllImages()) file << image << '\0';
   }
-  Dl_info self;
-  dladdr(reinterpret_cast<void*>(&CheckWithRealNvrtc), &self);
-  const bool passed =
-      RunProgram({std::filesystem::path(self.dli_fname).replace_filename("check_kernels"), list});
+  const bool passed = RunProgram({BesideThis("check_kernels"), list});
   std::filesystem::remove(list);
   Require(passed, "the real NVRTC refuses a kernel");
 }

@@ -19,8 +19,7 @@ std::string TextOf(nvrtcProgram program, decltype(&nvrtcGetPTXSize) measure,
   if (measure(program, &size) != NVRTC_SUCCESS || size == 0) return "";
   std::string text(size, '\0');
   get(program, text.data());
-  text.pop_back();
-  return text;
+  return text.substr(0, text.find('\0'));
 }
 
 }  // namespace
