@@ -32,17 +32,17 @@ TEST(Transfers, OfSeveralPinnedPieces) {
 TEST(Transfers, DoNotOvertakeKernelsOrEachOther) {
   Tensors results;
   for (int i = 0; i < 20; ++i) {
-    eval(results.emplace_back(from_data(std::vector<float>(100, i), {100}, Gpu()) * 2));
+    const Tensor x = Started(from_data(std::vector<float>(100, i), {100}, Gpu()));
+    results.push_back(Started(x * 2));
   }
   for (int i = 0; i < 20; ++i) EXPECT_EQ(results[i].to_vector(), std::vector<float>(100, 2 * i));
 }
 
 TEST(Transfers, ReadBorrowedMemoryBeforeItIsGivenBack) {
   std::vector<float> host = {1, 2, 3};
-  const Tensor y = borrow(host, {3}, [&] { host.assign(3, -1); }).to(Gpu()) * 2;
-  eval(y);
-  EXPECT_TRUE(Is(y, {2, 4, 6}));
+  const Tensor y = Started(borrow(host, {3}, [&] { host.assign(3, -1); }).to(Gpu()) * 2);
   EXPECT_EQ(host[0], -1);
+  EXPECT_TRUE(Is(y, {2, 4, 6}));
 }
 
 TEST(Transfers, ServeSpansAndPrinting) {
@@ -170,8 +170,7 @@ TEST(Threads, ShareAGpuAPlanAndAVariable) {
 }
 
 TEST(Threads, ReadAndDropWhatAnotherEnqueued) {
-  Tensor x = arange(100, {f32, Gpu()}) * 2;
-  eval(x);
+  Tensor x = Started(arange(100, {f32, Gpu()}) * 2);
   std::jthread([moved = std::move(x)] { EXPECT_EQ(moved.to_vector().back(), 198); }).join();
 }
 

@@ -49,7 +49,7 @@ TEST(Waits, OnlyAReadWaits) {
   const Defaults on(Gpu());
   const int64_t before = GetCounters().waits;
   Tensor x = from_data(std::vector<float>(64, 1), {8, 8});
-  for (int i = 0; i < 5; ++i) eval(x = x * 2);
+  for (int i = 0; i < 5; ++i) x = Started(x * 2);
   EXPECT_EQ(GetCounters().waits, before);
   EXPECT_GT(GetCounters().unfinished, 0);
   EXPECT_EQ(x.to_vector()[63], 32);
@@ -58,18 +58,17 @@ TEST(Waits, OnlyAReadWaits) {
 
 TEST(Waits, AReadDoesNotWaitForLaterWork) {
   const Defaults on(Gpu());
-  const Tensor first = arange(100) * 2, second = arange(100) * 3;
-  eval(first);
-  eval(second);
+  const Tensor first = Started(arange(100, f32) * 2), second = Started(arange(100, f32) * 3);
   EXPECT_EQ(first.to_vector()[99], 198);
   EXPECT_GT(GetCounters().unfinished, 0);
 }
 
 TEST(Waits, TheCpusPartOfAFlushRunsWhileTheGpusIsInFlight) {
-  const Tensor there = arange(100, Gpu()) * 2, here = arange(100) * 2;
+  Variable there(zeros({100}, Gpu()));
+  there += 1;
   const int64_t before = GetCounters().waits;
-  eval({there, here});
-  EXPECT_EQ(here.to_vector()[99], 198);
+  EXPECT_EQ((arange(100) * 2).to_vector()[99], 198);
+  EXPECT_GT(GetCounters().unfinished, 0);
   EXPECT_EQ(GetCounters().waits, before);
 }
 

@@ -20,9 +20,7 @@ Batch Patterns(const Shape& shape, int64_t features, uint64_t seed) {
                        (i % kClasses == label ? 1 : 0));
     }
   }
-  Batch batch = {from_data(inputs, shape), from_data(labels, {shape[0]})};
-  eval({batch.inputs, batch.labels});
-  return batch;
+  return {from_data(inputs, shape), from_data(labels, {shape[0]})};
 }
 
 // Each token is followed by the next one up.
@@ -33,9 +31,7 @@ Batch Tokens(int64_t size, uint64_t seed) {
     tokens[i] = static_cast<int>(random() % kClasses);
     next[i] = (tokens[i] + 1) % kClasses;
   }
-  Batch batch = {from_data(tokens, {size, kTime}), from_data(next, {size, kTime})};
-  eval({batch.inputs, batch.labels});
-  return batch;
+  return {from_data(tokens, {size, kTime}), from_data(next, {size, kTime})};
 }
 
 Function Mlp(const Parameters& p) {

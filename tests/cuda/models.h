@@ -17,7 +17,7 @@ struct Batch {
 struct Model {
   const char* name;
   Function (*build)(const Parameters&);
-  // Stored, and the same on every device.
+  // The same on every device.
   Batch (*batch)(int64_t size, uint64_t seed);
 
   friend void PrintTo(const Model& model, std::ostream* out) { *out << model.name; }

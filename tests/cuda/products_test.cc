@@ -1,4 +1,5 @@
 // Matmuls, convolutions and attention, in the types and shapes that NVIDIA's libraries take.
+#include <algorithm>
 #include <cmath>
 
 #include "tests/cuda/testing.h"
@@ -8,9 +9,11 @@ namespace {
 
 Tensor Convolve(const Tensors& x) { return conv2d(x[0], x[1], x[2], {.stride = 2, .padding = 1}); }
 
-// A sum of `terms` products of values up to 2, which is rounded once or twice.
+// For sums of that many products of values up to 2. Sixteen-bit types round only the result.
 Tolerance ForSums(double terms, DType dtype) {
-  return {4 * std::sqrt(terms) * Epsilon(dtype), 2 * Epsilon(dtype)};
+  return {std::max(4 * std::sqrt(terms) * Epsilon(dtype),
+                   4 * terms * Epsilon(dtype == f64 ? f64 : f32)),
+          2 * Epsilon(dtype)};
 }
 
 TEST(Products, LinearWithBiasAndRelu) {

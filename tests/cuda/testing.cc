@@ -12,6 +12,14 @@ Tensor Data(const Dims& shape, DType dtype, uint64_t seed) {
   return x;
 }
 
+Tensor Started(const Tensor& x) {
+  const Tensor zero = watch(zeros({}, x.options()));
+  Tensor y = x + zero;
+  gradient(y, zero);
+  EXPECT_TRUE(y.is_evaluated());
+  return y;
+}
+
 testing::AssertionResult AgreesWithCpu(const std::function<Tensors()>& compute,
                                        Tolerance tolerance) {
   const auto on = [&](Device device) {

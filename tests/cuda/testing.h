@@ -15,6 +15,9 @@ inline Device Gpu(int index = 0) { return Device::cuda(index); }
 // Stored on the default device, with values in [-2, 2].
 Tensor Data(const Dims& shape, DType dtype = f32, uint64_t seed = 1);
 
+// The same float value, whose work has been sent to its device. Unlike eval, this does not wait.
+Tensor Started(const Tensor& x);
+
 // Runs it with each device as the default. The results must be on that device, and agree.
 testing::AssertionResult AgreesWithCpu(const std::function<Tensors()>& compute,
                                        Tolerance tolerance = kExact);

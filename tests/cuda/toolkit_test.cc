@@ -93,8 +93,9 @@ TEST(MachineCode, OfTheModelsHasNoF64AndNoLocalMemory) {
     options = image.options;
   }
   EXPECT_GT(count, 40);
-  options.insert(options.end(), {"--ptxas-options=--warn-on-spills,--warn-on-local-memory-usage,"
-                                 "--warn-on-double-precision-use"});
+  for (const std::string what : {"spills", "local-memory-usage", "double-precision-use"}) {
+    options.push_back("--ptxas-options=--warn-on-" + what);
+  }
   const auto warnings = [&](const std::string& text) {
     const simulator::Compilation compilation = simulator::CompileForGpu(text, options, 90);
     EXPECT_TRUE(compilation.succeeded) << compilation.log;

@@ -138,7 +138,6 @@ Batch WithBadLabel(Batch batch) {
   std::vector<int> labels = batch.labels.to_vector<int>();
   labels[3] = 77;
   batch.labels = from_data(labels, batch.labels.shape());
-  eval(batch.labels);
   return batch;
 }
 

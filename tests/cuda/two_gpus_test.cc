@@ -29,7 +29,7 @@ TEST(TwoGpus, TheSameProgramRunsOnEachInTurn) {
 
 TEST(TwoGpus, ACopyWaitsForItsSourceAndKeepsIt) {
   Tensors copies;
-  for (int i = 0; i < 10; ++i) eval(copies.emplace_back((arange(3, Gpu(0)) + i).to(Gpu(1))));
+  for (int i = 0; i < 10; ++i) copies.push_back(Started((arange(3, {f32, Gpu(0)}) + i).to(Gpu(1))));
   // Runs the first GPU's later work, which reuses whatever it may.
   EXPECT_TRUE(Is(arange(3, Gpu(0)) + 100, {100, 101, 102}));
   for (int i = 0; i < 10; ++i) EXPECT_TRUE(Is(copies[i], {i, i + 1, i + 2}));
@@ -38,8 +38,7 @@ TEST(TwoGpus, ACopyWaitsForItsSourceAndKeepsIt) {
 TEST(TwoGpus, ACopyIsNotOvertakenByAWriteInPlace) {
   Variable v(arange(3, {f32, Gpu(0)}) + 1);
   eval(v);
-  const Tensor copy = v.to(Gpu(1));
-  eval(copy);
+  const Tensor copy = Started(stop_gradient(v).to(Gpu(1)));
   v += 10;
   EXPECT_TRUE(Is(v, {11, 12, 13}));
   EXPECT_TRUE(Is(copy, {1, 2, 3}));
@@ -61,7 +60,7 @@ TEST(TwoGpus, AModelThatSpansThemTrains) {
 TEST(TwoGpus, ThreadsCopyBothWaysAtOnce) {
   const auto pass = [](int from) {
     Tensor x = zeros({4}, Gpu(from));
-    for (int i = 1; i <= 50; ++i) eval(x = (x + 1).to(Gpu((from + i) % 2)));
+    for (int i = 1; i <= 50; ++i) x = Started(stop_gradient(x + 1).to(Gpu((from + i) % 2)));
     EXPECT_TRUE(Is(x, {50, 50, 50, 50}));
   };
   const std::jthread other(pass, 1);

@@ -96,8 +96,8 @@ void Spoil(const std::string& name, bool damaged) {
   if (damaged) {
     std::ofstream(InFront(name)) << "not a library";
   } else {
-    fs::create_symlink(StandIn(name == "libnvrtc.so.13" ? "libcuda.so.1" : "libnvrtc.so.13"),
-                       InFront(name));
+    fs::copy_file(StandIn(name == "libnvrtc.so.13" ? "libcublasLt.so.13" : "libnvrtc.so.13"),
+                  InFront(name));
   }
 }
 
