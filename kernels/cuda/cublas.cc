@@ -2,6 +2,7 @@
 #include "kernels/cuda/cublas.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -60,7 +61,11 @@ bool ProbeRelu(Gpu& gpu, DType operands, DType result, bool tf32) {
   std::memset(host.get(), 0xff, kBytes);
   std::memset(host.get() + kBytes, 0, 2 * kBytes);
   CUdeviceptr memory = 0;
-  LULL_CUDA(cuMemAlloc, &memory, 3 * kBytes + plan->workspace_bytes);
+  const int64_t bytes = 3 * kBytes + plan->workspace_bytes;
+  if (Driver().cuMemAlloc(&memory, bytes) != CUDA_SUCCESS) {
+    ReleaseCachedMemory(gpu);
+    LULL_CUDA(cuMemAlloc, &memory, bytes);
+  }
   const absl::Cleanup free = [&] { Driver().cuMemFree(memory); };
   CUevent done = nullptr;
   LULL_CUDA(cuEventCreate, &done, CU_EVENT_DISABLE_TIMING);

@@ -175,6 +175,7 @@ bool IsFaithful(const Descriptor& candidate, const CudnnProblem& problem) {
                             notes.data(), std::ssize(notes));
   return std::all_of(notes.begin(), notes.begin() + count, [&](cudnnBackendNumericalNote_t note) {
     if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return problem.may_use_tensor_cores;
+    // Each note below this one is a loss of precision or of determinism.
     return note >= CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
   });
 }
@@ -185,8 +186,11 @@ Descriptor ExecutionPlan(cudnnHandle_t handle, const Descriptor& candidate) {
   Set(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle);
   Refer(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate);
   const cudnnStatus_t status = Cudnn().cudnnBackendFinalize(plan.get());
-  // The choice must not depend on how much memory happens to be free.
-  if (IsOutOfMemory(status)) CheckCudnn(status, "cudnnBackendFinalize");
+  // The choice must not depend on how much memory happens to be free, or hide a broken library.
+  if (IsOutOfMemory(status) || status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
+      status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH) {
+    CheckCudnn(status, "cudnnBackendFinalize");
+  }
   return status == CUDNN_STATUS_SUCCESS ? plan : nullptr;
 }
 
