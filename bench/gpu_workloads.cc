@@ -32,7 +32,7 @@ Workload pointwise(int64_t rows, int64_t columns) {
   };
   const Tensor input = draw();
   const Tensor r = draw();
-  eval({input, r});
+  lull::eval({input, r});
   const Workload whole = pointwise_over(input, r);
   return {.step = whole.step, .evidence = [=] { return sampled(whole.evidence()); }};
 }
@@ -57,7 +57,7 @@ Workload gpt2(const Gpt2Size& size) {
   Tensors values;
   for (const auto& [name, initial] : model.parameters.state()) {
     lull::Variable variable = variables.emplace_back(model.parameters.at(name));
-    if (initial.shape().size() == 2) variable.assign(uniform(stream, initial.shape(), 0.02));
+    if (initial.shape().rank() == 2) variable.assign(uniform(stream, initial.shape(), 0.02));
     values.push_back(variable);
   }
   const Tensor tokens = integers(stream, {batches, size.batch, size.time + 1}, size.vocabulary);
