@@ -105,6 +105,7 @@ class Walker {
         capture_.nodes[input->index].outside -= kEdge;
       }
     }
+    if (expands && node->op == Op::kCast && node->depth > 0) KeepRounded(node);
     if (trace_ != 0 && !expands) {
       instruction.input = input_count_++;
     } else if (node->evaluated.load(std::memory_order_relaxed)) {
@@ -119,6 +120,23 @@ class Walker {
       capture_.unfetched.push_back(id);
     }
     program.Append(instruction, node->type, operands_);
+  }
+
+  // A product of 16-bit floats is recorded in f32, perhaps with a bias, and then rounded. History
+  // keeps the rounded value in its place, which is half the size, and all that a GPU computes.
+  void KeepRounded(const Node* cast) {
+    if (kernels::SizeOf(cast->type.dtype) != 2) return;
+    constexpr int kMaxSteps = 4;
+    const Node* at = cast->inputs[0];
+    for (int step = 0; step < kMaxSteps && at->references == kEdge && Expands(at); ++step) {
+      const OpRules& rules = RulesOf(at->op);
+      if (rules.kind == OpKind::kKernel && rules.worth_keeping) {
+        capture_.nodes[at->index].worth_keeping = false;
+        capture_.nodes[cast->index].worth_keeping = true;
+      }
+      if (rules.kind != OpKind::kView && at->op != Op::kAdd) return;
+      at = at->inputs[0];
+    }
   }
 
   void AddBody(const BodyDetail& detail, Instruction& owner) {

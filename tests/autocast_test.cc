@@ -25,6 +25,16 @@ TEST(Autocast, EinsumRoundsItsOperandsWithOrWithoutASum) {
   EXPECT_TRUE(Is(einsum("ij,kl->ik", {x, x}), {{1}}, kExact));
 }
 
+TEST(Autocast, HistoryKeepsAProductInSixteenBits) {
+  const Tensor x = Stored({128, 8}), weight = watch(Stored({128, 8}, 2)), bias = Stored({128}, 3);
+  const Autocast low;
+  const Tensor loss = sum(square(linear(x, weight, bias)));
+  const int64_t before = memory().bytes;
+  eval(loss);
+  EXPECT_LT(memory().bytes - before, 128 * 128 * 3);
+  EXPECT_EQ(MatmulsOf([&] { gradient(loss, weight); }).size(), 1);
+}
+
 TEST(Autocast, SoftmaxNormsAndLossesGiveF32) {
   const Tensor x = tensor({{0.0, 1.0, 2.0}}, bf16), weight = ones({3}, bf16);
   EXPECT_EQ(softmax(x).dtype(), bf16);

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 WIDE_FLOATS = FLOATS[2:]
@@ -100,7 +101,11 @@ def einsum(equation, *inputs):
 
 
 def attention(q, k, v, mask=None, **options):
-    return functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **options)
+    attend = partial(functional.scaled_dot_product_attention, enable_gqa=True, **options)
+    # PyTorch's fused kernel turns a row of NaN scores into zeros; its plain one does not.
+    with sdpa_kernel(SDPBackend.MATH):
+        sees_nothing = attend(q, k, torch.ones_like(v), mask) == 0
+        return attend(q, k, v, mask).masked_fill(sees_nothing, 0)
 
 
 def causal_attention(q, k, v):
