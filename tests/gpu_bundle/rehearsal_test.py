@@ -63,7 +63,7 @@ class RehearsalTest(unittest.TestCase):
         # As on a host whose cuDNN came with PyTorch.
         for folder, names in {
             "driver": ["check_kernels", "libcuda.so.1", "libcublasLt.so.13", "libnvrtc.so.13"],
-            "site/nvidia/cudnn/lib": ["libcudnn.so.9"],
+            "site/nvidia/cudnn/lib": ["libcudnn.so.9", "libplanning_driver.so"],
         }.items():
             (host / folder).mkdir(parents=True)
             for name in names:
@@ -164,7 +164,7 @@ class RehearsalTest(unittest.TestCase):
 
     def test_refuses_the_simulator_unless_told(self):
         report = self.run_bundle(status=1)
-        self.assertEqual(list(self.statuses), ["device"])
+        self.assertEqual(self.statuses, {"device": "passed"})
         self.assertTrue(report["simulated"])
         self.assertIn("libcuda.so.1 is not NVIDIA's real library", self.markdown)
 
