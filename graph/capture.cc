@@ -24,13 +24,15 @@ class Walker {
     capture.Clear();
   }
 
+  void TakePromises() { takes_promises_ = true; }
+
   Outcome Visit(Node* root) {
     if (root->walk != walk_) stack_.push_back({root, 0});
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
       const bool expands = Expands(node);
       if (next == 0 && trace_ == 0) {
-        if (node->claimed) return Outcome::kClaimed;
+        if (node->claimed && !IsPromised(node)) return Outcome::kClaimed;
         if (node->op == Op::kGradient && FloorOf(node) < floor_) {
           floor_ = FloorOf(node);
           return Outcome::kNeedsLowerFloor;
@@ -50,9 +52,14 @@ class Walker {
   }
 
  private:
+  bool IsPromised(const Node* node) const {
+    return takes_promises_ && node->claimed && node->op == Op::kVersion && node->value;
+  }
+
   // A stored value is a leaf, unless a gradient needs its history.
   bool Expands(const Node* node) const {
     if (trace_ != 0) return BelongsToBody(node);
+    if (IsPromised(node)) return false;
     return !node->evaluated.load(std::memory_order_relaxed) ||
            (node->depth > floor_ && !node->released);
   }
@@ -114,6 +121,12 @@ class Walker {
       if (node->failure && !(node->value && node->failure->thrown())) {
         capture_.failed_inputs.emplace_back(id, node->failure);
       }
+    } else if (IsPromised(node)) {
+      instruction.input = static_cast<int32_t>(capture_.inputs.size());
+      capture_.inputs.push_back(node->value);
+      capture_.promised_inputs.push_back(id);
+      capture_.nodes[id].promised = true;
+      capture_.nodes[id].outside -= kEdge;  // The open flush's own.
     } else if (node->op == Op::kInput) {
       instruction.input = static_cast<int32_t>(capture_.inputs.size());
       capture_.inputs.emplace_back();
@@ -153,6 +166,7 @@ class Walker {
   int64_t& floor_;
   const uint32_t trace_;
   const std::span<Node* const> body_outputs_;
+  bool takes_promises_ = false;
   int32_t input_count_ = 0;
   const uint64_t walk_ = NewWalk();
   const uint64_t step_ = ThisThread().step;
@@ -230,7 +244,7 @@ void ChooseOverwritable(Capture& capture) {
       constexpr int64_t kNodeAndCapture = 2;
       const kernels::Buffer& buffer = capture.inputs[input];
       program.overwritable[input] = !captured.survives && buffer && !buffer.borrowed() &&
-                                    buffer.references() == kNodeAndCapture;
+                                    (captured.promised || buffer.references() == kNodeAndCapture);
     }
     const bool stays_pending = input == kNone && !captured.stored;
     if (captured.survives && (stays_pending || captured.has_history)) {
@@ -256,6 +270,8 @@ void Capture::Clear() {
   checks.clear();
   failed_inputs.clear();
   unfetched.clear();
+  promised_inputs.clear();
+  broken_promise = nullptr;
 }
 
 void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& capture) {
@@ -268,7 +284,7 @@ void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& captur
 }
 
 bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along,
-                  Capture& capture) {
+                  bool takes_promises, Capture& capture) {
   std::vector<Node*> roots(request.targets.begin(), request.targets.end());
   roots.insert(roots.end(), request.transaction.begin(), request.transaction.end());
   const size_t required = roots.size();
@@ -281,6 +297,7 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   for (auto outcome = Walker::Outcome::kNeedsLowerFloor; outcome != Walker::Outcome::kDone;) {
     if (outcome == Walker::Outcome::kClaimed) return false;
     Walker walker(capture, floor);
+    if (takes_promises) walker.TakePromises();
     outcome = Walker::Outcome::kDone;
     for (size_t i = 0; i < roots.size() && outcome == Walker::Outcome::kDone; ++i) {
       outcome = walker.Visit(roots[i]);

@@ -23,6 +23,7 @@ struct Captured {
   bool may_wait;       // It may stay pending though it is held, if it is cheap.
   bool light;          // Elementwise, or a view.
 
+  bool promised = false;   // It is an input whose value an open flush has promised.
   bool required = false;   // A target, or part of the transaction.
   bool root = false;       // That, or taken along.
   bool released = false;   // By this flush.
@@ -49,6 +50,10 @@ struct Capture {
   std::vector<CheckSite> checks;
   std::vector<std::pair<Id, std::shared_ptr<const Failure>>> failed_inputs;
   std::vector<Id> unfetched;  // Inputs without a value yet. It can run only if there are none.
+  std::vector<Id> promised_inputs;
+  // Why one of those was not kept. The gradient fails with it, since whoever asked for that counted
+  // on the earlier write.
+  std::shared_ptr<const Failure> broken_promise;
 
   // Keeps the memory, for the next flush.
   void Clear();
@@ -56,7 +61,8 @@ struct Capture {
 
 // Fills `capture`, and changes no node. Returns false if another flush has claimed a node that this
 // one needs. Needs GraphMutex().
-bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along, Capture& capture);
+bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along,
+                  bool takes_promises, Capture& capture);
 
 // Fills `capture` with the pending nodes of a trace that the outputs need. Every other node is an
 // input. Needs GraphMutex().

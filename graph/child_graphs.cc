@@ -70,7 +70,8 @@ std::vector<Edge> ClaimTakenAlong() {
   const std::lock_guard lock(GraphMutex());
   for (const WeakNode& entry : entries) {
     Edge node = entry.Lock();
-    if (node && node->is_held() && !node->evaluated) nodes.push_back(std::move(node));
+    if (node && node->is_held() && !node->evaluated && !node->claimed)
+      nodes.push_back(std::move(node));
   }
   entries.clear();
   return nodes;

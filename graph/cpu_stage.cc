@@ -34,8 +34,9 @@ class CpuStage {
                std::exchange(table_.commit_edges, {})};
   }
 
-  RunResult Run(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
-                std::vector<KernelTime>* times) const {
+  RunResult Run(const RunRequest& request) const {
+    const std::span<const Buffer> inputs = request.inputs;
+    std::vector<KernelTime>* const times = request.times;
     std::vector<Buffer> fresh;
     fresh.reserve(1 + table_.new_output_bytes.size());
     fresh.emplace_back(table_.arena_bytes);
@@ -51,12 +52,12 @@ class CpuStage {
       slots[slot] = buffer_at(buffer).data() + offset;
     std::byte* arena = fresh[0].data();
     auto* block = reinterpret_cast<uint64_t*>(arena);
-    std::ranges::copy(table_.constants, std::ranges::copy(arguments, block).out);
+    std::ranges::copy(table_.constants, std::ranges::copy(request.arguments, block).out);
 
     std::mutex mutex;
     const kernels::Frame frame{slots.data(), block, [&](kernels::CheckFailure failure) {
                                  const std::lock_guard lock(mutex);
-                                 result.failed_checks.push_back(failure);
+                                 result.answer.failed_checks.push_back(failure);
                                }};
     std::vector<KernelTime> own_times(times != nullptr ? kernels_.size() : 0);
     const auto run = [&](int32_t task) {
@@ -72,8 +73,7 @@ class CpuStage {
     // A request is met even by a plan that is all commit, such as one in-place update.
     if (cancel_requested || !work_.Run(std::cref(run), {.cancel = &cancel_requested}))
       MeetCancelRequest();
-    if (!result.failed_checks.empty())
-      return {{}, std::move(result.failed_checks), table_.first_commit};
+    if (!result.answer.clean()) return {{}, std::move(result.answer), table_.first_commit};
     for (const int32_t buffer : table_.overwritten_buffers) inputs[buffer].MarkOverwritten();
     commit_.Run([&](int32_t task) { run(table_.first_commit + task); });
     if (times != nullptr) std::ranges::move(own_times, std::back_inserter(*times));

@@ -11,10 +11,11 @@
 namespace lull::graph {
 namespace {
 
-RunResult Run(const Program& program, const Capture& capture) {
+RunResult Run(const Program& program, const Capture& capture,
+              const kernels::Verdict* after = nullptr) {
   if (program.outputs.empty()) return {};
   const std::shared_ptr<const Plan> plan = PlanFor(program);
-  RunResult result = (*plan)(capture.inputs, capture.arguments, modes.profile);
+  RunResult result = (*plan)({capture.inputs, capture.arguments, modes.profile, after});
   counters.kernels_run += result.kernels_run;
   return result;
 }
@@ -29,13 +30,20 @@ class Salvage {
     for (const auto& [id, failure] : capture.failed_inputs) {
       damage_[id] = {failure, !capture.inputs[program_.instructions[id].input]};
     }
+    for (Id id = 0; capture.broken_promise && id < program_.size(); ++id) {
+      const Instruction& instruction = program_.instructions[id];
+      const bool is_asked_for = capture.nodes[id].required && instruction.op != Op::kVersion;
+      if (instruction.input == kNone && (instruction.op == Op::kGradient || is_asked_for)) {
+        damage_[id] = {capture.broken_promise, true};
+      }
+    }
   }
 
   // Runs what is unharmed, again for as long as further checks fail.
   std::vector<Outcome> Finish(std::vector<kernels::CheckFailure> failed, bool all_or_nothing) {
-    RunResult result{.failed_checks = std::move(failed)};
+    RunResult result{.answer = {std::move(failed)}};
     do {
-      Spread(result.failed_checks);
+      Spread(result.answer.failed_checks);
       if (all_or_nothing) ThrowForRequired();
       program_.outputs.clear();
       program_.output_devices.clear();
@@ -45,8 +53,8 @@ class Salvage {
         program_.output_devices.push_back(capture_.program.output_devices[i]);
       }
       result = Run(program_, capture_);
-      if (result.late_checks) result.failed_checks = result.late_checks();
-    } while (!result.failed_checks.empty());
+      result.CollectLate();
+    } while (!result.answer.clean());
 
     std::vector<Outcome> outcomes;
     auto value = result.outputs.begin();
@@ -126,16 +134,16 @@ class Salvage {
 
 }  // namespace
 
-RunResult Start(const Capture& capture) {
-  return capture.failed_inputs.empty() ? Run(capture.program, capture) : RunResult();
+RunResult Start(const Capture& capture, const kernels::Verdict* after) {
+  return capture.failed_inputs.empty() ? Run(capture.program, capture, after) : RunResult();
 }
 
 std::vector<Outcome> Finish(const Capture& capture, RunResult& run, bool all_or_nothing) {
-  if (run.late_checks) run.failed_checks = run.late_checks();
-  run.late_checks = nullptr;
-  if (!capture.failed_inputs.empty() || !run.failed_checks.empty()) {
+  if (!capture.failed_inputs.empty() || !run.answer.clean()) {
     run.outputs.clear();
-    return Salvage(capture).Finish(run.failed_checks, all_or_nothing);
+    // The checks of a skipped run may have seen anything.
+    if (run.answer.skipped) run.answer.failed_checks.clear();
+    return Salvage(capture).Finish(run.answer.failed_checks, all_or_nothing);
   }
   std::vector<Outcome> outcomes(capture.program.outputs.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(run.outputs[i]);

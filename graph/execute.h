@@ -16,10 +16,10 @@ struct Outcome {
 };
 
 // Runs the plan. If it throws, no input has been overwritten.
-RunResult Start(const Capture& capture);
-// Waits for any late checks, and gives an outcome for each of the program's outputs. With
-// `all_or_nothing`, a failure that reaches a required node is thrown instead. If it throws, it may
-// be called again.
+RunResult Start(const Capture& capture, const kernels::Verdict* after);
+// Takes a run whose late verdicts are collected, and gives an outcome for each of the program's
+// outputs. With `all_or_nothing`, a failure that reaches a required node is thrown instead. If it
+// throws, it may be called again.
 std::vector<Outcome> Finish(const Capture& capture, RunResult& run, bool all_or_nothing);
 
 // Throws ValueError the first time for each check, or always.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "graph/node.h"
+#include "graph/open_flushes.h"
 
 namespace lull::graph {
 
@@ -28,16 +29,9 @@ struct FlushRequest {
   std::span<Node* const> transaction;
 };
 
-// A flush for a gradient does not wait for a GPU's checks. It is left open instead, with its nodes
-// claimed, until another flush meets those. A failure is then stored in them, and is not thrown.
-class OpenFlush;
-
 // Throws MemoryError, DeviceError or Cancelled, after which the nodes are still pending. Returns
 // null unless it is left open.
 std::shared_ptr<OpenFlush> Flush(const FlushRequest& request);
-// Closes it, and returns whether its transaction was dropped.
-bool WasDropped(const OpenFlush& flush);
-void CloseOpenFlushes();
 
 // Throws ValueError or FileError if a read of this evaluated node should.
 void ThrowIfFailed(const Node* node);

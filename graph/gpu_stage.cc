@@ -22,16 +22,17 @@ Stage BindToGpu(const Schedule& schedule, DeviceIndex gpu, const Config& config)
   cuda::Sequence sequence =
       cuda::MakeSequence(gpu, schedule.MakeTimetable(demands, cuda::kArenaAlignment), bound);
 
-  return [sequence = std::move(sequence), names = std::move(names)](
-             std::span<const kernels::Buffer> inputs, std::span<const uint64_t> arguments,
-             std::vector<KernelTime>* times) -> RunResult {
+  return [sequence = std::move(sequence), names = std::move(names)](const RunRequest& request) {
     if (cancel_requested) MeetCancelRequest();
-    std::vector<double> ms(times != nullptr ? names.size() : 0);
-    cuda::Enqueued run = sequence(inputs, arguments, ms);
+    std::vector<double> ms(request.times != nullptr ? names.size() : 0);
+    cuda::Enqueued run = sequence(request.inputs, request.arguments, request.after, ms);
     for (size_t i = 0; i < ms.size(); ++i) {
-      times->push_back({Text(names[i].op, " ", names[i].shape), ms[i], std::this_thread::get_id()});
+      request.times->push_back(
+          {Text(names[i].op, " ", names[i].shape), ms[i], std::this_thread::get_id()});
     }
-    return {std::move(run.outputs), {}, std::ssize(names), std::move(run.failed_checks)};
+    RunResult result{.outputs = std::move(run.outputs), .kernels_run = std::ssize(names)};
+    if (run.verdict != nullptr) result.late = {std::move(run.verdict)};
+    return result;
   };
 }
 

@@ -1,7 +1,7 @@
 // The live form of a graph: pooled, reference-counted nodes.
 //
 // Threads. Recording takes no lock. What a node is made with never changes. `value` and `failure`
-// are set once, before `evaluated`. Everything else, `inputs` included, belongs to GraphMutex(),
+// are final once `evaluated` is set. Everything else, `inputs` included, belongs to GraphMutex(),
 // which is held to walk or change nodes, and never while a kernel runs.
 #pragma once
 

@@ -30,44 +30,49 @@ class DevicePlan {
     }
   }
 
-  RunResult Run(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
-                std::vector<KernelTime>* times) const {
-    std::vector<Buffer> values(inputs.begin(), inputs.end());
+  RunResult Run(RunRequest request) const {
+    if (request.after != nullptr && !EndsOn(request.after->gpu())) {
+      if (!std::exchange(request.after, nullptr)->Wait().clean())
+        return {.answer = {.skipped = true}};
+    }
+    std::vector<Buffer> values(request.inputs.begin(), request.inputs.end());
     values.resize(split_.value_count);
     RunResult result;
-    std::vector<std::function<CheckFailures()>> late;
-    for (size_t i = 0; i < stages_.size(); ++i) {
+    for (size_t i = 0; i < stages_.size() && result.answer.clean(); ++i) {
       const DeviceSplit::Part& part = split_.parts[i];
       std::vector<Buffer> own;
       own.reserve(part.inputs.size());
       for (const int32_t value : part.inputs) own.push_back(Fetch(values, value));
       if (overwrites_ && i + 1 == stages_.size()) {
         TransferAll(values);
-        result.failed_checks = Collect(std::exchange(late, {}));
-        if (!result.failed_checks.empty()) return result;
+        result.CollectLate();
+        if (!result.answer.clean()) break;
       }
-      RunResult ran = stages_[i](own, arguments, times);
+      request.inputs = own;
+      RunResult ran = stages_[i](request);
       result.kernels_run += ran.kernels_run;
-      if (!ran.failed_checks.empty()) {
-        // An earlier failure may be the cause of this one.
-        late.emplace_back([&] { return ran.failed_checks; });
-        result.failed_checks = Collect(late);
-        return result;
-      }
-      if (ran.late_checks) late.push_back(std::move(ran.late_checks));
-      for (size_t j = 0; j < part.outputs.size(); ++j)
+      result.answer = std::move(ran.answer);
+      std::ranges::move(ran.late, std::back_inserter(result.late));
+      for (size_t j = 0; j < ran.outputs.size(); ++j)
         values[part.outputs[j]] = std::move(ran.outputs[j]);
     }
-    for (const int32_t value : split_.outputs) result.outputs.push_back(Fetch(values, value));
-    if (!late.empty()) result.late_checks = std::bind_front(Collect, std::move(late));
+    if (result.answer.clean()) {
+      for (const int32_t value : split_.outputs) result.outputs.push_back(Fetch(values, value));
+    } else if (request.after != nullptr) {
+      result.answer.skipped = !request.after->Wait().clean();
+    }
     return result;
   }
 
  private:
-  static CheckFailures Collect(const std::vector<std::function<CheckFailures()>>& late) {
-    CheckFailures all;
-    for (const auto& checks : late) std::ranges::copy(checks(), std::back_inserter(all));
-    return all;
+  // Whether only the last stage touches a GPU's values, and that GPU alone can stop what follows.
+  bool EndsOn(DeviceIndex gpu) const {
+    const auto on_host = [](const auto& step) { return step.device == kHost; };
+    const auto elsewhere = [gpu](const DeviceSplit::Transfer& copy) { return copy.device != gpu; };
+    const std::span parts(split_.parts);
+    return !parts.empty() && parts.back().device == gpu &&
+           std::ranges::all_of(parts.first(parts.size() - 1), on_host) &&
+           std::ranges::none_of(split_.transfers, elsewhere);
   }
 
   // As late as it can be, since a copy to the host waits.

@@ -60,6 +60,10 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
   const Shape& shape = ShapeOf(logits);
   if (!IsFloat(DTypeOf(logits)))
     Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
+  if (!IsInteger(DTypeOf(labels))) {
+    Fail<ShapeError>("labels must be integers, but they are ", DTypeOf(labels),
+                     "; for soft labels, take -sum(labels * log_softmax(logits), -1)");
+  }
   if (shape.rank() == 0 ||
       !RequireEqual(ShapeOf(labels), graph::Part(shape, 0, shape.rank() - 1))) {
     Fail<ShapeError>(

@@ -35,6 +35,15 @@ TEST(Autocast, HistoryKeepsAProductInSixteenBits) {
   EXPECT_EQ(MatmulsOf([&] { gradient(loss, weight); }).size(), 1);
 }
 
+TEST(Autocast, ACellsStateStartsInTheTypeOfItsInput) {
+  const Parameters parameters;
+  const nn::LstmCell lstm(parameters / "lstm", 1, 1);
+  const nn::GruCell gru(parameters / "gru", 1, 1);
+  const Autocast low;
+  EXPECT_EQ(lstm(ones({1, 1})).cell.dtype(), f32);
+  EXPECT_EQ(gru(ones({1, 1})).dtype(), f32);
+}
+
 TEST(Autocast, SoftmaxNormsAndLossesGiveF32) {
   const Tensor x = tensor({{0.0, 1.0, 2.0}}, bf16), weight = ones({3}, bf16);
   EXPECT_EQ(softmax(x).dtype(), bf16);

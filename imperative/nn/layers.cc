@@ -1,6 +1,7 @@
 // Linear layers, embeddings and recurrent cells.
 #include "imperative/lookup.h"
 #include "imperative/nn/initializers.h"
+#include "imperative/promotion.h"
 #include "imperative/record.h"
 
 namespace lull::nn {
@@ -29,11 +30,11 @@ void CheckState(const CellWeights& weights, const Input& x, const Tensor& state,
 
 // A missing state is zeros. They are multiplied all the same, so that the weight gets a gradient
 // and its optimizer takes a step, as in PyTorch.
-Tensor StateOrZeros(const Tensor& state, const Tensor& gates, const CellWeights& weights) {
+Tensor StateOrZeros(const Tensor& state, const Tensor& x, const CellWeights& weights) {
   if (state.defined()) return state;
-  const Shape& shape = ShapeOf(gates);
+  const Shape& shape = ShapeOf(x);
   return zeros(graph::WithSize(shape, shape.rank() - 1, weights.weight_hh.shape()[1]),
-               DTypeOf(gates));
+               Promote(DTypeOf(x), weights.weight_hh.dtype()));
 }
 
 }  // namespace
@@ -71,10 +72,10 @@ LstmState LstmCell::operator()(Input x, const LstmState& state) const {
   CheckState(*this, x, state.cell, "cell");
   const Tensor from_x = linear(x, weight_ih, bias_ih);
   const Tensor gates =
-      from_x + linear(StateOrZeros(state.hidden, from_x, *this), weight_hh, bias_hh);
+      from_x + linear(StateOrZeros(state.hidden, x.tensor(), *this), weight_hh, bias_hh);
   const auto [input, forget, candidate, output] = split<4>(gates, -1);
-  const Tensor cell =
-      sigmoid(forget) * StateOrZeros(state.cell, gates, *this) + sigmoid(input) * tanh(candidate);
+  const Tensor cell = sigmoid(forget) * StateOrZeros(state.cell, x.tensor(), *this) +
+                      sigmoid(input) * tanh(candidate);
   return {sigmoid(output) * tanh(cell), cell};
 }
 
@@ -87,7 +88,7 @@ Tensor GruCell::operator()(Input x, const Tensor& hidden) const {
   const Call call("nn::GruCell", x);
   CheckState(*this, x, hidden, "hidden");
   const Tensor from_x = linear(x, weight_ih, bias_ih);
-  const Tensor old = StateOrZeros(hidden, from_x, *this);
+  const Tensor old = StateOrZeros(hidden, x.tensor(), *this);
   const auto [reset_x, update_x, new_x] = split<3>(from_x, -1);
   const auto [reset_h, update_h, new_h] = split<3>(linear(old, weight_hh, bias_hh), -1);
   const Tensor candidate = tanh(new_x + sigmoid(reset_x + reset_h) * new_h);

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -49,6 +51,13 @@ void RequireShape(const Variable& variable, const Shape& shape, const char* sour
     Fail<ShapeError>("the variable ", variable.name(), " has shape ", variable.shape(), ", but ",
                      source, " has shape ", shape);
   }
+}
+
+std::string Listed(std::span<const std::string> names) {
+  constexpr size_t kShown = 8;
+  std::string text = absl::StrJoin(names.first(std::min(kShown, names.size())), ", ");
+  if (names.size() > kShown) absl::StrAppend(&text, " and ", names.size() - kShown, " more");
+  return text;
 }
 
 }  // namespace
@@ -126,9 +135,10 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
     values.push_back(stop_gradient(value).to({variable.dtype(), variable.device()}));
   }
   if (strict && !(report.missing.empty() && report.unexpected.empty())) {
-    Fail<ValueError>("the names must match, but these are missing: [",
-                     absl::StrJoin(report.missing, ", "), "], and these are unexpected: [",
-                     absl::StrJoin(report.unexpected, ", "), "]");
+    Fail<ValueError>(
+        "the names must match, but these are missing: [", Listed(report.missing),
+        "], and these are unexpected: [", Listed(report.unexpected), "]",
+        state.contains("random") ? "; restore_training_state takes a training state" : "");
   }
   // A value that fails must do so before any is assigned.
   eval(values);

@@ -18,6 +18,18 @@ void CheckOption(const char* name, double value, double limit) {
   }
 }
 
+void OptimizerState::Settle(bool wait) {
+  if (open_updates.empty()) return;
+  wait ? graph::CloseOpenFlushes() : graph::CloseAnsweredFlushes();
+  for (; !open_updates.empty(); open_updates.pop_front()) {
+    const std::optional<bool> dropped = graph::WasDropped(*open_updates.front().flush);
+    if (!dropped) return;
+    if (!*dropped) continue;
+    graph::CloseOpenFlushes();
+    for (Slot* slot : open_updates.front().slots) --slot->steps;
+  }
+}
+
 }  // namespace internal
 
 namespace optim {
@@ -94,7 +106,8 @@ void Update(
     const std::function<std::shared_ptr<graph::OpenFlush>(std::span<Node* const> writes)>& flush) {
   const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
   const std::lock_guard lock(state.mutex);
-  state.Settle();
+  state.Settle(/*wait=*/false);
+  std::vector<Slot*> updated;
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
     const DType lane = kernels::LaneOf(state.slots[i].variable.dtype());
@@ -111,12 +124,13 @@ void Update(
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
     RecordUpdate(state.rule, state.slots[i], grads[i], transaction);
-    state.updated.push_back(&state.slots[i]);
+    updated.push_back(&state.slots[i]);
   }
   grads.clear();  // A gradient that is still held would be stored.
-  state.open_update = flush(transaction.nodes());
+  std::shared_ptr<graph::OpenFlush> open = flush(transaction.nodes());
   transaction.Keep();
-  for (Slot* slot : state.updated) ++slot->steps;
+  for (Slot* slot : updated) ++slot->steps;
+  if (open != nullptr) state.open_updates.push_back({std::move(open), std::move(updated)});
 }
 
 std::string NameOf(const Variable& variable, size_t position) {

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "graph/flush.h"
+#include "graph/open_flushes.h"
 #include "imperative/optim/update_rule.h"
 #include "lull/tensor.h"
 
@@ -22,19 +23,16 @@ struct OptimizerState {
   std::mutex mutex;
   UpdateRule rule;
   std::vector<Slot> slots;
-  // The last update, if a GPU has yet to say whether it succeeded, and the slots that it counts
-  // for.
-  std::shared_ptr<graph::OpenFlush> open_update;
-  std::vector<Slot*> updated;
+  // Those that a GPU has yet to answer for, from the oldest on.
+  struct OpenUpdate {
+    std::shared_ptr<graph::OpenFlush> flush;
+    std::vector<Slot*> slots;
+  };
+  std::deque<OpenUpdate> open_updates;
 
-  // Needs the mutex. The step counts are right after it.
-  void Settle() {
-    if (open_update != nullptr && graph::WasDropped(*open_update)) {
-      for (Slot* slot : updated) --slot->steps;
-    }
-    open_update = nullptr;
-    updated.clear();
-  }
+  // Takes back the step counts of the updates that were dropped. Needs the mutex. Without `wait`,
+  // it counts on those that are still open, unless one before them was dropped.
+  void Settle(bool wait);
 };
 
 }  // namespace lull::internal

@@ -35,7 +35,7 @@ std::vector<std::string> Prefixes(const std::vector<Slot>& slots) {
 NamedTensors Optimizer::state() const {
   const Call call("Optimizer::state", Location());
   const std::lock_guard lock(state_->mutex);
-  state_->Settle();
+  state_->Settle(/*wait=*/true);
   const graph::Override on_host(graph::modes.device, graph::kHost);
   NamedTensors state = {{"version", tensor(kStateVersion, i64)},
                         {"learning_rate", tensor(state_->rule.learning_rate, f64)}};

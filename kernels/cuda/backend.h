@@ -12,6 +12,7 @@
 #include "kernels/buffer.h"
 #include "kernels/kernel.h"
 #include "kernels/timetable.h"
+#include "kernels/verdict.h"
 
 namespace lull::kernels::cuda {
 
@@ -34,13 +35,14 @@ inline constexpr int64_t kArenaAlignment = 256;
 
 struct Enqueued {
   std::vector<Buffer> outputs;
-  // Set if there are checks. It waits for the run, which has overwritten nothing if any failed.
-  std::function<std::vector<CheckFailure>()> failed_checks;
+  std::shared_ptr<const Verdict> verdict;  // Null if nothing can stop it.
 };
 // Enqueues a run, from any thread, and does not wait for it, unless `ms` has room for the time of
-// each kernel. Throws MemoryError before it enqueues anything, or DeviceError.
-using Sequence = std::function<Enqueued(std::span<const Buffer> inputs,
-                                        std::span<const uint64_t> arguments, std::span<double> ms)>;
+// each kernel. `after`, if given, is of the same GPU, and the run is skipped unless that is clean.
+// Throws MemoryError before it enqueues anything, or DeviceError.
+using Sequence =
+    std::function<Enqueued(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
+                           const Verdict* after, std::span<double> ms)>;
 Sequence MakeSequence(int gpu, const Timetable& timetable, std::span<const Bound> kernels);
 
 // Of one GPU, or with kHost, of all that have been used.

@@ -15,7 +15,7 @@ class Sender {
   Sender(Gpu& gpu, const Script& script, std::byte* workspace, std::span<std::byte* const> table)
       : gpu_(gpu), script_(script), workspace_(workspace), table_(table) {}
 
-  // With `gated`, our kernels do nothing once a check has failed. A library's write only to new
+  // With `gated`, our kernels do nothing once the gate is closed. A library's write only to new
   // memory, and take no indices, so they may run on.
   void Spread(std::span<const Script::Task> tasks, bool gated) const {
     std::array<bool, kLanes> used{};
@@ -110,15 +110,14 @@ class Sender {
 void Enqueue(Gpu& gpu, const Script& script, std::byte* workspace,
              std::span<std::byte* const> table, std::span<double> ms) {
   const Sender sender(gpu, script, workspace, table);
-  const bool gated = !script.checks.empty();
   if (ms.empty()) {
     sender.Spread(script.work, /*gated=*/false);
-    sender.Spread(script.commit, gated);
+    sender.Spread(script.commit, /*gated=*/true);
   } else {
     sender.Time(script.work, /*gated=*/false, ms.first(script.work.size()));
-    sender.Time(script.commit, gated, ms.subspan(script.work.size()));
+    sender.Time(script.commit, /*gated=*/true, ms.subspan(script.work.size()));
   }
-  sender.Send(script.reports, 0, gated);
+  sender.Send(script.reports, 0, /*gated=*/false);
 }
 
 }  // namespace lull::kernels::cuda

@@ -144,6 +144,17 @@ void Gpu::Wait(const Mark& mark) {
   Retire();
 }
 
+bool Gpu::HasPassed(const Mark& mark) try {
+  if (mark.number <= passed_) return true;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return false;
+  const Current current(*this);
+  Retire();
+  return mark.event == nullptr;
+} catch (const Error&) {
+  return false;
+}
+
 void Synchronize(CUevent event) {
   ++counters.waits;
   Check(Driver().cuEventSynchronize(event), "work on the GPU");

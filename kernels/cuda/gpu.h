@@ -75,8 +75,10 @@ class Gpu {
   // For dependencies within one run.
   CUevent SpareEvent(size_t number);
 
-  // Needs no Lock, and holds none while it waits.
+  // These need no Lock. Wait holds none while it waits.
   void Wait(const Mark& mark);
+  // Never blocks or throws, so it may say no in error.
+  bool HasPassed(const Mark& mark);
 
  private:
   explicit Gpu(int index);

@@ -12,13 +12,48 @@
 namespace lull::kernels::cuda {
 namespace {
 
+// In pinned memory: the gate as a run left it.
+using FinalGate = std::shared_ptr<const uint64_t>;
+
+class RunVerdict final : public Verdict {
+ public:
+  RunVerdict(Gpu& gpu, std::shared_ptr<const Mark> done, std::vector<int32_t> checks, FinalGate own,
+             FinalGate earlier)
+      : gpu_(gpu),
+        done_(std::move(done)),
+        checks_(std::move(checks)),
+        gate_(std::move(own)),
+        earlier_gate_(std::move(earlier)) {}
+
+  const FinalGate& gate() const { return gate_; }
+  DeviceIndex gpu() const override { return static_cast<DeviceIndex>(gpu_.index()); }
+  bool ready() const override { return gpu_.HasPassed(*done_); }
+
+  Answer Wait() const override {
+    gpu_.Wait(*done_);
+    Answer answer{.skipped = earlier_gate_ != nullptr && *earlier_gate_ != 0};
+    for (size_t i = 0; i < checks_.size(); ++i) {
+      const uint64_t* report = &done_->report[kCheckReportWords * i];
+      if (report[0] != 0)
+        answer.failed_checks.push_back({checks_[i], static_cast<int64_t>(report[1])});
+    }
+    return answer;
+  }
+
+ private:
+  Gpu& gpu_;
+  std::shared_ptr<const Mark> done_;
+  std::vector<int32_t> checks_;
+  FinalGate gate_, earlier_gate_;
+};
+
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
   Runner(Gpu& gpu, const Timetable& timetable, std::span<const Bound> kernels)
       : gpu_(gpu), timetable_(timetable), script_(WriteScript(gpu, timetable, kernels)) {}
 
   Enqueued Run(std::span<const Buffer> inputs, std::span<const uint64_t> given,
-               std::span<double> ms) {
+               const Verdict* after, std::span<double> ms) {
     std::vector<uint64_t> arguments(given.begin(), given.end());
     arguments.insert(arguments.end(), timetable_.constants.begin(), timetable_.constants.end());
     const int64_t upload_bytes = script_.header_bytes() + 8 * std::ssize(arguments);
@@ -33,8 +68,12 @@ class Runner : public std::enable_shared_from_this<Runner> {
       return number < timetable_.arena ? inputs[number] : fresh[number - timetable_.arena - 1];
     };
     const std::shared_ptr<std::byte> pinned =
-        Pinned(gpu_, upload_bytes + 8 * script_.report_words());
+        Pinned(gpu_, upload_bytes + 8 * (script_.report_words() + 1));
     std::byte* const report = pinned.get() + upload_bytes;
+    uint64_t* const final_gate = reinterpret_cast<uint64_t*>(report) + script_.report_words();
+    const FinalGate earlier =
+        after != nullptr ? static_cast<const RunVerdict*>(after)->gate() : nullptr;
+    const bool may_stop = earlier != nullptr || !script_.checks.empty();
 
     // The arena has no address until the room for copies is known, and its entries need none.
     const auto table_for = [&](std::byte* arena) {
@@ -53,14 +92,17 @@ class Runner : public std::enable_shared_from_this<Runner> {
     std::byte* const workspace = Workspace(gpu_, room_at + replayer_.Observe(table_for(nullptr)));
     std::vector<std::byte*> table = table_for(workspace + script_.header_bytes());
 
-    Mark mark{.kept = {pinned, shared_from_this()},
+    Mark mark{.kept = {pinned, earlier, shared_from_this()},
               .reporting = {reinterpret_cast<uint64_t*>(report), size_t(script_.report_words())}};
     try {
       replayer_.Stage(gpu_, workspace + room_at, table);
       WriteHeader(table, arguments, reinterpret_cast<uint64_t*>(pinned.get()));
       LULL_CUDA(cuMemcpyHtoDAsync, OnDevice(workspace), pinned.get(), upload_bytes, gpu_.lane(0));
+      const CUdeviceptr gate = OnDevice(workspace) + uint64_t{8} * kGateWord;
+      if (earlier != nullptr) LULL_CUDA(cuMemcpyHtoDAsync, gate, earlier.get(), 8, gpu_.lane(0));
       ms.empty() ? replayer_.Run(gpu_, workspace, table)
                  : Enqueue(gpu_, script_, workspace, table, ms);
+      if (may_stop) LULL_CUDA(cuMemcpyDtoHAsync, final_gate, gate, 8, gpu_.lane(0));
     } catch (...) {
       gpu_.Place(std::move(mark));  // Some of the work may be in flight.
       throw;
@@ -80,10 +122,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
     Enqueued result;
     for (const int32_t number : timetable_.output_buffers)
       result.outputs.push_back(buffer_at(number));
-    if (!script_.checks.empty()) {
-      result.failed_checks = [self = shared_from_this(), done] {
-        return self->FailedChecks(*done);
-      };
+    if (may_stop) {
+      result.verdict = std::make_shared<RunVerdict>(gpu_, done, script_.checks,
+                                                    FinalGate(pinned, final_gate), earlier);
     }
     return result;
   }
@@ -97,16 +138,6 @@ class Runner : public std::enable_shared_from_this<Runner> {
     std::ranges::transform(table, words + script_.table_word(), OnDevice);
     uint64_t* const report = std::ranges::copy(arguments, words + script_.header_bytes() / 8).out;
     std::fill_n(report, script_.report_words(), 0);
-  }
-
-  std::vector<CheckFailure> FailedChecks(const Mark& done) const {
-    gpu_.Wait(done);
-    std::vector<CheckFailure> failed;
-    for (size_t i = 0; i < script_.checks.size(); ++i) {
-      const uint64_t* report = &done.report[kCheckReportWords * i];
-      if (report[0] != 0) failed.push_back({script_.checks[i], static_cast<int64_t>(report[1])});
-    }
-    return failed;
   }
 
   Gpu& gpu_;

@@ -1,6 +1,7 @@
 // Small models train on a GPU as on the CPU, and a hot step is one graph and one wait.
 #include <vector>
 
+#include "gmock/gmock.h"
 #include "tests/cuda/models.h"
 #include "tests/cuda/testing.h"
 
@@ -158,16 +159,64 @@ TEST_P(Training, ABadLabelChangesNothingAndThrowsAtTheRead) {
   }
 }
 
-TEST_P(Training, ABadLabelThatIsNotReadThrowsAtTheOptimizersNextCall) {
+TEST_P(Training, ABadLabelThatIsNotReadThrowsAtALaterCallOfTheOptimizer) {
+  constexpr int kMostStepsAhead = 5;
   const Defaults on(Gpu());
   Trainer trainer(GetParam());
   const Batch good = GetParam().batch(kBatch, 1), bad = WithBadLabel(good);
   for (int step = 0; step < kWarmSteps; ++step) trainer.Train(good);
   const auto before = StateOf(trainer);
   trainer.Train(bad);
-  EXPECT_ERROR(trainer.Train(good), ValueError, "cross_entropy", "77");
+  const auto carry_on = [&] {
+    for (int step = 0; step < kMostStepsAhead; ++step) trainer.Train(good);
+  };
+  EXPECT_ERROR(carry_on(), ValueError, "cross_entropy", "77");
   EXPECT_EQ(StateOf(trainer), before);
   EXPECT_GT(trainer.Train(good).item(), 0);
+}
+
+TEST_P(Training, StepsThatRanAheadOfABadLabelAreDroppedWhole) {
+  const Defaults on(Gpu());
+  const Batches batches = NewBatches();
+  const auto run = [&](bool stumbles, bool holds_weights) {
+    Trainer trainer(GetParam());
+    for (int step = 0; step < kWarmSteps; ++step) trainer.Train(batches(step));
+    if (stumbles) {
+      // Held weights cannot be overwritten, so the failed step has new buffers with no value.
+      const NamedTensors held = holds_weights ? trainer.parameters.state() : NamedTensors();
+      Tensors losses = {trainer.Train(WithBadLabel(batches(0)))};
+      try {
+        for (int step = 0; step < 2; ++step) losses.push_back(trainer.Train(batches(step)));
+      } catch (const ValueError& error) {  // A real GPU may have answered already.
+        EXPECT_THAT(error.what(), testing::HasSubstr("77"));
+      }
+      for (const Tensor& loss : losses) EXPECT_ERROR(loss.item(), ValueError, "77");
+    }
+    for (int step = 0; step < 3; ++step) trainer.Train(batches(step));
+    return StateOf(trainer);
+  };
+  const auto smooth = run(/*stumbles=*/false, false);
+  EXPECT_EQ(run(/*stumbles=*/true, /*holds_weights=*/false), smooth);
+  EXPECT_EQ(run(/*stumbles=*/true, /*holds_weights=*/true), smooth);
+}
+
+TEST_P(Training, RunningAheadChangesNoBitAndTakesNoMoreMemory) {
+  const Defaults on(Gpu());
+  const auto run = [](bool reads) {
+    Trainer trainer(GetParam());
+    const Batches batches = SameBatch();
+    for (int step = 0; step < kSteps; ++step) {
+      const Tensor loss = trainer.Train(batches(step));
+      if (reads || step < 2) loss.item();
+      if (step == 1) reset_peak_memory();
+    }
+    const int64_t peak = memory(Gpu()).peak_bytes;
+    return std::pair(StateOf(trainer), peak);
+  };
+  const auto [state, peak] = run(/*reads=*/true);
+  const auto [state_ahead, peak_ahead] = run(/*reads=*/false);
+  EXPECT_EQ(state_ahead, state);
+  EXPECT_LE(peak_ahead, peak + 64);  // The losses.
 }
 
 }  // namespace

@@ -1,0 +1,161 @@
+#include "graph/attempt.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/fetch.h"
+#include "graph/history.h"
+#include "graph/open_flushes.h"
+#include "graph/settings.h"
+
+namespace lull::graph {
+namespace {
+
+// A larger capture gives its memory back, rather than keep it for the next flush.
+constexpr size_t kMaxSpareNodes = 1 << 16;
+
+std::vector<Capture>& SpareCaptures() {
+  static auto& captures = *new std::vector<Capture>;
+  return captures;
+}
+
+// Another thread may have released history since the gradient was recorded.
+void Resurvey(const Node* gradient) {
+  const std::span<Node* const> inputs = gradient->inputs;
+  SurveyHistory(inputs[0], inputs.subspan(2), /*variables=*/false);
+}
+
+}  // namespace
+
+std::condition_variable& ClaimsLifted() {
+  static auto& lifted = *new std::condition_variable;
+  return lifted;
+}
+
+Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along) {
+  std::unique_lock lock(GraphMutex());
+  if (auto& spare = SpareCaptures(); !spare.empty()) {
+    capture_ = std::move(spare.back());
+    spare.pop_back();
+  }
+  for (;;) {
+    if (!TryCapture(request, taken_along)) {
+      // Holding a buffer while waiting would make it look shared.
+      capture_.Clear();
+      WaitForClaims(lock);
+    } else if (capture_.unfetched.empty()) {
+      break;
+    } else {
+      FetchInputs(capture_, lock, ClaimsLifted());
+    }
+  }
+  Claim();
+}
+
+bool Attempt::TryCapture(const FlushRequest& request, std::span<const Edge> taken_along) {
+  const bool is_gradient = request.gradient != nullptr;
+  if (is_gradient && request.releases != ReleaseCount()) Resurvey(request.gradient);
+  after_ = is_gradient ? VerdictOfAllOpen() : nullptr;
+  if (!CaptureFlush(request, taken_along, /*takes_promises=*/after_ != nullptr, capture_))
+    return false;
+  if (capture_.promised_inputs.empty()) after_ = nullptr;
+  // A failure is worked out at once, which takes true values.
+  return after_ == nullptr || capture_.failed_inputs.empty();
+}
+
+bool Attempt::Run(const FlushRequest& request) try {
+  if (!capture_.program.outputs.empty()) ++counters.flushes;
+  run_ = Start(capture_, after_.get());
+  if (after_ != nullptr || (request.gradient != nullptr && !run_.late.empty())) return false;
+  Close(/*all_or_nothing=*/request.gradient != nullptr || !request.transaction.empty());
+  return true;
+} catch (...) {
+  const std::lock_guard lock(GraphMutex());
+  for (const Edge& node : releasing_) node->released = false;
+  LiftClaims();
+  throw;
+}
+
+// Only a buffer that nothing else will have, since whoever takes the promise may overwrite it.
+void Attempt::Promise() {
+  if (!run_.answer.clean()) return;
+  absl::flat_hash_map<uint64_t, int> owners;
+  for (const kernels::Buffer& output : run_.outputs) ++owners[output.identity()];
+  for (size_t i = 0; i < capture_.inputs.size(); ++i) {
+    if (capture_.program.overwritable[i] == 0) ++owners[capture_.inputs[i].identity()];
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (outputs_[i]->op == Op::kVersion && owners[run_.outputs[i].identity()] == 1) {
+      outputs_[i]->value = run_.outputs[i];
+    }
+  }
+}
+
+bool Attempt::ready() const { return std::ranges::all_of(run_.late, &kernels::Verdict::ready); }
+
+std::shared_ptr<const kernels::Verdict> Attempt::verdict() const {
+  return run_.late.size() == 1 ? run_.late[0] : nullptr;
+}
+
+bool Attempt::Close(bool all_or_nothing) {
+  run_.CollectLate();
+  if (run_.answer.skipped) TakeTrueInputs();
+  std::vector<Outcome> outcomes = Finish(capture_, run_, all_or_nothing);
+  bool failed = false;
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    failed |= capture_.nodes[capture_.program.outputs[i]].required && !outcomes[i].value;
+  }
+  const std::lock_guard lock(GraphMutex());
+  Publish(outcomes);
+  LiftClaims();
+  return failed;
+}
+
+void Attempt::Claim() {
+  outputs_.reserve(capture_.program.outputs.size());
+  for (const Captured& captured : capture_.nodes) {
+    if (!captured.survives) continue;
+    // At once, so that no other thread follows this history to a buffer that is overwritten.
+    if (captured.released) releasing_.emplace_back(captured.node);
+    if (captured.stored) outputs_.emplace_back(captured.node);
+    captured.node->computed = true;
+    captured.node->deferred |= captured.wanted;
+  }
+  for (const Edge& node : releasing_) MarkReleased(node.get());
+  for (const Edge& node : outputs_) node->claimed = true;
+}
+
+// The nodes are alive, since pending outputs depend on them.
+void Attempt::TakeTrueInputs() {
+  for (const Id id : std::exchange(capture_.promised_inputs, {})) {
+    const Node* node = capture_.nodes[id].node;
+    capture_.inputs[capture_.program.instructions[id].input] = node->value;
+    if (node->failure == nullptr) continue;
+    capture_.failed_inputs.emplace_back(id, node->failure);
+    capture_.broken_promise = node->failure;
+  }
+}
+
+void Attempt::Publish(std::vector<Outcome>& outcomes) {
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    Node* node = outputs_[i].get();
+    node->value = std::move(outcomes[i].value);
+    node->failure = std::move(outcomes[i].failure);
+    node->evaluated.store(true, std::memory_order_release);
+    if (!node->has_history()) DropInputs(node);
+  }
+  for (const Edge& node : releasing_) ReleaseHistory(node.get());
+}
+
+void Attempt::LiftClaims() {
+  for (const Edge& node : outputs_) node->claimed = false;
+  outputs_.clear();
+  releasing_.clear();
+  capture_.Clear();
+  after_ = nullptr;
+  ClaimsLifted().notify_all();
+  if (capture_.nodes.capacity() <= kMaxSpareNodes) SpareCaptures().push_back(std::move(capture_));
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,50 @@
+// One try at a flush. It claims its nodes under the graph's lock, runs without it, and publishes
+// under it.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/capture.h"
+#include "graph/execute.h"
+
+namespace lull::graph {
+
+// Goes with GraphMutex().
+std::condition_variable& ClaimsLifted();
+
+class Attempt {
+ public:
+  // Waits for the nodes that other flushes have claimed, and reads those that are in files.
+  Attempt(const FlushRequest& request, std::span<const Edge> taken_along);
+
+  // Returns false if it must be left open. Changes nothing if it throws.
+  bool Run(const FlushRequest& request);
+
+  // For one that is open. Promise needs GraphMutex(): it lets later flushes take the new versions
+  // of variables before the checks are answered.
+  void Promise();
+  bool ready() const;
+  // The verdict that it counts on, and its own if it has exactly one. Either may be null.
+  const std::shared_ptr<const kernels::Verdict>& after() const { return after_; }
+  std::shared_ptr<const kernels::Verdict> verdict() const;
+  // Returns whether a node that was asked for has failed. Those that it counts on must be closed.
+  // If it throws, the claims stand.
+  bool Close(bool all_or_nothing);
+
+ private:
+  bool TryCapture(const FlushRequest& request, std::span<const Edge> taken_along);
+  void Claim();
+  void TakeTrueInputs();
+  void Publish(std::vector<Outcome>& outcomes);
+  void LiftClaims();
+
+  Capture capture_;
+  std::vector<Edge> outputs_, releasing_;
+  std::shared_ptr<const kernels::Verdict> after_;
+  RunResult run_;
+};
+
+}  // namespace lull::graph

@@ -1,0 +1,85 @@
+#include "graph/open_flushes.h"
+
+#include <deque>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "graph/attempt.h"
+
+namespace lull::graph {
+
+struct OpenFlush {
+  Attempt attempt;
+  std::shared_ptr<const kernels::Verdict> verdict_of_all;  // Up to this one, if there is such.
+  std::optional<bool> dropped;
+  bool closing = false;
+};
+
+namespace {
+
+// Each keeps its inputs alive, and a few are enough to keep a GPU busy.
+constexpr size_t kMaxOpenFlushes = 4;
+
+std::deque<std::shared_ptr<OpenFlush>>& Open() {
+  static auto& open = *new std::deque<std::shared_ptr<OpenFlush>>;
+  return open;
+}
+
+}  // namespace
+
+std::shared_ptr<OpenFlush> LeaveOpen(Attempt&& attempt) {
+  auto flush = std::make_shared<OpenFlush>(std::move(attempt));
+  const std::lock_guard lock(GraphMutex());
+  const auto& after = flush->attempt.after();
+  if (Open().empty() || (after != nullptr && after == VerdictOfAllOpen())) {
+    flush->verdict_of_all = flush->attempt.verdict();
+  }
+  flush->attempt.Promise();
+  Open().push_back(flush);
+  ClaimsLifted().notify_all();
+  return flush;
+}
+
+void CloseAnsweredFlushes() {
+  std::unique_lock lock(GraphMutex());
+  const auto is_answered = [](const OpenFlush& flush) {
+    return !flush.closing && flush.attempt.ready();
+  };
+  while (!Open().empty() && (Open().size() > kMaxOpenFlushes || is_answered(*Open().front()))) {
+    WaitForClaims(lock);
+  }
+}
+
+void CloseOpenFlushes() {
+  std::unique_lock lock(GraphMutex());
+  // Not those that other threads open meanwhile, which might never end.
+  const std::shared_ptr<OpenFlush> last = Open().empty() ? nullptr : Open().back();
+  while (last != nullptr && !last->dropped) WaitForClaims(lock);
+}
+
+std::optional<bool> WasDropped(const OpenFlush& flush) {
+  const std::lock_guard lock(GraphMutex());
+  return flush.dropped;
+}
+
+std::shared_ptr<const kernels::Verdict> VerdictOfAllOpen() {
+  return Open().empty() ? nullptr : Open().back()->verdict_of_all;
+}
+
+void WaitForClaims(std::unique_lock<std::mutex>& lock) {
+  if (Open().empty() || Open().front()->closing) return ClaimsLifted().wait(lock);
+  const std::shared_ptr<OpenFlush> flush = Open().front();
+  flush->closing = true;
+  lock.unlock();
+  std::optional<bool> dropped;
+  const absl::Cleanup relock = [&] {
+    lock.lock();
+    flush->closing = false;
+    flush->dropped = dropped;
+    if (dropped) Open().pop_front();
+    ClaimsLifted().notify_all();
+  };
+  dropped = flush->attempt.Close(/*all_or_nothing=*/false);
+}
+
+}  // namespace lull::graph
