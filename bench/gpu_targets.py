@@ -23,7 +23,7 @@ POINTWISE_BYTES = {"pointwise": 12 << 22, "pointwise_large": 12 << 28}
 
 TRAINING = ("gpt2", "mlp", "lstm")
 # How far apart their last losses may be, relative.
-DRIFT = 0.05
+DRIFT = 0.02
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Verdict:
 
 def tolerances(name: str, *, tf32: bool) -> tuple[float, float]:
     """The relative errors allowed in a step's result, and in an array by its norm."""
-    rounds_operands = name == "gpt2" or (tf32 and name in TRAINING)
+    if tf32 and name == "mlp":
+        return 2e-3, 1e-1  # Rounding flips some ReLUs, and each changes a row of a gradient.
+    rounds_operands = name == "gpt2" or (tf32 and name == "lstm")
     return (2e-3, 5e-2) if rounds_operands else (2e-5, 1e-4)
 
 
