@@ -58,12 +58,18 @@ inline unsigned long long atomicMin(unsigned long long* at, unsigned long long x
 #define ONE(name) double name(double); float name##f(float);
 #define TWO(name) double name(double, double); float name##f(float, float);
 extern "C" {
-ONE(exp) ONE(exp2) ONE(expm1) ONE(log) ONE(log2) ONE(log1p) ONE(sin) ONE(cos) ONE(tan) ONE(asin)
+ONE(exp) ONE(exp2) ONE(expm1) ONE(log) ONE(log2) ONE(log1p) ONE(asin)
 ONE(acos) ONE(atan) ONE(sinh) ONE(cosh) ONE(tanh) ONE(erf) ONE(sqrt) ONE(rint) ONE(round) ONE(floor)
 ONE(ceil) ONE(fabs) TWO(atan2) TWO(pow) TWO(fmod) TWO(copysign) TWO(fmax) TWO(fmin)
 double fma(double, double, double);
 float fmaf(float, float, float);
+long double sinl(long double), cosl(long double), tanl(long double);
+float sinf(float), cosf(float), tanf(float);
 }
+// The host's own f64 forms miss CUDA's bound of 2 ulp at some huge angles.
+static inline double sin(double x) { return sinl(x); }
+static inline double cos(double x) { return cosl(x); }
+static inline double tan(double x) { return tanl(x); }
 )";
 
 // A misaligned access traps.

@@ -1,0 +1,89 @@
+// On a GPU, backward and minimize do not wait for their checks. A failure changes as little as on
+// the CPU, but shows at a later read.
+#include "tests/cuda/testing.h"
+
+namespace lull::test {
+namespace {
+
+class LateErrors : public testing::Test {
+  const Defaults on_{Gpu()};
+};
+
+TEST_F(LateErrors, AFailedBackwardLeavesGradAlone) {
+  const Variable v(tensor(3.0));
+  backward(v * 2);
+  const Tensor loss = v * take(tensor({1.0, 2.0}), tensor(731));
+  backward(loss, {.accumulate = true});
+  EXPECT_ERROR(loss.item(), ValueError, "take", "731");
+  EXPECT_TRUE(Is(v.grad(), 2));
+}
+
+TEST_F(LateErrors, AFailedGradientThrowsAtItsRead) {
+  const Tensor x = watch(tensor({{1.0, 2.0}}));
+  const Tensor slope = gradient(cross_entropy(x, tensor({731})), x);
+  EXPECT_ERROR((slope + 1).to_vector(), ValueError, "cross_entropy", "731");
+}
+
+// Adam's bias correction and moments would show a failed step in the steps after it.
+TEST_F(LateErrors, AFailedMinimizeChangesNoWeightAndNoStepCount) {
+  const Tensor x = Stored({64, 16});
+  const auto train = [&](bool with_failures) {
+    const Variable w(Stored({60, 16}, 2));
+    optim::Adam adam({w}, {.learning_rate = 0.1});
+    const auto step = [&](int label) {
+      const Step scope;
+      Tensor loss = cross_entropy(linear(x, w), full({64}, label, i32));
+      adam.minimize(loss);
+      return loss;
+    };
+    for (int i = 0; i < 8; ++i) {
+      if (with_failures && i % 3 == 0) {
+        const Array before = Read(w);
+        EXPECT_ERROR(step(731).item(), ValueError, "cross_entropy", "731", "60");
+        {
+          const ScopedConfig limited({.memory_limit = memory(Gpu()).bytes + 4096});
+          EXPECT_THROW(step(i), MemoryError);
+        }
+        EXPECT_TRUE(Identical(w, before));
+      }
+      step(i);
+    }
+    return w.value();
+  };
+  EXPECT_TRUE(Identical(train(true), Read(train(false))));
+}
+
+TEST_F(LateErrors, ADroppedWriteStopsOnlyOneMinimize) {
+  Variable w(tensor({1.0, 2.0}));
+  optim::Sgd sgd({w}, {.learning_rate = 0.5});
+  w.scatter_add(tensor({731}), tensor({1.0}));
+  const Tensor loss = sum(w);
+  sgd.minimize(loss);
+  EXPECT_ERROR(loss.item(), ValueError, "scatter_add", "731");
+  sgd.minimize(sum(w));
+  EXPECT_TRUE(Is(w, {0.5, 1.5}));
+}
+
+TEST_F(LateErrors, OneThatWasThrownIsNotThrownAgainByACounter) {
+  Variable w(ones({2, 3})), total(tensor(5.0), false);
+  optim::Sgd sgd({w});
+  const Tensor loss = cross_entropy(w, tensor({0, 731}));
+  total += loss;
+  sgd.minimize(loss);
+  EXPECT_ERROR(loss.item(), ValueError, "731");
+  EXPECT_TRUE(Is(total, 5));
+}
+
+TEST_F(LateErrors, AFailedMinimizeDoesNotHideAnEarlierWrite) {
+  Variable w(ones({2, 3}));
+  optim::Sgd sgd({w});
+  const Tensor stale = sum(w * w);
+  w += 1;
+  const Tensor loss = cross_entropy(w, tensor({0, 731}));
+  sgd.minimize(loss);
+  EXPECT_THROW(loss.item(), ValueError);
+  EXPECT_THROW(sgd.minimize(stale), GradientError);
+}
+
+}  // namespace
+}  // namespace lull::test
