@@ -1,4 +1,4 @@
-// What goes to cuBLASLt and cuDNN, and what happens when they will not take it.
+// cuBLASLt and cuDNN under other settings, and on other GPUs.
 #include "tests/cuda/simulator/simulator.h"
 #include "tests/cuda/testing.h"
 
@@ -30,15 +30,6 @@ Tensors Attention(DType dtype) {
   return WithGradients(
       [](const Tensors& x) { return attention(x[0], x[1], x[2], {.causal = true}); },
       {Data(shape, dtype), Data(shape, dtype, 2), Data(shape, dtype, 3)});
-}
-
-TEST(Libraries, TakeEachProductAndItsGradients) {
-  const Defaults on(Gpu());
-  for (const DType dtype : kFloatTypes) {
-    EXPECT_EQ(Added(&Counters::cublas_calls, [&] { Linear(dtype); }), 3) << dtype;
-    EXPECT_EQ(Added(&Counters::cudnn_calls, [&] { Convolution(dtype); }), 3) << dtype;
-  }
-  EXPECT_GE(Added(&Counters::cudnn_calls, [] { Attention(bf16); }), 2);
 }
 
 TEST(Libraries, RoundToTf32OnlyByChoice) {

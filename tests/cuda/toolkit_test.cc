@@ -49,8 +49,7 @@ std::set<std::string> NamesIn(const fs::path& path) {
 TEST(RealLibraries, HaveEveryFunctionOfTheStandIns) {
   for (const std::string name :
        {"libcuda.so.1", "libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9"}) {
-    void* const real =
-        simulator::OpenReal(name == "libcuda.so.1" ? simulator::kDriverStub : "lib/" + name);
+    void* const real = simulator::OpenReal(name == "libcuda.so.1" ? simulator::kDriverStub : name);
     const std::set<std::string> functions = NamesIn(StandIn(name));
     EXPECT_GE(functions.size(), 9) << name;
     for (const std::string& function : functions)

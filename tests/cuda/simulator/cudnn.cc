@@ -45,8 +45,8 @@ void* RealLibrary() {
   static void* const library = [] {
     // Its attention engines look for these by name alone.
     if (dlopen(BesideThis("libplanning_driver.so").c_str(), RTLD_NOW) == nullptr) Fail(dlerror());
-    OpenReal("lib/libnvrtc-builtins.so");
-    return OpenReal("lib/libcudnn.so.9");
+    OpenReal("libnvrtc-builtins.so");
+    return OpenReal("libcudnn.so.9");
   }();
   return library;
 }

@@ -9,8 +9,8 @@ namespace {
 
 void* Open() {
   // NVRTC looks for this by name alone.
-  OpenReal("lib/libnvrtc-builtins.so");
-  return OpenReal("lib/libnvrtc.so.13");
+  OpenReal("libnvrtc-builtins.so");
+  return OpenReal("libnvrtc.so.13");
 }
 
 std::string TextOf(nvrtcProgram program, decltype(&nvrtcGetPTXSize) measure,

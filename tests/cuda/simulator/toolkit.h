@@ -9,9 +9,10 @@
 
 namespace lull::simulator {
 
-inline constexpr char kDriverStub[] = "targets/x86_64-linux/lib/stubs/libcuda.so";
+inline constexpr char kDriverStub[] = "../targets/x86_64-linux/lib/stubs/libcuda.so";
 
-inline std::string InToolkit(const std::string& path) { return LULL_TOOLKIT "/" + path; }
+// From its folder of libraries.
+inline std::string InToolkit(const std::string& path) { return LULL_CUDA_LIBRARIES "/" + path; }
 
 inline void* OpenReal(const std::string& path) {
   void* const library = dlopen(InToolkit(path).c_str(), RTLD_NOW | RTLD_LOCAL);
