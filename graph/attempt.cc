@@ -68,7 +68,8 @@ bool Attempt::Run(const FlushRequest& request) try {
   if (!capture_.program.outputs.empty()) ++counters.flushes;
   run_ = Start(capture_, after_.get());
   if (after_ != nullptr || (request.gradient != nullptr && !run_.late.empty())) return false;
-  Close(/*all_or_nothing=*/request.gradient != nullptr || !request.transaction.empty());
+  const bool is_whole = request.gradient != nullptr || !request.transaction.empty();
+  Close(is_whole ? OnFailure::kThrow : OnFailure::kStore);
   return true;
 } catch (...) {
   const std::lock_guard lock(GraphMutex());
@@ -98,13 +99,14 @@ std::shared_ptr<const kernels::Verdict> Attempt::verdict() const {
   return run_.late.size() == 1 ? run_.late[0] : nullptr;
 }
 
-bool Attempt::Close(bool all_or_nothing) {
+bool Attempt::Close(OnFailure on_failure) {
   run_.CollectLate();
   if (run_.answer.skipped) TakeTrueInputs();
-  std::vector<Outcome> outcomes = Finish(capture_, run_, all_or_nothing);
+  std::vector<Outcome> outcomes = Finish(capture_, run_, on_failure);
   bool failed = false;
   for (size_t i = 0; i < outcomes.size(); ++i) {
-    failed |= capture_.nodes[capture_.program.outputs[i]].required && !outcomes[i].value;
+    failed |=
+        capture_.nodes[capture_.program.outputs[i]].required && outcomes[i].failure != nullptr;
   }
   const std::lock_guard lock(GraphMutex());
   Publish(outcomes);

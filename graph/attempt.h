@@ -32,7 +32,7 @@ class Attempt {
   std::shared_ptr<const kernels::Verdict> verdict() const;
   // Returns whether a node that was asked for has failed. Those that it counts on must be closed.
   // If it throws, the claims stand.
-  bool Close(bool all_or_nothing);
+  bool Close(OnFailure on_failure);
 
  private:
   bool TryCapture(const FlushRequest& request, std::span<const Edge> taken_along);

@@ -30,21 +30,19 @@ class Salvage {
     for (const auto& [id, failure] : capture.failed_inputs) {
       damage_[id] = {failure, !capture.inputs[program_.instructions[id].input]};
     }
-    for (Id id = 0; capture.broken_promise && id < program_.size(); ++id) {
-      const Instruction& instruction = program_.instructions[id];
-      const bool is_asked_for = capture.nodes[id].required && instruction.op != Op::kVersion;
-      if (instruction.input == kNone && (instruction.op == Op::kGradient || is_asked_for)) {
-        damage_[id] = {capture.broken_promise, true};
-      }
-    }
+    if (capture.broken_promise) Drop(capture.broken_promise);
   }
 
   // Runs what is unharmed, again for as long as further checks fail.
-  std::vector<Outcome> Finish(std::vector<kernels::CheckFailure> failed, bool all_or_nothing) {
+  std::vector<Outcome> Finish(std::vector<kernels::CheckFailure> failed, OnFailure on_failure) {
     RunResult result{.answer = {std::move(failed)}};
     do {
       Spread(result.answer.failed_checks);
-      if (all_or_nothing) ThrowForRequired();
+      if (const auto failure = on_failure != OnFailure::kStore ? FailureOfRequired() : nullptr) {
+        if (on_failure == OnFailure::kThrow) ThrowUnlessReported(*failure, /*always=*/true);
+        Drop(failure);
+        Spread({});
+      }
       program_.outputs.clear();
       program_.output_devices.clear();
       for (size_t i = 0; i < capture_.program.outputs.size(); ++i) {
@@ -120,10 +118,23 @@ class Salvage {
     }
   }
 
-  void ThrowForRequired() const {
+  // Not that of a dropped write that has been reported.
+  std::shared_ptr<const Failure> FailureOfRequired() const {
     for (Id id = 0; id < program_.size(); ++id) {
       const auto& [failure, fatal] = damage_[id];
-      if (capture_.nodes[id].required && failure) ThrowUnlessReported(*failure, /*always=*/fatal);
+      if (capture_.nodes[id].required && failure && (fatal || !failure->thrown())) return failure;
+    }
+    return nullptr;
+  }
+
+  void Drop(const std::shared_ptr<const Failure>& failure) {
+    for (Id id = 0; id < program_.size(); ++id) {
+      const Instruction& instruction = program_.instructions[id];
+      const bool is_target = capture_.nodes[id].required && instruction.op != Op::kVersion;
+      if (instruction.input == kNone && !damage_[id].fatal &&
+          (instruction.op == Op::kGradient || is_target)) {
+        damage_[id] = {failure, true};
+      }
     }
   }
 
@@ -138,12 +149,12 @@ RunResult Start(const Capture& capture, const kernels::Verdict* after) {
   return capture.failed_inputs.empty() ? Run(capture.program, capture, after) : RunResult();
 }
 
-std::vector<Outcome> Finish(const Capture& capture, RunResult& run, bool all_or_nothing) {
+std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure) {
   if (!capture.failed_inputs.empty() || !run.answer.clean()) {
     run.outputs.clear();
     // The checks of a skipped run may have seen anything.
     if (run.answer.skipped) run.answer.failed_checks.clear();
-    return Salvage(capture).Finish(run.answer.failed_checks, all_or_nothing);
+    return Salvage(capture).Finish(run.answer.failed_checks, on_failure);
   }
   std::vector<Outcome> outcomes(capture.program.outputs.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(run.outputs[i]);

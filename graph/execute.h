@@ -1,6 +1,7 @@
 // Runs a captured flush, and works out which of its values a failure reaches.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -15,12 +16,18 @@ struct Outcome {
   std::shared_ptr<const Failure> failure;
 };
 
+// What becomes of a failure that reaches a required node.
+enum class OnFailure : uint8_t {
+  kStore,  // It stays in the values that it reaches.
+  kThrow,  // It is thrown, and there are no outcomes.
+  kDrop,   // It is stored in the gradient and all targets, so that none of the writes happens.
+};
+
 // Runs the plan. If it throws, no input has been overwritten.
 RunResult Start(const Capture& capture, const kernels::Verdict* after);
 // Takes a run whose late verdicts are collected, and gives an outcome for each of the program's
-// outputs. With `all_or_nothing`, a failure that reaches a required node is thrown instead. If it
-// throws, it may be called again.
-std::vector<Outcome> Finish(const Capture& capture, RunResult& run, bool all_or_nothing);
+// outputs. If it throws, it may be called again.
+std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure);
 
 // Throws ValueError the first time for each check, or always.
 void ThrowUnlessReported(const Failure& failure, bool always);

@@ -79,7 +79,7 @@ void WaitForClaims(std::unique_lock<std::mutex>& lock) {
     if (dropped) Open().pop_front();
     ClaimsLifted().notify_all();
   };
-  dropped = flush->attempt.Close(/*all_or_nothing=*/false);
+  dropped = flush->attempt.Close(OnFailure::kDrop);
 }
 
 }  // namespace lull::graph

@@ -102,14 +102,16 @@ void backward(Input loss, const BackwardOptions& options) {
   groups.reserve(variables.size());
   for (const auto& variable : variables) groups.push_back(request.VersionsOf(*variable));
   const Tensors grads = request.Record(groups, options.seed);
-  request.Run(grads, !options.keep_history);
+  const bool may_yet_fail = request.Run(grads, !options.keep_history) != nullptr;
 
   for (size_t i = 0; i < variables.size(); ++i) {
     variables[i]->UpdateGrad([&](Node* old) {
-      if (old == nullptr || !options.accumulate) return Handle(NodeOf(grads[i]));
-      const Tensor total = Apply(Op::kAdd, {old, NodeOf(grads[i])});
-      graph::TakeAlong(NodeOf(total));
-      return Handle(NodeOf(total));
+      if (old == nullptr || !(options.accumulate || may_yet_fail)) return Handle(NodeOf(grads[i]));
+      Tensor next = options.accumulate ? Apply(Op::kAdd, {old, NodeOf(grads[i])}) : grads[i];
+      // As a write, so that a failure leaves the old gradient.
+      if (may_yet_fail) next = Apply(Op::kVersion, {NodeOf(next), old});
+      graph::TakeAlong(NodeOf(next));
+      return Handle(NodeOf(next));
     });
   }
 }

@@ -18,6 +18,24 @@ const i64 first = chunk * chunk_length, end = Min(first + chunk_length, length);
 const i64 start = (row * length + (stride < 0 ? length - 1 : 0)) * inner + column;
 )";
 
+// Floats add up in a wider type, so that a long total does not drift. For f64 that is a sum and
+// what it has lost to rounding, by Knuth's two-sum.
+constexpr std::string_view kTotalText = R"(
+struct Pair {
+  f64 sum, lost;
+  INLINE Pair(f64 x, f64 rest = 0) : sum(x), lost(rest) {}
+  INLINE explicit operator f64() const { return lost != 0 && lost - lost == 0 ? sum + lost : sum; }
+};
+INLINE Pair Add(Pair a, Pair b) {
+  const f64 sum = a.sum + b.sum, taken = sum - a.sum;
+  return {sum, (a.sum - (sum - taken)) + (b.sum - taken) + (a.lost + b.lost)};
+}
+INLINE Pair Multiply(Pair a, Pair b) {
+  const f64 product = a.sum * b.sum;
+  return {product, fma(a.sum, b.sum, -product) + a.lost * b.sum};
+}
+)";
+
 }  // namespace
 
 void Lower(const ScanKernel& kernel, Lowering& out) {
@@ -27,13 +45,13 @@ void Lower(const ScanKernel& kernel, Lowering& out) {
   const int64_t chunk_length = chunked ? std::llround(std::sqrt(length)) : length;
   const int64_t chunks = DivideRoundingUp(length, chunk_length);
   const int64_t total = kernel.layout.outer * chunks * inner;
-  // Floats add up in f64, so that a long total does not drift.
-  const DType wide = IsFloat(kernel.dtype) ? f64 : i64;
-  const Address totals = out.Scratch(chunked ? 8 * total : 0);
+  const char* const wide = kernel.dtype == f64 ? "Pair" : kernel.dtype == f32 ? "f64" : "i64";
+  const Address totals = out.Scratch(chunked ? 16 * total : 0);
   const auto start = [&](const char* name) {
     KernelText text(name);
-    text.Type("T", StoredName(kernel.dtype))
-        .Type("Total", StoredName(wide))
+    text.Define(kTotalText)
+        .Type("T", StoredName(kernel.dtype))
+        .Type("Total", wide)
         .Pointer("const T", "terms", kernel.terms)
         .Pointer("Total", "totals", totals)
         .Number("length", length)
@@ -50,8 +68,10 @@ void Lower(const ScanKernel& kernel, Lowering& out) {
 Total sum = terms[start + first * stride];
 for (i64 i = first + 1; i < end; ++i) sum = Add(sum, (Total)terms[start + i * stride]);
 totals[thread] = sum;)"));
-    Lower(ScanKernel{{kernel.layout.outer, chunks, 8 * inner}, wide, false, totals, {}, totals},
-          out);
+    out.launches.emplace_back(start("scan_chunks").Finish(total / chunks, R"(
+if (thread >= total / chunks) return;
+Total* const line = totals + thread / inner * chunks * inner + thread % inner;
+for (i64 i = 1; i < chunks; ++i) line[i * inner] = Add(line[(i - 1) * inner], line[i * inner]);)"));
   }
   KernelText text = start("scan");
   text.Constant("kHasFactors", kernel.factors ? 1 : 0)

@@ -192,6 +192,7 @@ TEST_P(Training, StepsThatRanAheadOfABadLabelAreDroppedWhole) {
       }
       for (const Tensor& loss : losses) EXPECT_ERROR(loss.item(), ValueError, "77");
     }
+    random::seed(2);  // The dropped steps have used up draws.
     for (int step = 0; step < 3; ++step) trainer.Train(batches(step));
     return StateOf(trainer);
   };
