@@ -78,7 +78,8 @@ bool Attempt::Run(const FlushRequest& request) try {
   throw;
 }
 
-// Only a buffer that nothing else will have, since whoever takes the promise may overwrite it.
+// Only a buffer that nothing else will have, since whoever takes the promise may overwrite it. And
+// none of the host's, since nothing would hold that write back.
 void Attempt::Promise() {
   if (!run_.answer.clean()) return;
   absl::flat_hash_map<uint64_t, int> owners;
@@ -87,7 +88,8 @@ void Attempt::Promise() {
     if (capture_.program.overwritable[i] == 0) ++owners[capture_.inputs[i].identity()];
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (outputs_[i]->op == Op::kVersion && owners[run_.outputs[i].identity()] == 1) {
+    if (outputs_[i]->op == Op::kVersion && outputs_[i]->device != kHost &&
+        owners[run_.outputs[i].identity()] == 1) {
       outputs_[i]->value = run_.outputs[i];
     }
   }

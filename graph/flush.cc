@@ -15,26 +15,6 @@
 namespace lull::graph {
 namespace {
 
-std::shared_ptr<OpenFlush> RunWithinMemory(const FlushRequest& request,
-                                           std::span<const Edge> taken_along) {
-  const auto retry_or_fail = [&](const char* problem) {
-    // What was only taken along must not stand in the way of this read.
-    if (taken_along.empty()) Fail<MemoryError>(problem);
-    return RunWithinMemory(request, {});
-  };
-  try {
-    if (request.gradient != nullptr) CloseAnsweredFlushes();
-    Attempt attempt(request, taken_along);
-    return attempt.Run(request) ? nullptr : LeaveOpen(std::move(attempt));
-  } catch (const MemoryError& error) {
-    return retry_or_fail(error.what());
-  } catch (const std::bad_alloc&) {
-    return retry_or_fail("the system is out of memory");
-  } catch (const DeviceError& error) {
-    Fail<DeviceError>(error.what());
-  }
-}
-
 // A back end knows nothing of the call in progress.
 template <class Body>
 auto NamingTheCall(const Body& body) {
@@ -44,6 +24,28 @@ auto NamingTheCall(const Body& body) {
     Fail<MemoryError>(error.what());
   } catch (const DeviceError& error) {
     Fail<DeviceError>(error.what());
+  }
+}
+
+std::shared_ptr<OpenFlush> RunWithinMemory(const FlushRequest& request,
+                                           std::span<const Edge> taken_along) {
+  bool closed_others = false;
+  for (std::string problem;;) {
+    try {
+      if (request.gradient != nullptr) CloseAnsweredFlushes();
+      Attempt attempt(request, taken_along);
+      return attempt.Run(request) ? nullptr : LeaveOpen(std::move(attempt));
+    } catch (const MemoryError& error) {
+      problem = error.what();
+    } catch (const std::bad_alloc&) {
+      problem = "the system is out of memory";
+    } catch (const DeviceError& error) {
+      Fail<DeviceError>(error.what());
+    }
+    // Neither the inputs that open flushes keep nor what was only taken along may stand in the way.
+    if (!std::exchange(closed_others, true) && NamingTheCall(CloseOpenFlushes)) continue;
+    if (taken_along.empty()) Fail<MemoryError>(problem);
+    taken_along = {};
   }
 }
 

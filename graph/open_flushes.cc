@@ -50,11 +50,12 @@ void CloseAnsweredFlushes() {
   }
 }
 
-void CloseOpenFlushes() {
+bool CloseOpenFlushes() {
   std::unique_lock lock(GraphMutex());
   // Not those that other threads open meanwhile, which might never end.
   const std::shared_ptr<OpenFlush> last = Open().empty() ? nullptr : Open().back();
   while (last != nullptr && !last->dropped) WaitForClaims(lock);
+  return last != nullptr;
 }
 
 std::optional<bool> WasDropped(const OpenFlush& flush) {

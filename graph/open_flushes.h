@@ -19,7 +19,8 @@ struct OpenFlush;
 std::shared_ptr<OpenFlush> LeaveOpen(Attempt&& attempt);
 // Closes those that need no wait, and any past the few that may be open.
 void CloseAnsweredFlushes();
-void CloseOpenFlushes();
+// Returns whether there were any.
+bool CloseOpenFlushes();
 // Whether its transaction was dropped. Empty while it is open.
 std::optional<bool> WasDropped(const OpenFlush& flush);
 

@@ -106,6 +106,13 @@ void backward(Input loss, const BackwardOptions& options) {
 
   for (size_t i = 0; i < variables.size(); ++i) {
     variables[i]->UpdateGrad([&](Node* old) {
+      // A late failure of the first request must not spoil what later ones add up.
+      Tensor nothing;
+      if (old != nullptr && old->evaluated && !old->value) old = nullptr;
+      if (old == nullptr && options.accumulate && may_yet_fail) {
+        nothing = full(grads[i].shape(), -0.0, grads[i].options());
+        old = NodeOf(nothing);
+      }
       if (old == nullptr || !(options.accumulate || may_yet_fail)) return Handle(NodeOf(grads[i]));
       Tensor next = options.accumulate ? Apply(Op::kAdd, {old, NodeOf(grads[i])}) : grads[i];
       // As a write, so that a failure leaves the old gradient.

@@ -58,10 +58,13 @@ void reset_peak_memory() {
 }
 
 void clear_caches() {
-  graph::CloseOpenFlushes();
-  graph::ClearPlans();
-  BufferPool::Clear();
-  kernels::cuda::ClearCaches();
+  const auto clear = [] {
+    graph::ClearPlans();
+    BufferPool::Clear();
+    kernels::cuda::ClearCaches();
+  };
+  clear();  // First, since closing a flush that has failed takes memory.
+  if (graph::CloseOpenFlushes()) clear();
 }
 
 void request_cancel() noexcept { graph::cancel_requested = true; }

@@ -124,6 +124,13 @@ class Splitter {
     builder.part.outputs.push_back(site.value = split_.value_count++);
   }
 
+  // A copy to a GPU runs beside the stages that follow it.
+  bool IsSentToGpu(int32_t value) const {
+    return std::ranges::any_of(split_.transfers, [value](const DeviceSplit::Transfer& transfer) {
+      return transfer.from == value && transfer.device != kHost;
+    });
+  }
+
   // Flags the inputs that the part could overwrite if it ran last, and returns their bytes.
   int64_t MarkOverwritable(DeviceSplit::Part& part) const {
     int64_t bytes = 0;
@@ -133,7 +140,7 @@ class Splitter {
       if (input == kNone) continue;
       const int32_t value = part.inputs[input];
       if (value >= std::ssize(program_.overwritable) || program_.overwritable[value] == 0 ||
-          std::ranges::count(split_.outputs, value) > 0) {
+          std::ranges::count(split_.outputs, value) > 0 || IsSentToGpu(value)) {
         continue;
       }
       program.overwritable[input] = 1;

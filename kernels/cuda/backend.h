@@ -39,7 +39,7 @@ struct Enqueued {
 };
 // Enqueues a run, from any thread, and does not wait for it, unless `ms` has room for the time of
 // each kernel. `after`, if given, is of the same GPU, and the run is skipped unless that is clean.
-// Throws MemoryError before it enqueues anything, or DeviceError.
+// Throws MemoryError with the inputs whole, or DeviceError.
 using Sequence =
     std::function<Enqueued(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
                            const Verdict* after, std::span<double> ms)>;

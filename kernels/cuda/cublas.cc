@@ -60,12 +60,7 @@ bool ProbeRelu(Gpu& gpu, DType operands, DType result, bool tf32) {
   // The operands, in which all ones are a NaN of every type, then the bias and the result.
   std::memset(host.get(), 0xff, kBytes);
   std::memset(host.get() + kBytes, 0, 2 * kBytes);
-  CUdeviceptr memory = 0;
-  const int64_t bytes = 3 * kBytes + plan->workspace_bytes;
-  if (Driver().cuMemAlloc(&memory, bytes) != CUDA_SUCCESS) {
-    ReleaseCachedMemory(gpu);
-    LULL_CUDA(cuMemAlloc, &memory, bytes);
-  }
+  const CUdeviceptr memory = AllocateUnpooled(gpu, 3 * kBytes + plan->workspace_bytes);
   const absl::Cleanup free = [&] { Driver().cuMemFree(memory); };
   CUevent done = nullptr;
   LULL_CUDA(cuEventCreate, &done, CU_EVENT_DISABLE_TIMING);

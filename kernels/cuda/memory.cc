@@ -78,14 +78,7 @@ std::byte* FromDriver(Gpu& gpu, int64_t capacity) {
       pool.usage.pooled_bytes - pool.workspace_bytes > std::max(kMinPoolBytes, pool.highest_bytes);
   lock.unlock();
   if (bloated) ReleaseCachedMemory(gpu);
-  CUdeviceptr address = 0;
-  CUresult result = Driver().cuMemAlloc(&address, capacity);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    ReleaseCachedMemory(gpu);
-    result = Driver().cuMemAlloc(&address, capacity);
-  }
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) FailToAllocate(gpu, capacity, "the GPU has no more room");
-  Check(result, "cuMemAlloc");
+  const CUdeviceptr address = AllocateUnpooled(gpu, capacity);
   lock.lock();
   ++pool.usage.system_allocations;
   return std::bit_cast<std::byte*>(address);
@@ -146,6 +139,18 @@ Buffer Allocate(Gpu& gpu, int64_t bytes, bool idle) {
     NotePeak(pool, pool.usage.bytes += bytes);
   }
   return {data, bytes, std::make_unique<Allocation>(gpu, data, bytes)};
+}
+
+CUdeviceptr AllocateUnpooled(Gpu& gpu, int64_t bytes) {
+  CUdeviceptr address = 0;
+  CUresult result = Driver().cuMemAlloc(&address, bytes);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    ReleaseCachedMemory(gpu);
+    result = Driver().cuMemAlloc(&address, bytes);
+  }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) FailToAllocate(gpu, bytes, "the GPU has no more room");
+  Check(result, "cuMemAlloc");
+  return address;
 }
 
 std::byte* Workspace(Gpu& gpu, int64_t bytes) {

@@ -38,6 +38,8 @@ inline Allocation& AllocationOf(const Buffer& buffer) {
 // These need a Gpu::Lock, and throw MemoryError once freeing the cache has not helped.
 // With `idle`, no work in flight uses the range, so any stream may write it.
 Buffer Allocate(Gpu& gpu, int64_t bytes, bool idle = false);
+// Straight from the driver, and in no count. The caller frees it.
+CUdeviceptr AllocateUnpooled(Gpu& gpu, int64_t bytes);
 // One range that all runs share for their temporaries, so that recorded addresses stay true. It is
 // the caller's until the Lock ends or something else is allocated.
 std::byte* Workspace(Gpu& gpu, int64_t bytes);

@@ -81,6 +81,8 @@ void Replayer::Run(Gpu& gpu, std::byte* workspace, std::span<std::byte* const> t
   std::shared_ptr<CUgraphExec_st>& graph = recordings_.front().graph;
   try {
     if (graph == nullptr && recordable_) graph = Record(gpu, script_, workspace, table);
+  } catch (const MemoryError&) {
+    return Enqueue(gpu, script_, workspace, table);  // There may be room for a graph next time.
   } catch (const Error&) {
     // Nothing has run. If the fault is not the recording's own, it shows again below.
     recordable_ = false;

@@ -8,6 +8,7 @@
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/replay.h"
 #include "kernels/cuda/script.h"
+#include "lull/errors.h"
 
 namespace lull::kernels::cuda {
 namespace {
@@ -94,6 +95,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
 
     Mark mark{.kept = {pinned, earlier, shared_from_this()},
               .reporting = {reinterpret_cast<uint64_t*>(report), size_t(script_.report_words())}};
+    std::shared_ptr<const Mark> done;
     try {
       replayer_.Stage(gpu_, workspace + room_at, table);
       WriteHeader(table, arguments, reinterpret_cast<uint64_t*>(pinned.get()));
@@ -103,11 +105,16 @@ class Runner : public std::enable_shared_from_this<Runner> {
       ms.empty() ? replayer_.Run(gpu_, workspace, table)
                  : Enqueue(gpu_, script_, workspace, table, ms);
       if (may_stop) LULL_CUDA(cuMemcpyDtoHAsync, final_gate, gate, 8, gpu_.lane(0));
+      done = gpu_.Place(mark);
+    } catch (const MemoryError& error) {
+      PlaceAfterFailure(std::move(mark));
+      // A MemoryError promises that the inputs are whole, and invites another try.
+      if (timetable_.overwritten_buffers.empty()) throw;
+      throw DeviceError(error.what());
     } catch (...) {
-      gpu_.Place(std::move(mark));  // Some of the work may be in flight.
+      PlaceAfterFailure(std::move(mark));
       throw;
     }
-    const std::shared_ptr<const Mark> done = gpu_.Place(std::move(mark));
 
     for (const Buffer& buffer : fresh) AllocationOf(buffer).written = done;
     for (const int32_t number : timetable_.overwritten_buffers) {
@@ -130,6 +137,13 @@ class Runner : public std::enable_shared_from_this<Runner> {
   }
 
  private:
+  // Some of the work may be in flight.
+  void PlaceAfterFailure(Mark mark) try {
+    gpu_.Place(std::move(mark));
+  } catch (const Error& error) {
+    throw DeviceError(error.what());
+  }
+
   // The report follows the arguments.
   void WriteHeader(std::span<std::byte* const> table, std::span<const uint64_t> arguments,
                    uint64_t* words) const {

@@ -18,6 +18,42 @@ TEST_F(LateErrors, AFailedBackwardLeavesGradAlone) {
   EXPECT_TRUE(Is(v.grad(), 2));
 }
 
+TEST_F(LateErrors, AFailedFirstBackwardDoesNotSpoilTheSum) {
+  for (const bool accumulate : {false, true}) {
+    const Variable v(tensor(3.0));
+    const Tensor loss = v * take(tensor({1.0, 2.0}), tensor(731));
+    backward(loss, {.accumulate = accumulate});
+    EXPECT_ERROR(loss.item(), ValueError, "take", "731");
+    backward(v * 2, {.accumulate = true});
+    backward(v * 5, {.accumulate = true});
+    EXPECT_TRUE(Is(v.grad(), 7));
+  }
+}
+
+TEST_F(LateErrors, AStepOnTheHostDoesNotBuildOnAWriteThatIsDropped) {
+  const Variable w(ones({2, 64})), h(ones({2}, Cpu()));
+  optim::Sgd both({w, h}, {.learning_rate = 0.5}), host({h}, {.learning_rate = 0.25});
+  eval({w, h});
+  const Tensor bad = cross_entropy(w, tensor({0, 731})) + sum(h).to(Gpu());
+  both.minimize(bad);
+  EXPECT_ERROR(host.minimize(sum(h)), ValueError, "731");
+  host.minimize(sum(h));
+  EXPECT_TRUE(Is(h, {0.75, 0.75}));
+}
+
+TEST_F(LateErrors, StepsThatRunAheadGiveTheirBatchesBackWhenMemoryIsShort) {
+  constexpr int64_t kRows = 1 << 14, kBatchBytes = kRows * 16 * 4;
+  Variable w(ones({16}));
+  optim::Sgd sgd({w});
+  const ScopedConfig limited({.memory_limit = memory(Gpu()).bytes + 5 * kBatchBytes / 2});
+  for (int i = 0; i < 6; ++i) {
+    const Step step;
+    const Tensor batch = Started(full({kRows, 16}, 1) * 2);
+    sgd.minimize(sum(take(batch, tensor({i})) * w));
+  }
+  EXPECT_NEAR(w[0].item(), 1 - 6 * 2e-3, 1e-6);
+}
+
 TEST_F(LateErrors, AFailedGradientThrowsAtItsRead) {
   const Tensor x = watch(tensor({{1.0, 2.0}}));
   const Tensor slope = gradient(cross_entropy(x, tensor({731})), x);

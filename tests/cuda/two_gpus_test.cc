@@ -44,6 +44,16 @@ TEST(TwoGpus, ACopyIsNotOvertakenByAWriteInPlace) {
   EXPECT_TRUE(Is(copy, {1, 2, 3}));
 }
 
+TEST(TwoGpus, NorByAWriteInTheSameFlush) {
+  Variable v(arange(3, {f32, Gpu(0)}) + 1, /*trainable=*/false);
+  eval(v);
+  const Tensor copy = v.value().to(Gpu(1));
+  v += 10;
+  Started(copy);
+  EXPECT_TRUE(Is(v, {11, 12, 13}));
+  EXPECT_TRUE(Is(copy, {1, 2, 3}));
+}
+
 TEST(TwoGpus, AModelThatSpansThemTrains) {
   const auto train = [](Device first, Device second) {
     const Variable a(Stored({6, 4}).to(first)), b(Stored({3, 6}, 2).to(second));
