@@ -30,6 +30,7 @@ void Fetch(Node* node) {
 void FetchInputs(Capture& capture, std::unique_lock<std::mutex>& lock,
                  std::condition_variable& claims_lifted) {
   std::vector<Edge> nodes;
+  nodes.reserve(capture.unfetched.size());
   for (const Id id : capture.unfetched) nodes.emplace_back(capture.nodes[id].node);
   capture.Clear();
   for (const Edge& node : nodes) node->claimed = true;

@@ -114,6 +114,7 @@ TEST_P(Loading, ThreadsShareOneRead) {
   const int64_t before = memory().bytes;
   reset_peak_memory();
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (int i = 0; i < 8; ++i) {
     threads.emplace_back([&, i] {
       EXPECT_EQ(sum(all.at(i % 3 == 0 ? "a" : "big")).item(), i % 3 == 0 ? 3 : 3 << 20);

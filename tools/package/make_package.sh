@@ -46,6 +46,11 @@ chmod -R u+w,go=rX "$root"
 "$strip" --strip-unneeded "$root"/lib/lull/cxx/*
 "$patchelf" --set-rpath '$ORIGIN/lull:$ORIGIN/lull/cxx' "$root/lib/liblull.so"
 
+# OpenSSL, which libzip needs, would look for its settings where conda installed it. The new path
+# is as long, and cannot exist.
+nowhere=$(printf '%-*.*s' ${#prefix} ${#prefix} /dev/null/ | tr ' ' _)
+sed -i "s|${prefix//[^[:alnum:]]/.}|$nowhere|g" "$root"/lib/lull/liblull_crypto*
+
 for library in "$runtime"/lib*; do
   name=${library##*/}
   add_licence_of "lib/${name/#liblull_/lib}"
