@@ -20,7 +20,8 @@ void CheckOption(const char* name, double value, double limit) {
 
 void OptimizerState::Settle(bool wait) {
   if (open_updates.empty()) return;
-  wait ? graph::CloseOpenFlushes() : graph::CloseAnsweredFlushes();
+  if (wait) graph::CloseOpenFlushes();
+  graph::CloseAnsweredFlushes();
   for (; !open_updates.empty(); open_updates.pop_front()) {
     const std::optional<bool> dropped = graph::WasDropped(*open_updates.front().flush);
     if (!dropped) return;
