@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bench/data_stream.h"
@@ -64,17 +65,74 @@ Workload pointwise() {
   return pointwise_over(input, r);
 }
 
+struct Mlp {
+  static constexpr int batches = 64;
+
+  Tensor loss(const Tensor& inputs, const Tensor& answers) const {
+    const Tensor h = relu(linear(relu(linear(inputs, w1, b1)), w2, b2));
+    return cross_entropy(linear(h, w3, b3), answers);
+  }
+  Variables variables() const { return {w1, b1, w2, b2, w3, b3}; }
+
+  DataStream stream;
+  Variable w1{uniform(stream, {256, 784}, 0.05)}, b1{lull::zeros({256})};
+  Variable w2{uniform(stream, {128, 256}, 0.05)}, b2{lull::zeros({128})};
+  Variable w3{uniform(stream, {10, 128}, 0.05)}, b3{lull::zeros({10})};
+  Tensor x = uniform(stream, {128, 784});
+  Tensor labels = integers(stream, {batches, 128}, 10);
+};
+
 Workload mlp() {
+  const Mlp model;
+  return with_adam(model.variables(),
+                   [=](int i) { return model.loss(model.x, model.labels[i % Mlp::batches]); });
+}
+
+Workload per_example() {
+  const Mlp model;
+  const auto gradients_at = [=](int i) {
+    const auto one = [&](const Tensors& example) {
+      return gradients(model.loss(example[0], example[1]), model.variables());
+    };
+    return lull::vmap(one)({model.x * drift(i), model.labels[i % Mlp::batches]});
+  };
+  return {
+      .step =
+          [=](int i) {
+            const lull::Step step;
+            const Tensors grads = gradients_at(i);
+            eval(grads);
+            return grads.back()[{0, 0}].item<float>();
+          },
+      // Those of the first example and the last.
+      .evidence =
+          [=] {
+            Tensors grads = gradients_at(0);
+            for (Tensor& grad : grads) grad = grad[lull::Slice{0, {}, 127}];
+            return grads;
+          },
+  };
+}
+
+// The network and the equation of examples/bratu.cc.
+Workload pinn() {
   constexpr int batches = 64;
   DataStream stream;
-  const Variable w1(uniform(stream, {256, 784}, 0.05)), b1(lull::zeros({256}));
-  const Variable w2(uniform(stream, {128, 256}, 0.05)), b2(lull::zeros({128}));
-  const Variable w3(uniform(stream, {10, 128}, 0.05)), b3(lull::zeros({10}));
-  const Tensor x = uniform(stream, {128, 784});
-  const Tensor labels = integers(stream, {batches, 128}, 10);
-  return with_adam({w1, b1, w2, b2, w3, b3}, [=](int i) {
-    const Tensor h = relu(linear(relu(linear(x, w1, b1)), w2, b2));
-    return cross_entropy(linear(h, w3, b3), labels[i % batches]);
+  Variables all;
+  for (const auto [in, out] : {std::pair(1, 32), {32, 32}, {32, 32}, {32, 1}}) {
+    all.emplace_back(uniform(stream, {out, in}, 0.2));
+    all.emplace_back(uniform(stream, {out}, 0.2));
+  }
+  const Tensor points = 0.5 + uniform(stream, {batches, 256, 1}, 0.25);
+  eval(points);
+  const lull::Function u = [=](const Tensor& x) {
+    Tensor h = x;
+    for (int layer = 0; layer < 6; layer += 2) h = tanh(linear(h, all[layer], all[layer + 1]));
+    return x * (1 - x) * linear(h, all[6], all[7]);
+  };
+  return with_adam(all, [=](int i) {
+    const Tensor x = points[i % batches];
+    return mean(square(lull::grad(lull::grad(u))(x) + 2 * exp(u(x))));
   });
 }
 
@@ -201,9 +259,11 @@ Workload pointwise_over(const Tensor& input, const Tensor& r) {
 
 const std::map<std::string, WorkloadSpec>& workloads() {
   static const std::map<std::string, WorkloadSpec> all = {
-      {"chain", {chain, 64}},   {"cnn", {cnn, 16}},  {"gpt", {gpt, 4}},
-      {"lstm", {lstm, 64}},     {"mlp", {mlp, 256}}, {"pointwise", {pointwise, 16}},
-      {"record", {record, 64}},
+      {"chain", {chain, 64}},   {"cnn", {cnn, 16}},
+      {"gpt", {gpt, 4}},        {"lstm", {lstm, 64}},
+      {"mlp", {mlp, 256}},      {"pointwise", {pointwise, 16}},
+      {"record", {record, 64}}, {"per_example", {per_example, 8}},
+      {"pinn", {pinn, 128}},
   };
   return all;
 }

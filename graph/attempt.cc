@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/derivative.h"
 #include "graph/fetch.h"
 #include "graph/history.h"
+#include "graph/modes.h"
 #include "graph/open_flushes.h"
 #include "graph/settings.h"
 
@@ -22,8 +24,8 @@ std::vector<Capture>& SpareCaptures() {
 
 // Another thread may have released history since the gradient was recorded.
 void Resurvey(const Node* gradient) {
-  const std::span<Node* const> inputs = gradient->inputs;
-  SurveyHistory(inputs[0], inputs.subspan(2), /*variables=*/false);
+  const DerivativeOperands<Node*> operands(gradient->op, gradient->attribute, gradient->inputs);
+  SurveyHistory(operands.ys, operands.targets, Seek::kNothing);
 }
 
 }  // namespace
@@ -43,6 +45,8 @@ Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along)
     if (!TryCapture(request, taken_along)) {
       // Holding a buffer while waiting would make it look shared.
       capture_.Clear();
+      if (modes.in_kernel)
+        Fail<ScopeError>("a kernel cannot wait for a value that is being computed");
       WaitForClaims(lock);
     } else if (capture_.unfetched.empty()) {
       break;
@@ -56,7 +60,8 @@ Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along)
 bool Attempt::TryCapture(const FlushRequest& request, std::span<const Edge> taken_along) {
   const bool is_gradient = request.gradient != nullptr;
   if (is_gradient && request.releases != ReleaseCount()) Resurvey(request.gradient);
-  after_ = is_gradient ? VerdictOfAllOpen() : nullptr;
+  runs_ahead_ = is_gradient && CurrentWatch() == Watch::kOff;
+  after_ = runs_ahead_ ? VerdictOfAllOpen() : nullptr;
   if (!CaptureFlush(request, taken_along, /*takes_promises=*/after_ != nullptr, capture_))
     return false;
   if (capture_.promised_inputs.empty()) after_ = nullptr;
@@ -67,7 +72,7 @@ bool Attempt::TryCapture(const FlushRequest& request, std::span<const Edge> take
 bool Attempt::Run(const FlushRequest& request) try {
   if (!capture_.program.outputs.empty()) ++counters.flushes;
   run_ = Start(capture_, after_.get());
-  if (after_ != nullptr || (request.gradient != nullptr && !run_.late.empty())) return false;
+  if (after_ != nullptr || (runs_ahead_ && !run_.late.empty())) return false;
   const bool is_whole = request.gradient != nullptr || !request.transaction.empty();
   Close(is_whole ? OnFailure::kThrow : OnFailure::kStore);
   return true;

@@ -44,6 +44,7 @@ class Attempt {
   Capture capture_;
   std::vector<Edge> outputs_, releasing_;
   std::shared_ptr<const kernels::Verdict> after_;
+  bool runs_ahead_ = false;  // Whether it may be left open.
   RunResult run_;
 };
 

@@ -35,6 +35,11 @@ std::string Describe(Location location) {
   return absl::StrCat(location.file_name(), ":", location.line());
 }
 
+std::string Describe(const Origin& origin) {
+  const std::string name = origin.name != nullptr ? origin.name : "an op";
+  return origin.location.line() != 0 ? name + " at " + Describe(origin.location) : name;
+}
+
 std::string ErrorMessage(const Origin& origin, const std::string& scope_path,
                          const std::string& problem) {
   if (origin.name == nullptr) return problem;

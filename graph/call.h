@@ -1,22 +1,42 @@
 // The API call in progress on this thread, and errors that name it.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <sstream>
 #include <string>
 
+#include "graph/scopes.h"
 #include "lull/errors.h"
 #include "lull/types.h"
 
 namespace lull::graph {
 
+// What to look for in the result of an op of the API. Each level includes those before it.
+enum class Watch : uint8_t { kOff, kBoundary, kNan, kInfinity };
+
+// The guards around a call that its nodes remember.
+struct Surroundings {
+  ScopeId scope = kRootScope;
+  Watch watch = Watch::kOff;
+  bool thrifty = false;  // Under AutoCheckpoint.
+};
+
 // An op's name in the API, and the user's line that called it.
 struct Origin {
   const char* name = nullptr;
   Location location;
+  uint32_t number = 0;  // Tells the calls of one thread apart.
+  Surroundings in;
+
+  bool IsSameCall(const Origin& other) const {
+    return number == other.number && name == other.name;
+  }
 };
 
 inline constinit thread_local Origin current_call;
+inline constinit thread_local Surroundings surroundings;
+inline constinit thread_local uint32_t call_count = 0;
 
 // Runs a user's function once this thread is outside the API, and so holds none of lull's locks.
 void RunOutsideCalls(std::function<void()> function) noexcept;
@@ -29,7 +49,7 @@ void RunPostponed() noexcept;
 class Call {
  public:
   Call(const char* name, Location location) : outermost_(current_call.name == nullptr) {
-    if (outermost_) current_call = {name, location};
+    if (outermost_) current_call = {name, location, ++call_count, surroundings};
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -53,6 +73,8 @@ std::string Text(const Parts&... parts) {
 
 // "file:line"
 std::string Describe(Location location);
+// "name at file:line", or as much of that as is known.
+std::string Describe(const Origin& origin);
 // The problem, between the op's name and where it was called.
 std::string ErrorMessage(const Origin& origin, const std::string& scope_path,
                          const std::string& problem);

@@ -2,23 +2,29 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <ranges>
 #include <utility>
 
+#include "graph/annotate.h"
 #include "graph/child_graphs.h"
+#include "graph/derivative.h"
+#include "graph/modes.h"
+#include "graph/settings.h"
 
 namespace lull::graph {
 namespace {
 
-int64_t FloorOf(const Node* gradient) { return std::get<GradientDetail>(*gradient->detail).floor; }
-
 // Appends nodes in post-order, without recursion.
 class Walker {
  public:
-  enum class Outcome : uint8_t { kDone, kClaimed, kNeedsLowerFloor };
+  // What it has met, so that a plain flush pays for none of it.
+  struct Met {
+    bool placeholder = false, released = false, clip = false, watch = false, thrift = false;
+  };
 
   // With a trace, it walks that body alone.
-  Walker(Capture& capture, int64_t& floor, uint32_t trace = 0,
+  Walker(Capture& capture, int64_t& floor, uint64_t trace = 0,
          std::span<Node* const> body_outputs = {})
       : capture_(capture), floor_(floor), trace_(trace), body_outputs_(body_outputs) {
     capture.Clear();
@@ -26,17 +32,21 @@ class Walker {
 
   void TakePromises() { takes_promises_ = true; }
 
-  Outcome Visit(Node* root) {
+  void Keep(Edge root) { capture_.owed.push_back(std::move(root)); }
+  const Met& met() const { return met_; }
+  bool HasVisited(const Node* node) const { return node->walk == walk_; }
+  // Whether a derivative lowered the floor after history that it needs had been left out.
+  bool CutTooEarly() const { return deepest_cut_ > floor_; }
+
+  // Returns false if it meets a node that another flush has claimed.
+  bool Visit(Node* root) {
     if (root->walk != walk_) stack_.push_back({root, 0});
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
       const bool expands = Expands(node);
       if (next == 0 && trace_ == 0) {
-        if (node->claimed && !IsPromised(node)) return Outcome::kClaimed;
-        if (node->op == Op::kGradient && FloorOf(node) < floor_) {
-          floor_ = FloorOf(node);
-          return Outcome::kNeedsLowerFloor;
-        }
+        if (node->claimed && !IsPromised(node)) return false;
+        if (IsDerivative(node->op)) floor_ = std::min(floor_, FloorOf(node));
       }
       const size_t count = expands ? node->inputs.size() : 0;
       while (next < count && node->inputs[next]->walk == walk_) ++next;
@@ -48,7 +58,7 @@ class Walker {
       }
     }
     capture_.nodes[root->index].root = true;
-    return Outcome::kDone;
+    return true;
   }
 
  private:
@@ -64,12 +74,13 @@ class Walker {
            (node->depth > floor_ && !node->released);
   }
 
-  // What has an identity of its own stays outside: state, an error's site, and whatever could be a
-  // gradient's target.
+  // What has an identity of its own stays outside: state, an error's site, a rule, and whatever
+  // could be a gradient's target. So does all that a transform records, under its own trace.
   bool BelongsToBody(const Node* node) const {
     return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
-           node->step == step_ && node->op != Op::kVersion && node->op != Op::kCheck &&
-           node->op != Op::kInput && node->tracked == (node->depth > 0) &&
+           node->step == step_ && (node->detail == nullptr || node->op == Op::kCheckpoint) &&
+           node->op != Op::kPlaceholder && node->op != Op::kInput &&
+           node->tracked == (node->depth > 0) &&
            (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
   }
 
@@ -80,12 +91,16 @@ class Walker {
     node->index = id;
     const OpRules& rules = RulesOf(node->op);
     const OpKind kind = rules.kind;
+    // Of what has no history, only masks are cheap enough to compute again.
+    const bool thrifty = (node->origin.in.thrifty || surroundings.thrifty) &&
+                         (node->depth > 0 || node->type.dtype == boolean);
+    met_.thrift |= thrifty;
     capture_.nodes.push_back({
         .node = node,
         .outside = node->references.load(std::memory_order_acquire),
         .has_history = node->has_history(),
         .in_this_step = node->step == step_,
-        .worth_keeping = node->depth == 0 || rules.worth_keeping,
+        .worth_keeping = (node->depth == 0 || rules.worth_keeping) && !thrifty,
         .may_wait = node->step == step_ && !node->deferred,
         .light = kind == OpKind::kElementwise || kind == OpKind::kView || node->op == Op::kFill ||
                  node->op == Op::kIdentity,
@@ -93,13 +108,16 @@ class Walker {
 
     Instruction instruction{.op = expands ? node->op : Op::kInput,
                             .tracked = node->tracked,
-                            .has_history = expands && node->depth > 0};
+                            .has_history = expands && node->depth > 0,
+                            .from = {.source = trace_ == 0 ? id : kNone}};
     operands_.clear();
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
-      instruction.attribute =
-          node->op == Op::kCheck ? PackSource(node->device, id) : node->attribute;
-      if (node->op == Op::kCheck)
+      instruction.attribute = CanFail(node->op) ? PackSource(node->device, id) : node->attribute;
+      met_.placeholder |= node->op == Op::kPlaceholder;
+      met_.clip |= node->op == Op::kGradient && Clips(node->attribute);
+      met_.watch |= node->origin.in.watch != Watch::kOff;
+      if (CanFail(node->op))
         capture_.checks.push_back(
             {id, node->origin, static_cast<int64_t>(node->argument), node->detail});
       if (rules.takes_argument) {
@@ -111,8 +129,11 @@ class Walker {
         operands_.push_back(input->index);
         capture_.nodes[input->index].outside -= kEdge;
       }
+    } else if (node->depth > 0) {
+      met_.released |= node->released;
+      if (!node->released) deepest_cut_ = std::max(deepest_cut_, node->depth);
     }
-    if (expands && node->op == Op::kCast && node->depth > 0) KeepRounded(node);
+    if (expands && node->op == Op::kCast && node->depth > 0 && !thrifty) KeepRounded(node);
     if (trace_ != 0 && !expands) {
       instruction.input = input_count_++;
     } else if (node->evaluated.load(std::memory_order_relaxed)) {
@@ -164,30 +185,44 @@ class Walker {
 
   Capture& capture_;
   int64_t& floor_;
-  const uint32_t trace_;
+  const uint64_t trace_;
   const std::span<Node* const> body_outputs_;
   bool takes_promises_ = false;
   int32_t input_count_ = 0;
+  int64_t deepest_cut_ = 0;
+  Met met_;
   const uint64_t walk_ = NewWalk();
   const uint64_t step_ = ThisThread().step;
   std::vector<std::pair<Node*, size_t>> stack_;
   std::vector<Id> operands_;
 };
 
+// One that is an ancestor of what is computed anyway need not be stored, so the newest go first.
+bool VisitOwed(Walker& walker) {
+  for (const WeakNode& entry : ThisThread().owed | std::views::reverse) {
+    const Edge node = entry.Lock();
+    if (!node || node->evaluated || node->claimed || walker.HasVisited(node.get())) continue;
+    if (!walker.Visit(node.get())) return false;
+    walker.Keep(node);
+  }
+  return true;
+}
+
 // Marks the ops of this step that lie between the gradient's targets and its y.
 void ChooseReleased(Id gradient, Capture& capture) {
   const Program& program = capture.program;
-  const std::span<const Id> operands = program.OperandsOf(gradient);
+  const DerivativeOperands operands(Op::kGradient, program.instructions[gradient].attribute,
+                                    program.OperandsOf(gradient));
   const auto has_history = [&](Id id) { return capture.nodes[id].has_history; };
   std::vector<uint8_t> leads_to_target(gradient);
-  for (const Id target : operands.subspan(2)) leads_to_target[target] = 1;
+  for (const Id target : operands.targets) leads_to_target[target] = 1;
   for (Id id = 0; id < gradient; ++id) {
     if (!has_history(id)) continue;
     for (const Id operand : program.OperandsOf(id)) leads_to_target[id] |= leads_to_target[operand];
   }
   std::vector<uint8_t> feeds_y(gradient);
-  feeds_y[operands[0]] = 1;
-  for (Id id = operands[0]; id >= 0; --id) {
+  for (const Id y : operands.ys) feeds_y[y] = 1;
+  for (Id id = gradient - 1; id >= 0; --id) {
     if (feeds_y[id] == 0 || leads_to_target[id] == 0 || !has_history(id)) continue;
     Captured& captured = capture.nodes[id];
     captured.released = captured.in_this_step;
@@ -206,7 +241,7 @@ void ChooseWanted(Capture& capture) {
     // A fill that only nodes use costs nothing to repeat, and a sparse tensor has its parts.
     const Op op = program.instructions[id].op;
     captured.wanted = op == Op::kFill ? captured.outside >= kHandle
-                                      : !HasResults(op) && op != Op::kSparse &&
+                                      : HasValue(op) && op != Op::kSparse && !captured.abstract &&
                                             (captured.outside != 0 || captured.worth_keeping);
     if (!captured.has_history) continue;
     for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].reachable = true;
@@ -268,13 +303,15 @@ void Capture::Clear() {
   inputs.clear();
   arguments.clear();
   checks.clear();
+  sites.clear();
+  owed.clear();
   failed_inputs.clear();
   unfetched.clear();
   promised_inputs.clear();
   broken_promise = nullptr;
 }
 
-void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& capture) {
+void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture) {
   int64_t floor = 0;
   Walker walker(capture, floor, trace, outputs);
   for (Node* output : outputs) {
@@ -294,18 +331,26 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
 
   int64_t floor =
       request.gradient != nullptr ? FloorOf(request.gradient) : std::numeric_limits<int64_t>::max();
-  for (auto outcome = Walker::Outcome::kNeedsLowerFloor; outcome != Walker::Outcome::kDone;) {
-    if (outcome == Walker::Outcome::kClaimed) return false;
-    Walker walker(capture, floor);
-    if (takes_promises) walker.TakePromises();
-    outcome = Walker::Outcome::kDone;
-    for (size_t i = 0; i < roots.size() && outcome == Walker::Outcome::kDone; ++i) {
-      outcome = walker.Visit(roots[i]);
-    }
-  }
+  std::optional<Walker> walker;
+  do {
+    walker.emplace(capture, floor);
+    if (takes_promises) walker->TakePromises();
+    if (!std::ranges::all_of(roots, [&](Node* root) { return walker->Visit(root); })) return false;
+    if (request.take_along && !VisitOwed(*walker)) return false;
+  } while (walker->CutTooEarly());
   for (const Node* root : roots | std::views::take(required)) {
     capture.nodes[root->index].required = true;
   }
+
+  const Walker::Met& met = walker->met();
+  const Watch watch = CurrentWatch();
+  const bool watches = met.watch || watch != Watch::kOff;
+  if (met.placeholder) FindAbstract(capture);
+  if (met.released && floor != std::numeric_limits<int64_t>::max())
+    FailDerivativesThatLostHistory(capture);
+  if (met.clip || watches) MarkResultsOfOps(capture, watch);
+  if (met.thrift) MarkGradientsThrifty(capture);
+  if (watches || modes.profile != nullptr) NoteSites(capture);
 
   // It is missing if another thread that read a written variable has computed it already.
   if (const Node* gradient = request.gradient; gradient != nullptr &&

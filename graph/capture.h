@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/flush.h"
@@ -23,6 +24,7 @@ struct Captured {
   bool may_wait;       // It may stay pending though it is held, if it is cheap.
   bool light;          // Elementwise, or a view.
 
+  bool abstract = false;   // It depends on a placeholder, and so never has a value.
   bool promised = false;   // It is an input whose value an open flush has promised.
   bool required = false;   // A target, or part of the transaction.
   bool root = false;       // That, or taken along.
@@ -41,6 +43,11 @@ struct CheckSite {
   std::shared_ptr<const Detail> detail;
 };
 
+struct Site {
+  Origin origin;
+  std::string variable;  // Its name, if it is a version of one.
+};
+
 // All of it but `Captured::node` stays valid once GraphMutex() is unlocked.
 struct Capture {
   Program program;
@@ -48,9 +55,11 @@ struct Capture {
   std::vector<kernels::Buffer> inputs;
   std::vector<uint64_t> arguments;
   std::vector<CheckSite> checks;
+  std::vector<Site> sites;  // For each instruction, under a watch or a profile.
   std::vector<std::pair<Id, std::shared_ptr<const Failure>>> failed_inputs;
   std::vector<Id> unfetched;  // Inputs without a value yet. It can run only if there are none.
   std::vector<Id> promised_inputs;
+  std::vector<Edge> owed;  // Roots that may have no other owner.
   // Why one of those was not kept. The gradient fails with it, since whoever asked for that counted
   // on the earlier write.
   std::shared_ptr<const Failure> broken_promise;
@@ -60,12 +69,12 @@ struct Capture {
 };
 
 // Fills `capture`, and changes no node. Returns false if another flush has claimed a node that this
-// one needs. Needs GraphMutex().
+// one needs. Throws ScopeError if a target depends on a placeholder. Needs GraphMutex().
 bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along,
                   bool takes_promises, Capture& capture);
 
 // Fills `capture` with the pending nodes of a trace that the outputs need. Every other node is an
 // input. Needs GraphMutex().
-void CaptureBody(std::span<Node* const> outputs, uint32_t trace, Capture& capture);
+void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture);
 
 }  // namespace lull::graph

@@ -3,11 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "graph/history.h"
 
 namespace lull::graph {
 namespace {
+
+// Of all threads.
+struct OpenSteps {
+  std::mutex mutex;
+  absl::flat_hash_set<uint64_t> ids;
+};
+
+OpenSteps& Steps() {
+  static OpenSteps& steps = *new OpenSteps;
+  return steps;
+}
 
 // Releases the history of what outlives the step, and hands what is pending to its parent.
 void CloseStep(ThreadGraphs& thread, const ChildGraph& step) {
@@ -24,6 +36,8 @@ void CloseStep(ThreadGraphs& thread, const ChildGraph& step) {
     if (node->is_held()) thread.taken_along.push_back(entry);
   }
   thread.log.resize(kept);
+  const std::lock_guard steps_lock(Steps().mutex);
+  Steps().ids.erase(step.id);
 }
 
 }  // namespace
@@ -42,8 +56,14 @@ uint64_t OpenGraph(std::string_view name, bool is_step) {
   static constinit std::atomic<uint64_t> last_id = 0;
   const uint64_t id = ++last_id;
   ThreadGraphs& thread = ThisThread();
-  thread.open.push_back({id, is_step ? id : thread.step, std::string(name), thread.log.size()});
+  if (is_step) {
+    const std::lock_guard lock(Steps().mutex);
+    Steps().ids.insert(id);
+  }
+  thread.open.push_back({id, is_step ? id : thread.step, std::string(name), thread.log.size(),
+                         ChildScope(surroundings.scope, name)});
   thread.step = thread.open.back().step;
+  surroundings.scope = thread.open.back().scope;
   return id;
 }
 
@@ -56,6 +76,20 @@ void CloseGraph(uint64_t id) noexcept {
     if (open.back().step == open.back().id) CloseStep(thread, open.back());
   }
   thread.step = open.empty() ? 0 : open.back().step;
+  surroundings.scope = open.empty() ? kRootScope : open.back().scope;
+}
+
+void CheckSafeToRecord() {
+  if (!ThisThread().open.empty()) return;
+  Fail<ScopeError>("under SafeMode, ops must be inside a Step or a Scope");
+}
+
+void CheckSafeToUse(const Node* node) {
+  if (node->step == 0 || node->step == ThisThread().step || node->op == Op::kVersion) return;
+  if (const std::lock_guard lock(Steps().mutex); Steps().ids.contains(node->step)) return;
+  Fail<ScopeError>("the result of ", Describe(node->origin),
+                   " is used after its Step has closed, which SafeMode forbids. Pass it through "
+                   "keep inside that Step");
 }
 
 std::string ScopePath() {

@@ -16,6 +16,7 @@ struct ChildGraph {
   uint64_t step;  // Its own id, or that of the step around a scope.
   std::string name;
   size_t log_start;
+  ScopeId scope;
 };
 
 struct ThreadGraphs {
@@ -25,6 +26,11 @@ struct ThreadGraphs {
   std::vector<WeakNode> log;
   // What the next flush computes too, if it is still held then.
   std::vector<WeakNode> taken_along;
+  // Pending derivatives. It computes those too, held or not, since whatever it stores of their
+  // history could later be released.
+  std::vector<WeakNode> owed;
+  int64_t derivatives = 0;       // That it has recorded.
+  bool history_at_risk = false;  // Whether one of them needs history that is stored already.
 
   // When the log reaches this size, or the Config changes, recording calls Attend.
   size_t attention_at = 0;
@@ -41,6 +47,9 @@ inline ThreadGraphs& ThisThread() {
 // Closing a graph closes those that are still open inside it.
 uint64_t OpenGraph(std::string_view name, bool is_step);
 void CloseGraph(uint64_t id) noexcept;
+// Throws ScopeError if SafeMode forbids recording here, or using that node.
+void CheckSafeToRecord();
+void CheckSafeToUse(const Node* node);
 // "outer/inner", or empty at the root.
 std::string ScopePath();
 

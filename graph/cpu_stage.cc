@@ -24,7 +24,7 @@ class CpuStage {
     std::vector<kernels::Demand> demands;
     std::vector<double> costs;
     for (const Task& task : schedule.tasks) {
-      names_.push_back(schedule.NameOf(kernels_.size()));
+      labels_.push_back(schedule.LabelOf(kernels_.size()));
       const auto& kernel = kernels_.emplace_back(kernels::cpu::Bind(task.kernel, config.jit));
       demands.push_back({costs.emplace_back(kernel.cost_ns), kernel.scratch_bytes});
     }
@@ -36,7 +36,7 @@ class CpuStage {
 
   RunResult Run(const RunRequest& request) const {
     const std::span<const Buffer> inputs = request.inputs;
-    std::vector<KernelTime>* const times = request.times;
+    Timeline* const timeline = request.timeline;
     std::vector<Buffer> fresh;
     fresh.reserve(1 + table_.new_output_bytes.size());
     fresh.emplace_back(table_.arena_bytes);
@@ -59,16 +59,16 @@ class CpuStage {
                                  const std::lock_guard lock(mutex);
                                  result.answer.failed_checks.push_back(failure);
                                }};
-    std::vector<KernelTime> own_times(times != nullptr ? kernels_.size() : 0);
+    if (timeline != nullptr) timeline->NoteMemory();
+    std::vector<KernelTime> own_times(timeline != nullptr ? kernels_.size() : 0);
     const auto run = [&](int32_t task) {
       std::byte* scratch = arena + table_.scratch_offsets[task];
-      if (times == nullptr) return kernels_[task].run(frame, scratch);
+      if (timeline == nullptr) return kernels_[task].run(frame, scratch);
       const auto start = std::chrono::steady_clock::now();
       kernels_[task].run(frame, scratch);
       const std::chrono::duration<double, std::milli> time =
           std::chrono::steady_clock::now() - start;
-      own_times[task] = {Text(names_[task].op, " ", names_[task].shape), time.count(),
-                         std::this_thread::get_id()};
+      own_times[task] = {labels_[task], start, time.count(), std::this_thread::get_id()};
     };
     // A request is met even by a plan that is all commit, such as one in-place update.
     if (cancel_requested || !work_.Run(std::cref(run), {.cancel = &cancel_requested}))
@@ -76,13 +76,13 @@ class CpuStage {
     if (!result.answer.clean()) return {{}, std::move(result.answer), table_.first_commit};
     for (const int32_t buffer : table_.overwritten_buffers) inputs[buffer].MarkOverwritten();
     commit_.Run([&](int32_t task) { run(table_.first_commit + task); });
-    if (times != nullptr) std::ranges::move(own_times, std::back_inserter(*times));
+    if (timeline != nullptr) std::ranges::move(own_times, std::back_inserter(timeline->kernels));
     return result;
   }
 
  private:
   std::vector<kernels::Executable> kernels_;
-  std::vector<KernelName> names_;
+  std::vector<KernelLabel> labels_;
   kernels::Timetable table_;
   scheduler::TaskGraph work_, commit_;
 };

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/explain.h"
+#include "graph/findings.h"
 #include "graph/modes.h"
 #include "graph/plan_cache.h"
 #include "graph/settings.h"
@@ -14,9 +16,20 @@ namespace {
 RunResult Run(const Program& program, const Capture& capture,
               const kernels::Verdict* after = nullptr) {
   if (program.outputs.empty()) return {};
+  Timeline* const timeline = capture.sites.empty() ? nullptr : modes.profile;
+  if (timeline != nullptr) {
+    if (auto why = WhyNewPlan(program, capture.sites))
+      timeline->new_plans.push_back(*std::move(why));
+  }
+  const size_t earlier = timeline != nullptr ? timeline->kernels.size() : 0;
   const std::shared_ptr<const Plan> plan = PlanFor(program);
-  RunResult result = (*plan)({capture.inputs, capture.arguments, modes.profile, after});
+  RunResult result = (*plan)({capture.inputs, capture.arguments, timeline, after});
   counters.kernels_run += result.kernels_run;
+  if (timeline == nullptr) return result;
+  for (KernelTime& kernel : std::span(timeline->kernels).subspan(earlier)) {
+    const Id source = kernel.label.from.source;
+    if (source != kNone) kernel.origin = capture.sites[source].origin;
+  }
   return result;
 }
 
@@ -28,7 +41,8 @@ class Salvage {
     // A dropped write falls back on an input that would have died.
     std::ranges::fill(program_.overwritable, 0);
     for (const auto& [id, failure] : capture.failed_inputs) {
-      damage_[id] = {failure, !capture.inputs[program_.instructions[id].input]};
+      const int32_t input = program_.instructions[id].input;
+      damage_[id] = {failure, input == kNone || !capture.inputs[input]};
     }
     if (capture.broken_promise) Drop(capture.broken_promise);
   }
@@ -69,17 +83,32 @@ class Salvage {
     bool fatal = false;  // It has no value.
   };
 
+  bool IsFinding(const kernels::CheckFailure& failed) const {
+    return capture_.program.instructions[failed.check].op != Op::kCheck && failed.value != 0;
+  }
+
   std::shared_ptr<const Failure> Describe(Id check, int64_t value) const {
+    if (IsFinding({check, value})) {
+      const std::string message = DescribeFinding(capture_, program_, Finding::Unpack(value));
+      return std::make_shared<Failure>(std::make_exception_ptr(ValueError(message)));
+    }
     const CheckSite& site = *std::ranges::lower_bound(capture_.checks, check, {}, &CheckSite::id);
     const auto& detail = std::get<CheckDetail>(*site.detail);
-    return std::make_shared<Failure>(
-        ErrorMessage(site.origin, detail.scope_path, detail.describe(value, site.size)),
-        site.detail);
+    const std::string message =
+        ErrorMessage(site.origin, detail.scope_path, detail.describe(value, site.size));
+    return std::make_shared<Failure>(std::make_exception_ptr(ValueError(message)), site.detail);
   }
 
   void Spread(std::span<const kernels::CheckFailure> failed) {
     absl::flat_hash_map<Id, int64_t> bad_values;
-    for (const auto [check, value] : failed) bad_values[check] = value;
+    for (const kernels::CheckFailure& one : failed) {
+      if (!IsFinding(one)) bad_values[one.check] = one.value;
+    }
+    // A NaN may only follow from a failed check or from an earlier NaN. The next run will tell.
+    if (bad_values.empty() && !failed.empty()) {
+      const auto [check, value] = std::ranges::min(failed, {}, &kernels::CheckFailure::value);
+      bad_values[check] = value;
+    }
     // What came after a failed check ran on stand-in values, so its own checks prove nothing.
     std::vector<bool> suspect(program_.size());
     for (Id id = 0; id < program_.size(); ++id) {
@@ -163,8 +192,7 @@ std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on
 
 void ThrowUnlessReported(const Failure& failure, bool always) {
   if (failure.thrown().exchange(true) && !always) return;
-  if (failure.in_file) throw FileError(failure.message);
-  throw ValueError(failure.message);
+  std::rethrow_exception(failure.error);
 }
 
 }  // namespace lull::graph

@@ -29,7 +29,7 @@ RunResult Start(const Capture& capture, const kernels::Verdict* after);
 // outputs. If it throws, it may be called again.
 std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure);
 
-// Throws ValueError the first time for each check, or always.
+// Throws its error the first time for each check, or always.
 void ThrowUnlessReported(const Failure& failure, bool always);
 
 }  // namespace lull::graph

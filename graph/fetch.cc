@@ -18,9 +18,8 @@ void Fetch(Node* node) {
     // An error names the line that opened the file.
     const Override call(current_call, node->origin);
     node->value = std::get<FetchDetail>(*node->detail).fetch();
-  } catch (const FileError& error) {
-    node->failure = std::make_shared<Failure>(error.what(), std::make_shared<Detail>(CheckDetail{}),
-                                              /*in_file=*/true);
+  } catch (const FileError&) {
+    node->failure = std::make_shared<Failure>(std::current_exception());
   }
   node->detail = nullptr;  // The file closes with the last of its tensors.
 }

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <new>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "graph/attempt.h"
 #include "graph/child_graphs.h"
+#include "graph/modes.h"
 #include "graph/open_flushes.h"
-#include "graph/plan.h"
-#include "graph/settings.h"
 #include "kernels/cuda/backend.h"
 
 namespace lull::graph {
@@ -27,14 +27,16 @@ auto NamingTheCall(const Body& body) {
   }
 }
 
-std::shared_ptr<OpenFlush> RunWithinMemory(const FlushRequest& request,
+std::shared_ptr<OpenFlush> RunWithinMemory(FlushRequest request,
                                            std::span<const Edge> taken_along) {
   bool closed_others = false;
   for (std::string problem;;) {
     try {
       if (request.gradient != nullptr) CloseAnsweredFlushes();
       Attempt attempt(request, taken_along);
-      return attempt.Run(request) ? nullptr : LeaveOpen(std::move(attempt));
+      const bool closed = attempt.Run(request);
+      if (request.take_along) ThisThread().owed.clear();
+      return closed ? nullptr : LeaveOpen(std::move(attempt));
     } catch (const MemoryError& error) {
       problem = error.what();
     } catch (const std::bad_alloc&) {
@@ -44,7 +46,10 @@ std::shared_ptr<OpenFlush> RunWithinMemory(const FlushRequest& request,
     }
     // Neither the inputs that open flushes keep nor what was only taken along may stand in the way.
     if (!std::exchange(closed_others, true) && NamingTheCall(CloseOpenFlushes)) continue;
-    if (taken_along.empty()) Fail<MemoryError>(problem);
+    if (!request.take_along || (taken_along.empty() && ThisThread().owed.empty())) {
+      Fail<MemoryError>(problem);
+    }
+    request.take_along = false;
     taken_along = {};
   }
 }
@@ -60,7 +65,9 @@ void Abandon(std::span<Node* const> writes) {
 
 }  // namespace
 
-std::shared_ptr<OpenFlush> Flush(const FlushRequest& request) {
+std::shared_ptr<OpenFlush> Flush(FlushRequest request) {
+  if (modes.safe) std::ranges::for_each(request.targets, CheckSafeToUse);
+  request.take_along &= !modes.in_kernel;
   std::vector<Edge> taken_along;
   if (request.take_along) taken_along = ClaimTakenAlong();
   const auto is_evaluated = [](const Node* node) { return node->evaluated.load(); };
@@ -88,19 +95,6 @@ kernels::Buffer OnHost(const Node* node) {
 
 void Await(const Node* node) {
   if (node->device != kHost) NamingTheCall([&] { kernels::cuda::Await(node->value); });
-}
-
-std::string ExplainFlush(std::span<Node* const> targets) {
-  Capture capture;
-  {
-    std::unique_lock lock(GraphMutex());
-    while (!CaptureFlush({.targets = targets}, {}, /*takes_promises=*/false, capture)) {
-      capture.Clear();
-      WaitForClaims(lock);
-    }
-    capture.inputs.clear();
-  }
-  return Explain(capture.program, CurrentConfig());
 }
 
 }  // namespace lull::graph

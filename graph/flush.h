@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 
 #include "graph/node.h"
 #include "graph/open_flushes.h"
@@ -14,7 +13,8 @@ namespace lull::graph {
 struct FlushRequest {
   // The caller holds these. Each ends up evaluated, with a value or a failure.
   std::span<Node* const> targets;
-  // Whether to compute this thread's pending writes, and what its closed steps left, as well.
+  // Whether to compute this thread's pending writes, its pending derivatives and what its closed
+  // steps left, as well.
   bool take_along = true;
 
   // A kGradient node that the targets depend on; the caller has one Edge to it. Such a flush throws
@@ -31,16 +31,13 @@ struct FlushRequest {
 
 // Throws MemoryError, DeviceError or Cancelled, after which the nodes are still pending. Returns
 // null unless it is left open.
-std::shared_ptr<OpenFlush> Flush(const FlushRequest& request);
+std::shared_ptr<OpenFlush> Flush(FlushRequest request);
 
-// Throws ValueError or FileError if a read of this evaluated node should.
+// Throws the error of its failure if a read of this evaluated node should.
 void ThrowIfFailed(const Node* node);
 
 // These take a node that has a value, and wait if a GPU has yet to compute that.
 kernels::Buffer OnHost(const Node* node);
 void Await(const Node* node);
-
-// The plan that a flush of these would run.
-std::string ExplainFlush(std::span<Node* const> targets);
 
 }  // namespace lull::graph

@@ -1,3 +1,4 @@
+#include <chrono>
 #include <utility>
 
 #include "graph/call.h"
@@ -7,30 +8,37 @@
 
 namespace lull::graph {
 
+using Clock = std::chrono::steady_clock;
+
 Stage BindToGpu(const Schedule& schedule, DeviceIndex gpu, const Config& config) {
   namespace cuda = kernels::cuda;
   std::vector<const kernels::Kernel*> descriptions;
-  std::vector<KernelName> names;
+  std::vector<KernelLabel> labels;
   for (const Task& task : schedule.tasks) {
     descriptions.push_back(&task.kernel);
-    names.push_back(schedule.NameOf(names.size()));
+    labels.push_back(schedule.LabelOf(labels.size()));
   }
   const std::vector<cuda::Bound> bound = cuda::Bind(gpu, descriptions, config.tf32);
   std::vector<kernels::Demand> demands;
   demands.reserve(bound.size());
   for (const cuda::Bound& kernel : bound) demands.push_back(kernel.demand);
-  cuda::Sequence sequence =
-      cuda::MakeSequence(gpu, schedule.MakeTimetable(demands, cuda::kArenaAlignment), bound);
+  const kernels::Timetable table = schedule.MakeTimetable(demands, cuda::kArenaAlignment);
 
-  return [sequence = std::move(sequence), names = std::move(names)](const RunRequest& request) {
+  return [gpu, arena_bytes = table.arena_bytes, sequence = cuda::MakeSequence(gpu, table, bound),
+          labels = std::move(labels)](const RunRequest& request) {
     if (cancel_requested) MeetCancelRequest();
-    std::vector<double> ms(request.times != nullptr ? names.size() : 0);
-    cuda::Enqueued run = sequence(request.inputs, request.arguments, request.after, ms);
-    for (size_t i = 0; i < ms.size(); ++i) {
-      request.times->push_back(
-          {Text(names[i].op, " ", names[i].shape), ms[i], std::this_thread::get_id()});
+    Timeline* const timeline = request.timeline;
+    std::vector<cuda::LaunchTime> times(timeline != nullptr ? labels.size() : 0);
+    const auto sent = timeline != nullptr ? Clock::now() : Clock::time_point();
+    cuda::Enqueued run = sequence(request.inputs, request.arguments, request.after, times);
+    if (timeline != nullptr) timeline->NoteMemory(arena_bytes);
+    for (size_t i = 0; i < times.size(); ++i) {
+      const auto delay = std::chrono::round<Clock::duration>(
+          std::chrono::duration<double, std::milli>(times[i].start_ms));
+      timeline->kernels.push_back(
+          {labels[i], sent + delay, times[i].ms, std::this_thread::get_id(), gpu, times[i].stream});
     }
-    RunResult result{.outputs = std::move(run.outputs), .kernels_run = std::ssize(names)};
+    RunResult result{.outputs = std::move(run.outputs), .kernels_run = std::ssize(labels)};
     if (run.verdict != nullptr) result.late = {std::move(run.verdict)};
     return result;
   };

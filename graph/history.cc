@@ -3,55 +3,93 @@
 #include <algorithm>
 #include <limits>
 
+#include "graph/trace.h"
+
 namespace lull::graph {
 namespace {
 
 uint64_t release_count = 0;
 
-[[noreturn]] void FailReleased(const Node* node) {
-  Fail<GradientError>(
-      "the gradient reaches the result of ", node->origin.name, " at ",
-      Describe(node->origin.location),
-      ", whose history was released by an earlier backward or minimize, or when its Step closed. "
-      "To cut the gradient there on purpose, use stop_gradient; to differentiate twice, set "
-      "keep_history");
+bool IsSought(const Node* node, Seek seek) {
+  if (seek == Seek::kVariables) return node->op == Op::kVersion;
+  return seek == Seek::kDuals && node->op == Op::kIdentity && node->detail != nullptr;
 }
 
-// Returns false if it met a gradient that needs a lower floor, after lowering it.
-bool Explore(Node* y, uint64_t walk, bool variables, Survey& survey) {
-  std::vector<Node*> stack = {y};
-  y->walk = walk;
-  while (!stack.empty()) {
+// A derivative on the way lowers the floor to its own. Returns false if that came too late.
+bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey) {
+  int64_t deepest_cut = 0;
+  for (std::vector<Node*> stack(ys.begin(), ys.end()); !stack.empty();) {
     Node* node = stack.back();
     stack.pop_back();
-    if (variables && node->op == Op::kVersion && node->tracked) survey.versions.emplace_back(node);
-    if (node->depth <= survey.floor) continue;
-    if (node->released) FailReleased(node);
-    if (node->op == Op::kGradient) {
-      const int64_t floor = std::get<GradientDetail>(*node->detail).floor;
-      if (floor < std::exchange(survey.floor, std::min(floor, survey.floor))) return false;
+    if (!node->tracked || std::exchange(node->walk, walk) == walk) continue;
+    if (IsSought(node, seek)) survey.found.emplace_back(node);
+    if (node->depth <= survey.floor) {
+      deepest_cut = std::max(deepest_cut, node->depth);
+      continue;
     }
-    for (Node* input : node->inputs) {
-      if (input->tracked && std::exchange(input->walk, walk) != walk) stack.push_back(input);
+    if (node->released) Fail<GradientError>(DescribeReleased(node));
+    if (IsDerivative(node->op)) {
+      survey.floor = std::min(survey.floor, FloorOf(node));
     }
+    survey.met_custom |= node->op == Op::kCustom;
+    survey.met_stored |= node->claimed || node->evaluated.load(std::memory_order_relaxed);
+    stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
   }
-  return true;
+  return deepest_cut <= survey.floor;
 }
 
 }  // namespace
 
-Survey SurveyHistory(Node* y, std::span<Node* const> targets, bool variables) {
+Survey SurveyHistory(std::span<Node* const> ys, std::span<Node* const> targets, Seek seek) {
   // An ancestor is always less deep, so nothing at or below the shallowest target leads to one.
-  Survey survey{.floor = variables ? 0 : std::numeric_limits<int64_t>::max(),
+  Survey survey{.floor = seek == Seek::kVariables ? 0
+                         : seek == Seek::kDuals   ? kTransformDepth - 1
+                                                  : std::numeric_limits<int64_t>::max(),
                 .releases = release_count};
   for (const Node* target : targets) survey.floor = std::min(survey.floor, target->depth);
   uint64_t walk = 0;
   do {
-    survey.versions.clear();
+    survey.found.clear();
     walk = NewWalk();
-  } while (!Explore(y, walk, variables, survey));
+  } while (!Explore(ys, walk, seek, survey));
   for (const Node* target : targets) survey.connected.push_back(target->walk == walk);
   return survey;
+}
+
+std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* const> targets,
+                                 int64_t floor) {
+  std::vector<Node*> history;
+  const uint64_t seen = NewWalk();
+  for (std::vector<Node*> stack(ys.begin(), ys.end()); !stack.empty();) {
+    Node* node = stack.back();
+    stack.pop_back();
+    if (node->depth <= floor || std::exchange(node->walk, seen) == seen) continue;
+    history.push_back(node);
+    stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
+  }
+  std::ranges::stable_sort(history, {}, &Node::depth);
+
+  std::vector<Edge> customs;
+  const uint64_t reached = NewWalk();
+  for (Node* target : targets) target->walk = reached;
+  // The cotangent that an earlier derivative gave to a rule may depend on anything.
+  const auto is_reached = [&](const Node* x) {
+    return x->walk == reached || (x->op == Op::kPlaceholder && x->tracked);
+  };
+  for (Node* node : history) {
+    if (std::ranges::none_of(node->inputs, is_reached)) continue;
+    node->walk = reached;
+    if (node->op == Op::kCustom) customs.emplace_back(node);
+  }
+  return customs;
+}
+
+std::string DescribeReleased(const Node* node) {
+  return "the gradient reaches the result of " + Describe(node->origin) +
+         ", whose history was released by an earlier backward or minimize, or when its Step "
+         "closed. "
+         "To cut the gradient there on purpose, use stop_gradient; to differentiate twice, set "
+         "keep_history";
 }
 
 void MarkReleased(Node* node) noexcept {

@@ -3,22 +3,35 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "graph/node.h"
 
 namespace lull::graph {
 
+// Where to follow history to, besides the targets.
+enum class Seek : uint8_t { kNothing, kVariables, kDuals };
+
 struct Survey {
-  int64_t floor;                // See GradientDetail.
+  int64_t floor;                // See DerivativeDetail.
   uint64_t releases;            // ReleaseCount() when it was made.
-  std::vector<Edge> versions;   // Of variables that y depends on, if any were asked for.
-  std::vector<bool> connected;  // For each target, whether y depends on it.
+  std::vector<Edge> found;      // The versions of variables, or the duals, that the ys depend on.
+  std::vector<bool> connected;  // For each target, whether they depend on it.
+  bool met_custom = false;
+  bool met_stored = false;  // Releasing such a node would drop its inputs.
 };
 
-// Follows y's history as far as it could lead to a target, or with `variables` to a variable.
-// Throws GradientError if some of that has been released. Needs GraphMutex().
-Survey SurveyHistory(Node* y, std::span<Node* const> targets, bool variables);
+// Follows the ys' history as far as it could lead to a target, or to what is sought. Throws
+// GradientError if some of that has been released. Needs GraphMutex().
+Survey SurveyHistory(std::span<Node* const> ys, std::span<Node* const> targets, Seek seek);
+
+// The kCustom nodes on the way from the targets to the ys. Needs GraphMutex().
+std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* const> targets,
+                                 int64_t floor);
+
+// Says that a derivative has reached that node, whose history is gone.
+std::string DescribeReleased(const Node* node);
 
 // A pending node keeps its inputs until it has been computed. Needs GraphMutex().
 void ReleaseHistory(Node* node) noexcept;

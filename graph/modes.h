@@ -11,7 +11,7 @@
 
 namespace lull::graph {
 
-struct KernelTime;
+struct Timeline;
 
 struct ThreadModes {
   bool no_grad = false;
@@ -21,8 +21,12 @@ struct ThreadModes {
   std::optional<DType> autocast;
   // Recording computes nothing, even under `eager` or past `pending_limit`.
   bool must_stay_lazy = false;
-  uint32_t trace = 0;  // The body that is being traced, if any.
-  std::vector<KernelTime>* profile = nullptr;
+  bool safe = false;
+  bool in_body = false;    // Of a vmap or a rule, where some values are placeholders.
+  bool in_kernel = false;  // A user's, and so inside a flush.
+  int transforms = 0;      // That are open.
+  uint64_t trace = 0;      // The number of the innermost transform or checkpoint.
+  Timeline* profile = nullptr;
 };
 inline constinit thread_local ThreadModes modes;
 

@@ -131,7 +131,7 @@ void FreeNode(Node* node) noexcept {
 }
 
 Edge WeakNode::LockIfAlive() const {
-  // Only the thread that recorded a node has a WeakNode of it, so that thread has been introduced.
+  // A thread that has a WeakNode has been introduced.
   uint64_t references = node_->references.load(std::memory_order_relaxed);
   while (references != 0) {
     if (node_->references.compare_exchange_weak(references, references + kEdge)) {
@@ -145,6 +145,7 @@ Edge WeakNode::LockIfAlive() const {
 void DropInputs(Node* node) noexcept {
   for (Node* input : node->inputs) Release(input, kEdge);
   node->inputs.clear();
+  if (node->op == Op::kCustom || node->op == Op::kIdentity) node->detail = nullptr;
 }
 
 int64_t NodesCreated() {
@@ -167,6 +168,26 @@ NodeCounts CountNodes() {
     }
   }
   return counts;
+}
+
+std::vector<Edge> NodesWithValues() {
+  { const SoloSection introduction; }
+  std::vector<WeakNode> candidates;
+  {
+    SharedPool& shared = Shared();
+    const std::lock_guard lock(shared.mutex);
+    for (auto& slab : shared.slabs) {
+      for (Node& node : slab) {
+        if (node.evaluated.load(std::memory_order_relaxed)) candidates.emplace_back(&node);
+      }
+    }
+  }
+  std::vector<Edge> nodes;
+  for (const WeakNode& candidate : candidates) {
+    Edge node = candidate.Lock();
+    if (node && node->evaluated && node->value) nodes.push_back(std::move(node));
+  }
+  return nodes;
 }
 
 }  // namespace lull::graph

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -69,7 +70,7 @@ using Handle = Reference<kHandle>;
 using Edge = Reference<kEdge>;
 
 // What a few ops carry besides.
-struct CheckDetail {
+struct CheckDetail {  // Of an op that can fail.
   std::string scope_path;
   std::function<std::string(int64_t bad_value, int64_t size)> describe;
   mutable bool thrown = false;  // Kept here, since a check that is not stored can fail again.
@@ -78,8 +79,18 @@ struct VersionDetail {
   std::weak_ptr<internal::VariableState> variable;
   uint64_t number;
 };
-struct GradientDetail {
+struct DerivativeDetail {
   int64_t floor;  // History no deeper than this cannot lead to a target.
+};
+// From the cotangent of a kCustom's value to those of its arguments. An undefined one is zero.
+using Rule = std::function<Tensors(const Tensor& cotangent)>;
+struct CustomDetail {
+  std::shared_ptr<const Rule> rule;
+};
+// Of a kIdentity that forward mode starts from.
+struct DualDetail {
+  Handle tangent;
+  int extra_axes;
 };
 struct BodyDetail {
   std::shared_ptr<const Program> body;
@@ -94,14 +105,13 @@ struct SparseDetail {
 struct FetchDetail {
   std::function<kernels::Buffer()> fetch;
 };
-using Detail =
-    std::variant<CheckDetail, VersionDetail, GradientDetail, BodyDetail, SparseDetail, FetchDetail>;
+using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, DualDetail,
+                            BodyDetail, SparseDetail, FetchDetail>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {
-  std::string message;
-  std::shared_ptr<const Detail> check;
-  bool in_file = false;  // It is a FileError rather than a ValueError.
+  std::exception_ptr error;
+  std::shared_ptr<const Detail> check = std::make_shared<Detail>(CheckDetail{});
 
   std::atomic_ref<bool> thrown() const {
     return std::atomic_ref(std::get<CheckDetail>(*check).thrown);
@@ -116,6 +126,7 @@ struct lull::internal::Node {
   std::atomic<bool> evaluated = false;
   bool tracked = false;
   graph::Op op = graph::Op::kInput;
+  graph::DeviceIndex device = graph::kHost;
 
   bool released = false;  // Its history is gone.
   bool claimed = false;   // A flush in flight will store it.
@@ -129,11 +140,10 @@ struct lull::internal::Node {
   graph::Type type;
   int64_t attribute = 0;
   uint64_t argument = 0;
-  // The longest chain of tracked ops that ends here. 0 for a leaf, or if it is not tracked.
+  // Above that of each tracked input. 0 for a leaf, or if it is not tracked.
   int64_t depth = 0;
-  uint32_t trace = 0;  // The body that it was recorded for, if any.
-  graph::DeviceIndex device = graph::kHost;
-  uint64_t step = 0;  // That recorded it; 0 is the root.
+  uint64_t trace = 0;  // The innermost transform that it was recorded in, if any.
+  uint64_t step = 0;   // That recorded it; 0 is the root.
 
   // With a failure and no value, every read throws. With both, it stands on a variable's last good
   // value after a dropped write, and the first read throws.
@@ -149,6 +159,10 @@ struct lull::internal::Node {
 };
 
 namespace lull::graph {
+
+inline int64_t FloorOf(const Node* derivative) {
+  return std::get<DerivativeDetail>(*derivative->detail).floor;
+}
 
 std::mutex& GraphMutex();
 // A number that no node's `walk` has. Needs GraphMutex().
@@ -183,7 +197,7 @@ class WeakNode {
   uint32_t generation_ = 0;
 };
 
-// Needs GraphMutex().
+// And whatever else only its history needs. Needs GraphMutex().
 void DropInputs(Node* node) noexcept;
 
 int64_t NodesCreated();
@@ -191,5 +205,7 @@ struct NodeCounts {
   int64_t held, alive;
 };
 NodeCounts CountNodes();
+// All that have a value, of every thread. Needs GraphMutex().
+std::vector<Edge> NodesWithValues();
 
 }  // namespace lull::graph

@@ -22,15 +22,22 @@ inline Device DeviceAt(DeviceIndex index) {
 // The comments give the operands, and the attribute after a semicolon.
 enum class Op : uint16_t {
   // Sources, and ops that stand for another value.
-  kInput,       // A stored value.
-  kFill,        // Every element is the argument.
-  kIdentity,    // x
-  kVersion,     // value, the version before: a variable's state, and a leaf for gradients.
-  kGradient,    // y, seed, targets...: has a result for each target.
-  kCheckpoint,  // The inputs of a body; which body. A gradient runs that again.
-  kSparse,      // The dense value of a sparse tensor, whose node holds its parts.
-  kResult,      // an op with several results; which one.
-  kTransfer,    // x; PackSource(its device, the result's).
+  kInput,        // A stored value.
+  kFill,         // Every element is the argument.
+  kIdentity,     // x
+  kVersion,      // value, the version before: a variable's state, and a leaf for gradients.
+  kGradient,     // See derivative.h. It has a result for each target.
+  kTangent,      // Likewise, for each y.
+  kCustom,       // value, arguments...: the value, whose derivative is a user's rule.
+  kRule,         // a kCustom, a placeholder for its cotangent, those of its arguments...
+  kVmap,         // placeholders for its index..., values...; the count. Its results stack those.
+  kPlaceholder,  // It never has a value. Expansion puts something else in its place.
+  kElement,      // x, a kVmap's index: that element of x.
+  kMark,         // x; the instruction that fails if its Watch finds something.
+  kCheckpoint,   // The inputs of a body; which body. A gradient runs that again.
+  kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
+  kResult,       // an op with several results; which one.
+  kTransfer,     // x; PackSource(its device, the result's).
   // Views.
   kBarrier,  // x; a number of its own, so that what follows it is not merged with anything.
   kReshape,
@@ -115,11 +122,16 @@ enum class Op : uint16_t {
   kRandom,  // seed, limit; the Distribution. The argument numbers the draw.
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure. The
             // argument is a size for its message.
+  kCall,    // arrays...: a user's kernel, which fails as a check does. The argument is its address.
   kCount,
 };
 
-// Such an op has no value of its own; a kResult stands for each of its results.
-constexpr bool HasResults(Op op) { return op == Op::kGradient || op == Op::kCheckpoint; }
+constexpr bool IsDerivative(Op op) { return op == Op::kGradient || op == Op::kTangent; }
+// If it has none of its own, a kResult stands for each of its results.
+constexpr bool HasValue(Op op) {
+  return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule;
+}
+constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kCall; }
 
 enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
 
@@ -133,6 +145,7 @@ struct Type {
 };
 
 class Value;
+struct Batch;
 using Types = std::span<const Type* const>;
 using Values = std::span<const Value>;
 using Vectors = std::span<const kernels::Vector>;
@@ -157,6 +170,7 @@ struct OpRules {
   // below.
   Value (*expand)(Value x, int64_t attribute) = nullptr;
 
+  // Forward mode needs no rule of its own, since it is the transpose of these.
   // An elementwise op's partial derivative for operand i. A boolean one selects rather than
   // multiplies, and an empty Value is zero.
   Value (*partial)(Value y, int i) = nullptr;
@@ -166,6 +180,8 @@ struct OpRules {
   Value (*pull_onto)(Value y, Value cotangent, Value sum) = nullptr;
   // In place of those: the same value from other ops on the operands x, to differentiate instead.
   Value (*spell_out)(Value y, Values x) = nullptr;
+  // Its results for many sets of operands, along a new first axis.
+  Value (*batch)(const Batch& x) = nullptr;
 
   // An elementwise op in the vector IR, before rounding to its type.
   kernels::Vector (*lower)(Vectors x, Value y) = nullptr;

@@ -15,7 +15,8 @@ namespace {
 using kernels::Buffer;
 
 Program Optimize(const Program& program) {
-  return Simplify(InlineBodies(Differentiate(PoolFirst(program))));
+  Program plain = Simplify(InlineBodies(Expand(PoolFirst(program))));
+  return PickCheckpoints(DelayDraws(CheckMarks(std::move(plain))));
 }
 
 // A GPU's stage returns once it is enqueued, so it runs beside the stages that follow it.
@@ -99,6 +100,11 @@ class DevicePlan {
 };
 
 }  // namespace
+
+void Timeline::NoteMemory(int64_t extra_bytes) {
+  const int64_t in_use = kernels::BufferPool::usage().bytes + kernels::cuda::UsageOf(kHost).bytes;
+  peak_bytes = std::max(peak_bytes, in_use + extra_bytes);
+}
 
 Plan MakePlan(const Program& program, const Config& config) {
   Program plain = Optimize(program);

@@ -1,7 +1,9 @@
 #include "graph/plan_cache.h"
 
+#include <algorithm>
 #include <list>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -40,6 +42,26 @@ class PlanCache {
     while (entries_.size() > kMaxPlans || instructions_ > kMaxInstructions) {
       Erase(entries_.back().hash);
     }
+  }
+
+  // By how far their ops agree, and then their types. The most recent wins a tie.
+  std::optional<NearestPlan> Nearest(const Program& program, uint64_t settings) {
+    const auto likeness = [&](const Entry& entry) {
+      const Program& key = entry.key;
+      Id ops = 0;
+      Id types = 0;
+      for (; ops < std::min(key.size(), program.size()) &&
+             key.instructions[ops].op == program.instructions[ops].op;
+           ++ops) {
+        types += key.TypeOf(ops) == program.TypeOf(ops) ? 1 : 0;
+      }
+      return std::tuple(key == program, ops, key.size() == program.size(), types,
+                        entry.settings == settings);
+    };
+    const std::lock_guard lock(mutex_);
+    if (entries_.empty()) return std::nullopt;
+    const Entry& nearest = *std::ranges::max_element(entries_, {}, likeness);
+    return NearestPlan{nearest.key, nearest.settings == settings};
   }
 
   void Clear() {
@@ -94,6 +116,15 @@ std::shared_ptr<const Plan> PlanFor(const Program& program) {
   ++counters.plans_built;
   if (config.cache_plans) Cache().Insert(program, hash, Fingerprint(config), plan);
   return plan;
+}
+
+bool HasPlanFor(const Program& program) {
+  const Config config = CurrentConfig();
+  return config.cache_plans && Cache().Find(program, Hash(program), Fingerprint(config)) != nullptr;
+}
+
+std::optional<NearestPlan> FindNearestPlan(const Program& program) {
+  return Cache().Nearest(program, Fingerprint(CurrentConfig()));
 }
 
 void ClearPlans() {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "graph/call.h"
 #include "graph/op.h"
 
 namespace lull::graph {
@@ -15,6 +16,15 @@ namespace lull::graph {
 // The number of an instruction. Operands come before their users.
 using Id = int32_t;
 inline constexpr int32_t kNone = -1;
+
+// Where an instruction comes from. Passes hand it on, so that a kernel can name its line.
+struct Provenance {
+  Id source = kNone;       // In the Program that was captured.
+  uint8_t derivative = 0;  // Whether it computes a derivative of that.
+  uint8_t thrifty = 0;     // Whether that derivative picks its own checkpoints.
+  Watch watch = Watch::kOff;
+  DeviceIndex device = kHost;  // Only under a watch.
+};
 
 struct Instruction {
   Op op;
@@ -26,6 +36,7 @@ struct Instruction {
   int32_t input = kNone;
   int32_t argument = kNone;
   int64_t attribute = 0;
+  Provenance from;
 };
 
 // Structure only. Data comes with each run, in input buffers and a block of 64-bit arguments.
@@ -42,6 +53,8 @@ struct Program {
   int32_t argument_count = 0;
   // Arguments that passes have added, numbered from argument_count on.
   std::vector<uint64_t> constants;
+  // For what rules append. With no source, that takes after its first operand.
+  Provenance appending;
 
   Id size() const { return static_cast<Id>(instructions.size()); }
   const Type& TypeOf(Id id) const { return types[instructions[id].type]; }

@@ -30,6 +30,10 @@ namespace {
 [[gnu::always_inline]] inline Handle Make(ThreadGraphs& thread, const Recipe& recipe,
                                           const Type& type) {
   const DeviceIndex device = DeviceFor(recipe);
+  if (modes.safe) [[unlikely]] {
+    CheckSafeToRecord();
+    for (const Node* input : recipe.inputs) CheckSafeToUse(input);
+  }
   Node* node = NewNode();
   node->device = device;
   node->op = recipe.op;
@@ -49,7 +53,7 @@ namespace {
   const bool inherits = depth > 0 && !modes.no_grad && kernels::IsFloat(type.dtype) &&
                         recipe.tracking != Tracking::kNever && recipe.op != Op::kVersion;
   node->tracked = inherits || recipe.tracking == Tracking::kAlways;
-  node->depth = inherits ? depth : 0;
+  node->depth = std::max(inherits ? depth : 0, recipe.least_depth);
   node->references.store(kHandle, std::memory_order_release);
   return Handle::Adopt(node);
 }
@@ -90,7 +94,8 @@ Handle RecordTransfer(Node* source, DeviceIndex device) {
 Handle Record(const Recipe& recipe, const Type& type) {
   ThreadGraphs& thread = ThisThread();
   Handle node = Make(thread, recipe, type);
-  if (recipe.op == Op::kIdentity || recipe.op == Op::kVersion) ShareIfStored(node.get());
+  const bool is_alias = recipe.op == Op::kIdentity || recipe.op == Op::kVersion;
+  if (is_alias && recipe.least_depth == 0) ShareIfStored(node.get());
   Log(thread, node.get());
   return node;
 }

@@ -25,6 +25,7 @@ struct Recipe {
   Detail* detail = nullptr;  // Moved from.
   // By default that of its inputs, which must then agree.
   std::optional<DeviceIndex> device;
+  int64_t least_depth = 0;
 };
 
 // The node's type is stated, or comes from the op's rule.

@@ -11,9 +11,12 @@
 
 namespace lull::graph {
 
-struct KernelName {
+struct KernelLabel {
   const char* op;  // Or "fused".
   Shape shape;
+  Provenance from;
+  int64_t bytes;  // That it reads and writes.
+  double flops;
 };
 
 struct Schedule {
@@ -22,7 +25,7 @@ struct Schedule {
   // Offsets are multiples of the alignment.
   kernels::Timetable MakeTimetable(std::span<const kernels::Demand> demands,
                                    int64_t alignment) const;
-  KernelName NameOf(size_t task) const;
+  KernelLabel LabelOf(size_t task) const;
   // The kernels, one on each line that starts with the prefix.
   std::string Explain(const std::string& prefix) const;
 

@@ -1,5 +1,7 @@
 #include "graph/settings.h"
 
+#include <algorithm>
+#include <array>
 #include <concepts>
 #include <cstdlib>
 #include <mutex>
@@ -44,6 +46,7 @@ Config FromEnvironment() {
   ReadVariable("LULL_MEMORY_LIMIT", config.memory_limit);
   ReadVariable("LULL_PENDING_LIMIT", config.pending_limit);
   ReadVariable("LULL_TF32", config.tf32);
+  ReadVariable("LULL_DEBUG", config.debug);
   return config;
 }
 
@@ -54,6 +57,9 @@ void Apply(const Config& config) {
   check("threads (LULL_THREADS)", config.threads, 0);
   check("memory_limit (LULL_MEMORY_LIMIT)", config.memory_limit, -1);
   check("pending_limit (LULL_PENDING_LIMIT)", config.pending_limit, -1);
+  if (config.debug < 0 || config.debug > 2) {
+    Fail<ValueError>("debug (LULL_DEBUG) must be 0, 1 or 2, but is ", config.debug);
+  }
   scheduler::SetThreads(config.threads);
   kernels::BufferPool::SetLimit(config.memory_limit);
   kernels::cuda::SetMemoryLimit(config.memory_limit);
@@ -72,6 +78,11 @@ void Configure(const Config& config) {
   const std::lock_guard lock(mutex);
   Apply(config);
   ++config_version;
+}
+
+Watch CurrentWatch() {
+  constexpr std::array kLevels = {Watch::kOff, Watch::kNan, Watch::kInfinity};
+  return std::max(surroundings.watch, kLevels.at(CurrentConfig().debug));
 }
 
 void MeetCancelRequest() {

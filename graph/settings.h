@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "graph/call.h"
 #include "lull/runtime.h"
 
 namespace lull::graph {
@@ -13,6 +14,9 @@ Config CurrentConfig();
 void Configure(const Config& config);
 // Changes with each Configure, so that a hot path need not read the Config.
 inline constinit std::atomic<uint32_t> config_version = 1;
+
+// That of this thread's DebugMode, or of the Config.
+Watch CurrentWatch();
 
 // Set by request_cancel, and cleared by the flush that stops for it.
 inline constinit std::atomic<bool> cancel_requested = false;

@@ -37,6 +37,18 @@ Shape WithSize(const Shape& shape, int axis, Size size) {
   return ToShape(dims);
 }
 
+Shape WithAxis(const Shape& shape, int axis, Size size) {
+  Dims dims = ToDims(shape);
+  dims.insert(dims.begin() + axis, size.code());
+  return ToShape(dims);
+}
+
+Shape Joined(const Shape& outer, const Shape& inner) {
+  Dims dims = ToDims(outer);
+  dims.insert(dims.end(), inner.begin(), inner.end());
+  return ToShape(dims);
+}
+
 Shape Part(const Shape& shape, int first, int last) {
   return Shape(std::span(shape.begin() + first, shape.begin() + last));
 }

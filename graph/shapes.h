@@ -22,6 +22,10 @@ bool RequireEqual(const Shape& a, const Shape& b);
 Size CountOf(const Shape& shape);
 
 Shape WithSize(const Shape& shape, int axis, Size size);
+// With a new axis of that size.
+Shape WithAxis(const Shape& shape, int axis, Size size);
+// The axes of one, and then those of the other.
+Shape Joined(const Shape& outer, const Shape& inner);
 // Axes [first, last).
 Shape Part(const Shape& shape, int first, int last);
 

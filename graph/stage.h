@@ -1,6 +1,7 @@
 // A schedule that is bound to its device. Any number of threads may run one at once.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,15 +18,29 @@
 namespace lull::graph {
 
 struct KernelTime {
-  std::string name;
+  KernelLabel label;
+  std::chrono::steady_clock::time_point start;
   double ms;
   std::thread::id thread;
+  DeviceIndex device = kHost;
+  int stream = 0;
+  Origin origin;  // A stage leaves it blank.
+};
+
+// What a profile collects.
+struct Timeline {
+  // Notes the bytes in use on all devices, and that many besides.
+  void NoteMemory(int64_t extra_bytes = 0);
+
+  std::vector<KernelTime> kernels;
+  std::vector<std::string> new_plans;  // Why each was built.
+  int64_t peak_bytes = 0;
 };
 
 struct RunRequest {
   std::span<const kernels::Buffer> inputs;
   std::span<const uint64_t> arguments;
-  std::vector<KernelTime>* times = nullptr;  // Gets a record for each kernel.
+  Timeline* timeline = nullptr;
   const kernels::Verdict* after = nullptr;  // Of a run that must prove clean for this one to count.
 };
 

@@ -1,4 +1,4 @@
-// Turning the nodes that a function records into a sub-Program, owned by one node.
+// What the functions that take a function share.
 #pragma once
 
 #include <cstdint>
@@ -15,15 +15,49 @@ class Trace {
  public:
   Trace();
 
+  // Later traces have higher ones.
+  uint64_t number() const { return number_; }
+
   // Ends the trace, and records an op whose body computes the outputs. Its inputs are whatever the
   // body uses from outside. Returns its results.
   std::vector<Handle> Close(Op op, std::span<Node* const> outputs);
 
  private:
-  uint32_t outer_ = modes.trace;
-  uint32_t number_;
-  Override<uint32_t> marking_;
+  uint64_t outer_ = modes.trace;
+  uint64_t number_;
+  Override<uint64_t> marking_;
   Override<bool> stay_lazy_{modes.must_stay_lazy, true};
 };
+
+// No node is this deep unless it depends on a transform's leaf, or ends a very long chain.
+inline constexpr int64_t kTransformDepth = int64_t{1} << 20;
+
+// A derivative or a vmap that is being recorded.
+class Transform {
+ public:
+  Transform();
+
+  bool nested() const { return nested_; }
+  // For a leaf of its own. That is deeper than older nodes, so their history need not be searched.
+  int64_t leaf_depth() const { return static_cast<int64_t>(trace_.number()) * kTransformDepth; }
+  uint64_t number() const { return trace_.number(); }
+
+  // Whether any of them is tracked through something that was not recorded here, other than by way
+  // of those leaves.
+  bool UsesOuterHistory(std::span<Node* const> nodes, std::span<Node* const> leaves = {}) const;
+  // Sees to it that the derivatives behind its results are computed before their history can be
+  // released: by the next flush, or else now.
+  void Settle(std::span<Node* const> results) const;
+
+ private:
+  Trace trace_;
+  bool nested_ = modes.transforms > 0;
+  Override<int> open_{modes.transforms, modes.transforms + 1};
+  int64_t derivatives_before_;
+};
+
+// A kResult of the op for each of those, with its device and its type after the new axes.
+std::vector<Handle> RecordResults(Node* op, std::span<Node* const> likes,
+                                  const Shape& new_axes = {});
 
 }  // namespace lull::graph

@@ -7,6 +7,15 @@
 
 namespace lull::graph {
 
+namespace {
+
+Value AppendSource(Program& program, Op op, const Type& type, int32_t argument = kNone) {
+  return {program,
+          program.Append({.op = op, .argument = argument, .from = program.appending}, type, {})};
+}
+
+}  // namespace
+
 Value Value::Constant(double number) const { return Fill(*program_, {{}, dtype()}, number); }
 
 bool Value::IsConstant(double number) const {
@@ -34,6 +43,8 @@ Value Emit(Op op, const Type& type, Values operands, int64_t attribute, int32_t 
   }
   instruction.has_history = instruction.tracked;
   Program& program = operands.begin()->program();
+  instruction.from =
+      program.appending.source != kNone ? program.appending : operands[0].instruction().from;
   return {program, program.Append(instruction, type, ids)};
 }
 
@@ -49,15 +60,35 @@ int32_t ConstantArgument(Program& program, uint64_t bits) {
 
 Value Fill(Program& program, const Type& type, double number) {
   const int32_t argument = ConstantArgument(program, kernels::ElementBits(type.dtype, number));
-  return {program, program.Append({.op = Op::kFill, .argument = argument}, type, {})};
+  return AppendSource(program, Op::kFill, type, argument);
 }
 
 Value Iota(Program& program, const Shape& shape) {
-  return {program, program.Append({.op = Op::kIota}, {shape, i64}, {})};
+  return AppendSource(program, Op::kIota, {shape, i64});
+}
+
+Value Placeholder(Program& program, const Type& type) {
+  return Tracked(AppendSource(program, Op::kPlaceholder, type));
 }
 
 Value Untracked(Value x) {
-  return {x.program(), x.program().Append({.op = Op::kIdentity}, x.type(), std::array{x.id()})};
+  const Value alias = Emit(Op::kIdentity, {x});
+  x.program().instructions.back().tracked = x.program().instructions.back().has_history = 0;
+  return alias;
+}
+
+Value Tracked(Value x) {
+  const Value alias = Untracked(x);
+  x.program().instructions.back().tracked = kernels::IsFloat(x.dtype());
+  return alias;
+}
+
+Value Marked(Value x, Watch watch, DeviceIndex device, Id blamed) {
+  const Value mark = Emit(Op::kMark, {x}, blamed);
+  Provenance& from = x.program().instructions.back().from;
+  from.watch = watch;
+  from.device = device;
+  return mark;
 }
 
 Value CastTo(Value x, DType dtype) {
@@ -70,6 +101,14 @@ Value ReshapeTo(Value x, const Shape& shape) {
 
 Value BroadcastTo(Value x, const Shape& shape) {
   return x.shape() == shape ? x : Emit(Op::kBroadcast, {shape, x.dtype()}, {x});
+}
+
+Value MoveAxis(Value x, int from, int to) {
+  if (from == to) return x;
+  kernels::Dims order = UnpackOrder(kRowMajor, x.shape().rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return Emit(Op::kTranspose, {x}, PackOrder(order));
 }
 
 Value SliceOf(Value x, int axis, int64_t start, int64_t count) {

@@ -25,6 +25,7 @@ class Value {
   Type type() const { return program_->TypeOf(id_); }
   Shape shape() const { return program_->TypeOf(id_).shape; }
   DType dtype() const { return program_->TypeOf(id_).dtype; }
+  Op op() const { return instruction().op; }
   int64_t attribute() const { return instruction().attribute; }
   // Operand i.
   Value operator[](int i) const { return {*program_, program_->OperandsOf(id_)[i]}; }
@@ -49,13 +50,19 @@ int32_t ConstantArgument(Program& program, uint64_t bits);
 Value Fill(Program& program, const Type& type, double number);
 // The i64 numbers from 0 on, in that shape.
 Value Iota(Program& program, const Shape& shape);
-// The same value, without a derivative.
+// It must be replaced, or dead, by the time that the program is simplified.
+Value Placeholder(Program& program, const Type& type);
+// The same value, without a derivative, or as a new leaf for one.
 Value Untracked(Value x);
+Value Tracked(Value x);
+// The same value, as it passes from one op of the API to another.
+Value Marked(Value x, Watch watch, DeviceIndex device, Id blamed);
 
 // These return x itself where nothing changes.
 Value CastTo(Value x, DType dtype);
 Value ReshapeTo(Value x, const Shape& shape);
 Value BroadcastTo(Value x, const Shape& shape);
+Value MoveAxis(Value x, int from, int to);
 // The transpose of BroadcastTo.
 Value SumTo(Value x, const Shape& shape);
 

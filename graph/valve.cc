@@ -60,6 +60,7 @@ Backlog Sweep(ThreadGraphs& thread) {
     const Edge node = entry.Lock();
     return !node || node->evaluated || !node->is_held();
   });
+  std::erase_if(thread.owed, [](const WeakNode& entry) { return entry.expired(); });
   thread.stored_bytes = 0;
   return backlog;
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/child_graphs.h"
+#include "graph/modes.h"
 #include "graph/recorder.h"
 
 namespace lull::internal {
@@ -20,6 +21,10 @@ std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainab
 }
 
 Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
+  if (graph::modes.in_body) {
+    graph::Fail<ScopeError>(
+        "a variable cannot be made or written inside vmap or a gradient's rule");
+  }
   const bool tracked = trainable && kernels::IsFloat(type_.dtype);
   graph::Detail detail = graph::VersionDetail{weak_from_this(), number};
   Handle version =
@@ -114,6 +119,11 @@ void VariableState::UpdateGrad(const std::function<Handle(Node*)>& next) {
 
 std::shared_ptr<VariableState> VariableState::OwnerOf(const Node* version) {
   return std::get<graph::VersionDetail>(*version->detail).variable.lock();
+}
+
+std::string VariableState::NameOf(const Node* node) {
+  const auto variable = node->op == graph::Op::kVersion ? OwnerOf(node) : nullptr;
+  return variable != nullptr ? variable->name() : "";
 }
 
 uint64_t VariableState::NumberOf(const Node* version) {

@@ -30,6 +30,7 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
   void Replace(Node* value);
   // Takes back a write that a flush has dropped, unless another has followed it.
   void Undo(Node* write);
+  bool WrittenSince(const Node* version) const { return this->version() > NumberOf(version); }
   // Whether this thread has written it since the given version.
   bool WrittenHereSince(const Node* version) const;
 
@@ -39,6 +40,9 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
 
   // The variable that a kVersion node belongs to, or null if that is gone.
   static std::shared_ptr<VariableState> OwnerOf(const Node* version);
+
+  // That of the variable which the node is a version of, if it is one.
+  static std::string NameOf(const Node* node);
 
  private:
   static uint64_t NumberOf(const Node* version);

@@ -92,7 +92,7 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   const Tensor mask =
       masked ? CheckedMask(options.mask, Stacked(batch, {heads, queries, ShapeOf(k)[-2]}), lane)
              : probability;
-  const ReservedDraw draw = drops ? NextDraw() : ReservedDraw{};
+  const ReservedDraw draw = drops ? NextDraw() : ReservedDraw{ScalarOf(0, i64)};
   // Kernels take a positive scale, so its sign goes to q.
   Tensor signed_q = spread(q, heads);
   if (options.scale && *options.scale <= 0) {
@@ -107,7 +107,7 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
       mask,
       options.scale ? Convert(*options.scale, lane) : DefaultScale(ShapeOf(q)[-1], lane),
       probability,
-      Wrap(graph::RecordScalar(i64, draw.seed))};
+      draw.seed};
   std::array<Node*, operands.size()> inputs;
   std::ranges::transform(operands, inputs.begin(), [](const Tensor& x) { return NodeOf(x); });
   const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), lane};

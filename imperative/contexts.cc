@@ -1,11 +1,14 @@
+#include <algorithm>
 #include <utility>
 
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 
 namespace lull {
 
 using namespace internal;
 using graph::modes;
+using graph::surroundings;
 
 namespace {
 
@@ -25,7 +28,19 @@ Scope::~Scope() { Close(id_); }
 // Whatever is still held outlives its step, so all that a root constant lacks is history.
 Tensor keep(Input x) {
   const Call call("keep", x);
-  return stop_gradient(x);
+  const graph::Override at_root(graph::ThisThread().step, uint64_t{0});
+  const auto constant = [](Node* node) {
+    if (node == nullptr) return Handle();
+    return graph::Record(
+        {.op = Op::kIdentity, .inputs = {&node, 1}, .tracking = graph::Tracking::kNever});
+  };
+  const graph::SparseDetail* sparse = SparseOf(NodeOf(x));
+  if (sparse == nullptr) return Wrap(constant(NodeOf(x)));
+  const graph::Override stay_lazy(modes.must_stay_lazy, true);
+  const auto& [storage, values, indices, offsets, count] = *sparse;
+  return Wrap(graph::RecordSparse(constant(NodeOf(x)).get(),
+                                  {storage, constant(values.get()), constant(indices.get()),
+                                   constant(offsets.get()), constant(count.get())}));
 }
 
 NoGrad::NoGrad(bool on) : outer_(std::exchange(modes.no_grad, on)) {}
@@ -51,5 +66,17 @@ Autocast::Autocast(DType dtype, bool on, Location location) : outer_(modes.autoc
   modes.autocast = on ? std::optional(dtype) : std::nullopt;
 }
 Autocast::~Autocast() { modes.autocast = outer_; }
+
+AutoCheckpoint::AutoCheckpoint(bool on) : outer_(std::exchange(surroundings.thrifty, on)) {}
+AutoCheckpoint::~AutoCheckpoint() { surroundings.thrifty = outer_; }
+
+SafeMode::SafeMode() : outer_(std::exchange(modes.safe, true)) {}
+SafeMode::~SafeMode() { modes.safe = outer_; }
+
+DebugMode::DebugMode(DebugOptions options) : outer_(static_cast<uint8_t>(surroundings.watch)) {
+  surroundings.watch = std::max(surroundings.watch,
+                                options.infinities ? graph::Watch::kInfinity : graph::Watch::kNan);
+}
+DebugMode::~DebugMode() { surroundings.watch = static_cast<graph::Watch>(outer_); }
 
 }  // namespace lull

@@ -222,7 +222,7 @@ std::string printValue(const Options* options) {
 // The bindings stop compiling when a field is added.
 std::string printValue(const Config* config) {
   const auto [threads, fuse, cache_plans, memoize, auto_batch, jit, eager, memory_limit,
-              pending_limit, tf32] = *config;
+              pending_limit, tf32, debug] = *config;
   return Fields({{"threads", threads},
                  {"fuse", fuse},
                  {"cache_plans", cache_plans},
@@ -232,7 +232,8 @@ std::string printValue(const Config* config) {
                  {"eager", eager},
                  {"memory_limit", memory_limit},
                  {"pending_limit", pending_limit},
-                 {"tf32", tf32}});
+                 {"tf32", tf32},
+                 {"debug", debug}});
 }
 
 std::string printValue(const Stats* stats) {
@@ -262,12 +263,13 @@ std::string printValue(const Memory* memory) {
 }
 
 std::string printValue(const Profile* profile) {
-  std::vector<Item> items;
-  items.reserve(profile->kernels.size());
-  for (const auto& [name, ms, thread] : profile->kernels) {
-    items.emplace_back(absl::StrFormat("%.3f ms on thread %d: %s", ms, thread, name), nullptr);
-  }
-  return List("kernel", std::move(items));
+  std::string table = lull::graph::Text(*profile);
+  table.pop_back();
+  return table;
+}
+
+std::string printValue(const Timing* timing) {
+  return absl::StrFormat("%.3f ms, and %.3f ms in kernels", timing->wall_ms, timing->kernel_ms);
 }
 
 }  // namespace cling

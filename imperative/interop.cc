@@ -61,6 +61,10 @@ Tensor internal::borrow_from_host(const void* data, size_t count, HostType host,
   return borrow(data, shape, dtype, std::move(deleter));
 }
 
+void internal::check_elements(DType dtype, HostType host) {
+  if (!IsStoredAs(dtype, host)) Fail<ShapeError>("the array is ", dtype, ", not ", Describe(host));
+}
+
 std::pair<std::shared_ptr<const void>, size_t> internal::share(const Input& x,
                                                                const HostType* host) {
   const Call call("as_span", x);

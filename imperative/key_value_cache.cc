@@ -24,6 +24,9 @@ void CheckLike(const Tensor& room, const Tensor& added, const char* name) {
 
 // The room with more positions after its first `size`. It doubles when it is full.
 Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
+  // The room outlives steps, which SafeMode allows only what belongs to the root.
+  uint64_t& step = graph::ThisThread().step;
+  const graph::Override kept(step, graph::modes.safe ? 0 : step);
   const int axis = TimeAxis(added);
   const int64_t count = ShapeOf(added)[axis];
   if (room.defined() && size + count <= ShapeOf(room)[axis]) {

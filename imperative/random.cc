@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "imperative/mapped_axis.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
 
@@ -35,8 +36,7 @@ void Set(uint64_t seed, uint64_t draws) {
 Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t limit = 0) {
   graph::CheckShape(shape);
   const auto [seed, draw] = NextDraw();
-  return Apply(Op::kRandom, {shape, dtype},
-               {graph::RecordScalar(i64, seed).get(), graph::RecordScalar(i64, limit).get()},
+  return Apply(Op::kRandom, {shape, dtype}, {NodeOf(seed), graph::RecordScalar(i64, limit).get()},
                static_cast<int64_t>(distribution), draw);
 }
 
@@ -134,8 +134,11 @@ Tensor categorical(Input logits) {
 
 internal::ReservedDraw internal::NextDraw() {
   GeneratorState& generator = *random::generator_in_use;
-  const std::lock_guard lock(generator.mutex);
-  return {generator.seed, generator.draws++};
+  std::unique_lock lock(generator.mutex);
+  const uint64_t seed = generator.seed;
+  const uint64_t number = generator.draws++;
+  lock.unlock();
+  return {MappedAxis::Vary(Wrap(graph::RecordScalar(i64, seed))), number};
 }
 
 }  // namespace lull

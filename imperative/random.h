@@ -3,10 +3,13 @@
 
 #include <cstdint>
 
+#include "lull/tensor.h"
+
 namespace lull::internal {
 
 struct ReservedDraw {
-  uint64_t seed = 0, number = 0;
+  Tensor seed;  // An i64 scalar.
+  uint64_t number = 0;
 };
 // A draw owns all the Philox counters under its number, so it never needs to know its size.
 ReservedDraw NextDraw();

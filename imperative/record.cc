@@ -20,6 +20,20 @@ DeviceIndex IndexOf(Device device) {
   return static_cast<DeviceIndex>(device.index());
 }
 
+std::vector<Node*> NodesOf(std::span<const Tensor> tensors) {
+  std::vector<Node*> nodes;
+  nodes.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) nodes.push_back(NodeOf(tensor));
+  return nodes;
+}
+
+Tensors Wrap(std::vector<Handle> nodes) {
+  Tensors tensors;
+  tensors.reserve(nodes.size());
+  for (Handle& node : nodes) tensors.push_back(Wrap(std::move(node)));
+  return tensors;
+}
+
 Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64_t attribute,
              uint64_t argument) {
   graph::CheckShape(type.shape);

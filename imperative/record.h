@@ -5,6 +5,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,7 @@ inline Node* NodeOf(const Tensor& tensor) {
   return Access::node(tensor);
 }
 inline Node* NodeOf(const Input& input) { return NodeOf(input.tensor()); }
+std::vector<Node*> NodesOf(std::span<const Tensor> tensors);
 inline VariableState& StateOf(const Variable& variable) {
   if (!variable.defined()) Fail<ValueError>("the variable is undefined");
   return *Access::state(variable);
@@ -74,6 +76,11 @@ class Call {
   graph::Override<DeviceIndex> device_;
 };
 
+// For a user's function that a call runs, so that the ops in it are calls of their own.
+class OutsideCall {
+  graph::Override<graph::Origin> origin_{graph::current_call, {}};
+};
+
 // Throws DeviceError if it is not available.
 DeviceIndex IndexOf(Device device);
 
@@ -82,6 +89,8 @@ inline Tensor Wrap(Handle node) {
   Access::node(tensor) = node.Detach();
   return tensor;
 }
+
+Tensors Wrap(std::vector<Handle> nodes);
 
 // Records a primitive, whose type comes from its rule or is stated.
 inline Tensor Apply(Op op, std::initializer_list<Node*> inputs, int64_t attribute = 0) {

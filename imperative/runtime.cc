@@ -1,8 +1,9 @@
-#include <algorithm>
+#include <atomic>
+#include <memory>
 #include <optional>
-#include <thread>
 #include <vector>
 
+#include "graph/background.h"
 #include "graph/flush.h"
 #include "graph/plan_cache.h"
 #include "graph/settings.h"
@@ -71,27 +72,38 @@ void request_cancel() noexcept { graph::cancel_requested = true; }
 
 bool withdraw_cancel() noexcept { return graph::cancel_requested.exchange(false); }
 
-std::string explain(const Tensors& tensors, Location location) {
-  const Call call("explain", location);
-  return graph::ExplainFlush(StoredNodes(tensors));
+struct Future::State {
+  Tensors tensors;
+  std::shared_ptr<const std::atomic<bool>> ended;  // Null if it ran at once.
+};
+
+bool Future::ready() const {
+  return state_ == nullptr || state_->ended == nullptr || *state_->ended;
 }
 
-Profile profile(const std::function<void()>& body) {
-  std::vector<graph::KernelTime> times;
-  {
-    const graph::Override collect(graph::modes.profile, &times);
-    body();
-  }
-  if (auto* outer = graph::modes.profile) outer->insert(outer->end(), times.begin(), times.end());
+Tensors Future::get(Location location) const {
+  const Call call("Future::get", location);
+  if (state_ == nullptr) Fail<ValueError>("the future is not from eval_async");
+  const graph::Override kept(graph::modes.safe, false);
+  const std::vector<Node*> nodes = StoredNodes(state_->tensors);
+  // What has been recorded since is for a later flush.
+  graph::Flush({.targets = nodes, .take_along = false});
+  for (const Node* node : nodes) graph::ThrowIfFailed(node);
+  for (const Node* node : nodes) graph::Await(node);
+  if (state_->ended != nullptr) state_->ended->wait(false);
+  return state_->tensors;
+}
 
-  Profile result;
-  std::vector<std::thread::id> threads = {std::this_thread::get_id()};
-  for (const auto& [name, ms, thread] : times) {
-    const auto number = std::ranges::find(threads, thread) - threads.begin();
-    if (number == std::ssize(threads)) threads.push_back(thread);
-    result.kernels.push_back({name, ms, static_cast<int>(number)});
-  }
-  return result;
+Future eval_async(const Tensors& tensors, Location location) {
+  const Call call("eval_async", location);
+  const std::vector<Node*> nodes = StoredNodes(tensors);
+  // A profile takes only its own thread's flushes, and a kernel must not wait for another's.
+  const bool at_once = graph::modes.profile != nullptr || graph::modes.in_kernel;
+  if (at_once) graph::Flush({.targets = nodes});
+  Future future;
+  future.state_ =
+      std::make_shared<Future::State>(tensors, at_once ? nullptr : graph::FlushInBackground(nodes));
+  return future;
 }
 
 }  // namespace lull

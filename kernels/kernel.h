@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -252,9 +253,22 @@ struct CheckKernel {
   Address values, flags, out;
 };
 
-using Kernel = std::variant<FusedKernel, MatmulKernel, ConvolutionKernel, PoolKernel,
-                            AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
-                            ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel>;
+// Fills `out` from dense inputs, or returns false. It throws nothing.
+using HostFunction =
+    std::function<bool(std::span<const std::byte* const> inputs, std::span<std::byte> out)>;
+
+// Calls the HostFunction whose address is an argument. If that fails, so does the check.
+struct HostKernel {
+  int32_t check, function_argument;
+  int64_t out_bytes;
+  std::vector<Address> inputs;
+  Address out;
+};
+
+using Kernel =
+    std::variant<FusedKernel, MatmulKernel, ConvolutionKernel, PoolKernel, AttentionKernel,
+                 ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel, ScanKernel, ArgsortKernel,
+                 IotaKernel, RandomKernel, CheckKernel, HostKernel>;
 
 // A kernel that is bound for the CPU. Any number of threads may run it at once.
 struct Executable {

@@ -15,8 +15,8 @@ struct AttentionOptions {
   std::optional<double> scale;  // 1 / sqrt(width) by default.
   double dropout = 0;           // Of the weights, after the softmax.
 };
-// softmax(q k^T * scale) v, a few rows of one head's scores at a time. Leading axes broadcast. With
-// fewer heads than q, each head of k and v serves a run of q's. A fully masked row gives zeros.
+// softmax(q k^T * scale) v, a block of scores at a time. Leading axes broadcast. With fewer heads
+// than q, each head of k and v serves a run of q's. A fully masked row gives zeros.
 // Only a gradient for the mask, and second derivatives, store all the scores.
 Tensor attention(Input q, Input k, Input v, AttentionOptions options = {});
 

@@ -1,9 +1,12 @@
 // Child graphs and contexts: guards that hold on this thread until they are destroyed.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 
 #include "lull/tensor.h"
 #include "lull/types.h"
@@ -33,6 +36,13 @@ class Scope {
  private:
   uint64_t id_;
 };
+
+// Calls body inside a Scope.
+template <std::invocable F>
+std::invoke_result_t<F> tidy(std::string_view name, F body) {
+  const Scope scope(name);
+  return std::move(body)();
+}
 
 // The value as a constant of the root graph.
 Tensor keep(Input x);
@@ -75,6 +85,49 @@ class Autocast {
 
  private:
   std::optional<DType> outer_;
+};
+
+// A gradient of what is recorded or requested here picks its own checkpoints: it stores only a few
+// of the forward pass's values, and computes the rest again, with the same random draws.
+class AutoCheckpoint {
+ public:
+  [[nodiscard]] explicit AutoCheckpoint(bool on = true);
+  AutoCheckpoint(const AutoCheckpoint&) = delete;
+  AutoCheckpoint& operator=(const AutoCheckpoint&) = delete;
+  ~AutoCheckpoint();
+
+ private:
+  bool outer_;
+};
+
+// Throws ScopeError at an op outside any Step or Scope, and at the use of a tensor after its Step
+// has closed, unless it went through keep.
+class SafeMode {
+ public:
+  [[nodiscard]] SafeMode();
+  SafeMode(const SafeMode&) = delete;
+  SafeMode& operator=(const SafeMode&) = delete;
+  ~SafeMode();
+
+ private:
+  bool outer_;
+};
+
+struct DebugOptions {
+  bool infinities = false;  // Whether an op that makes one from finite inputs fails too.
+};
+// For what is recorded or computed here: the first op whose result or derivative has a NaN fails,
+// with a ValueError at the read. A gradient for a variable that was written after y read it throws.
+class DebugMode {
+ public:
+  [[nodiscard]] DebugMode() : DebugMode(DebugOptions()) {}
+  [[nodiscard]] explicit DebugMode(DebugOptions options);
+  DebugMode(const DebugMode&) = delete;
+  DebugMode& operator=(const DebugMode&) = delete;
+  ~DebugMode();
+
+ private:
+  uint8_t outer_;
 };
 
 }  // namespace lull

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "lull/inspect.h"
 #include "lull/nn.h"
 #include "lull/optim.h"
 #include "lull/runtime.h"
@@ -44,5 +45,6 @@ std::string printValue(const lull::Config* config);
 std::string printValue(const lull::Stats* stats);
 std::string printValue(const lull::Memory* memory);
 std::string printValue(const lull::Profile* profile);
+std::string printValue(const lull::Timing* timing);
 
 }  // namespace cling

@@ -21,7 +21,7 @@ struct ValueError : Error {
 struct GradientError : Error {
   using Error::Error;
 };
-// A misuse of child graphs.
+// A misuse of child graphs, or of the function that a transform takes.
 struct ScopeError : Error {
   using Error::Error;
 };

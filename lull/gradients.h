@@ -1,9 +1,8 @@
-// Reverse-mode derivatives. Ops that depend on a trainable variable or a watched tensor remember
+// Derivatives of tensors. Ops that depend on a trainable variable or a watched tensor remember
 // their inputs, outside NoGrad; no tape is opened.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
 
 #include "lull/tensor.h"
@@ -21,10 +20,15 @@ enum class Unconnected : uint8_t { error, zeros, undefined };
 
 struct GradientOptions {
   Tensor seed;  // Broadcasts to y; ones by default.
+  // So many leading axes of the seed hold separate seeds. Each gradient starts with them too.
+  int extra_axes = 0;
   Unconnected unconnected = Unconnected::error;
+  // Clamps the gradient of each op's result to [-clip, clip] on the way back. 0: off. That of a
+  // variable or a watched input is not clamped.
+  double clip = 0;
 };
-// The gradient of sum(seed * y), computed at once together with y. These keep history, so they may
-// be repeated, and their results can be differentiated in turn.
+// The gradient of sum(seed * y), computed at once together with y, unless it is inside a transform.
+// These keep history, so they may be repeated, and their results can be differentiated in turn.
 Tensor gradient(Input y, Input x, const GradientOptions& options = {});
 Tensors gradients(Input y, std::initializer_list<Input> xs, const GradientOptions& options = {});
 Tensors gradients(Input y, const Tensors& xs, const GradientOptions& options = {});
@@ -34,17 +38,18 @@ struct BackwardOptions {
   Tensor seed;
   bool accumulate = false;  // Adds to grad() rather than replacing it.
   bool keep_history = false;
+  double clip = 0;  // As in GradientOptions.
 };
 // Fills grad() of every variable that the loss depends on, and releases the history on the way
 // that belongs to the innermost open step.
 void backward(Input loss, const BackwardOptions& options = {});
 
-using Function = std::function<Tensor(const Tensor&)>;
-using MultiFunction = std::function<Tensors(const Tensors&)>;
-
-// The same function, but a gradient computes what lies between its inputs and its results again
-// rather than keeping it, with the same random draws. The function is called once for each use.
-Function checkpoint(Function function);
-MultiFunction checkpoint(MultiFunction function);
+// Forward mode. The same value, tracked, and with the direction in which it moves. That broadcasts
+// to x, after `extra_axes` leading axes that hold separate directions.
+Tensor with_tangent(Input x, const Tensor& direction, int extra_axes = 0);
+// How fast y moves, if each result of with_tangent that it depends on moves in its direction.
+Tensor tangent(Input y);
+// The same if those variables move, each in its direction. An undefined one stands still.
+Tensor tangent(Input y, const Variables& xs, const Tensors& directions, int extra_axes = 0);
 
 }  // namespace lull

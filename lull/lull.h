@@ -10,11 +10,13 @@
 #include "lull/contexts.h"     // IWYU pragma: export
 #include "lull/convolution.h"  // IWYU pragma: export
 #include "lull/creation.h"     // IWYU pragma: export
+#include "lull/custom.h"       // IWYU pragma: export
 #include "lull/echo.h"         // IWYU pragma: export
 #include "lull/elementwise.h"  // IWYU pragma: export
 #include "lull/errors.h"       // IWYU pragma: export
 #include "lull/functional.h"   // IWYU pragma: export
 #include "lull/gradients.h"    // IWYU pragma: export
+#include "lull/inspect.h"      // IWYU pragma: export
 #include "lull/interop.h"      // IWYU pragma: export
 #include "lull/io.h"           // IWYU pragma: export
 #include "lull/nn.h"           // IWYU pragma: export
@@ -24,4 +26,5 @@
 #include "lull/sorting.h"      // IWYU pragma: export
 #include "lull/sparse.h"       // IWYU pragma: export
 #include "lull/tensor.h"       // IWYU pragma: export
+#include "lull/transforms.h"   // IWYU pragma: export
 #include "lull/types.h"        // IWYU pragma: export

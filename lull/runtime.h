@@ -1,10 +1,8 @@
-// Settings, counters and plans.
+// Settings, counters, and control over flushes.
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string>
-#include <vector>
+#include <memory>
 
 #include "lull/tensor.h"
 
@@ -26,6 +24,7 @@ struct Config {
   int64_t pending_limit = 0;
   // Lets a GPU round the operands of f32 matmuls and convolutions to 10 bits of mantissa.
   bool tf32 = false;
+  int debug = 0;  // 1: as if every thread were under DebugMode. 2: with infinities.
 };
 Config config();
 // Throws ValueError for a value out of range, and then changes nothing.
@@ -68,18 +67,22 @@ void request_cancel() noexcept;
 // Takes back a request that no flush has met, and returns whether there was one.
 bool withdraw_cancel() noexcept;
 
-// The kernels that reading these tensors would run, one on each line. It computes nothing.
-std::string explain(const Tensors& tensors, Location = Location::current());
+// The results of eval_async.
+class Future {
+ public:
+  // Whether get would not wait.
+  bool ready() const;
+  // Waits, and throws what eval would.
+  Tensors get(Location = Location::current()) const;
 
-struct KernelRecord {
-  std::string name;
-  double ms;
-  int thread;  // That started the kernel: 0 is the caller, and others count from 1.
+ private:
+  friend Future eval_async(const Tensors& tensors, Location location);
+
+  struct State;
+  std::shared_ptr<const State> state_;
 };
-struct Profile {
-  std::vector<KernelRecord> kernels;
-};
-// Times each kernel of the flushes that body starts on this thread.
-Profile profile(const std::function<void()>& body);
+// Starts one flush for all of them on another thread, so that this one can record the next step.
+// It first waits for any earlier one that they depend on. So does any read.
+Future eval_async(const Tensors& tensors, Location location = Location::current());
 
 }  // namespace lull

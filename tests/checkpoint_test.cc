@@ -1,6 +1,7 @@
 // checkpoint: a node that owns a sub-Program.
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
 #include "tests/testing/testing.h"
 
@@ -93,6 +94,62 @@ TEST(Checkpoint, TradesMatmulsForMemory) {
   EXPECT_TRUE(Matches(ToTensor(thrifty.grad), plain.grad));
   EXPECT_EQ(thrifty.matmuls, plain.matmuls + 64);
   EXPECT_LT(thrifty.peak, plain.peak / 2);
+}
+
+struct Deep {
+  Tensors grads;
+  int64_t peak;
+  size_t matmuls;
+};
+
+// 64 layers with dropout. Each activation is 2 MB, and all the weights are 1 MB.
+Deep RunDeep(bool automatic, bool read_first) {
+  Variables weights;
+  for (int layer = 0; layer < 64; ++layer) weights.emplace_back(Stored({64, 64}, layer) / 4);
+  const Tensor x = Stored({8192, 64});
+  eval(Tensors(weights.begin(), weights.end()));
+  const int64_t before = memory().bytes;
+  reset_peak_memory();
+  random::seed(3);
+  const size_t matmuls = MatmulsOf([&] {
+                           const AutoCheckpoint guard(automatic);
+                           const Step step;
+                           Tensor h = x;
+                           for (const Variable& weight : weights)
+                             h = dropout(tanh(linear(h, weight)), 0.1);
+                           const Tensor loss = mean(square(std::exchange(h, {})));
+                           if (read_first) eval(loss);
+                           backward(loss);
+                         }).size();
+  Deep deep{.peak = memory().peak_bytes - before, .matmuls = matmuls};
+  for (const Variable& weight : weights) deep.grads.push_back(weight.grad());
+  return deep;
+}
+
+TEST(AutoCheckpoint, TakesAQuarterOfTheMemoryForLessThanOneMoreForwardPass) {
+  const Deep plain = RunDeep(false, false);
+  for (const bool read_first : {false, true}) {
+    const Deep thrifty = RunDeep(true, read_first);
+    EXPECT_LT(thrifty.peak, plain.peak / 4);
+    EXPECT_LT(thrifty.matmuls, plain.matmuls + (read_first ? 128 : 64));
+    for (size_t i = 0; i < plain.grads.size(); ++i)
+      EXPECT_TRUE(Identical(thrifty.grads[i], Read(plain.grads[i]))) << i;
+  }
+}
+
+TEST(AutoCheckpoint, LeavesResidualsChecksAndSecondDerivativesRight) {
+  const Tensor table = watch(Stored({8, 4}));
+  const auto derivatives = [&](bool automatic) {
+    const AutoCheckpoint guard(automatic);
+    random::seed(1);
+    Tensor h = take(table, tensor({1, 5, 5}));
+    const Tensor skip = h;
+    for (int layer = 0; layer < 12; ++layer)
+      h = h + dropout(softmax(matmul(h, table[Slice(0, 4)])), 0.2);
+    const Tensor first = gradient(sum(h * skip), table);
+    return stack({first, gradient(sum(square(first)), table)});
+  };
+  EXPECT_TRUE(Matches(derivatives(true), Read(derivatives(false)), {1e-4, 1e-4}));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// First and second derivatives against f64 finite differences, and the points where those fail.
+// First and second derivatives in both modes against f64 finite differences, the points where those
+// fail, and vmap against a loop.
 #include <cmath>
 #include <functional>
 #include <string>
@@ -15,6 +16,55 @@ Tensors Watch(const std::vector<Array>& inputs, DType dtype) {
   Tensors watched;
   for (const Array& input : inputs) watched.push_back(watch(ToTensor(input, dtype)));
   return watched;
+}
+
+MultiFunction Listed(const Function& f) {
+  return [f](const Tensors& xs) { return Tensors{f(xs)}; };
+}
+
+// `slopes` are those of the weighted sum of f's result.
+void ExpectTangent(const Function& f, const std::vector<Array>& inputs, const Array& weights,
+                   const std::vector<Array>& slopes) {
+  Tensors directions;
+  double expected = 0;
+  double scale = 1;
+  for (const Array& slope : slopes) {
+    const Array direction = Sample(slope.shape, f32, -1, 1, 50 + directions.size());
+    directions.push_back(ToTensor(direction, f64));
+    expected += Dot(slope.data, direction.data);
+    for (const double element : slope.data) scale += std::abs(element);
+  }
+  const Step step;
+  const Tensor moved = jvp(Listed(f), Watch(inputs, f64), directions).second[0];
+  EXPECT_NEAR(Dot(Read(moved).data, weights.data), expected, 2e-7 * scale) << "forward mode";
+}
+
+// With all the inputs mapped, and with each alone.
+void ExpectMapped(const Function& f, const std::vector<Dims>& shapes, double low, double high) {
+  constexpr int kCount = 3;
+  const int inputs = static_cast<int>(shapes.size());
+  for (int alone = -1; alone < (inputs > 1 ? inputs : 0); ++alone) {
+    const Step step;
+    Tensors stacks;
+    for (Dims shape : shapes) {
+      shape.insert(shape.begin(), kCount);
+      stacks.push_back(watch(ToTensor(Sample(shape, f32, low, high, stacks.size()), f64)));
+    }
+    const Function one = [&](Tensors xs) {
+      for (int i = 0; i < inputs; ++i) {
+        if (alone >= 0 && i != alone) xs[i] = stacks[i][0];
+      }
+      return f(xs);
+    };
+    Tensors looped;
+    for (int element = 0; element < kCount; ++element) {
+      Tensors xs;
+      for (const Tensor& stack : stacks) xs.push_back(stack[element]);
+      looped.push_back(one(xs));
+    }
+    EXPECT_TRUE(Matches(vmap(Listed(one))(stacks)[0], Read(stack(looped)), {1e-10, 1e-10}))
+        << "vmap of input " << alone;
+  }
 }
 
 // The gradients of a random weighting of f's result, by central differences.
@@ -34,13 +84,15 @@ void ExpectGradients(const Function& f, std::vector<Array> inputs) {
       element = middle;
     }
   }
+  ExpectTangent(f, inputs, weights, slopes);
   for (DType dtype : {f64, f32}) {
     for (bool read_first : {false, true}) {
       Step step;
       const Tensors xs = Watch(inputs, dtype);
       const Tensor y = f(xs);
       if (read_first) eval(y);
-      const Tensors got = gradients(y, xs, {ToTensor(weights, dtype), Unconnected::zeros});
+      const Tensors got =
+          gradients(y, xs, {.seed = ToTensor(weights, dtype), .unconnected = Unconnected::zeros});
       for (size_t which = 0; which < xs.size(); ++which) {
         // Terms as large as the largest slope may cancel.
         double scale = 1;
@@ -54,7 +106,7 @@ void ExpectGradients(const Function& f, std::vector<Array> inputs) {
 }
 
 void ExpectDerivatives(const Function& f, const std::vector<Dims>& shapes, double low = -2,
-                       double high = 2) {
+                       double high = 2, bool maps = true) {
   std::vector<Array> inputs;
   inputs.reserve(shapes.size());
   for (const Dims& shape : shapes) inputs.push_back(Sample(shape, f32, low, high, inputs.size()));
@@ -67,6 +119,11 @@ void ExpectDerivatives(const Function& f, const std::vector<Dims>& shapes, doubl
     return concat(parts);
   };
   ExpectGradients(first_derivatives, inputs);
+  // With the value, since a linear function's derivative hardly depends on it.
+  const Function both = [&](const Tensors& xs) {
+    return concat({flatten(expand_dims(f(xs), 0)), first_derivatives(xs)});
+  };
+  if (maps) ExpectMapped(both, shapes, low, high);
 }
 
 // The expression's inputs are x[0], x[1] and so on; then come their shapes and range.
@@ -123,7 +180,7 @@ TEST(Derivatives, Attention) {
   EXPECT_DERIVATIVES(attention(x[0], x[1], x[1], {.mask = tensor({true, false, true})}),
                      {{2, 1, 2, 2}, {3, 2}});
   EXPECT_DERIVATIVES((random::seed(1), attention(x[0], x[0], x[0], {.mask = x[1], .dropout = 0.3})),
-                     {kCube, {3, 3}});
+                     {kCube, {3, 3}}, -2, 2, /*maps=*/false);
   EXPECT_DERIVATIVES(rotary_embedding(x[0], {.offset = 2}), {kCube});
 }
 
@@ -177,7 +234,7 @@ TEST(Derivatives, ScansAndSorting) {
   EXPECT_DERIVATIVES(cumprod(x[0], 0), {{1, 2}});
   EXPECT_DERIVATIVES(sort(x[0], 1), {kCube});
   EXPECT_DERIVATIVES(topk(x[0], 2, 1).values, {kCube});
-  EXPECT_DERIVATIVES(unique(x[0]), {kCube});
+  EXPECT_DERIVATIVES(unique(x[0]), {kCube}, -2, 2, /*maps=*/false);
   EXPECT_DERIVATIVES(cumsum(x[0], 1), {kCube});
   EXPECT_DERIVATIVES(cumsum(x[0], -1), {kCube});
 }

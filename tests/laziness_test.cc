@@ -303,7 +303,7 @@ TEST(Explain, ListsTheKernelsAndComputesNothing) {
   EXPECT_NE(text.find("matmul"), text.npos) << text;
   std::istringstream lines(text);
   int64_t count = 0;
-  for (std::string line; std::getline(lines, line);) ++count;
+  for (std::string line; std::getline(lines, line);) count += line.starts_with('#') ? 0 : 1;
   EXPECT_EQ(KernelsOf([&] { eval(y); }), count) << text;
   EXPECT_EQ(explain({y}), "");
 }

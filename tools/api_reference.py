@@ -20,7 +20,9 @@ SECTIONS = {
     "Convolutions and pooling": "convolution",
     "Attention": "attention",
     "Sparse storage": "sparse",
-    "Gradients": "gradients",
+    "Derivatives of tensors": "gradients",
+    "Transforms of functions": "transforms",
+    "Your own gradients and kernels": "custom",
     "Steps and guards": "contexts",
     "Parameters and layers": "nn",
     "Optimizers": "optim",
@@ -28,6 +30,7 @@ SECTIONS = {
     "Files": "io",
     "Sharing memory": "interop",
     "Settings and counters": "runtime",
+    "Looking inside": "inspect",
     "Errors": "errors",
 }
 NOT_FOR_CALLING = {"lull", "echo"}

@@ -6,13 +6,14 @@ Installs the peers on first use. Exits with 1 if a target is missed or a result 
 import argparse
 import sys
 
-from bench.comparison.contest import compare_headers, compare_workload
+from bench.comparison.contest import compare_headers, compare_overheads, compare_workload
 from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 
 HEADER = "header"
-NAMES = (*WORKLOADS, *PRETRAINED, HEADER)
+OVERHEADS = "overheads"
+NAMES = (*WORKLOADS, *PRETRAINED, OVERHEADS, HEADER)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -52,6 +53,8 @@ def main() -> int:
         try:
             if name == HEADER:
                 met = compare_headers(args.rounds)
+            elif name == OVERHEADS:
+                met = compare_overheads()
             elif name in PRETRAINED:
                 met = PRETRAINED[name](args.rounds)
             else:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from bench.comparison.checks import check_against_libtorch
-from bench.comparison.targets import HEADER_SPEEDUP, SUFFICIENT_SHARE_OF_PEAK, Workload
+from bench.comparison.targets import HEADER_SPEEDUP, OVERHEADS, SUFFICIENT_SHARE_OF_PEAK, Workload
 from bench.comparison.timing import LULL, LULL_WITHOUT_MEMO, Timing, resident_megabytes, time_once
 from bench.comparison.toolchain import header_seconds, lull_program, run
 
@@ -72,6 +72,18 @@ def compare_headers(rounds: int) -> bool:
     print(f"  {headers[0]:<16}{ours:>10.2f}\n  {headers[1]:<16}{theirs:>10.2f}")
     claim = f"compiling: {theirs / ours:.1f}x libtorch, target {HEADER_SPEEDUP}x"
     return judge(claim, met=theirs / ours >= HEADER_SPEEDUP)
+
+
+def compare_overheads() -> bool:
+    """Returns whether lull's tools cost no more than they may."""
+    print("\noverheads")
+    verdicts = []
+    for name, (plain, changed, ratio) in json.loads(run(lull_program("overheads"))).items():
+        claim = (
+            f"{name}: {changed:.4g} against {plain:.4g}, {ratio:.3f}x, target {OVERHEADS[name]:g}x"
+        )
+        verdicts.append(judge(claim, met=ratio <= OVERHEADS[name]))
+    return all(verdicts)
 
 
 def _compare_memory(workload: Workload) -> bool:

@@ -16,6 +16,14 @@ DECODE_SHARE_OF_BANDWIDTH = 0.85
 DECODE_SLOWEST_TOKEN = 3
 RESNET_SPEEDUP = 1
 
+# The most that each ratio of bench/overheads_main.cc may be.
+OVERHEADS = {
+    "forward mode, time": 2.5,
+    "profile, time": 1.1,
+    "AutoCheckpoint, time": 1.4,
+    "AutoCheckpoint, memory": 0.25,
+}
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -83,6 +91,22 @@ WORKLOADS = {
             rivals=PEERS,
             gflop=21,
             memory_share=0.6,
+        ),
+        Workload(
+            "pinn",
+            steps_per_round=128,
+            first_results=(1.52283, 1.12723, 0.803084),
+            speedup=3,
+            rivals=("libtorch",),
+            peers=("libtorch",),
+        ),
+        Workload(
+            "per_example",
+            steps_per_round=8,
+            first_results=(-0.92779, 0.0722079, 0.0722053),
+            speedup=1,
+            rivals=("jax",),
+            peers=("jax",),
         ),
         Workload(
             "record",

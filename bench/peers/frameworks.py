@@ -13,6 +13,7 @@ class Framework(Protocol):
 
     xp: Any  # Its NumPy-like namespace.
     value_and_grad: Callable[[Function], Function]
+    vmap: Function
     logsumexp: Function
     sigmoid: Function
     wait: Function  # Returns once a nest of arrays is computed.
@@ -45,6 +46,7 @@ class Jax(Framework):
         self._jax = jax
         self.xp = jax.numpy
         self.value_and_grad = jax.value_and_grad
+        self.vmap = jax.vmap
         self.logsumexp = jax.nn.logsumexp
         self.sigmoid = jax.nn.sigmoid
         self.wait = jax.block_until_ready
@@ -84,6 +86,7 @@ class Mlx(Framework):
         mx.set_default_device(mx.cpu)
         self.xp = mx
         self.value_and_grad = mx.value_and_grad
+        self.vmap = mx.vmap
         self.logsumexp = mx.logsumexp
         self.sigmoid = mx.sigmoid
         self.wait = mx.eval

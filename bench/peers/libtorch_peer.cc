@@ -12,6 +12,7 @@
 #include <iostream>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bench/data_stream.h"
@@ -105,17 +106,64 @@ Workload pointwise() {
   };
 }
 
+struct Mlp {
+  static constexpr int batches = 64;
+
+  Tensor loss(const Tensor& inputs, const Tensor& answers) const {
+    const Tensor h = torch::linear(torch::linear(inputs, w1, b1).relu(), w2, b2).relu();
+    return torch::cross_entropy_loss(torch::linear(h, w3, b3), answers);
+  }
+  Tensors weights() const { return {w1, b1, w2, b2, w3, b3}; }
+
+  DataStream stream;
+  Tensor w1 = trainable(uniform(stream, {256, 784}, 0.05)), b1 = trainable(torch::zeros(256));
+  Tensor w2 = trainable(uniform(stream, {128, 256}, 0.05)), b2 = trainable(torch::zeros(128));
+  Tensor w3 = trainable(uniform(stream, {10, 128}, 0.05)), b3 = trainable(torch::zeros(10));
+  Tensor x = uniform(stream, {128, 784});
+  Tensor labels = integers(stream, {batches, 128}, 10);
+};
+
 Workload mlp() {
+  const Mlp model;
+  return with_adam(model.weights(),
+                   [=](int i) { return model.loss(model.x, model.labels[i % Mlp::batches]); });
+}
+
+// libtorch has no vmap, so this only checks lull's results.
+Workload per_example() {
+  const Mlp model;
+  const auto of = [=](int example) {
+    return torch::autograd::grad(
+        {model.loss(model.x[example] * drift(0), model.labels[0][example])}, model.weights());
+  };
+  return {.evidence = [=] {
+    Tensors first = of(0);
+    const Tensors last = of(127);
+    for (size_t i = 0; i < first.size(); ++i) first[i] = torch::stack({first[i], last[i]});
+    return first;
+  }};
+}
+
+Workload pinn() {
   constexpr int batches = 64;
   DataStream stream;
-  const Tensor w1 = trainable(uniform(stream, {256, 784}, 0.05)), b1 = trainable(torch::zeros(256));
-  const Tensor w2 = trainable(uniform(stream, {128, 256}, 0.05)), b2 = trainable(torch::zeros(128));
-  const Tensor w3 = trainable(uniform(stream, {10, 128}, 0.05)), b3 = trainable(torch::zeros(10));
-  const Tensor x = uniform(stream, {128, 784});
-  const Tensor labels = integers(stream, {batches, 128}, 10);
-  return with_adam({w1, b1, w2, b2, w3, b3}, [=](int i) {
-    const Tensor h = torch::linear(torch::linear(x, w1, b1).relu(), w2, b2).relu();
-    return torch::cross_entropy_loss(torch::linear(h, w3, b3), labels[i % batches]);
+  Tensors all;
+  for (const auto& [in, out] : {std::pair(1, 32), {32, 32}, {32, 32}, {32, 1}}) {
+    all.push_back(trainable(uniform(stream, {out, in}, 0.2)));
+    all.push_back(trainable(uniform(stream, {out}, 0.2)));
+  }
+  const Tensor points = 0.5 + uniform(stream, {batches, 256, 1}, 0.25);
+  return with_adam(all, [=](int i) {
+    const Tensor x = trainable(points[i % batches]);
+    const auto slope = [&](const Tensor& y) {
+      return torch::autograd::grad({y.sum()}, {x}, {}, /*retain_graph=*/true,
+                                   /*create_graph=*/true)[0];
+    };
+    Tensor h = x;
+    for (int layer = 0; layer < 6; layer += 2)
+      h = torch::linear(h, all[layer], all[layer + 1]).tanh();
+    const Tensor u = x * (1 - x) * torch::linear(h, all[6], all[7]);
+    return (slope(slope(u)) + 2 * u.exp()).square().mean();
   });
 }
 
@@ -259,8 +307,11 @@ void save_evidence(const Workload& workload, const std::string& path) {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, Workload (*)()> workloads = {
-      {"chain", chain},         {"cnn", cnn},      {"gpt", gpt}, {"lstm", lstm}, {"mlp", mlp},
-      {"pointwise", pointwise}, {"record", record}};
+      {"chain", chain},   {"cnn", cnn},
+      {"gpt", gpt},       {"lstm", lstm},
+      {"mlp", mlp},       {"pointwise", pointwise},
+      {"record", record}, {"per_example", per_example},
+      {"pinn", pinn}};
   const std::string mode = argc == 4 && workloads.contains(argv[2]) ? argv[1] : "";
   if (mode == "time") {
     print_timing(workloads.at(argv[2])(), std::stoi(argv[3]));

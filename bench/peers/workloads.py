@@ -89,7 +89,8 @@ def pointwise(peer: Framework) -> Step:
     return lambda i: float(np.asarray(compiled(inputs, r, drift(i)))[0])
 
 
-def mlp(peer: Framework) -> Step:
+def mlp_model(peer: Framework) -> tuple[list[Array], Function, list[tuple[Array, ...]]]:
+    """The weights, the loss and the batches, as with_adam takes them."""
     xp, stream = peer.xp, DataStream()
     weights = []
     for inputs, outputs in (784, 256), (256, 128), (128, 10):
@@ -102,7 +103,27 @@ def mlp(peer: Framework) -> Step:
         return cross_entropy(peer, h @ w3 + b3, labels)
 
     labels = stream.integers(64, 128, limit=10)
-    return with_adam(peer, weights, loss_of, [(x, xp.array(row)) for row in labels])
+    return weights, loss_of, [(x, xp.array(row)) for row in labels]
+
+
+def mlp(peer: Framework) -> Step:
+    return with_adam(peer, *mlp_model(peer))
+
+
+def per_example(peer: Framework) -> Step:
+    weights, loss_of, batches = mlp_model(peer)
+
+    def gradients(weights: list[Array], x: Array, labels: Array, scale: float) -> Array:
+        return peer.vmap(peer.value_and_grad(loss_of), (None, 0, 0))(weights, x * scale, labels)[1]
+
+    compiled = peer.compile(gradients)
+
+    def step(i: int) -> float:
+        grads = compiled(weights, *batches[i % len(batches)], drift(i))
+        peer.wait(grads)
+        return float(np.asarray(grads[-1])[0, 0])
+
+    return step
 
 
 def cnn(peer: Framework) -> Step:
@@ -196,5 +217,6 @@ WORKLOADS: dict[str, Callable[[Framework], Step]] = {
     "gpt": gpt,
     "lstm": lstm,
     "mlp": mlp,
+    "per_example": per_example,
     "pointwise": pointwise,
 }

@@ -8,6 +8,7 @@
 #include <limits>
 #include <optional>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/matrices.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
@@ -119,6 +120,30 @@ Value Pull(Value y, Value cotangent, int i) {
   return ReshapeTo(SliceOf(all, axis, starts[i], starts[i + 1] - starts[i]), x[i].shape());
 }
 
+Value BatchAttention(const Batch& x) {
+  const Value y = x.y;
+  // The kernel would draw afresh for each element, which only a seed that varies asks for.
+  if (Has(y, kDrops) && !x.Varies(kDropSeed)) return BatchOneByOne(x);
+  Batch::Operands operands = x.operands;
+  for (const int i : {kQueries, kKeys, kValues, kAttentionCotangent}) {
+    if (i < std::ssize(operands)) operands[i] = x.Spread(i);
+  }
+  operands[kMask] = x.Aligned(kMask, y[kQueries].shape().rank());
+  operands[kDropSeed] = x.Element(kDropSeed, 0);
+  if (y.shape().rank() != 1) return x.Repeat(operands, y.attribute());
+
+  // Flat gradients have all of q's first.
+  const Value all = Emit(y.op(), {{x.count * y.shape()[0]}, y.dtype()}, operands, y.attribute(),
+                         y.instruction().argument);
+  std::array<Value, 3> parts;
+  for (int64_t i = 0, start = 0; i < 3; ++i) {
+    const int64_t size = y[static_cast<int>(i)].type().size();
+    parts[i] = ReshapeTo(SliceOf(all, 0, start, x.count * size), {x.count, size});
+    start += x.count * size;
+  }
+  return Emit(Op::kConcat, x.type(), parts, 1);
+}
+
 std::array<View, 3> GradientsIn(Value y, View all) {
   const bool flat = y.shape().rank() == 1;
   std::array<View, 3> parts;
@@ -176,6 +201,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .worth_keeping = true,
      .zero_without_terms = true,
      .pullback = Pull,
+     .batch = BatchAttention,
      .accepts = Accepts,
      .kernel = Describe},
     {.op = Op::kAttentionGradients,
@@ -184,6 +210,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .takes_argument = true,
      .zero_without_terms = true,
      .spell_out = SpellGradients,
+     .batch = BatchAttention,
      .accepts = Accepts,
      .kernel = Describe},
 });

@@ -1,6 +1,7 @@
 // A convolution and its two transposes, which are each other's derivatives.
 #include <array>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/ops/window.h"
 #include "graph/shapes.h"
@@ -37,6 +38,17 @@ Value Pull(Value y, Value cotangent, int i) {
               y.attribute());
 }
 
+// With shared weights the batch is more images, and otherwise more groups.
+Value BatchConvolution(const Batch& x) {
+  const int weights = Parts(x.y.op(), kItsResult, 0, 1)[kWeights];
+  const bool shared = weights != kItsResult && !x.Varies(weights);
+  const auto axis_of = [&](int i) { return shared || i == weights ? 0 : 1; };
+  const auto folded = [&](int i) {
+    return shared && i == weights ? x[i] : Fold(x.Spread(i), axis_of(i));
+  };
+  return x.RepeatFolded({folded(0), folded(1)}, axis_of(kItsResult));
+}
+
 int64_t Order(Op op, int i) {
   return Parts(op, kItsResult, 0, 1)[kWeights] == i || i == 2 ? kRowMajor : kChannelsLast;
 }
@@ -66,6 +78,7 @@ constexpr OpRules Convolution(Op op, const char* name) {
           .worth_keeping = true,
           .zero_without_terms = true,
           .pullback = Pull,
+          .batch = BatchConvolution,
           .order = Order,
           .kernel = Describe};
 }

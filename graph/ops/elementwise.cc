@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "graph/call.h"
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -114,6 +115,7 @@ constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, 
           .kind = OpKind::kElementwise,
           .infer = infer,
           .partial = partial,
+          .batch = BatchBroadcasting,
           .lower = lower};
 }
 

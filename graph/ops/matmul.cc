@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "graph/call.h"
+#include "graph/ops/batch.h"
 #include "graph/ops/matrices.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
@@ -43,6 +44,29 @@ Value Pull(Value y, Value cotangent, int i) {
   if (i == 0) return Emit(Op::kMatmul, {cotangent, y[1]}, swapped ? 0 : 1);
   return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), y[0]})
                  : Emit(Op::kMatmul, {Transposed(y[0]), cotangent});
+}
+
+// One product, with all of a stack's rows.
+Value TimesMatrix(Value stack, Value matrix, int64_t swapped) {
+  const Shape shape = stack.shape();
+  const int last = shape.rank() - 1;
+  const Value rows = ReshapeTo(stack, {kernels::Product(Part(shape, 0, last)), shape[last]});
+  const Value product = Emit(Op::kMatmul, {rows, matrix}, swapped);
+  return ReshapeTo(product, WithSize(shape, last, product.shape()[1]));
+}
+
+Value BatchMatmul(const Batch& x) {
+  const int64_t swapped = x.y.attribute();
+  const auto is_shared = [&](int i) { return !x.Varies(i) && x[i].shape().rank() == 2; };
+  if (is_shared(1)) return TimesMatrix(x[0], x[1], swapped);
+  if (is_shared(0)) {
+    return Transposed(TimesMatrix(swapped != 0 ? x[1] : Transposed(x[1]), x[0], kSwapped));
+  }
+  // An outer product, such as one example's gradient for a weight, can then fuse with its users.
+  if (x[0].shape()[-1] == 1) {
+    return x.Aligned(0) * (swapped != 0 ? Transposed(x.Aligned(1)) : x.Aligned(1));
+  }
+  return BatchBroadcasting(x);
 }
 
 View MatrixOperand(const Shape& shape, const View& view, const Shape& batch) {
@@ -94,6 +118,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .zero_without_terms = true,
      .infer = Infer,
      .pullback = Pull,
+     .batch = BatchMatmul,
      .accepts = Accepts,
      .kernel = Describe},
 });

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "graph/call.h"
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -96,6 +97,24 @@ Value PullTake(Value y, Value cotangent, int /*i*/) {
                       Fill(y.program(), {y[0].shape(), kernels::LaneOf(y.dtype())}, 0));
 }
 
+// Indices along an axis that has each element's `length` places in turn.
+Value Staggered(const Batch& x, Value indices, int64_t length) {
+  return ReshapeTo(indices, {x.count, indices.type().size() / x.count}) +
+         Iota(x.y.program(), {x.count, 1}) * static_cast<double>(length);
+}
+
+Value BatchTake(const Batch& x) {
+  const int64_t attribute = x.y.attribute();
+  if (!x.Varies(1)) return x.Repeat({x[0], x[1]}, NextAxis(attribute));
+  const int axis = AxisOf(attribute);
+  const int64_t length = Replaced(x.y[0].shape(), attribute, std::nullopt)[axis];
+  const Value taken = x.Varies(0)
+                          ? Emit(Op::kTake, {MoveAxis(x[0], 0, axis), Staggered(x, x[1], length)},
+                                 PackStep(axis, StepOf(attribute) + 1))
+                          : Emit(Op::kTake, {x[0], x[1]}, attribute);
+  return Unfold(taken, axis, x.count);
+}
+
 // A copy of a strided source could be far larger than the result.
 bool TakeAccepts(int i, const Shape& shape, const View& view) {
   return i == 0 || IsDense(shape, view);
@@ -134,6 +153,14 @@ Value PullScatterAssign(Value y, Value cotangent, int i) {
                y.Constant(0));
 }
 
+Value BatchScatter(const Batch& x) {
+  const int axis = Axis(x.y);
+  if (!x.Varies(1)) return x.Repeat({x.Spread(0), x[1], x.Spread(2)}, NextAxis(axis));
+  const Value places = Staggered(x, x[1], x.y.shape()[axis]);
+  return Unfold(Emit(x.y.op(), {Fold(x.Spread(0), axis), places, Fold(x.Spread(2), axis)}, axis),
+                axis, x.count);
+}
+
 Kernel DescribeScatter(Value y, Views x, const View& out) {
   return kernels::ScatterKernel{.layout = Around(y.type(), Axis(y)),
                                 .dtype = y.dtype(),
@@ -151,12 +178,14 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .infer = InferConcat,
      .pullback = PullConcat,
+     .batch = BatchAlongAxis,
      .kernel = DescribeConcat},
     {.op = Op::kEmbed,
      .name = "embed",
      .kind = OpKind::kKernel,
      .takes_argument = true,
      .pullback = PullEmbed,
+     .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, NextAxis(x.y.attribute())); },
      .kernel = DescribeEmbed},
     {.op = Op::kEmbedAdd,
      .name = "embed_add",
@@ -164,6 +193,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .takes_argument = true,
      .in_place = true,
      .pullback = PullEmbed,
+     .batch = BatchAlongAxis,
      .kernel = DescribeEmbed},
     {.op = Op::kTake,
      .name = "take",
@@ -171,6 +201,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .infer = InferTake,
      .pullback = PullTake,
      .pull_onto = PullTakeOnto,
+     .batch = BatchTake,
      .accepts = TakeAccepts,
      .kernel = DescribeTake},
     {.op = Op::kScatterAdd,
@@ -179,6 +210,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .in_place = true,
      .infer = SameType,
      .pullback = PullScatterAdd,
+     .batch = BatchScatter,
      .kernel = DescribeScatter},
     {.op = Op::kScatterAssign,
      .name = "scatter_assign",
@@ -186,6 +218,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .in_place = true,
      .infer = SameType,
      .pullback = PullScatterAssign,
+     .batch = BatchScatter,
      .kernel = DescribeScatter},
 });
 

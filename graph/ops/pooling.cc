@@ -1,6 +1,7 @@
 // Pools, each linear in its first operand, and their transposes.
 #include <array>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/ops/window.h"
 #include "graph/value.h"
@@ -16,6 +17,12 @@ Value Pull(Value y, Value cotangent, int i) {
   return y.instruction().operand_count == 1
              ? Emit(kTranspose, y[0].type(), {cotangent}, y.attribute())
              : Emit(kTranspose, y[0].type(), {cotangent, y[1]}, y.attribute());
+}
+
+Value BatchPool(const Batch& x) {
+  const Value values = Fold(x.Spread(0), 0);
+  return x.operands.size() == 1 ? x.RepeatFolded({values}, 0)
+                                : x.RepeatFolded({values, Fold(x.Spread(1), 0)}, 0);
 }
 
 template <bool kSpreads>
@@ -38,6 +45,7 @@ constexpr OpRules Pool(Op op, const char* name) {
           .name = name,
           .kind = OpKind::kKernel,
           .pullback = Pull<kTranspose>,
+          .batch = BatchPool,
           .order = [](Op, int) { return kChannelsLast; },
           .kernel = Describe<kSpreads>};
 }

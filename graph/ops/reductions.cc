@@ -1,5 +1,6 @@
 #include <array>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -46,6 +47,8 @@ Value PullExtreme(Value y, Value cotangent, int /*i*/) {
   return Where(wins, cotangent / winners, y.Constant(0));
 }
 
+Value BatchReduction(const Batch& x) { return x.Repeat({x[0]}, x.y.attribute() << 1); }
+
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kSum,
      .name = "sum",
@@ -54,6 +57,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .zero_without_terms = true,
      .infer = Infer,
      .pullback = [](Value y, Value cotangent, int) { return BroadcastTo(cotangent, y[0].shape()); },
+     .batch = BatchReduction,
      .fold = kernels::Opcode::kReduceSum},
     {.op = Op::kMax,
      .name = "max",
@@ -62,6 +66,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .zero_without_terms = true,
      .infer = Infer,
      .pullback = PullExtreme,
+     .batch = BatchReduction,
      .fold = kernels::Opcode::kReduceMax},
     {.op = Op::kMin,
      .name = "min",
@@ -70,6 +75,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .zero_without_terms = true,
      .infer = Infer,
      .pullback = PullExtreme,
+     .batch = BatchReduction,
      .fold = kernels::Opcode::kReduceMin},
     {.op = Op::kProduct,
      .name = "product",

@@ -1,6 +1,7 @@
 // Ops that walk along one axis: running totals, recurrences and sorting.
 #include <array>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -58,14 +59,20 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .infer = SameType,
      .pullback = PullCumsum,
+     .batch = BatchAlongAxis,
      .kernel = DescribeScan},
     {.op = Op::kRecurrence,
      .name = "recurrence",
      .kind = OpKind::kKernel,
      .infer = SameType,
      .pullback = PullRecurrence,
+     .batch = BatchAlongAxis,
      .kernel = DescribeScan},
-    {.op = Op::kArgsort, .name = "argsort", .kind = OpKind::kKernel, .kernel = DescribeArgsort},
+    {.op = Op::kArgsort,
+     .name = "argsort",
+     .kind = OpKind::kKernel,
+     .batch = BatchAlongAxis,
+     .kernel = DescribeArgsort},
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Ops that make values, stand for others, or vouch for them.
 #include <array>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/value.h"
 
@@ -12,6 +13,36 @@ using kernels::View;
 
 Value PassOn(Value /*y*/, Value cotangent, int /*i*/) { return cotangent; }
 
+Value PullElement(Value y, Value cotangent, int /*i*/) {
+  const DType lane = kernels::LaneOf(y.dtype());
+  const Value row = ReshapeTo(CastTo(cotangent, lane), WithAxis(y.shape(), 0, 1));
+  return Emit(Op::kScatterAdd, {Fill(y.program(), {y[0].shape(), lane}, 0), y[1], row});
+}
+
+// The index varies only in its own vmap. One that has escaped from that stays a placeholder.
+Value BatchElement(const Batch& x) { return x.Varies(1) ? x[0] : x.Repeat({x[0], x[1]}, 0); }
+
+// A seed that varies asks for fresh numbers for each element. One larger draw gives them.
+Value BatchRandom(const Batch& x) {
+  using kernels::Distribution;
+  const Batch::Operands operands = {x.Element(0, 0), x.Element(1, 0)};
+  if (static_cast<Distribution>(x.y.attribute()) != Distribution::kPermutation) {
+    return x.Repeat(operands, x.y.attribute());
+  }
+  const Value keys = Emit(Op::kRandom, {x.type().shape, f64}, operands,
+                          static_cast<int64_t>(Distribution::kUniform), x.y.instruction().argument);
+  return Emit(Op::kArgsort, x.type(), {keys}, PackStep(1, 1));
+}
+
+Kernel DescribeCall(Value y, Views x, const View& out) {
+  kernels::HostKernel kernel{.check = static_cast<int32_t>(y.attribute()),
+                             .function_argument = y.instruction().argument,
+                             .out_bytes = y.type().bytes(),
+                             .out = out.address};
+  for (const View* input : x) kernel.inputs.push_back(input->address);
+  return kernel;
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kInput, .name = "input", .kind = OpKind::kSource},
     {.op = Op::kFill, .name = "fill", .kind = OpKind::kSource, .takes_argument = true},
@@ -19,12 +50,14 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "identity",
      .kind = OpKind::kSource,
      .infer = SameType,
-     .pullback = PassOn},
+     .pullback = PassOn,
+     .batch = BatchAlike},
     {.op = Op::kSparse,
      .name = "sparse",
      .kind = OpKind::kSource,
      .infer = SameType,
-     .pullback = PassOn},
+     .pullback = PassOn,
+     .batch = BatchAlike},
     {.op = Op::kTransfer,
      .name = "transfer",
      .kind = OpKind::kSource,
@@ -34,12 +67,37 @@ constexpr auto kOps = std::to_array<OpRules>({
          [](Value y, Value cotangent, int) {
            const auto target = static_cast<DeviceIndex>(y.attribute());
            return Emit(Op::kTransfer, {cotangent}, PackSource(target, SourceOf(y.attribute())));
-         }},
+         },
+     .batch = BatchAlike},
     {.op = Op::kVersion, .name = "version", .kind = OpKind::kSource, .infer = SameType},
-    // These three are expanded before any other rule is asked for.
-    {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource},
+    {.op = Op::kMark,
+     .name = "mark",
+     .kind = OpKind::kSource,
+     .infer = SameType,
+     .pullback = PassOn,
+     .batch = BatchAlike},
+    // These are expanded, and never reach a kernel.
+    {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource, .takes_argument = true},
+    {.op = Op::kTangent, .name = "tangent", .kind = OpKind::kSource},
+    {.op = Op::kCustom,
+     .name = "custom",
+     .kind = OpKind::kSource,
+     .infer = SameType,
+     .batch = BatchAlike},
+    {.op = Op::kRule, .name = "rule", .kind = OpKind::kSource},
+    {.op = Op::kVmap, .name = "vmap", .kind = OpKind::kSource},
+    {.op = Op::kPlaceholder, .name = "placeholder", .kind = OpKind::kSource},
+    {.op = Op::kElement,
+     .name = "element",
+     .kind = OpKind::kSource,
+     .pullback = PullElement,
+     .batch = BatchElement},
     {.op = Op::kCheckpoint, .name = "checkpoint", .kind = OpKind::kSource},
-    {.op = Op::kResult, .name = "result", .kind = OpKind::kSource, .worth_keeping = true},
+    {.op = Op::kResult,
+     .name = "result",
+     .kind = OpKind::kSource,
+     .worth_keeping = true,
+     .batch = [](const Batch& x) { return x.Repeat({x[0]}, x.y.attribute()); }},
     {.op = Op::kIota,
      .name = "iota",
      .kind = OpKind::kKernel,
@@ -50,6 +108,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "random",
      .kind = OpKind::kKernel,
      .takes_argument = true,
+     .batch = BatchRandom,
      .kernel = [](Value y, Views x, const View& out) -> Kernel {
        return kernels::RandomKernel{static_cast<kernels::Distribution>(y.attribute()),
                                     y.dtype(),
@@ -63,10 +122,17 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "check",
      .kind = OpKind::kKernel,
      .infer = SameType,
+     .batch = BatchAlike,
      .kernel = [](Value y, Views x, const View& out) -> Kernel {
        return kernels::CheckKernel{static_cast<int32_t>(y.attribute()), y.type().size(),
                                    x[0]->address, x[1]->address, out.address};
      }},
+    {.op = Op::kCall,
+     .name = "call",
+     .kind = OpKind::kKernel,
+     .takes_argument = true,
+     .batch = BatchAlike,
+     .kernel = DescribeCall},
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Ops that change strides and run no kernel.
 #include <array>
 
+#include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -43,6 +44,13 @@ Value PullTranspose(Value y, Value cotangent, int /*i*/) {
   return Emit(Op::kTranspose, {cotangent}, Inverse(y.attribute(), y.shape().rank()));
 }
 
+Value BatchTranspose(const Batch& x) {
+  Dims order = {0};
+  for (const int64_t axis : UnpackOrder(x.y.attribute(), x.y.shape().rank()))
+    order.push_back(axis + 1);
+  return x.Repeat({x[0]}, PackOrder(order));
+}
+
 bool ViewSlice(Value y, View& view) {
   int64_t& stride = view.strides[AxisOf(y.attribute())];
   const int64_t bytes = stride * kernels::SizeOf(view.dtype);
@@ -80,16 +88,19 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kView,
      .infer = SameType,
      .pullback = [](Value, Value cotangent, int) { return cotangent; },
+     .batch = BatchAlike,
      .view = [](Value, View&) { return true; }},
     {.op = Op::kReshape,
      .name = "reshape",
      .kind = OpKind::kView,
      .pullback = [](Value y, Value cotangent, int) { return ReshapeTo(cotangent, y[0].shape()); },
+     .batch = BatchAlike,
      .view = ViewReshape},
     {.op = Op::kBroadcast,
      .name = "broadcast",
      .kind = OpKind::kView,
      .pullback = [](Value, Value cotangent, int) { return cotangent; },
+     .batch = BatchBroadcasting,
      .view = ViewBroadcast},
     {.op = Op::kTranspose,
      .name = "transpose",
@@ -98,6 +109,7 @@ constexpr auto kOps = std::to_array<OpRules>({
        return {ToShape(Permute(kernels::ToDims(x[0]->shape), order)), x[0]->dtype};
      },
      .pullback = PullTranspose,
+     .batch = BatchTranspose,
      .view =
          [](Value y, View& view) {
            view.strides = Permute(view.strides, y.attribute());
@@ -113,6 +125,7 @@ constexpr auto kOps = std::to_array<OpRules>({
            return Emit(Op::kEmbedAdd, sum.type(), {sum, cotangent}, y.attribute(),
                        y.instruction().argument);
          },
+     .batch = BatchAlongAxis,
      .view = ViewSlice},
     {.op = Op::kPart,
      .name = "part",

@@ -70,7 +70,8 @@ class Resolver {
   Id Copy(Id id, int64_t order = kRowMajor) {
     const auto [entry, is_new] = copies_.try_emplace({id, order});
     if (is_new) {
-      entry->second = Add({.op = Op::kCopy}, Type(program().TypeOf(id)), std::array{id}, order);
+      entry->second = Add({.op = Op::kCopy, .from = program().instructions[id].from},
+                          Type(program().TypeOf(id)), std::array{id}, order);
     }
     return entry->second;
   }

@@ -13,9 +13,9 @@ namespace lull::graph {
 // Turns the maximum of relus into the relu of a maximum, which has fewer elements.
 Program PoolFirst(Program program);
 
-// Replaces each kGradient and its results with the instructions of the backward pass, and each op
+// Replaces each derivative and each kVmap with plain instructions, inner ones first, and each op
 // that has an `expand` rule with that.
-Program Differentiate(const Program& program);
+Program Expand(const Program& program);
 
 // Replaces each op that has a body with that body.
 Program InlineBodies(Program program);
@@ -23,6 +23,31 @@ Program InlineBodies(Program program);
 // Drops history and dead code, merges equal instructions, and removes those that do nothing. What
 // remains is inputs, fills, views, and work on arrays that are not empty.
 Program Simplify(const Program& program);
+
+// Turns the marks that look for NaN or infinity into checks. It takes a simplified program, as do
+// those below. A check's value is a Finding.
+Program CheckMarks(Program program);
+struct Finding {
+  int32_t position;  // Of several, the lowest came first.
+  Id source;
+  bool in_derivative, is_infinity;
+
+  int64_t Pack() const {
+    return (position + int64_t{1}) << 33 | int64_t{source} << 2 | in_derivative << 1 | is_infinity;
+  }
+  static Finding Unpack(int64_t value) {
+    return {static_cast<int32_t>((value >> 33) - 1), static_cast<Id>(value >> 2 & INT32_MAX),
+            (value & 2) != 0, (value & 1) != 0};
+  }
+};
+
+// Moves what needs no data, such as a dropout's mask, to just before its first user. The walk meets
+// all of a network's masks first, and they would all be in memory at once.
+Program DelayDraws(Program program);
+
+// Cuts the forward pass of a thrifty gradient into segments, each of which runs again when the
+// backward pass comes to it.
+Program PickCheckpoints(Program program);
 
 // Lets a later loop compute large elementwise values again, where that is cheaper than storing
 // them.

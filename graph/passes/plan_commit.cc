@@ -79,7 +79,7 @@ class CommitPlanner {
   std::vector<bool> BeforeChecks() const {
     std::vector<bool> before(tasks_.size());
     for (size_t task = tasks_.size(); task-- > 0;) {
-      before[task] = std::holds_alternative<kernels::CheckKernel>(tasks_[task].kernel);
+      before[task] = CanFail(layout_.program.instructions[tasks_[task].members[0]].op);
       for (const Id slot : tasks_[task].writes) {
         for (const int32_t reader : readers_[slot]) before[task] = before[task] || before[reader];
       }

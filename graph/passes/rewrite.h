@@ -35,6 +35,25 @@ struct Rewrite {
     return result.Append(source.instructions[id], source.TypeOf(id), operands);
   }
   void Keep(Id id) { renamed[id] = Append(id, OperandsOf(id)); }
+  // Fills in `names` for an instruction with a copy, and first for its ancestors that lack one,
+  // unless outside(id) gives them another name than kNone.
+  template <class Outside>
+  Id Demand(Id root, std::vector<Id>& names, const Outside& outside) {
+    for (std::vector<Id> stack = {root}; !stack.empty();) {
+      const Id id = stack.back();
+      if (names[id] == kNone) names[id] = outside(id);
+      if (names[id] != kNone) {
+        stack.pop_back();
+        continue;
+      }
+      std::vector<Id> operands;
+      for (const Id operand : source.OperandsOf(id)) {
+        if (operands.emplace_back(names[operand]) == kNone) stack.push_back(operand);
+      }
+      if (stack.back() == id) names[id] = Append(id, operands);
+    }
+    return names[root];
+  }
 
   Program Finish() && {
     for (const Id output : source.outputs) result.outputs.push_back(renamed[output]);

@@ -23,7 +23,8 @@ std::span<const Id> Needs(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   if (instruction.input != kNone || IsZeros(program, id)) return {};
   const std::span<const Id> operands = program.OperandsOf(id);
-  return instruction.op == Op::kVersion ? operands.first(1) : operands;
+  const bool stands_for_first = instruction.op == Op::kVersion || instruction.op == Op::kCustom;
+  return stands_for_first ? operands.first(1) : operands;
 }
 
 // Whether it has the same value as its first operand.
@@ -35,7 +36,9 @@ bool DoesNothing(const Program& program, Id id) {
   switch (instruction.op) {
     case Op::kIdentity:
     case Op::kSparse:
+    case Op::kCustom:
     case Op::kVersion: return true;
+    case Op::kMark: return instruction.from.watch < Watch::kNan;
     case Op::kReshape:
     case Op::kBroadcast:
     case Op::kConcat:
@@ -67,12 +70,27 @@ struct SameValue {
   }
 };
 
+// For each instruction, whether it depends on a placeholder. Expansion has left those behind.
+std::vector<bool> AbstractValues(const Program& program) {
+  std::vector<bool> abstract(program.size());
+  const auto first = std::ranges::find(program.instructions, Op::kPlaceholder, &Instruction::op);
+  for (auto id = static_cast<Id>(first - program.instructions.begin()); id < program.size(); ++id) {
+    abstract[id] = program.instructions[id].op == Op::kPlaceholder ||
+                   std::ranges::any_of(Needs(program, id), [&](Id x) { return abstract[x]; });
+  }
+  return abstract;
+}
+
 std::vector<bool> LiveValues(const Program& program) {
+  const std::vector<bool> abstract = AbstractValues(program);
   std::vector<bool> live(program.size());
-  for (const Id output : program.outputs) live[output] = true;
+  for (const Id output : program.outputs) {
+    if (abstract[output]) Fail<ScopeError>("a tensor from inside a vmap was used outside it");
+    live[output] = true;
+  }
   for (Id id = program.size() - 1; id >= 0; --id) {
     // Bad input is reported even if the value that it spoiled has been overwritten.
-    if (program.instructions[id].op == Op::kCheck) live[id] = true;
+    if (program.instructions[id].op == Op::kCheck && !abstract[id]) live[id] = true;
     if (!live[id]) continue;
     for (const Id operand : Needs(program, id)) live[operand] = true;
   }
@@ -95,7 +113,8 @@ Program Simplify(const Program& program) {
     for (const Id operand : Needs(program, id)) operands.push_back(renamed[operand]);
 
     if (instruction.input != kNone && type.size() != 0) {
-      result.Append({.op = Op::kInput, .input = instruction.input}, type, {});
+      result.Append({.op = Op::kInput, .input = instruction.input, .from = instruction.from}, type,
+                    {});
     } else if (IsZeros(program, id)) {
       Fill(result, type, 0);
     } else if (DoesNothing(program, id)) {

@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "graph/flush.h"
-#include "imperative/gradient_request.h"
+#include "imperative/derivative_request.h"
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
 
@@ -167,7 +167,7 @@ Optimizer::~Optimizer() = default;
 void Optimizer::minimize(Input loss, MinimizeOptions options) {
   const Call call("minimize", loss);
   const NoGrad no_grad;
-  GradientRequest request(loss.tensor(), {}, /*variables=*/true);
+  DerivativeRequest request({&loss.tensor(), 1}, {}, graph::Seek::kVariables);
   std::vector<std::span<Node* const>> groups;
   for (const Slot& slot : state_->slots) {
     const VariableState& variable = StateOf(slot.variable);
@@ -183,7 +183,7 @@ void Optimizer::minimize(Input loss, MinimizeOptions options) {
   if (std::ranges::all_of(groups, &std::span<Node* const>::empty)) {
     FailUnreached("the loss depends on none of the optimizer's variables");
   }
-  Update(*state_, request.Record(groups, {}), [&](std::span<Node* const> writes) {
+  Update(*state_, request.Gradients(groups), [&](std::span<Node* const> writes) {
     return request.Run({}, !options.keep_history, writes);
   });
 }

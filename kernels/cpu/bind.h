@@ -19,6 +19,7 @@ Executable BindKernel(const ArgsortKernel& kernel);
 Executable BindKernel(const IotaKernel& kernel);
 Executable BindKernel(const RandomKernel& kernel);
 Executable BindKernel(const CheckKernel& kernel);
+Executable BindKernel(const HostKernel& kernel);
 
 template <class T>
 T* Elements(const Address& address, const Frame& frame) {

@@ -5,10 +5,12 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <utility>
 
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/philox_blocks.h"
 #include "kernels/cpu/ranges.h"
 #include "kernels/philox.h"
 
@@ -16,7 +18,9 @@ namespace lull::kernels::cpu {
 namespace {
 
 std::array<float, 4> UniformFloats(const PhiloxBlock& block) {
-  const auto unit = [](uint32_t bits) { return static_cast<float>(bits >> 8) * 0x1p-24F; };
+  const auto unit = [](uint32_t bits) {
+    return static_cast<float>(static_cast<int32_t>(bits >> 8)) * 0x1p-24F;
+  };
   return {unit(block[0]), unit(block[1]), unit(block[2]), unit(block[3])};
 }
 
@@ -50,12 +54,18 @@ template <auto kTransform>
 void Fill(uint64_t seed, uint64_t draw, int64_t first, int64_t count, std::byte* out) {
   using Values = decltype(kTransform({}));
   constexpr int64_t kPerBlock = std::tuple_size_v<Values>;
-  auto* elements = reinterpret_cast<Values::value_type*>(out);
-  for (int64_t at = -(first % kPerBlock); at < count; at += kPerBlock) {
-    const Values values = kTransform(Philox(seed, (first + at) / kPerBlock, draw));
-    for (int64_t i = 0; i < kPerBlock; ++i) {
-      if (at + i >= 0 && at + i < count) elements[at + i] = values[i];
-    }
+  constexpr int64_t kBytes = sizeof(Values) / kPerBlock;
+  constexpr int64_t kRunBlocks = std::tuple_size_v<PhiloxRun>;
+  for (int64_t at = -(first % kPerBlock); at < count; at += kRunBlocks * kPerBlock) {
+    const PhiloxRun blocks = PhiloxBlocks(seed, (first + at) / kPerBlock, draw);
+    const int64_t end = std::min(count - at, kRunBlocks * kPerBlock);
+    std::array<Values, kRunBlocks> values;
+    for (int64_t i = 0; i < DivideRoundingUp(end, kPerBlock); ++i)
+      values[i] = kTransform(blocks[i]);
+    const int64_t skipped = std::max<int64_t>(-at, 0);
+    std::memcpy(out + (at + skipped) * kBytes,
+                reinterpret_cast<const std::byte*>(&values) + skipped * kBytes,
+                (end - skipped) * kBytes);
   }
 }
 
@@ -103,7 +113,7 @@ Executable BindKernel(const RandomKernel& kernel) {
   const bool single = kernel.dtype == f32;
   switch (kernel.distribution) {
     case Distribution::kUniform:
-      return single ? Draw<UniformFloats>(kernel, 2.5) : Draw<UniformDoubles>(kernel, 5);
+      return single ? Draw<UniformFloats>(kernel, 0.8) : Draw<UniformDoubles>(kernel, 2);
     case Distribution::kNormal:
       return single ? Draw<Normals<UniformFloats>>(kernel, 12)
                     : Draw<Normals<UniformDoubles>>(kernel, 25);

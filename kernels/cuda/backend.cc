@@ -40,6 +40,10 @@ std::string WhyUnavailable(int gpu) try {
   return error.what();
 }
 
+void Lower(const HostKernel& /*kernel*/, Lowering& /*out*/) {
+  throw DeviceError("a host function cannot run on a GPU");
+}
+
 std::vector<Bound> Bind(int gpu, std::span<const Kernel* const> kernels, bool tf32) {
   Gpu& target = Gpu::Get(gpu);
   const Gpu::Current current(target);

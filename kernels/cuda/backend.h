@@ -33,16 +33,22 @@ struct Bound {
 std::vector<Bound> Bind(int gpu, std::span<const Kernel* const> kernels, bool tf32);
 inline constexpr int64_t kArenaAlignment = 256;
 
+// When a kernel ran, from the start of its run.
+struct LaunchTime {
+  double start_ms, ms;
+  int stream;
+};
+
 struct Enqueued {
   std::vector<Buffer> outputs;
   std::shared_ptr<const Verdict> verdict;  // Null if nothing can stop it.
 };
-// Enqueues a run, from any thread, and does not wait for it, unless `ms` has room for the time of
+// Enqueues a run, from any thread, and does not wait for it, unless `times` has room for
 // each kernel. `after`, if given, is of the same GPU, and the run is skipped unless that is clean.
 // Throws MemoryError with the inputs whole, or DeviceError.
 using Sequence =
     std::function<Enqueued(std::span<const Buffer> inputs, std::span<const uint64_t> arguments,
-                           const Verdict* after, std::span<double> ms)>;
+                           const Verdict* after, std::span<LaunchTime> times)>;
 Sequence MakeSequence(int gpu, const Timetable& timetable, std::span<const Bound> kernels);
 
 // Of one GPU, or with kHost, of all that have been used.

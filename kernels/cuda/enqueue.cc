@@ -2,6 +2,8 @@
 #include <array>
 #include <bit>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "kernels/cuda/script.h"
 
@@ -10,10 +12,49 @@ namespace {
 
 using Word = Script::Word;
 
+// Events at the start of a run, and before and after each of its tasks.
+class Stopwatch {
+ public:
+  explicit Stopwatch(Gpu& gpu) : gpu_(gpu) { Click(0); }
+
+  void Click(int lane) {
+    CUevent event = nullptr;
+    LULL_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
+    clicks_.push_back({{event, Driver().cuEventDestroy}, lane});
+    LULL_CUDA(cuEventRecord, event, gpu_.lane(lane));
+  }
+
+  // All lanes must have joined the first.
+  void Read(std::span<LaunchTime> times) {
+    Click(0);
+    Synchronize(clicks_.back().event.get());
+    for (size_t task = 0; task < times.size(); ++task) {
+      const size_t start = 2 * task + 1;
+      times[task] = {Between(0, start), Between(start, start + 1), clicks_[start].lane};
+    }
+  }
+
+ private:
+  struct Stamp {
+    std::shared_ptr<CUevent_st> event;
+    int lane;
+  };
+
+  double Between(size_t from, size_t to) const {
+    float ms = 0;
+    LULL_CUDA(cuEventElapsedTime, &ms, clicks_[from].event.get(), clicks_[to].event.get());
+    return ms;
+  }
+
+  Gpu& gpu_;
+  std::vector<Stamp> clicks_;
+};
+
 class Sender {
  public:
-  Sender(Gpu& gpu, const Script& script, std::byte* workspace, std::span<std::byte* const> table)
-      : gpu_(gpu), script_(script), workspace_(workspace), table_(table) {}
+  Sender(Gpu& gpu, const Script& script, std::byte* workspace, std::span<std::byte* const> table,
+         Stopwatch* stopwatch)
+      : gpu_(gpu), script_(script), workspace_(workspace), table_(table), stopwatch_(stopwatch) {}
 
   // With `gated`, our kernels do nothing once the gate is closed. A library's write only to new
   // memory, and take no indices, so they may run on.
@@ -36,7 +77,9 @@ class Sender {
         for (const int32_t earlier : waits_for) {
           LULL_CUDA(cuStreamWaitEvent, gpu_.lane(lane), finished[earlier], 0);
         }
+        if (stopwatch_ != nullptr) stopwatch_->Click(lane);
         Send(tasks[i].launches, lane, gated);
+        if (stopwatch_ != nullptr) stopwatch_->Click(lane);
         if (awaited)
           LULL_CUDA(cuEventRecord, finished[i] = gpu_.SpareEvent(events++), gpu_.lane(lane));
       }
@@ -45,23 +88,6 @@ class Sender {
       throw;
     }
     join();
-  }
-
-  void Time(std::span<const Script::Task> tasks, bool gated, std::span<double> ms) const {
-    std::vector<std::shared_ptr<CUevent_st>> events;
-    for (size_t i = 0; i <= tasks.size(); ++i) {
-      CUevent event = nullptr;
-      LULL_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
-      events.emplace_back(event, Driver().cuEventDestroy);
-      LULL_CUDA(cuEventRecord, event, gpu_.lane(0));
-      if (i < tasks.size()) Send(tasks[i].launches, 0, gated);
-    }
-    Synchronize(events.back().get());
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      float elapsed = 0;
-      LULL_CUDA(cuEventElapsedTime, &elapsed, events[i].get(), events[i + 1].get());
-      ms[i] = elapsed;
-    }
   }
 
   void Send(std::span<const Script::Launch> launches, int lane, bool gated) const {
@@ -103,21 +129,20 @@ class Sender {
   const Script& script_;
   std::byte* workspace_;
   std::span<std::byte* const> table_;
+  Stopwatch* stopwatch_;
 };
 
 }  // namespace
 
 void Enqueue(Gpu& gpu, const Script& script, std::byte* workspace,
-             std::span<std::byte* const> table, std::span<double> ms) {
-  const Sender sender(gpu, script, workspace, table);
-  if (ms.empty()) {
-    sender.Spread(script.work, /*gated=*/false);
-    sender.Spread(script.commit, /*gated=*/true);
-  } else {
-    sender.Time(script.work, /*gated=*/false, ms.first(script.work.size()));
-    sender.Time(script.commit, /*gated=*/true, ms.subspan(script.work.size()));
-  }
+             std::span<std::byte* const> table, std::span<LaunchTime> times) {
+  std::optional<Stopwatch> stopwatch;
+  if (!times.empty()) stopwatch.emplace(gpu);
+  const Sender sender(gpu, script, workspace, table, stopwatch ? &*stopwatch : nullptr);
+  sender.Spread(script.work, /*gated=*/false);
+  sender.Spread(script.commit, /*gated=*/true);
   sender.Send(script.reports, 0, /*gated=*/false);
+  if (stopwatch) stopwatch->Read(times);
 }
 
 }  // namespace lull::kernels::cuda

@@ -82,6 +82,7 @@ void Lower(const ArgsortKernel& kernel, Lowering& out);
 void Lower(const IotaKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
+void Lower(const HostKernel& kernel, Lowering& out);  // It throws.
 // Converts between float types on the way. Both sides may be strided.
 void LowerCopy(const Dims& dims, const View& from, const View& to, Lowering& out);
 

@@ -65,9 +65,9 @@ struct Script {
 
 Script WriteScript(Gpu& gpu, const Timetable& timetable, std::span<const Bound> kernels);
 
-// Needs a Gpu::Lock. It starts and ends on the first lane, even if it throws. With `ms`, the tasks
-// run one by one, and it waits for the time of each.
+// Needs a Gpu::Lock. It starts and ends on the first lane, even if it throws. With `times`, it
+// waits for the time of each task.
 void Enqueue(Gpu& gpu, const Script& script, std::byte* workspace,
-             std::span<std::byte* const> table, std::span<double> ms = {});
+             std::span<std::byte* const> table, std::span<LaunchTime> times = {});
 
 }  // namespace lull::kernels::cuda

@@ -54,7 +54,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
       : gpu_(gpu), timetable_(timetable), script_(WriteScript(gpu, timetable, kernels)) {}
 
   Enqueued Run(std::span<const Buffer> inputs, std::span<const uint64_t> given,
-               const Verdict* after, std::span<double> ms) {
+               const Verdict* after, std::span<LaunchTime> times) {
     std::vector<uint64_t> arguments(given.begin(), given.end());
     arguments.insert(arguments.end(), timetable_.constants.begin(), timetable_.constants.end());
     const int64_t upload_bytes = script_.header_bytes() + 8 * std::ssize(arguments);
@@ -102,8 +102,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
       LULL_CUDA(cuMemcpyHtoDAsync, OnDevice(workspace), pinned.get(), upload_bytes, gpu_.lane(0));
       const CUdeviceptr gate = OnDevice(workspace) + uint64_t{8} * kGateWord;
       if (earlier != nullptr) LULL_CUDA(cuMemcpyHtoDAsync, gate, earlier.get(), 8, gpu_.lane(0));
-      ms.empty() ? replayer_.Run(gpu_, workspace, table)
-                 : Enqueue(gpu_, script_, workspace, table, ms);
+      times.empty() ? replayer_.Run(gpu_, workspace, table)
+                    : Enqueue(gpu_, script_, workspace, table, times);
       if (may_stop) LULL_CUDA(cuMemcpyDtoHAsync, final_gate, gate, 8, gpu_.lane(0));
       done = gpu_.Place(mark);
     } catch (const MemoryError& error) {

@@ -22,10 +22,13 @@ int64_t Count(const Program& program, Op op) {
 }
 
 TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
-  // No gradient can flow into an operand of these.
-  const std::set without_derivative = {Op::kInput,  Op::kFill,       Op::kVersion, Op::kGradient,
-                                       Op::kResult, Op::kCheckpoint, Op::kRandom,  Op::kIota,
-                                       Op::kCheck,  Op::kArgsort};
+  // No gradient can flow into an operand of these, or it is not by a rule of the table's.
+  const std::set without_derivative = {Op::kInput,       Op::kFill,   Op::kVersion, Op::kResult,
+                                       Op::kRandom,      Op::kIota,   Op::kCheck,   Op::kArgsort,
+                                       Op::kPlaceholder, Op::kCustom, Op::kCall};
+  // No operand of these can depend on a vmap's element.
+  const std::set without_batching = {Op::kInput, Op::kFill, Op::kVersion, Op::kIota,
+                                     Op::kPlaceholder};
   for (int i = 0; i < static_cast<int>(Op::kCount); ++i) {
     const OpRules& rules = RulesOf(static_cast<Op>(i));
     SCOPED_TRACE(rules.name);
@@ -35,7 +38,9 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     EXPECT_EQ(rules.kernel != nullptr, rules.kind == OpKind::kKernel);
     EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr ||
                   rules.spell_out != nullptr,
-              without_derivative.contains(rules.op));
+              without_derivative.contains(rules.op) || !HasValue(rules.op));
+    EXPECT_NE(rules.batch != nullptr || rules.expand != nullptr,
+              without_batching.contains(rules.op) || !HasValue(rules.op));
   }
 }
 

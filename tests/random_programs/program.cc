@@ -170,7 +170,8 @@ void Program::CheckGradients(const Value& y) {
   const bool of_variables = !variables_.empty() && OneIn(2);
   if (!of_variables && watched_.empty()) return;
   const Array seed = OneIn(2) ? Data(y.shape()) : Array{y.shape(), Values(Count(y.shape()), 1)};
-  const GradientOptions options = {ToTensor(seed, dtype_), Unconnected::zeros};
+  const GradientOptions options = {.seed = ToTensor(seed, dtype_),
+                                   .unconnected = Unconnected::zeros};
   std::vector<Value> targets;
   Variables variables;
   Tensors tensors;

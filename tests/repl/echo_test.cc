@@ -69,7 +69,12 @@ TEST(Echo, Records) {
             "{tensors: 1, nodes: 2, buffers: 3, bytes: 4, peak_bytes: 5, pooled_bytes: 6}");
   EXPECT_TRUE(Echo(Stats{1, 2}).starts_with("{nodes_recorded: 1, flushes: 2, "));
   EXPECT_TRUE(Echo(Config{.threads = 3}).starts_with("{threads: 3, fuse: true, "));
-  EXPECT_EQ(Echo(Profile{{{"add", 1.5, 1}}}), "1 kernel\n  1.500 ms on thread 1: add");
+  const Profile ran{.kernels = {{.name = "add (2,)", .ms = 1.5, .bytes = 3000, .op = "operator+"}},
+                    .wall_ms = 2};
+  EXPECT_EQ(Echo(ran),
+            "   ms  share  runs  bytes  GB/s  GFLOP/s  kernel    op         scope  line\n"
+            "1.500   100%     1   3 kB   0.0        -  add (2,)  operator+\n"
+            "1 kernels took 1.500 ms, in 2.000 ms of wall time, with at most 0 B in use");
 }
 
 }  // namespace

@@ -1,0 +1,118 @@
+#include "graph/annotate.h"
+
+#include <algorithm>
+#include <exception>
+#include <vector>
+
+#include "graph/derivative.h"
+#include "graph/history.h"
+#include "graph/variable.h"
+
+namespace lull::graph {
+namespace {
+
+// Placeholders have the number of their transform, so the outermost has the lowest.
+const Node* Outermost(const Node* a, const Node* b) {
+  return a == nullptr || (b != nullptr && b->argument < a->argument) ? b : a;
+}
+
+}  // namespace
+
+void FindAbstract(Capture& capture) {
+  const Program& program = capture.program;
+  std::vector<const Node*> unbound(program.size());
+  for (Id id = 0; id < program.size(); ++id) {
+    Captured& captured = capture.nodes[id];
+    const Node* node = captured.node;
+    // A rule depends on no placeholder that its op does not, other than its own.
+    if (program.instructions[id].input != kNone || node->op == Op::kRule) continue;
+    const Node*& placeholder = unbound[id];
+    if (node->op == Op::kPlaceholder) placeholder = node;
+    for (const Id operand : program.OperandsOf(id))
+      placeholder = Outermost(placeholder, unbound[operand]);
+    if (node->op == Op::kVmap && placeholder != nullptr &&
+        placeholder->argument >= node->argument) {
+      placeholder = nullptr;
+    }
+    if (placeholder == nullptr) continue;
+    if (captured.required) {
+      Fail<ScopeError>("the tensor has no value, since it depends on ",
+                       placeholder->tracked ? "the cotangent of the rule for " : "an element of ",
+                       Describe(placeholder->origin),
+                       ". Return it from that function, or log it with debug");
+    }
+    captured.abstract = true;
+    captured.root = false;
+  }
+}
+
+void FailDerivativesThatLostHistory(Capture& capture) {
+  const Program& program = capture.program;
+  std::vector<const Node*> lost(program.size());  // The deepest in its history.
+  const auto deeper = [](const Node* a, const Node* b) {
+    return a == nullptr || (b != nullptr && b->depth > a->depth) ? b : a;
+  };
+  for (Id id = 0; id < program.size(); ++id) {
+    const Node* node = capture.nodes[id].node;
+    if (node->released && node->evaluated) lost[id] = node;
+    if (node->depth > 0) {
+      for (const Id operand : program.OperandsOf(id)) lost[id] = deeper(lost[id], lost[operand]);
+    }
+    if (!IsDerivative(node->op)) continue;
+    const Node* needed = nullptr;
+    for (const Id y : DerivativeOperands(node->op, node->attribute, program.OperandsOf(id)).ys) {
+      needed = deeper(needed, lost[y]);
+    }
+    if (needed == nullptr || needed->depth <= FloorOf(node)) continue;
+    const GradientError error(
+        ErrorMessage(node->origin, PathOf(node->origin.in.scope), DescribeReleased(needed)));
+    capture.failed_inputs.emplace_back(id,
+                                       std::make_shared<Failure>(std::make_exception_ptr(error)));
+  }
+}
+
+void MarkResultsOfOps(Capture& capture, Watch watch) {
+  Program& program = capture.program;
+  std::vector<bool> leaves_call(program.size());
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    const Captured& captured = capture.nodes[id];
+    const Node* node = captured.node;
+    for (const Id operand : program.OperandsOf(id)) {
+      // It is a write's value that must fail, so that the variable falls back on its last one.
+      if (node->op == Op::kVersion ||
+          !capture.nodes[operand].node->origin.IsSameCall(node->origin)) {
+        leaves_call[operand] = true;
+      }
+    }
+    Instruction& instruction = program.instructions[id];
+    const Watch level = std::max(watch, node->origin.in.watch);
+    instruction.from.device = node->device;
+    if (IsDerivative(node->op)) instruction.from.watch = level;
+    const bool is_result = leaves_call[id] || captured.root || node->is_held();
+    if (!is_result || !HasValue(node->op) || !kernels::IsFloat(node->type.dtype)) continue;
+    // What was computed earlier, or only passed on, is not this op's doing.
+    const auto is_own_work = [&](Id x) {
+      return !leaves_call[x] && program.instructions[x].input == kNone;
+    };
+    const bool computes = instruction.input == kNone && node->op != Op::kResult &&
+                          (RulesOf(node->op).kind > OpKind::kView ||
+                           std::ranges::any_of(program.OperandsOf(id), is_own_work));
+    instruction.from.watch = computes ? std::max(level, Watch::kBoundary) : Watch::kBoundary;
+  }
+}
+
+void MarkGradientsThrifty(Capture& capture) {
+  for (Instruction& instruction : capture.program.instructions) {
+    instruction.from.thrifty = instruction.op == Op::kGradient;
+  }
+}
+
+void NoteSites(Capture& capture) {
+  capture.sites.reserve(capture.nodes.size());
+  for (const Captured& captured : capture.nodes) {
+    const Node* node = captured.node;
+    capture.sites.push_back({node->origin, VariableState::NameOf(node)});
+  }
+}
+
+}  // namespace lull::graph

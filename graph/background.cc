@@ -1,0 +1,97 @@
+#include "graph/background.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdlib>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "graph/attempt.h"
+#include "graph/child_graphs.h"
+#include "graph/flush.h"
+#include "graph/modes.h"
+
+namespace lull::graph {
+namespace {
+
+struct Job {
+  Attempt attempt;
+  std::vector<Edge> targets;
+  std::shared_ptr<std::atomic<bool>> ended;
+};
+
+class Worker {
+ public:
+  // Leaked, and drained at exit, before the libraries that its kernels use shut down.
+  static Worker& Get() {
+    static Worker& worker = *new Worker;
+    return worker;
+  }
+
+  void Add(Job job) {
+    const std::lock_guard lock(mutex_);
+    jobs_.push_back(std::move(job));
+    changed_.notify_all();
+  }
+
+ private:
+  Worker() {
+    std::thread(&Worker::Serve, this).detach();
+    std::atexit([] { Get().Drain(); });
+  }
+
+  static void Run(Job job) {
+    try {
+      job.attempt.Run({});
+      for (const Edge& node : job.targets) {
+        if (node->value) Await(node.get());
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a read meets it again.
+    }
+    job.targets.clear();
+    *job.ended = true;
+    job.ended->notify_all();
+  }
+
+  [[noreturn]] void Serve() {
+    for (std::unique_lock lock(mutex_);;) {
+      changed_.wait(lock, [&] { return !jobs_.empty(); });
+      Job job = std::move(jobs_.front());
+      lock.unlock();
+      {
+        const Call call("eval_async", Location());  // Deleters wait for its end.
+        Run(std::move(job));
+      }
+      lock.lock();
+      jobs_.pop_front();
+      changed_.notify_all();
+    }
+  }
+
+  void Drain() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return jobs_.empty(); });
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Job> jobs_;  // The first stays here while it runs.
+};
+
+}  // namespace
+
+std::shared_ptr<const std::atomic<bool>> FlushInBackground(std::span<Node* const> targets) {
+  if (modes.safe) std::ranges::for_each(targets, CheckSafeToUse);
+  Worker& worker = Worker::Get();
+  const auto ended = std::make_shared<std::atomic<bool>>();
+  Attempt attempt({.targets = targets}, ClaimTakenAlong());
+  ThisThread().owed.clear();
+  worker.Add({std::move(attempt), std::vector<Edge>(targets.begin(), targets.end()), ended});
+  return ended;
+}
+
+}  // namespace lull::graph

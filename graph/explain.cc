@@ -1,0 +1,113 @@
+#include "graph/explain.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "graph/annotate.h"
+#include "graph/open_flushes.h"
+#include "graph/plan.h"
+#include "graph/plan_cache.h"
+#include "graph/settings.h"
+
+namespace lull::graph {
+namespace {
+
+constexpr int kMaxReusedShown = 8;
+
+std::string Describe(const Site& site) {
+  return site.variable.empty() ? "the result of " + Describe(site.origin)
+                               : "the variable " + site.variable;
+}
+
+// Empty if the two instructions are alike.
+std::string Difference(const Program& now, const Program& then, Id id) {
+  const Instruction& a = now.instructions[id];
+  const Instruction& b = then.instructions[id];
+  if ((a.input == kNone) != (b.input == kNone)) {
+    return a.input == kNone ? "is pending, where that had a stored value"
+                            : "is stored, where that computed a value";
+  }
+  if (a.op != b.op) return Text("is ", RulesOf(a.op).name, ", where that had ", RulesOf(b.op).name);
+  if (const Type &x = now.TypeOf(id), &y = then.TypeOf(id); x != y) {
+    return Text("is ", x.dtype, " ", x.shape, ", and was ", y.dtype, " ", y.shape);
+  }
+  if (!std::ranges::equal(now.OperandsOf(id), then.OperandsOf(id))) return "has other operands";
+  if (a.attribute != b.attribute) return "has other axes or options";
+  if (a.tracked != b.tracked || a.has_history != b.has_history) return "is tracked differently";
+  if (a.from.watch != b.from.watch || a.from.thrifty != b.from.thrifty)
+    return "is under other guards";
+  const auto stores = [id](const Program& program) {
+    return std::ranges::binary_search(program.outputs, id);
+  };
+  if (stores(now) != stores(then))
+    return stores(now) ? "is held or read, and was not" : "is no longer held or read";
+  if (a.input != kNone && now.overwritable[a.input] != then.overwritable[b.input]) {
+    return now.overwritable[a.input] != 0 ? "can be overwritten, and could not"
+                                          : "is still needed, and so cannot be overwritten";
+  }
+  return "";
+}
+
+// The results of earlier flushes that this one starts from.
+std::string ReusedValues(const Capture& capture) {
+  std::string text;
+  int count = 0;
+  for (Id id = 0; id < capture.program.size(); ++id) {
+    const Op op = capture.nodes[id].node->op;
+    if (capture.program.instructions[id].input == kNone || op == Op::kInput || op == Op::kVersion)
+      continue;
+    if (++count > kMaxReusedShown) continue;
+    text += Text("# cached: ", Describe(capture.sites[id].origin), ", ",
+                 capture.program.TypeOf(id).shape, "\n");
+  }
+  return count > kMaxReusedShown ? Text(text, "# cached: ", count - kMaxReusedShown, " more\n")
+                                 : text;
+}
+
+}  // namespace
+
+std::optional<std::string> WhyNewPlan(const Program& program, std::span<const Site> sites) {
+  if (HasPlanFor(program)) return std::nullopt;
+  if (!CurrentConfig().cache_plans) return "cache_plans is off";
+  const std::string unlike = "no cached plan is like it";
+  const std::optional<NearestPlan> nearest = FindNearestPlan(program);
+  if (!nearest) return unlike;
+  const Program& key = nearest->key;
+  const auto ops_end = std::ranges::mismatch(program.instructions, key.instructions, {},
+                                             &Instruction::op, &Instruction::op);
+  const auto alike = static_cast<Id>(ops_end.in1 - program.instructions.begin());
+  if (2 * alike <= std::max(program.size(), key.size())) return unlike;
+  // With other ops, what is stored differs too, and says less.
+  const bool same_ops = alike == program.size() && alike == key.size();
+  for (Id id = same_ops ? 0 : alike; id < std::min(program.size(), key.size()); ++id) {
+    const std::string difference = Difference(program, key, id);
+    if (!difference.empty())
+      return Text("unlike in the nearest plan, ", Describe(sites[id]), " ", difference);
+  }
+  if (!same_ops)
+    return Text("it has ", program.size(), " primitives, and the nearest plan has ", key.size());
+  return nearest->same_settings
+             ? "a device or the body of a checkpoint differs from the nearest plan's"
+             : "the settings have changed";
+}
+
+std::string ExplainFlush(std::span<Node* const> targets) {
+  Capture capture;
+  std::string reused;
+  {
+    std::unique_lock lock(GraphMutex());
+    while (!CaptureFlush({.targets = targets}, {}, /*takes_promises=*/false, capture)) {
+      capture.Clear();
+      WaitForClaims(lock);
+    }
+    capture.inputs.clear();
+    if (capture.sites.empty()) NoteSites(capture);
+    reused = ReusedValues(capture);
+  }
+  if (capture.program.outputs.empty()) return "";
+  const std::optional<std::string> why = WhyNewPlan(capture.program, capture.sites);
+  return Text(Explain(capture.program, CurrentConfig()), reused,
+              why ? "# new plan: " + *why : "# cached plan", "\n");
+}
+
+}  // namespace lull::graph

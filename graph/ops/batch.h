@@ -1,0 +1,55 @@
+// What batching rules take, and those that many ops share.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+
+// An op, and its operands for `count` elements, which is not 0. An operand that varies has them
+// along a new first axis, and the others are y's own. At least one varies.
+struct Batch {
+  using Operands = absl::InlinedVector<Value, 3>;
+
+  Value y;
+  int64_t count;
+  Operands operands;
+
+  Value operator[](int i) const { return operands[i]; }
+  bool Varies(int i) const { return operands[i].id() != y[i].id(); }
+  Type type() const { return {WithAxis(y.shape(), 0, count), y.dtype()}; }
+
+  // With the new axis, whether it varies or not.
+  Value Spread(int i) const;
+  // In a shape that broadcasts as the original did to that rank, or to y's.
+  Value Aligned(int i, int rank) const;
+  Value Aligned(int i) const { return Aligned(i, y.shape().rank()); }
+  Value Element(int i, int64_t index) const;
+
+  // y's op on other operands, with the new axis in its result.
+  Value Repeat(Values sources, int64_t attribute) const;
+  Value Repeat(std::initializer_list<Value> sources, int64_t attribute) const {
+    return Repeat(Values(sources), attribute);
+  }
+  // The same for operands that give a result which is folded at that axis.
+  Value RepeatFolded(std::initializer_list<Value> sources, int axis) const;
+};
+
+// Merges the first axis into that one of the rest, as its outer part, and back.
+Value Fold(Value x, int axis);
+Value Unfold(Value x, int axis, int64_t count);
+
+// For an attribute that has an axis in its low bits.
+constexpr int64_t NextAxis(int64_t attribute) { return attribute + 1; }
+
+// For ops that take no notice of axes, that work along one, and that broadcast.
+Value BatchAlike(const Batch& x);
+Value BatchAlongAxis(const Batch& x);
+Value BatchBroadcasting(const Batch& x);
+// For any op, with a kernel for each element.
+Value BatchOneByOne(const Batch& x);
+
+}  // namespace lull::graph

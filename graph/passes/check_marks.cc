@@ -1,0 +1,65 @@
+// Only what passes between ops of the API is checked, since a composite may make a NaN on the way
+// and then mask it.
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "graph/passes/passes.h"
+#include "graph/passes/rewrite.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+namespace {
+
+Value Any(Value flags) {
+  const int64_t all_axes = (int64_t{1} << flags.shape().rank()) - 1;
+  return 0 < ReshapeTo(Emit(Op::kMax, {CastTo(flags, f32)}, all_axes), {});
+}
+
+Value HasInfinity(Value x) {
+  return Any(Emit(Op::kAbs, {x}) == std::numeric_limits<double>::infinity());
+}
+
+void Check(Value flag, const Instruction& mark, const Finding& finding) {
+  Program& program = flag.program();
+  const Instruction fill{.op = Op::kFill, .argument = ConstantArgument(program, finding.Pack())};
+  Emit(Op::kCheck, {Value(program, program.Append(fill, {{}, i64}, {})), flag},
+       PackSource(mark.from.device, static_cast<Id>(mark.attribute)));
+}
+
+}  // namespace
+
+Program CheckMarks(Program program) {
+  if (std::ranges::count(program.instructions, Op::kMark, &Instruction::op) == 0) return program;
+  Rewrite copy(program);
+  // Whether an infinity has come into the op, such as a mask's. It may hand that on.
+  std::vector<Value> excused(program.size());
+  for (Id id = 0; id < program.size(); ++id) {
+    const Instruction& instruction = program.instructions[id];
+    copy.result.appending = instruction.from;
+    Value& excuse = excused[id];
+    for (const Id operand : program.OperandsOf(id)) {
+      const Value other = excused[operand];
+      if (other) excuse = excuse ? Emit(Op::kOr, {excuse, other}) : other;
+    }
+    if (instruction.op == Op::kMark) {
+      const Value x(copy.result, copy.renamed[id] = copy.OperandsOf(id)[0]);
+      Finding finding{id, instruction.from.source, instruction.from.derivative != 0, false};
+      Check(Any(Emit(Op::kNotEqual, {x, x})), instruction, finding);
+      finding.is_infinity = true;
+      if (instruction.from.watch == Watch::kInfinity) {
+        Check(excuse ? Emit(Op::kAnd, {HasInfinity(x), ~excuse}) : HasInfinity(x), instruction,
+              finding);
+      }
+    } else {
+      copy.Keep(id);
+    }
+    if (program.RulesAt(id).kind != OpKind::kSource) continue;
+    const Value source(copy.result, copy.renamed[id]);
+    excuse = kernels::IsFloat(source.dtype()) && source.type().size() != 0 ? HasInfinity(source)
+                                                                           : Value();
+  }
+  return Simplify(std::move(copy).Finish());
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,99 @@
+#include "graph/passes/mapper.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "graph/passes/splice.h"
+
+namespace lull::graph {
+
+void Mapper::Bind(Id placeholder, Value value) {
+  mapped_[placeholder] = value.id();
+  first_ = std::min(first_, placeholder);
+}
+
+std::vector<Id> Mapper::Map(std::span<const Id> ids) {
+  const Provenance outer = program_.appending;
+  for (const Id id : UnmappedAncestors(ids)) {
+    Batch x{Value(program_, id), count_.value_or(0)};
+    bool varies = false;
+    for (const Id operand : program_.OperandsOf(id)) {
+      varies |= x.operands.emplace_back(program_, Lookup(operand)).id() != operand;
+    }
+    if (!varies) continue;
+    program_.appending = x.y.instruction().from;
+    program_.appending.watch = Watch::kOff;
+    const Value copy = Copy(x);
+    mapped_[id] = copy.id();
+    if (copy.op() == Op::kCustom && x.y.op() == Op::kCustom) all_.originals[copy.id()] = {id, this};
+  }
+  program_.appending = outer;
+
+  std::vector<Id> results;
+  for (const Id id : ids) {
+    const Value value(program_, Lookup(id));
+    const bool spreads = count_ && value.id() == id;
+    results.push_back(spreads ? BroadcastTo(value, WithAxis(value.shape(), 0, *count_)).id()
+                              : value.id());
+  }
+  return results;
+}
+
+Id Mapper::Lookup(Id id) const { return id < first_ ? id : mapped_.at(id); }
+
+// In the program's order, which later passes keep.
+std::vector<Id> Mapper::UnmappedAncestors(std::span<const Id> ids) {
+  std::vector<Id> found;
+  for (std::vector<Id> stack(ids.begin(), ids.end()); !stack.empty();) {
+    const Id id = stack.back();
+    stack.pop_back();
+    if (id < first_ || !mapped_.try_emplace(id, id).second) continue;
+    if (program_.instructions[id].input != kNone) continue;
+    found.push_back(id);
+    const std::span<const Id> operands = program_.OperandsOf(id);
+    stack.insert(stack.end(), operands.begin(), operands.end());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+Value Mapper::Copy(const Batch& x) {
+  const Instruction instruction = x.y.instruction();
+  if (!count_) {
+    std::vector<Id> operands;
+    for (const Value operand : x.operands) operands.push_back(operand.id());
+    return {program_, program_.Append(instruction, x.y.type(), operands)};
+  }
+  CheckShape(x.type().shape);
+  if (x.count == 0) return Fill(program_, x.type(), 0);
+  if (instruction.op == Op::kCheckpoint) return BatchCheckpoint(x);
+  const Value copy = RulesOf(instruction.op).batch(x);
+  return instruction.has_history == 0 && copy.instruction().has_history != 0 ? Untracked(copy)
+                                                                             : copy;
+}
+
+// It stays a checkpoint, of a batched body. A body has no kCustom.
+Value Mapper::BatchCheckpoint(const Batch& x) const {
+  Instruction call = x.y.instruction();
+  const std::shared_ptr<const Program> original = program_.bodies[call.attribute];
+  Program body{.argument_count = original->argument_count};
+  Mappers inner;
+  Mapper& mapper = inner.Add(body, count_);
+  std::vector<Id> operands;
+  std::vector<Id> inputs;
+  for (int i = 0; i < std::ssize(x.operands); ++i) {
+    operands.push_back(x[i].id());
+    const Instruction input{
+        .op = Op::kInput, .tracked = kernels::IsFloat(x[i].dtype()), .input = i};
+    const Value given(body, body.Append(input, x[i].type(), {}));
+    inputs.push_back(x.Varies(i) ? Placeholder(body, x.y[i].type()).id() : given.id());
+    if (x.Varies(i)) mapper.Bind(inputs.back(), given);
+  }
+  body.outputs = mapper.Map(Splice(body, *original, Invocation{inputs, 0}));
+  call.attribute = std::ssize(program_.bodies);
+  program_.bodies.push_back(std::make_shared<Program>(std::move(body)));
+  return {program_, program_.Append(call, {}, operands)};
+}
+
+}  // namespace lull::graph

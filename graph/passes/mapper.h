@@ -1,0 +1,59 @@
+// Putting values in the place of placeholders: how a vmap is expanded, and a user's rule applied.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/ops/batch.h"
+#include "graph/value.h"
+
+namespace lull::graph {
+
+struct Mappers;
+
+// Appends a copy of what depends on some instructions, which have other values there. With a count,
+// those values have that many along a new first axis, and so do the copies.
+class Mapper {
+ public:
+  Mapper(Program& program, Mappers& all, std::optional<int64_t> count)
+      : program_(program), all_(all), count_(count) {}
+
+  // Nothing that depends on it may have been mapped yet.
+  void Bind(Id placeholder, Value value);
+  std::vector<Id> Map(std::span<const Id> ids);
+
+ private:
+  Id Lookup(Id id) const;
+  std::vector<Id> UnmappedAncestors(std::span<const Id> ids);
+  Value Copy(const Batch& x);
+  Value BatchCheckpoint(const Batch& x) const;
+
+  Program& program_;
+  Mappers& all_;
+  const std::optional<int64_t> count_;
+  Id first_ = std::numeric_limits<Id>::max();  // Nothing before it depends on a placeholder.
+  absl::flat_hash_map<Id, Id> mapped_;         // To itself, if it does not either.
+};
+
+// Those of one program. They are kept, since the rule of a kCustom comes only with a later
+// derivative, and must then be mapped as the op was.
+struct Mappers {
+  struct Original {
+    Id custom;
+    Mapper* mapper;
+  };
+
+  Mapper& Add(Program& program, std::optional<int64_t> count) {
+    return mappers.emplace_back(program, *this, count);
+  }
+
+  std::deque<Mapper> mappers;
+  absl::flat_hash_map<Id, Original> originals;  // For each copy of a kCustom.
+};
+
+}  // namespace lull::graph

@@ -1,0 +1,113 @@
+#include "imperative/rules.h"
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "graph/history.h"
+#include "graph/trace.h"
+
+namespace lull::internal {
+namespace {
+
+// All that is needed of it once the lock is gone.
+struct Found {
+  graph::Edge custom;
+  std::vector<graph::Edge> arguments;
+  std::shared_ptr<const graph::Rule> rule;
+};
+
+std::vector<Found> Find(std::span<Node* const> ys, std::span<Node* const> targets, int64_t floor) {
+  const std::lock_guard lock(graph::GraphMutex());
+  std::vector<Found> found;
+  for (const graph::Edge& custom : graph::CustomsBetween(ys, targets, floor)) {
+    found.push_back({custom,
+                     std::vector<graph::Edge>(custom->inputs.begin() + 1, custom->inputs.end()),
+                     std::get<graph::CustomDetail>(*custom->detail).rule});
+  }
+  return found;
+}
+
+Tensor CheckedGradient(const Tensor& gradient, const Node* argument, size_t position) {
+  const auto& [shape, dtype] = argument->type;
+  if (!gradient.defined() || !IsFloat(dtype)) {
+    return Wrap(graph::Record({.op = Op::kFill, .device = argument->device}, argument->type));
+  }
+  if (ShapeOf(gradient) != shape || NodeOf(gradient)->device != argument->device) {
+    Fail<ShapeError>("the rule's gradient for argument ", position, " has shape ",
+                     ShapeOf(gradient), " on ", gradient.device(), ", but the argument has shape ",
+                     shape, " on ", graph::DeviceAt(argument->device));
+  }
+  return Cast(gradient, dtype);
+}
+
+Handle Trace(const Found& found) {
+  Node* const custom = found.custom.get();
+  const graph::Transform transform;
+  const graph::Override in_body(graph::modes.in_body, true);
+  const graph::Override on(graph::modes.device, custom->device);
+  const NoGrad tracking(false);
+  // Errors name the op, since the fault is its rule's.
+  graph::Origin origin = custom->origin;
+  origin.number = ++graph::call_count;
+  const graph::Override call(graph::current_call, origin);
+  if (!*found.rule)
+    Fail<GradientError>("it has no derivative, but one is asked for that passes through it");
+
+  const Tensor cotangent = Wrap(graph::Record({.op = Op::kPlaceholder,
+                                               .argument = transform.number(),
+                                               .tracking = graph::Tracking::kAlways,
+                                               .least_depth = transform.leaf_depth()},
+                                              custom->type));
+  Tensors gradients;
+  {
+    const OutsideCall outside;
+    gradients = (*found.rule)(cotangent);
+  }
+  if (gradients.size() != found.arguments.size()) {
+    Fail<GradientError>("the rule must return a gradient for each of the ", found.arguments.size(),
+                        " arguments, but returned ", gradients.size());
+  }
+  std::vector<Node*> inputs = {custom, NodeOf(cotangent)};
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    gradients[i] = CheckedGradient(gradients[i], found.arguments[i].get(), i);
+    inputs.push_back(NodeOf(gradients[i]));
+  }
+  return graph::Record({.op = Op::kRule, .inputs = inputs, .device = graph::kHost}, {});
+}
+
+}  // namespace
+
+Tensor WithRule(const Tensor& value, const Tensors& arguments, graph::Rule rule) {
+  std::vector<Node*> inputs = NodesOf(arguments);
+  Tensor plain = stop_gradient(value);
+  if (graph::modes.no_grad || !IsFloat(DTypeOf(value)) ||
+      std::ranges::none_of(inputs, &Node::tracked)) {
+    return plain;
+  }
+  inputs.insert(inputs.begin(), NodeOf(plain));
+  // It may die under one of our locks, and what it has captured may call lull.
+  const auto destroy = [](const graph::Rule* dying) {
+    graph::RunOutsideCalls([dying] { delete dying; });
+  };
+  graph::Detail detail = graph::CustomDetail{{new graph::Rule(std::move(rule)), destroy}};
+  return Wrap(graph::Record(
+      {.op = Op::kCustom, .inputs = inputs, .detail = &detail, .device = NodeOf(plain)->device}));
+}
+
+std::vector<Handle> TraceRules(std::span<Node* const> ys, std::span<Node* const> targets,
+                               int64_t floor, bool transposed) {
+  std::vector<Handle> rules;
+  for (const Found& found : Find(ys, targets, floor)) {
+    const Handle rule = rules.emplace_back(Trace(found));
+    if (!transposed) continue;
+    const std::span<Node* const> inputs = rule->inputs;
+    for (const Found& inner : Find(inputs.subspan(2), inputs.subspan(1, 1), inputs[1]->depth)) {
+      rules.push_back(Trace(inner));
+    }
+  }
+  return rules;
+}
+
+}  // namespace lull::internal
