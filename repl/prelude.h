@@ -52,7 +52,7 @@ inline void help() {
   Training   Parameters p;   nn::Linear f(p, 3, 1);   optim::Adam adam(p.trainable());
              for (int i = 0; i < 100; ++i) { Step step; adam.minimize(mean(f(x) * f(x))); }
   Steps      begin_step() opens a step across lines, and end_step() closes it
-  Inspect    explain({x})   stats()   memory()   config()
+  Inspect    explain({x})   stats()   memory()   config()   std::cout << memory_report();
 
   Ctrl-C     stops a flush between kernels and loses nothing, or drops an unfinished statement
   Up         recalls earlier lines, and Ctrl-R searches them

@@ -259,7 +259,8 @@ Workload gpt() {
 // libtorch cannot record an op without running it, so this does both.
 Workload record() {
   DataStream stream;
-  const Tensor w = trainable(1 + uniform(stream, {16}, 1e-3));
+  // Rounded as lull's is, since its thousandth power would show the difference.
+  const Tensor w = trainable((1 + uniform(stream, {16}, 1e-3)).to(torch::kFloat).to(torch::get_default_dtype()));
   const Tensor x = uniform(stream, {16});
   const auto product = [=] {
     Tensor y = x;
