@@ -11,36 +11,50 @@
 namespace lull::graph {
 namespace {
 
-// Placeholders have the number of their transform, so the outermost has the lowest.
-const Node* Outermost(const Node* a, const Node* b) {
-  return a == nullptr || (b != nullptr && b->argument < a->argument) ? b : a;
+// A placeholder for each transform whose body a value is in. Its argument is that one's number.
+using Unbound = absl::InlinedVector<const Node*, 1>;
+
+void AddTo(Unbound& set, const Node* placeholder) {
+  if (std::ranges::count(set, placeholder->argument, &Node::argument) == 0)
+    set.push_back(placeholder);
+}
+
+std::string DescribeAbstract(const Node* placeholder) {
+  return Text("the tensor has no value, since it depends on ",
+              placeholder->tracked ? "the cotangent of the rule for " : "an element of ",
+              Describe(placeholder->origin),
+              ". Return it from that function, or log it with debug");
 }
 
 }  // namespace
 
 void FindAbstract(Capture& capture) {
   const Program& program = capture.program;
-  std::vector<const Node*> unbound(program.size());
+  std::vector<Unbound> unbound(program.size());
   for (Id id = 0; id < program.size(); ++id) {
     Captured& captured = capture.nodes[id];
     const Node* node = captured.node;
     // A rule depends on no placeholder that its op does not, other than its own.
     if (program.instructions[id].input != kNone || node->op == Op::kRule) continue;
-    const Node*& placeholder = unbound[id];
-    if (node->op == Op::kPlaceholder) placeholder = node;
-    for (const Id operand : program.OperandsOf(id))
-      placeholder = Outermost(placeholder, unbound[operand]);
-    if (node->op == Op::kVmap && placeholder != nullptr &&
-        placeholder->argument >= node->argument) {
-      placeholder = nullptr;
+    if (node->op == Op::kPlaceholder) unbound[id] = {node};
+    for (const Id operand : program.OperandsOf(id)) {
+      for (const Node* placeholder : unbound[operand]) {
+        if (node->op != Op::kVmap || placeholder->argument != node->argument)
+          AddTo(unbound[id], placeholder);
+      }
     }
-    if (placeholder == nullptr) continue;
-    if (captured.required) {
-      Fail<ScopeError>("the tensor has no value, since it depends on ",
-                       placeholder->tracked ? "the cotangent of the rule for " : "an element of ",
-                       Describe(placeholder->origin),
-                       ". Return it from that function, or log it with debug");
+    if (unbound[id].empty()) continue;
+    const std::string problem =
+        node->op == Op::kVersion || captured.required ? DescribeAbstract(unbound[id][0]) : "";
+    if (node->op == Op::kVersion) {
+      // The write is dropped, as that of any failed value is.
+      const ScopeError error(ErrorMessage(node->origin, PathOf(node->origin.in.scope), problem));
+      capture.failed_inputs.emplace_back(program.OperandsOf(id)[0],
+                                         std::make_shared<Failure>(std::make_exception_ptr(error)));
+      unbound[id].clear();
+      continue;
     }
+    if (captured.required) Fail<ScopeError>(problem);
     captured.abstract = true;
     captured.root = false;
   }
@@ -94,9 +108,11 @@ void MarkResultsOfOps(Capture& capture, Watch watch) {
     const auto is_own_work = [&](Id x) {
       return !leaves_call[x] && program.instructions[x].input == kNone;
     };
-    const bool computes = instruction.input == kNone && node->op != Op::kResult &&
-                          (RulesOf(node->op).kind > OpKind::kView ||
-                           std::ranges::any_of(program.OperandsOf(id), is_own_work));
+    const bool computes =
+        instruction.input == kNone &&
+        (node->op == Op::kResult ? node->inputs[0]->op == Op::kCheckpoint
+                                 : RulesOf(node->op).kind > OpKind::kView ||
+                                       std::ranges::any_of(program.OperandsOf(id), is_own_work));
     instruction.from.watch = computes ? std::max(level, Watch::kBoundary) : Watch::kBoundary;
   }
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <sstream>
 #include <string>
 
@@ -40,6 +41,11 @@ inline constinit thread_local uint32_t call_count = 0;
 
 // Runs a user's function once this thread is outside the API, and so holds none of lull's locks.
 void RunOutsideCalls(std::function<void()> function) noexcept;
+// Likewise deletes it, and so a chain of them takes no recursion.
+template <class T>
+std::shared_ptr<T> DeletedOutsideCalls(T* object) {
+  return {object, [](T* dying) { RunOutsideCalls([dying] { delete dying; }); }};
+}
 // For Call.
 inline constinit thread_local bool has_postponed = false;
 void RunPostponed() noexcept;

@@ -80,7 +80,7 @@ class Walker {
     return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
            node->step == step_ && (node->detail == nullptr || node->op == Op::kCheckpoint) &&
            node->op != Op::kPlaceholder && node->op != Op::kInput &&
-           node->tracked == (node->depth > 0) &&
+           node->origin.in.watch == Watch::kOff && node->tracked == (node->depth > 0) &&
            (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
   }
 

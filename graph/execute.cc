@@ -111,12 +111,13 @@ class Salvage {
     }
     // What came after a failed check ran on stand-in values, so its own checks prove nothing.
     std::vector<bool> suspect(program_.size());
+    bool is_news = false;
     for (Id id = 0; id < program_.size(); ++id) {
       if (program_.instructions[id].input != kNone || damage_[id].fatal) continue;
       suspect[id] =
           std::ranges::any_of(program_.OperandsOf(id), [&](Id from) { return suspect[from]; });
       if (!suspect[id] && bad_values.contains(id)) {
-        suspect[id] = true;
+        suspect[id] = is_news = true;
         damage_[id] = {Describe(id, bad_values[id]), true};
       } else {
         Inherit(id);
@@ -125,6 +126,27 @@ class Salvage {
       Op& op = program_.instructions[id].op;
       if (damage_[id].fatal && op == Op::kCheck) op = Op::kIdentity;
     }
+    if (!is_news && !bad_values.empty()) FailReruns(*bad_values.begin());
+  }
+
+  // An op failed again though nothing that is left needs its value. So a derivative computes it, as
+  // the history of a stored value.
+  void FailReruns(std::pair<Id, int64_t> failed) {
+    const Id check = failed.first;
+    const auto failure =
+        damage_[check].fatal ? damage_[check].failure : Describe(check, failed.second);
+    std::vector<bool> follows(program_.size());
+    follows[check] = true;
+    bool found = false;
+    for (Id id = check + 1; id < program_.size(); ++id) {
+      follows[id] = std::ranges::any_of(program_.OperandsOf(id), [&](Id x) { return follows[x]; });
+      if (!follows[id] || !IsDerivative(program_.instructions[id].op) || damage_[id].fatal)
+        continue;
+      damage_[id] = {failure, true};
+      found = true;
+    }
+    if (!found) ThrowUnlessReported(*failure, /*always=*/true);
+    Spread({});
   }
 
   void Inherit(Id id) {

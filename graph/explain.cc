@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "graph/annotate.h"
+#include "graph/child_graphs.h"
 #include "graph/open_flushes.h"
 #include "graph/plan.h"
 #include "graph/plan_cache.h"
@@ -94,9 +95,11 @@ std::optional<std::string> WhyNewPlan(const Program& program, std::span<const Si
 std::string ExplainFlush(std::span<Node* const> targets) {
   Capture capture;
   std::string reused;
+  const std::vector<Edge> taken_along = ClaimTakenAlong();
+  for (const Edge& node : taken_along) TakeAlong(node.get());
   {
     std::unique_lock lock(GraphMutex());
-    while (!CaptureFlush({.targets = targets}, {}, /*takes_promises=*/false, capture)) {
+    while (!CaptureFlush({.targets = targets}, taken_along, /*takes_promises=*/false, capture)) {
       capture.Clear();
       WaitForClaims(lock);
     }

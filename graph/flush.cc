@@ -43,6 +43,12 @@ std::shared_ptr<OpenFlush> RunWithinMemory(FlushRequest request,
       problem = "the system is out of memory";
     } catch (const DeviceError& error) {
       Fail<DeviceError>(error.what());
+    } catch (const ShapeError&) {
+      // Planning has failed, as for a vmap with too many axes. That may be another value's fault.
+      if (!std::exchange(request.take_along, false)) throw;
+      ThisThread().owed.clear();
+      taken_along = {};
+      continue;
     }
     // Neither the inputs that open flushes keep nor what was only taken along may stand in the way.
     if (!std::exchange(closed_others, true) && NamingTheCall(CloseOpenFlushes)) continue;

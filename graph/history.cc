@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "graph/derivative.h"
 #include "graph/trace.h"
 
 namespace lull::graph {
@@ -72,14 +73,19 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
   std::vector<Edge> customs;
   const uint64_t reached = NewWalk();
   for (Node* target : targets) target->walk = reached;
-  // The cotangent that an earlier derivative gave to a rule may depend on anything.
-  const auto is_reached = [&](const Node* x) {
-    return x->walk == reached || (x->op == Op::kPlaceholder && x->tracked);
-  };
-  for (Node* node : history) {
-    if (std::ranges::none_of(node->inputs, is_reached)) continue;
-    node->walk = reached;
-    if (node->op == Op::kCustom) customs.emplace_back(node);
+  const auto is_reached = [&](const Node* x) { return x->walk == reached; };
+  // An earlier derivative comes after its rules, and gives them cotangents that depend on it.
+  for (bool again = true; std::exchange(again, false);) {
+    for (Node* node : history) {
+      if (is_reached(node) || std::ranges::none_of(node->inputs, is_reached)) continue;
+      node->walk = reached;
+      if (node->op == Op::kCustom) customs.emplace_back(node);
+      if (!IsDerivative(node->op)) continue;
+      for (const Node* rule :
+           DerivativeOperands<Node*>(node->op, node->attribute, node->inputs).rules) {
+        again |= std::exchange(rule->inputs[1]->walk, reached) != reached;
+      }
+    }
   }
   return customs;
 }

@@ -89,7 +89,7 @@ struct CustomDetail {
 };
 // Of a kIdentity that forward mode starts from.
 struct DualDetail {
-  Handle tangent;
+  std::shared_ptr<const Handle> tangent;
   int extra_axes;
 };
 struct BodyDetail {

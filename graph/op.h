@@ -30,7 +30,7 @@ enum class Op : uint16_t {
   kTangent,      // Likewise, for each y.
   kCustom,       // value, arguments...: the value, whose derivative is a user's rule.
   kRule,         // a kCustom, a placeholder for its cotangent, those of its arguments...
-  kVmap,         // placeholders for its index..., values...; the count. Its results stack those.
+  kVmap,         // placeholders for its index..., values...; PackVmap. Its results stack those.
   kPlaceholder,  // It never has a value. Expansion puts something else in its place.
   kElement,      // x, a kVmap's index: that element of x.
   kMark,         // x; the instruction that fails if its Watch finds something.
@@ -215,10 +215,15 @@ static_assert(Shape::max_rank == 16);
 // A Program names few devices, since an instruction runs where its users do. A transfer names that
 // of its operand, and so does a check, which may have no user.
 constexpr int64_t PackSource(DeviceIndex source, int32_t rest) {
-  return int64_t{source} << 32 | static_cast<uint32_t>(rest);
+  return int64_t{static_cast<uint8_t>(source)} << 32 | static_cast<uint32_t>(rest);
 }
 constexpr DeviceIndex SourceOf(int64_t attribute) {
   return static_cast<DeviceIndex>(attribute >> 32);
+}
+
+// It has an index for each device that its body uses.
+constexpr int64_t PackVmap(int64_t count, size_t indices) {
+  return count * 256 + static_cast<int64_t>(indices);
 }
 
 inline constexpr int64_t kMaxParts = int64_t{1} << 29;

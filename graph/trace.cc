@@ -17,6 +17,18 @@ uint64_t NewTraceNumber() {
   return ++last;
 }
 
+// The body starts after what has an identity of its own. The ops before that leave it to the
+// gradient to pick their checkpoints. Needs GraphMutex().
+void MakeThrifty(std::vector<Node*> stack, uint64_t trace) {
+  for (const uint64_t walk = NewWalk(); !stack.empty();) {
+    Node* node = stack.back();
+    stack.pop_back();
+    if (node->trace < trace || std::exchange(node->walk, walk) == walk) continue;
+    if (node->depth > 0 && RulesOf(node->op).worth_keeping) node->origin.in.thrifty = true;
+    stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
+  }
+}
+
 }  // namespace
 
 Trace::Trace() : number_(NewTraceNumber()), marking_(modes.trace, number_) {}
@@ -33,6 +45,7 @@ std::vector<Handle> Trace::Close(Op op, std::span<Node* const> outputs) {
       if (capture.program.instructions[id].input == kNone) continue;
       inputs.push_back(outside.emplace_back(capture.nodes[id].node).get());
     }
+    MakeThrifty(inputs, number_);
   }
   Detail body = BodyDetail{std::make_shared<Program>(std::move(capture.program)),
                            std::move(capture.arguments)};

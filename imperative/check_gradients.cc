@@ -1,4 +1,4 @@
-// Forward mode is the transpose of the rules that this checks, so it needs no check of its own.
+// Forward mode is the transpose of the rules that this checks, and refuses one that has none.
 #include <algorithm>
 #include <cmath>
 #include <string>
@@ -80,13 +80,13 @@ struct Probe {
     const double numeric = high - WeightedAt(input, below).first;
     const Tensor span = Wide(above) - Wide(below);
     const double analytic = sum(Wide(gradient) * span).item();
-    const double scale = sum(abs(Wide(gradient) * span)).item() +
+    const double scale = std::abs(analytic) + l2_norm(Wide(gradient) * span).item() +
                          0.01 * max(abs(Wide(gradient))).item() * max(abs(span)).item();
     const double length = l2_norm(span).item();
     // Where the slope is zero, a central difference is still off by the step's square.
     const double allowed =
         precision.tolerance * (scale + precision.step * length) + 4 * precision.rounding * size;
-    if (std::abs(numeric - analytic) <= allowed) return;
+    if (std::isfinite(allowed) && std::abs(numeric - analytic) <= allowed) return;
     Fail<GradientError>("the derivative of order ", order, " for float input ", input, ", ", where,
                         ", is ", analytic / length, ", but finite differences give ",
                         numeric / length);
@@ -103,6 +103,8 @@ struct Probe {
                 "along a random direction");
       }
     }
+    // The errors of many elements add up along this one, and cancel along a random one.
+    if (x.size() > kMaxDirections) Compare(input, gradient, sign(gradient), "along its own signs");
   }
 };
 

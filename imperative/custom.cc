@@ -44,29 +44,21 @@ class HostCall {
   }
 
  private:
-  // Under vmap there are several sets of inputs, one after another.
-  void RunAll(std::span<const std::byte* const> starts, std::span<std::byte> out) const {
+  void RunKernel(std::span<const std::byte* const> starts, std::span<std::byte> out) const {
     const graph::Override modes(graph::modes, {.in_kernel = true});
     const graph::Override surroundings(graph::surroundings, {});
     const OutsideCall outside;
-    const size_t result_bytes = BytesOf(result_);
     KernelInputs inputs;
-    for (size_t element = 0; element * result_bytes < out.size(); ++element) {
-      inputs.clear();
-      for (size_t i = 0; i < inputs_.size(); ++i) {
-        const size_t bytes = BytesOf(inputs_[i]);
-        inputs.push_back(
-            {inputs_[i].shape, inputs_[i].dtype, {starts[i] + element * bytes, bytes}});
-      }
-      kernel_->run(inputs, {result_.shape, result_.dtype,
-                            out.subspan(element * result_bytes, result_bytes)});
+    for (const TensorType& input : inputs_) {
+      inputs.push_back({input.shape, input.dtype, {starts[inputs.size()], size_t(BytesOf(input))}});
     }
+    kernel_->run(inputs, {result_.shape, result_.dtype, out});
   }
 
   bool Run(std::span<const std::byte* const> starts, std::span<std::byte> out) {
     std::string error = "its kernel threw an exception";
     try {
-      RunAll(starts, out);
+      RunKernel(starts, out);
       return true;
     } catch (const std::exception& exception) {
       error = std::string("its kernel threw: ") + exception.what();
@@ -99,10 +91,7 @@ Tensor RecordCall(const std::shared_ptr<const Kernel>& kernel, const Tensors& in
   graph::CheckShape(result.shape);
 
   // It may die under one of our locks, and what the kernel has captured may call lull.
-  const auto destroy = [](const HostCall* dying) {
-    graph::RunOutsideCalls([dying] { delete dying; });
-  };
-  const std::shared_ptr<HostCall> call(new HostCall(kernel, std::move(types), result), destroy);
+  const auto call = graph::DeletedOutsideCalls(new HostCall(kernel, std::move(types), result));
   graph::Detail detail =
       graph::CheckDetail{graph::ScopePath(), [call](int64_t, int64_t) { return call->error(); }};
   return MoveTo(Wrap(graph::Record({.op = Op::kCall,

@@ -166,7 +166,8 @@ Tensor with_tangent(Input x, const Tensor& direction, int extra_axes) {
   const Call call("with_tangent", x);
   const graph::Transform transform;
   const Seeds seeds = Seeds::For(std::array{NodeOf(x)}, {&direction, 1}, extra_axes, "direction");
-  graph::Detail detail = graph::DualDetail{Handle(NodeOf(seeds.tensors[0])), extra_axes};
+  graph::Detail detail = graph::DualDetail{
+      graph::DeletedOutsideCalls(new Handle(NodeOf(seeds.tensors[0]))), extra_axes};
   return LeafOf(transform, x.tensor(), &detail);
 }
 
@@ -186,7 +187,7 @@ Tensor tangent(Input y) {
     }
     extra_axes = dual.extra_axes;
     duals.push_back(node.get());
-    directions.push_back(Wrap(dual.tangent));
+    directions.push_back(Wrap(*dual.tangent));
   }
   if (!extra_axes) {
     Fail<GradientError>(

@@ -19,7 +19,7 @@ Tensors MappedAxis::Stack(const Tensors& values) {
   inputs.insert(inputs.end(), outputs.begin(), outputs.end());
   const Handle node = graph::Record({.op = Op::kVmap,
                                      .inputs = inputs,
-                                     .attribute = count_,
+                                     .attribute = graph::PackVmap(count_, indices_.size()),
                                      .argument = transform_.number(),
                                      .device = graph::kHost},
                                     {});

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/history.h"
 #include "graph/trace.h"
 
@@ -40,6 +41,40 @@ Tensor CheckedGradient(const Tensor& gradient, const Node* argument, size_t posi
                      shape, " on ", graph::DeviceAt(argument->device));
   }
   return Cast(gradient, dtype);
+}
+
+// Forward mode differentiates a rule for its cotangent, which would give zero past such an op.
+void CheckTransposable(const Node* rule) {
+  Node* const cotangent = rule->inputs[1];
+  const auto inputs_of = [](const Node* node) {
+    return std::span(node->inputs).subspan(node->op == Op::kCustom ? 1 : 0);
+  };
+  const std::lock_guard lock(graph::GraphMutex());
+  // Whether each node depends on the cotangent.
+  absl::flat_hash_map<const Node*, bool> depends = {{cotangent, true}};
+  for (std::vector<const Node*> stack(rule->inputs.begin() + 2, rule->inputs.end());
+       !stack.empty();) {
+    const Node* node = stack.back();
+    if (node->trace < cotangent->trace) depends.try_emplace(node, false);
+    if (depends.contains(node)) {
+      stack.pop_back();
+      continue;
+    }
+    for (const Node* input : inputs_of(node)) {
+      if (!depends.contains(input)) stack.push_back(input);
+    }
+    if (stack.back() != node) continue;
+    const bool does =
+        std::ranges::any_of(inputs_of(node), [&](const Node* x) { return depends[x]; });
+    depends[node] = does;
+    const bool is_step = node->op >= Op::kSign && node->op <= Op::kRound;
+    if (!does || (node->tracked && !is_step)) continue;
+    throw GradientError(graph::ErrorMessage(
+        rule->origin, graph::PathOf(rule->origin.in.scope),
+        "forward mode needs a rule that is linear in its cotangent, and tracks it, but this one "
+        "passes it through " +
+            graph::Describe(node->origin)));
+  }
 }
 
 Handle Trace(const Found& found) {
@@ -88,10 +123,8 @@ Tensor WithRule(const Tensor& value, const Tensors& arguments, graph::Rule rule)
   }
   inputs.insert(inputs.begin(), NodeOf(plain));
   // It may die under one of our locks, and what it has captured may call lull.
-  const auto destroy = [](const graph::Rule* dying) {
-    graph::RunOutsideCalls([dying] { delete dying; });
-  };
-  graph::Detail detail = graph::CustomDetail{{new graph::Rule(std::move(rule)), destroy}};
+  graph::Detail detail =
+      graph::CustomDetail{graph::DeletedOutsideCalls(new graph::Rule(std::move(rule)))};
   return Wrap(graph::Record(
       {.op = Op::kCustom, .inputs = inputs, .detail = &detail, .device = NodeOf(plain)->device}));
 }
@@ -102,6 +135,7 @@ std::vector<Handle> TraceRules(std::span<Node* const> ys, std::span<Node* const>
   for (const Found& found : Find(ys, targets, floor)) {
     const Handle rule = rules.emplace_back(Trace(found));
     if (!transposed) continue;
+    CheckTransposable(rule.get());
     const std::span<Node* const> inputs = rule->inputs;
     for (const Found& inner : Find(inputs.subspan(2), inputs.subspan(1, 1), inputs[1]->depth)) {
       rules.push_back(Trace(inner));

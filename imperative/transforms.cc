@@ -247,8 +247,9 @@ MultiFunction checkpoint(MultiFunction function, Location location) {
   RequireFunction(function != nullptr, "checkpoint", location);
   return [=, function = std::move(function)](const Tensors& inputs) {
     const Call call("checkpoint", location);
-    // A body's ops have no lines of their own.
-    if (graph::CurrentWatch() != graph::Watch::kOff) return Invoke(function, inputs);
+    // A body's ops have no lines or values of their own.
+    if (graph::CurrentWatch() != graph::Watch::kOff || graph::CurrentConfig().eager)
+      return Invoke(function, inputs);
     graph::Trace trace;
     const Tensors outputs = Invoke(function, inputs);
     return Wrap(trace.Close(Op::kCheckpoint, NodesOf(outputs)));

@@ -257,11 +257,17 @@ struct CheckKernel {
 using HostFunction =
     std::function<bool(std::span<const std::byte* const> inputs, std::span<std::byte> out)>;
 
-// Calls the HostFunction whose address is an argument. If that fails, so does the check.
+// Calls the HostFunction whose address is an argument, for each element of the batch. If that
+// fails, so does the check.
 struct HostKernel {
+  struct Input {
+    Address address;
+    Dims strides;  // In bytes, along the batch.
+  };
   int32_t check, function_argument;
-  int64_t out_bytes;
-  std::vector<Address> inputs;
+  Dims batch;
+  int64_t out_bytes;  // Of one element.
+  std::vector<Input> inputs;
   Address out;
 };
 

@@ -70,5 +70,13 @@ TEST(EvalAsync, ExitWaitsForIt) {
   EXPECT_EXIT(exit_early(), testing::ExitedWithCode(0), "");
 }
 
+TEST(EvalAsync, ACancelReachesGet) {
+  const Tensor y = Stored({8}) * 2;
+  request_cancel();
+  const Future future = eval_async({y});
+  EXPECT_THROW(future.get(), Cancelled);
+  EXPECT_EQ(future.get()[0].shape(), Shape{8});
+}
+
 }  // namespace
 }  // namespace lull::test

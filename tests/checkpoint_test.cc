@@ -152,5 +152,27 @@ TEST(AutoCheckpoint, LeavesResidualsChecksAndSecondDerivativesRight) {
   EXPECT_TRUE(Matches(derivatives(true), Read(derivatives(false)), {1e-4, 1e-4}));
 }
 
+TEST(Checkpoint, SavesMemoryBeforeACustomGradientToo) {
+  const Variable w(Stored({32, 32}) / 4);
+  const Tensor x = Stored({2048, 32});
+  const auto same = custom_gradient([](const Tensors& xs) -> Custom {
+    return {xs[0], [](const Tensor& dy) { return Tensors{dy}; }};
+  });
+  const Function block = [&](Tensor h) {
+    for (int layer = 0; layer < 30; ++layer) h = tanh(matmul(h, w));
+    return same({h});
+  };
+  const auto peak_of = [&](const Function& f) {
+    const Step step;
+    reset_peak_memory();
+    backward(mean(f(x)));
+    return memory().peak_bytes;
+  };
+  const int64_t plain = peak_of(block);
+  const Array expected = Read(w.grad());
+  EXPECT_LT(peak_of(checkpoint(block)), plain * 2 / 3);
+  EXPECT_TRUE(Matches(w.grad(), expected));
+}
+
 }  // namespace
 }  // namespace lull::test

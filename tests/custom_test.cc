@@ -242,5 +242,60 @@ TEST(Debug, LogsTheValueAndTheGradientWhenEachIsComputed) {
   });
 }
 
+TEST(CustomGradient, ForwardModeRefusesARuleThatItCannotTranspose) {
+  const Rule hidden = [](const Tensor& x, const Tensor& dy) {
+    const NoGrad no_grad;
+    return Tensors{2 * x * dy};
+  };
+  const Rule rounding = [](const Tensor& x, const Tensor& dy) {
+    return Tensors{2 * x * round(dy)};
+  };
+  for (const Rule& rule : {hidden, rounding}) {
+    EXPECT_TRUE(Is(grad(SquareWith(rule))(tensor(3.0)), 6));
+    EXPECT_ERROR(Moved(SquareWith(rule), tensor(3.0)), GradientError, "linear");
+  }
+}
+
+TEST(CustomGradient, AVmapInARuleMayReturnTheCotangent) {
+  const auto total = custom_gradient([](const Tensors& x) -> Custom {
+    return {sum(x[0], 0), [x](const Tensor& dy) {
+              return Tensors{vmap([&](const Tensor&) { return dy; })(x[0])};
+            }};
+  });
+  const Function f = [&](const Tensor& x) { return total({x}) * tensor({2.0, 3.0}); };
+  EXPECT_TRUE(Is(grad(f)(ones({3, 2})), {{2, 3}, {2, 3}, {2, 3}}));
+}
+
+TEST(CustomOp, ABackwardKernelNeedsNoDerivativeOffThePath) {
+  const auto doubled = custom_op({.run = [](const KernelInputs& x, const KernelResult& y) {
+    y.as<float>()[0] = 2 * x[0].as<float>()[0];
+  }});
+  const Function f =
+      SquareWith([&](const Tensor& x, const Tensor& dy) { return Tensors{doubled({x * dy})}; });
+  const Tensor x = watch(tensor(3.0)), rate = watch(tensor(0.25));
+  const Tensor slope = gradient(f(x), x);
+  EXPECT_TRUE(Is(gradient(square(x - rate * slope), rate), -18));
+  EXPECT_ERROR(gradient(slope, x), GradientError, "no derivative");
+}
+
+TEST(CustomOp, MappedElementsShareWhatTheyCapture) {
+  const auto sum_at = custom_op({.infer = [](const auto&) { return TensorType{{}, f32}; },
+                                 .run =
+                                     [](const KernelInputs& x, const KernelResult& y) {
+                                       y.as<float>()[0] = x[0].as<float>()[x[1].as<int64_t>()[0]] +
+                                                          x[2].as<float>()[0];
+                                     }});
+  const Tensor table = arange(1 << 18).to(f32);
+  eval(table);
+  const int64_t before = memory().bytes;
+  reset_peak_memory();
+  const Function for_offset = [&](const Tensor& offset) {
+    return vmap([&](const Tensor& id) { return sum_at({table, id, offset}); })(arange(100) * 3);
+  };
+  const Tensor sums = vmap(for_offset)(tensor({0.5, 1000.0}));
+  EXPECT_TRUE(Is(sums[{Slice{}, Slice{98, 100}}], {{294.5, 297.5}, {1294, 1297}}, kExact));
+  EXPECT_LT(memory().peak_bytes - before, 3 << 20);
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -127,5 +127,23 @@ TEST(DebugMode, LeavesNoKernelBehindWhenItIsOff) {
   EXPECT_EQ(kernels(), 1);
 }
 
+TEST(DebugMode, FindsANanInTheHistoryOfAStoredLoss) {
+  const Tensor x = watch(tensor({-1.0, 2.0})), loss = sum(square(log(x)));
+  EXPECT_TRUE(Is(loss, kNan));
+  const DebugMode debug_mode;
+  EXPECT_ERROR(eval(gradient(loss, x)), ValueError, "log");
+}
+
+TEST(DebugMode, ChecksACheckpointThatWasRecordedWithoutIt) {
+  const Tensor whole = checkpoint([](const Tensor& x) { return log(x) + 1; })(-ones({2}));
+  const Tensor guarded = checkpoint([](const Tensor& x) {
+    const DebugMode debug_mode;
+    return sqrt(x) + 1;
+  })(-ones({2}));
+  EXPECT_ERROR(eval(guarded), ValueError, "sqrt");
+  const DebugMode debug_mode;
+  EXPECT_ERROR(eval(whole), ValueError, "checkpoint");
+}
+
 }  // namespace
 }  // namespace lull::test

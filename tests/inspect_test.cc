@@ -169,5 +169,18 @@ TEST(Memory, IsExactAndListsTheLargestTensors) {
   EXPECT_EQ(memory().nodes, before.nodes);
 }
 
+TEST(Explain, IncludesTheWritesThatAReadTakesAlong) {
+  Variable count(Stored({3}), false);
+  const Tensor x = Stored({5});
+  const auto record = [&] {
+    count += 1;
+    return exp(x);
+  };
+  eval(record());
+  const Tensor y = record();
+  EXPECT_TRUE(explain({y}).ends_with("# cached plan\n")) << explain({y});
+  EXPECT_EQ(StatsOf([&] { eval(y); }).kernels_run, 2);
+}
+
 }  // namespace
 }  // namespace lull::test

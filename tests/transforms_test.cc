@@ -322,5 +322,27 @@ TEST(BadTransforms, AFunctionThatThrowsLeavesAllAsItWas) {
                     ShapeError, "matmul");
 }
 
+TEST(CheckGradients, FindsAnInfiniteSlopeAndASmallErrorInManyElements) {
+  const auto identity_with = [](double slope) -> MultiFunction {
+    return [slope](const Tensors& xs) {
+      return Tensors{custom_gradient([&](const Tensors& x) -> Custom {
+        return {x[0], [slope](const Tensor& dy) { return Tensors{dy * slope}; }};
+      })(xs)};
+    };
+  };
+  EXPECT_ERROR(check_gradients(identity_with(kInf), {tensor(1.0)}), GradientError, "inf");
+  check_gradients(identity_with(1), {Stored({10000})});
+  EXPECT_ERROR(check_gradients(identity_with(1.03), {Stored({10000})}), GradientError, "order 1");
+}
+
+TEST(ForwardMode, ALongChainOfDirectionsIsFreedWithoutRecursion) {
+  const Tensor x = Stored({1});
+  const int64_t before = memory().nodes;
+  Tensor direction = x;
+  for (int i = 0; i < 300'000; ++i) direction = with_tangent(x, direction);
+  direction = {};
+  EXPECT_EQ(memory().nodes, before);
+}
+
 }  // namespace
 }  // namespace lull::test

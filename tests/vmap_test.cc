@@ -164,5 +164,23 @@ TEST(BadVmap, AnElementCannotBeReadOrStored) {
   EXPECT_ERROR(eval(vmap(leaky)(ones({2, 2}))), ScopeError, "vmap");
 }
 
+TEST(Vmap, AnEscapedTensorHarmsNoOtherValue) {
+  Variable total(tensor(1.0), false);
+  Tensor escaped;
+  const Function leaky = [&](const Tensor& row) {
+    vmap([&](const Tensor& x) { return escaped = x * 2; })(row);
+    return escaped;
+  };
+  Tensor bad;
+  {
+    const Step step;
+    bad = vmap(leaky)(ones({2, 2}));
+  }
+  EXPECT_TRUE(Is(tensor(1.0) + 1, 2));
+  total += escaped;
+  EXPECT_ERROR(total.value().item(), ScopeError, "vmap");
+  EXPECT_TRUE(Is(total, 1));
+}
+
 }  // namespace
 }  // namespace lull::test

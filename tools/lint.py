@@ -39,17 +39,15 @@ QUOTED_INCLUDE = re.compile(r'^\s*#\s*(?:include|define \w+)\s+"([^"]+)"', re.MU
 
 
 @functools.cache
-def prefix() -> Path:
-    """The pinned environment, which is installed on first use."""
-    command = [ROOT / "tools/conda_env.sh", ROOT / "tools/environment.yml"]
+def prefix(name: str = "environment") -> Path:
+    """One of the pinned environments in tools/, which is installed on first use."""
+    command = [ROOT / "tools/conda_env.sh", ROOT / f"tools/{name}.yml"]
     return Path(subprocess.check_output(command, text=True).strip())
 
 
-@functools.cache
 def cuda_options() -> list[str]:
-    """For the sources that include the CUDA toolkit's headers, which is installed on first use."""
-    command = [ROOT / "tools/conda_env.sh", ROOT / "tools/cuda.yml"]
-    toolkit = subprocess.check_output(command, text=True).strip()
+    """For the sources that include the CUDA toolkit's headers."""
+    toolkit = prefix("cuda")
     return [
         f"-isystem{toolkit}/include",
         f"-isystem{toolkit}/targets/x86_64-linux/include",
@@ -87,7 +85,8 @@ def run(tool: str, options: Sequence[str], files: Sequence[Path], last: Sequence
     """Returns whether the tool passed, and shows its output only if it did not."""
     if not files:
         return True
-    command = [str(prefix() / "bin" / tool), *options, *map(str, files), *last]
+    folder = prefix("tidy") if tool == "clang-tidy" else prefix()
+    command = [str(folder / "bin" / tool), *options, *map(str, files), *last]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode != 0:
         print(done.stdout, end="", flush=True)
@@ -120,10 +119,10 @@ def compiler_options() -> list[str]:
 
 def tidy_one(source: Path) -> bool:
     """Runs clang-tidy, unless the same inputs have passed before."""
-    # The options name the environment, and so stand for the tool and the system headers.
+    # The options name the environment, and so stand for the system headers.
     options = compiler_options() + (cuda_options() if "cuda" in source.parts else [])
     digest = hashlib.sha256(repr(options).encode())
-    for path in Path(".clang-tidy"), *sorted(with_project_headers(source)):
+    for path in Path(".clang-tidy"), Path("tools/tidy.yml"), *sorted(with_project_headers(source)):
         digest.update(repr((str(path), path.read_bytes())).encode())
     stamp = prefix().parent / "clang-tidy" / digest.hexdigest()
     if stamp.exists():
@@ -184,7 +183,8 @@ def main() -> int:
         if not path.exists() or not path.is_relative_to(ROOT):
             parser.error(f"{path} is not a file or folder of this project")
 
-    prefix()  # Before the change of folder, since LULL_CACHE may be relative.
+    if os.environ.get("LULL_CACHE"):  # It may be relative to the folder that is about to change.
+        os.environ["LULL_CACHE"] = os.path.abspath(os.environ["LULL_CACHE"])
     os.chdir(ROOT)
     files = [file for path in paths for file in files_under(path.relative_to(ROOT))]
     failed = False

@@ -260,7 +260,8 @@ Workload gpt() {
 Workload record() {
   DataStream stream;
   // Rounded as lull's is, since its thousandth power would show the difference.
-  const Tensor w = trainable((1 + uniform(stream, {16}, 1e-3)).to(torch::kFloat).to(torch::get_default_dtype()));
+  const Tensor w =
+      trainable((1 + uniform(stream, {16}, 1e-3)).to(torch::kFloat).to(torch::get_default_dtype()));
   const Tensor x = uniform(stream, {16});
   const auto product = [=] {
     Tensor y = x;

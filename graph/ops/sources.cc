@@ -34,12 +34,33 @@ Value BatchRandom(const Batch& x) {
   return Emit(Op::kArgsort, x.type(), {keys}, PackStep(1, 1));
 }
 
+// The attribute counts the axes that vmaps have added, above a check's own bits.
+constexpr int64_t kOneMappedAxis = int64_t{1} << 48;
+
+// What the elements share has size 1 along the new axis, and so is not copied.
+Value BatchCall(const Batch& x) {
+  Batch::Operands operands;
+  for (int i = 0; i < std::ssize(x.operands); ++i) {
+    operands.push_back(x.Varies(i) ? x[i] : ReshapeTo(x[i], WithAxis(x[i].shape(), 0, 1)));
+  }
+  return x.Repeat(operands, x.y.attribute() + kOneMappedAxis);
+}
+
 Kernel DescribeCall(Value y, Views x, const View& out) {
+  const int axes = static_cast<int>(y.attribute() / kOneMappedAxis);
+  const Shape batch = Part(y.shape(), 0, axes);
   kernels::HostKernel kernel{.check = static_cast<int32_t>(y.attribute()),
                              .function_argument = y.instruction().argument,
-                             .out_bytes = y.type().bytes(),
+                             .batch = kernels::ToDims(batch),
+                             .out_bytes = y.type().bytes() / kernels::Product(batch),
                              .out = out.address};
-  for (const View* input : x) kernel.inputs.push_back(input->address);
+  for (int i = 0; i < std::ssize(x); ++i) {
+    kernels::Dims& strides = kernel.inputs.emplace_back(x[i]->address).strides;
+    for (int axis = 0; axis < axes; ++axis) {
+      strides.push_back(
+          y[i].shape()[axis] == 1 ? 0 : x[i]->strides[axis] * kernels::SizeOf(x[i]->dtype));
+    }
+  }
   return kernel;
 }
 
@@ -131,7 +152,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "call",
      .kind = OpKind::kKernel,
      .takes_argument = true,
-     .batch = BatchAlike,
+     .batch = BatchCall,
      .kernel = DescribeCall},
 });
 

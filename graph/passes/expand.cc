@@ -1,5 +1,6 @@
 // Derivatives and vmaps become plain instructions.
 #include <algorithm>
+#include <cstdlib>
 #include <vector>
 
 #include "graph/derivative.h"
@@ -40,13 +41,12 @@ std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& de
   return Gradients(pass, operands.ys, operands.seeds, operands.targets);
 }
 
-std::vector<Id> Vectorize(Program& program, Mappers& mappers, int64_t count,
+std::vector<Id> Vectorize(Program& program, Mappers& mappers, int64_t attribute,
                           std::span<const Id> operands) {
+  const auto [count, indices] = std::div(attribute, PackVmap(1, 0));
   Mapper& mapper = mappers.Add(program, count);
-  for (; program.instructions[operands[0]].op == Op::kPlaceholder; operands = operands.subspan(1)) {
-    mapper.Bind(operands[0], Iota(program, {count}));
-  }
-  return mapper.Map(operands);
+  for (const Id index : operands.first(indices)) mapper.Bind(index, Iota(program, {count}));
+  return mapper.Map(operands.subspan(indices));
 }
 
 }  // namespace

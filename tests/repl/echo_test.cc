@@ -69,7 +69,11 @@ TEST(Echo, Records) {
             "{tensors: 1, nodes: 2, buffers: 3, bytes: 4, peak_bytes: 5, pooled_bytes: 6}");
   EXPECT_TRUE(Echo(Stats{1, 2}).starts_with("{nodes_recorded: 1, flushes: 2, "));
   EXPECT_TRUE(Echo(Config{.threads = 3}).starts_with("{threads: 3, fuse: true, "));
-  const Profile ran{.kernels = {{.name = "add (2,)", .ms = 1.5, .bytes = 3000, .op = "operator+"}},
+  const Profile ran{.kernels = {{.name = "add (2,)",
+                                 .ms = 1.5,
+                                 .bytes = 3000,
+                                 .op = "operator+",
+                                 .device = Device::cpu()}},
                     .wall_ms = 2};
   EXPECT_EQ(Echo(ran),
             "   ms  share  runs  bytes  GB/s  GFLOP/s  kernel    op         scope  line\n"
