@@ -184,7 +184,7 @@ def main() -> int:
             parser.error(f"{path} is not a file or folder of this project")
 
     if os.environ.get("LULL_CACHE"):  # It may be relative to the folder that is about to change.
-        os.environ["LULL_CACHE"] = os.path.abspath(os.environ["LULL_CACHE"])
+        os.environ["LULL_CACHE"] = str(Path(os.environ["LULL_CACHE"]).absolute())
     os.chdir(ROOT)
     files = [file for path in paths for file in files_under(path.relative_to(ROOT))]
     failed = False
