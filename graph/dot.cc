@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "graph/trace.h"
 #include "graph/variable.h"
 
 namespace lull::graph {
@@ -27,12 +28,19 @@ std::string Quoted(std::string text) {
       "\"");
 }
 
+// Where a transform's function starts. It has a box apart from that of the transform's results.
+bool IsEntry(const Node* node) {
+  return node->op == Op::kPlaceholder || node->op == Op::kElement ||
+         (node->op == Op::kIdentity && node->depth > 0 && node->depth % kTransformDepth == 0);
+}
+
 std::string Attributes(const Node* node) {
   const bool is_variable = node->op == Op::kVersion;
   std::string name = is_variable ? VariableState::NameOf(node) : "";
   if (name.empty())
     name = is_variable ? "variable" : node->origin.name != nullptr ? node->origin.name : "tensor";
-  std::string label = Text(name, "\n", node->type.dtype, " ", node->type.shape);
+  std::string label =
+      Text(IsEntry(node) ? "inside " : "", name, "\n", node->type.dtype, " ", node->type.shape);
   if (node->device != kHost) label += Text(" on ", DeviceAt(node->device));
   if (const Location at = node->origin.location; !is_variable && at.line() != 0) {
     label += Text("\n", std::filesystem::path(at.file_name()).filename().string(), ":", at.line());
@@ -45,11 +53,12 @@ struct Drawing {
   // A call's box shows the first of its nodes that is reached, which is its result.
   size_t BoxOf(const Node* node) {
     const Origin& origin = node->origin;
-    const Node* own = node->op == Op::kVersion ? node : nullptr;
+    const bool is_variable = node->op == Op::kVersion;
+    const Node* own = is_variable || IsEntry(node) ? node : nullptr;
     const auto [entry, is_new] =
         numbers.try_emplace({origin.number, origin.name, own}, numbers.size());
     if (is_new) {
-      boxes[NamesOf(own != nullptr ? kRootScope : origin.in.scope)].push_back(
+      boxes[NamesOf(is_variable ? kRootScope : origin.in.scope)].push_back(
           absl::StrCat("n", entry->second, " [", Attributes(node), "];\n"));
     }
     return entry->second;

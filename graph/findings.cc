@@ -94,6 +94,12 @@ std::string DescribeFinding(const Capture& capture, Program program, const Findi
                     variable.empty() ? "from " + Describe(origin) : "the variable " + variable,
                     SummaryOf(capture, program, id, program.instructions[id].from.device));
   }
+  const auto is_derivative = [](const Instruction& each) { return IsDerivative(each.op); };
+  if (!finding.is_infinity && std::ranges::any_of(program.instructions, is_derivative)) {
+    problem +=
+        "\n  if an infinite gradient led to it, DebugMode({.infinities = true}) finds where that "
+        "arose";
+  }
   const Origin& origin = capture.sites[finding.source].origin;
   return ErrorMessage(origin, PathOf(origin.in.scope), problem);
 }

@@ -87,9 +87,11 @@ struct Probe {
     const double allowed =
         precision.tolerance * (scale + precision.step * length) + 4 * precision.rounding * size;
     if (std::isfinite(allowed) && std::abs(numeric - analytic) <= allowed) return;
-    Fail<GradientError>("the derivative of order ", order, " for float input ", input, ", ", where,
-                        ", is ", analytic / length, ", but finite differences give ",
-                        numeric / length);
+    Fail<GradientError>(
+        "the derivative of order ", order, " for float input ", input, ", ", where, ", is ",
+        analytic / length, ", but finite differences give ", numeric / length,
+        weights.size() > 1 || weights[0].size() > 1 ? ", for a random weighting of the results"
+                                                    : "");
   }
 
   void Check(size_t input, const Tensor& gradient) const {
@@ -129,8 +131,10 @@ void check_gradients(const MultiFunction& function, const Tensors& at, int order
     if (results.empty()) Fail<ShapeError>("the function needs a result that is a float");
     Tensors weights;
     weights.reserve(results.size());
+    const bool is_one_number = results.size() == 1 && results[0].size() == 1;
     for (const Tensor& y : results)
-      weights.push_back(random::uniform(ShapeOf(y), y.options()) + 0.5);
+      weights.push_back(is_one_number ? ones_like(y)
+                                      : random::uniform(ShapeOf(y), y.options()) + 0.5);
     const MultiFunction derivative = [=](const Tensors& xs) {
       return vjp(current, xs, weights).second;
     };

@@ -174,5 +174,20 @@ TEST(Checkpoint, SavesMemoryBeforeACustomGradientToo) {
   EXPECT_TRUE(Matches(w.grad(), expected));
 }
 
+TEST(AutoCheckpoint, SavesMemoryInASmallNetworkToo) {
+  const Variable w(Stored({16, 16}) / 4);
+  const Tensor x = Stored({256, 16});
+  const auto peak_with = [&](bool on) {
+    const Step step;
+    const AutoCheckpoint guard(on);
+    Tensor h = x;
+    for (int layer = 0; layer < 64; ++layer) h = tanh(matmul(h, w));
+    reset_peak_memory();
+    backward(mean(h));
+    return memory().peak_bytes;
+  };
+  EXPECT_LT(peak_with(true), peak_with(false) / 2);
+}
+
 }  // namespace
 }  // namespace lull::test

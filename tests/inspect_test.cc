@@ -1,6 +1,7 @@
 // explain, to_dot, profile and the report on memory.
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <set>
 #include <sstream>
 #include <string>
@@ -180,6 +181,26 @@ TEST(Explain, IncludesTheWritesThatAReadTakesAlong) {
   const Tensor y = record();
   EXPECT_TRUE(explain({y}).ends_with("# cached plan\n")) << explain({y});
   EXPECT_EQ(StatsOf([&] { eval(y); }).kernels_run, 2);
+}
+
+TEST(ToDot, ATransformMakesNoCycle) {
+  const Function f = [](const Tensor& x) { return sum(tanh(x) * x); };
+  const std::string text = to_dot({vmap(grad(f))(Stored({2, 3}))});
+  std::multimap<int, int> arrows;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    char n = 0;
+    std::string arrow;
+    if (int from = 0, to = 0; words >> n >> from >> arrow >> n >> to && arrow == "->")
+      arrows.emplace(from, to);
+  }
+  ASSERT_GT(arrows.size(), 5);
+  // Only without a cycle can arrows into boxes with no way out be taken away until none is left.
+  while (std::erase_if(arrows, [&](const auto& arrow) { return !arrows.contains(arrow.second); }) >
+         0) {
+  }
+  EXPECT_TRUE(arrows.empty()) << text;
 }
 
 }  // namespace

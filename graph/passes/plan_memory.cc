@@ -23,11 +23,19 @@ struct Range {
   double free_at_ns = 0;  // With as many threads as there are tasks.
 };
 
+// Whoever asks for those wants to save memory, however small the arena is.
+bool HasCheckpoints(const Program& program) {
+  return std::ranges::count(program.instructions, Op::kBarrier, &Instruction::op) > 0;
+}
+
 class Planner {
  public:
   Planner(const Layout& layout, const std::vector<Task>& tasks, const Commit& commit,
           std::span<const kernels::Demand> demands, int64_t alignment)
-      : alignment_(alignment), finish_ns_(tasks.size()), last_successor_(tasks.size(), kNone) {
+      : alignment_(alignment),
+        roomy_bytes_(HasCheckpoints(layout.program) ? 0 : kRoomyArenaBytes),
+        finish_ns_(tasks.size()),
+        last_successor_(tasks.size(), kNone) {
     const Program& program = layout.program;
     std::vector<bool> has_buffer = OutputSlots(layout);
     for (const Overwrite& overwrite : commit.overwrites) has_buffer[overwrite.output] = true;
@@ -85,7 +93,7 @@ class Planner {
     if (bytes > (int64_t{1} << 62) - plan_.arena_bytes) {
       throw MemoryError("the temporaries need more than 2^62 bytes");
     }
-    const bool crowded = plan_.arena_bytes + bytes > kRoomyArenaBytes;
+    const bool crowded = plan_.arena_bytes + bytes > roomy_bytes_;
     if (crowded && free_.lower_bound(bytes) == free_.end()) MergeFreeRanges();
     auto entry = free_.lower_bound(bytes);
     for (int tries = 0; entry != free_.end() && tries < kCandidates; ++entry, ++tries) {
@@ -136,7 +144,7 @@ class Planner {
     free_.emplace_hint(free_.lower_bound(bytes), bytes, std::move(range));
   }
 
-  const int64_t alignment_;
+  const int64_t alignment_, roomy_bytes_;
   MemoryPlan plan_;
   std::multimap<int64_t, Range> free_;
   std::vector<double> finish_ns_;
