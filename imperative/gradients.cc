@@ -151,8 +151,11 @@ void backward(Input loss, const BackwardOptions& options) {
         nothing = full(grads[i].shape(), -0.0, grads[i].options());
         old = NodeOf(nothing);
       }
-      if (old == nullptr || !(options.accumulate || may_yet_fail))
-        return Handle(NodeOf(keep(grads[i])));
+      if (old == nullptr || !(options.accumulate || may_yet_fail)) {
+        const Tensor fresh = keep(grads[i]);
+        if (may_yet_fail) graph::TakeAlong(NodeOf(fresh));  // So the next request can tell.
+        return Handle(NodeOf(fresh));
+      }
       Tensor next = options.accumulate ? Apply(Op::kAdd, {old, NodeOf(grads[i])}) : grads[i];
       // As a write, so that a failure leaves the old gradient.
       if (may_yet_fail) next = Apply(Op::kVersion, {NodeOf(next), old});

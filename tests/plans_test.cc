@@ -186,8 +186,11 @@ TEST(Configure, EachSwitchHasItsEffect) {
   EXPECT_EQ(ThreeOpsFourTimes({.fuse = false}).kernels_run, 12);
   EXPECT_EQ(ThreeOpsFourTimes({.cache_plans = false}).plans_built, 4);
   EXPECT_EQ(ThreeOpsFourTimes({.cache_plans = false}).plan_hits, 0);
-  EXPECT_EQ(ThreeOpsFourTimes({.jit = false}).kernels_compiled, 0);
   EXPECT_EQ(ThreeOpsFourTimes({.eager = true}).flushes, 12);
+}
+
+TEST(Configure, WithoutJitNothingIsCompiled) {
+  EXPECT_EQ(ThreeOpsFourTimes({.jit = false}).kernels_compiled, 0);
 }
 
 TEST(Configure, PlanOfOtherSettingsIsNotReused) {

@@ -33,7 +33,9 @@ TEST_F(LateErrors, AFailedFirstBackwardDoesNotSpoilTheSum) {
 TEST_F(LateErrors, AStepOnTheHostDoesNotBuildOnAWriteThatIsDropped) {
   const Variable w(ones({2, 64})), h(ones({2}, Cpu()));
   optim::Sgd both({w, h}, {.learning_rate = 0.5}), host({h}, {.learning_rate = 0.25});
-  eval({w, h});
+  // While these are held nothing is overwritten, which would wait for the GPU's checks.
+  const Tensors before = {w, h};
+  eval(before);
   const Tensor bad = cross_entropy(w, tensor({0, 731})) + sum(h).to(Gpu());
   both.minimize(bad);
   EXPECT_ERROR(host.minimize(sum(h)), ValueError, "731");
@@ -48,7 +50,8 @@ TEST_F(LateErrors, StepsThatRunAheadGiveTheirBatchesBackWhenMemoryIsShort) {
   const ScopedConfig limited({.memory_limit = memory(Gpu()).bytes + 5 * kBatchBytes / 2});
   for (int i = 0; i < 6; ++i) {
     const Step step;
-    const Tensor batch = Started(full({kRows, 16}, 1) * 2);
+    const Tensor batch = full({kRows, 16}, 1) * 2;
+    eval(batch);
     sgd.minimize(sum(take(batch, tensor({i})) * w));
   }
   EXPECT_NEAR(w[0].item(), 1 - 6 * 2e-3, 1e-6);
