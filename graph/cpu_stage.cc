@@ -7,6 +7,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "graph/call.h"
+#include "graph/cpu_tasks.h"
 #include "graph/settings.h"
 #include "graph/stage.h"
 #include "kernels/cpu/backend.h"
@@ -18,41 +19,28 @@ using kernels::Buffer;
 
 constexpr int64_t kCacheLine = 64;
 
-class CpuStage {
+class CpuStage : CpuTasks {
  public:
-  CpuStage(const Schedule& schedule, const Config& config) {
-    std::vector<kernels::Demand> demands;
-    std::vector<double> costs;
-    for (const Task& task : schedule.tasks) {
-      labels_.push_back(schedule.LabelOf(kernels_.size()));
-      const auto& kernel = kernels_.emplace_back(kernels::cpu::Bind(task.kernel, config.jit));
-      demands.push_back({costs.emplace_back(kernel.cost_ns), kernel.scratch_bytes});
-    }
-    table_ = schedule.MakeTimetable(demands, kCacheLine);
-    work_ = {std::span(costs).first(table_.first_commit), std::exchange(table_.work_edges, {})};
-    commit_ = {std::span(costs).subspan(table_.first_commit),
-               std::exchange(table_.commit_edges, {})};
-  }
+  using CpuTasks::CpuTasks;
 
   RunResult Run(const RunRequest& request) const {
     const std::span<const Buffer> inputs = request.inputs;
     Timeline* const timeline = request.timeline;
     std::vector<Buffer> fresh;
-    fresh.reserve(1 + table_.new_output_bytes.size());
-    fresh.emplace_back(table_.arena_bytes);
-    for (const int64_t bytes : table_.new_output_bytes) fresh.emplace_back(bytes);
+    fresh.reserve(1 + table.new_output_bytes.size());
+    fresh.emplace_back(table.arena_bytes);
+    for (const int64_t bytes : table.new_output_bytes) fresh.emplace_back(bytes);
     const auto buffer_at = [&](size_t index) -> const Buffer& {
       return index < inputs.size() ? inputs[index] : fresh[index - inputs.size()];
     };
-    RunResult result{.kernels_run = std::ssize(kernels_)};
-    result.outputs.reserve(table_.output_buffers.size());
-    for (const int32_t buffer : table_.output_buffers) result.outputs.push_back(buffer_at(buffer));
-    absl::FixedArray<std::byte*, 512> slots(table_.slot_count);
-    for (const auto [slot, buffer, offset] : table_.places)
+    RunResult result{.kernels_run = std::ssize(kernels)};
+    result.outputs.reserve(table.output_buffers.size());
+    for (const int32_t buffer : table.output_buffers) result.outputs.push_back(buffer_at(buffer));
+    absl::FixedArray<std::byte*, 512> slots(table.slot_count);
+    for (const auto [slot, buffer, offset] : table.places)
       slots[slot] = buffer_at(buffer).data() + offset;
     std::byte* arena = fresh[0].data();
-    auto* block = reinterpret_cast<uint64_t*>(arena);
-    std::ranges::copy(table_.constants, std::ranges::copy(request.arguments, block).out);
+    const uint64_t* block = WriteArguments(request.arguments, arena);
 
     std::mutex mutex;
     const kernels::Frame frame{slots.data(), block, [&](kernels::CheckFailure failure) {
@@ -60,34 +48,48 @@ class CpuStage {
                                  result.answer.failed_checks.push_back(failure);
                                }};
     if (timeline != nullptr) timeline->NoteMemory();
-    std::vector<KernelTime> own_times(timeline != nullptr ? kernels_.size() : 0);
+    std::vector<KernelTime> own_times(timeline != nullptr ? kernels.size() : 0);
     const auto run = [&](int32_t task) {
-      std::byte* scratch = arena + table_.scratch_offsets[task];
-      if (timeline == nullptr) return kernels_[task].run(frame, scratch);
+      std::byte* scratch = arena + table.scratch_offsets[task];
+      if (timeline == nullptr) return kernels[task].run(frame, scratch);
       const auto start = std::chrono::steady_clock::now();
-      kernels_[task].run(frame, scratch);
+      kernels[task].run(frame, scratch);
       const std::chrono::duration<double, std::milli> time =
           std::chrono::steady_clock::now() - start;
-      own_times[task] = {labels_[task], start, time.count(), std::this_thread::get_id()};
+      own_times[task] = {labels[task], start, time.count(), std::this_thread::get_id()};
     };
     // A request is met even by a plan that is all commit, such as one in-place update.
-    if (cancel_requested || !work_.Run(std::cref(run), {.cancel = &cancel_requested}))
+    if (cancel_requested || !work.Run(std::cref(run), {.cancel = &cancel_requested}))
       MeetCancelRequest();
-    if (!result.answer.clean()) return {{}, std::move(result.answer), table_.first_commit};
-    for (const int32_t buffer : table_.overwritten_buffers) inputs[buffer].MarkOverwritten();
-    commit_.Run([&](int32_t task) { run(table_.first_commit + task); });
+    if (!result.answer.clean()) return {{}, std::move(result.answer), table.first_commit};
+    for (const int32_t buffer : table.overwritten_buffers) inputs[buffer].MarkOverwritten();
+    commit.Run([&](int32_t task) { run(table.first_commit + task); });
     if (timeline != nullptr) std::ranges::move(own_times, std::back_inserter(timeline->kernels));
     return result;
   }
 
- private:
-  std::vector<kernels::Executable> kernels_;
-  std::vector<KernelLabel> labels_;
-  kernels::Timetable table_;
-  scheduler::TaskGraph work_, commit_;
 };
 
 }  // namespace
+
+CpuTasks::CpuTasks(const Schedule& schedule, const Config& config) {
+  std::vector<kernels::Demand> demands;
+  std::vector<double> costs;
+  for (const Task& task : schedule.tasks) {
+    labels.push_back(schedule.LabelOf(kernels.size()));
+    const auto& kernel = kernels.emplace_back(kernels::cpu::Bind(task.kernel, config.jit));
+    demands.push_back({costs.emplace_back(kernel.cost_ns), kernel.scratch_bytes});
+  }
+  table = schedule.MakeTimetable(demands, kCacheLine);
+  work = {std::span(costs).first(table.first_commit), std::exchange(table.work_edges, {})};
+  commit = {std::span(costs).subspan(table.first_commit), std::exchange(table.commit_edges, {})};
+}
+
+const uint64_t* CpuTasks::WriteArguments(std::span<const uint64_t> arguments, std::byte* arena) const {
+  auto* block = reinterpret_cast<uint64_t*>(arena);
+  std::ranges::copy(table.constants, std::ranges::copy(arguments, block).out);
+  return block;
+}
 
 Stage BindToCpu(const Schedule& schedule, const Config& config) {
   return std::bind_front(&CpuStage::Run, std::make_shared<const CpuStage>(schedule, config));

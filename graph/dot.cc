@@ -30,7 +30,7 @@ std::string Quoted(std::string text) {
 
 // Where a transform's function starts. It has a box apart from that of the transform's results.
 bool IsEntry(const Node* node) {
-  return node->op == Op::kPlaceholder || node->op == Op::kElement ||
+  return node->op == Op::kPlaceholder || node->op == Op::kElement || node->op == Op::kGate ||
          (node->op == Op::kIdentity && node->depth > 0 && node->depth % kTransformDepth == 0);
 }
 

@@ -49,6 +49,20 @@ std::string Difference(const Program& now, const Program& then, Id id) {
   return "";
 }
 
+// The ops that take a sparse tensor's dense value.
+std::string DenseUses(const Capture& capture) {
+  std::string text;
+  for (Id id = 0; id < capture.program.size(); ++id) {
+    for (const Id operand : capture.program.OperandsOf(id)) {
+      const Node* node = capture.nodes[operand].node;
+      if (node->op != Op::kSparse) continue;
+      const std::string line = Text("# dense: ", Describe(capture.sites[id].origin), " takes the whole ", node->type.shape, " of a ", std::get<SparseDetail>(*node->detail).storage, " tensor\n");
+      if (!text.ends_with(line)) text += line;
+    }
+  }
+  return text;
+}
+
 // The results of earlier flushes that this one starts from.
 std::string ReusedValues(const Capture& capture) {
   std::string text;
@@ -94,7 +108,7 @@ std::optional<std::string> WhyNewPlan(const Program& program, std::span<const Si
 
 std::string ExplainFlush(std::span<Node* const> targets) {
   Capture capture;
-  std::string reused;
+  std::string notes;
   const std::vector<Edge> taken_along = ClaimTakenAlong();
   for (const Edge& node : taken_along) TakeAlong(node.get());
   {
@@ -105,11 +119,11 @@ std::string ExplainFlush(std::span<Node* const> targets) {
     }
     capture.inputs.clear();
     if (capture.sites.empty()) NoteSites(capture);
-    reused = ReusedValues(capture);
+    notes = DenseUses(capture) + ReusedValues(capture);
   }
   if (capture.program.outputs.empty()) return "";
   const std::optional<std::string> why = WhyNewPlan(capture.program, capture.sites);
-  return Text(Explain(capture.program, CurrentConfig()), reused,
+  return Text(Explain(capture.program, CurrentConfig()), notes,
               why ? "# new plan: " + *why : "# cached plan", "\n");
 }
 

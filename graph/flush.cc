@@ -72,6 +72,7 @@ void Abandon(std::span<Node* const> writes) {
 }  // namespace
 
 std::shared_ptr<OpenFlush> Flush(FlushRequest request) {
+  SizeTrace::NotePeek();
   if (modes.safe) std::ranges::for_each(request.targets, CheckSafeToUse);
   request.take_along &= !modes.in_kernel;
   std::vector<Edge> taken_along;

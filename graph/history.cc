@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/derivative.h"
+#include "graph/loop.h"
 #include "graph/trace.h"
 
 namespace lull::graph {
@@ -15,6 +16,8 @@ bool IsSought(const Node* node, Seek seek) {
   if (seek == Seek::kVariables) return node->op == Op::kVersion;
   return seek == Seek::kDuals && node->op == Op::kIdentity && node->detail != nullptr;
 }
+
+bool IsLookup(const Node* node) { return node->op == Op::kTake && node->detail != nullptr && node->trace == 0; }
 
 // A derivative on the way lowers the floor to its own. Returns false if that came too late.
 bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey) {
@@ -33,6 +36,7 @@ bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey
       survey.floor = std::min(survey.floor, FloorOf(node));
     }
     survey.met_custom |= node->op == Op::kCustom;
+    survey.met_lookup |= IsLookup(node);
     survey.met_stored |= node->claimed || node->evaluated.load(std::memory_order_relaxed);
     stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
   }
@@ -74,12 +78,18 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
   const uint64_t reached = NewWalk();
   for (Node* target : targets) target->walk = reached;
   const auto is_reached = [&](const Node* x) { return x->walk == reached; };
-  // An earlier derivative comes after its rules, and gives them cotangents that depend on it.
+  // A loop comes after its body, and an earlier derivative after its rules. Each gives values to
+  // their placeholders.
   for (bool again = true; std::exchange(again, false);) {
     for (Node* node : history) {
       if (is_reached(node) || std::ranges::none_of(node->inputs, is_reached)) continue;
       node->walk = reached;
       if (node->op == Op::kCustom) customs.emplace_back(node);
+      if (node->op == Op::kLoop) {
+        for (Node* placeholder : Loop<Node*>::Unpack(node->attribute, node->inputs).placeholders()) {
+          again |= std::exchange(placeholder->walk, reached) != reached;
+        }
+      }
       if (!IsDerivative(node->op)) continue;
       for (const Node* rule :
            DerivativeOperands<Node*>(node->op, node->attribute, node->inputs).rules) {
@@ -88,6 +98,23 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
     }
   }
   return customs;
+}
+
+absl::flat_hash_map<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys) {
+  absl::flat_hash_map<const Node*, std::vector<Edge>> reads;
+  const uint64_t walk = NewWalk();
+  for (std::vector<Node*> stack(ys.begin(), ys.end()); !stack.empty();) {
+    Node* node = stack.back();
+    stack.pop_back();
+    if (std::exchange(node->walk, walk) == walk || !node->has_history()) continue;
+    if (IsLookup(node)) {
+      reads[node->inputs[0]].emplace_back(node);
+    } else {
+      stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
+    }
+  }
+  absl::erase_if(reads, [&](const auto& entry) { return entry.first->walk == walk; });
+  return reads;
 }
 
 std::string DescribeReleased(const Node* node) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/node.h"
 
 namespace lull::graph {
@@ -18,7 +19,7 @@ struct Survey {
   uint64_t releases;            // ReleaseCount() when it was made.
   std::vector<Edge> found;      // The versions of variables, or the duals, that the ys depend on.
   std::vector<bool> connected;  // For each target, whether they depend on it.
-  bool met_custom = false;
+  bool met_custom = false, met_lookup = false;
   bool met_stored = false;  // Releasing such a node would drop its inputs.
 };
 
@@ -29,6 +30,10 @@ Survey SurveyHistory(std::span<Node* const> ys, std::span<Node* const> targets, 
 // The kCustom nodes on the way from the targets to the ys. Needs GraphMutex().
 std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* const> targets,
                                  int64_t floor);
+
+// For each version that the ys read only through nodes with a LookupDetail, outside all transforms,
+// those nodes. Needs GraphMutex().
+absl::flat_hash_map<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys);
 
 // Says that a derivative has reached that node, whose history is gone.
 std::string DescribeReleased(const Node* node);

@@ -101,12 +101,14 @@ struct SparseDetail {
   Storage storage;
   Handle values, indices, offsets, count;  // Only CSR has offsets.
 };
+// Of a kTake of a variable's rows, which asks for a row-sparse gradient.
+struct LookupDetail {};
 // A kInput whose value is still in a file. It may throw FileError or MemoryError.
 struct FetchDetail {
   std::function<kernels::Buffer()> fetch;
 };
 using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, DualDetail,
-                            BodyDetail, SparseDetail, FetchDetail>;
+                            BodyDetail, SparseDetail, LookupDetail, FetchDetail>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {

@@ -7,7 +7,7 @@ namespace lull::graph {
 OpTable JoinOpFamilies() {
   OpTable table{};
   for (const auto family :
-       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), ConvolutionOps(),
+       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), SparseOps(), ConvolutionOps(),
         PoolingOps(), AttentionOps(), MovementOps(), ScanOps()}) {
     for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
   }

@@ -1,6 +1,7 @@
 // The primitives. Each one's rules stand together in a file of graph/ops/.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -31,10 +32,15 @@ enum class Op : uint16_t {
   kCustom,       // value, arguments...: the value, whose derivative is a user's rule.
   kRule,         // a kCustom, a placeholder for its cotangent, those of its arguments...
   kVmap,         // placeholders for its index..., values...; PackVmap. Its results stack those.
-  kPlaceholder,  // It never has a value. Expansion puts something else in its place.
+  kPlaceholder,  // ; its Role. It never has a value. Planning puts something else in its place.
   kElement,      // x, a kVmap's index: that element of x.
   kMark,         // x; the instruction that fails if its Watch finds something.
   kCheckpoint,   // The inputs of a body; which body. A gradient runs that again.
+  kLoop,        // See loop.h.
+  kStack,       // a kLoop, a value of its body: that in each iteration, and zeros after the last.
+  kFinal,       // a kLoop, the placeholder of a state: that after the last iteration.
+  kIterations,  // a kLoop: how many it ran, on the host.
+  kGate,        // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
   kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
   kResult,       // an op with several results; which one.
   kTransfer,     // x; PackSource(its device, the result's).
@@ -109,6 +115,7 @@ enum class Op : uint16_t {
   kSumUnpool,           // Its transpose.
   kAttention,           // See ops/attention.h.
   kAttentionGradients,
+  kSparseProduct,  // CSR columns, offsets, and two of a SparseKernel's parts; the third.
   kConcat,         // parts...; the axis.
   kEmbed,          // x, fill; as for kSlice, whose transpose it is.
   kEmbedAdd,       // base, x; likewise.
@@ -129,9 +136,12 @@ enum class Op : uint16_t {
 constexpr bool IsDerivative(Op op) { return op == Op::kGradient || op == Op::kTangent; }
 // If it has none of its own, a kResult stands for each of its results.
 constexpr bool HasValue(Op op) {
-  return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule;
+  return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule && op != Op::kLoop;
 }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kCall; }
+
+// What a placeholder stands for.
+enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput };
 
 enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
 
@@ -143,6 +153,11 @@ struct Type {
   int64_t bytes() const { return size() * kernels::SizeOf(dtype); }
   bool operator==(const Type&) const = default;
 };
+
+// Or had, while a Subgraph's body was traced.
+inline bool HasUnknownSize(const Type& type) {
+  return std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; });
+}
 
 class Value;
 struct Batch;
@@ -223,7 +238,7 @@ constexpr DeviceIndex SourceOf(int64_t attribute) {
 
 // It has an index for each device that its body uses.
 constexpr int64_t PackVmap(int64_t count, size_t indices) {
-  return count * 256 + static_cast<int64_t>(indices);
+  return count << 8 | static_cast<int64_t>(indices);
 }
 
 inline constexpr int64_t kMaxParts = int64_t{1} << 29;

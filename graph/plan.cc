@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "graph/call.h"
+#include "graph/loops/cut.h"
+#include "graph/loops/plan.h"
 #include "graph/passes/split_devices.h"
 #include "kernels/cuda/backend.h"
 
@@ -14,10 +16,7 @@ namespace {
 
 using kernels::Buffer;
 
-Program Optimize(const Program& program) {
-  Program plain = Simplify(InlineBodies(Expand(PoolFirst(program))));
-  return PickCheckpoints(DelayDraws(CheckMarks(std::move(plain))));
-}
+Program Expanded(const Program& program) { return InlineBodies(Expand(PoolFirst(program))); }
 
 // A GPU's stage returns once it is enqueued, so it runs beside the stages that follow it.
 class DevicePlan {
@@ -106,13 +105,27 @@ void Timeline::NoteMemory(int64_t extra_bytes) {
   peak_bytes = std::max(peak_bytes, in_use + extra_bytes);
 }
 
+Program Optimize(const Program& program) {
+  return PickCheckpoints(DelayDraws(CheckMarks(Simplify(program))));
+}
+
 Plan MakePlan(const Program& program, const Config& config) {
+  return program.loop ? PlanLoop(program, config) : PlanExpanded(Expanded(program), config);
+}
+
+Plan PlanExpanded(const Program& program, const Config& config) {
+  if (HasLoops(program)) return PlanPieces(program, config);
   Program plain = Optimize(program);
   if (!UsesGpu(plain)) return BindToCpu(Schedule(std::move(plain), kHost, config.fuse), config);
   return std::bind_front(&DevicePlan::Run, std::make_shared<const DevicePlan>(plain, config));
 }
 
 std::string Explain(const Program& program, const Config& config) {
+  return ExplainExpanded(Expanded(program), config);
+}
+
+std::string ExplainExpanded(const Program& program, const Config& config) {
+  if (HasLoops(program)) return ExplainPieces(program, config);
   Program plain = Optimize(program);
   if (!UsesGpu(plain)) return Schedule(std::move(plain), kHost, config.fuse).Explain("");
   DeviceSplit split = SplitDevices(plain);

@@ -39,6 +39,23 @@ struct Instruction {
   Provenance from;
 };
 
+// What makes a program the body of a loop. Its inputs are the states, then the items, then what it
+// captures. Its outputs are the next states, then what is stacked, then the test if there is one.
+struct LoopForm {
+  enum Argument : uint8_t { kIndex, kCount, kRows, kArguments };  // Its own follow these.
+
+  int32_t states = 0, items = 0, stacks = 0;
+  // The first so many stacks get all their rows. Only loops read the others, and take a row that is
+  // missing as zeros.
+  int32_t padded = 0;
+  bool has_test = false, reverse = false;
+
+  bool operator==(const LoopForm&) const = default;
+};
+
+// An input that only the output of the same number may overwrite.
+inline constexpr uint8_t kByItsOwnOutput = 2;
+
 // Structure only. Data comes with each run, in input buffers and a block of 64-bit arguments.
 struct Program {
   std::vector<Instruction> instructions;
@@ -53,6 +70,7 @@ struct Program {
   int32_t argument_count = 0;
   // Arguments that passes have added, numbered from argument_count on.
   std::vector<uint64_t> constants;
+  std::optional<LoopForm> loop;
   // For what rules append. With no source, that takes after its first operand.
   Provenance appending;
 

@@ -7,7 +7,6 @@
 
 #include <cstdint>
 #include <iosfwd>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -46,40 +45,14 @@ bool RequireAtMost(Size a, Size b);
 
 std::ostream& operator<<(std::ostream& out, Size size);
 
-// While it lives, this thread may use unknown sizes. It notes how they follow from the free ones.
-// An inner trace may move an outer one's sizes around, but computing with them is a ShapeError.
-class SizeTrace {
- public:
-  SizeTrace();
-  SizeTrace(const SizeTrace&) = delete;
-  SizeTrace& operator=(const SizeTrace&) = delete;
-  ~SizeTrace();
+enum class Formula : uint8_t { kFree, kSum, kDifference, kProduct, kQuotient, kMin, kMax, kStretch };
+// Throws ShapeError if it overflows.
+int64_t Evaluate(Formula formula, int64_t a, int64_t b);
 
-  Size NewSize();
-
-  // What each code stands for.
-  class Solution {
-   public:
-    int64_t operator()(int64_t code) const;
-
-   private:
-    friend SizeTrace;
-    int64_t first_code_ = 0;
-    std::vector<int64_t> numbers_;
-  };
-  // Takes a number for each NewSize, in order. Throws ShapeError, with the op and the line, for the
-  // first demand that they break.
-  Solution Solve(std::span<const int64_t> free_sizes) const;
-
-  // For the functions above.
-  using Formula = int64_t (*)(int64_t, int64_t);
-  Size Derive(Formula formula, Size a, Size b);
-  void Demand(bool equal, Size a, Size b);
-  bool Has(int64_t code) const;
-
- private:
+// How a trace's sizes follow from its free ones, and what it demands of them. See SizeSolver.
+struct SizeRules {
   struct Term {
-    Formula formula;  // Null for a free size.
+    Formula formula;
     int64_t a, b;
   };
   struct Condition {
@@ -89,12 +62,44 @@ class SizeTrace {
     std::string scope_path;
   };
 
+  bool Has(int64_t code) const { return code >= first_code && code < first_code + std::ssize(terms); }
+
+  int64_t first_code = 0;  // That of the first term.
+  std::vector<Term> terms;
+  std::vector<Condition> conditions;
+};
+
+// While it lives, this thread may use unknown sizes. An inner trace may move an outer one's sizes
+// around, but computing with them is a ShapeError.
+class SizeTrace {
+ public:
+  SizeTrace();
+  SizeTrace(const SizeTrace&) = delete;
+  SizeTrace& operator=(const SizeTrace&) = delete;
+  ~SizeTrace();
+
+  // The innermost, or null.
+  static SizeTrace* Current() { return current_; }
+  // Says that the user's code has seen an unknown size's code, or a value.
+  static void NotePeek();
+
+  Size NewSize();
+  const SizeRules& rules() const { return rules_; }
+  bool peeked() const { return peeked_; }
+
+  // For the functions above.
+  Size Derive(Formula formula, Size a, Size b);
+  void Demand(bool equal, Size a, Size b);
+  bool Has(int64_t code) const;
+
+ private:
   int64_t OwnCode(Size size) const;
 
-  std::vector<Term> terms_;
-  std::vector<Condition> conditions_;
+  static inline constinit thread_local SizeTrace* current_ = nullptr;
+
   SizeTrace* outer_;
-  int64_t first_code_;
+  SizeRules rules_;
+  bool peeked_ = false;
 };
 
 }  // namespace lull::graph

@@ -11,6 +11,7 @@
 #include "graph/settings.h"
 #include "imperative/mapped_axis.h"
 #include "imperative/rules.h"
+#include "imperative/sparse.h"
 
 namespace lull::internal {
 namespace {
@@ -31,6 +32,53 @@ void CheckNotWritten(std::span<Node* const> targets) {
         ", so its gradient would be for a value that it no longer has");
   }
 }
+
+// The gradient for a variable whose rows are only looked up is that for the results of the lookups,
+// with their indices.
+class Lookups {
+ public:
+  Lookups() = default;
+  explicit Lookups(std::span<Node* const> ys) {
+    const std::lock_guard lock(graph::GraphMutex());
+    for (auto& [version, takes] : graph::SparseReads(ys)) {
+      for (graph::Edge& take : takes) reads_[version].push_back({take, Wrap(Handle(take->inputs[1]))});
+    }
+  }
+
+  std::vector<Node*> TargetsFor(std::vector<Node*> nodes) const {
+    if (reads_.empty()) return nodes;
+    std::vector<Node*> targets;
+    for (Node* node : nodes) {
+      if (!reads_.contains(node)) targets.push_back(node);
+      for (const Read& read : ReadsOf(node)) targets.push_back(read.take.get());
+    }
+    return targets;
+  }
+
+  // That for one of those nodes, from the start of the gradients for the targets.
+  Tensor TakeGradient(const Node* node, std::span<const Tensor>& gradients) const {
+    const std::span<const Read> reads = ReadsOf(node);
+    const std::span own = gradients.first(std::max<size_t>(reads.size(), 1));
+    gradients = gradients.subspan(own.size());
+    if (reads.empty()) return own[0];
+    Tensors rows;
+    for (const Read& read : reads) rows.push_back(flatten(read.indices));
+    return row_sparse(concat(Tensors(own.begin(), own.end())), concat(rows), node->type.shape);
+  }
+
+ private:
+  struct Read {
+    graph::Edge take;
+    Tensor indices;
+  };
+
+  std::span<const Read> ReadsOf(const Node* node) const {
+    const auto found = reads_.find(node);
+    return found == reads_.end() ? std::span<const Read>() : found->second;
+  }
+
+  absl::flat_hash_map<const Node*, std::vector<Read>> reads_;
+};
 
 }  // namespace
 
@@ -95,31 +143,36 @@ std::span<Node* const> DerivativeRequest::VersionsOf(const VariableState& variab
 
 Tensors DerivativeRequest::Gradients(Groups groups, Seeds seeds, double clip) {
   if (!(clip >= 0)) Fail<ValueError>("clip cannot be negative, but is ", clip);
-  std::vector<Node*> targets;
-  for (const auto group : groups) targets.insert(targets.end(), group.begin(), group.end());
+  std::vector<Node*> versions;
+  for (const auto group : groups) versions.insert(versions.end(), group.begin(), group.end());
   Tensors sums(groups.size());
-  if (targets.empty()) return sums;
+  if (versions.empty()) return sums;
+  if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(versions);
   for (size_t i = seeds.tensors.size(); i < ys_.size(); ++i) {
     const graph::Override on(graph::modes.device, ys_[i]->device);
     seeds.tensors.push_back(ones(ys_[i]->type.shape, ys_[i]->type.dtype));
   }
-  const Tensors parts = Record(Op::kGradient, targets, seeds, clip);
-  auto part = parts.begin();
+  const bool may_be_sparse = survey_.met_lookup && seeds.extra.rank() == 0 && !transform_.nested();
+  const Lookups lookups = may_be_sparse ? Lookups(ys_) : Lookups();
+  const Tensors parts = Record(Op::kGradient, lookups.TargetsFor(std::move(versions)), seeds, clip);
+  std::span<const Tensor> left = parts;
   for (size_t i = 0; i < groups.size(); ++i) {
-    for (size_t j = 0; j < groups[i].size(); ++j, ++part)
-      sums[i] = j == 0 ? *part : sums[i] + *part;
+    for (const Node* target : groups[i]) {
+      const Tensor part = lookups.TakeGradient(target, left);
+      sums[i] = sums[i].defined() ? sums[i] + part : part;
+    }
   }
   return sums;
 }
 
 Tensors DerivativeRequest::Tangents(std::span<Node* const> targets, const Seeds& seeds) {
+  if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(targets);
   return Record(Op::kTangent, targets, seeds, 0);
 }
 
 // Extra axes are a vmap over the seeds.
 Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const Seeds& seeds,
                                   double clip) {
-  if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(targets);
   std::vector<Handle> rules;
   if (survey_.met_custom) rules = TraceRules(ys_, targets, survey_.floor, op == Op::kTangent);
 
@@ -169,7 +222,7 @@ std::shared_ptr<graph::OpenFlush> DerivativeRequest::Run(const Tensors& results,
   versions_.clear();
   std::vector<Node*> targets = ys_;
   for (const Tensor& result : results) {
-    if (result.defined()) targets.push_back(NodeOf(result));
+    if (result.defined()) std::ranges::copy(StoredNodes({result}), std::back_inserter(targets));
   }
   std::shared_ptr<graph::OpenFlush> open = graph::Flush({.targets = targets,
                                                          .gradient = derivative_.get(),

@@ -4,6 +4,7 @@
 
 #include "imperative/promotion.h"
 #include "imperative/record.h"
+#include "imperative/sparse_math.h"
 
 namespace lull {
 
@@ -127,6 +128,9 @@ Tensor SimplePower(const Tensor& x, double exponent) {
 
 Tensor operator+(Operand a, Operand b) {
   const Call call("operator+", a, b);
+  if (IsSparse(a)) [[unlikely]] {
+    if (Tensor sparse = SparseSum(operator+, a, b); sparse.defined()) return sparse;
+  }
   if (Alike(a, b)) return OfAlike(Op::kAdd, a, b);
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kOr : Op::kAdd, a, b, dtype);
@@ -134,12 +138,18 @@ Tensor operator+(Operand a, Operand b) {
 
 Tensor operator-(Operand a, Operand b) {
   const Call call("operator-", a, b);
+  if (IsSparse(a)) [[unlikely]] {
+    if (Tensor sparse = SparseSum(operator-, a, b); sparse.defined()) return sparse;
+  }
   if (Alike(a, b)) return OfAlike(Op::kSubtract, a, b);
   return Arithmetic(Op::kSubtract, a, b, Numeric(ResultType(a, b)));
 }
 
 Tensor operator*(Operand a, Operand b) {
   const Call call("operator*", a, b);
+  if (IsSparse(a) || IsSparse(b)) [[unlikely]] {
+    if (Tensor sparse = IsSparse(a) ? SparseScaled(operator*, a, b) : SparseScaled(operator*, b, a); sparse.defined()) return sparse;
+  }
   if (Alike(a, b)) return OfAlike(Op::kMultiply, a, b);
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kAnd : Op::kMultiply, a, b, dtype);
@@ -147,6 +157,9 @@ Tensor operator*(Operand a, Operand b) {
 
 Tensor operator/(Operand a, Operand b) {
   const Call call("operator/", a, b);
+  if (IsSparse(a)) [[unlikely]] {
+    if (Tensor sparse = SparseScaled(operator/, a, b); sparse.defined()) return sparse;
+  }
   if (Alike(a, b)) return OfAlike(Op::kDivide, a, b);
   return Arithmetic(Op::kDivide, a, b, FloatFor(ResultType(a, b)));
 }
@@ -154,6 +167,7 @@ Tensor operator/(Operand a, Operand b) {
 Tensor operator-(Input x) {
   const Call call("operator-", x);
   Numeric(DTypeOf(x));
+  if (SparseOf(NodeOf(x)) != nullptr) return SparseScaled(operator*, x.tensor(), -1);
   return Apply(Op::kNegate, {NodeOf(x)});
 }
 

@@ -138,7 +138,13 @@ void backward(Input loss, const BackwardOptions& options) {
   groups.reserve(variables.size());
   for (const auto& variable : variables) groups.push_back(request.VersionsOf(*variable));
   const Tensors grads = request.Gradients(groups, SeedOf(request, options.seed, 0), options.clip);
-  const bool may_yet_fail = request.Run(grads, !options.keep_history) != nullptr;
+  bool may_yet_fail = request.Run(grads, !options.keep_history) != nullptr;
+  // A sparse gradient has no one node that could fall back on the old one, so it waits for a GPU.
+  if (may_yet_fail && std::ranges::any_of(NodesOf(grads), SparseOf)) {
+    graph::CloseOpenFlushes();
+    std::ranges::for_each(StoredNodes(grads), graph::ThrowIfFailed);
+    may_yet_fail = false;
+  }
 
   // A variable's gradient outlives the step.
   const graph::Override at_root(graph::ThisThread().step, uint64_t{0});
@@ -156,10 +162,10 @@ void backward(Input loss, const BackwardOptions& options) {
         if (may_yet_fail) graph::TakeAlong(NodeOf(fresh));  // So the next request can tell.
         return Handle(NodeOf(fresh));
       }
-      Tensor next = options.accumulate ? Apply(Op::kAdd, {old, NodeOf(grads[i])}) : grads[i];
+      Tensor next = options.accumulate ? Wrap(Handle(old)) + grads[i] : grads[i];
       // As a write, so that a failure leaves the old gradient.
       if (may_yet_fail) next = Apply(Op::kVersion, {NodeOf(next), old});
-      graph::TakeAlong(NodeOf(next));
+      std::ranges::for_each(StoredNodes({next}), graph::TakeAlong);
       return Handle(NodeOf(next));
     });
   }

@@ -57,10 +57,10 @@ Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis) {
   return TakeChecked(x, places, 0, shape.rank());
 }
 
-Tensor PositionsOf(const Tensor& flags, int64_t capacity) {
+Tensor PositionsOf(const Tensor& flags, Size capacity) {
   // The others all land in one place past the end.
-  const Tensor slots = where(flags, cumsum(flags, 0) - 1, capacity);
-  const Tensor all = Apply(Op::kScatterAssign, {NodeOf(zeros({capacity + 1}, i64)), NodeOf(slots),
+  const Tensor slots = where(flags, cumsum(flags, 0) - 1, ScalarOf(capacity, i64));
+  const Tensor all = Apply(Op::kScatterAssign, {NodeOf(zeros({(capacity + 1).code()}, i64)), NodeOf(slots),
                                                 NodeOf(IotaAlong(ShapeOf(flags), 0, i64))});
   return SliceAxis(all, 0, 0, capacity);
 }

@@ -16,7 +16,7 @@ Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const 
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes = 1);
 Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis);
 // The places of the set flags of a vector, and then zeros up to the capacity, which must hold them.
-Tensor PositionsOf(const Tensor& flags, int64_t capacity);
+Tensor PositionsOf(const Tensor& flags, Size capacity);
 // The values as x's type, or a lane type of it. Throws ShapeError if they are of a higher kind.
 Tensor ValuesFor(const Tensor& x, const Operand& values, DType dtype);
 // x with the values written at, or added to, what take(x, indices, axis) reads.

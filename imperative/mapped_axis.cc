@@ -27,11 +27,8 @@ Tensors MappedAxis::Stack(const Tensors& values) {
 }
 
 // The batching rule of a draw takes the first element's seed, which is the original.
-Tensor MappedAxis::Vary(Tensor seed) {
-  for (MappedAxis* axis = innermost_; axis != nullptr; axis = axis->outer_) {
-    seed = Apply(Op::kAdd, {NodeOf(seed), axis->IndexOn(NodeOf(seed)->device)});
-  }
-  return seed;
+Tensor MappedAxis::Vary(const Tensor& seed) {
+  return Apply(Op::kAdd, {NodeOf(seed), IndexOn(NodeOf(seed)->device)});
 }
 
 Node* MappedAxis::IndexOn(DeviceIndex device) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/trace.h"
+#include "imperative/random.h"
 #include "imperative/record.h"
 
 namespace lull::internal {
@@ -19,18 +20,13 @@ class MappedAxis {
   // Each of them for all elements, along a new first axis.
   Tensors Stack(const Tensors& values);
 
-  // A seed that depends on each open axis, so that each element draws its own numbers.
-  static Tensor Vary(Tensor seed);
-
  private:
   Node* IndexOn(DeviceIndex device);
-
-  static inline constinit thread_local MappedAxis* innermost_ = nullptr;
+  Tensor Vary(const Tensor& seed);
 
   graph::Transform transform_;
   graph::Override<bool> in_body_{graph::modes.in_body, true};
-  MappedAxis* const outer_ = innermost_;
-  graph::Override<MappedAxis*> open_{innermost_, this};
+  SeedVariation seeds_{[this](const Tensor& seed) { return Vary(seed); }};
   const graph::Origin origin_ = graph::current_call;
   const int64_t count_;
   std::vector<Handle> indices_;

@@ -1,7 +1,7 @@
 #include "imperative/autocast.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
-#include "imperative/sparse.h"
+#include "imperative/sparse_math.h"
 
 namespace lull {
 

@@ -5,7 +5,6 @@
 #include <mutex>
 #include <utility>
 
-#include "imperative/mapped_axis.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
 
@@ -132,13 +131,18 @@ Tensor categorical(Input logits) {
 
 }  // namespace random
 
+Tensor internal::SeedVariation::Apply(Tensor seed) {
+  for (const SeedVariation* at = innermost_; at != nullptr; at = at->outer_) seed = at->vary_(seed);
+  return seed;
+}
+
 internal::ReservedDraw internal::NextDraw() {
   GeneratorState& generator = *random::generator_in_use;
   std::unique_lock lock(generator.mutex);
   const uint64_t seed = generator.seed;
   const uint64_t number = generator.draws++;
   lock.unlock();
-  return {MappedAxis::Vary(Wrap(graph::RecordScalar(i64, seed))), number};
+  return {SeedVariation::Apply(Wrap(graph::RecordScalar(i64, seed))), number};
 }
 
 }  // namespace lull

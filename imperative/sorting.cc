@@ -1,5 +1,6 @@
 #include "imperative/lookup.h"
 #include "imperative/record.h"
+#include "imperative/subgraph_trace.h"
 
 namespace lull {
 
@@ -18,7 +19,7 @@ Tensor Ranking(const Tensor& x, int axis, Size count, int64_t direction) {
 }
 
 Tensor PositionsOfAll(const Tensor& flags) {
-  return PositionsOf(flags, sum(flags).item<int64_t>());
+  return PositionsOf(flags, SizeFrom(sum(flags)));
 }
 
 }  // namespace
@@ -48,12 +49,17 @@ TopK topk(Input x, int64_t k, int axis) {
 Tensor nonzero(Input x) {
   const Call call("nonzero", x);
   const Shape& shape = ShapeOf(x);
-  const Tensor positions = expand_dims(PositionsOfAll(flatten(x != 0)), 1);
-  // An empty x has no positions to divide.
-  if (x.tensor().size() == 0) return zeros({0, shape.rank()}, i64);
-  const Shape row = {shape.rank()};
-  return floor_divide(positions, from_data(graph::StridesIn(shape, graph::kRowMajor), row)) %
-         from_data(kernels::ToDims(shape), row);
+  Tensor left = PositionsOfAll(flatten(x != 0));
+  if (shape.rank() == 0) return zeros({ShapeOf(left)[0], 0}, i64);
+  Tensors coordinates(shape.rank());
+  for (int axis = shape.rank() - 1; axis > 0; --axis) {
+    // An empty x has no positions to divide.
+    const Tensor size = ScalarOf(graph::Max(shape[axis], 1), i64);
+    coordinates[axis] = Apply(Op::kModulo, {NodeOf(left), NodeOf(size)});
+    left = Apply(Op::kFloorDivide, {NodeOf(left), NodeOf(size)});
+  }
+  coordinates[0] = left;
+  return stack(coordinates, 1);
 }
 
 Tensor unique(Input x) {

@@ -9,58 +9,16 @@ namespace lull {
 namespace internal {
 namespace {
 
-// Entries past the count are zeros, at index 0.
-struct Parts {
-  Tensor values, indices, offsets, count;
-
-  int64_t capacity() const { return ShapeOf(indices)[0]; }
-};
-
-Parts PartsOf(const graph::SparseDetail& detail) {
-  return {Wrap(detail.values), Wrap(detail.indices), Wrap(detail.offsets), Wrap(detail.count)};
-}
-
-// Four to each doubling, so that tensors with about as many entries share their plans.
-int64_t CapacityFor(int64_t count) {
-  const auto step =
-      static_cast<int64_t>(std::max<uint64_t>(std::bit_floor(uint64_t(count)) / 4, 16));
-  return (count + step - 1) / step * step;
-}
-
-// x, with zeros in its rows from `count` on.
-Tensor FirstRows(const Tensor& x, const Tensor& count) {
-  const Shape& shape = ShapeOf(x);
-  return where(IotaAlong(shape, 0, i64) < count, x, false);
-}
-
-// Not scatter_add, whose check of the places would be a second one.
-Tensor AddToZeros(const Shape& shape, const Tensor& places, const Tensor& values) {
-  const DType lane = kernels::LaneOf(DTypeOf(values));
-  const Tensor sums = Apply(
-      Op::kScatterAdd, {NodeOf(zeros(shape, lane)), NodeOf(places), NodeOf(Cast(values, lane))});
-  return Cast(sums, DTypeOf(values));
-}
-
-// The row of each CSR entry, which is how many rows end at or before it.
-Tensor RowsOf(const Parts& parts) {
-  const int64_t rows = ShapeOf(parts.offsets)[0] - 1;
-  const Tensor ends = SliceAxis(parts.offsets, 0, 1, rows);
-  const Tensor marks = AddToZeros({parts.capacity() + 1}, ends, ones({rows}, i64));
-  return FirstRows(cumsum(SliceAxis(marks, 0, 0, parts.capacity()), 0), parts.count);
-}
-
-Tensor DenseValue(Storage storage, const Parts& parts, const Shape& shape) {
+Tensor DenseValue(Storage storage, const SparseParts& parts, const Shape& shape) {
   if (storage == Storage::row_sparse) return AddToZeros(shape, parts.indices, parts.values);
-  const Tensor places = RowsOf(parts) * shape[1] + parts.indices;
+  const Tensor places = RowsOf(parts) * ScalarOf(shape[1], i64) + parts.indices;
   return Reshape(AddToZeros({graph::CountOf(shape).code()}, places, parts.values), shape);
 }
 
-Tensor Assemble(Storage storage, const Parts& parts, const Shape& shape) {
-  const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
-  const auto hold = [](const Tensor& part) { return Handle(Access::node(part)); };
-  return Wrap(graph::RecordSparse(
-      NodeOf(DenseValue(storage, parts, shape)),
-      {storage, hold(parts.values), hold(parts.indices), hold(parts.offsets), hold(parts.count)}));
+int64_t CountOfEntries(const Input& values) {
+  if (Size(ShapeOf(values)[0]).known()) return ShapeOf(values)[0];
+  graph::SizeTrace::NotePeek();
+  Fail<ShapeError>("the number of values is unknown");
 }
 
 Tensor IndexList(const Input& x, const char* what, int64_t count) {
@@ -72,8 +30,8 @@ Tensor IndexList(const Input& x, const char* what, int64_t count) {
 }
 
 // Checks the indices along that axis, and pads both to a capacity.
-Parts Entries(const Input& values, const Input& indices, const Shape& shape, int axis) {
-  const int64_t count = ShapeOf(values)[0];
+SparseParts Entries(const Input& values, const Input& indices, const Shape& shape, int axis) {
+  const int64_t count = CountOfEntries(values);
   const char* plural = axis == 0 ? "rows" : "columns";
   const Tensor places = CheckedNumbers(IndexList(indices, plural, count), shape[axis],
                                        axis == 0 ? "row" : "column", plural);
@@ -88,7 +46,7 @@ Parts Entries(const Input& values, const Input& indices, const Shape& shape, int
 }
 
 // Keeps the rows of `items` whose flag is set. The indices are their positions.
-Parts Compress(const Tensor& items, const Tensor& flags) {
+SparseParts Compress(const Tensor& items, const Tensor& flags) {
   const Tensor count = sum(flags);
   const Tensor positions = PositionsOf(flags, CapacityFor(count.item<int64_t>()));
   return {.values = FirstRows(TakeChecked(items, positions, 0), count),
@@ -106,6 +64,59 @@ void CheckRank(Storage storage, const Shape& shape) {
 
 }  // namespace
 
+SparseParts PartsOf(const Tensor& sparse) {
+  const graph::SparseDetail& detail = *SparseOf(NodeOf(sparse));
+  return {Wrap(detail.values), Wrap(detail.indices), Wrap(detail.offsets), Wrap(detail.count)};
+}
+
+Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape) {
+  const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
+  const auto hold = [](const Tensor& part) { return Handle(Access::node(part)); };
+  return Wrap(graph::RecordSparse(
+      NodeOf(DenseValue(storage, parts, shape)),
+      {storage, hold(parts.values), hold(parts.indices), hold(parts.offsets), hold(parts.count)}));
+}
+
+SparseParts Coalesced(const SparseParts& parts, Size limit) {
+  const int64_t capacity = parts.capacity();
+  const Tensor place = IotaAlong({capacity}, 0, i64);
+  const Tensor none = ScalarOf(limit, i64);
+  const Tensor keys = where(place < parts.count, parts.indices, none);
+  const Tensor order = argsort(keys, 0);
+  const Tensor sorted = TakeChecked(keys, order, 0);
+  const Tensor starts = ((place == 0) | (sorted != roll(sorted, 1, 0))) & (sorted < none);
+  const Tensor slots = maximum(cumsum(starts, 0) - 1, 0);
+  return {.values = AddToZeros(ShapeOf(parts.values), slots, TakeChecked(parts.values, order, 0)),
+          .indices = AddToZeros({capacity}, slots, where(starts, sorted, 0)),
+          .count = sum(starts)};
+}
+
+int64_t CapacityFor(int64_t count) {
+  const auto step =
+      static_cast<int64_t>(std::max<uint64_t>(std::bit_floor(uint64_t(count)) / 4, 16));
+  return (count + step - 1) / step * step;
+}
+
+Tensor FirstRows(const Tensor& x, const Tensor& count) {
+  return where(IotaAlong(ShapeOf(x), 0, i64) < count, x, false);
+}
+
+// Not scatter_add, whose check of the places would be a second one.
+Tensor AddToZeros(const Shape& shape, const Tensor& places, const Tensor& values) {
+  const DType lane = kernels::LaneOf(DTypeOf(values));
+  const Tensor sums = Apply(
+      Op::kScatterAdd, {NodeOf(zeros(shape, lane)), NodeOf(places), NodeOf(Cast(values, lane))});
+  return Cast(sums, DTypeOf(values));
+}
+
+// It is how many rows end at or before the entry.
+Tensor RowsOf(const SparseParts& parts) {
+  const Size rows = Size(ShapeOf(parts.offsets)[0]) - 1;
+  const Tensor ends = SliceAxis(parts.offsets, 0, 1, rows);
+  const Tensor marks = AddToZeros({parts.capacity() + 1}, ends, ones({rows.code()}, i64));
+  return FirstRows(cumsum(SliceAxis(marks, 0, 0, parts.capacity()), 0), parts.count);
+}
+
 std::vector<Node*> StoredNodes(const Tensors& tensors) {
   std::vector<Node*> nodes;
   for (const Tensor& tensor : tensors) {
@@ -119,23 +130,24 @@ std::vector<Node*> StoredNodes(const Tensors& tensors) {
   return nodes;
 }
 
-Tensor MoveSparse(const Tensor& x, DeviceIndex device) {
-  const graph::SparseDetail& detail = *SparseOf(NodeOf(x));
+Tensor ConvertSparse(const Tensor& x, DType dtype, DeviceIndex device) {
   const graph::Override on(graph::modes.device, device);
-  Parts parts = PartsOf(detail);
+  SparseParts parts = PartsOf(x);
   for (Tensor* part : {&parts.values, &parts.indices, &parts.offsets, &parts.count}) {
     if (part->defined()) *part = MoveTo(*part, device);
   }
-  return Assemble(detail.storage, parts, ShapeOf(x));
+  parts.values = Cast(parts.values, dtype);
+  return Assemble(x.storage(), parts, ShapeOf(x));
 }
 
-Tensor CsrTimesDense(const Tensor& a, const Tensor& b) {
-  const Parts parts = PartsOf(*SparseOf(NodeOf(a)));
-  const Tensor values = Cast(parts.values, DTypeOf(b));
-  // The padding is masked first, since zero times an infinity of b would be NaN.
-  const Tensor rows = FirstRows(TakeChecked(b, parts.indices, 0), parts.count);
-  const Tensor terms = rows * (ShapeOf(b).rank() == 2 ? expand_dims(values, 1) : values);
-  return AddToZeros(graph::WithSize(ShapeOf(b), 0, ShapeOf(a)[0]), RowsOf(parts), terms);
+Tensor SparseStandIn(Storage storage, const Type& type, const std::function<Tensor(const Type&)>& make) {
+  CheckRank(storage, type.shape);
+  const Shape entries = {CapacityFor(1)};
+  const bool is_csr = storage == Storage::csr;
+  return Assemble(storage, {.values = make({is_csr ? entries : graph::WithSize(type.shape, 0, entries[0]), type.dtype}),
+                            .indices = make({entries, i64}),
+                            .offsets = is_csr ? make({{(Size(type.shape[0]) + 1).code()}, i64}) : Tensor(),
+                            .count = make({{}, i64})}, type.shape);
 }
 
 }  // namespace internal
@@ -148,7 +160,7 @@ Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
   if (ShapeOf(values).rank() != 1) {
     Fail<ShapeError>("the values must have one axis, but their shape is ", ShapeOf(values));
   }
-  const int64_t count = ShapeOf(values)[0];
+  const int64_t count = CountOfEntries(values);
   const Tensor starts = IndexList(offsets, "offsets", shape[0] + 1);
   const Tensor place = IotaAlong(ShapeOf(starts), 0, i64);
   const Tensor bad = where(place == 0, starts != 0, starts < roll(starts, 1, 0)) |
@@ -157,8 +169,14 @@ Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
     return graph::Text("the offsets must rise from 0 to ", size, ", the number of values, but ",
                        offset, " is out of place");
   };
-  Parts parts = Entries(values, columns, shape, 1);
+  SparseParts parts = Entries(values, columns, shape, 1);
   parts.offsets = Checked(starts, bad, describe, count);
+  const Tensor rows = RowsOf(parts);
+  const Tensor entry = IotaAlong(ShapeOf(rows), 0, i64);
+  const Tensor falls = (entry > 0) & (entry < count) & (rows == roll(rows, 1, 0)) & (parts.indices < roll(parts.indices, 1, 0));
+  parts.indices = Checked(parts.indices, falls, [](int64_t column, int64_t) {
+    return graph::Text("the columns of a row must be in order, but ", column, " follows a higher one");
+  });
   return Assemble(Storage::csr, parts, shape);
 }
 
@@ -174,9 +192,8 @@ Tensor row_sparse(Input values, Input rows, const Shape& shape) {
 
 Tensors parts(Input sparse) {
   const Call call("parts", sparse);
-  const graph::SparseDetail* detail = SparseOf(NodeOf(sparse));
-  if (detail == nullptr) Fail<ShapeError>("it needs sparse storage, but the tensor is dense");
-  const Parts all = PartsOf(*detail);
+  if (SparseOf(NodeOf(sparse)) == nullptr) Fail<ShapeError>("it needs sparse storage, but the tensor is dense");
+  const SparseParts all = PartsOf(sparse.tensor());
   const auto count = all.count.item<int64_t>();
   Tensors result = {SliceAxis(all.values, 0, 0, count), SliceAxis(all.indices, 0, 0, count)};
   if (all.offsets.defined()) result.push_back(all.offsets);
@@ -194,7 +211,7 @@ Tensor to_storage(Input x, Storage storage) {
     const Tensor used = any_of(flatten(expand_dims(flags, 1), 1), 1);
     return Assemble(storage, Compress(x.tensor(), used), shape);
   }
-  Parts parts = Compress(flatten(x), flatten(flags));
+  SparseParts parts = Compress(flatten(x), flatten(flags));
   parts.indices = parts.indices % std::max<int64_t>(shape[1], 1);
   parts.offsets = pad(cumsum(sum(flags, 1), 0), {{1, 0}});
   return Assemble(storage, parts, shape);

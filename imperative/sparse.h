@@ -2,6 +2,10 @@
 // dense parts. Its node stands for the dense value, which runs only if an op asks for that.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <vector>
+
 #include "imperative/record.h"
 
 namespace lull::internal {
@@ -14,10 +18,29 @@ inline const graph::SparseDetail* SparseOf(const Node* node) {
 // The nodes that hold their values: a sparse tensor's parts, or a dense one's own.
 std::vector<Node*> StoredNodes(const Tensors& tensors);
 
-// For a dense matrix or vector b of a lane type.
-Tensor CsrTimesDense(const Tensor& a, const Tensor& b);
+// Entries past the count are zeros, at index 0.
+struct SparseParts {
+  Tensor values, indices, offsets, count;
 
-// Copies the parts of a sparse tensor.
-Tensor MoveSparse(const Tensor& x, DeviceIndex device);
+  int64_t capacity() const { return ShapeOf(indices)[0]; }
+};
+SparseParts PartsOf(const Tensor& sparse);
+Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape);
+// The same value with each index once, in order. They lie below the limit.
+SparseParts Coalesced(const SparseParts& parts, Size limit);
+
+// Four to each doubling, so that tensors with about as many entries share their plans.
+int64_t CapacityFor(int64_t count);
+// x, with zeros in its rows from `count` on.
+Tensor FirstRows(const Tensor& x, const Tensor& count);
+// Adds up the rows of values at those places, which have been checked.
+Tensor AddToZeros(const Shape& shape, const Tensor& places, const Tensor& values);
+// The row of each CSR entry.
+Tensor RowsOf(const SparseParts& parts);
+
+// Converts the parts of a sparse tensor.
+Tensor ConvertSparse(const Tensor& x, DType dtype, DeviceIndex device);
+// One whose parts the function makes.
+Tensor SparseStandIn(Storage storage, const Type& type, const std::function<Tensor(const Type&)>& make);
 
 }  // namespace lull::internal

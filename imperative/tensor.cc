@@ -18,6 +18,14 @@ const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
   return *NodeOf(tensor);
 }
 
+// Nothing follows what the user's code does with a size that is unknown.
+const Shape& Reveal(const Shape& shape) {
+  if (graph::current_call.name == nullptr && !std::ranges::all_of(shape, [](Size size) { return size.known(); })) {
+    graph::SizeTrace::NotePeek();
+  }
+  return shape;
+}
+
 void CopyOut(const Node* node, HostType type, void* out) {
   const kernels::Buffer elements = graph::OnHost(node);
   kernels::VisitStored(node->type.dtype, [&]<class From>(From) {
@@ -40,11 +48,11 @@ Tensor& Tensor::operator=(const Tensor& other) & {
 void Tensor::release() noexcept { graph::Release(node_, graph::kHandle); }
 
 const Shape& Tensor::shape(Location location) const {
-  return Inspect(*this, "shape", location).type.shape;
+  return Reveal(Inspect(*this, "shape", location).type.shape);
 }
 
 int64_t Tensor::size(Location location) const {
-  return graph::CountOf(Inspect(*this, "size", location).type.shape).code();
+  return graph::CountOf(Reveal(Inspect(*this, "size", location).type.shape)).code();
 }
 
 DType Tensor::dtype(Location location) const {
@@ -75,8 +83,8 @@ Tensor Tensor::to(Options options, Location location) const {
   const Call call("to", location);
   const DType dtype = options.dtype.value_or(DTypeOf(*this));
   const DeviceIndex device = options.device ? IndexOf(*options.device) : NodeOf(*this)->device;
-  if (SparseOf(node_) != nullptr && device != node_->device)
-    return Cast(MoveSparse(*this, device), dtype);
+  if (SparseOf(node_) != nullptr && (device != node_->device || dtype != DTypeOf(*this)))
+    return ConvertSparse(*this, dtype, device);
   // The narrower type crosses.
   return kernels::SizeOf(dtype) < kernels::SizeOf(DTypeOf(*this))
              ? MoveTo(Cast(*this, dtype), device)

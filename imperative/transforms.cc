@@ -174,7 +174,7 @@ int64_t MappedCount(const Tensors& inputs) {
   for (const Tensor& input : inputs) {
     if (ShapeOf(input).rank() == 0)
       Fail<ShapeError>("an input needs an axis to map, but its shape is ()");
-    if (ShapeOf(input)[0] != ShapeOf(inputs[0])[0]) {
+    if (!RequireEqual(ShapeOf(input)[0], ShapeOf(inputs[0])[0])) {
       Fail<ShapeError>("the inputs must agree on axis 0, but have shapes ", ShapeOf(inputs[0]),
                        " and ", ShapeOf(input));
     }

@@ -80,6 +80,14 @@ struct FusedKernel {
   std::vector<int32_t> local_slots;  // Used by these loops alone, and so given no memory.
 };
 
+// Runs a loop of one axis as many times as an argument says, which is not 0. Each operand moves on by
+// its step, in elements, from one run to the next. The stores come last, and may be to what it loads.
+struct IteratedKernel {
+  Loop loop;
+  std::vector<int64_t> steps;
+  int32_t count_argument;
+};
+
 // out[batch, m, n] = a[batch, m, k] b[batch, k, n]. One of each matrix's two strides is 1, and the
 // other spans it. The output is dense.
 struct MatmulKernel {
@@ -155,6 +163,17 @@ struct AttentionKernel {
   std::optional<View> cotangent;
   View out;
   std::array<View, 3> gradients;
+};
+
+// One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part is
+// its values. Those past the last offset count as zeros. All are dense, and of one lane type.
+struct SparseKernel {
+  enum Part : uint8_t { kValues, kDense, kProduct };
+  Part result;
+  DType dtype;
+  int64_t rows, inner, width, capacity;
+  Address columns, offsets;  // i64, and checked.
+  std::array<Address, 3> parts;
 };
 
 // The kernels below take dense arrays, seen as [outer, length, inner bytes] around one axis.
@@ -272,7 +291,7 @@ struct HostKernel {
 };
 
 using Kernel =
-    std::variant<FusedKernel, MatmulKernel, ConvolutionKernel, PoolKernel, AttentionKernel,
+    std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel, PoolKernel, AttentionKernel,
                  ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel, ScanKernel, ArgsortKernel,
                  IotaKernel, RandomKernel, CheckKernel, HostKernel>;
 

@@ -14,7 +14,7 @@
 namespace lull {
 
 // The same tensor. It writes its value to stderr when that is computed, and likewise its gradient.
-Tensor debug(Input x, std::string_view label);
+[[nodiscard]] Tensor debug(Input x, std::string_view label);
 
 // The kernels that reading these tensors would run, one on each line. Lines that start with # then
 // name the stored results that it would reuse, and say whether its plan is cached, or why not.
@@ -34,7 +34,7 @@ struct KernelRecord {
   std::string op;  // Such as "linear" or "derivative of linear".
   Location location;
   double start_ms;  // Since the profile began.
-  Device device;
+  Device device = Device::cpu();
   int thread;  // That started the kernel: 0 is the caller, and others count from 1.
   int stream;  // On a GPU.
 };

@@ -8,6 +8,7 @@
 #include "lull/arrange.h"      // IWYU pragma: export
 #include "lull/attention.h"    // IWYU pragma: export
 #include "lull/contexts.h"     // IWYU pragma: export
+#include "lull/control_flow.h"  // IWYU pragma: export
 #include "lull/convolution.h"  // IWYU pragma: export
 #include "lull/creation.h"     // IWYU pragma: export
 #include "lull/custom.h"       // IWYU pragma: export
@@ -25,6 +26,7 @@
 #include "lull/runtime.h"      // IWYU pragma: export
 #include "lull/sorting.h"      // IWYU pragma: export
 #include "lull/sparse.h"       // IWYU pragma: export
+#include "lull/subgraph.h"  // IWYU pragma: export
 #include "lull/tensor.h"       // IWYU pragma: export
 #include "lull/transforms.h"   // IWYU pragma: export
 #include "lull/types.h"        // IWYU pragma: export

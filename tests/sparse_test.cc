@@ -183,5 +183,56 @@ TEST(Sparse, BadInput) {
   EXPECT_ERROR_HERE(eval(csr(values, columns, tensor({0}), {0, 2})), ValueError, "offsets");
 }
 
+TEST(Sparse, ColumnsMustBeInOrderWithinARow) {
+  const Tensor values = ones({3}), columns = tensor({2, 0, 1});
+  EXPECT_TRUE(Is(csr(values, columns, tensor({0, 1, 3}), {2, 3}), {{0, 0, 1}, {1, 1, 0}}));
+  EXPECT_ERROR_HERE(eval(csr(values, columns, tensor({0, 2, 3}), {2, 3})), ValueError, "order");
+}
+
+TEST(Sparse, ScalingAndSumsStaySparse) {
+  const Tensor x = watch(tensor({{0.0, 1.0, 0.0}, {0.0, 0.0, 0.0}, {2.0, 0.0, 3.0}}));
+  const Tensor y = tensor({{4, 5, 0}, {0, 0, 0}, {0, 0, 0}}), scale = watch(tensor(2.0));
+  for (const Storage storage : {Storage::csr, Storage::row_sparse}) {
+    const Tensor a = to_storage(x, storage), b = to_storage(y, storage);
+    const Tensor result = -(scale * a - b / 2) * 3 + a.to(f64);
+    EXPECT_EQ(result.storage(), storage);
+    EXPECT_TRUE(Matches(result, f64, Read(-(scale * x - y / 2) * 3 + x)));
+    EXPECT_TRUE(Is(gradient(result, scale), -18));
+    EXPECT_EQ(parts(result)[1].size(), storage == Storage::csr ? 4 : 2);
+    EXPECT_EQ(explain({a + b}).find("# dense"), std::string::npos);
+
+    Tensor total = a;
+    for (int i = 0; i < 6; ++i) total = total + total;
+    EXPECT_TRUE(Matches(total, Read(x * 64)));
+    for (const Tensor& dense : {a + 1, a * x, a * kInf, a / 0, a + y, 1 / a}) EXPECT_EQ(dense.storage(), Storage::dense);
+    EXPECT_NE(explain({exp(a)}).find("# dense: exp"), std::string::npos);
+  }
+  const Tensors sum = parts(to_storage(x, Storage::csr) + to_storage(y, Storage::csr));
+  EXPECT_TRUE(Is(sum[0], {4, 6, 2, 3}));
+  EXPECT_TRUE(Is(sum[1], {0, 1, 0, 2}));
+  EXPECT_TRUE(Is(sum[2], {0, 2, 2, 4}));
+}
+
+TEST(Sparse, AProductOfAnyWidthHasTheDenseOnesDerivatives) {
+  const Tensor mask = Stored({5, 300}, 2) > tensor({{-2.0}, {2.0}, {0.0}, {0.9}, {2.0}});
+  const Tensors pattern = parts(to_storage(mask, Storage::csr));
+  const Tensor values = Stored({pattern[0].size()}).to(f64);
+  for (const int64_t width : {1, 7, 32, 75}) {
+    const Tensor b = Stored({300, width}, 3).to(f64);
+    const auto all = [&](Storage storage) {
+      const MultiFunction f = [&](const Tensors& x) {
+        const Tensor a = csr(x[0], pattern[1], pattern[2], {5, 300});
+        return Tensors{sin(matmul(to_storage(a, storage), x[1]))};
+      };
+      const MultiFunction slopes = [&](const Tensors& x) { return vjp(f, x, {tensor(1.0)}).second; };
+      Tensors results = jvp(slopes, {values, b}, {values, b}).second;
+      results.push_back(vmap([&](const Tensor& x) { return slopes({values, x})[1]; })(stack({b, -b})));
+      return results;
+    };
+    const Tensors sparse = all(Storage::csr), dense = all(Storage::dense);
+    for (size_t i = 0; i < dense.size(); ++i) EXPECT_TRUE(Matches(sparse[i], Read(dense[i]), {1e-9, 1e-9})) << width << " " << i;
+  }
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -10,7 +10,7 @@
 namespace lull::graph {
 
 // An op, and its operands for `count` elements, which is not 0. An operand that varies has them
-// along a new first axis, and the others are y's own. At least one varies.
+// along a new first axis, and the others have the types of y's own. At least one varies.
 struct Batch {
   using Operands = absl::InlinedVector<Value, 3>;
 
@@ -19,7 +19,7 @@ struct Batch {
   Operands operands;
 
   Value operator[](int i) const { return operands[i]; }
-  bool Varies(int i) const { return operands[i].id() != y[i].id(); }
+  bool Varies(int i) const { return operands[i].shape().rank() != y[i].shape().rank(); }
   Type type() const { return {WithAxis(y.shape(), 0, count), y.dtype()}; }
 
   // With the new axis, whether it varies or not.

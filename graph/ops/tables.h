@@ -12,6 +12,7 @@ std::span<const OpRules> ViewOps();
 std::span<const OpRules> ElementwiseOps();
 std::span<const OpRules> ReductionOps();
 std::span<const OpRules> MatmulOps();
+std::span<const OpRules> SparseOps();
 std::span<const OpRules> ConvolutionOps();
 std::span<const OpRules> PoolingOps();
 std::span<const OpRules> AttentionOps();

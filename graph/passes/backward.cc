@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/loops/transpose.h"
 #include "graph/passes/splice.h"
 
 namespace lull::graph {
@@ -75,9 +76,9 @@ class Backward {
       program_.appending = {y.instruction().from.source, /*derivative=*/1, pass_.request.thrifty};
       if (slices_.contains(id)) ThroughSlices(y);
       if (y.instruction().has_history == 0) continue;
-      if (results_.contains(id)) ThroughCheckpoint(y);
+      if (results_.contains(id)) y.op() == Op::kLoop ? ThroughLoop(y) : ThroughCheckpoint(y);
       if (!CotangentOf(id)) continue;
-      if (y.instruction().op == Op::kResult) {
+      if (y.op() == Op::kResult || IsLoopResult(y.op())) {
         results_[y[0].id()].push_back(y);
         continue;
       }
@@ -188,6 +189,14 @@ class Backward {
       }
       return seeds;
     });
+  }
+
+  void ThroughLoop(Value loop) {
+    std::vector<Cotangent> results;
+    for (const Value result : results_[loop.id()]) results.push_back({result, CotangentOf(result.id())});
+    for (const auto [of, value] : PullLoop(pass_, loop, results, [&](Id id) { return Depends(id); })) {
+      Add(of.id(), value);
+    }
   }
 
   void ThroughSpelling(Value y) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 #include <utility>
 
 #include "graph/passes/splice.h"
@@ -14,14 +15,37 @@ void Mapper::Bind(Id placeholder, Value value) {
 }
 
 std::vector<Id> Mapper::Map(std::span<const Id> ids) {
+  MapAncestors(ids);
+  std::vector<Id> results;
+  for (const Id id : ids) {
+    const Value value(program_, Lookup(id));
+    results.push_back(count_ ? BroadcastTo(value, WithAxis(program_.TypeOf(id).shape, 0, *count_)).id() : value.id());
+  }
+  return results;
+}
+
+Value Mapper::CopyOf(Id id) {
+  MapAncestors({&id, 1});
+  return {program_, Lookup(id)};
+}
+
+Mapper& Mapper::Inner() {
+  Mapper& inner = all_.Add(program_, count_);
+  inner.outer_ = this;
+  inner.first_ = first_;
+  return inner;
+}
+
+void Mapper::MapAncestors(std::span<const Id> ids) {
   const Provenance outer = program_.appending;
   for (const Id id : UnmappedAncestors(ids)) {
     Batch x{Value(program_, id), count_.value_or(0)};
-    bool varies = false;
+    if (x.y.op() == Op::kPlaceholder && outer_ != nullptr) mapped_[id] = outer_->CopyOf(id).id();
+    bool changes = false;
     for (const Id operand : program_.OperandsOf(id)) {
-      varies |= x.operands.emplace_back(program_, Lookup(operand)).id() != operand;
+      changes |= x.operands.emplace_back(program_, Lookup(operand)).id() != operand;
     }
-    if (!varies) continue;
+    if (!changes) continue;
     program_.appending = x.y.instruction().from;
     program_.appending.watch = Watch::kOff;
     const Value copy = Copy(x);
@@ -29,15 +53,6 @@ std::vector<Id> Mapper::Map(std::span<const Id> ids) {
     if (copy.op() == Op::kCustom && x.y.op() == Op::kCustom) all_.originals[copy.id()] = {id, this};
   }
   program_.appending = outer;
-
-  std::vector<Id> results;
-  for (const Id id : ids) {
-    const Value value(program_, Lookup(id));
-    const bool spreads = count_ && value.id() == id;
-    results.push_back(spreads ? BroadcastTo(value, WithAxis(value.shape(), 0, *count_)).id()
-                              : value.id());
-  }
-  return results;
 }
 
 Id Mapper::Lookup(Id id) const { return id < first_ ? id : mapped_.at(id); }
@@ -60,15 +75,18 @@ std::vector<Id> Mapper::UnmappedAncestors(std::span<const Id> ids) {
 
 Value Mapper::Copy(const Batch& x) {
   const Instruction instruction = x.y.instruction();
-  if (!count_) {
+  const bool of_loop = instruction.op == Op::kLoop || IsLoopResult(instruction.op);
+  const auto varies = [&](int i) { return x.Varies(i); };
+  if (!count_ || (!of_loop && std::ranges::none_of(std::views::iota(0, instruction.operand_count), varies))) {
     std::vector<Id> operands;
     for (const Value operand : x.operands) operands.push_back(operand.id());
     return {program_, program_.Append(instruction, x.y.type(), operands)};
   }
-  CheckShape(x.type().shape);
+  if (!of_loop) CheckShape(x.type().shape);
   if (x.count == 0) return Fill(program_, x.type(), 0);
   if (instruction.op == Op::kCheckpoint) return BatchCheckpoint(x);
-  const Value copy = RulesOf(instruction.op).batch(x);
+  if (instruction.op == Op::kLoop) return loops_.try_emplace(x.y.id(), *this, x.y).first->second.loop();
+  const Value copy = of_loop ? loops_.at(x.y[0].id()).ResultFor(x.y) : RulesOf(instruction.op).batch(x);
   return instruction.has_history == 0 && copy.instruction().has_history != 0 ? Untracked(copy)
                                                                              : copy;
 }
@@ -93,7 +111,7 @@ Value Mapper::BatchCheckpoint(const Batch& x) const {
   body.outputs = mapper.Map(Splice(body, *original, Invocation{inputs, 0}));
   call.attribute = std::ssize(program_.bodies);
   program_.bodies.push_back(std::make_shared<Program>(std::move(body)));
-  return {program_, program_.Append(call, {}, operands)};
+  return {program_, program_.Append(call, x.type(), operands)};
 }
 
 }  // namespace lull::graph

@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <deque>
 #include <limits>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/loops/batch.h"
 #include "graph/ops/batch.h"
 #include "graph/value.h"
 
@@ -25,10 +27,19 @@ class Mapper {
 
   // Nothing that depends on it may have been mapped yet.
   void Bind(Id placeholder, Value value);
+  // With a count, each result has the new axis.
   std::vector<Id> Map(std::span<const Id> ids);
+  // It has the new axis only if it varies.
+  Value CopyOf(Id id);
+  // One for a loop's body, which has these bindings besides its own.
+  Mapper& Inner();
+
+  int64_t count() const { return *count_; }
+  Mappers& all() const { return all_; }
 
  private:
   Id Lookup(Id id) const;
+  void MapAncestors(std::span<const Id> ids);
   std::vector<Id> UnmappedAncestors(std::span<const Id> ids);
   Value Copy(const Batch& x);
   Value BatchCheckpoint(const Batch& x) const;
@@ -36,8 +47,10 @@ class Mapper {
   Program& program_;
   Mappers& all_;
   const std::optional<int64_t> count_;
+  Mapper* outer_ = nullptr;
   Id first_ = std::numeric_limits<Id>::max();  // Nothing before it depends on a placeholder.
   absl::flat_hash_map<Id, Id> mapped_;         // To itself, if it does not either.
+  std::map<Id, BatchedLoop> loops_;
 };
 
 // Those of one program. They are kept, since the rule of a kCustom comes only with a later
@@ -54,6 +67,7 @@ struct Mappers {
 
   std::deque<Mapper> mappers;
   absl::flat_hash_map<Id, Original> originals;  // For each copy of a kCustom.
+  FreePlaceholders free;
 };
 
 }  // namespace lull::graph

@@ -15,8 +15,14 @@ using kernels::View;
 
 // Pairs each of the loop's stores with a free input whose element it has loaded by then, and reads
 // nowhere else.
-std::vector<Overwrite> FindOverwrites(const Task& task, const Program& program,
+std::vector<Overwrite> FindOverwrites(const Task& task, const Layout& layout,
                                       absl::FunctionRef<bool(Id)> is_free) {
+  const Program& program = layout.program;
+  const auto may_take = [&](Id output, Id slot) {
+    const int32_t input = program.instructions[slot].input;
+    return input == kNone || program.overwritable[input] != kByItsOwnOutput ||
+           layout.SlotOf(program.outputs[input]) == output;
+  };
   const auto* kernel = std::get_if<kernels::FusedKernel>(&task.kernel);
   if (kernel == nullptr || kernel->loops.size() != 1) return {};
   const kernels::Loop& loop = kernel->loops[0];
@@ -31,7 +37,7 @@ std::vector<Overwrite> FindOverwrites(const Task& task, const Program& program,
       continue;
     }
     const auto input = std::ranges::find_if(loaded, [&](const View* candidate) {
-      return candidate->dtype == view.dtype && candidate->strides == view.strides &&
+      return candidate->dtype == view.dtype && candidate->strides == view.strides && may_take(slot, candidate->address.slot) &&
              program.TypeOf(candidate->address.slot).size() == program.TypeOf(slot).size();
     });
     if (input == loaded.end()) continue;
@@ -124,7 +130,7 @@ class CommitPlanner {
                  return reader != index && commits_[reader];
                });
       };
-      for (const Overwrite& overwrite : FindOverwrites(task, layout_.program, is_free)) {
+      for (const Overwrite& overwrite : FindOverwrites(task, layout_, is_free)) {
         Add(index, overwrite);
         std::get<kernels::FusedKernel>(task.kernel).loops[0].may_stream = false;
       }

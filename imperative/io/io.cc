@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "imperative/io/formats.h"
+#include "imperative/io/sparse_entries.h"
 #include "imperative/record.h"
 
 namespace lull {
@@ -55,13 +56,13 @@ void save(const std::string& path, const NamedTensors& tensors, const SaveOption
   const auto convert = [&](const Tensor& x) {
     return options.float_type && IsFloat(DTypeOf(x)) ? Cast(x, *options.float_type) : x;
   };
-  (is_npz ? io::WriteNpz : io::WriteSafetensors)(tensors, convert, options.metadata, file);
+  (is_npz ? io::WriteNpz : io::WriteSafetensors)(io::SplitSparse(tensors), convert, options.metadata, file);
   file.Commit();
 }
 
 NamedTensors load(const std::string& path, Location location) {
   const Call call("load", location);
-  return ReadContents(path).tensors;
+  return io::JoinSparse(ReadContents(path).tensors, io::NameFile(path));
 }
 
 Metadata load_metadata(const std::string& path, Location location) {

@@ -6,8 +6,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "graph/flush.h"
 #include "imperative/derivative_request.h"
+#include "imperative/lookup.h"
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 
 namespace lull {
 namespace internal {
@@ -81,23 +83,50 @@ void ClipJointNorm(Tensors& grads, double max_norm) {
   }
 }
 
-void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& grad,
+// The part of a variable and its moments that a gradient is for: all of it, or some rows.
+class Touched {
+ public:
+  Touched() = default;
+  // Leaves the values of those rows in its place, each once, and then zeros.
+  explicit Touched(Tensor& row_sparse) {
+    const graph::Override on(graph::modes.device, NodeOf(row_sparse)->device);
+    const SparseParts parts = Coalesced(PartsOf(row_sparse), ShapeOf(row_sparse)[0]);
+    // The spare entries repeat the first, and so write the same.
+    entries_ = FirstRows(IotaAlong({parts.capacity()}, 0, i64), parts.count);
+    rows_ = TakeChecked(parts.indices, entries_, 0);
+    any_ = parts.count > 0;
+    row_sparse = parts.values;
+  }
+
+  Tensor OfGradient(const Tensor& values) const { return rows_.defined() ? TakeChecked(values, entries_, 0) : values; }
+  Tensor Read(const Tensor& whole) const { return rows_.defined() ? TakeChecked(whole, rows_, 0) : whole; }
+  Tensor Written(const Tensor& whole, const Tensor& part) const {
+    if (!rows_.defined()) return part;
+    return Apply(Op::kScatterAssign, {NodeOf(whole), NodeOf(rows_), NodeOf(where(any_, part, Read(whole)))});
+  }
+
+ private:
+  Tensor entries_, rows_, any_;
+};
+
+void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& values, const Touched& touched,
                   Transaction& transaction) {
   Tensors moments;
   transaction.Write(slot.variable, [&](const Tensor& current) {
-    Tensor weight = Cast(current, DTypeOf(grad));
-    moments.assign(slot.moments.begin(), slot.moments.end());
-    Tensor decayed = grad;
+    Tensor grad = touched.OfGradient(values);
+    Tensor weight = Cast(touched.Read(current), DTypeOf(grad));
+    moments.clear();
+    for (const Variable& moment : slot.moments) moments.push_back(touched.Read(moment));
     if (rule.weight_decay != 0 && rule.decoupled) {
       weight *= 1 - rule.learning_rate * rule.weight_decay;
     } else if (rule.weight_decay != 0) {
-      decayed += rule.weight_decay * weight;
+      grad += rule.weight_decay * weight;
     }
-    return Cast(weight - rule.change(decayed, moments, rule.learning_rate, slot.steps + 1),
-                DTypeOf(current));
+    weight -= rule.change(grad, moments, rule.learning_rate, slot.steps + 1);
+    return touched.Written(current, Cast(weight, DTypeOf(current)));
   });
   for (size_t i = 0; i < moments.size(); ++i) {
-    transaction.Write(slot.moments[i], [&](const Tensor&) { return moments[i]; });
+    transaction.Write(slot.moments[i], [&](const Tensor& current) { return touched.Written(current, moments[i]); });
   }
 }
 
@@ -109,9 +138,14 @@ void Update(
   const std::lock_guard lock(state.mutex);
   state.Settle(/*wait=*/false);
   std::vector<Slot*> updated;
+  std::vector<Touched> touched(grads.size());
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
     const DType lane = kernels::LaneOf(state.slots[i].variable.dtype());
+    if (grads[i].storage() == Storage::row_sparse) {
+      grads[i] = grads[i].to(lane);
+      touched[i] = Touched(grads[i]);
+    }
     grads[i] = Cast(grads[i], lane);
     // Parameters::to may have changed the variable's type or device.
     const DeviceIndex device = StateOf(state.slots[i].variable).Current()->device;
@@ -124,10 +158,12 @@ void Update(
   Transaction transaction;
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
-    RecordUpdate(state.rule, state.slots[i], grads[i], transaction);
+    RecordUpdate(state.rule, state.slots[i], grads[i], touched[i], transaction);
     updated.push_back(&state.slots[i]);
   }
-  grads.clear();  // A gradient that is still held would be stored.
+  // What is still held would be stored.
+  grads.clear();
+  touched.clear();
   std::shared_ptr<graph::OpenFlush> open = flush(transaction.nodes());
   transaction.Keep();
   for (Slot* slot : updated) ++slot->steps;

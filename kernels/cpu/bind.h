@@ -6,8 +6,10 @@
 namespace lull::kernels::cpu {
 
 Executable BindKernel(const FusedKernel& kernel, bool jit);
+Executable BindKernel(const IteratedKernel& kernel, bool jit);
 Executable BindKernel(const AttentionKernel& kernel, bool jit);
 Executable BindKernel(const MatmulKernel& kernel);
+Executable BindKernel(const SparseKernel& kernel);
 Executable BindKernel(const ConvolutionKernel& kernel);
 Executable BindKernel(const PoolKernel& kernel);
 Executable BindKernel(const ConcatKernel& kernel);

@@ -24,6 +24,13 @@ Buffer Transfer(const Buffer& buffer, DeviceIndex to);
 // Until the contents of a GPU's buffer are computed.
 void Await(const Buffer& buffer);
 
+// For a loop's states and stacks, which nothing else sees yet. They follow the work so far, on one
+// GPU, and do not wait.
+DeviceIndex GpuOf(const Buffer& buffer);
+Buffer AllocateOn(DeviceIndex gpu, int64_t bytes);
+void Copy(const Buffer& to, int64_t to_at, const Buffer& from, int64_t from_at, int64_t bytes);
+void ZeroFrom(const Buffer& buffer, int64_t first);
+
 struct BoundKernel;
 struct Bound {
   std::shared_ptr<const BoundKernel> kernel;

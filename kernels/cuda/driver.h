@@ -28,6 +28,7 @@ struct DriverApi {
   LULL_CUDA_FUNCTION(cuMemcpyDtoHAsync);
   LULL_CUDA_FUNCTION(cuMemcpyDtoDAsync);
   LULL_CUDA_FUNCTION(cuMemcpyPeerAsync);
+  LULL_CUDA_FUNCTION(cuMemsetD8Async);
   LULL_CUDA_FUNCTION(cuStreamCreate);
   LULL_CUDA_FUNCTION(cuStreamWaitEvent);
   LULL_CUDA_FUNCTION(cuStreamBeginCapture);

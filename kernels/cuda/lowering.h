@@ -69,7 +69,9 @@ struct Lowering {
 // bits.
 void Lower(const Loop& loop, Lowering& out);  // It need not be coalesced.
 void Lower(const FusedKernel& kernel, Lowering& out);
+void Lower(const IteratedKernel& kernel, Lowering& out);
 void Lower(const MatmulKernel& kernel, Lowering& out);
+void Lower(const SparseKernel& kernel, Lowering& out);
 void Lower(const ConvolutionKernel& kernel, Lowering& out);
 void Lower(const PoolKernel& kernel, Lowering& out);
 void Lower(const AttentionKernel& kernel, Lowering& out);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/loop.h"
 #include "graph/passes/passes.h"
 #include "graph/value.h"
 
@@ -36,6 +37,8 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     // What is expanded never reaches a later pass.
     EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView && rules.expand == nullptr);
     EXPECT_EQ(rules.kernel != nullptr, rules.kind == OpKind::kKernel);
+    // A loop's results have their rules with it.
+    if (IsLoopResult(rules.op)) continue;
     EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr ||
                   rules.spell_out != nullptr,
               without_derivative.contains(rules.op) || !HasValue(rules.op));

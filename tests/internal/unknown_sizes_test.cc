@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "graph/size_solver.h"
 #include "imperative/record.h"
 #include "tests/testing/op_tables.h"
 #include "tests/testing/testing.h"
@@ -35,17 +36,20 @@ class Traced {
   }
 
   Tensor operator()(const Tensors& inputs) const {
-    Dims sizes;
+    graph::SizeSolver solver(trace_.rules());
     std::map<const Node*, Tensor> copies;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      sizes.insert(sizes.end(), inputs[i].shape().begin(), inputs[i].shape().end());
+      for (int axis = 0; axis < inputs[i].shape().rank(); ++axis) {
+        solver.Give(placeholders_[i].shape()[axis], inputs[i].shape()[axis], {});
+      }
       copies[NodeOf(placeholders_[i])] = inputs[i];
     }
-    return Replay(NodeOf(result_), trace_.Solve(sizes), copies);
+    solver.Solve();
+    return Replay(NodeOf(result_), solver, copies);
   }
 
  private:
-  static Tensor Replay(Node* node, const SizeTrace::Solution& solution,
+  static Tensor Replay(Node* node, const graph::SizeSolver& solution,
                        std::map<const Node*, Tensor>& copies) {
     if (node->evaluated) return internal::Wrap(graph::Handle(node));
     if (copies.contains(node)) return copies[node];
@@ -56,13 +60,13 @@ class Traced {
       types.push_back(&inputs.back()->type);
     }
     Dims sizes;
-    for (const int64_t size : node->type.shape) sizes.push_back(solution(size));
+    for (const int64_t size : node->type.shape) sizes.push_back(solution(size).value());
     const graph::Type type{sizes, node->type.dtype};
     if (const auto infer = graph::RulesOf(node->op).infer) {
       EXPECT_EQ(infer(types, node->attribute).shape, type.shape);
     }
     graph::Detail detail = node->detail ? *node->detail : graph::Detail();
-    const auto argument = static_cast<uint64_t>(solution(static_cast<int64_t>(node->argument)));
+    const auto argument = static_cast<uint64_t>(solution(static_cast<int64_t>(node->argument)).value());
     return copies[node] = internal::Wrap(graph::Record({.op = node->op,
                                                         .inputs = inputs,
                                                         .attribute = node->attribute,
@@ -154,7 +158,9 @@ TEST(UnknownSizes, OfNestedTracesAreNotConfused) {
   EXPECT_EQ(exp(x).shape(), x.shape());
   EXPECT_ERROR_HERE(x + y, ShapeError, "enclosing");
   const int64_t doubled = concat({y, y}).shape()[0];
-  const SizeTrace::Solution solution = inner.Solve(Dims{3});
+  graph::SizeSolver solution(inner.rules());
+  solution.Give(y.shape()[0], 3, {});
+  solution.Solve();
   EXPECT_EQ(solution(doubled), 6);
   EXPECT_EQ(solution(x.shape()[0]), x.shape()[0]);
 }

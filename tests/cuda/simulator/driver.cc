@@ -236,5 +236,14 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
               stream);
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  const Call call(__func__);
+  RequireHeld(call, call.device(), {"the target", Pointer(to), static_cast<int64_t>(bytes)});
+  return Enqueue(call, stream, &Counters::copies, call.name(), [=] {
+    Open(Pointer(to));
+    std::memset(Pointer(to), value, bytes);
+  });
+}
+
 }  // extern "C"
 }  // namespace lull::simulator

@@ -1,0 +1,27 @@
+// A schedule's kernels, bound to the CPU.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/schedule.h"
+#include "lull/runtime.h"
+#include "scheduler/task_graph.h"
+
+namespace lull::graph {
+
+struct CpuTasks {
+  CpuTasks(const Schedule& schedule, const Config& config);
+
+  // Puts them at the start of an arena, with the constants, and returns where.
+  const uint64_t* WriteArguments(std::span<const uint64_t> arguments, std::byte* arena) const;
+
+  std::vector<kernels::Executable> kernels;
+  std::vector<KernelLabel> labels;
+  kernels::Timetable table;
+  scheduler::TaskGraph work, commit;
+};
+
+}  // namespace lull::graph

@@ -1,0 +1,61 @@
+#include "graph/gates.h"
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/derivative.h"
+#include "graph/modes.h"
+#include "graph/recorder.h"
+
+namespace lull::graph {
+namespace {
+
+// Such an input names a node, rather than taking its value.
+bool IsName(const Node* user, Node* const& input) {
+  if (user->op == Op::kRule) return &input == user->inputs.data();
+  if (!IsDerivative(user->op)) return false;
+  const auto targets = DerivativeOperands<Node*>(user->op, user->attribute, user->inputs).targets;
+  return &input >= targets.data() && &input < targets.data() + targets.size();
+}
+
+}  // namespace
+
+void CloseGates(std::span<Node* const> outputs, Node* index) {
+  const auto is_inside = [index](const Node* node) {
+    return node->trace >= index->trace && !node->evaluated && !node->claimed &&
+           (!node->inputs.empty() || node->op == Op::kPlaceholder);
+  };
+  struct Way {
+    Node** input;
+    Edge source;
+  };
+  std::vector<Way> ways;
+  {
+    const std::lock_guard lock(GraphMutex());
+    const uint64_t walk = NewWalk();
+    for (std::vector<Node*> stack(outputs.begin(), outputs.end()); !stack.empty();) {
+      Node* node = stack.back();
+      stack.pop_back();
+      if (!is_inside(node) || std::exchange(node->walk, walk) == walk) continue;
+      if (node->depth > 0) ++node->depth;  // Room for a gate below it.
+      for (Node*& input : node->inputs) {
+        stack.push_back(input);
+        if (!is_inside(input) && !IsName(node, input)) ways.push_back({&input, Edge(input)});
+      }
+    }
+  }
+  const Override tracking(modes.no_grad, false);
+  absl::flat_hash_map<Node*, Handle> gates;
+  for (const auto& [input, source] : ways) {
+    Handle& gate = gates[source.get()];
+    if (!gate) gate = Record({.op = Op::kGate, .inputs = std::array{source.get(), index}, .device = source->device});
+  }
+  const std::lock_guard lock(GraphMutex());
+  for (const auto& [input, source] : ways) {
+    Release(std::exchange(*input, Edge(gates[source.get()].get()).Detach()), kEdge);
+  }
+}
+
+}  // namespace lull::graph

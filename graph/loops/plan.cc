@@ -1,0 +1,132 @@
+#include "graph/loops/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_split.h"
+#include "graph/loops/buffers.h"
+#include "graph/loops/cut.h"
+#include "graph/loops/iterate.h"
+#include "graph/passes/split_devices.h"
+#include "graph/plan_cache.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::Buffer;
+
+class Pieces {
+ public:
+  Pieces(const Program& program, const Config& config) : cut_(CutAtLoops(program)), last_readers_(cut_.value_count) {
+    overwritable_ = cut_.pieces.back().program.overwritable;
+    for (LoopCut::Piece& piece : cut_.pieces) {
+      for (const int32_t value : piece.inputs) last_readers_[value] = plans_.size();
+      if (piece.count_value != kNone) last_readers_[piece.count_value] = plans_.size();
+      const Program own = std::exchange(piece.program, {.loop = piece.program.loop});
+      plans_.push_back(own.loop ? PlanFor(own) : std::make_shared<const Plan>(PlanExpanded(own, config)));
+    }
+  }
+
+  RunResult Run(const RunRequest& request) const {
+    if (request.after != nullptr && !request.after->Wait().clean()) return {.answer = {.skipped = true}};
+    std::vector<Buffer> values(request.inputs.begin(), request.inputs.end());
+    values.resize(cut_.value_count);
+    std::vector<Buffer> inputs;
+    std::vector<uint64_t> arguments;
+    for (int64_t kernels_run = 0, i = 0;; ++i) {
+      const LoopCut::Piece& piece = cut_.pieces[i];
+      const bool is_last = i + 1 == std::ssize(plans_);
+      if (piece.program.loop) arguments = ArgumentsOf(piece, request.arguments, values);
+      inputs.clear();
+      for (const int32_t value : piece.inputs) inputs.push_back(values[value]);
+      for (const int32_t value : piece.inputs) {
+        if (std::cmp_equal(last_readers_[value], i)) values[value] = {};
+      }
+      if (is_last) SeparateFromOverwritten(inputs);
+      RunResult ran = (*plans_[i])({inputs, piece.program.loop ? arguments : request.arguments, request.timeline});
+      ran.kernels_run = kernels_run += ran.kernels_run;
+      if (is_last) return ran;
+      // A loop could run for ever on what a failed check has left.
+      ran.CollectLate();
+      if (!ran.answer.clean()) return {{}, std::move(ran.answer), kernels_run};
+      for (size_t j = 0; j < ran.outputs.size(); ++j) values[piece.outputs[j]] = std::move(ran.outputs[j]);
+    }
+  }
+
+ private:
+  static std::vector<uint64_t> ArgumentsOf(const LoopCut::Piece& loop, std::span<const uint64_t> all,
+                                           std::span<const Buffer> values) {
+    std::vector<uint64_t> arguments(LoopForm::kArguments);
+    if (loop.count_value == kNone) {
+      arguments[LoopForm::kCount] = all[loop.count_argument];
+    } else {
+      std::memcpy(&arguments[LoopForm::kCount], values[loop.count_value].data(), sizeof(uint64_t));
+    }
+    arguments[LoopForm::kRows] = loop.rows;
+    for (const int32_t argument : loop.arguments) arguments.push_back(all[argument]);
+    return arguments;
+  }
+
+  // An earlier piece may have handed on an input's own buffer, as a reshape does.
+  void SeparateFromOverwritten(std::vector<Buffer>& inputs) const {
+    absl::flat_hash_set<uint64_t> overwritten;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (overwritable_[i] != 0) overwritten.insert(inputs[i].identity());
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (overwritable_[i] == 0 && overwritten.contains(inputs[i].identity())) inputs[i] = Clone(inputs[i]);
+    }
+  }
+
+  LoopCut cut_;  // Without the instructions.
+  std::vector<std::shared_ptr<const Plan>> plans_;
+  std::vector<size_t> last_readers_;
+  std::vector<uint8_t> overwritable_;  // Of the last piece.
+};
+
+std::string Indented(const std::string& lines) {
+  std::string text;
+  for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) text += Text("  ", line, "\n");
+  return text;
+}
+
+std::string ExplainLoop(const LoopCut::Piece& piece, const Config& config) {
+  const Program& body = piece.program;
+  const LoopForm& form = *body.loop;
+  int64_t kept = 0;
+  for (int32_t i = form.padded; i < form.stacks; ++i) kept += body.TypeOf(body.outputs[form.states + i]).bytes();
+  std::string text = Text(form.reverse ? "backward loop" : "loop", " of ", piece.count_value != kNone || form.has_test ? "at most " : "", piece.rows,
+                          piece.rows == 1 ? " iteration" : " iterations");
+  if (kept > 0) text += Text(", keeping ", kept, " bytes of each");
+  if (!HasLoops(body) && IsOneKernel(Optimize(body), config)) return text + ", as one kernel\n";
+  text += ":\n";
+  if (form.has_test) text += Indented(ExplainExpanded(TestOf(body), config));
+  return text + Indented(ExplainExpanded(WithoutTest(body), config));
+}
+
+}  // namespace
+
+Plan PlanPieces(const Program& program, const Config& config) {
+  return std::bind_front(&Pieces::Run, std::make_shared<const Pieces>(program, config));
+}
+
+Plan PlanLoop(const Program& body, const Config& config) {
+  if (HasLoops(body)) return IterateByPlans(body, config);
+  const Program plain = Optimize(body);
+  if (IsOneKernel(plain, config)) return IterateInOneKernel(plain, config);
+  return UsesGpu(plain) ? IterateByPlans(body, config) : IterateOnHost(body, config);
+}
+
+std::string ExplainPieces(const Program& program, const Config& config) {
+  std::string text;
+  for (const LoopCut::Piece& piece : CutAtLoops(program).pieces) {
+    text += piece.program.loop ? ExplainLoop(piece, config) : ExplainExpanded(piece.program, config);
+  }
+  return text;
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,81 @@
+#include "graph/loops/region.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace lull::graph {
+
+std::span<const Id> FreePlaceholders::Of(const Program& program, Id id) {
+  for (auto next = static_cast<Id>(sets_.size()); next <= id; ++next) {
+    auto& set = sets_.emplace_back();
+    const Instruction& instruction = program.instructions[next];
+    if (instruction.input != kNone) continue;
+    if (instruction.op == Op::kPlaceholder) set = {next};
+    const std::span<const Id> operands = program.OperandsOf(next);
+    for (const Id operand : operands) set.insert(set.end(), sets_[operand].begin(), sets_[operand].end());
+    std::ranges::sort(set);
+    set.erase(std::ranges::unique(set).begin(), set.end());
+    if (instruction.op != Op::kLoop && !IsLoopResult(instruction.op)) continue;
+    for (const Id own : LoopAt(program, instruction.op == Op::kLoop ? next : operands[0]).placeholders()) {
+      set.erase(std::ranges::remove(set, own).begin(), set.end());
+    }
+  }
+  return sets_[id];
+}
+
+Region RegionOf(const Program& program, FreePlaceholders& free, const Loop<Id>& loop,
+                std::span<const Id> roots) {
+  const std::vector<Id> own = loop.placeholders();
+  absl::flat_hash_set<Id> inside(own.begin(), own.end());
+  absl::flat_hash_set<Id> seen = inside;
+  const auto is_inside = [&](Id placeholder) { return inside.contains(placeholder); };
+  Region region;
+  for (std::vector<Id> stack(roots.begin(), roots.end()); !stack.empty();) {
+    const Id id = stack.back();
+    stack.pop_back();
+    if (!seen.insert(id).second) continue;
+    // An inner loop is reached only through a result that is a member.
+    const Op op = program.instructions[id].op;
+    if (op != Op::kLoop && std::ranges::none_of(free.Of(program, id), is_inside)) {
+      region.captured.push_back(id);
+      continue;
+    }
+    region.members.push_back(id);
+    const std::span<const Id> operands = program.OperandsOf(id);
+    stack.insert(stack.end(), operands.begin(), operands.end());
+    if (!IsLoopResult(op)) continue;
+    for (const Id placeholder : LoopAt(program, operands[0]).placeholders()) inside.insert(placeholder);
+  }
+  std::ranges::sort(region.members);
+  std::ranges::sort(region.captured);
+  return region;
+}
+
+Value LoopPlaceholder(Program& program, const Type& type) {
+  const Instruction placeholder{
+      .op = Op::kPlaceholder, .tracked = kernels::IsFloat(type.dtype), .from = program.appending};
+  return {program, program.Append(placeholder, type, {})};
+}
+
+Value EmitLoop(Program& program, const Loop<Id>& loop, int64_t rows) {
+  std::vector<Value> operands;
+  for (const Id operand : loop.operands()) operands.emplace_back(program, operand);
+  return Emit(Op::kLoop, {{rows}, f32}, operands, loop.attribute());
+}
+
+Value Stack(Value loop, Value each) {
+  const int64_t most = kMaxLoopRows / std::max<int64_t>(each.type().size(), 1);
+  return Emit(Op::kStack, {WithAxis(each.shape(), 0, std::min(RowsOf(loop), most)), each.dtype()},
+              {loop, each});
+}
+
+Value Final(Value loop, Value state) { return Emit(Op::kFinal, state.type(), {loop, state}); }
+
+Value Iterations(Value loop) {
+  const Loop<Id> parts = LoopAt(loop.program(), loop.id());
+  if (parts.test.empty()) return {loop.program(), parts.count};
+  return Emit(Op::kIterations, {{}, i64}, {loop});
+}
+
+}  // namespace lull::graph
