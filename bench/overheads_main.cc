@@ -1,6 +1,7 @@
-// Prints what forward mode, profiling and automatic checkpoints cost, as JSON. Each entry has the
-// figure without the feature, the figure with it, and their ratio.
+// Prints what forward mode, profiling, automatic checkpoints and a large table cost, as JSON. Each
+// entry has the figure without the feature, the figure with it, and their ratio.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <exception>
@@ -104,6 +105,12 @@ std::pair<Figures, Figures> checkpoints() {
   return {time, memory};
 }
 
+Figures large_table() {
+  const std::array tables = {bench::embedding(10'000), bench::embedding(1'000'000)};
+  int steps = 0;
+  return compare(1001, [&](bool large) { tables[large ? 1 : 0].step(steps++ / 2); });
+}
+
 void print(const char* before, const char* name, const Figures& figures) {
   std::printf("%s\"%s\": [%g, %g, %g]", before, name, figures.plain, figures.changed,
               figures.ratio);
@@ -117,6 +124,7 @@ int main() try {
   const auto [time, memory] = checkpoints();
   print(", ", "AutoCheckpoint, time", time);
   print(", ", "AutoCheckpoint, memory", memory);
+  print(", ", "a table of 1,000,000 rows, time", large_table());
   std::puts("}");
   return 0;
 } catch (const std::exception& error) {

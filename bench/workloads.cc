@@ -32,14 +32,27 @@ Workload with_adam(const Variables& variables, const std::function<Tensor(int)>&
   };
 }
 
-Workload chain() {
+Tensors scan_states(const lull::MultiFunction& next, const Tensors& states, int times) {
+  const auto body = [&](const Tensors&, const Tensors& now) {
+    return lull::LoopResult{.states = next(now)};
+  };
+  return lull::scan(body, {lull::zeros({times})}, states).states;
+}
+
+Workload chain(bool with_scan) {
   DataStream stream;
   const Variable w(uniform(stream, {16}));
   const Variable b(uniform(stream, {16}));
   const Tensor x = uniform(stream, {16});
   const auto gradients_at = [=](int i, int iterations) {
+    const auto next = [&](const Tensor& y) { return tanh(y * w + b) * 0.9; };
     Tensor y = x * drift(i);
-    for (int t = 0; t < iterations; ++t) y = tanh(y * w + b) * 0.9;
+    if (with_scan) {
+      y = scan_states([&](const Tensors& now) { return Tensors{next(now[0])}; }, {y},
+                      iterations)[0];
+    } else {
+      for (int t = 0; t < iterations; ++t) y = next(y);
+    }
     return gradients(sum(y), {w, b});
   };
   return {
@@ -55,6 +68,54 @@ Workload chain() {
             const Tensors full = gradients_at(0, 250), brief = gradients_at(0, 10);
             return Tensors{full[0], full[1], brief[0], brief[1]};
           },
+  };
+}
+
+Workload springs_scan() {
+  DataStream stream;
+  const Variable k(lull::ones({1023}));
+  const Tensor start = uniform(stream, {1024}, 0.1);
+  const auto advance = [=](const Tensors& now) {
+    const Tensor& x = now[0];
+    const Tensor d = x[lull::Slice{1, {}}] - x[lull::Slice{0, -1}];
+    const Tensor f = k * d + 0.5 * d * d * d;
+    const Tensor v = now[1] + 0.01 * (pad(f, {{0, 1}}) - pad(f, {{1, 0}}));
+    return Tensors{x + 0.01 * v, v};
+  };
+  const auto gradient_at = [=](int i) {
+    const Tensor x = scan_states(advance, {start * drift(i), lull::zeros({1024})}, 200)[0];
+    return gradient(mean(x * x), k);
+  };
+  return {
+      .step =
+          [=](int i) {
+            const lull::Step step;
+            return sum(gradient_at(i)).item<float>();
+          },
+      .evidence = [=] { return Tensors{gradient_at(0)}; },
+  };
+}
+
+Workload csr() {
+  constexpr int64_t side = 20'000, per_row = 20, gap = side / per_row;
+  DataStream stream;
+  const Tensor values = uniform(stream, {side * per_row});
+  // One column from each twentieth of a row, so that they are in order.
+  const Tensor columns = integers(stream, {side, per_row}, gap) + lull::arange(per_row) * gap;
+  const Tensor matrix =
+      lull::csr(values, flatten(columns), lull::arange(side + 1) * per_row, {side, side});
+  const Tensor dense = uniform(stream, {2, side, 64});
+  const Tensors sides = {dense[0], dense[1]};
+  lull::eval({matrix, sides[0], sides[1]});
+  return {
+      .step =
+          [=](int i) {
+            const lull::Step step;
+            const Tensor product = matmul(matrix, sides[i % 2]);
+            eval(product);
+            return product[{0, 0}].item<float>();
+          },
+      .evidence = [=] { return Tensors{matmul(matrix, sides[0])}; },
   };
 }
 
@@ -240,6 +301,25 @@ Workload record() {
 
 }  // namespace
 
+Workload embedding(int64_t rows) {
+  constexpr int batches = 64;
+  DataStream stream;
+  lull::nn::Embedding table(lull::Parameters(), rows, 64, lull::Storage::row_sparse);
+  table.weight.assign(uniform(stream, {rows, 64}));
+  const Tensor ids = integers(stream, {batches, 512}, rows);
+  const auto loss_at = [=](int i) { return mean(square(table(ids[i % batches]) - 1)); };
+  return {
+      .step =
+          [=, sgd = lull::optim::Sgd({table.weight}, {.learning_rate = 100})](int i) mutable {
+            const lull::Step step;
+            const Tensor loss = loss_at(i);
+            sgd.minimize(loss);
+            return loss.item<float>();
+          },
+      .evidence = [=] { return Tensors{take(gradient(loss_at(0), table.weight), ids[0])}; },
+  };
+}
+
 Workload pointwise_over(const Tensor& input, const Tensor& r) {
   const auto output_at = [=](int i) {
     const Tensor x = input * drift(i);
@@ -259,10 +339,18 @@ Workload pointwise_over(const Tensor& input, const Tensor& r) {
 
 const std::map<std::string, WorkloadSpec>& workloads() {
   static const std::map<std::string, WorkloadSpec> all = {
-      {"chain", {chain, 64}},   {"cnn", {cnn, 16}},
-      {"gpt", {gpt, 4}},        {"lstm", {lstm, 64}},
-      {"mlp", {mlp, 256}},      {"pointwise", {pointwise, 16}},
-      {"record", {record, 64}}, {"per_example", {per_example, 8}},
+      {"chain", {std::bind_front(chain, false), 64}},
+      {"chain_scan", {std::bind_front(chain, true), 256}},
+      {"springs_scan", {springs_scan, 32}},
+      {"csr", {csr, 16}},
+      {"embedding", {std::bind_front(embedding, 1'000'000), 256}},
+      {"cnn", {cnn, 16}},
+      {"gpt", {gpt, 4}},
+      {"lstm", {lstm, 64}},
+      {"mlp", {mlp, 256}},
+      {"pointwise", {pointwise, 16}},
+      {"record", {record, 64}},
+      {"per_example", {per_example, 8}},
       {"pinn", {pinn, 128}},
   };
   return all;

@@ -1,6 +1,7 @@
 // The workloads of docs/benchmarks.md, as a user of lull would write them.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
@@ -23,6 +24,9 @@ struct WorkloadSpec {
 
 // The `pointwise` workload, over other inputs of one shape.
 Workload pointwise_over(const lull::Tensor& input, const lull::Tensor& r);
+
+// The `embedding` workload, with a table of that many rows.
+Workload embedding(int64_t rows);
 
 // By name.
 const std::map<std::string, WorkloadSpec>& workloads();

@@ -22,8 +22,10 @@ void AddTo(Unbound& set, const Node* placeholder) {
 }
 
 std::string DescribeAbstract(const Node* placeholder) {
-  if (placeholder->op != Op::kPlaceholder) return "the tensor has no value, since its size is known only inside a Subgraph";
-  constexpr std::array kRoles = {"an element of ", "the cotangent of the rule for ", "a value inside ", "an input of "};
+  if (placeholder->op != Op::kPlaceholder)
+    return "the tensor has no value, since its size is known only inside a Subgraph";
+  constexpr std::array kRoles = {"an element of ", "the cotangent of the rule for ",
+                                 "a value inside ", "an input of "};
   return Text("the tensor has no value, since it depends on ", kRoles.at(placeholder->attribute),
               Describe(placeholder->origin),
               ". Return it from that function, or log it with debug");
@@ -45,11 +47,11 @@ void FindAbstract(Capture& capture) {
     const Node* node = captured.node;
     // A rule depends on no placeholder that its op does not, other than its own.
     if (program.instructions[id].input != kNone || node->op == Op::kRule) continue;
-    if (node->op == Op::kPlaceholder || (node->inputs.empty() && HasUnknownSize(node->type))) unbound[id] = {node};
+    if (node->op == Op::kPlaceholder || (node->inputs.empty() && HasUnknownSize(node->type)))
+      unbound[id] = {node};
     for (const Id operand : program.OperandsOf(id)) {
       for (const Node* placeholder : unbound[operand]) {
-        if (!Binds(node, placeholder))
-          AddTo(unbound[id], placeholder);
+        if (!Binds(node, placeholder)) AddTo(unbound[id], placeholder);
       }
     }
     if (unbound[id].empty()) continue;
@@ -112,17 +114,18 @@ void MarkResultsOfOps(Capture& capture, Watch watch) {
     instruction.from.device = node->device;
     if (IsDerivative(node->op)) instruction.from.watch = level;
     const bool is_result = leaves_call[id] || captured.root || node->is_held();
-    if (!is_result || !HasValue(node->op) || node->op == Op::kPlaceholder || !kernels::IsFloat(node->type.dtype)) continue;
+    if (!is_result || !HasValue(node->op) || node->op == Op::kPlaceholder ||
+        !kernels::IsFloat(node->type.dtype))
+      continue;
     // What was computed earlier, or only passed on, is not this op's doing.
     const auto is_own_work = [&](Id x) {
       return !leaves_call[x] && program.instructions[x].input == kNone;
     };
     const bool hands_on = node->op == Op::kResult || IsLoopResult(node->op);
-    const bool computes =
-        instruction.input == kNone &&
-        (hands_on ? node->inputs[0]->op == Op::kCheckpoint
-                  : RulesOf(node->op).kind > OpKind::kView ||
-                        std::ranges::any_of(program.OperandsOf(id), is_own_work));
+    const bool computes = instruction.input == kNone &&
+                          (hands_on ? node->inputs[0]->op == Op::kCheckpoint
+                                    : RulesOf(node->op).kind > OpKind::kView ||
+                                          std::ranges::any_of(program.OperandsOf(id), is_own_work));
     instruction.from.watch = computes ? std::max(level, Watch::kBoundary) : Watch::kBoundary;
   }
 }

@@ -345,7 +345,8 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   const Walker::Met& met = walker->met();
   const Watch watch = CurrentWatch();
   const bool watches = met.watch || watch != Watch::kOff;
-  if (met.placeholder || std::ranges::any_of(capture.program.types, HasUnknownSize)) FindAbstract(capture);
+  if (met.placeholder || std::ranges::any_of(capture.program.types, HasUnknownSize))
+    FindAbstract(capture);
   if (met.released && floor != std::numeric_limits<int64_t>::max())
     FailDerivativesThatLostHistory(capture);
   if (met.clip || watches) MarkResultsOfOps(capture, watch);

@@ -67,7 +67,6 @@ class CpuStage : CpuTasks {
     if (timeline != nullptr) std::ranges::move(own_times, std::back_inserter(timeline->kernels));
     return result;
   }
-
 };
 
 }  // namespace
@@ -85,7 +84,8 @@ CpuTasks::CpuTasks(const Schedule& schedule, const Config& config) {
   commit = {std::span(costs).subspan(table.first_commit), std::exchange(table.commit_edges, {})};
 }
 
-const uint64_t* CpuTasks::WriteArguments(std::span<const uint64_t> arguments, std::byte* arena) const {
+const uint64_t* CpuTasks::WriteArguments(std::span<const uint64_t> arguments,
+                                         std::byte* arena) const {
   auto* block = reinterpret_cast<uint64_t*>(arena);
   std::ranges::copy(table.constants, std::ranges::copy(arguments, block).out);
   return block;

@@ -56,7 +56,9 @@ std::string DenseUses(const Capture& capture) {
     for (const Id operand : capture.program.OperandsOf(id)) {
       const Node* node = capture.nodes[operand].node;
       if (node->op != Op::kSparse) continue;
-      const std::string line = Text("# dense: ", Describe(capture.sites[id].origin), " takes the whole ", node->type.shape, " of a ", std::get<SparseDetail>(*node->detail).storage, " tensor\n");
+      const std::string line = Text("# dense: ", Describe(capture.sites[id].origin),
+                                    " takes the whole ", node->type.shape, " of a ",
+                                    std::get<SparseDetail>(*node->detail).storage, " tensor\n");
       if (!text.ends_with(line)) text += line;
     }
   }

@@ -50,7 +50,9 @@ void CloseGates(std::span<Node* const> outputs, Node* index) {
   absl::flat_hash_map<Node*, Handle> gates;
   for (const auto& [input, source] : ways) {
     Handle& gate = gates[source.get()];
-    if (!gate) gate = Record({.op = Op::kGate, .inputs = std::array{source.get(), index}, .device = source->device});
+    if (!gate)
+      gate = Record(
+          {.op = Op::kGate, .inputs = std::array{source.get(), index}, .device = source->device});
   }
   const std::lock_guard lock(GraphMutex());
   for (const auto& [input, source] : ways) {

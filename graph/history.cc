@@ -17,7 +17,9 @@ bool IsSought(const Node* node, Seek seek) {
   return seek == Seek::kDuals && node->op == Op::kIdentity && node->detail != nullptr;
 }
 
-bool IsLookup(const Node* node) { return node->op == Op::kTake && node->detail != nullptr && node->trace == 0; }
+bool IsLookup(const Node* node) {
+  return node->op == Op::kTake && node->detail != nullptr && node->trace == 0;
+}
 
 // A derivative on the way lowers the floor to its own. Returns false if that came too late.
 bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey) {
@@ -86,7 +88,8 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
       node->walk = reached;
       if (node->op == Op::kCustom) customs.emplace_back(node);
       if (node->op == Op::kLoop) {
-        for (Node* placeholder : Loop<Node*>::Unpack(node->attribute, node->inputs).placeholders()) {
+        for (Node* placeholder :
+             Loop<Node*>::Unpack(node->attribute, node->inputs).placeholders()) {
           again |= std::exchange(placeholder->walk, reached) != reached;
         }
       }

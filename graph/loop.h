@@ -45,7 +45,8 @@ struct Loop {
               .device = static_cast<DeviceIndex>(attribute >> 2)};
     auto at = operands.begin() + 2;
     if ((attribute & 1) != 0) loop.test = {*at++};
-    for (int64_t i = 0; i < (attribute >> 10 & kMask); ++i, at += 3) loop.states.push_back({at[0], at[1], at[2]});
+    for (int64_t i = 0; i < (attribute >> 10 & kMask); ++i, at += 3)
+      loop.states.push_back({at[0], at[1], at[2]});
     for (int64_t i = 0; i < attribute >> 36; ++i, at += 2) loop.items.push_back({at[0], at[1]});
     loop.outputs.assign(at, operands.end());
     return loop;
@@ -59,7 +60,8 @@ struct Loop {
   std::vector<T> operands() const {
     std::vector<T> all = {index, count};
     all.insert(all.end(), test.begin(), test.end());
-    for (const State& state : states) all.insert(all.end(), {state.placeholder, state.first, state.next});
+    for (const State& state : states)
+      all.insert(all.end(), {state.placeholder, state.first, state.next});
     for (const Item& item : items) all.insert(all.end(), {item.placeholder, item.sequence});
     all.insert(all.end(), outputs.begin(), outputs.end());
     return all;

@@ -7,8 +7,8 @@ namespace lull::graph {
 OpTable JoinOpFamilies() {
   OpTable table{};
   for (const auto family :
-       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), SparseOps(), ConvolutionOps(),
-        PoolingOps(), AttentionOps(), MovementOps(), ScanOps()}) {
+       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), SparseOps(),
+        ConvolutionOps(), PoolingOps(), AttentionOps(), MovementOps(), ScanOps()}) {
     for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
   }
   return table;

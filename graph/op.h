@@ -36,11 +36,11 @@ enum class Op : uint16_t {
   kElement,      // x, a kVmap's index: that element of x.
   kMark,         // x; the instruction that fails if its Watch finds something.
   kCheckpoint,   // The inputs of a body; which body. A gradient runs that again.
-  kLoop,        // See loop.h.
-  kStack,       // a kLoop, a value of its body: that in each iteration, and zeros after the last.
-  kFinal,       // a kLoop, the placeholder of a state: that after the last iteration.
-  kIterations,  // a kLoop: how many it ran, on the host.
-  kGate,        // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
+  kLoop,         // See loop.h.
+  kStack,        // a kLoop, a value of its body: that in each iteration, and zeros after the last.
+  kFinal,        // a kLoop, the placeholder of a state: that after the last iteration.
+  kIterations,   // a kLoop: how many it ran, on the host.
+  kGate,         // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
   kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
   kResult,       // an op with several results; which one.
   kTransfer,     // x; PackSource(its device, the result's).
@@ -136,7 +136,8 @@ enum class Op : uint16_t {
 constexpr bool IsDerivative(Op op) { return op == Op::kGradient || op == Op::kTangent; }
 // If it has none of its own, a kResult stands for each of its results.
 constexpr bool HasValue(Op op) {
-  return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule && op != Op::kLoop;
+  return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule &&
+         op != Op::kLoop;
 }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kCall; }
 

@@ -37,8 +37,8 @@ bool Program::operator==(const Program& other) const {
   return Bytes<Instruction>(instructions) == Bytes<Instruction>(other.instructions) &&
          operands == other.operands && types == other.types && outputs == other.outputs &&
          output_devices == other.output_devices && overwritable == other.overwritable &&
-         argument_count == other.argument_count && constants == other.constants && loop == other.loop &&
-         std::ranges::equal(bodies, other.bodies, {}, content, content);
+         argument_count == other.argument_count && constants == other.constants &&
+         loop == other.loop && std::ranges::equal(bodies, other.bodies, {}, content, content);
 }
 
 size_t Hash(const Program& program) {
@@ -56,7 +56,8 @@ Program EmptyLike(const Program& program) {
   Program empty{.output_devices = program.output_devices,
                 .overwritable = program.overwritable,
                 .argument_count = program.argument_count,
-                .constants = program.constants, .loop = program.loop};
+                .constants = program.constants,
+                .loop = program.loop};
   empty.instructions.reserve(program.instructions.size());
   empty.operands.reserve(program.operands.size());
   return empty;

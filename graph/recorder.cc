@@ -96,7 +96,8 @@ Handle Record(const Recipe& recipe, const Type& type) {
   Handle node = Make(thread, recipe, type);
   const bool is_alias = recipe.op == Op::kIdentity || recipe.op == Op::kVersion;
   // A Subgraph must see that it came from a variable.
-  if (is_alias && recipe.least_depth == 0 && SizeTrace::Current() == nullptr) ShareIfStored(node.get());
+  if (is_alias && recipe.least_depth == 0 && SizeTrace::Current() == nullptr)
+    ShareIfStored(node.get());
   Log(thread, node.get());
   return node;
 }

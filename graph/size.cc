@@ -15,7 +15,8 @@ constexpr int64_t kFirstCode = -0x5eed'0000'0000'0000;
 constexpr int64_t kCodesPerTrace = int64_t{1} << 40;
 
 Size Compute(Formula formula, Size a, Size b) {
-  return a.known() && b.known() ? Evaluate(formula, a.code(), b.code()) : SizeTrace::Current()->Derive(formula, a, b);
+  return a.known() && b.known() ? Evaluate(formula, a.code(), b.code())
+                                : SizeTrace::Current()->Derive(formula, a, b);
 }
 
 [[noreturn]] void Overflow(int64_t a, const char* symbol, int64_t b) {
@@ -60,7 +61,9 @@ int64_t Evaluate(Formula formula, int64_t a, int64_t b) {
   }
 }
 
-bool Size::IsUnknown(int64_t code) { return SizeTrace::Current() != nullptr && SizeTrace::Current()->Has(code); }
+bool Size::IsUnknown(int64_t code) {
+  return SizeTrace::Current() != nullptr && SizeTrace::Current()->Has(code);
+}
 
 // The shortcuts keep a size known, or the same unknown, where it plainly is.
 Size operator+(Size a, Size b) {
@@ -120,7 +123,9 @@ void SizeTrace::Demand(bool equal, Size a, Size b) {
   rules_.conditions.push_back({equal, OwnCode(a), OwnCode(b), current_call, ScopePath()});
 }
 
-bool SizeTrace::Has(int64_t code) const { return rules_.Has(code) || (outer_ != nullptr && outer_->Has(code)); }
+bool SizeTrace::Has(int64_t code) const {
+  return rules_.Has(code) || (outer_ != nullptr && outer_->Has(code));
+}
 
 // A solver gets no number for an outer trace's size.
 int64_t SizeTrace::OwnCode(Size size) const {

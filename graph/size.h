@@ -45,7 +45,16 @@ bool RequireAtMost(Size a, Size b);
 
 std::ostream& operator<<(std::ostream& out, Size size);
 
-enum class Formula : uint8_t { kFree, kSum, kDifference, kProduct, kQuotient, kMin, kMax, kStretch };
+enum class Formula : uint8_t {
+  kFree,
+  kSum,
+  kDifference,
+  kProduct,
+  kQuotient,
+  kMin,
+  kMax,
+  kStretch
+};
 // Throws ShapeError if it overflows.
 int64_t Evaluate(Formula formula, int64_t a, int64_t b);
 
@@ -62,7 +71,9 @@ struct SizeRules {
     std::string scope_path;
   };
 
-  bool Has(int64_t code) const { return code >= first_code && code < first_code + std::ssize(terms); }
+  bool Has(int64_t code) const {
+    return code >= first_code && code < first_code + std::ssize(terms);
+  }
 
   int64_t first_code = 0;  // That of the first term.
   std::vector<Term> terms;

@@ -25,7 +25,8 @@ std::optional<int64_t> SizeSolver::operator()(int64_t code) const {
 void SizeSolver::Learn(int64_t code, const Fact& fact) {
   if (const std::optional<Fact> old = FactOf(code)) {
     if (old->number == fact.number) return;
-    Fail<ShapeError>("a size cannot be both ", Describe(old->number, old->source), " and ", Describe(fact.number, fact.source));
+    Fail<ShapeError>("a size cannot be both ", Describe(old->number, old->source), " and ",
+                     Describe(fact.number, fact.source));
   }
   facts_[code - rules_.first_code] = fact;
   learned_ = true;
@@ -59,7 +60,9 @@ void SizeSolver::Apply(const SizeRules::Condition& condition) {
   if (a && b) {
     if (condition.equal ? a->number == b->number : a->number <= b->number) return;
     throw ShapeError(ErrorMessage(condition.origin, condition.scope_path,
-                                  Text("the size ", Describe(a->number, a->source), condition.equal ? " must equal " : " must be at most ", Describe(b->number, b->source))));
+                                  Text("the size ", Describe(a->number, a->source),
+                                       condition.equal ? " must equal " : " must be at most ",
+                                       Describe(b->number, b->source))));
   }
   if (condition.equal && (a || b)) a ? Learn(condition.b, *a) : Learn(condition.a, *b);
 }
@@ -80,12 +83,17 @@ void SizeSolver::Invert(const SizeRules::Term& term, const Fact& result) {
   if (term.formula == Formula::kStretch && r == 1) Learn(term.a, result);
   if (a.has_value() == b.has_value()) return;
   const int64_t known = a ? a->number : b->number;
-  const auto conclude = [&](int64_t number) { Learn(a ? term.b : term.a, {number, result.source}); };
+  const auto conclude = [&](int64_t number) {
+    Learn(a ? term.b : term.a, {number, result.source});
+  };
   switch (term.formula) {
     case Formula::kSum: return conclude(Evaluate(Formula::kDifference, r, known));
-    case Formula::kDifference: return conclude(a ? Evaluate(Formula::kDifference, known, r) : Evaluate(Formula::kSum, r, known));
+    case Formula::kDifference:
+      return conclude(a ? Evaluate(Formula::kDifference, known, r)
+                        : Evaluate(Formula::kSum, r, known));
     // If that leaves a remainder, the product will not be what it should.
-    case Formula::kProduct: return known != 0 ? conclude(Evaluate(Formula::kQuotient, r, known)) : void();
+    case Formula::kProduct:
+      return known != 0 ? conclude(Evaluate(Formula::kQuotient, r, known)) : void();
     case Formula::kStretch: return (a ? known == 1 : known != r) ? conclude(r) : void();
     case Formula::kMin:
     case Formula::kMax: return known != r ? conclude(r) : void();

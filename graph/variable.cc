@@ -23,7 +23,8 @@ std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainab
 Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
   if (graph::modes.in_body) {
     graph::Fail<ScopeError>(
-        "a variable cannot be made or written inside vmap, a loop, a branch, a Subgraph or a gradient's rule");
+        "a variable cannot be made or written inside vmap, a loop, a branch, a Subgraph or a "
+        "gradient's rule");
   }
   const bool tracked = trainable && kernels::IsFloat(type_.dtype);
   graph::Detail detail = graph::VersionDetail{weak_from_this(), number};

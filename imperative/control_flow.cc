@@ -20,11 +20,13 @@ namespace {
 
 std::string Describe(const Tensor& x) {
   const Node* node = NodeOf(x);
-  return graph::Text(node->type.dtype, " ", node->type.shape, node->device != graph::kHost ? graph::Text(" on ", x.device()) : "");
+  return graph::Text(node->type.dtype, " ", node->type.shape,
+                     node->device != graph::kHost ? graph::Text(" on ", x.device()) : "");
 }
 
 bool AreAlike(const Tensor& a, const Tensor& b) {
-  return DTypeOf(a) == DTypeOf(b) && NodeOf(a)->device == NodeOf(b)->device && RequireEqual(ShapeOf(a), ShapeOf(b));
+  return DTypeOf(a) == DTypeOf(b) && NodeOf(a)->device == NodeOf(b)->device &&
+         RequireEqual(ShapeOf(a), ShapeOf(b));
 }
 
 void CheckDefined(const Tensors& tensors, const char* what) {
@@ -62,7 +64,10 @@ class LoopRecorder {
 
   // Not seed + index, or the next seed's draws would be this one's, an iteration later.
   Tensor SeedOfIteration(const Tensor& seed) const {
-    const Tensor own = Wrap(graph::Record({.op = Op::kAdd, .inputs = std::array{NodeOf(seed * int64_t{0x5851f42d4c957f2d}), index()}, .device = NodeOf(seed)->device}));
+    const Tensor own = Wrap(
+        graph::Record({.op = Op::kAdd,
+                       .inputs = std::array{NodeOf(seed * int64_t{0x5851f42d4c957f2d}), index()},
+                       .device = NodeOf(seed)->device}));
     return (own + 1) * int64_t{0x2545f4914f6cdd1d};
   }
 
@@ -82,7 +87,8 @@ class LoopRecorder {
     for (const Tensor& sequence : sequences) {
       Node* const node = Hold(sequence);
       const auto& [shape, dtype] = node->type;
-      parts_.items.push_back({Placeholder({graph::Part(shape, 1, shape.rank()), dtype}, node->device, node), node});
+      parts_.items.push_back(
+          {Placeholder({graph::Part(shape, 1, shape.rank()), dtype}, node->device, node), node});
       placeholders.push_back(Wrap(Handle(parts_.items.back().placeholder)));
     }
     return placeholders;
@@ -98,22 +104,32 @@ class LoopRecorder {
     parts_.count = NodeOf(count);
     parts_.device = device;
     const std::vector<Node*> operands = parts_.operands();
-    tracking_ = transform_.UsesOuterHistory(operands, parts_.placeholders()) ? graph::Tracking::kInherited : graph::Tracking::kNever;
+    tracking_ = transform_.UsesOuterHistory(operands, parts_.placeholders())
+                    ? graph::Tracking::kInherited
+                    : graph::Tracking::kNever;
     const int64_t bound = rows.known() ? std::min(rows.code(), graph::kMaxLoopRows) : rows.code();
-    loop_ = graph::Record({.op = Op::kLoop, .inputs = operands, .attribute = parts_.attribute(), .argument = transform_.number(), .device = graph::kHost}, {{bound}, f32});
+    loop_ = graph::Record({.op = Op::kLoop,
+                           .inputs = operands,
+                           .attribute = parts_.attribute(),
+                           .argument = transform_.number(),
+                           .device = graph::kHost},
+                          {{bound}, f32});
 
     WhileResult result;
     for (Node* output : parts_.outputs) {
       const Type type{graph::WithAxis(output->type.shape, 0, rows), output->type.dtype};
       graph::CheckShape(type.shape);
       if (bound != rows.code()) Fail<ShapeError>("an output cannot have ", rows, " rows");
-      result.outputs.push_back(Result(Op::kStack, std::array{loop_.get(), output}, type, output->device));
+      result.outputs.push_back(
+          Result(Op::kStack, std::array{loop_.get(), output}, type, output->device));
     }
     for (const auto& [placeholder, first, next] : parts_.states) {
-      result.states.push_back(Result(Op::kFinal, std::array{loop_.get(), placeholder}, first->type, first->device));
+      result.states.push_back(
+          Result(Op::kFinal, std::array{loop_.get(), placeholder}, first->type, first->device));
     }
     if (parts_.test.empty()) return result;
-    result.iterations = MoveTo(Result(Op::kIterations, std::array{loop_.get()}, {{}, i64}, graph::kHost), device);
+    result.iterations =
+        MoveTo(Result(Op::kIterations, std::array{loop_.get()}, {{}, i64}, graph::kHost), device);
     return result;
   }
 
@@ -123,27 +139,39 @@ class LoopRecorder {
   // It is not yet known whether a later iteration will give it something tracked.
   Node* Placeholder(const Type& type, DeviceIndex device, const Node* source) {
     const bool tracked = IsFloat(type.dtype) && !graph::modes.no_grad;
-    return Hold(Wrap(graph::Record({.op = Op::kPlaceholder, .attribute = graph::kLoopValue, .argument = transform_.number(),
-                                    .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever, .device = device,
-                                    .least_depth = tracked ? std::max(transform_.leaf_depth(), source->depth + 1) : 0}, type)));
+    return Hold(Wrap(graph::Record(
+        {.op = Op::kPlaceholder,
+         .attribute = graph::kLoopValue,
+         .argument = transform_.number(),
+         .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever,
+         .device = device,
+         .least_depth = tracked ? std::max(transform_.leaf_depth(), source->depth + 1) : 0},
+        type)));
   }
 
   void SetNext(const Tensors& states) {
     if (states.size() != parts_.states.size()) {
-      Fail<ValueError>("there are ", parts_.states.size(), " states, but the body returned ", states.size());
+      Fail<ValueError>("there are ", parts_.states.size(), " states, but the body returned ",
+                       states.size());
     }
     CheckDefined(states, "the body's state");
     for (size_t i = 0; i < states.size(); ++i) {
       const Tensor first = Wrap(Handle(parts_.states[i].first));
       if (!AreAlike(first, states[i])) {
-        Fail<ShapeError>("state ", i, " is ", Describe(first), ", but the body makes it ", Describe(states[i]));
+        Fail<ShapeError>("state ", i, " is ", Describe(first), ", but the body makes it ",
+                         Describe(states[i]));
       }
       parts_.states[i].next = NodeOf(states[i]);
     }
   }
 
   Tensor Result(Op op, std::span<Node* const> inputs, const Type& type, DeviceIndex device) const {
-    return Wrap(graph::Record({.op = op, .inputs = inputs, .argument = transform_.number(), .tracking = tracking_, .device = device}, type));
+    return Wrap(graph::Record({.op = op,
+                               .inputs = inputs,
+                               .argument = transform_.number(),
+                               .tracking = tracking_,
+                               .device = device},
+                              type));
   }
 
   graph::Transform transform_;
@@ -166,12 +194,16 @@ WhileResult Settled(const Record& record) {
 }
 
 Size LengthOf(const Tensors& sequences) {
-  if (sequences.empty()) Fail<ValueError>("it needs a sequence, for its length. One that the body does not use costs nothing");
+  if (sequences.empty())
+    Fail<ValueError>(
+        "it needs a sequence, for its length. One that the body does not use costs nothing");
   CheckDefined(sequences, "sequence");
   for (const Tensor& sequence : sequences) {
-    if (ShapeOf(sequence).rank() == 0) Fail<ShapeError>("a sequence needs an axis, but its shape is ()");
+    if (ShapeOf(sequence).rank() == 0)
+      Fail<ShapeError>("a sequence needs an axis, but its shape is ()");
     if (!RequireEqual(ShapeOf(sequence)[0], ShapeOf(sequences[0])[0])) {
-      Fail<ShapeError>("the sequences must have one length, but have shapes ", ShapeOf(sequences[0]), " and ", ShapeOf(sequence));
+      Fail<ShapeError>("the sequences must have one length, but have shapes ",
+                       ShapeOf(sequences[0]), " and ", ShapeOf(sequence));
     }
   }
   return ShapeOf(sequences[0])[0];
@@ -179,16 +211,19 @@ Size LengthOf(const Tensors& sequences) {
 
 void CheckBranches(const Tensors& then, const Tensors& otherwise) {
   if (then.size() != otherwise.size()) {
-    Fail<ValueError>("the branches must return as many tensors, but return ", then.size(), " and ", otherwise.size());
+    Fail<ValueError>("the branches must return as many tensors, but return ", then.size(), " and ",
+                     otherwise.size());
   }
   for (size_t i = 0; i < then.size(); ++i) {
     if (AreAlike(then[i], otherwise[i])) continue;
-    Fail<ShapeError>("the branches must agree, but their result ", i, " is ", Describe(then[i]), " and ", Describe(otherwise[i]));
+    Fail<ShapeError>("the branches must agree, but their result ", i, " is ", Describe(then[i]),
+                     " and ", Describe(otherwise[i]));
   }
 }
 
 // A loop of one iteration or none, which replaces the results so far. At first those are zeros.
-Tensors Branch(const std::function<Tensors()>& function, const Tensor& taken, std::optional<Tensors> so_far) {
+Tensors Branch(const std::function<Tensors()>& function, const Tensor& taken,
+               std::optional<Tensors> so_far) {
   LoopRecorder loop;
   const Tensors results = Invoke(function);
   CheckDefined(results, "a branch's result");
@@ -197,10 +232,13 @@ Tensors Branch(const std::function<Tensors()>& function, const Tensor& taken, st
     CheckBranches(*so_far, results);
   } else {
     so_far.emplace();
-    for (const Tensor& result : results) so_far->push_back(zeros(ShapeOf(result), result.options()));
+    for (const Tensor& result : results)
+      so_far->push_back(zeros(ShapeOf(result), result.options()));
   }
   loop.AddStates(*so_far);
-  return loop.Close({{}, results}, taken, 1, results.empty() ? graph::kHost : NodeOf(results[0])->device).states;
+  return loop
+      .Close({{}, results}, taken, 1, results.empty() ? graph::kHost : NodeOf(results[0])->device)
+      .states;
 }
 
 }  // namespace
@@ -214,7 +252,8 @@ LoopResult scan(const std::function<LoopResult(const Tensors&, const Tensors&)>&
     LoopRecorder loop;
     const SeedVariation seeds([&](const Tensor& seed) { return loop.SeedOfIteration(seed); });
     const Tensors items = loop.AddItems(sequences);
-    return loop.Close(Invoke(body, items, loop.AddStates(states)), OnHost(length), length, graph::kHost);
+    return loop.Close(Invoke(body, items, loop.AddStates(states)), OnHost(length), length,
+                      graph::kHost);
   });
   return {std::move(result.outputs), std::move(result.states)};
 }
@@ -223,7 +262,8 @@ WhileResult while_loop(const std::function<Tensor(const Tensors&)>& test,
                        const std::function<LoopResult(const Tensors&)>& body, const Tensors& states,
                        int64_t max_iterations, Location location) {
   const Call call("while_loop", location);
-  if (max_iterations < 0) Fail<ValueError>("max_iterations cannot be negative, but is ", max_iterations);
+  if (max_iterations < 0)
+    Fail<ValueError>("max_iterations cannot be negative, but is ", max_iterations);
   CheckDefined(states, "state");
   return Settled([&] {
     LoopRecorder loop;
@@ -232,17 +272,20 @@ WhileResult while_loop(const std::function<Tensor(const Tensors&)>& test,
     const Tensor holds = Invoke(test, placeholders);
     if (!holds.defined()) Fail<ValueError>("the test's result is undefined");
     loop.SetTest(Truth(holds));
-    return loop.Close(Invoke(body, placeholders), OnHost(max_iterations), max_iterations, NodeOf(holds)->device);
+    return loop.Close(Invoke(body, placeholders), OnHost(max_iterations), max_iterations,
+                      NodeOf(holds)->device);
   });
 }
 
-Tensors cond(Input test, const std::function<Tensors()>& then, const std::function<Tensors()>& otherwise) {
+Tensors cond(Input test, const std::function<Tensors()>& then,
+             const std::function<Tensors()>& otherwise) {
   const Call call("cond", test.location());
   return Settled([&] {
-    const Tensor taken = Cast(MoveTo(Truth(test.tensor()), graph::kHost), i64);
-    Tensors results = Branch(then, taken, std::nullopt);
-    return WhileResult{.states = Branch(otherwise, 1 - taken, std::move(results))};
-  }).states;
+           const Tensor taken = Cast(MoveTo(Truth(test.tensor()), graph::kHost), i64);
+           Tensors results = Branch(then, taken, std::nullopt);
+           return WhileResult{.states = Branch(otherwise, 1 - taken, std::move(results))};
+         })
+      .states;
 }
 
 }  // namespace lull

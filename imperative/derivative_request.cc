@@ -41,7 +41,8 @@ class Lookups {
   explicit Lookups(std::span<Node* const> ys) {
     const std::lock_guard lock(graph::GraphMutex());
     for (auto& [version, takes] : graph::SparseReads(ys)) {
-      for (graph::Edge& take : takes) reads_[version].push_back({take, Wrap(Handle(take->inputs[1]))});
+      for (graph::Edge& take : takes)
+        reads_[version].push_back({take, Wrap(Handle(take->inputs[1]))});
     }
   }
 

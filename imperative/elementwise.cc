@@ -148,7 +148,9 @@ Tensor operator-(Operand a, Operand b) {
 Tensor operator*(Operand a, Operand b) {
   const Call call("operator*", a, b);
   if (IsSparse(a) || IsSparse(b)) [[unlikely]] {
-    if (Tensor sparse = IsSparse(a) ? SparseScaled(operator*, a, b) : SparseScaled(operator*, b, a); sparse.defined()) return sparse;
+    if (Tensor sparse = IsSparse(a) ? SparseScaled(operator*, a, b) : SparseScaled(operator*, b, a);
+        sparse.defined())
+      return sparse;
   }
   if (Alike(a, b)) return OfAlike(Op::kMultiply, a, b);
   const DType dtype = ResultType(a, b);

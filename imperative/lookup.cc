@@ -60,8 +60,9 @@ Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis) {
 Tensor PositionsOf(const Tensor& flags, Size capacity) {
   // The others all land in one place past the end.
   const Tensor slots = where(flags, cumsum(flags, 0) - 1, ScalarOf(capacity, i64));
-  const Tensor all = Apply(Op::kScatterAssign, {NodeOf(zeros({(capacity + 1).code()}, i64)), NodeOf(slots),
-                                                NodeOf(IotaAlong(ShapeOf(flags), 0, i64))});
+  const Tensor all =
+      Apply(Op::kScatterAssign, {NodeOf(zeros({(capacity + 1).code()}, i64)), NodeOf(slots),
+                                 NodeOf(IotaAlong(ShapeOf(flags), 0, i64))});
   return SliceAxis(all, 0, 0, capacity);
 }
 

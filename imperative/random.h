@@ -17,8 +17,9 @@ struct ReservedDraw {
 // A draw owns all the Philox counters under its number, so it never needs to know its size.
 ReservedDraw NextDraw();
 
-// While it lives, the seed of each of this thread's draws goes through the function, and then through
-// those further out. So each element of a vmap, or iteration of a loop, gets numbers of its own.
+// While it lives, the seed of each of this thread's draws goes through the function, and then
+// through those further out. So each element of a vmap, or iteration of a loop, gets numbers of its
+// own.
 class SeedVariation {
  public:
   enum Nesting : uint8_t { kNested, kAlone };

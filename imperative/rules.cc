@@ -90,7 +90,8 @@ Handle Trace(const Found& found) {
   if (!*found.rule)
     Fail<GradientError>("it has no derivative, but one is asked for that passes through it");
 
-  const Tensor cotangent = Wrap(graph::Record({.op = Op::kPlaceholder, .attribute = graph::kCotangent,
+  const Tensor cotangent = Wrap(graph::Record({.op = Op::kPlaceholder,
+                                               .attribute = graph::kCotangent,
                                                .argument = transform.number(),
                                                .tracking = graph::Tracking::kAlways,
                                                .least_depth = transform.leaf_depth()},

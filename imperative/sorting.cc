@@ -18,9 +18,7 @@ Tensor Ranking(const Tensor& x, int axis, Size count, int64_t direction) {
                graph::PackStep(axis, direction));
 }
 
-Tensor PositionsOfAll(const Tensor& flags) {
-  return PositionsOf(flags, SizeFrom(sum(flags)));
-}
+Tensor PositionsOfAll(const Tensor& flags) { return PositionsOf(flags, SizeFrom(sum(flags))); }
 
 }  // namespace
 

@@ -140,14 +140,18 @@ Tensor ConvertSparse(const Tensor& x, DType dtype, DeviceIndex device) {
   return Assemble(x.storage(), parts, ShapeOf(x));
 }
 
-Tensor SparseStandIn(Storage storage, const Type& type, const std::function<Tensor(const Type&)>& make) {
+Tensor SparseStandIn(Storage storage, const Type& type,
+                     const std::function<Tensor(const Type&)>& make) {
   CheckRank(storage, type.shape);
   const Shape entries = {CapacityFor(1)};
   const bool is_csr = storage == Storage::csr;
-  return Assemble(storage, {.values = make({is_csr ? entries : graph::WithSize(type.shape, 0, entries[0]), type.dtype}),
-                            .indices = make({entries, i64}),
-                            .offsets = is_csr ? make({{(Size(type.shape[0]) + 1).code()}, i64}) : Tensor(),
-                            .count = make({{}, i64})}, type.shape);
+  return Assemble(
+      storage,
+      {.values = make({is_csr ? entries : graph::WithSize(type.shape, 0, entries[0]), type.dtype}),
+       .indices = make({entries, i64}),
+       .offsets = is_csr ? make({{(Size(type.shape[0]) + 1).code()}, i64}) : Tensor(),
+       .count = make({{}, i64})},
+      type.shape);
 }
 
 }  // namespace internal
@@ -173,9 +177,11 @@ Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
   parts.offsets = Checked(starts, bad, describe, count);
   const Tensor rows = RowsOf(parts);
   const Tensor entry = IotaAlong(ShapeOf(rows), 0, i64);
-  const Tensor falls = (entry > 0) & (entry < count) & (rows == roll(rows, 1, 0)) & (parts.indices < roll(parts.indices, 1, 0));
+  const Tensor falls = (entry > 0) & (entry < count) & (rows == roll(rows, 1, 0)) &
+                       (parts.indices < roll(parts.indices, 1, 0));
   parts.indices = Checked(parts.indices, falls, [](int64_t column, int64_t) {
-    return graph::Text("the columns of a row must be in order, but ", column, " follows a higher one");
+    return graph::Text("the columns of a row must be in order, but ", column,
+                       " follows a higher one");
   });
   return Assemble(Storage::csr, parts, shape);
 }
@@ -192,7 +198,8 @@ Tensor row_sparse(Input values, Input rows, const Shape& shape) {
 
 Tensors parts(Input sparse) {
   const Call call("parts", sparse);
-  if (SparseOf(NodeOf(sparse)) == nullptr) Fail<ShapeError>("it needs sparse storage, but the tensor is dense");
+  if (SparseOf(NodeOf(sparse)) == nullptr)
+    Fail<ShapeError>("it needs sparse storage, but the tensor is dense");
   const SparseParts all = PartsOf(sparse.tensor());
   const auto count = all.count.item<int64_t>();
   Tensors result = {SliceAxis(all.values, 0, 0, count), SliceAxis(all.indices, 0, 0, count)};

@@ -41,6 +41,7 @@ Tensor RowsOf(const SparseParts& parts);
 // Converts the parts of a sparse tensor.
 Tensor ConvertSparse(const Tensor& x, DType dtype, DeviceIndex device);
 // One whose parts the function makes.
-Tensor SparseStandIn(Storage storage, const Type& type, const std::function<Tensor(const Type&)>& make);
+Tensor SparseStandIn(Storage storage, const Type& type,
+                     const std::function<Tensor(const Type&)>& make);
 
 }  // namespace lull::internal

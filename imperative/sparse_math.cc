@@ -12,13 +12,15 @@ namespace {
 // For CSR, each entry's place in the whole matrix.
 SparseParts Flattened(const Tensor& x) {
   SparseParts parts = PartsOf(x);
-  if (parts.offsets.defined()) parts.indices = RowsOf(parts) * ScalarOf(ShapeOf(x)[1], i64) + parts.indices;
+  if (parts.offsets.defined())
+    parts.indices = RowsOf(parts) * ScalarOf(ShapeOf(x)[1], i64) + parts.indices;
   return parts;
 }
 
 // Coalesced takes an index of `limit` for no entry.
 Tensor IndicesOrLimit(const SparseParts& parts, Size limit) {
-  return where(IotaAlong(ShapeOf(parts.indices), 0, i64) < parts.count, parts.indices, ScalarOf(limit, i64));
+  return where(IotaAlong(ShapeOf(parts.indices), 0, i64) < parts.count, parts.indices,
+               ScalarOf(limit, i64));
 }
 
 }  // namespace
@@ -26,9 +28,11 @@ Tensor IndicesOrLimit(const SparseParts& parts, Size limit) {
 Tensor CsrTimesDense(const Tensor& a, const Tensor& b) {
   const SparseParts parts = PartsOf(a);
   const Tensor matrix = ShapeOf(b).rank() == 2 ? b : expand_dims(b, 1);
-  const Tensor product = Apply(Op::kSparseProduct, {graph::WithSize(ShapeOf(matrix), 0, ShapeOf(a)[0]), DTypeOf(b)},
-                               {NodeOf(parts.indices), NodeOf(parts.offsets), NodeOf(Cast(parts.values, DTypeOf(b))), NodeOf(matrix)},
-                               kernels::SparseKernel::kProduct);
+  const Tensor product =
+      Apply(Op::kSparseProduct, {graph::WithSize(ShapeOf(matrix), 0, ShapeOf(a)[0]), DTypeOf(b)},
+            {NodeOf(parts.indices), NodeOf(parts.offsets), NodeOf(Cast(parts.values, DTypeOf(b))),
+             NodeOf(matrix)},
+            kernels::SparseKernel::kProduct);
   return Reshape(product, graph::WithSize(ShapeOf(b), 0, ShapeOf(a)[0]));
 }
 
@@ -37,20 +41,27 @@ Tensor SparseSum(BinaryOp op, const Operand& a, const Operand& b) {
   const Storage storage = a.tensor().storage();
   const Shape& shape = ShapeOf(a.tensor());
   const Shape& other = ShapeOf(b.tensor());
-  const auto may_be_equal = [](Size x, Size y) { return !x.known() || !y.known() || x.code() == y.code(); };
+  const auto may_be_equal = [](Size x, Size y) {
+    return !x.known() || !y.known() || x.code() == y.code();
+  };
   const DType dtype = ResultType(a, b);
-  if (storage != b.tensor().storage() || dtype == boolean || !std::ranges::equal(shape, other, may_be_equal)) return {};
+  if (storage != b.tensor().storage() || dtype == boolean ||
+      !std::ranges::equal(shape, other, may_be_equal))
+    return {};
   RequireEqual(shape, other);
 
   const Size limit = storage == Storage::csr ? graph::CountOf(shape) : Size(shape[0]);
   const SparseParts left = Flattened(a.tensor());
   const SparseParts right = Flattened(b.tensor());
-  SparseParts sum = Coalesced({.values = concat({Cast(left.values, dtype), op(0, Cast(right.values, dtype))}),
-                               .indices = concat({IndicesOrLimit(left, limit), IndicesOrLimit(right, limit)}),
-                               .count = ScalarOf(left.capacity() + right.capacity(), i64)}, limit);
+  SparseParts sum =
+      Coalesced({.values = concat({Cast(left.values, dtype), op(0, Cast(right.values, dtype))}),
+                 .indices = concat({IndicesOrLimit(left, limit), IndicesOrLimit(right, limit)}),
+                 .count = ScalarOf(left.capacity() + right.capacity(), i64)},
+                limit);
   // Or a running sum would grow for ever.
   if (limit.known() && sum.capacity() > CapacityFor(limit.code())) {
-    for (Tensor* part : {&sum.values, &sum.indices}) *part = SliceAxis(*part, 0, 0, CapacityFor(limit.code()));
+    for (Tensor* part : {&sum.values, &sum.indices})
+      *part = SliceAxis(*part, 0, 0, CapacityFor(limit.code()));
   }
   if (storage == Storage::csr) {
     const Tensor width = ScalarOf(graph::Max(shape[1], 1), i64);

@@ -30,7 +30,8 @@ struct internal::SubgraphState {
     const Key key{forms};
     const std::lock_guard lock(mutex);
     std::erase_if(traces, [](const auto& entry) { return entry.second->IsStale(); });
-    const auto found = std::ranges::find_if(traces, [&](const auto& entry) { return entry.first == key; });
+    const auto found =
+        std::ranges::find_if(traces, [&](const auto& entry) { return entry.first == key; });
     if (found != traces.end()) return found->second;
     auto trace = std::make_shared<const SubgraphTrace>(body, std::move(forms));
     return traces.emplace_back(key, std::move(trace)).second;
@@ -48,7 +49,9 @@ namespace {
 
 using Specs = std::vector<Spec>;
 
-bool HasAllSizes(const Spec& spec) { return spec.shape && std::ranges::count(*spec.shape, unknown) == 0; }
+bool HasAllSizes(const Spec& spec) {
+  return spec.shape && std::ranges::count(*spec.shape, unknown) == 0;
+}
 bool IsComplete(const Spec& spec) { return HasAllSizes(spec) && spec.dtype && spec.storage; }
 bool CanBeTraced(const Spec& spec) { return spec.shape && spec.dtype; }
 
@@ -86,17 +89,20 @@ std::optional<Spec> Merged(Spec a, const Spec& b) {
 Specs Merged(Specs specs, const Specs& given, const char* what, const char* how) {
   if (given.empty()) return specs;
   if (given.size() != specs.size()) {
-    Fail<ValueError>("the body has ", specs.size(), " ", what, "s, but ", given.size(), " are given");
+    Fail<ValueError>("the body has ", specs.size(), " ", what, "s, but ", given.size(),
+                     " are given");
   }
   for (size_t i = 0; i < specs.size(); ++i) {
     const std::optional<Spec> both = Merged(specs[i], given[i]);
-    if (!both) Fail<ShapeError>(what, " ", i, " is ", how, " ", specs[i], ", but is given as ", given[i]);
+    if (!both)
+      Fail<ShapeError>(what, " ", i, " is ", how, " ", specs[i], ", but is given as ", given[i]);
     specs[i] = *both;
   }
   return specs;
 }
 
-void GiveSizes(graph::SizeSolver& solver, const std::vector<Form>& forms, const Specs& specs, const char* what) {
+void GiveSizes(graph::SizeSolver& solver, const std::vector<Form>& forms, const Specs& specs,
+               const char* what) {
   for (int i = 0; i < std::ssize(specs); ++i) {
     for (int axis = 0; specs[i].shape && axis < specs[i].shape->rank(); ++axis) {
       const int64_t size = (*specs[i].shape)[axis];
@@ -131,24 +137,31 @@ Signature Solve(SubgraphState& state, const Signature& known) {
   GiveSizes(solver, trace->inputs, known.inputs, "input");
   solver.Solve();
   // For all but the sizes that are still open.
-  Merged(SpecsOf(*trace->outputs, graph::SizeSolver(trace->rules)), known.outputs, "output", "by the body");
+  Merged(SpecsOf(*trace->outputs, graph::SizeSolver(trace->rules)), known.outputs, "output",
+         "by the body");
   GiveSizes(solver, *trace->outputs, known.outputs, "output");
   solver.Solve();
   Signature result{SpecsOf(trace->inputs, solver), SpecsOf(*trace->outputs, solver)};
-  result.complete = std::ranges::all_of(result.inputs, IsComplete) && std::ranges::all_of(result.outputs, IsComplete);
+  result.complete = std::ranges::all_of(result.inputs, IsComplete) &&
+                    std::ranges::all_of(result.outputs, IsComplete);
   return result;
 }
 
 // Promotion and the fall back to dense storage cannot be run backwards. So inputs try the type and
 // the storage of an output, which holds if the body then gives that.
-std::optional<Signature> SolveLike(const Spec& output, SubgraphState& state, const Signature& known) {
+std::optional<Signature> SolveLike(const Spec& output, SubgraphState& state,
+                                   const Signature& known) {
   Signature guess = known;
   for (Spec& input : guess.inputs) {
     if (!input.dtype) input.dtype = output.dtype;
-    const bool can_be_sparse = input.shape && output.shape ? input.shape->rank() == output.shape->rank() : input.shape && input.shape->rank() > 0;
-    if (!input.storage && can_be_sparse && output.storage != Storage::dense) input.storage = output.storage;
+    const bool can_be_sparse = input.shape && output.shape
+                                   ? input.shape->rank() == output.shape->rank()
+                                   : input.shape && input.shape->rank() > 0;
+    if (!input.storage && can_be_sparse && output.storage != Storage::dense)
+      input.storage = output.storage;
   }
-  if (guess.inputs == known.inputs || !std::ranges::all_of(guess.inputs, CanBeTraced)) return std::nullopt;
+  if (guess.inputs == known.inputs || !std::ranges::all_of(guess.inputs, CanBeTraced))
+    return std::nullopt;
   try {
     return Solve(state, guess);
   } catch (const ShapeError&) {
@@ -188,9 +201,11 @@ Signature Subgraph::infer(const Signature& known, Location location) const {
   const Call call("Subgraph::infer", location);
   CheckSpecs(known.inputs);
   CheckSpecs(known.outputs);
-  const Signature all{Merged(state_->declared, known.inputs, "input", "declared as"), known.outputs};
+  const Signature all{Merged(state_->declared, known.inputs, "input", "declared as"),
+                      known.outputs};
   for (const Spec& output : all.outputs) {
-    if (std::optional<Signature> result = SolveLike(output, *state_, all)) return *std::move(result);
+    if (std::optional<Signature> result = SolveLike(output, *state_, all))
+      return *std::move(result);
   }
   return std::ranges::all_of(all.inputs, CanBeTraced) ? Solve(*state_, all) : all;
 }
@@ -198,7 +213,8 @@ Signature Subgraph::infer(const Signature& known, Location location) const {
 Tensors Subgraph::operator()(const Tensors& inputs, Location location) const {
   const Call call("Subgraph", location);
   if (inputs.size() != state_->declared.size()) {
-    Fail<ValueError>("the body has ", state_->declared.size(), " inputs, but ", inputs.size(), " are given");
+    Fail<ValueError>("the body has ", state_->declared.size(), " inputs, but ", inputs.size(),
+                     " are given");
   }
   std::vector<Form> forms;
   Specs given;
@@ -210,7 +226,8 @@ Tensors Subgraph::operator()(const Tensors& inputs, Location location) const {
   }
   Merged(state_->declared, given, "input", "declared as");
   // In another's body, it becomes a part of that trace.
-  const auto trace = graph::SizeTrace::Current() == nullptr ? state_->TraceFor(std::move(forms)) : nullptr;
+  const auto trace =
+      graph::SizeTrace::Current() == nullptr ? state_->TraceFor(std::move(forms)) : nullptr;
   if (trace == nullptr || !trace->can_replay()) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::optional<Shape>& shape = state_->declared[i].shape;

@@ -53,7 +53,8 @@ class SubgraphTrace::Tracer {
     }
     result_.outputs.emplace();
     for (const Tensor& x : results) {
-      if (!x.defined()) Fail<ValueError>("the body's result ", result_.outputs->size(), " is undefined");
+      if (!x.defined())
+        Fail<ValueError>("the body's result ", result_.outputs->size(), " is undefined");
       result_.outputs->push_back(FormOf(x));
     }
     result_.rules = sizes_.rules();
@@ -69,8 +70,12 @@ class SubgraphTrace::Tracer {
     form.type.shape = graph::ToShape(sizes);
     const graph::Override on(graph::modes.device, form.device);
     const auto placeholder = [&](const Type& type) {
-      return Wrap(graph::Record({.op = Op::kPlaceholder, .attribute = graph::kSubgraphInput, .argument = transform_.number(),
-                                 .tracking = IsFloat(type.dtype) ? graph::Tracking::kAlways : graph::Tracking::kNever}, type));
+      return Wrap(graph::Record(
+          {.op = Op::kPlaceholder,
+           .attribute = graph::kSubgraphInput,
+           .argument = transform_.number(),
+           .tracking = IsFloat(type.dtype) ? graph::Tracking::kAlways : graph::Tracking::kNever},
+          type));
     };
     if (form.storage == Storage::dense) return placeholder(form.type);
     result_.can_replay_ = false;
@@ -106,7 +111,8 @@ class SubgraphTrace::Tracer {
         continue;
       }
       if (!IsCaptured(node)) {
-        std::ranges::copy_if(node->inputs, std::back_inserter(stack), [&](Node* input) { return !numbers_.contains(input); });
+        std::ranges::copy_if(node->inputs, std::back_inserter(stack),
+                             [&](Node* input) { return !numbers_.contains(input); });
       }
       if (stack.back() != node) continue;
       result_.steps_.push_back(IsCaptured(node) ? Capture(node) : StepFor(node));
@@ -117,18 +123,26 @@ class SubgraphTrace::Tracer {
 
   Step Capture(Node* node) {
     auto variable = node->op == Op::kVersion ? VariableState::OwnerOf(node) : nullptr;
-    if (variable == nullptr || variable->Current().get() != node) return {.constant = Wrap(Handle(node))};
+    if (variable == nullptr || variable->Current().get() != node)
+      return {.constant = Wrap(Handle(node))};
     // The body may have captured this value of it instead.
     if (node->references >= 2 * graph::kHandle) result_.can_replay_ = false;
-    return {.recipe = {.device = node->device}, .type = node->type, .variable = std::move(variable), .tracked = node->tracked};
+    return {.recipe = {.device = node->device},
+            .type = node->type,
+            .variable = std::move(variable),
+            .tracked = node->tracked};
   }
 
   Step StepFor(const Node* node) {
     if (HasOwnIdentity(node) || node->trace != transform_.number()) result_.can_replay_ = false;
     const bool is_cut = !node->tracked && std::ranges::any_of(node->inputs, &Node::tracked);
-    Step step{.recipe = {.op = node->op, .attribute = node->attribute, .argument = node->argument,
-                         .tracking = is_cut ? graph::Tracking::kNever : graph::Tracking::kInherited, .device = node->device},
-              .type = node->type, .origin = node->origin};
+    Step step{.recipe = {.op = node->op,
+                         .attribute = node->attribute,
+                         .argument = node->argument,
+                         .tracking = is_cut ? graph::Tracking::kNever : graph::Tracking::kInherited,
+                         .device = node->device},
+              .type = node->type,
+              .origin = node->origin};
     if (node->detail != nullptr && result_.can_replay_) step.detail = *node->detail;
     if (draws_.contains(node)) step.seed_of = draws_[node];
     for (const Node* input : node->inputs) {
@@ -147,7 +161,8 @@ class SubgraphTrace::Tracer {
   random::Generator generator_{kTraceSeed};
   random::Using drawing_{generator_};
   Tensors seeds_;
-  SeedVariation noting_{[this](const Tensor& seed) { return NoteSeed(seed); }, SeedVariation::kAlone};
+  SeedVariation noting_{[this](const Tensor& seed) { return NoteSeed(seed); },
+                        SeedVariation::kAlone};
   std::vector<DataSize> counts_;
   graph::Override<std::vector<DataSize>*> counting_{data_sizes, &counts_};
   absl::flat_hash_map<const Node*, int32_t> numbers_;
@@ -165,7 +180,8 @@ bool SubgraphTrace::IsStale() const {
   return std::ranges::any_of(steps_, [](const Step& step) {
     if (step.variable == nullptr) return false;
     const Handle now = step.variable->Current();
-    return now->type != step.type || now->tracked != step.tracked || now->device != step.recipe.device;
+    return now->type != step.type || now->tracked != step.tracked ||
+           now->device != step.recipe.device;
   });
 }
 
@@ -173,7 +189,8 @@ Tensors SubgraphTrace::Replay(const Tensors& given, graph::SizeSolver& solver) c
   std::vector<ReservedDraw> draws(draws_);
   for (size_t i = 0; i < draws_; ++i) {
     const auto seed = std::ranges::find(steps_, i, &Step::seed_of);
-    const graph::Override on(graph::modes.device, seed != steps_.end() ? *seed->recipe.device : graph::kHost);
+    const graph::Override on(graph::modes.device,
+                             seed != steps_.end() ? *seed->recipe.device : graph::kHost);
     draws[i] = NextDraw();
   }
   // Each value is dropped after its last use, or a flush on the way would store it.
@@ -187,8 +204,10 @@ Tensors SubgraphTrace::Replay(const Tensors& given, graph::SizeSolver& solver) c
   values.reserve(last_uses.size());
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Step& step = steps_[i];
-    const uint64_t argument = step.takes_draw ? draws[*step.takes_draw].number : *solver(static_cast<int64_t>(step.recipe.argument));
-    values.push_back(step.seed_of ? draws[*step.seed_of].seed : Record(step, values, argument, solver));
+    const uint64_t argument = step.takes_draw ? draws[*step.takes_draw].number
+                                              : *solver(static_cast<int64_t>(step.recipe.argument));
+    values.push_back(step.seed_of ? draws[*step.seed_of].seed
+                                  : Record(step, values, argument, solver));
     for (const int32_t input : step.inputs) {
       if (last_uses[input] == i) values[input] = {};
     }
@@ -203,7 +222,8 @@ Tensors SubgraphTrace::Replay(const Tensors& given, graph::SizeSolver& solver) c
   return results;
 }
 
-Tensor SubgraphTrace::Record(const Step& step, const Tensors& values, uint64_t argument, const graph::SizeSolver& solver) {
+Tensor SubgraphTrace::Record(const Step& step, const Tensors& values, uint64_t argument,
+                             const graph::SizeSolver& solver) {
   if (step.variable != nullptr) return Wrap(step.variable->Current());
   if (step.constant.defined()) return step.constant;
   graph::Origin origin = step.origin;

@@ -26,8 +26,8 @@ class SubgraphTrace {
   // Calls the body. A size of the inputs may be `unknown`.
   SubgraphTrace(const MultiFunction& body, std::vector<Form> forms);
 
-  // Whether the body has looked at a size that was unknown, or at a value. What it recorded then may
-  // not hold for another call. If it threw after that, there are no outputs.
+  // Whether the body has looked at a size that was unknown, or at a value. What it recorded then
+  // may not hold for another call. If it threw after that, there are no outputs.
   bool peeked() const { return peeked_; }
   // If not, each call must call the body.
   bool can_replay() const { return can_replay_; }
@@ -58,7 +58,8 @@ class SubgraphTrace {
     std::vector<int64_t> gives_sizes;  // Their codes, if its value is a size.
   };
 
-  static Tensor Record(const Step& step, const Tensors& values, uint64_t argument, const graph::SizeSolver& solver);
+  static Tensor Record(const Step& step, const Tensors& values, uint64_t argument,
+                       const graph::SizeSolver& solver);
 
   std::vector<Step> steps_;
   std::vector<int32_t> results_;

@@ -20,7 +20,8 @@ const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
 
 // Nothing follows what the user's code does with a size that is unknown.
 const Shape& Reveal(const Shape& shape) {
-  if (graph::current_call.name == nullptr && !std::ranges::all_of(shape, [](Size size) { return size.known(); })) {
+  if (graph::current_call.name == nullptr &&
+      !std::ranges::all_of(shape, [](Size size) { return size.known(); })) {
     graph::SizeTrace::NotePeek();
   }
   return shape;

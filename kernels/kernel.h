@@ -80,8 +80,9 @@ struct FusedKernel {
   std::vector<int32_t> local_slots;  // Used by these loops alone, and so given no memory.
 };
 
-// Runs a loop of one axis as many times as an argument says, which is not 0. Each operand moves on by
-// its step, in elements, from one run to the next. The stores come last, and may be to what it loads.
+// Runs a loop of one axis as many times as an argument says, which is not 0. Each operand moves on
+// by its step, in elements, from one run to the next. The stores come last, and may be to what it
+// loads.
 struct IteratedKernel {
   Loop loop;
   std::vector<int64_t> steps;
@@ -165,8 +166,8 @@ struct AttentionKernel {
   std::array<View, 3> gradients;
 };
 
-// One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part is
-// its values. Those past the last offset count as zeros. All are dense, and of one lane type.
+// One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part
+// is its values. Those past the last offset count as zeros. All are dense, and of one lane type.
 struct SparseKernel {
   enum Part : uint8_t { kValues, kDense, kProduct };
   Part result;
@@ -291,9 +292,9 @@ struct HostKernel {
 };
 
 using Kernel =
-    std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel, PoolKernel, AttentionKernel,
-                 ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel, ScanKernel, ArgsortKernel,
-                 IotaKernel, RandomKernel, CheckKernel, HostKernel>;
+    std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
+                 PoolKernel, AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
+                 ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel, HostKernel>;
 
 // A kernel that is bound for the CPU. Any number of threads may run it at once.
 struct Executable {

@@ -109,9 +109,10 @@ struct ConvTranspose2d : ConvWeights {
 // The weight's row for each integer. One outside [0, count) is a ValueError at the read.
 struct Embedding {
   // A row_sparse gradient has only the rows that were looked up, and an optimizer then touches only
-  // those. It is dense after all if the weight is also used otherwise, or inside a transform or loop.
-  Embedding(const Parameters& parameters, int64_t count, int64_t width, Storage gradient = Storage::dense,
-            Location = Location::current());
+  // those. It is dense after all if the weight is also used otherwise, or inside a transform or
+  // loop.
+  Embedding(const Parameters& parameters, int64_t count, int64_t width,
+            Storage gradient = Storage::dense, Location = Location::current());
   Tensor operator()(Input indices) const;
 
   Variable weight;  // [count, width]

@@ -1,7 +1,8 @@
 // Sparse storage. A sparse tensor has a shape and a value like any other, and takes memory only for
 // its entries. matmul multiplies a CSR matrix by a dense matrix or vector entry by entry. Negation,
-// scaling, conversion, and the sum or difference of two with one storage and shape stay sparse. Every
-// other op works on the dense value, as explain shows. Gradients flow into the entries' values.
+// scaling, conversion, and the sum or difference of two with one storage and shape stay sparse.
+// Every other op works on the dense value, as explain shows. Gradients flow into the entries'
+// values.
 #pragma once
 
 #include "lull/tensor.h"

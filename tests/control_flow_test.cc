@@ -33,12 +33,18 @@ Tensor Wide(const Dims& shape, uint64_t seed = 1) { return keep(Stored(shape, se
 constexpr Tolerance kClose = {1e-9, 1e-9};
 
 // f(scan, x), and its derivatives of each kind.
-void ExpectLikeHostLoop(const std::function<Tensor(const Scan&, const Tensor&)>& model, const Dims& shape) {
-  const Tensor x = Wide(shape, 5), direction = Wide(shape, 6), many = stack({x, direction, x * direction});
+void ExpectLikeHostLoop(const std::function<Tensor(const Scan&, const Tensor&)>& model,
+                        const Dims& shape) {
+  const Tensor x = Wide(shape, 5), direction = Wide(shape, 6),
+               many = stack({x, direction, x * direction});
   const auto moved = [&](const Function& f) -> Function {
-    return [&, f](const Tensor& at) { return jvp([&](const Tensors& v) { return Tensors{f(v[0])}; }, {at}, {direction}).second[0]; };
+    return [&, f](const Tensor& at) {
+      return jvp([&](const Tensors& v) { return Tensors{f(v[0])}; }, {at}, {direction}).second[0];
+    };
   };
-  const auto squared = [](const Function& f) -> Function { return [f](const Tensor& at) { return square(f(at)); }; };
+  const auto squared = [](const Function& f) -> Function {
+    return [f](const Tensor& at) { return square(f(at)); };
+  };
   const std::vector<std::pair<std::string, std::function<Tensor(const Function&)>>> uses = {
       {"value", [&](const Function& f) { return f(x); }},
       {"grad", [&](const Function& f) { return grad(f)(x); }},
@@ -50,7 +56,8 @@ void ExpectLikeHostLoop(const std::function<Tensor(const Scan&, const Tensor&)>&
       {"grad of vmap", [&](const Function& f) { return grad(vmap(f))(many); }},
       {"jacobian", [&](const Function& f) { return jacobian(f)(x); }},
       {"checkpoint", [&](const Function& f) { return grad(checkpoint(f))(x); }},
-      {"read first", [&](const Function& f) {
+      {"read first",
+       [&](const Function& f) {
          const Tensor watched = watch(x), y = f(watched);
          eval(y);
          return gradient(y, watched);
@@ -60,7 +67,8 @@ void ExpectLikeHostLoop(const std::function<Tensor(const Scan&, const Tensor&)>&
     SCOPED_TRACE(name);
     const Step step;
     const Array expected = Read(use([&](const Tensor& at) { return model(HostScan, at); }));
-    EXPECT_TRUE(Matches(use([&](const Tensor& at) { return model(GraphScan, at); }), expected, kClose));
+    EXPECT_TRUE(
+        Matches(use([&](const Tensor& at) { return model(GraphScan, at); }), expected, kClose));
   }
 }
 
@@ -73,8 +81,11 @@ TEST(WhileLoop, StopsAtItsTestOrItsLimit) {
   EXPECT_TRUE(Is(five.outputs[0], {1, 2, 3, 4, 5, 0, 0, 0, 0, 0}));
   EXPECT_TRUE(Is(five.iterations, 5));
   EXPECT_EQ(five.iterations.dtype(), i64);
-  EXPECT_TRUE(Is(stack(while_loop([](const Tensors&) { return tensor(true); }, Count, start, 1000).states), {1001, 500500}));
-  const WhileResult never = while_loop([](const Tensors&) { return tensor({0.0}); }, Count, start, 3);
+  EXPECT_TRUE(
+      Is(stack(while_loop([](const Tensors&) { return tensor(true); }, Count, start, 1000).states),
+         {1001, 500500}));
+  const WhileResult never =
+      while_loop([](const Tensors&) { return tensor({0.0}); }, Count, start, 3);
   EXPECT_TRUE(Is(stack(never.states), {1, 0}));
   EXPECT_TRUE(Is(never.outputs[0], {0, 0, 0}));
   EXPECT_TRUE(Is(never.iterations, 0));
@@ -82,7 +93,9 @@ TEST(WhileLoop, StopsAtItsTestOrItsLimit) {
 
 // x^(2^n), for the least n that takes it past 100.
 Tensor SquareUntilLarge(const Tensor& x) {
-  return while_loop([](const Tensors& s) { return s[0] < 100; }, [](const Tensors& s) { return LoopResult{{}, {s[0] * s[0]}}; }, {x}, INT64_MAX).states[0];
+  return while_loop([](const Tensors& s) { return s[0] < 100; },
+                    [](const Tensors& s) { return LoopResult{{}, {s[0] * s[0]}}; }, {x}, INT64_MAX)
+      .states[0];
 }
 
 TEST(WhileLoop, HasDerivativesWhateverItsLimit) {
@@ -97,7 +110,8 @@ TEST(WhileLoop, HasDerivativesWhateverItsLimit) {
 TEST(WhileLoop, ItsStacksGrowWithIt) {
   const Tensor rate = watch(tensor(1.01, f64));
   const auto body = [&](const Tensors& s) { return LoopResult{{}, {s[0] * rate}}; };
-  const WhileResult result = while_loop([](const Tensors& s) { return max(s[0]) < 2; }, body, {ones({3}, f64)}, 1'000'000'000);
+  const WhileResult result = while_loop([](const Tensors& s) { return max(s[0]) < 2; }, body,
+                                        {ones({3}, f64)}, 1'000'000'000);
   EXPECT_TRUE(Is(gradient(result.states[0], rate), 3 * 70 * std::pow(1.01, 69)));
   EXPECT_TRUE(Is(result.iterations, 70));
 }
@@ -107,7 +121,8 @@ TEST(WhileLoop, MappedElementsStopByThemselves) {
   EXPECT_TRUE(Is(vmap(SquareUntilLarge)(xs), {256, 121, 200, 256}));
   EXPECT_TRUE(Is(vmap(grad(SquareUntilLarge))(xs), {1024, 22, 1, 256}));
   const MultiFunction up_to = [](const Tensors& limit) {
-    const WhileResult result = while_loop([&](const Tensors& s) { return s[0] <= limit[0]; }, Count, {tensor(1), tensor(0)}, 3);
+    const WhileResult result = while_loop([&](const Tensors& s) { return s[0] <= limit[0]; }, Count,
+                                          {tensor(1), tensor(0)}, 3);
     return Tensors{result.outputs[0], result.states[1], result.iterations};
   };
   const Tensors results = vmap(up_to)({tensor({2, 0, 7})});
@@ -118,7 +133,8 @@ TEST(WhileLoop, MappedElementsStopByThemselves) {
 }
 
 TEST(Scan, GivesOutputsAndGradientsForRowsStatesAndCaptures) {
-  const Tensor rows = watch(tensor({{0.0, 1.0}, {2.0, 3.0}, {4.0, 5.0}})), state = watch(tensor({0.0, 1.0}));
+  const Tensor rows = watch(tensor({{0.0, 1.0}, {2.0, 3.0}, {4.0, 5.0}})),
+               state = watch(tensor({0.0, 1.0}));
   const Variable f(tensor({1.0, 3.0}));
   int calls = 0;
   const auto body = [&](const Tensors& x, const Tensors& s) {
@@ -139,17 +155,26 @@ TEST(Scan, GivesOutputsAndGradientsForRowsStatesAndCaptures) {
 
 TEST(Scan, ABodyMayReturnItsInputsOrNothing) {
   const Tensor xs = tensor({1.0, 2.0, 3.0}), c = tensor(9.0);
-  const auto shuffle = [&](const Tensors& x, const Tensors& s) { return LoopResult{{x[0], s[0], c, s[0]}, {s[1], x[0], s[2], c}}; };
-  const LoopResult result = scan(shuffle, {xs}, {tensor(7.0), tensor(8.0), tensor(5.0), tensor(0.0)});
+  const auto shuffle = [&](const Tensors& x, const Tensors& s) {
+    return LoopResult{{x[0], s[0], c, s[0]}, {s[1], x[0], s[2], c}};
+  };
+  const LoopResult result =
+      scan(shuffle, {xs}, {tensor(7.0), tensor(8.0), tensor(5.0), tensor(0.0)});
   EXPECT_TRUE(Is(stack(result.outputs), {{1, 2, 3}, {7, 8, 1}, {9, 9, 9}, {7, 8, 1}}));
   EXPECT_TRUE(Is(stack(result.states), {2, 3, 5, 9}));
-  EXPECT_TRUE(Is(scan([](const Tensors& x, const Tensors&) { return LoopResult{{x[0] * 2}}; }, {xs}, {}).outputs[0], {2, 4, 6}));
-  EXPECT_TRUE(scan([](const Tensors&, const Tensors&) { return LoopResult{}; }, {xs}, {}).states.empty());
+  EXPECT_TRUE(
+      Is(scan([](const Tensors& x, const Tensors&) { return LoopResult{{x[0] * 2}}; }, {xs}, {})
+             .outputs[0],
+         {2, 4, 6}));
+  EXPECT_TRUE(
+      scan([](const Tensors&, const Tensors&) { return LoopResult{}; }, {xs}, {}).states.empty());
 }
 
 TEST(Scan, NoRowsGiveTheStatesBack) {
   const Tensor state = watch(tensor({1.0, 2.0})), w = watch(tensor(3.0));
-  const auto body = [&](const Tensors& x, const Tensors& s) { return LoopResult{{s[0] + x[0]}, {s[0] * w}}; };
+  const auto body = [&](const Tensors& x, const Tensors& s) {
+    return LoopResult{{s[0] + x[0]}, {s[0] * w}};
+  };
   const LoopResult result = scan(body, {zeros({0, 2})}, {state});
   EXPECT_EQ(Read(result.outputs[0]).shape, Dims({0, 2}));
   EXPECT_TRUE(Is(result.states[0], {1, 2}));
@@ -164,62 +189,83 @@ TEST(Scan, TakesEveryTypeAndLayout) {
     for (const Layout layout : {Layout::contiguous, Layout::flipped}) {
       SCOPED_TRACE(Describe(dtype, layout));
       const Tensor xs = ToTensor(Sample({5, 19}, dtype, 0, 3), dtype, layout);
-      const Body elementwise = [](const Tensors& x, const Tensors& s) { return LoopResult{{s[0]}, {s[0] + x[0]}}; };
-      const Body rolling = [](const Tensors& x, const Tensors& s) { return LoopResult{{s[0]}, {roll(s[0], 1, 0) + x[0]}}; };
+      const Body elementwise = [](const Tensors& x, const Tensors& s) {
+        return LoopResult{{s[0]}, {s[0] + x[0]}};
+      };
+      const Body rolling = [](const Tensors& x, const Tensors& s) {
+        return LoopResult{{s[0]}, {roll(s[0], 1, 0) + x[0]}};
+      };
       for (const Body& body : {elementwise, rolling}) {
-        EXPECT_TRUE(Identical(scan(body, {xs}, {xs[0]}).outputs[0], Read(HostScan(body, {xs}, {xs[0]}).outputs[0])));
+        EXPECT_TRUE(Identical(scan(body, {xs}, {xs[0]}).outputs[0],
+                              Read(HostScan(body, {xs}, {xs[0]}).outputs[0])));
       }
     }
   }
 }
 
 TEST(Scan, AnElementwiseBodyUnderEveryTransform) {
-  ExpectLikeHostLoop([](const Scan& scan, const Tensor& x) {
-    const Tensor w = x[0];
-    const auto body = [&](const Tensors& item, const Tensors& s) { return LoopResult{{s[1] * item[0]}, {tanh(s[1] * w + item[0]), s[0] * 0.5}}; };
-    const LoopResult result = scan(body, {x}, {x[1], ones({3}, f64)});
-    return sum(result.outputs[0], 0) + result.states[0];
-  }, {4, 3});
+  ExpectLikeHostLoop(
+      [](const Scan& scan, const Tensor& x) {
+        const Tensor w = x[0];
+        const auto body = [&](const Tensors& item, const Tensors& s) {
+          return LoopResult{{s[1] * item[0]}, {tanh(s[1] * w + item[0]), s[0] * 0.5}};
+        };
+        const LoopResult result = scan(body, {x}, {x[1], ones({3}, f64)});
+        return sum(result.outputs[0], 0) + result.states[0];
+      },
+      {4, 3});
 }
 
 TEST(Scan, ARecurrentLayerUnderEveryTransform) {
-  ExpectLikeHostLoop([](const Scan& scan, const Tensor& w) {
-    const auto body = [&](const Tensors& item, const Tensors& s) {
-      const Tensor h = tanh(linear(s[0], w) + take(w, item[0]));
-      return LoopResult{{logsumexp(h) * s[1]}, {h, s[1] + 1}};
-    };
-    return scan(body, {tensor({2, 0, 2})}, {Wide({2, 3}), tensor(1)}).outputs[0];
-  }, {3, 3});
+  ExpectLikeHostLoop(
+      [](const Scan& scan, const Tensor& w) {
+        const auto body = [&](const Tensors& item, const Tensors& s) {
+          const Tensor h = tanh(linear(s[0], w) + take(w, item[0]));
+          return LoopResult{{logsumexp(h) * s[1]}, {h, s[1] + 1}};
+        };
+        return scan(body, {tensor({2, 0, 2})}, {Wide({2, 3}), tensor(1)}).outputs[0];
+      },
+      {3, 3});
 }
 
 TEST(Scan, NestedLoopsUnderEveryTransform) {
-  ExpectLikeHostLoop([](const Scan& scan, const Tensor& x) {
-    const auto outer = [&](const Tensors& row, const Tensors& s) {
-      const auto inner = [&](const Tensors& item, const Tensors& t) { return LoopResult{{t[0] * s[0]}, {sin(t[0] + item[0]) * x[{0, 0}]}}; };
-      const LoopResult result = scan(inner, {row[0]}, {tensor(0.3, f64)});
-      return LoopResult{{result.outputs[0]}, {result.states[0] + s[0]}};
-    };
-    return scan(outer, {x}, {x[{1, 1}]}).outputs[0];
-  }, {2, 3});
+  ExpectLikeHostLoop(
+      [](const Scan& scan, const Tensor& x) {
+        const auto outer = [&](const Tensors& row, const Tensors& s) {
+          const auto inner = [&](const Tensors& item, const Tensors& t) {
+            return LoopResult{{t[0] * s[0]}, {sin(t[0] + item[0]) * x[{0, 0}]}};
+          };
+          const LoopResult result = scan(inner, {row[0]}, {tensor(0.3, f64)});
+          return LoopResult{{result.outputs[0]}, {result.states[0] + s[0]}};
+        };
+        return scan(outer, {x}, {x[{1, 1}]}).outputs[0];
+      },
+      {2, 3});
 }
 
 TEST(Scan, TransformsAndRulesInABody) {
   const auto cubed = custom_gradient([](const Tensors& x) -> Custom {
     return {x[0] * x[0] * x[0], [x](const Tensor& dy) { return Tensors{3 * dy * x[0] * x[0]}; }};
   });
-  ExpectLikeHostLoop([&](const Scan& scan, const Tensor& x) {
-    const Function energy = [&](const Tensor& v) { return cos(v * x[0]); };
-    const auto body = [&](const Tensors& item, const Tensors& s) {
-      const Tensor force = grad(energy)(s[0]) + vmap([&](const Tensor& e) { return e * sum(s[0]); })(item[0]);
-      return LoopResult{{}, {checkpoint([](const Tensor& v) { return tanh(v); })(force) + cubed({s[0]}) / 4}};
-    };
-    return scan(body, {x}, {x[1]}).states[0];
-  }, {3, 2});
+  ExpectLikeHostLoop(
+      [&](const Scan& scan, const Tensor& x) {
+        const Function energy = [&](const Tensor& v) { return cos(v * x[0]); };
+        const auto body = [&](const Tensors& item, const Tensors& s) {
+          const Tensor force =
+              grad(energy)(s[0]) + vmap([&](const Tensor& e) { return e * sum(s[0]); })(item[0]);
+          return LoopResult{
+              {}, {checkpoint([](const Tensor& v) { return tanh(v); })(force) + cubed({s[0]}) / 4}};
+        };
+        return scan(body, {x}, {x[1]}).states[0];
+      },
+      {3, 2});
 }
 
 TEST(Scan, EachIterationDrawsItsOwnNumbersAndTheGradientSeesThem) {
   const Tensor w = watch(ones({16}));
-  const auto inner = [&](const Tensors&, const Tensors&) { return LoopResult{{random::uniform({16}) * w}}; };
+  const auto inner = [&](const Tensors&, const Tensors&) {
+    return LoopResult{{random::uniform({16}) * w}};
+  };
   const auto outer = [&](const Tensors&, const Tensors&) { return scan(inner, {zeros({3})}, {}); };
   const auto draw = [&](uint64_t seed) {
     random::seed(seed);
@@ -239,8 +285,11 @@ TEST(Scan, TrainsVariablesInPlace) {
     for (int i = 0; i < 3; ++i) {
       const Step step;
       const Tensor flat = reshape(w, {16});
-      const auto body = [&](const Tensors& x, const Tensors& s) { return LoopResult{{}, {tanh(matmul(s[0], w) + x[0]) + sum(flat)}}; };
-      sgd.minimize(sum(scan(body, {Wide({5, 4}, i)}, {zeros({4}, f64)}).states[0]) * sum(square(flat)));
+      const auto body = [&](const Tensors& x, const Tensors& s) {
+        return LoopResult{{}, {tanh(matmul(s[0], w) + x[0]) + sum(flat)}};
+      };
+      sgd.minimize(sum(scan(body, {Wide({5, 4}, i)}, {zeros({4}, f64)}).states[0]) *
+                   sum(square(flat)));
     }
     return w.value();
   };
@@ -250,7 +299,9 @@ TEST(Scan, TrainsVariablesInPlace) {
 TEST(Cond, RunsOnlyTheBranchThatIsTaken) {
   const Tensor x = watch(tensor({1.0, 4.0})), y = watch(tensor({-1.0, 3.0}));
   const auto choose = [&](const Tensor& test) {
-    return cond(test, [&] { return Tensors{x * x}; }, [&] { return Tensors{sqrt(y) * take(x, tensor(731))}; })[0];
+    return cond(
+        test, [&] { return Tensors{x * x}; },
+        [&] { return Tensors{sqrt(y) * take(x, tensor(731))}; })[0];
   };
   const Tensor taken = choose(sum(x) > 0);
   const Tensors grads = gradients(taken, {x, y});
@@ -261,30 +312,40 @@ TEST(Cond, RunsOnlyTheBranchThatIsTaken) {
 
   const Tensor w = Stored({8, 8});
   const auto matmuls = [&](bool test) {
-    return MatmulsOf([&] { eval(cond(tensor(test), [&] { return Tensors{matmul(w, w)}; }, [&] { return Tensors{w}; })); }).size();
+    return MatmulsOf([&] {
+             eval(cond(
+                 tensor(test), [&] { return Tensors{matmul(w, w)}; }, [&] { return Tensors{w}; }));
+           })
+        .size();
   };
   EXPECT_EQ(matmuls(true), 1);
   EXPECT_EQ(matmuls(false), 0);
 }
 
 TEST(Cond, InALoopUnderEveryTransform) {
-  ExpectLikeHostLoop([](const Scan& scan, const Tensor& x) {
-    const bool in_graph = scan.target_type() == typeid(&GraphScan);
-    const auto body = [&](const Tensors& item, const Tensors& s) {
-      const auto then = [&] { return Tensors{sin(matmul(x, s[0]))}; };
-      const auto otherwise = [&] { return Tensors{s[0] * item[0]}; };
-      const Tensor test = item[0][0] > 0;
-      return LoopResult{{}, {in_graph ? cond(test, then, otherwise)[0] : where(test, then()[0], otherwise()[0])}};
-    };
-    return scan(body, {x}, {x[0]}).states[0];
-  }, {3, 3});
+  ExpectLikeHostLoop(
+      [](const Scan& scan, const Tensor& x) {
+        const bool in_graph = scan.target_type() == typeid(&GraphScan);
+        const auto body = [&](const Tensors& item, const Tensors& s) {
+          const auto then = [&] { return Tensors{sin(matmul(x, s[0]))}; };
+          const auto otherwise = [&] { return Tensors{s[0] * item[0]}; };
+          const Tensor test = item[0][0] > 0;
+          return LoopResult{
+              {},
+              {in_graph ? cond(test, then, otherwise)[0] : where(test, then()[0], otherwise()[0])}};
+        };
+        return scan(body, {x}, {x[0]}).states[0];
+      },
+      {3, 3});
 }
 
 TEST(Cond, AMappedElementMeetsNoErrorOfTheOtherBranch) {
   const Tensor table = tensor({10.0, 20.0});
   const MultiFunction f = [&](const Tensors& x) {
     const auto slope = [&](const Tensor& v) {
-      return cond(x[0] < 2, [&] { return Tensors{take(table, x[0]) * log(v)}; }, [&] { return Tensors{-v}; })[0];
+      return cond(
+          x[0] < 2, [&] { return Tensors{take(table, x[0]) * log(v)}; },
+          [&] { return Tensors{-v}; })[0];
     };
     return Tensors{slope(x[1]), grad(slope)(x[1])};
   };
@@ -303,7 +364,10 @@ TEST(Cond, AGradientInsideReachesWhatItCaptures) {
 }
 
 Tensor Chain(const Tensor& w, int64_t length) {
-  return scan([&](const Tensors&, const Tensors& s) { return LoopResult{{}, {tanh(s[0] * w) * 0.9}}; }, {zeros({length})}, {w}).states[0];
+  return scan([&](const Tensors&,
+                  const Tensors& s) { return LoopResult{{}, {tanh(s[0] * w) * 0.9}}; },
+              {zeros({length})}, {w})
+      .states[0];
 }
 
 TEST(Loops, AnElementwiseBodyIsOneKernel) {
@@ -318,8 +382,11 @@ TEST(Loops, ANewTripCountBuildsNoNewBodyPlan) {
   const Tensor w = watch(Stored({4, 4}));
   const auto plans_for = [&](int64_t length) {
     const Tensor xs = Stored({length, 4});
-    const auto body = [&](const Tensors& x, const Tensors& s) { return LoopResult{{s[0]}, {tanh(matmul(s[0], w)) + x[0]}}; };
-    return StatsOf([&] { gradient(mean(scan(body, {xs}, {zeros({4})}).outputs[0]), w); }).plans_built;
+    const auto body = [&](const Tensors& x, const Tensors& s) {
+      return LoopResult{{s[0]}, {tanh(matmul(s[0], w)) + x[0]}};
+    };
+    return StatsOf([&] { gradient(mean(scan(body, {xs}, {zeros({4})}).outputs[0]), w); })
+        .plans_built;
   };
   EXPECT_EQ(plans_for(5), 3);  // Around the loops, forward and backward.
   EXPECT_EQ(plans_for(9), 1);
@@ -328,9 +395,13 @@ TEST(Loops, ANewTripCountBuildsNoNewBodyPlan) {
 
 TEST(Loops, WhatDoesNotChangeRunsOnce) {
   const Tensor w = Stored({8, 8});
-  const auto body = [&](const Tensors&, const Tensors& s) { return LoopResult{{}, {s[0] * 0.5 + matmul(w, w)}}; };
+  const auto body = [&](const Tensors&, const Tensors& s) {
+    return LoopResult{{}, {s[0] * 0.5 + matmul(w, w)}};
+  };
   const Tensor y = scan(body, {zeros({50})}, {w}).states[0];
-  EXPECT_TRUE(explain({y}).starts_with("matmul (8, 8)\nloop of 50 iterations, as one kernel\n") || y.device() != Device::cpu()) << explain({y});
+  EXPECT_TRUE(explain({y}).starts_with("matmul (8, 8)\nloop of 50 iterations, as one kernel\n") ||
+              y.device() != Device::cpu())
+      << explain({y});
   EXPECT_EQ(StatsOf([&] { eval(y); }).kernels_run, 2);
 }
 
@@ -347,9 +418,11 @@ TEST(Loops, AMillionIterationsRunInConstantMemory) {
   const auto body = [](const Tensors& s) { return LoopResult{{}, {s[0] + 1, roll(s[1], 1, 0)}}; };
   WhileResult result;
   EXPECT_LT(PeakOf([&] {
-    result = while_loop([](const Tensors& s) { return s[0] < 1'000'001; }, body, {tensor(0), w}, INT64_MAX);
-    eval(result.states);
-  }), 4096);
+              result = while_loop([](const Tensors& s) { return s[0] < 1'000'001; }, body,
+                                  {tensor(0), w}, INT64_MAX);
+              eval(result.states);
+            }),
+            4096);
   EXPECT_TRUE(Identical(result.states[1], Read(roll(w, 1, 0))));
 }
 
@@ -357,30 +430,42 @@ TEST(Loops, KeepOnlyWhatTheGradientNeeds) {
   constexpr int64_t kLength = 100, kRowBytes = 4 * 64;
   const Tensor w = watch(Stored({64, 64})), x = watch(Stored({64}));
   const auto peak_for = [&](const Function& next, const Tensor& target) {
-    const auto body = [&](const Tensors&, const Tensors& s) { return LoopResult{{}, {next(s[0])}}; };
+    const auto body = [&](const Tensors&, const Tensors& s) {
+      return LoopResult{{}, {next(s[0])}};
+    };
     return PeakOf([&] { gradient(scan(body, {zeros({kLength})}, {x}).states[0], target); });
   };
   EXPECT_LT(peak_for([](const Tensor& s) { return s * 0.5 + 1; }, x), kLength * kRowBytes / 4);
-  EXPECT_LT(peak_for([](const Tensor& s) { return sin(exp(tanh(s))); }, x), kLength * kRowBytes * 5 / 4);
+  EXPECT_LT(peak_for([](const Tensor& s) { return sin(exp(tanh(s))); }, x),
+            kLength * kRowBytes * 5 / 4);
   // A state and a product for each iteration, and a few of the weight's size.
-  EXPECT_LT(peak_for([&](const Tensor& s) { return tanh(matmul(s, w)); }, w), (2 * kLength + 5 * 64) * kRowBytes);
+  EXPECT_LT(peak_for([&](const Tensor& s) { return tanh(matmul(s, w)); }, w),
+            (2 * kLength + 5 * 64) * kRowBytes);
 }
 
 TEST(Loops, ACapturedGradientIsAddedInPlace) {
   const Tensor table = watch(Stored({50, 4}));
   const auto loss = [&](const Tensor& t) {
-    return scan([&](const Tensors& id, const Tensors& s) { return LoopResult{{}, {s[0] + sum(take(t, id[0]))}}; }, {tensor({3, 7, 3})}, {tensor(0.0)}).states[0];
+    return scan([&](const Tensors& id,
+                    const Tensors& s) { return LoopResult{{}, {s[0] + sum(take(t, id[0]))}}; },
+                {tensor({3, 7, 3})}, {tensor(0.0)})
+        .states[0];
   };
   const Tensor slope = grad(loss)(table);
-  EXPECT_NE(explain({slope}).find("scatter_add (50, 4), in place"), std::string::npos) << explain({slope});
+  EXPECT_NE(explain({slope}).find("scatter_add (50, 4), in place"), std::string::npos)
+      << explain({slope});
   EXPECT_TRUE(Is(slope[{tensor({3, 7, 8}), 0}], {2, 1, 0}));
 }
 
 TEST(Loops, AFailureStopsTheLoopAndHarmsNothingElse) {
   Variable w(tensor({1.0, 2.0}));
-  const auto body = [&](const Tensors& s) { return LoopResult{{}, {s[0] + 1, s[1] + take(w, s[0])}}; };
+  const auto body = [&](const Tensors& s) {
+    return LoopResult{{}, {s[0] + 1, s[1] + take(w, s[0])}};
+  };
   const std::string line = Line(-1);
-  const Tensor total = while_loop([](const Tensors&) { return tensor(true); }, body, {tensor(0), tensor(0.0)}, INT64_MAX).states[1];
+  const Tensor total = while_loop([](const Tensors&) { return tensor(true); }, body,
+                                  {tensor(0), tensor(0.0)}, INT64_MAX)
+                           .states[1];
   const Tensor fine = Chain(w, 1);
   EXPECT_ERROR(eval({total, fine}), ValueError, "index 2", line);
   EXPECT_TRUE(Is(fine, {0.9 * std::tanh(1), 0.9 * std::tanh(4)}));
@@ -388,9 +473,14 @@ TEST(Loops, AFailureStopsTheLoopAndHarmsNothingElse) {
 
 TEST(Loops, DebugModeNamesTheOpInTheBody) {
   const DebugMode debug_mode;
-  const auto body = [](const Tensors&, const Tensors& s) { return LoopResult{{}, {log(s[0]) * 1}}; };
-  EXPECT_TRUE(Is(grad([&](const Tensor& x) { return scan(body, {zeros({1})}, {x}).states[0]; })(tensor(2.0)), 0.5));
-  EXPECT_ERROR(eval(scan(body, {zeros({5})}, {tensor(2.0)}).states), ValueError, "log: its result has a NaN");
+  const auto body = [](const Tensors&, const Tensors& s) {
+    return LoopResult{{}, {log(s[0]) * 1}};
+  };
+  EXPECT_TRUE(Is(
+      grad([&](const Tensor& x) { return scan(body, {zeros({1})}, {x}).states[0]; })(tensor(2.0)),
+      0.5));
+  EXPECT_ERROR(eval(scan(body, {zeros({5})}, {tensor(2.0)}).states), ValueError,
+               "log: its result has a NaN");
 }
 
 TEST(Loops, CanBeCancelled) {
@@ -399,14 +489,20 @@ TEST(Loops, CanBeCancelled) {
     request_cancel();
   }});
   const auto body = [&](const Tensors& s) { return LoopResult{{}, {stop({s[0]})}}; };
-  EXPECT_THROW(eval(while_loop([](const Tensors&) { return tensor(true); }, body, {tensor(0.0)}, INT64_MAX).states), Cancelled);
+  EXPECT_THROW(
+      eval(while_loop([](const Tensors&) { return tensor(true); }, body, {tensor(0.0)}, INT64_MAX)
+               .states),
+      Cancelled);
 }
 
 TEST(Loops, BadInput) {
   const Tensor xs = ones({3, 2}), s = ones({2});
-  const auto giving = [](const Tensors& states) -> Body { return [states](const Tensors&, const Tensors&) { return LoopResult{{}, states}; }; };
+  const auto giving = [](const Tensors& states) -> Body {
+    return [states](const Tensors&, const Tensors&) { return LoopResult{{}, states}; };
+  };
   const Body same = giving({s});
-  EXPECT_ERROR_HERE(scan(giving({ones({3})}), {xs}, {s}), ShapeError, "scan", "state 0", "(2,)", "(3,)");
+  EXPECT_ERROR_HERE(scan(giving({ones({3})}), {xs}, {s}), ShapeError, "scan", "state 0", "(2,)",
+                    "(3,)");
   EXPECT_ERROR_HERE(scan(giving({s.to(f64)}), {xs}, {s}), ShapeError, "f32", "f64");
   EXPECT_ERROR_HERE(scan(giving({}), {xs}, {s}), ValueError, "1 states", "0");
   EXPECT_ERROR_HERE(scan(giving({Tensor()}), {xs}, {s}), ValueError, "undefined");
@@ -427,13 +523,19 @@ TEST(Loops, APlaceholderCannotBeReadOrEscape) {
   Variable v(tensor(0.0), false);
   Tensor escaped;
   const auto run = [](const std::function<void(const Tensor&)>& use) {
-    return scan([&](const Tensors& x, const Tensors&) { return use(x[0]), LoopResult{x}; }, {ones({3})}, {}).outputs[0];
+    return scan([&](const Tensors& x, const Tensors&) { return use(x[0]), LoopResult{x}; },
+                {ones({3})}, {})
+        .outputs[0];
   };
   EXPECT_ERROR(run([](const Tensor& x) { x.item(); }), ScopeError, "scan");
   EXPECT_ERROR(run([&](const Tensor& x) { v += x; }), ScopeError, "loop");
   EXPECT_TRUE(Is(run([&](const Tensor& x) { escaped = x * 2; }), {1, 1, 1}));
   EXPECT_ERROR(eval(escaped), ScopeError, "scan");
-  EXPECT_ERROR(eval(scan([&](const Tensors& x, const Tensors&) { return LoopResult{{x[0] + escaped}}; }, {ones({2})}, {}).outputs), ScopeError, "scan");
+  EXPECT_ERROR(
+      eval(scan([&](const Tensors& x, const Tensors&) { return LoopResult{{x[0] + escaped}}; },
+                {ones({2})}, {})
+               .outputs),
+      ScopeError, "scan");
   cond(tensor(true), [&] { return Tensors{escaped = v + 1}; }, [&] { return Tensors{v}; });
   EXPECT_ERROR(eval(escaped), ScopeError, "cond");
   EXPECT_TRUE(Is(v, 0));

@@ -160,5 +160,38 @@ TEST_F(Saving, RelativePathAndLongestName) {
   EXPECT_EQ(Listing(), Names({name}));
 }
 
+TEST_F(Saving, ASparseTensorComesBackSparse) {
+  const Tensor x = tensor({{0.0, 1.5, 0.0}, {0.0, 0.0, 0.0}, {2.0, 0.0, 3.0}});
+  const NamedTensors tensors = {{"a", to_storage(x, Storage::csr)},
+                                {"b", to_storage(x, Storage::row_sparse)},
+                                {"c", to_storage(x * 0, Storage::csr)},
+                                {"d", x}};
+  for (const char* name : {"x.safetensors", "x.npz"}) {
+    save(PathOf(name), tensors, {.float_type = f16});
+    const NamedTensors loaded = load(PathOf(name));
+    ASSERT_EQ(loaded.size(), tensors.size());
+    for (const auto& [key, expected] : tensors) {
+      EXPECT_EQ(loaded.at(key).storage(), expected.storage());
+      EXPECT_TRUE(Matches(loaded.at(key), f16, Read(expected)));
+    }
+  }
+}
+
+TEST_F(Saving, ASparseTensorsPartsAreChecked) {
+  const std::string path = PathOf("x.safetensors");
+  NamedTensors entries = {{"a:row_sparse:shape", tensor({4, 2}, i64)},
+                          {"a:row_sparse:values", ones({1, 2})}};
+  save(path, entries);
+  EXPECT_ERROR(load(path), FileError, "a:row_sparse:rows");
+  entries["a:row_sparse:rows"] = tensor({1, 2});
+  save(path, entries);
+  EXPECT_ERROR(load(path), FileError, "'a'", "rows", "(2,)");
+  entries["a:row_sparse:rows"] = tensor({731});
+  save(path, entries);
+  EXPECT_ERROR(eval(load(path).at("a")), ValueError, "731");
+  entries["a"] = to_storage(ones({2}), Storage::row_sparse);
+  EXPECT_ERROR_HERE(save(path, entries), ValueError, "a:row_sparse");
+}
+
 }  // namespace
 }  // namespace lull::test

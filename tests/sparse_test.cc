@@ -204,7 +204,8 @@ TEST(Sparse, ScalingAndSumsStaySparse) {
     Tensor total = a;
     for (int i = 0; i < 6; ++i) total = total + total;
     EXPECT_TRUE(Matches(total, Read(x * 64)));
-    for (const Tensor& dense : {a + 1, a * x, a * kInf, a / 0, a + y, 1 / a}) EXPECT_EQ(dense.storage(), Storage::dense);
+    for (const Tensor& dense : {a + 1, a * x, a * kInf, a / 0, a + y, 1 / a})
+      EXPECT_EQ(dense.storage(), Storage::dense);
     EXPECT_NE(explain({exp(a)}).find("# dense: exp"), std::string::npos);
   }
   const Tensors sum = parts(to_storage(x, Storage::csr) + to_storage(y, Storage::csr));
@@ -224,13 +225,17 @@ TEST(Sparse, AProductOfAnyWidthHasTheDenseOnesDerivatives) {
         const Tensor a = csr(x[0], pattern[1], pattern[2], {5, 300});
         return Tensors{sin(matmul(to_storage(a, storage), x[1]))};
       };
-      const MultiFunction slopes = [&](const Tensors& x) { return vjp(f, x, {tensor(1.0)}).second; };
+      const MultiFunction slopes = [&](const Tensors& x) {
+        return vjp(f, x, {tensor(1.0)}).second;
+      };
       Tensors results = jvp(slopes, {values, b}, {values, b}).second;
-      results.push_back(vmap([&](const Tensor& x) { return slopes({values, x})[1]; })(stack({b, -b})));
+      results.push_back(
+          vmap([&](const Tensor& x) { return slopes({values, x})[1]; })(stack({b, -b})));
       return results;
     };
     const Tensors sparse = all(Storage::csr), dense = all(Storage::dense);
-    for (size_t i = 0; i < dense.size(); ++i) EXPECT_TRUE(Matches(sparse[i], Read(dense[i]), {1e-9, 1e-9})) << width << " " << i;
+    for (size_t i = 0; i < dense.size(); ++i)
+      EXPECT_TRUE(Matches(sparse[i], Read(dense[i]), {1e-9, 1e-9})) << width << " " << i;
   }
 }
 

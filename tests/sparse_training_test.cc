@@ -10,7 +10,9 @@ struct Table {
   explicit Table(Storage gradient, int64_t rows = 6) : embedding(params, rows, 2, gradient) {
     embedding.weight.assign(Stored({rows, 2}));
   }
-  Tensor Loss(const Tensor& ids) const { return sum(square(embedding(ids))) + sum(embedding(ids[0])); }
+  Tensor Loss(const Tensor& ids) const {
+    return sum(square(embedding(ids))) + sum(embedding(ids[0]));
+  }
 
   Parameters params;
   nn::Embedding embedding;
@@ -35,7 +37,8 @@ TEST(SparseGradient, IsDenseIfTheWeightIsUsedOtherwise) {
   const Tensor tied = gradient(sum(table.embedding(tensor({1}))) + sum(w), w);
   EXPECT_EQ(tied.storage(), Storage::dense);
   EXPECT_TRUE(Is(tied[{Slice{0, 3}, 0}], {1, 2, 1}));
-  const Tensor mapped = gradient(vmap([&](const Tensor& id) { return table.embedding(id); })(tensor({1, 1})), w);
+  const Tensor mapped =
+      gradient(vmap([&](const Tensor& id) { return table.embedding(id); })(tensor({1, 1})), w);
   EXPECT_TRUE(Is(mapped[{Slice{0, 3}, 0}], {0, 2, 0}));
   Parameters params;
   EXPECT_ERROR_HERE(nn::Embedding(params, 2, 2, Storage::csr), ValueError, "csr");
@@ -68,7 +71,8 @@ TEST(SparseGradient, AdamMovesOnlyTheRowsOfEachStep) {
       const double slope = 2 * uses * expected.data[i];
       mean[i] = 0.9 * mean[i] + 0.1 * slope;
       variance[i] = 0.999 * variance[i] + 0.001 * slope * slope;
-      expected.data[i] -= 0.1 * mean[i] / (1 - std::pow(0.9, step)) / (std::sqrt(variance[i] / (1 - std::pow(0.999, step))) + 1e-8);
+      expected.data[i] -= 0.1 * mean[i] / (1 - std::pow(0.9, step)) /
+                          (std::sqrt(variance[i] / (1 - std::pow(0.999, step))) + 1e-8);
     }
     EXPECT_TRUE(Matches(table.embedding.weight, expected)) << step;
     ++step;

@@ -33,8 +33,10 @@ TEST(Subgraph, InfersInputsFromOutputs) {
   EXPECT_EQ(Shown(all.inputs), "f32 (5, 10) dense; f32 (21, 10) dense; f32 (21,) dense");
   EXPECT_EQ(Shown(all.outputs), "f32 (5, 21) dense");
   EXPECT_TRUE(all.complete);
-  EXPECT_ERROR(layer.infer({{{}, {Shape{1, 10}}, {}}}), ShapeError, "linear", "21", "axis 0 of input 1");
-  EXPECT_ERROR_HERE(layer.infer({{{Shape{4, 10}}, {}, {}}, {{Shape{5, 21}}}}), ShapeError, "4 (from axis 0 of input 0)", "5 (from axis 0 of output 0)");
+  EXPECT_ERROR(layer.infer({{{}, {Shape{1, 10}}, {}}}), ShapeError, "linear", "21",
+               "axis 0 of input 1");
+  EXPECT_ERROR_HERE(layer.infer({{{Shape{4, 10}}, {}, {}}, {{Shape{5, 21}}}}), ShapeError,
+                    "4 (from axis 0 of input 0)", "5 (from axis 0 of output 0)");
 }
 
 TEST(Subgraph, InfersThroughArithmeticOnSizes) {
@@ -49,9 +51,13 @@ TEST(Subgraph, InfersThroughArithmeticOnSizes) {
   EXPECT_EQ(input_for(padded, {unknown}, {10}), Shape{7});
   EXPECT_ERROR(input_for(padded, {unknown}, {2}), ShapeError, "-1");
   const Tensor w = ones({4, 2, 3, 3});
-  EXPECT_EQ(input_for([&](const Tensor& x) { return conv2d(x, w); }, {unknown, unknown, unknown, unknown}, {8, 4, 6, 5}), Shape({8, 2, 8, 7}));
+  EXPECT_EQ(input_for([&](const Tensor& x) { return conv2d(x, w); },
+                      {unknown, unknown, unknown, unknown}, {8, 4, 6, 5}),
+            Shape({8, 2, 8, 7}));
   const Function running = [](const Tensor& x) {
-    return scan([](const Tensors& row, const Tensors&) { return LoopResult{{sum(row[0])}}; }, {x}, {}).outputs[0];
+    return scan([](const Tensors& row, const Tensors&) { return LoopResult{{sum(row[0])}}; }, {x},
+                {})
+        .outputs[0];
   };
   EXPECT_EQ(input_for(running, {unknown, unknown}, {6}), Shape({6, unknown}));
 }
@@ -61,19 +67,25 @@ TEST(Subgraph, InfersTypesAndStorageBothWays) {
   EXPECT_FALSE(sum.infer().complete);
   EXPECT_TRUE(sum.infer().outputs.empty());
   EXPECT_EQ(Shown(sum.infer({{{.dtype = i32}, {.dtype = f16}}}).outputs), "f16 (3, 3) dense");
-  EXPECT_EQ(Shown(sum.infer({.outputs = {{.dtype = f64, .storage = Storage::csr}}}).inputs), "f64 (3, 3) csr; f64 (3, 3) csr");
+  EXPECT_EQ(Shown(sum.infer({.outputs = {{.dtype = f64, .storage = Storage::csr}}}).inputs),
+            "f64 (3, 3) csr; f64 (3, 3) csr");
   const Spec sparse{.dtype = f32, .storage = Storage::row_sparse};
   EXPECT_EQ(Shown(sum.infer({{sparse, sparse}}).outputs), "f32 (3, 3) row_sparse");
   EXPECT_EQ(Shown(sum.infer({{sparse, {.dtype = f32}}}).outputs), "f32 (3, 3) dense");
-  EXPECT_ERROR_HERE(sum.infer({{sparse, sparse}, {{.dtype = i32}}}), ShapeError, "output 0", "f32", "i32");
+  EXPECT_ERROR_HERE(sum.infer({{sparse, sparse}, {{.dtype = i32}}}), ShapeError, "output 0", "f32",
+                    "i32");
 
-  const Subgraph product([](const Tensors& x) { return Tensors{matmul(x[0] * 2, x[1])}; }, {{Shape{unknown, unknown}, f32, Storage::csr}, Floats({7, unknown})});
-  EXPECT_EQ(Shown(product.infer({.outputs = {{Shape{4, 2}}}}).inputs), "f32 (4, 7) csr; f32 (7, 2) dense");
+  const Subgraph product([](const Tensors& x) { return Tensors{matmul(x[0] * 2, x[1])}; },
+                         {{Shape{unknown, unknown}, f32, Storage::csr}, Floats({7, unknown})});
+  EXPECT_EQ(Shown(product.infer({.outputs = {{Shape{4, 2}}}}).inputs),
+            "f32 (4, 7) csr; f32 (7, 2) dense");
 }
 
 TEST(Subgraph, IsTracedOnceForAllSizes) {
   int calls = 0;
-  const MultiFunction plain = [](const Tensors& x) { return Tensors{softmax(concat({x[0], x[0] * mean(x[0])})), x[0]}; };
+  const MultiFunction plain = [](const Tensors& x) {
+    return Tensors{softmax(concat({x[0], x[0] * mean(x[0])})), x[0]};
+  };
   const Subgraph graph([&](const Tensors& x) { return ++calls, plain(x); }, {{}});
   EXPECT_EQ(calls, 0);
   for (const Dims& shape : {Dims{2, 3}, Dims{5, 1}, Dims{0, 4}}) {
@@ -94,7 +106,9 @@ TEST(Subgraph, IsTracedOnceForAllSizes) {
 TEST(Subgraph, ReadsVariablesAndDrawsAtEachCall) {
   Variable w(tensor(2.0));
   eval(w);
-  const MultiFunction plain = [&](const Tensors& x) { return Tensors{x[0] * w * stop_gradient(w), dropout(x[0], 0.5)}; };
+  const MultiFunction plain = [&](const Tensors& x) {
+    return Tensors{x[0] * w * stop_gradient(w), dropout(x[0], 0.5)};
+  };
   random::seed(3);
   const Subgraph graph(plain, {Floats({unknown})});
   const Tensor x = ones({64});
@@ -110,11 +124,13 @@ TEST(Subgraph, ReadsVariablesAndDrawsAtEachCall) {
 
 TEST(Subgraph, NonzeroAndUniqueGiveSizesThatACallReads) {
   int calls = 0;
-  const Subgraph graph([&](const Tensors& x) {
-    ++calls;
-    const Tensor distinct = unique(x[0]);
-    return Tensors{mean(distinct), nonzero(distinct - 2), nonzero(x[0])};
-  }, {Floats({unknown, 2})});
+  const Subgraph graph(
+      [&](const Tensors& x) {
+        ++calls;
+        const Tensor distinct = unique(x[0]);
+        return Tensors{mean(distinct), nonzero(distinct - 2), nonzero(x[0])};
+      },
+      {Floats({unknown, 2})});
   EXPECT_EQ(Shown(graph.infer().outputs), "f32 () dense; i64 (?, 1) dense; i64 (?, 2) dense");
   const Tensors results = graph({tensor({{2.0, 0.0}, {7.0, 2.0}})});
   EXPECT_TRUE(Is(results[0], 3));
@@ -143,14 +159,18 @@ TEST(Subgraph, ABodyThatLooksAtSizesOrValuesIsCalledEachTime) {
 
 TEST(Subgraph, Nests) {
   const Subgraph inner(Sum, {Floats({unknown}), Floats({3})});
-  const Subgraph outer([&](const Tensors& x) { return inner({x[0], x[1] * 2}); }, {Floats({1}), Floats({unknown})});
+  const Subgraph outer([&](const Tensors& x) { return inner({x[0], x[1] * 2}); },
+                       {Floats({1}), Floats({unknown})});
   EXPECT_EQ(Shown(outer.infer().inputs), "f32 (1,) dense; f32 (3,) dense");
   EXPECT_TRUE(Is(outer({ones({1}), ones({3})})[0], {3, 3, 3}));
 }
 
 TEST(Subgraph, BadInput) {
-  const Subgraph product([](const Tensors& x) { return Tensors{take(matmul(x[0], x[1]), tensor(2))}; }, {Floats({unknown, unknown}), Floats({unknown})});
-  EXPECT_ERROR(product({ones({3, 4}), ones({5})}), ShapeError, "matmul", "4", "5", "input 0", "input 1");
+  const Subgraph product(
+      [](const Tensors& x) { return Tensors{take(matmul(x[0], x[1]), tensor(2))}; },
+      {Floats({unknown, unknown}), Floats({unknown})});
+  EXPECT_ERROR(product({ones({3, 4}), ones({5})}), ShapeError, "matmul", "4", "5", "input 0",
+               "input 1");
   EXPECT_ERROR(eval(product({ones({2, 4}), ones({4})})), ValueError, "take", "size 2");
   EXPECT_ERROR_HERE(product({ones({3})}), ValueError, "2 inputs", "1");
   EXPECT_ERROR_HERE(product({ones({3}), ones({3})}), ShapeError, "input 0", "(?, ?)", "(3,)");
@@ -162,11 +182,14 @@ TEST(Subgraph, BadInput) {
   Tensors escaped;
   Variable v(tensor(0.0));
   const std::vector<Spec> any = {Floats({unknown})};
-  EXPECT_ERROR(Subgraph([&](const Tensors& x) { return v += sum(x[0]), x; }, any), ScopeError, "Subgraph");
-  EXPECT_ERROR(Subgraph([&](const Tensors& x) { return sum(x[0]).item(), x; }, any), ScopeError, "Subgraph");
+  EXPECT_ERROR(Subgraph([&](const Tensors& x) { return v += sum(x[0]), x; }, any), ScopeError,
+               "Subgraph");
+  EXPECT_ERROR(Subgraph([&](const Tensors& x) { return sum(x[0]).item(), x; }, any), ScopeError,
+               "Subgraph");
   {
     const Step step;
-    const Subgraph leaky([&](const Tensors& x) { return escaped = {x[0] + 1, ones_like(x[0])}; }, any);
+    const Subgraph leaky([&](const Tensors& x) { return escaped = {x[0] + 1, ones_like(x[0])}; },
+                         any);
   }
   EXPECT_TRUE(Is(v + 1, 1));
   for (const Tensor& x : escaped) EXPECT_ERROR(eval(x), ScopeError, "Subgraph");

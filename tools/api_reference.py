@@ -22,6 +22,8 @@ SECTIONS = {
     "Sparse storage": "sparse",
     "Derivatives of tensors": "gradients",
     "Transforms of functions": "transforms",
+    "Loops and branches": "control_flow",
+    "Subgraphs": "subgraph",
     "Your own gradients and kernels": "custom",
     "Steps and guards": "contexts",
     "Parameters and layers": "nn",

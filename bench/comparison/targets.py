@@ -22,6 +22,7 @@ OVERHEADS = {
     "profile, time": 1.1,
     "AutoCheckpoint, time": 1.4,
     "AutoCheckpoint, memory": 0.25,
+    "a table of 1,000,000 rows, time": 2,
 }
 
 
@@ -49,6 +50,41 @@ WORKLOADS = {
             first_results=(5.56563, 5.56563, 5.56563),
             speedup=25,
             rivals=("libtorch",),
+            without_memo=True,
+        ),
+        Workload(
+            "chain_scan",
+            steps_per_round=256,
+            first_results=(5.56563, 5.56563, 5.56563),
+            speedup=1,
+            rivals=("jax",),
+            peers=("jax",),
+            without_memo=True,
+        ),
+        Workload(
+            "springs_scan",
+            steps_per_round=32,
+            first_results=(-0.00519068, -0.00519174, -0.00519281),
+            speedup=3,
+            rivals=("jax",),
+            peers=("jax",),
+            without_memo=True,
+        ),
+        Workload(
+            "embedding",
+            steps_per_round=256,
+            first_results=(0, 0, 0),
+            speedup=1,
+            rivals=("libtorch",),
+            peers=("libtorch",),
+        ),
+        Workload(
+            "csr",
+            steps_per_round=16,
+            first_results=(0, 0, 0),
+            speedup=1,
+            rivals=("libtorch",),
+            peers=("libtorch",),
             without_memo=True,
         ),
         Workload(

@@ -92,6 +92,70 @@ Workload chain() {
   };
 }
 
+// libtorch has no scan, so this only checks the results.
+Workload springs() {
+  DataStream stream;
+  const Tensor k = trainable(torch::ones(1023));
+  const Tensor start = uniform(stream, {1024}, 0.1);
+  const auto gradient_at = [=](int i) {
+    Tensor x = start * drift(i), v = torch::zeros(1024);
+    for (int t = 0; t < 200; ++t) {
+      const Tensor d = x.slice(0, 1) - x.slice(0, 0, -1);
+      const Tensor f = k * d + 0.5 * d * d * d;
+      v = v + 0.01 * (torch::constant_pad_nd(f, {0, 1}) - torch::constant_pad_nd(f, {1, 0}));
+      x = x + 0.01 * v;
+    }
+    return torch::autograd::grad({(x * x).mean()}, {k})[0];
+  };
+  return {
+      .step = [=](int i) { return gradient_at(i).sum().item<float>(); },
+      .evidence = [=] { return Tensors{gradient_at(0)}; },
+  };
+}
+
+Workload csr() {
+  constexpr int64_t side = 20'000, per_row = 20, gap = side / per_row;
+  DataStream stream;
+  const Tensor values = uniform(stream, {side * per_row});
+  const Tensor columns = integers(stream, {side, per_row}, gap) + torch::arange(per_row) * gap;
+  // With 32-bit indices, which MKL takes without a conversion.
+  const Tensor matrix = torch::sparse_csr_tensor(
+      (torch::arange(side + 1) * per_row).to(torch::kInt), columns.flatten().to(torch::kInt),
+      values, {side, side}, values.options().layout(torch::kSparseCsr));
+  const Tensor dense = uniform(stream, {2, side, 64});
+  return {
+      .step = [=](int i) { return torch::mm(matrix, dense[i % 2])[0][0].item<float>(); },
+      .evidence = [=] { return Tensors{torch::mm(matrix, dense[0])}; },
+  };
+}
+
+Workload embedding() {
+  constexpr int64_t batches = 64, rows = 1'000'000;
+  DataStream stream;
+  const Tensor table = trainable(uniform(stream, {rows, 64}));
+  const Tensor ids = integers(stream, {batches, 512}, rows);
+  const auto loss_at = [=](int i) {
+    return (torch::embedding(table, ids[i % batches], -1, false, /*sparse=*/true) - 1)
+        .square()
+        .mean();
+  };
+  return {
+      .step =
+          [=](int i) {
+            const Tensor loss = loss_at(i);
+            const Tensor grad = torch::autograd::grad({loss}, {table})[0];
+            const torch::NoGradGuard no_grad;
+            table.add_(grad, -100);
+            return loss.item<float>();
+          },
+      .evidence =
+          [=] {
+            return Tensors{
+                torch::autograd::grad({loss_at(0)}, {table})[0].to_dense().index_select(0, ids[0])};
+          },
+  };
+}
+
 Workload pointwise() {
   DataStream stream;
   const Tensor input = uniform(stream, {1 << 22});
@@ -308,12 +372,19 @@ void save_evidence(const Workload& workload, const std::string& path) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, Workload (*)()> workloads = {
-      {"chain", chain},   {"cnn", cnn},
-      {"gpt", gpt},       {"lstm", lstm},
-      {"mlp", mlp},       {"pointwise", pointwise},
-      {"record", record}, {"per_example", per_example},
-      {"pinn", pinn}};
+  const std::map<std::string, Workload (*)()> workloads = {{"chain", chain},
+                                                           {"chain_scan", chain},
+                                                           {"springs_scan", springs},
+                                                           {"csr", csr},
+                                                           {"embedding", embedding},
+                                                           {"cnn", cnn},
+                                                           {"gpt", gpt},
+                                                           {"lstm", lstm},
+                                                           {"mlp", mlp},
+                                                           {"pointwise", pointwise},
+                                                           {"record", record},
+                                                           {"per_example", per_example},
+                                                           {"pinn", pinn}};
   const std::string mode = argc == 4 && workloads.contains(argv[2]) ? argv[1] : "";
   if (mode == "time") {
     print_timing(workloads.at(argv[2])(), std::stoi(argv[3]));

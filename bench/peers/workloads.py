@@ -77,6 +77,25 @@ def chain(peer: Framework) -> Step:
     return lambda i: float(compiled([w, b], drift(i)).item())
 
 
+def springs(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    k, start = xp.ones(1023), xp.array(stream.uniform(1024, deviation=0.1))
+
+    def loss_of(k: Array, scale: float) -> Array:
+        def advance(state: Array) -> Array:
+            x, v = state
+            d = x[1:] - x[:-1]
+            f = k * d + 0.5 * d * d * d
+            v = v + 0.01 * (xp.pad(f, [(0, 1)]) - xp.pad(f, [(1, 0)]))
+            return x + 0.01 * v, v
+
+        x, _ = peer.repeat(advance, (start * scale, xp.zeros(1024)), 200)
+        return (x * x).mean()
+
+    compiled = peer.compile(lambda k, scale: peer.value_and_grad(loss_of)(k, scale)[1].sum())
+    return lambda i: float(compiled(k, drift(i)).item())
+
+
 def pointwise(peer: Framework) -> Step:
     xp, stream = peer.xp, DataStream()
     inputs, r = (xp.array(stream.uniform(1 << 22)) for _ in range(2))
@@ -213,10 +232,12 @@ def gpt(peer: Framework) -> Step:
 
 WORKLOADS: dict[str, Callable[[Framework], Step]] = {
     "chain": chain,
+    "chain_scan": chain,
     "cnn": cnn,
     "gpt": gpt,
     "lstm": lstm,
     "mlp": mlp,
     "per_example": per_example,
     "pointwise": pointwise,
+    "springs_scan": springs,
 }

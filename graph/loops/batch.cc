@@ -43,8 +43,12 @@ class BatchedLoop::Builder {
 
   Loop<Id> Run() && {
     FindVarying();
-    const bool masked = Varies(parts_.count) || (!parts_.test.empty() && varying_.contains(parts_.test[0]));
-    batched_ = {.index = parts_.index, .count = Outside(parts_.count).id(), .reverse = parts_.reverse, .device = parts_.device};
+    const bool masked =
+        Varies(parts_.count) || (!parts_.test.empty() && varying_.contains(parts_.test[0]));
+    batched_ = {.index = parts_.index,
+                .count = Outside(parts_.count).id(),
+                .reverse = parts_.reverse,
+                .device = parts_.device};
     for (const Id id : region_.captured) inputs_.emplace_back(id, Outside(id));
     inputs_.emplace_back(parts_.index, At(parts_.index));
     for (const auto& [placeholder, first, next] : parts_.states) {
@@ -64,7 +68,8 @@ class BatchedLoop::Builder {
       const Value next = BroadcastTo(result_.body_->CopyOf(parts_.states[i].next), own.shape());
       batched_.states[i].next = (masked ? WhereActive(result_.active_, next, own) : next).id();
     }
-    for (const Id output : parts_.outputs) batched_.outputs.push_back(result_.body_->CopyOf(output).id());
+    for (const Id output : parts_.outputs)
+      batched_.outputs.push_back(result_.body_->CopyOf(output).id());
     return std::move(batched_);
   }
 

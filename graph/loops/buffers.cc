@@ -45,7 +45,8 @@ LoopShape::LoopShape(const Program& body)
     : form(*body.loop), input_bytes(body.overwritable.size()), output_devices(body.output_devices) {
   for (Id id = 0; id < body.size(); ++id) {
     const int32_t input = body.instructions[id].input;
-    if (input != kNone && input < form.states + form.items) input_bytes[input] = body.TypeOf(id).bytes();
+    if (input != kNone && input < form.states + form.items)
+      input_bytes[input] = body.TypeOf(id).bytes();
   }
   for (const Id output : body.outputs) output_bytes.push_back(body.TypeOf(output).bytes());
 }
@@ -62,7 +63,8 @@ LoopBuffers::LoopBuffers(const LoopShape& shape, std::span<const Buffer> given, 
     if (inputs[i].bytes() < bytes) inputs[i] = CopyOfRange(inputs[i], 0, bytes);
   }
   for (int32_t i = 0; i < form.stacks; ++i) {
-    stacks.push_back(AllocateOn(shape.output_devices[form.states + i], BytesFor(i, i < form.padded ? rows : capacity_)));
+    stacks.push_back(AllocateOn(shape.output_devices[form.states + i],
+                                BytesFor(i, i < form.padded ? rows : capacity_)));
   }
 }
 

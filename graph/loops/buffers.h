@@ -33,7 +33,9 @@ class LoopBuffers {
               int64_t rows);
 
   int64_t count() const { return count_; }
-  int64_t IndexAt(int64_t iteration) const { return shape_.form.reverse ? count_ - 1 - iteration : iteration; }
+  int64_t IndexAt(int64_t iteration) const {
+    return shape_.form.reverse ? count_ - 1 - iteration : iteration;
+  }
 
   // Sees to it that each stack has that row, which may move them. Returns whether it has.
   bool Reach(int64_t row) { return row >= capacity_ && Grow(); }

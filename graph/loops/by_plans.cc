@@ -41,16 +41,19 @@ class LoopOfPlans {
   RunResult Run(const RunRequest& request) const {
     const LoopForm& form = shape_.form;
     std::vector<uint64_t> arguments(request.arguments.begin(), request.arguments.end());
-    LoopBuffers buffers(shape_, request.inputs, arguments[LoopForm::kCount], arguments[LoopForm::kRows]);
+    LoopBuffers buffers(shape_, request.inputs, arguments[LoopForm::kCount],
+                        arguments[LoopForm::kRows]);
     std::vector<Buffer>& inputs = buffers.inputs;
-    const std::vector<Buffer> sequences(inputs.begin() + form.states, inputs.begin() + form.states + form.items);
+    const std::vector<Buffer> sequences(inputs.begin() + form.states,
+                                        inputs.begin() + form.states + form.items);
     Progress progress{{inputs, arguments, request.timeline}};
     int64_t done = 0;
     for (; done < buffers.count(); ++done) {
       const int64_t index = buffers.IndexAt(done);
       arguments[LoopForm::kIndex] = index;
       for (int32_t i = form.states; i < form.states + form.items; ++i) {
-        inputs[i] = CopyOfRange(sequences[i - form.states], index * shape_.input_bytes[i], shape_.input_bytes[i]);
+        inputs[i] = CopyOfRange(sequences[i - form.states], index * shape_.input_bytes[i],
+                                shape_.input_bytes[i]);
       }
       if (test_ && !Holds(progress)) break;
       // The body may overwrite these.

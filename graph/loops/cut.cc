@@ -30,8 +30,10 @@ class BodyWriter {
   // Returns what its inputs come from.
   std::vector<Id> Write(const Outermost& loop, Provenance from) {
     NumberArguments(loop.region);
-    renamed_[loop.parts.index] = body_.Append({.op = Op::kFill, .argument = LoopForm::kIndex, .from = from}, {{}, i64}, {});
-    for (const auto& state : loop.parts.states) AddInput(state.placeholder, state.first, kByItsOwnOutput);
+    renamed_[loop.parts.index] =
+        body_.Append({.op = Op::kFill, .argument = LoopForm::kIndex, .from = from}, {{}, i64}, {});
+    for (const auto& state : loop.parts.states)
+      AddInput(state.placeholder, state.first, kByItsOwnOutput);
     for (const auto& item : loop.parts.items) AddInput(item.placeholder, item.sequence, 0);
     for (const Id id : loop.region.captured) {
       whole_.instructions[id].op == Op::kFill ? Copy(id) : AddInput(id, id, 0);
@@ -66,7 +68,9 @@ class BodyWriter {
   }
 
   void AddInput(Id id, Id source, uint8_t overwritable) {
-    const Instruction input{.op = Op::kInput, .input = static_cast<int32_t>(sources_.size()), .from = whole_.instructions[id].from};
+    const Instruction input{.op = Op::kInput,
+                            .input = static_cast<int32_t>(sources_.size()),
+                            .from = whole_.instructions[id].from};
     renamed_[id] = body_.Append(input, whole_.TypeOf(id), {});
     body_.overwritable.push_back(overwritable);
     sources_.push_back(source);
@@ -76,7 +80,8 @@ class BodyWriter {
     Instruction instruction = whole_.instructions[id];
     if (instruction.argument != kNone) {
       const std::optional<uint64_t> constant = whole_.ConstantOf(id);
-      instruction.argument = constant ? ConstantArgument(body_, *constant) : arguments_.at(instruction.argument);
+      instruction.argument =
+          constant ? ConstantArgument(body_, *constant) : arguments_.at(instruction.argument);
     }
     std::vector<Id> operands;
     for (const Id operand : whole_.OperandsOf(id)) operands.push_back(renamed_.at(operand));
@@ -100,7 +105,10 @@ class BodyWriter {
 class Cutter {
  public:
   explicit Cutter(const Program& program)
-      : whole_(PruneLoops(program)), program_(whole_.program), depths_(program_.size(), kNone), values_(program_.size(), kNone) {
+      : whole_(PruneLoops(program)),
+        program_(whole_.program),
+        depths_(program_.size(), kNone),
+        values_(program_.size(), kNone) {
     cut_.value_count = static_cast<int32_t>(program.overwritable.size());
   }
 
@@ -109,11 +117,13 @@ class Cutter {
     Place();
     Builder& last = BuilderAt(0);
     for (Id id = 0; id < program_.size(); ++id) Add(id);
-    for (const Id output : program_.outputs) last.piece.program.outputs.push_back(Import(last, output));
+    for (const Id output : program_.outputs)
+      last.piece.program.outputs.push_back(Import(last, output));
     last.piece.program.output_devices = program_.output_devices;
     for (size_t i = 0; i < last.piece.inputs.size(); ++i) {
       const size_t value = last.piece.inputs[i];
-      last.piece.program.overwritable[i] = value < program_.overwritable.size() && program_.overwritable[value] != 0;
+      last.piece.program.overwritable[i] =
+          value < program_.overwritable.size() && program_.overwritable[value] != 0;
     }
     for (auto& [depth, builder] : builders_) cut_.pieces.push_back(std::move(builder.piece));
     return std::move(cut_);
@@ -134,15 +144,18 @@ class Cutter {
     for (const Id id : program_.operands) ++other_uses[id];
     for (const Id id : program_.outputs) ++other_uses[id];
     for (Id id = 0; id < program_.size(); ++id) {
-      if (IsLoopResult(OpAt(id)) && IsOutside(id)) loops_[program_.OperandsOf(id)[0]].results.push_back(id);
+      if (IsLoopResult(OpAt(id)) && IsOutside(id))
+        loops_[program_.OperandsOf(id)[0]].results.push_back(id);
       if (OpAt(id) != Op::kLoop || !IsOutside(id)) continue;
       for (const auto& item : LoopAt(program_, id).items) --other_uses[item.sequence];
     }
     for (auto& [id, loop] : loops_) {
       loop.parts = LoopAt(program_, id);
-      std::ranges::copy_if(loop.results, std::back_inserter(loop.stacks), [&](Id result) { return OpAt(result) == Op::kStack; });
+      std::ranges::copy_if(loop.results, std::back_inserter(loop.stacks),
+                           [&](Id result) { return OpAt(result) == Op::kStack; });
       const auto is_padded = [&](Id stack) { return other_uses[stack] > 0; };
-      loop.padded = static_cast<int32_t>(std::ranges::stable_partition(loop.stacks, is_padded).begin() - loop.stacks.begin());
+      loop.padded = static_cast<int32_t>(
+          std::ranges::stable_partition(loop.stacks, is_padded).begin() - loop.stacks.begin());
       std::vector<Id> roots = loop.parts.computed();
       for (const Id stack : loop.stacks) roots.push_back(program_.OperandsOf(stack)[1]);
       loop.region = RegionOf(program_, free_, loop.parts, roots);
@@ -173,7 +186,9 @@ class Cutter {
 
   Builder& BuilderAt(int32_t depth) {
     const auto [entry, is_new] = builders_.try_emplace({depth, 0});
-    if (is_new) entry->second.piece.program = {.argument_count = program_.argument_count, .constants = program_.constants};
+    if (is_new)
+      entry->second.piece.program = {.argument_count = program_.argument_count,
+                                     .constants = program_.constants};
     return entry->second;
   }
 
@@ -187,11 +202,14 @@ class Cutter {
   }
 
   Id Import(Builder& builder, Id id) {
-    if (const auto found = builder.renamed.find(id); found != builder.renamed.end()) return found->second;
+    if (const auto found = builder.renamed.find(id); found != builder.renamed.end())
+      return found->second;
     Program& program = builder.piece.program;
     Instruction instruction = program_.instructions[id];
     if (instruction.op != Op::kFill) {
-      instruction = {.op = Op::kInput, .input = static_cast<int32_t>(builder.piece.inputs.size()), .from = instruction.from};
+      instruction = {.op = Op::kInput,
+                     .input = static_cast<int32_t>(builder.piece.inputs.size()),
+                     .from = instruction.from};
       builder.piece.inputs.push_back(Export(id));
       program.overwritable.push_back(0);
     }
@@ -215,15 +233,20 @@ class Cutter {
   void AddLoop(Id id) {
     const Outermost& loop = loops_.at(id);
     const auto size = [](const auto& items) { return static_cast<int32_t>(items.size()); };
-    const LoopForm form{size(loop.parts.states), size(loop.parts.items), size(loop.stacks), loop.padded, !loop.parts.test.empty(), loop.parts.reverse};
+    const LoopForm form{size(loop.parts.states),  size(loop.parts.items),
+                        size(loop.stacks),        loop.padded,
+                        !loop.parts.test.empty(), loop.parts.reverse};
     LoopCut::Piece piece{.program = {.loop = form}, .rows = program_.TypeOf(id).shape[0]};
-    for (const Id source : BodyWriter(whole_, piece).Write(loop, program_.instructions[id].from)) piece.inputs.push_back(Export(source));
-    if (const Instruction& count = program_.instructions[loop.parts.count]; count.op == Op::kFill && !program_.ConstantOf(loop.parts.count)) {
+    for (const Id source : BodyWriter(whole_, piece).Write(loop, program_.instructions[id].from))
+      piece.inputs.push_back(Export(source));
+    if (const Instruction& count = program_.instructions[loop.parts.count];
+        count.op == Op::kFill && !program_.ConstantOf(loop.parts.count)) {
       piece.count_argument = count.argument;
     } else {
       piece.count_value = Export(loop.parts.count);
     }
-    for (int32_t i = 0; i <= form.states + form.stacks; ++i) piece.outputs.push_back(cut_.value_count++);
+    for (int32_t i = 0; i <= form.states + form.stacks; ++i)
+      piece.outputs.push_back(cut_.value_count++);
     for (const Id result : loop.results) values_[result] = piece.outputs[PositionOf(result, loop)];
     builders_[{depths_[id], -id}].piece = std::move(piece);
   }
@@ -231,7 +254,9 @@ class Cutter {
   size_t PositionOf(Id result, const Outermost& loop) const {
     const auto& states = loop.parts.states;
     if (OpAt(result) == Op::kFinal) {
-      return std::ranges::find(states, program_.OperandsOf(result)[1], &Loop<Id>::State::placeholder) - states.begin();
+      return std::ranges::find(states, program_.OperandsOf(result)[1],
+                               &Loop<Id>::State::placeholder) -
+             states.begin();
     }
     return states.size() + (std::ranges::find(loop.stacks, result) - loop.stacks.begin());
   }

@@ -31,7 +31,8 @@ constexpr int64_t kMinIterationsPerLaunch = 16, kMaxIterationsPerLaunch = 1 << 2
 // A slot is the number of an input, or follows those for a stack, or those for an argument.
 class KernelWriter {
  public:
-  explicit KernelWriter(const Program& body) : body_(body), form_(*body.loop), domain_(body.TypeOf(body.outputs[0]).shape) {}
+  explicit KernelWriter(const Program& body)
+      : body_(body), form_(*body.loop), domain_(body.TypeOf(body.outputs[0]).shape) {}
 
   std::optional<kernels::IteratedKernel> Write() && {
     kernel_.loop = {.dims = kernels::ToDims(domain_), .may_stream = false};
@@ -44,9 +45,11 @@ class KernelWriter {
     // Last, since a state is updated in place.
     for (int32_t i = 0; i < std::ssize(body_.outputs); ++i) {
       const Type& type = body_.TypeOf(body_.outputs[i]);
-      if (type.shape != domain_ || body_.output_devices[i] != body_.output_devices[0]) return std::nullopt;
+      if (type.shape != domain_ || body_.output_devices[i] != body_.output_devices[0])
+        return std::nullopt;
       const int32_t slot = i < form_.states ? i : inputs() + i - form_.states;
-      Store(registers[body_.outputs[i]], type.dtype, OperandFor(slot, type, /*moves=*/i >= form_.states));
+      Store(registers[body_.outputs[i]], type.dtype,
+            OperandFor(slot, type, /*moves=*/i >= form_.states));
     }
     Coalesce(kernel_.loop);
     if (kernel_.loop.dims.size() > 1) return std::nullopt;
@@ -68,14 +71,19 @@ class KernelWriter {
     }
     if (instruction.op == Op::kFill) {
       if (instruction.argument == LoopForm::kIndex) return std::nullopt;
-      if (const auto bits = body_.ConstantOf(id); bits && type.dtype == kernels::LaneOf(type.dtype)) {
-        return Append(code, {.opcode = kernels::Opcode::kConstant, .lane = type.dtype, .immediate = *bits});
+      if (const auto bits = body_.ConstantOf(id);
+          bits && type.dtype == kernels::LaneOf(type.dtype)) {
+        return Append(
+            code, {.opcode = kernels::Opcode::kConstant, .lane = type.dtype, .immediate = *bits});
       }
-      return Load(code, type.dtype, OperandFor(inputs() + form_.stacks + instruction.argument, {{}, type.dtype}, /*moves=*/false));
+      return Load(code, type.dtype,
+                  OperandFor(inputs() + form_.stacks + instruction.argument, {{}, type.dtype},
+                             /*moves=*/false));
     }
     absl::InlinedVector<Vector, 3> operands;
     for (const Id operand : body_.OperandsOf(id)) operands.push_back(registers[operand]);
-    if (instruction.op == Op::kBroadcast || (instruction.op == Op::kReshape && type.size() == 1)) return operands[0];
+    if (instruction.op == Op::kBroadcast || (instruction.op == Op::kReshape && type.size() == 1))
+      return operands[0];
     const OpRules& rules = RulesOf(instruction.op);
     if (rules.kind != OpKind::kElementwise) return std::nullopt;
     return RoundTo(rules.lower(operands, Value(body_, id)), type.dtype);
@@ -83,12 +91,15 @@ class KernelWriter {
 
   int OperandFor(int32_t slot, const Type& type, bool moves) {
     std::vector<kernels::View>& operands = kernel_.loop.operands;
-    const auto found = std::ranges::find_if(operands, [&](const kernels::View& operand) { return operand.address.slot == slot && operand.dtype == type.dtype; });
+    const auto found = std::ranges::find_if(operands, [&](const kernels::View& operand) {
+      return operand.address.slot == slot && operand.dtype == type.dtype;
+    });
     if (found != operands.end()) return static_cast<int>(found - operands.begin());
     kernels::Address address{slot};
     if (moves) address.terms = {{LoopForm::kIndex, type.bytes()}};
     kernel_.steps.push_back(moves ? (form_.reverse ? -type.size() : type.size()) : 0);
-    operands.push_back({address, type.dtype, BroadcastStrides(StridesIn(type.shape, kRowMajor), type.shape, domain_)});
+    operands.push_back({address, type.dtype,
+                        BroadcastStrides(StridesIn(type.shape, kRowMajor), type.shape, domain_)});
     return static_cast<int>(operands.size() - 1);
   }
 
@@ -103,24 +114,35 @@ kernels::Timetable TimetableFor(const Program& body) {
   const LoopForm& form = *body.loop;
   const int32_t buffers = static_cast<int32_t>(body.overwritable.size()) + form.stacks;
   const auto arguments = static_cast<int32_t>(body.argument_count + body.constants.size());
-  kernels::Timetable table{.arena = buffers, .arena_bytes = int64_t{8} * arguments, .slot_count = buffers + arguments, .constants = body.constants, .scratch_offsets = {0}};
+  kernels::Timetable table{.arena = buffers,
+                           .arena_bytes = int64_t{8} * arguments,
+                           .slot_count = buffers + arguments,
+                           .constants = body.constants,
+                           .scratch_offsets = {0}};
   for (int32_t buffer = 0; buffer < buffers; ++buffer) {
     table.places.push_back({buffer, buffer, 0});
-    if (buffer < form.states || buffer >= buffers - form.stacks) table.overwritten_buffers.push_back(buffer);
+    if (buffer < form.states || buffer >= buffers - form.stacks)
+      table.overwritten_buffers.push_back(buffer);
   }
-  for (int32_t i = 0; i < arguments; ++i) table.places.push_back({buffers + i, buffers, int64_t{8} * i});
+  for (int32_t i = 0; i < arguments; ++i)
+    table.places.push_back({buffers + i, buffers, int64_t{8} * i});
   return table;
 }
 
 using Launch = std::function<void(std::span<const Buffer>, std::span<const uint64_t> arguments)>;
 
-Launch LaunchOn(DeviceIndex device, const kernels::Kernel& kernel, kernels::Timetable table, const Config& config) {
+Launch LaunchOn(DeviceIndex device, const kernels::Kernel& kernel, kernels::Timetable table,
+                const Config& config) {
   if (device != kHost) {
     namespace cuda = kernels::cuda;
-    return [sequence = cuda::MakeSequence(device, table, cuda::Bind(device, std::array{&kernel}, config.tf32))](
-               std::span<const Buffer> buffers, std::span<const uint64_t> arguments) { sequence(buffers, arguments, nullptr, {}); };
+    return [sequence = cuda::MakeSequence(device, table,
+                                          cuda::Bind(device, std::array{&kernel}, config.tf32))](
+               std::span<const Buffer> buffers, std::span<const uint64_t> arguments) {
+      sequence(buffers, arguments, nullptr, {});
+    };
   }
-  return [executable = kernels::cpu::Bind(kernel, config.jit), table = std::move(table)](std::span<const Buffer> buffers, std::span<const uint64_t> given) {
+  return [executable = kernels::cpu::Bind(kernel, config.jit), table = std::move(table)](
+             std::span<const Buffer> buffers, std::span<const uint64_t> given) {
     std::vector<uint64_t> arguments(given.begin(), given.end());
     arguments.insert(arguments.end(), table.constants.begin(), table.constants.end());
     std::vector<std::byte*> slots;
@@ -136,7 +158,8 @@ class KernelLoop {
   KernelLoop(const Program& body, const Config& config) : shape_(body) {
     const kernels::IteratedKernel kernel = *KernelWriter(body).Write();
     const int64_t size = kernel.loop.dims[0];
-    per_launch_ = std::clamp(kElementsPerLaunch / size, kMinIterationsPerLaunch, kMaxIterationsPerLaunch);
+    per_launch_ =
+        std::clamp(kElementsPerLaunch / size, kMinIterationsPerLaunch, kMaxIterationsPerLaunch);
     label_ = {"loop", body.TypeOf(body.outputs[0]).shape, body.instructions[body.outputs[0]].from};
     for (Id id = 0; id < body.size(); ++id) {
       if (body.RulesAt(id).kind == OpKind::kElementwise) label_.flops += static_cast<double>(size);
@@ -149,7 +172,8 @@ class KernelLoop {
 
   RunResult Run(const RunRequest& request) const {
     std::vector<uint64_t> arguments(request.arguments.begin(), request.arguments.end());
-    LoopBuffers buffers(shape_, request.inputs, arguments[LoopForm::kCount], arguments[LoopForm::kRows]);
+    LoopBuffers buffers(shape_, request.inputs, arguments[LoopForm::kCount],
+                        arguments[LoopForm::kRows]);
     for (Buffer& state : std::span(buffers.inputs).first(shape_.form.states)) state = Clone(state);
     buffers.inputs.insert(buffers.inputs.end(), buffers.stacks.begin(), buffers.stacks.end());
     RunResult result;
@@ -162,14 +186,16 @@ class KernelLoop {
     }
     const int64_t count = buffers.count();
     result.outputs = std::move(buffers).Finish(count);
-    if (request.timeline != nullptr && count > 0) Report(*request.timeline, start, count, result.outputs[0]);
+    if (request.timeline != nullptr && count > 0)
+      Report(*request.timeline, start, count, result.outputs[0]);
     return result;
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void Report(Timeline& timeline, Clock::time_point start, int64_t count, const Buffer& output) const {
+  void Report(Timeline& timeline, Clock::time_point start, int64_t count,
+              const Buffer& output) const {
     const DeviceIndex device = shape_.output_devices[0];
     if (device != kHost) kernels::cuda::Await(output);
     KernelLabel label = label_;
@@ -189,8 +215,9 @@ class KernelLoop {
 }  // namespace
 
 bool IsOneKernel(const Program& body, const Config& config) {
-  return config.fuse && !body.loop->has_test && !body.outputs.empty() && body.size() <= kMaxInstructions &&
-         body.TypeOf(body.outputs[0]).size() > 0 && KernelWriter(body).Write();
+  return config.fuse && !body.loop->has_test && !body.outputs.empty() &&
+         body.size() <= kMaxInstructions && body.TypeOf(body.outputs[0]).size() > 0 &&
+         KernelWriter(body).Write();
 }
 
 Plan IterateInOneKernel(const Program& body, const Config& config) {

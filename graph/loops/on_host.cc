@@ -27,7 +27,8 @@ class Repeater {
       : tasks_(tasks),
         arena_(tasks.table.arena_bytes),
         slots_(tasks.table.slot_count),
-        frame_{slots_.data(), tasks.WriteArguments(request.arguments, arena_.data()), [this, &result](kernels::CheckFailure failure) {
+        frame_{slots_.data(), tasks.WriteArguments(request.arguments, arena_.data()),
+               [this, &result](kernels::CheckFailure failure) {
                  const std::lock_guard lock(mutex_);
                  result.answer.failed_checks.push_back(failure);
                }},
@@ -62,7 +63,8 @@ class Repeater {
       label.bytes *= runs_;
       label.flops *= static_cast<double>(runs_);
       timeline.kernels.push_back({label, start, ms_[task], std::this_thread::get_id()});
-      start += std::chrono::round<Clock::duration>(std::chrono::duration<double, std::milli>(ms_[task]));
+      start +=
+          std::chrono::round<Clock::duration>(std::chrono::duration<double, std::milli>(ms_[task]));
     }
   }
 
@@ -72,7 +74,8 @@ class Repeater {
   void RunTask(int32_t task) {
     const auto start = ms_.empty() ? Clock::time_point() : Clock::now();
     tasks_.kernels[task].run(frame_, arena_.data() + tasks_.table.scratch_offsets[task]);
-    if (!ms_.empty()) ms_[task] += std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    if (!ms_.empty())
+      ms_[task] += std::chrono::duration<double, std::milli>(Clock::now() - start).count();
   }
 
   void RunGroup(const scheduler::TaskGraph& group, int32_t first) {
@@ -99,14 +102,16 @@ class HostLoop {
  public:
   HostLoop(const Program& body, const Config& config)
       : shape_(body), body_(Schedule(Optimize(WithoutTest(body)), kHost, config.fuse), config) {
-    if (shape_.form.has_test) test_.emplace(Schedule(Optimize(TestOf(body)), kHost, config.fuse), config);
+    if (shape_.form.has_test)
+      test_.emplace(Schedule(Optimize(TestOf(body)), kHost, config.fuse), config);
     const std::vector<int32_t>& buffers = body_.table.output_buffers;
     for (int32_t output = 0; output < std::ssize(buffers); ++output) {
       const int32_t buffer = buffers[output];
       const int64_t bytes = shape_.output_bytes[output];
       const bool is_state = output < shape_.form.states;
       if (is_state && buffer == output) continue;
-      const bool is_free = buffer > body_.table.arena && std::ranges::count(direct_, buffer, &Route::buffer) == 0;
+      const bool is_free =
+          buffer > body_.table.arena && std::ranges::count(direct_, buffer, &Route::buffer) == 0;
       const bool fits = is_state || bytes <= kMaxUnalignedBytes || bytes % 64 == 0;
       (is_free && fits ? direct_ : copied_).push_back({output, buffer, bytes});
       if (is_state) alternating_.push_back(output);
@@ -115,7 +120,8 @@ class HostLoop {
 
   RunResult Run(const RunRequest& request) const {
     const LoopForm& form = shape_.form;
-    LoopBuffers buffers(shape_, request.inputs, request.arguments[LoopForm::kCount], request.arguments[LoopForm::kRows]);
+    LoopBuffers buffers(shape_, request.inputs, request.arguments[LoopForm::kCount],
+                        request.arguments[LoopForm::kRows]);
     RunResult result;
     Repeater body(body_, request, result);
     std::optional<Repeater> test;
@@ -124,8 +130,9 @@ class HostLoop {
     std::vector<Buffer> spares(form.states);
     for (const int32_t state : alternating_) spares[state] = Buffer(shape_.output_bytes[state]);
     const auto target_of = [&](const Route& route, int64_t index) {
-      return route.output < form.states ? spares[route.output].data()
-                                        : buffers.stacks[route.output - form.states].data() + index * route.bytes;
+      return route.output < form.states
+                 ? spares[route.output].data()
+                 : buffers.stacks[route.output - form.states].data() + index * route.bytes;
     };
 
     auto start = request.timeline != nullptr ? Clock::now() : Clock::time_point();
@@ -134,16 +141,19 @@ class HostLoop {
       if (cancel_requested.load(std::memory_order_relaxed)) MeetCancelRequest();
       const int64_t index = buffers.IndexAt(done);
       for (int32_t i = 0; i < form.states + form.items; ++i) {
-        body.starts[i] = buffers.inputs[i].data() + (i < form.states ? 0 : index * shape_.input_bytes[i]);
+        body.starts[i] =
+            buffers.inputs[i].data() + (i < form.states ? 0 : index * shape_.input_bytes[i]);
       }
       if (test) {
         std::copy_n(body.starts.begin(), form.states + form.items, test->starts.begin());
-        if (!test->Run(index) || *test->starts[test_->table.output_buffers[0]] == std::byte{0}) break;
+        if (!test->Run(index) || *test->starts[test_->table.output_buffers[0]] == std::byte{0})
+          break;
       }
       buffers.Reach(index);
       for (const Route& route : direct_) body.starts[route.buffer] = target_of(route, index);
       if (!body.Run(index)) break;
-      for (const Route& route : copied_) std::memcpy(target_of(route, index), body.starts[route.buffer], route.bytes);
+      for (const Route& route : copied_)
+        std::memcpy(target_of(route, index), body.starts[route.buffer], route.bytes);
       for (const int32_t state : alternating_) std::swap(buffers.inputs[state], spares[state]);
     }
     if (request.timeline != nullptr) {
@@ -163,7 +173,8 @@ class HostLoop {
   };
 
   // Gives the states memory of their own, and each buffer that does not move its place.
-  std::vector<Buffer> Prepare(LoopBuffers& buffers, Repeater& body, std::optional<Repeater>& test) const {
+  std::vector<Buffer> Prepare(LoopBuffers& buffers, Repeater& body,
+                              std::optional<Repeater>& test) const {
     for (Buffer& state : std::span(buffers.inputs).first(shape_.form.states)) state = Clone(state);
     for (size_t i = 0; i < buffers.inputs.size(); ++i) {
       body.starts[i] = buffers.inputs[i].data();
@@ -173,7 +184,8 @@ class HostLoop {
     for (const auto [output, buffer, bytes] : copied_) {
       if (buffer > body_.table.arena) body.starts[buffer] = temporaries.emplace_back(bytes).data();
     }
-    if (test && !test_->table.new_output_bytes.empty()) test->starts.back() = temporaries.emplace_back(1).data();
+    if (test && !test_->table.new_output_bytes.empty())
+      test->starts.back() = temporaries.emplace_back(1).data();
     return temporaries;
   }
 

@@ -21,18 +21,21 @@ using kernels::Buffer;
 
 class Pieces {
  public:
-  Pieces(const Program& program, const Config& config) : cut_(CutAtLoops(program)), last_readers_(cut_.value_count) {
+  Pieces(const Program& program, const Config& config)
+      : cut_(CutAtLoops(program)), last_readers_(cut_.value_count) {
     overwritable_ = cut_.pieces.back().program.overwritable;
     for (LoopCut::Piece& piece : cut_.pieces) {
       for (const int32_t value : piece.inputs) last_readers_[value] = plans_.size();
       if (piece.count_value != kNone) last_readers_[piece.count_value] = plans_.size();
       const Program own = std::exchange(piece.program, {.loop = piece.program.loop});
-      plans_.push_back(own.loop ? PlanFor(own) : std::make_shared<const Plan>(PlanExpanded(own, config)));
+      plans_.push_back(own.loop ? PlanFor(own)
+                                : std::make_shared<const Plan>(PlanExpanded(own, config)));
     }
   }
 
   RunResult Run(const RunRequest& request) const {
-    if (request.after != nullptr && !request.after->Wait().clean()) return {.answer = {.skipped = true}};
+    if (request.after != nullptr && !request.after->Wait().clean())
+      return {.answer = {.skipped = true}};
     std::vector<Buffer> values(request.inputs.begin(), request.inputs.end());
     values.resize(cut_.value_count);
     std::vector<Buffer> inputs;
@@ -47,18 +50,21 @@ class Pieces {
         if (std::cmp_equal(last_readers_[value], i)) values[value] = {};
       }
       if (is_last) SeparateFromOverwritten(inputs);
-      RunResult ran = (*plans_[i])({inputs, piece.program.loop ? arguments : request.arguments, request.timeline});
+      RunResult ran = (*plans_[i])(
+          {inputs, piece.program.loop ? arguments : request.arguments, request.timeline});
       ran.kernels_run = kernels_run += ran.kernels_run;
       if (is_last) return ran;
       // A loop could run for ever on what a failed check has left.
       ran.CollectLate();
       if (!ran.answer.clean()) return {{}, std::move(ran.answer), kernels_run};
-      for (size_t j = 0; j < ran.outputs.size(); ++j) values[piece.outputs[j]] = std::move(ran.outputs[j]);
+      for (size_t j = 0; j < ran.outputs.size(); ++j)
+        values[piece.outputs[j]] = std::move(ran.outputs[j]);
     }
   }
 
  private:
-  static std::vector<uint64_t> ArgumentsOf(const LoopCut::Piece& loop, std::span<const uint64_t> all,
+  static std::vector<uint64_t> ArgumentsOf(const LoopCut::Piece& loop,
+                                           std::span<const uint64_t> all,
                                            std::span<const Buffer> values) {
     std::vector<uint64_t> arguments(LoopForm::kArguments);
     if (loop.count_value == kNone) {
@@ -78,7 +84,8 @@ class Pieces {
       if (overwritable_[i] != 0) overwritten.insert(inputs[i].identity());
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (overwritable_[i] == 0 && overwritten.contains(inputs[i].identity())) inputs[i] = Clone(inputs[i]);
+      if (overwritable_[i] == 0 && overwritten.contains(inputs[i].identity()))
+        inputs[i] = Clone(inputs[i]);
     }
   }
 
@@ -90,7 +97,8 @@ class Pieces {
 
 std::string Indented(const std::string& lines) {
   std::string text;
-  for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) text += Text("  ", line, "\n");
+  for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty()))
+    text += Text("  ", line, "\n");
   return text;
 }
 
@@ -98,8 +106,10 @@ std::string ExplainLoop(const LoopCut::Piece& piece, const Config& config) {
   const Program& body = piece.program;
   const LoopForm& form = *body.loop;
   int64_t kept = 0;
-  for (int32_t i = form.padded; i < form.stacks; ++i) kept += body.TypeOf(body.outputs[form.states + i]).bytes();
-  std::string text = Text(form.reverse ? "backward loop" : "loop", " of ", piece.count_value != kNone || form.has_test ? "at most " : "", piece.rows,
+  for (int32_t i = form.padded; i < form.stacks; ++i)
+    kept += body.TypeOf(body.outputs[form.states + i]).bytes();
+  std::string text = Text(form.reverse ? "backward loop" : "loop", " of ",
+                          piece.count_value != kNone || form.has_test ? "at most " : "", piece.rows,
                           piece.rows == 1 ? " iteration" : " iterations");
   if (kept > 0) text += Text(", keeping ", kept, " bytes of each");
   if (!HasLoops(body) && IsOneKernel(Optimize(body), config)) return text + ", as one kernel\n";
@@ -124,7 +134,8 @@ Plan PlanLoop(const Program& body, const Config& config) {
 std::string ExplainPieces(const Program& program, const Config& config) {
   std::string text;
   for (const LoopCut::Piece& piece : CutAtLoops(program).pieces) {
-    text += piece.program.loop ? ExplainLoop(piece, config) : ExplainExpanded(piece.program, config);
+    text +=
+        piece.program.loop ? ExplainLoop(piece, config) : ExplainExpanded(piece.program, config);
   }
   return text;
 }

@@ -22,11 +22,13 @@ bool IsAlias(const Instruction& instruction) {
 class Liveness {
  public:
   explicit Liveness(const Program& program) : program_(program), devices_(program.size()) {
-    for (size_t i = 0; i < program.outputs.size(); ++i) Need(program.outputs[i], program.output_devices[i]);
+    for (size_t i = 0; i < program.outputs.size(); ++i)
+      Need(program.outputs[i], program.output_devices[i]);
     FreePlaceholders free;
     for (Id id = 0; id < program.size(); ++id) {
       const Instruction& instruction = program.instructions[id];
-      if (instruction.op == Op::kCheck && instruction.input == kNone && free.Of(program, id).empty()) {
+      if (instruction.op == Op::kCheck && instruction.input == kNone &&
+          free.Of(program, id).empty()) {
         Need(id, SourceOf(instruction.attribute));
       }
     }
@@ -46,7 +48,9 @@ class Liveness {
       devices_[id] = device;
       pending_.push_back(id);
     } else if (devices_[id] != device && op != Op::kFill && !indices_.contains(id)) {
-      Fail<ShapeError>("under vmap, a loop or branch whose test differs between the elements needs all its tensors on one device");
+      Fail<ShapeError>(
+          "under vmap, a loop or branch whose test differs between the elements needs all its "
+          "tensors on one device");
     }
   }
 
@@ -58,7 +62,8 @@ class Liveness {
     if (instruction.op == Op::kLoop) return VisitLoop(LoopAt(program_, id));
     if (instruction.op == Op::kTransfer) return Need(operands[0], SourceOf(instruction.attribute));
     for (size_t i = 0; i < operands.size(); ++i) {
-      const bool is_value = IsLoopResult(instruction.op) ? i == 1 : instruction.op != Op::kGate || i == 0;
+      const bool is_value =
+          IsLoopResult(instruction.op) ? i == 1 : instruction.op != Op::kGate || i == 0;
       Need(operands[i], is_value ? device : kHost);
     }
     if (const auto found = feeds_.find(id); found != feeds_.end()) {

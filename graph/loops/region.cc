@@ -13,11 +13,13 @@ std::span<const Id> FreePlaceholders::Of(const Program& program, Id id) {
     if (instruction.input != kNone) continue;
     if (instruction.op == Op::kPlaceholder) set = {next};
     const std::span<const Id> operands = program.OperandsOf(next);
-    for (const Id operand : operands) set.insert(set.end(), sets_[operand].begin(), sets_[operand].end());
+    for (const Id operand : operands)
+      set.insert(set.end(), sets_[operand].begin(), sets_[operand].end());
     std::ranges::sort(set);
     set.erase(std::ranges::unique(set).begin(), set.end());
     if (instruction.op != Op::kLoop && !IsLoopResult(instruction.op)) continue;
-    for (const Id own : LoopAt(program, instruction.op == Op::kLoop ? next : operands[0]).placeholders()) {
+    for (const Id own :
+         LoopAt(program, instruction.op == Op::kLoop ? next : operands[0]).placeholders()) {
       set.erase(std::ranges::remove(set, own).begin(), set.end());
     }
   }
@@ -45,7 +47,8 @@ Region RegionOf(const Program& program, FreePlaceholders& free, const Loop<Id>& 
     const std::span<const Id> operands = program.OperandsOf(id);
     stack.insert(stack.end(), operands.begin(), operands.end());
     if (!IsLoopResult(op)) continue;
-    for (const Id placeholder : LoopAt(program, operands[0]).placeholders()) inside.insert(placeholder);
+    for (const Id placeholder : LoopAt(program, operands[0]).placeholders())
+      inside.insert(placeholder);
   }
   std::ranges::sort(region.members);
   std::ranges::sort(region.captured);

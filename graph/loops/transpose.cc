@@ -1,5 +1,6 @@
-// The backward loop has a copy of the body. It reads the states, and what is costly to compute, from
-// stacks of the forward loop. Stacks that it turns out not to need are pruned with other dead code.
+// The backward loop has a copy of the body. It reads the states, and what is costly to compute,
+// from stacks of the forward loop. Stacks that it turns out not to need are pruned with other dead
+// code.
 #include "graph/loops/transpose.h"
 
 #include <algorithm>
@@ -102,7 +103,8 @@ class Transposer {
     for (const auto& state : parts_.states) {
       copies_.Bind(state.placeholder, At(AddItem(Stack(forward_, At(state.placeholder)))));
     }
-    for (const auto& item : parts_.items) copies_.Bind(item.placeholder, At(AddItem(At(item.sequence))));
+    for (const auto& item : parts_.items)
+      copies_.Bind(item.placeholder, At(AddItem(At(item.sequence))));
     // An alias is where the body's backward pass stops.
     for (const Id id : region_.captured) {
       copies_.Bind(id, flowing_.contains(id) ? Emit(Op::kIdentity, {At(id)}) : At(id));
@@ -113,7 +115,8 @@ class Transposer {
   Value FinalCotangent(Id placeholder) const {
     Value sum;
     for (const auto& [result, cotangent] : results_) {
-      if (result.op() == Op::kFinal && result[1].id() == placeholder) sum = sum ? sum + cotangent : cotangent;
+      if (result.op() == Op::kFinal && result[1].id() == placeholder)
+        sum = sum ? sum + cotangent : cotangent;
     }
     return sum ? sum : Fill(program_, At(placeholder).type(), 0);
   }
@@ -162,7 +165,9 @@ class Transposer {
       const std::span<const Id> outside = pass_.mappers.free.Of(program_, forward_.id());
       std::vector<Id> allowed(outside.begin(), outside.end());
       allowed.insert(allowed.end(), own.begin(), own.end());
-      const auto is_allowed = [&](Id placeholder) { return std::ranges::count(allowed, placeholder) > 0; };
+      const auto is_allowed = [&](Id placeholder) {
+        return std::ranges::count(allowed, placeholder) > 0;
+      };
       if (!std::ranges::all_of(pass_.mappers.free.Of(program_, id), is_allowed)) continue;
       reading.Bind(CopyOf(id), At(AddItem(Stack(forward_, At(id)))));
     }

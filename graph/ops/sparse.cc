@@ -11,22 +11,28 @@ namespace {
 using kernels::SparseKernel;
 
 // After the columns and the offsets come the parts other than the result, in order.
-int OperandFor(int64_t part, int64_t result) { return static_cast<int>(2 + part - (part > result ? 1 : 0)); }
+int OperandFor(int64_t part, int64_t result) {
+  return static_cast<int>(2 + part - (part > result ? 1 : 0));
+}
 
-Value PartOf(Value y, int64_t part) { return part == y.attribute() ? y : y[OperandFor(part, y.attribute())]; }
+Value PartOf(Value y, int64_t part) {
+  return part == y.attribute() ? y : y[OperandFor(part, y.attribute())];
+}
 
 Value Pull(Value y, Value cotangent, int i) {
   const int64_t wanted = i - 2 + (i - 2 >= y.attribute() ? 1 : 0);
   std::array operands = {y[0], y[1], y, y};
   for (int64_t part = 0; part < 3; ++part) {
-    if (part != wanted) operands[OperandFor(part, wanted)] = part == y.attribute() ? cotangent : PartOf(y, part);
+    if (part != wanted)
+      operands[OperandFor(part, wanted)] = part == y.attribute() ? cotangent : PartOf(y, part);
   }
   return Emit(Op::kSparseProduct, y[i].type(), operands, wanted);
 }
 
 // Where only the dense side varies, the elements stand side by side in it.
 Value BatchProduct(const Batch& x) {
-  if (x.y.attribute() == SparseKernel::kValues || x.Varies(0) || x.Varies(1) || x.Varies(2)) return BatchOneByOne(x);
+  if (x.y.attribute() == SparseKernel::kValues || x.Varies(0) || x.Varies(1) || x.Varies(2))
+    return BatchOneByOne(x);
   return x.RepeatFolded({x[0], x[1], x[2], Fold(x[3], 1)}, 1);
 }
 
@@ -41,7 +47,8 @@ kernels::Kernel Describe(Value y, Views x, const kernels::View& out) {
                       .columns = x[0]->address,
                       .offsets = x[1]->address};
   for (int part = 0; part < 3; ++part) {
-    kernel.parts[part] = part == kernel.result ? out.address : x[OperandFor(part, kernel.result)]->address;
+    kernel.parts[part] =
+        part == kernel.result ? out.address : x[OperandFor(part, kernel.result)]->address;
   }
   return kernel;
 }

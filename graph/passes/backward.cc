@@ -193,8 +193,10 @@ class Backward {
 
   void ThroughLoop(Value loop) {
     std::vector<Cotangent> results;
-    for (const Value result : results_[loop.id()]) results.push_back({result, CotangentOf(result.id())});
-    for (const auto [of, value] : PullLoop(pass_, loop, results, [&](Id id) { return Depends(id); })) {
+    for (const Value result : results_[loop.id()])
+      results.push_back({result, CotangentOf(result.id())});
+    for (const auto [of, value] :
+         PullLoop(pass_, loop, results, [&](Id id) { return Depends(id); })) {
       Add(of.id(), value);
     }
   }

@@ -19,7 +19,9 @@ std::vector<Id> Mapper::Map(std::span<const Id> ids) {
   std::vector<Id> results;
   for (const Id id : ids) {
     const Value value(program_, Lookup(id));
-    results.push_back(count_ ? BroadcastTo(value, WithAxis(program_.TypeOf(id).shape, 0, *count_)).id() : value.id());
+    results.push_back(count_
+                          ? BroadcastTo(value, WithAxis(program_.TypeOf(id).shape, 0, *count_)).id()
+                          : value.id());
   }
   return results;
 }
@@ -77,7 +79,8 @@ Value Mapper::Copy(const Batch& x) {
   const Instruction instruction = x.y.instruction();
   const bool of_loop = instruction.op == Op::kLoop || IsLoopResult(instruction.op);
   const auto varies = [&](int i) { return x.Varies(i); };
-  if (!count_ || (!of_loop && std::ranges::none_of(std::views::iota(0, instruction.operand_count), varies))) {
+  if (!count_ ||
+      (!of_loop && std::ranges::none_of(std::views::iota(0, instruction.operand_count), varies))) {
     std::vector<Id> operands;
     for (const Value operand : x.operands) operands.push_back(operand.id());
     return {program_, program_.Append(instruction, x.y.type(), operands)};
@@ -85,8 +88,10 @@ Value Mapper::Copy(const Batch& x) {
   if (!of_loop) CheckShape(x.type().shape);
   if (x.count == 0) return Fill(program_, x.type(), 0);
   if (instruction.op == Op::kCheckpoint) return BatchCheckpoint(x);
-  if (instruction.op == Op::kLoop) return loops_.try_emplace(x.y.id(), *this, x.y).first->second.loop();
-  const Value copy = of_loop ? loops_.at(x.y[0].id()).ResultFor(x.y) : RulesOf(instruction.op).batch(x);
+  if (instruction.op == Op::kLoop)
+    return loops_.try_emplace(x.y.id(), *this, x.y).first->second.loop();
+  const Value copy =
+      of_loop ? loops_.at(x.y[0].id()).ResultFor(x.y) : RulesOf(instruction.op).batch(x);
   return instruction.has_history == 0 && copy.instruction().has_history != 0 ? Untracked(copy)
                                                                              : copy;
 }

@@ -37,7 +37,8 @@ std::vector<Overwrite> FindOverwrites(const Task& task, const Layout& layout,
       continue;
     }
     const auto input = std::ranges::find_if(loaded, [&](const View* candidate) {
-      return candidate->dtype == view.dtype && candidate->strides == view.strides && may_take(slot, candidate->address.slot) &&
+      return candidate->dtype == view.dtype && candidate->strides == view.strides &&
+             may_take(slot, candidate->address.slot) &&
              program.TypeOf(candidate->address.slot).size() == program.TypeOf(slot).size();
     });
     if (input == loaded.end()) continue;

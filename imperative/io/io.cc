@@ -56,7 +56,8 @@ void save(const std::string& path, const NamedTensors& tensors, const SaveOption
   const auto convert = [&](const Tensor& x) {
     return options.float_type && IsFloat(DTypeOf(x)) ? Cast(x, *options.float_type) : x;
   };
-  (is_npz ? io::WriteNpz : io::WriteSafetensors)(io::SplitSparse(tensors), convert, options.metadata, file);
+  (is_npz ? io::WriteNpz : io::WriteSafetensors)(io::SplitSparse(tensors), convert,
+                                                 options.metadata, file);
   file.Commit();
 }
 

@@ -21,7 +21,8 @@ Tensor Join(Storage storage, const Tensors& parts) {
     Fail<ShapeError>("its shape is given as ", DTypeOf(sizes), " ", ShapeOf(sizes));
   }
   const Shape shape(sizes.to_vector<int64_t>());
-  return storage == Storage::csr ? csr(parts[0], parts[1], parts[2], shape) : row_sparse(parts[0], parts[1], shape);
+  return storage == Storage::csr ? csr(parts[0], parts[1], parts[2], shape)
+                                 : row_sparse(parts[0], parts[1], shape);
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ Tensor Join(Storage storage, const Tensors& parts) {
 NamedTensors SplitSparse(const NamedTensors& tensors) {
   NamedTensors entries;
   const auto add = [&](const std::string& name, const Tensor& x) {
-    if (!entries.emplace(name, x).second) Fail<ValueError>("'", name, "' is also the name of a sparse tensor's part");
+    if (!entries.emplace(name, x).second)
+      Fail<ValueError>("'", name, "' is also the name of a sparse tensor's part");
   };
   for (const auto& [name, x] : tensors) {
     if (x.storage() == Storage::dense) {
@@ -38,7 +40,8 @@ NamedTensors SplitSparse(const NamedTensors& tensors) {
     }
     Tensors arrays = parts(x);
     arrays.push_back(from_data(kernels::ToDims(ShapeOf(x)), {ShapeOf(x).rank()}, Device::cpu()));
-    for (size_t i = 0; const std::string& suffix : PartNames(x.storage())) add(name + suffix, arrays[i++]);
+    for (size_t i = 0; const std::string& suffix : PartNames(x.storage()))
+      add(name + suffix, arrays[i++]);
   }
   return entries;
 }
@@ -49,16 +52,19 @@ NamedTensors JoinSparse(NamedTensors entries, const std::string& what) {
     const std::vector<std::string> suffixes = PartNames(storage);
     std::vector<std::string> names;
     for (const auto& [key, x] : entries) {
-      if (key.ends_with(suffixes.back())) names.emplace_back(absl::StripSuffix(key, suffixes.back()));
+      if (key.ends_with(suffixes.back()))
+        names.emplace_back(absl::StripSuffix(key, suffixes.back()));
     }
     for (const std::string& name : names) {
       Tensors arrays;
       for (const std::string& suffix : suffixes) {
         auto entry = entries.extract(name + suffix);
-        if (entry.empty()) Reject(what, graph::Text("lacks '", name, suffix, "', a part of a sparse tensor"));
+        if (entry.empty())
+          Reject(what, graph::Text("lacks '", name, suffix, "', a part of a sparse tensor"));
         arrays.push_back(std::move(entry.mapped()));
       }
-      if (entries.contains(name) || joined.contains(name)) Reject(what, graph::Text("has two tensors named '", name, "'"));
+      if (entries.contains(name) || joined.contains(name))
+        Reject(what, graph::Text("has two tensors named '", name, "'"));
       try {
         joined[name] = Join(storage, arrays);
       } catch (const ShapeError& error) {

@@ -49,9 +49,11 @@ Linear::Linear(const Parameters& parameters, int64_t in, int64_t out, LinearOpti
 Tensor Linear::operator()(Input x) const { return linear(x, weight, bias); }
 
 Embedding::Embedding(const Parameters& parameters, int64_t count, int64_t width, Storage gradient,
-                     Location location) : gradient_storage(gradient) {
+                     Location location)
+    : gradient_storage(gradient) {
   const Call call("nn::Embedding", location);
-  if (gradient == Storage::csr) Fail<ValueError>("the gradient must be dense or row_sparse, not csr");
+  if (gradient == Storage::csr)
+    Fail<ValueError>("the gradient must be dense or row_sparse, not csr");
   weight = parameters.get("weight", {count, width}, init::normal(1));
 }
 
@@ -62,7 +64,10 @@ Tensor Embedding::operator()(Input indices) const {
   const Tensor rows = CheckedNumbers(indices.tensor(), ShapeOf(table)[0], "index", "rows");
   if (gradient_storage == Storage::dense) return TakeChecked(table, rows, 0);
   graph::Detail detail = graph::LookupDetail{};
-  return Reshape(Wrap(graph::Record({.op = Op::kTake, .inputs = std::array{NodeOf(table), NodeOf(rows)}, .attribute = graph::PackStep(0, 1), .detail = &detail})),
+  return Reshape(Wrap(graph::Record({.op = Op::kTake,
+                                     .inputs = std::array{NodeOf(table), NodeOf(rows)},
+                                     .attribute = graph::PackStep(0, 1),
+                                     .detail = &detail})),
                  graph::Joined(ShapeOf(rows), {ShapeOf(table)[1]}));
 }
 

@@ -98,19 +98,24 @@ class Touched {
     row_sparse = parts.values;
   }
 
-  Tensor OfGradient(const Tensor& values) const { return rows_.defined() ? TakeChecked(values, entries_, 0) : values; }
-  Tensor Read(const Tensor& whole) const { return rows_.defined() ? TakeChecked(whole, rows_, 0) : whole; }
+  Tensor OfGradient(const Tensor& values) const {
+    return rows_.defined() ? TakeChecked(values, entries_, 0) : values;
+  }
+  Tensor Read(const Tensor& whole) const {
+    return rows_.defined() ? TakeChecked(whole, rows_, 0) : whole;
+  }
   Tensor Written(const Tensor& whole, const Tensor& part) const {
     if (!rows_.defined()) return part;
-    return Apply(Op::kScatterAssign, {NodeOf(whole), NodeOf(rows_), NodeOf(where(any_, part, Read(whole)))});
+    return Apply(Op::kScatterAssign,
+                 {NodeOf(whole), NodeOf(rows_), NodeOf(where(any_, part, Read(whole)))});
   }
 
  private:
   Tensor entries_, rows_, any_;
 };
 
-void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& values, const Touched& touched,
-                  Transaction& transaction) {
+void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& values,
+                  const Touched& touched, Transaction& transaction) {
   Tensors moments;
   transaction.Write(slot.variable, [&](const Tensor& current) {
     Tensor grad = touched.OfGradient(values);
@@ -126,7 +131,8 @@ void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& values
     return touched.Written(current, Cast(weight, DTypeOf(current)));
   });
   for (size_t i = 0; i < moments.size(); ++i) {
-    transaction.Write(slot.moments[i], [&](const Tensor& current) { return touched.Written(current, moments[i]); });
+    transaction.Write(slot.moments[i],
+                      [&](const Tensor& current) { return touched.Written(current, moments[i]); });
   }
 }
 

@@ -10,7 +10,8 @@
 namespace lull::kernels::cpu {
 namespace {
 
-// Enough vectors to hide the latency of each, and few enough for the states to stay in the L1 cache.
+// Enough vectors to hide the latency of each, and few enough for the states to stay in the L1
+// cache.
 constexpr int64_t kTileColumns = 512;
 constexpr double kNsPerInstruction = 0.02;
 
@@ -24,7 +25,8 @@ Executable BindKernel(const IteratedKernel& kernel, bool jit) {
     column_strides.push_back(operand.strides[0] * SizeOf(operand.dtype));
   }
   const int64_t size = kernel.loop.dims[0];
-  const double cost_ns = kNsPerInstruction * static_cast<double>(size * std::ssize(kernel.loop.code));
+  const double cost_ns =
+      kNsPerInstruction * static_cast<double>(size * std::ssize(kernel.loop.code));
   const auto run = [=, code = BlockCode(kernel.loop, jit)](const Frame& frame, std::byte*) {
     const auto count = static_cast<int64_t>(frame.arguments[kernel.count_argument]);
     // The interpreter would take several rows at once.
@@ -34,13 +36,17 @@ Executable BindKernel(const IteratedKernel& kernel, bool jit) {
       absl::FixedArray<std::byte*, 32> pointers(row_strides.size());
       for (int64_t row = 0; row < count; row += rows) {
         for (size_t i = 0; i < pointers.size(); ++i) {
-          pointers[i] = kernel.loop.operands[i].address.In(frame) + first * column_strides[i] + row * row_strides[i];
+          pointers[i] = kernel.loop.operands[i].address.In(frame) + first * column_strides[i] +
+                        row * row_strides[i];
         }
-        code({pointers.data(), row_strides.data(), column_strides.data(), rows, std::min(kTileColumns, size - first)});
+        code({pointers.data(), row_strides.data(), column_strides.data(), rows,
+              std::min(kTileColumns, size - first)});
       }
     };
     const int64_t tiles = DivideRoundingUp(size, kTileColumns);
-    scheduler::ParallelFor(tiles, tiles > 1 ? scheduler::LanesFor(cost_ns * static_cast<double>(count)) : 1, std::cref(run_tile));
+    scheduler::ParallelFor(
+        tiles, tiles > 1 ? scheduler::LanesFor(cost_ns * static_cast<double>(count)) : 1,
+        std::cref(run_tile));
   };
   return {run, cost_ns};
 }

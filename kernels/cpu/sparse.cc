@@ -59,7 +59,8 @@ void SumOne(const Arrays<T>& a, int64_t first, int64_t end, int64_t column, bool
   const size_t count = a.width - column;
   auto sum = hn::Zero(d);
   for (int64_t i = first; i < end; ++i) {
-    sum = hn::MulAdd(hn::Set(d, a.values[i]), hn::LoadN(d, a.dense + a.columns[i] * a.width + column, count), sum);
+    sum = hn::MulAdd(hn::Set(d, a.values[i]),
+                     hn::LoadN(d, a.dense + a.columns[i] * a.width + column, count), sum);
   }
   hn::StoreN(adds ? hn::Add(sum, hn::LoadN(d, out, count)) : sum, d, out, count);
 }
@@ -76,7 +77,8 @@ void ProductRows(const SparseKernel& kernel, const Frame& frame, int64_t begin, 
       const int64_t last = std::min(first + kMaxBlockRows, a.offsets[row + 1]);
       const bool adds = first != a.offsets[row];
       int64_t column = 0;
-      for (; column + 4 * lanes <= a.width; column += 4 * lanes) SumFour(a, first, last, column, adds, out + column);
+      for (; column + 4 * lanes <= a.width; column += 4 * lanes)
+        SumFour(a, first, last, column, adds, out + column);
       for (; column < a.width; column += lanes) SumOne(a, first, last, column, adds, out + column);
       first = last;
     } while (first < a.offsets[row + 1]);
@@ -90,7 +92,8 @@ void DenseLines(const SparseKernel& kernel, const Frame& frame, int64_t begin, i
   const hn::ScalableTag<T> d;
   const int64_t first = begin * (64 / sizeof(T));
   const int64_t last = std::min<int64_t>(end * (64 / sizeof(T)), a.width);
-  for (int64_t row = 0; row < kernel.inner; ++row) std::fill(a.dense + row * a.width + first, a.dense + row * a.width + last, T{});
+  for (int64_t row = 0; row < kernel.inner; ++row)
+    std::fill(a.dense + row * a.width + first, a.dense + row * a.width + last, T{});
   for (int64_t row = 0; row < kernel.rows; ++row) {
     const T* const from = a.product + row * a.width;
     for (int64_t i = a.offsets[row]; i < a.offsets[row + 1]; ++i) {
@@ -98,7 +101,9 @@ void DenseLines(const SparseKernel& kernel, const Frame& frame, int64_t begin, i
       T* const to = a.dense + a.columns[i] * a.width;
       for (int64_t column = first; column < last; column += hn::Lanes(d)) {
         const size_t count = last - column;
-        hn::StoreN(hn::MulAdd(value, hn::LoadN(d, from + column, count), hn::LoadN(d, to + column, count)), d, to + column, count);
+        hn::StoreN(
+            hn::MulAdd(value, hn::LoadN(d, from + column, count), hn::LoadN(d, to + column, count)),
+            d, to + column, count);
       }
     }
   }
@@ -113,7 +118,8 @@ void ValueRows(const SparseKernel& kernel, const Frame& frame, int64_t begin, in
       auto sum = hn::Zero(d);
       for (int64_t column = 0; column < a.width; column += hn::Lanes(d)) {
         const size_t count = a.width - column;
-        sum = hn::MulAdd(hn::LoadN(d, a.product + row * a.width + column, count), hn::LoadN(d, a.dense + a.columns[i] * a.width + column, count), sum);
+        sum = hn::MulAdd(hn::LoadN(d, a.product + row * a.width + column, count),
+                         hn::LoadN(d, a.dense + a.columns[i] * a.width + column, count), sum);
       }
       a.values[i] = hn::ReduceSum(d, sum);
     }
@@ -125,7 +131,9 @@ using SparseFunction = void (*)(const SparseKernel&, const Frame&, int64_t, int6
 
 template <class T>
 SparseFunction FunctionFor(SparseKernel::Part result) {
-  return result == SparseKernel::kProduct ? ProductRows<T> : result == SparseKernel::kDense ? DenseLines<T> : ValueRows<T>;
+  return result == SparseKernel::kProduct ? ProductRows<T>
+         : result == SparseKernel::kDense ? DenseLines<T>
+                                          : ValueRows<T>;
 }
 
 SparseFunction FindSparse(DType dtype, SparseKernel::Part result) {
@@ -146,7 +154,9 @@ Executable BindKernel(const SparseKernel& kernel) {
   const int64_t items = kernel.result == SparseKernel::kDense ? lines : kernel.rows;
   const auto ns = static_cast<double>(2 * (kernel.capacity + kernel.rows) * lines);
   const auto body = [kernel, run = LULL_DISPATCH(FindSparse)(kernel.dtype, kernel.result)](
-                        const Frame& frame, int64_t begin, int64_t end) { run(kernel, frame, begin, end); };
+                        const Frame& frame, int64_t begin, int64_t end) {
+    run(kernel, frame, begin, end);
+  };
   return OverRanges(items, ns / static_cast<double>(items), body);
 }
 

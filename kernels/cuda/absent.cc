@@ -15,7 +15,8 @@ void Await(const Buffer& /*buffer*/) {}
 
 DeviceIndex GpuOf(const Buffer& /*buffer*/) { return kHost; }
 Buffer AllocateOn(DeviceIndex gpu, int64_t /*bytes*/) { throw DeviceError(WhyUnavailable(gpu)); }
-void Copy(const Buffer& /*to*/, int64_t /*to_at*/, const Buffer& /*from*/, int64_t /*from_at*/, int64_t /*bytes*/) {}
+void Copy(const Buffer& /*to*/, int64_t /*to_at*/, const Buffer& /*from*/, int64_t /*from_at*/,
+          int64_t /*bytes*/) {}
 void ZeroFrom(const Buffer& /*buffer*/, int64_t /*first*/) {}
 
 std::vector<Bound> Bind(int gpu, std::span<const Kernel* const> /*kernels*/, bool /*tf32*/) {

@@ -1,5 +1,5 @@
-// An elementwise loop's body. A thread takes one element through all the iterations, with its states
-// in registers.
+// An elementwise loop's body. A thread takes one element through all the iterations, with its
+// states in registers.
 #include <string>
 #include <vector>
 
@@ -31,13 +31,17 @@ void Lower(const IteratedKernel& kernel, Lowering& out) {
     const bool moves = kernel.steps[i] != 0;
     text.Pointer(StoredName(operand.dtype), absl::Substitute("p$0", i), operand.address);
     if (moves) text.Number(absl::Substitute("step$0", i), kernel.steps[i]);
-    const std::string element = absl::StrCat("p", i, "[", operand.strides[0] != 0 ? "thread" : "0", moves ? absl::StrCat(" + i * step", i) : "", "]");
+    const std::string element = absl::StrCat("p", i, "[", operand.strides[0] != 0 ? "thread" : "0",
+                                             moves ? absl::StrCat(" + i * step", i) : "", "]");
     absl::SubstituteAndAppend(&before, "Pack<$0, 1> x$1;\n", StoredName(operand.dtype), i);
-    if (loaded[i]) absl::SubstituteAndAppend(moves ? &loads : &before, "x$0.at[0] = $1;\n", i, element);
-    if (stored[i]) absl::SubstituteAndAppend(moves ? &stores : &after, "$1 = x$0.at[0];\n", i, element);
+    if (loaded[i])
+      absl::SubstituteAndAppend(moves ? &loads : &before, "x$0.at[0] = $1;\n", i, element);
+    if (stored[i])
+      absl::SubstituteAndAppend(moves ? &stores : &after, "$1 = x$0.at[0];\n", i, element);
   }
   out.launches.emplace_back(text.Finish(
-      loop.dims[0], absl::Substitute("$0for (i64 i = 0, end = *count; i < end; ++i) {\n$1$2$3}\n$4", before, loads, Statements(loop.code), stores, after)));
+      loop.dims[0], absl::Substitute("$0for (i64 i = 0, end = *count; i < end; ++i) {\n$1$2$3}\n$4",
+                                     before, loads, Statements(loop.code), stores, after)));
 }
 
 }  // namespace lull::kernels::cuda

@@ -52,7 +52,8 @@ product[thread] = sum;)"));
 }
 
 void LowerValues(const SparseKernel& kernel, Lowering& out) {
-  out.launches.emplace_back(Start("sparse_values", kernel, kernel.capacity).Finish(kernel.capacity, R"(
+  out.launches.emplace_back(
+      Start("sparse_values", kernel, kernel.capacity).Finish(kernel.capacity, R"(
 if (thread >= total) return;
 T sum = 0;
 if (thread < offsets[rows]) {
@@ -76,7 +77,15 @@ if (thread < size) dense[thread] = 0;
 if (thread >= total) return;
 const i64 entry = (u64)thread / (u64)width, column = thread - entry * width;
 terms[thread] = entry < offsets[rows] ? Multiply(values[entry], product[RowOf(offsets, rows, entry) * width + column]) : (T)0;)"));
-  Lower(ScatterKernel{.layout = {1, kernel.inner, row_bytes}, .dtype = kernel.dtype, .add = true, .count = kernel.capacity, .base = result, .indices = kernel.columns, .values = terms, .out = result}, out);
+  Lower(ScatterKernel{.layout = {1, kernel.inner, row_bytes},
+                      .dtype = kernel.dtype,
+                      .add = true,
+                      .count = kernel.capacity,
+                      .base = result,
+                      .indices = kernel.columns,
+                      .values = terms,
+                      .out = result},
+        out);
 }
 
 }  // namespace

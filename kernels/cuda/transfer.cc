@@ -104,7 +104,9 @@ Buffer Transfer(const Buffer& buffer, DeviceIndex to) {
   return buffer.device_memory() == nullptr ? Upload(buffer, gpu) : CopyAcross(buffer, gpu);
 }
 
-DeviceIndex GpuOf(const Buffer& buffer) { return static_cast<DeviceIndex>(AllocationOf(buffer).gpu.index()); }
+DeviceIndex GpuOf(const Buffer& buffer) {
+  return static_cast<DeviceIndex>(AllocationOf(buffer).gpu.index());
+}
 
 Buffer AllocateOn(DeviceIndex gpu, int64_t bytes) {
   const Gpu::Lock lock(Gpu::Get(gpu));
@@ -114,14 +116,16 @@ Buffer AllocateOn(DeviceIndex gpu, int64_t bytes) {
 void Copy(const Buffer& to, int64_t to_at, const Buffer& from, int64_t from_at, int64_t bytes) {
   Gpu& gpu = AllocationOf(to).gpu;
   const Gpu::Lock lock(gpu);
-  LULL_CUDA(cuMemcpyDtoDAsync, OnDevice(to.data() + to_at), OnDevice(from.data() + from_at), bytes, gpu.lane(0));
+  LULL_CUDA(cuMemcpyDtoDAsync, OnDevice(to.data() + to_at), OnDevice(from.data() + from_at), bytes,
+            gpu.lane(0));
   AllocationOf(to).written = gpu.Place({});
 }
 
 void ZeroFrom(const Buffer& buffer, int64_t first) {
   Gpu& gpu = AllocationOf(buffer).gpu;
   const Gpu::Lock lock(gpu);
-  LULL_CUDA(cuMemsetD8Async, OnDevice(buffer.data() + first), 0, buffer.bytes() - first, gpu.lane(0));
+  LULL_CUDA(cuMemsetD8Async, OnDevice(buffer.data() + first), 0, buffer.bytes() - first,
+            gpu.lane(0));
   AllocationOf(buffer).written = gpu.Place({});
 }
 

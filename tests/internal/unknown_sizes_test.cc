@@ -66,7 +66,8 @@ class Traced {
       EXPECT_EQ(infer(types, node->attribute).shape, type.shape);
     }
     graph::Detail detail = node->detail ? *node->detail : graph::Detail();
-    const auto argument = static_cast<uint64_t>(solution(static_cast<int64_t>(node->argument)).value());
+    const auto argument =
+        static_cast<uint64_t>(solution(static_cast<int64_t>(node->argument)).value());
     return copies[node] = internal::Wrap(graph::Record({.op = node->op,
                                                         .inputs = inputs,
                                                         .attribute = node->attribute,

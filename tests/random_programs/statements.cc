@@ -373,6 +373,102 @@ void ScatterIntoVariable(Program& p) {
   }
 }
 
+// The body of a loop or a branch: f(op(state, other)), for a random f and op.
+class Body {
+ public:
+  explicit Body(Program& p)
+      : tape_(p.tape()),
+        f_(p.Below(std::ssize(kFunctions))),
+        op_(p.Below(std::ssize(kOperators))),
+        rolls_(p.OneIn(3)) {}
+
+  std::string name() const {
+    return Describe(kFunctions[f_].name, kOperators[op_].name, rolls_ ? "rolled" : "");
+  }
+  // Each ends in tanh, so that a loop's values stay small.
+  Tensor operator()(const Tensor& state, const Tensor& other) const {
+    return tanh(kFunctions[f_].op(kOperators[op_].op(rolls_ ? roll(state, 1, 0) : state, other)));
+  }
+  Expected operator()(const Expected& state, const Expected& other) const {
+    return Generate(state.shape, [&](const Dims& i) {
+      Dims from = i;
+      if (rolls_) from[0] = (i[0] + state.shape[0] - 1) % state.shape[0];
+      const Scalar x = kOperators[op_].f(tape_, state.at(from), other.at(i));
+      return tape_.Apply(
+          tape_.Apply(x, kFunctions[f_].f, kFunctions[f_].derivative),
+          [](double v) { return std::tanh(v); },
+          [](double v) { return std::pow(std::cosh(v), -2); });
+    });
+  }
+
+ private:
+  Tape& tape_;
+  const int f_, op_;
+  const bool rolls_;
+};
+
+Expected RowOf(const Expected& x, int64_t row) {
+  return Generate(Dims(x.shape.begin() + 1, x.shape.end()), [&](Dims i) {
+    i.insert(i.begin(), row);
+    return x.at(i);
+  });
+}
+
+// Half of them have a branch in the body, on a flag for each row.
+void Scan(Program& p) {
+  const Value xs = p.Float(2);
+  const int64_t length = xs.shape()[0];
+  if (length > 6) return;
+  const Dims shape(xs.shape().begin() + 1, xs.shape().end());
+  const Value start = p.Shaped(shape), captured = p.Shaped(shape);
+  const Body first(p), second(p);
+  const bool branches = p.OneIn(2);
+  const Array flags = p.Data({length});
+  const auto body = [&](const Tensors& row, const Tensors& s) {
+    const Tensor y = first(s[0], row[0]);
+    const auto more = [&] { return Tensors{second(y, captured.tensor)}; };
+    return LoopResult{{y}, branches ? cond(row[1] > 0, more, [&] { return Tensors{y}; }) : more()};
+  };
+  const LoopResult result = scan(body, {xs.tensor, ToTensor(flags)}, {start.tensor});
+  Expected state = start.expected, outputs{xs.shape()};
+  for (int64_t row = 0; row < length; ++row) {
+    state = first(state, RowOf(xs.expected, row));
+    outputs.data.insert(outputs.data.end(), state.data.begin(), state.data.end());
+    if (!branches || flags.data[row] > 0) state = second(state, captured.expected);
+  }
+  const std::string text = Describe("scan of", xs.name, "from", start.name, "with", captured.name,
+                                    first.name(), second.name(), branches ? "in a branch" : "");
+  p.Define("outputs of " + text, result.outputs[0], outputs);
+  p.Define("state of " + text, result.states[0], state);
+}
+
+void While(Program& p) {
+  const Value start = p.Float(1), captured = p.Shaped(start.shape());
+  const Body body(p);
+  const int limit = p.Below(5);
+  const double stop = p.Number(-1, 4);
+  const WhileResult result = while_loop(
+      [&](const Tensors& s) { return s[0] < stop; },
+      [&](const Tensors& s) { return LoopResult{{}, {s[0] + 1, body(s[1], captured.tensor)}}; },
+      {tensor(0), start.tensor}, limit);
+  Expected state = start.expected;
+  for (int i = 0; i < limit && i < stop; ++i) state = body(state, captured.expected);
+  p.Define(
+      Describe("while from", start.name, "with", captured.name, body.name(), "to", stop, limit),
+      result.states[1], state);
+}
+
+void Branch(Program& p) {
+  const Value a = p.Float(1), b = p.Shaped(a.shape());
+  const Body then(p), otherwise(p);
+  const double flag = p.Number();
+  const Tensors result = cond(
+      tensor(flag) > 0, [&] { return Tensors{then(a.tensor, b.tensor)}; },
+      [&] { return Tensors{otherwise(b.tensor, a.tensor)}; });
+  p.Define(Describe("cond", flag, "of", a.name, b.name, then.name(), otherwise.name()), result[0],
+           flag > 0 ? then(a.expected, b.expected) : otherwise(b.expected, a.expected));
+}
+
 constexpr Statement kStatements[] = {
     {10, Unary},
     {12, Binary},
@@ -394,6 +490,9 @@ constexpr Statement kStatements[] = {
     {2, Lookup},
     {2, Join},
     {2, Surround},
+    {2, Scan},
+    {1, While},
+    {1, Branch},
     {1, StopGradient},
     {3, ReadVariable},
     {3, WriteVariable},
