@@ -47,13 +47,13 @@ void FindAbstract(Capture& capture) {
     const Node* node = captured.node;
     // A rule depends on no placeholder that its op does not, other than its own.
     if (program.instructions[id].input != kNone || node->op == Op::kRule) continue;
-    if (node->op == Op::kPlaceholder || (node->inputs.empty() && HasUnknownSize(node->type)))
-      unbound[id] = {node};
+    if (node->op == Op::kPlaceholder) unbound[id] = {node};
     for (const Id operand : program.OperandsOf(id)) {
       for (const Node* placeholder : unbound[operand]) {
         if (!Binds(node, placeholder)) AddTo(unbound[id], placeholder);
       }
     }
+    if (unbound[id].empty() && HasUnknownSize(node->type)) unbound[id] = {node};
     if (unbound[id].empty()) continue;
     const std::string problem =
         node->op == Op::kVersion || captured.required ? DescribeAbstract(unbound[id][0]) : "";

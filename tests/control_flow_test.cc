@@ -462,7 +462,7 @@ TEST(Loops, AFailureStopsTheLoopAndHarmsNothingElse) {
   const auto body = [&](const Tensors& s) {
     return LoopResult{{}, {s[0] + 1, s[1] + take(w, s[0])}};
   };
-  const std::string line = Line(-1);
+  const std::string line = Line(-2);
   const Tensor total = while_loop([](const Tensors&) { return tensor(true); }, body,
                                   {tensor(0), tensor(0.0)}, INT64_MAX)
                            .states[1];
