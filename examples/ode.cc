@@ -66,7 +66,7 @@ void fit(int steps) {
     const Tensor loss = mse_loss(log(solution[0]), log(counts));
     adam.set_learning_rate(schedule(i));
     adam.minimize(loss);
-    if (i % 50 == 0)
+    if (i % 100 == 0)
       std::printf("step %4d  loss %.2e  solver steps %d\n", i, loss.item(),
                   sum(solution[1]).item<int>());
   }
@@ -83,7 +83,7 @@ int main(int argc, char** argv) try {
     return 0;
   }
   const lull::Defaults on({lull::f64, examples::device_flag(flags)});
-  fit(examples::integer_flag(flags, "--steps", 400, 1));
+  fit(examples::integer_flag(flags, "--steps", 1000, 1));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "ode: " << error.what() << '\n';

@@ -240,9 +240,10 @@ void ChooseWanted(Capture& capture) {
     if (!captured.reachable) continue;
     // A fill that only nodes use costs nothing to repeat, and a sparse tensor has its parts.
     const Op op = program.instructions[id].op;
-    captured.wanted = op == Op::kFill ? captured.outside >= kHandle
-                                      : HasValue(op) && op != Op::kSparse && !captured.abstract &&
-                                            (captured.outside != 0 || captured.worth_keeping);
+    captured.wanted = !captured.abstract &&
+                      (op == Op::kFill ? captured.outside >= kHandle
+                                       : HasValue(op) && op != Op::kSparse &&
+                                             (captured.outside != 0 || captured.worth_keeping));
     if (!captured.has_history) continue;
     for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].reachable = true;
   }
