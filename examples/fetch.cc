@@ -24,6 +24,7 @@ std::optional<fs::path> run_script(const std::string& script,
   const std::string here = fs::read_symlink("/proc/self/exe").string() + ".runfiles/lull/examples/";
   std::string command = shell_quoted(here + script);
   for (const std::string& argument : arguments) command += " " + shell_quoted(argument);
+  // NOLINTNEXTLINE(bugprone-command-processor): each word is quoted.
   FILE* const output = popen(command.c_str(), "r");
   if (output == nullptr) return std::nullopt;
   std::string folder;

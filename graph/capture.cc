@@ -9,6 +9,7 @@
 #include "graph/annotate.h"
 #include "graph/child_graphs.h"
 #include "graph/derivative.h"
+#include "graph/loop.h"
 #include "graph/modes.h"
 #include "graph/settings.h"
 
@@ -37,6 +38,23 @@ class Walker {
   bool HasVisited(const Node* node) const { return node->walk == walk_; }
   // Whether a derivative lowered the floor after history that it needs had been left out.
   bool CutTooEarly() const { return deepest_cut_ > floor_; }
+
+  // Returns false as Visit does.
+  bool VisitOtherResultsOfLoops() {
+    while (!running_loops_.empty()) {
+      const Node* loop = running_loops_.back();
+      running_loops_.pop_back();
+      for (const WeakNode& entry : *std::get<LoopDetail>(*loop->detail).results) {
+        const Edge result = entry.Lock();
+        if (!result || !result->is_held() || result->evaluated || result->claimed ||
+            HasVisited(result.get()))
+          continue;
+        if (!Visit(result.get())) return false;
+        Keep(result);
+      }
+    }
+    return true;
+  }
 
   // Returns false if it meets a node that another flush has claimed.
   bool Visit(Node* root) {
@@ -115,6 +133,7 @@ class Walker {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
       instruction.attribute = CanFail(node->op) ? PackSource(node->device, id) : node->attribute;
       met_.placeholder |= node->op == Op::kPlaceholder;
+      if (IsLoopResult(node->op) && !node->evaluated) running_loops_.push_back(node->inputs[0]);
       met_.clip |= node->op == Op::kGradient && Clips(node->attribute);
       met_.watch |= node->origin.in.watch != Watch::kOff;
       if (CanFail(node->op))
@@ -195,6 +214,7 @@ class Walker {
   const uint64_t step_ = ThisThread().step;
   std::vector<std::pair<Node*, size_t>> stack_;
   std::vector<Id> operands_;
+  std::vector<const Node*> running_loops_;
 };
 
 // One that is an ancestor of what is computed anyway need not be stored, so the newest go first.
@@ -337,7 +357,8 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
     walker.emplace(capture, floor);
     if (takes_promises) walker->TakePromises();
     if (!std::ranges::all_of(roots, [&](Node* root) { return walker->Visit(root); })) return false;
-    if (request.take_along && !VisitOwed(*walker)) return false;
+    if (request.take_along && !(VisitOwed(*walker) && walker->VisitOtherResultsOfLoops()))
+      return false;
   } while (walker->CutTooEarly());
   for (const Node* root : roots | std::views::take(required)) {
     capture.nodes[root->index].required = true;

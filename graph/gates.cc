@@ -20,11 +20,16 @@ bool IsName(const Node* user, Node* const& input) {
   return &input >= targets.data() && &input < targets.data() + targets.size();
 }
 
-}  // namespace
+// Its rule is traced later, and then gets gates too.
+void NoteBranch(Node* custom, Node* index) {
+  CustomDetail detail = std::get<CustomDetail>(*custom->detail);
+  detail.branches.emplace_back(index);
+  custom->detail = std::make_shared<Detail>(std::move(detail));
+}
 
-void CloseGates(std::span<Node* const> outputs, Node* index) {
-  const auto is_inside = [index](const Node* node) {
-    return node->trace >= index->trace && !node->evaluated && !node->claimed &&
+void Close(std::span<Node* const> outputs, Node* index, uint64_t trace, bool checks_only) {
+  const auto is_inside = [trace](const Node* node) {
+    return node->trace >= trace && !node->evaluated && !node->claimed &&
            (!node->inputs.empty() || node->op == Op::kPlaceholder);
   };
   struct Way {
@@ -39,10 +44,12 @@ void CloseGates(std::span<Node* const> outputs, Node* index) {
       Node* node = stack.back();
       stack.pop_back();
       if (!is_inside(node) || std::exchange(node->walk, walk) == walk) continue;
-      if (node->depth > 0) ++node->depth;  // Room for a gate below it.
+      if (!checks_only && node->depth > 0) ++node->depth;  // Room for a gate below it.
+      if (!checks_only && node->op == Op::kCustom) NoteBranch(node, index);
       for (Node*& input : node->inputs) {
         stack.push_back(input);
-        if (!is_inside(input) && !IsName(node, input)) ways.push_back({&input, Edge(input)});
+        if (checks_only ? CanFail(node->op) : !is_inside(input) && !IsName(node, input))
+          ways.push_back({&input, Edge(input)});
       }
     }
   }
@@ -58,6 +65,16 @@ void CloseGates(std::span<Node* const> outputs, Node* index) {
   for (const auto& [input, source] : ways) {
     Release(std::exchange(*input, Edge(gates[source.get()].get()).Detach()), kEdge);
   }
+}
+
+}  // namespace
+
+void CloseGates(std::span<Node* const> outputs, Node* index, uint64_t trace) {
+  Close(outputs, index, trace, /*checks_only=*/false);
+}
+
+void CloseGatesOfChecks(std::span<Node* const> outputs, Node* index) {
+  Close(outputs, index, index->trace, /*checks_only=*/true);
 }
 
 }  // namespace lull::graph

@@ -22,7 +22,8 @@ struct ThreadModes {
   // Recording computes nothing, even under `eager` or past `pending_limit`.
   bool must_stay_lazy = false;
   bool safe = false;
-  bool in_body = false;    // Of a vmap, a loop or a rule, where some values are placeholders.
+  uint64_t body =
+      0;  // The number of the innermost vmap, loop or rule: some values are placeholders.
   bool in_kernel = false;  // A user's, and so inside a flush.
   int transforms = 0;      // That are open.
   uint64_t trace = 0;      // The number of the innermost transform or checkpoint.

@@ -86,6 +86,12 @@ struct DerivativeDetail {
 using Rule = std::function<Tensors(const Tensor& cotangent)>;
 struct CustomDetail {
   std::shared_ptr<const Rule> rule;
+  std::vector<Edge> branches;  // The indices of those that it is in.
+};
+class WeakNode;
+// A run of a loop computes all its results that are held, or each would run it again.
+struct LoopDetail {
+  std::shared_ptr<const std::vector<WeakNode>> results;
 };
 // Of a kIdentity that forward mode starts from.
 struct DualDetail {
@@ -107,8 +113,8 @@ struct LookupDetail {};
 struct FetchDetail {
   std::function<kernels::Buffer()> fetch;
 };
-using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, DualDetail,
-                            BodyDetail, SparseDetail, LookupDetail, FetchDetail>;
+using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, LoopDetail,
+                            DualDetail, BodyDetail, SparseDetail, LookupDetail, FetchDetail>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {

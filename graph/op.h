@@ -141,6 +141,9 @@ constexpr bool HasValue(Op op) {
 }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kCall; }
 
+// The attribute of a kIdentity that is tracked whatever its operand is.
+inline constexpr int64_t kWatched = 1;
+
 // What a placeholder stands for.
 enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput };
 

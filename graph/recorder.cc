@@ -19,6 +19,7 @@ namespace {
   const DeviceIndex device = recipe.inputs[0]->device;
   for (const Node* input : recipe.inputs.subspan(1)) {
     if (input->device != device) [[unlikely]] {
+      if (SizeTrace* trace = SizeTrace::Current()) return trace->NoteMixedDevices(), device;
       Fail<ShapeError>("the tensors must be on one device, but are on ", DeviceAt(device), " and ",
                        DeviceAt(input->device), "; move one with to");
     }

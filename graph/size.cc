@@ -67,6 +67,7 @@ bool Size::IsUnknown(int64_t code) {
 
 // The shortcuts keep a size known, or the same unknown, where it plainly is.
 Size operator+(Size a, Size b) {
+  if (!a.known() && a.code() == b.code()) return a * 2;
   return a.code() == 0 ? b : b.code() == 0 ? a : Compute(Formula::kSum, a, b);
 }
 
@@ -115,8 +116,13 @@ void SizeTrace::NotePeek() {
 Size SizeTrace::NewSize() { return Derive(Formula::kFree, 0, 0); }
 
 Size SizeTrace::Derive(Formula formula, Size a, Size b) {
-  rules_.terms.push_back({formula, OwnCode(a), OwnCode(b)});
-  return rules_.first_code + std::ssize(rules_.terms) - 1;
+  const int64_t code = rules_.first_code + std::ssize(rules_.terms);
+  if (formula != Formula::kFree) {
+    const auto [entry, is_new] = codes_.try_emplace({formula, OwnCode(a), OwnCode(b)}, code);
+    if (!is_new) return entry->second;
+  }
+  rules_.terms.push_back({formula, a.code(), b.code()});
+  return code;
 }
 
 void SizeTrace::Demand(bool equal, Size a, Size b) {

@@ -7,7 +7,9 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "graph/call.h"
@@ -98,6 +100,10 @@ class SizeTrace {
   const SizeRules& rules() const { return rules_; }
   bool peeked() const { return peeked_; }
 
+  // A Spec names no device, so a trace goes on where they differ. A call then finds out.
+  void NoteMixedDevices() { mixes_devices_ = true; }
+  bool mixes_devices() const { return mixes_devices_; }
+
   // For the functions above.
   Size Derive(Formula formula, Size a, Size b);
   void Demand(bool equal, Size a, Size b);
@@ -110,7 +116,9 @@ class SizeTrace {
 
   SizeTrace* outer_;
   SizeRules rules_;
-  bool peeked_ = false;
+  std::map<std::tuple<Formula, int64_t, int64_t>, int64_t>
+      codes_;  // Of the terms that are not free.
+  bool peeked_ = false, mixes_devices_ = false;
 };
 
 }  // namespace lull::graph

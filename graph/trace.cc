@@ -74,7 +74,7 @@ bool Transform::UsesOuterHistory(std::span<Node* const> nodes,
 
 void Transform::Settle(std::span<Node* const> results) const {
   ThreadGraphs& thread = ThisThread();
-  if (!modes.in_body && (std::exchange(thread.history_at_risk, false) || CurrentConfig().eager)) {
+  if (modes.body == 0 && (std::exchange(thread.history_at_risk, false) || CurrentConfig().eager)) {
     Flush({.targets = results});
   } else if (!nested_ && thread.derivatives != derivatives_before_) {
     for (Node* result : results) thread.owed.emplace_back(result);

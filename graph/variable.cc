@@ -21,7 +21,7 @@ std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainab
 }
 
 Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
-  if (graph::modes.in_body) {
+  if (graph::modes.body != 0) {
     graph::Fail<ScopeError>(
         "a variable cannot be made or written inside vmap, a loop, a branch, a Subgraph or a "
         "gradient's rule");

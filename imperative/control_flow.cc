@@ -1,12 +1,14 @@
 // scan, while_loop and cond, which are all a kLoop.
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "graph/gates.h"
 #include "graph/loop.h"
+#include "graph/settings.h"
 #include "graph/trace.h"
 #include "imperative/promotion.h"
 #include "imperative/random.h"
@@ -18,10 +20,10 @@ using namespace internal;
 
 namespace {
 
-std::string Describe(const Tensor& x) {
-  const Node* node = NodeOf(x);
-  return graph::Text(node->type.dtype, " ", node->type.shape,
-                     node->device != graph::kHost ? graph::Text(" on ", x.device()) : "");
+// With its device, if the other's differs.
+std::string Describe(const Tensor& x, const Tensor& other) {
+  return graph::Text(DTypeOf(x), " ", ShapeOf(x),
+                     x.device() != other.device() ? graph::Text(" on ", x.device()) : "");
 }
 
 bool AreAlike(const Tensor& a, const Tensor& b) {
@@ -53,6 +55,13 @@ Tensor Truth(const Tensor& test) {
 Tensor OnHost(Size count) {
   const graph::Override on(graph::modes.device, graph::kHost);
   return ScalarOf(count, i64);
+}
+
+Tensors All(const WhileResult& result) {
+  Tensors all = result.outputs;
+  all.insert(all.end(), result.states.begin(), result.states.end());
+  if (result.iterations.defined()) all.push_back(result.iterations);
+  return all;
 }
 
 // A kLoop that is being recorded.
@@ -101,6 +110,7 @@ class LoopRecorder {
     SetNext(body.states);
     CheckDefined(body.outputs, "the body's output");
     parts_.outputs = NodesOf(body.outputs);
+    if (!parts_.test.empty() || rows.code() == 0) KeepFailuresInside(body);
     parts_.count = NodeOf(count);
     parts_.device = device;
     const std::vector<Node*> operands = parts_.operands();
@@ -108,10 +118,13 @@ class LoopRecorder {
                     ? graph::Tracking::kInherited
                     : graph::Tracking::kNever;
     const int64_t bound = rows.known() ? std::min(rows.code(), graph::kMaxLoopRows) : rows.code();
+    const auto siblings = std::make_shared<std::vector<graph::WeakNode>>();
+    graph::Detail detail = graph::LoopDetail{siblings};
     loop_ = graph::Record({.op = Op::kLoop,
                            .inputs = operands,
                            .attribute = parts_.attribute(),
                            .argument = transform_.number(),
+                           .detail = &detail,
                            .device = graph::kHost},
                           {{bound}, f32});
 
@@ -127,9 +140,11 @@ class LoopRecorder {
       result.states.push_back(
           Result(Op::kFinal, std::array{loop_.get(), placeholder}, first->type, first->device));
     }
-    if (parts_.test.empty()) return result;
-    result.iterations =
-        MoveTo(Result(Op::kIterations, std::array{loop_.get()}, {{}, i64}, graph::kHost), device);
+    if (!parts_.test.empty()) {
+      result.iterations =
+          MoveTo(Result(Op::kIterations, std::array{loop_.get()}, {{}, i64}, graph::kHost), device);
+    }
+    for (Node* node : NodesOf(All(result))) siblings->emplace_back(node);
     return result;
   }
 
@@ -149,6 +164,14 @@ class LoopRecorder {
         type)));
   }
 
+  // For a loop that may have no iteration. Under a watch, any op can fail.
+  void KeepFailuresInside(const LoopResult& body) const {
+    const std::vector<Node*> computed = NodesOf(All({body.outputs, body.states}));
+    if (graph::CurrentWatch() == graph::Watch::kOff)
+      return graph::CloseGatesOfChecks(computed, index());
+    graph::CloseGates(computed, index(), index()->trace);
+  }
+
   void SetNext(const Tensors& states) {
     if (states.size() != parts_.states.size()) {
       Fail<ValueError>("there are ", parts_.states.size(), " states, but the body returned ",
@@ -158,8 +181,11 @@ class LoopRecorder {
     for (size_t i = 0; i < states.size(); ++i) {
       const Tensor first = Wrap(Handle(parts_.states[i].first));
       if (!AreAlike(first, states[i])) {
-        Fail<ShapeError>("state ", i, " is ", Describe(first), ", but the body makes it ",
-                         Describe(states[i]));
+        Fail<ShapeError>("state ", i, " is ", Describe(first, states[i]),
+                         ", but the body makes it ", Describe(states[i], first),
+                         graph::modes.autocast && DTypeOf(first) != DTypeOf(states[i])
+                             ? ". Autocast is on: convert it with to"
+                             : "");
       }
       parts_.states[i].next = NodeOf(states[i]);
     }
@@ -175,7 +201,7 @@ class LoopRecorder {
   }
 
   graph::Transform transform_;
-  graph::Override<bool> in_body_{graph::modes.in_body, true};
+  graph::Override<uint64_t> in_body_{graph::modes.body, transform_.number()};
   Tensors held_;
   graph::Loop<Node*> parts_;
   graph::Tracking tracking_ = graph::Tracking::kNever;
@@ -187,9 +213,7 @@ template <class Record>
 WhileResult Settled(const Record& record) {
   const graph::Transform transform;
   WhileResult result = record();
-  Tensors all = result.outputs;
-  all.insert(all.end(), result.states.begin(), result.states.end());
-  transform.Settle(NodesOf(all));
+  transform.Settle(NodesOf(All(result)));
   return result;
 }
 
@@ -216,8 +240,8 @@ void CheckBranches(const Tensors& then, const Tensors& otherwise) {
   }
   for (size_t i = 0; i < then.size(); ++i) {
     if (AreAlike(then[i], otherwise[i])) continue;
-    Fail<ShapeError>("the branches must agree, but their result ", i, " is ", Describe(then[i]),
-                     " and ", Describe(otherwise[i]));
+    Fail<ShapeError>("the branches must agree, but their result ", i, " is ",
+                     Describe(then[i], otherwise[i]), " and ", Describe(otherwise[i], then[i]));
   }
 }
 
@@ -227,7 +251,7 @@ Tensors Branch(const std::function<Tensors()>& function, const Tensor& taken,
   LoopRecorder loop;
   const Tensors results = Invoke(function);
   CheckDefined(results, "a branch's result");
-  graph::CloseGates(NodesOf(results), loop.index());
+  graph::CloseGates(NodesOf(results), loop.index(), loop.index()->trace);
   if (so_far) {
     CheckBranches(*so_far, results);
   } else {

@@ -44,8 +44,10 @@ Managed* Export(const Input& x) {
   const Shape& shape = ShapeOf(x);
   const Node* node = Read(x.tensor());
   graph::Await(node);
-  auto* owner =
-      new Owner{{}, node->value, kernels::ToDims(shape), graph::StridesIn(shape, graph::kRowMajor)};
+  auto* owner = new Owner{{.dl_tensor = {.device = {kDLCPU}}},
+                          node->value,
+                          kernels::ToDims(shape),
+                          graph::StridesIn(shape, graph::kRowMajor)};
   Managed& managed = owner->managed;
   managed.dl_tensor = {.data = node->type.size() == 0 ? nullptr : owner->value.data(),
                        .device = node->device == graph::kHost ? DLDevice{kDLCPU, 0}

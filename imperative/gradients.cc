@@ -18,7 +18,10 @@ namespace {
 
 Tensor Alias(const Input& x, graph::Tracking tracking) {
   return Wrap(
-      graph::Record({.op = Op::kIdentity, .inputs = std::array{NodeOf(x)}, .tracking = tracking}));
+      graph::Record({.op = Op::kIdentity,
+                     .inputs = std::array{NodeOf(x)},
+                     .attribute = tracking == graph::Tracking::kAlways ? graph::kWatched : 0,
+                     .tracking = tracking}));
 }
 
 std::string Describe(const Input& x, size_t position) {

@@ -43,8 +43,15 @@ Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
 
 }  // namespace
 
+KeyValueCache::Home::Home() : body(graph::modes.body) {}
+
 KeysAndValues KeyValueCache::append(Input keys, Input values) {
   const Call call("KeyValueCache::append", keys);
+  if (graph::modes.body > home_.body) {
+    Fail<ScopeError>(
+        "a body is called once, so a cache from outside it would grow only once. In a loop, keep "
+        "the keys and values in a state");
+  }
   const Shape& shape = ShapeOf(keys);
   if (shape.rank() < 2 || ShapeOf(values).rank() < 2 || shape[-2] != ShapeOf(values)[-2] ||
       !Size(shape[-2]).known()) {

@@ -25,7 +25,7 @@ class MappedAxis {
   Tensor Vary(const Tensor& seed);
 
   graph::Transform transform_;
-  graph::Override<bool> in_body_{graph::modes.in_body, true};
+  graph::Override<uint64_t> in_body_{graph::modes.body, transform_.number()};
   SeedVariation seeds_{[this](const Tensor& seed) { return Vary(seed); }};
   const graph::Origin origin_ = graph::current_call;
   const int64_t count_;

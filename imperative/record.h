@@ -124,7 +124,8 @@ int AxisIn(const Shape& shape, int64_t axis, int added = 0);
 Dims AxesIn(const Shape& shape, const Axes& axes);
 
 // The integer values as i64. If one is flagged `bad`, reading what depends on them throws
-// ValueError, with describe(that value, size) and the line of the call in progress.
+// ValueError, with describe(that value, size) and the line of the call in progress. Kernels still
+// run after that, with zeros in place of the flagged values, so flag all that would be unsafe.
 Tensor Checked(const Tensor& values, const Tensor& bad,
                std::function<std::string(int64_t, int64_t)> describe, Size size = 0);
 

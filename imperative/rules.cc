@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/gates.h"
 #include "graph/history.h"
 #include "graph/trace.h"
 
@@ -16,7 +17,7 @@ namespace {
 struct Found {
   graph::Edge custom;
   std::vector<graph::Edge> arguments;
-  std::shared_ptr<const graph::Rule> rule;
+  graph::CustomDetail detail;
 };
 
 std::vector<Found> Find(std::span<Node* const> ys, std::span<Node* const> targets, int64_t floor) {
@@ -25,7 +26,7 @@ std::vector<Found> Find(std::span<Node* const> ys, std::span<Node* const> target
   for (const graph::Edge& custom : graph::CustomsBetween(ys, targets, floor)) {
     found.push_back({custom,
                      std::vector<graph::Edge>(custom->inputs.begin() + 1, custom->inputs.end()),
-                     std::get<graph::CustomDetail>(*custom->detail).rule});
+                     std::get<graph::CustomDetail>(*custom->detail)});
   }
   return found;
 }
@@ -80,14 +81,14 @@ void CheckTransposable(const Node* rule) {
 Handle Trace(const Found& found) {
   Node* const custom = found.custom.get();
   const graph::Transform transform;
-  const graph::Override in_body(graph::modes.in_body, true);
+  const graph::Override in_body(graph::modes.body, transform.number());
   const graph::Override on(graph::modes.device, custom->device);
   const NoGrad tracking(false);
   // Errors name the op, since the fault is its rule's.
   graph::Origin origin = custom->origin;
   origin.number = ++graph::call_count;
   const graph::Override call(graph::current_call, origin);
-  if (!*found.rule)
+  if (!*found.detail.rule)
     Fail<GradientError>("it has no derivative, but one is asked for that passes through it");
 
   const Tensor cotangent = Wrap(graph::Record({.op = Op::kPlaceholder,
@@ -99,7 +100,7 @@ Handle Trace(const Found& found) {
   Tensors gradients;
   {
     const OutsideCall outside;
-    gradients = (*found.rule)(cotangent);
+    gradients = (*found.detail.rule)(cotangent);
   }
   if (gradients.size() != found.arguments.size()) {
     Fail<GradientError>("the rule must return a gradient for each of the ", found.arguments.size(),
@@ -109,6 +110,9 @@ Handle Trace(const Found& found) {
   for (size_t i = 0; i < gradients.size(); ++i) {
     gradients[i] = CheckedGradient(gradients[i], found.arguments[i].get(), i);
     inputs.push_back(NodeOf(gradients[i]));
+  }
+  for (const graph::Edge& index : found.detail.branches) {
+    graph::CloseGates(std::span(inputs).subspan(2), index.get(), transform.number());
   }
   return graph::Record({.op = Op::kRule, .inputs = inputs, .device = graph::kHost}, {});
 }

@@ -114,7 +114,9 @@ Tensor RowsOf(const SparseParts& parts) {
   const Size rows = Size(ShapeOf(parts.offsets)[0]) - 1;
   const Tensor ends = SliceAxis(parts.offsets, 0, 1, rows);
   const Tensor marks = AddToZeros({parts.capacity() + 1}, ends, ones({rows.code()}, i64));
-  return FirstRows(cumsum(SliceAxis(marks, 0, 0, parts.capacity()), 0), parts.count);
+  const Tensor ended = cumsum(SliceAxis(marks, 0, 0, parts.capacity()), 0);
+  // Offsets that have failed their check must not lead past the last row either.
+  return FirstRows(minimum(ended, ScalarOf(graph::Max(rows - 1, 0), i64)), parts.count);
 }
 
 std::vector<Node*> StoredNodes(const Tensors& tensors) {
@@ -168,7 +170,7 @@ Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
   const Tensor starts = IndexList(offsets, "offsets", shape[0] + 1);
   const Tensor place = IotaAlong(ShapeOf(starts), 0, i64);
   const Tensor bad = where(place == 0, starts != 0, starts < roll(starts, 1, 0)) |
-                     where(place == shape[0], starts != count, starts > count);
+                     where(place == shape[0], starts != count, starts > count) | (starts < 0);
   const auto describe = [](int64_t offset, int64_t size) {
     return graph::Text("the offsets must rise from 0 to ", size, ", the number of values, but ",
                        offset, " is out of place");

@@ -9,9 +9,18 @@
 namespace lull::internal {
 namespace {
 
-// For CSR, each entry's place in the whole matrix.
+void Truncate(SparseParts& parts, int64_t most_entries) {
+  const int64_t capacity = CapacityFor(most_entries);
+  if (parts.capacity() <= capacity) return;
+  for (Tensor* part : {&parts.values, &parts.indices}) *part = SliceAxis(*part, 0, 0, capacity);
+}
+
+// For CSR, each index is a place in the whole matrix. A sum has the capacity of both its terms, so
+// without a look at their counts a running sum would grow for ever.
 SparseParts Flattened(const Tensor& x) {
   SparseParts parts = PartsOf(x);
+  const Node* count = NodeOf(parts.count);
+  if (count->evaluated && !count->failure) Truncate(parts, parts.count.item<int64_t>());
   if (parts.offsets.defined())
     parts.indices = RowsOf(parts) * ScalarOf(ShapeOf(x)[1], i64) + parts.indices;
   return parts;
@@ -50,6 +59,11 @@ Tensor SparseSum(BinaryOp op, const Operand& a, const Operand& b) {
     return {};
   RequireEqual(shape, other);
 
+  if (SparseParts own = PartsOf(a.tensor()), others = PartsOf(b.tensor());
+      NodeOf(own.indices) == NodeOf(others.indices) && NodeOf(own.count) == NodeOf(others.count)) {
+    own.values = op(own.values, others.values);
+    return Assemble(storage, own, shape);
+  }
   const Size limit = storage == Storage::csr ? graph::CountOf(shape) : Size(shape[0]);
   const SparseParts left = Flattened(a.tensor());
   const SparseParts right = Flattened(b.tensor());
@@ -58,11 +72,7 @@ Tensor SparseSum(BinaryOp op, const Operand& a, const Operand& b) {
                  .indices = concat({IndicesOrLimit(left, limit), IndicesOrLimit(right, limit)}),
                  .count = ScalarOf(left.capacity() + right.capacity(), i64)},
                 limit);
-  // Or a running sum would grow for ever.
-  if (limit.known() && sum.capacity() > CapacityFor(limit.code())) {
-    for (Tensor* part : {&sum.values, &sum.indices})
-      *part = SliceAxis(*part, 0, 0, CapacityFor(limit.code()));
-  }
+  if (limit.known()) Truncate(sum, limit.code());
   if (storage == Storage::csr) {
     const Tensor width = ScalarOf(graph::Max(shape[1], 1), i64);
     const Tensor in_use = FirstRows(ones({sum.capacity()}, i64), sum.count);

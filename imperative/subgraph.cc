@@ -124,6 +124,7 @@ Specs SpecsOf(const std::vector<Form>& forms, const graph::SizeSolver& solver) {
 // The inputs have their ranks and types. Storage that is unknown is dense.
 Signature Solve(SubgraphState& state, const Signature& known) {
   std::vector<Form> forms;
+  forms.reserve(known.inputs.size());
   for (const auto& [shape, dtype, storage] : known.inputs) {
     forms.push_back({{*shape, *dtype}, storage.value_or(Storage::dense), graph::modes.device});
   }

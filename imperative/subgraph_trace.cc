@@ -59,7 +59,7 @@ class SubgraphTrace::Tracer {
     }
     result_.rules = sizes_.rules();
     result_.peeked_ = sizes_.peeked();
-    result_.can_replay_ &= !result_.peeked_;
+    result_.can_replay_ &= !result_.peeked_ && !sizes_.mixes_devices();
     if (result_.can_replay_) WriteSteps(placeholders, results);
   }
 
@@ -123,10 +123,10 @@ class SubgraphTrace::Tracer {
 
   Step Capture(Node* node) {
     auto variable = node->op == Op::kVersion ? VariableState::OwnerOf(node) : nullptr;
-    if (variable == nullptr || variable->Current().get() != node)
-      return {.constant = Wrap(Handle(node))};
-    // The body may have captured this value of it instead.
-    if (node->references >= 2 * graph::kHandle) result_.can_replay_ = false;
+    if (variable == nullptr) return {.constant = Wrap(Handle(node))};
+    // The body may have captured this value of it instead, or another thread written it since.
+    if (variable->Current().get() != node || node->references >= 2 * graph::kHandle)
+      result_.can_replay_ = false;
     return {.recipe = {.device = node->device},
             .type = node->type,
             .variable = std::move(variable),
@@ -136,10 +136,13 @@ class SubgraphTrace::Tracer {
   Step StepFor(const Node* node) {
     if (HasOwnIdentity(node) || node->trace != transform_.number()) result_.can_replay_ = false;
     const bool is_cut = !node->tracked && std::ranges::any_of(node->inputs, &Node::tracked);
+    const bool is_watch = node->op == Op::kIdentity && node->attribute == graph::kWatched;
     Step step{.recipe = {.op = node->op,
                          .attribute = node->attribute,
                          .argument = node->argument,
-                         .tracking = is_cut ? graph::Tracking::kNever : graph::Tracking::kInherited,
+                         .tracking = is_watch ? graph::Tracking::kAlways
+                                     : is_cut ? graph::Tracking::kNever
+                                              : graph::Tracking::kInherited,
                          .device = node->device},
               .type = node->type,
               .origin = node->origin};
@@ -155,8 +158,9 @@ class SubgraphTrace::Tracer {
   SubgraphTrace& result_;
   graph::SizeTrace sizes_;
   graph::Transform transform_;
-  graph::Override<bool> in_body_{graph::modes.in_body, true};
+  graph::Override<uint64_t> in_body_{graph::modes.body, transform_.number()};
   graph::Override<bool> safe_{graph::modes.safe, false};
+  graph::Override<graph::Surroundings> unguarded_{graph::surroundings, {graph::surroundings.scope}};
   NoGrad tracking_{false};
   random::Generator generator_{kTraceSeed};
   random::Using drawing_{generator_};
@@ -227,7 +231,9 @@ Tensor SubgraphTrace::Record(const Step& step, const Tensors& values, uint64_t a
   if (step.variable != nullptr) return Wrap(step.variable->Current());
   if (step.constant.defined()) return step.constant;
   graph::Origin origin = step.origin;
-  origin.in = graph::surroundings;
+  const graph::Surroundings& outer = graph::surroundings;
+  origin.in = {outer.scope, std::max(outer.watch, origin.in.watch),
+               outer.thrifty || origin.in.thrifty};
   const graph::Override call(graph::current_call, origin);
   Dims sizes;
   for (const int64_t code : step.type.shape) sizes.push_back(*solver(code));

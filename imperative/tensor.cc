@@ -4,6 +4,7 @@
 
 #include "graph/flush.h"
 #include "imperative/host_data.h"
+#include "imperative/promotion.h"
 #include "imperative/record.h"
 #include "imperative/sparse.h"
 
@@ -19,12 +20,10 @@ const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
 }
 
 // Nothing follows what the user's code does with a size that is unknown.
-const Shape& Reveal(const Shape& shape) {
-  if (graph::current_call.name == nullptr &&
-      !std::ranges::all_of(shape, [](Size size) { return size.known(); })) {
+const Shape& Reveal(const Node& node) {
+  if (graph::current_call.name == nullptr && HasUnknownSize(node.type))
     graph::SizeTrace::NotePeek();
-  }
-  return shape;
+  return node.type.shape;
 }
 
 void CopyOut(const Node* node, HostType type, void* out) {
@@ -49,11 +48,11 @@ Tensor& Tensor::operator=(const Tensor& other) & {
 void Tensor::release() noexcept { graph::Release(node_, graph::kHandle); }
 
 const Shape& Tensor::shape(Location location) const {
-  return Reveal(Inspect(*this, "shape", location).type.shape);
+  return Reveal(Inspect(*this, "shape", location));
 }
 
 int64_t Tensor::size(Location location) const {
-  return graph::CountOf(Reveal(Inspect(*this, "size", location).type.shape)).code();
+  return graph::CountOf(Reveal(Inspect(*this, "size", location))).code();
 }
 
 DType Tensor::dtype(Location location) const {
@@ -84,8 +83,12 @@ Tensor Tensor::to(Options options, Location location) const {
   const Call call("to", location);
   const DType dtype = options.dtype.value_or(DTypeOf(*this));
   const DeviceIndex device = options.device ? IndexOf(*options.device) : NodeOf(*this)->device;
-  if (SparseOf(node_) != nullptr && (device != node_->device || dtype != DTypeOf(*this)))
-    return ConvertSparse(*this, dtype, device);
+  if (SparseOf(node_) != nullptr && (device != node_->device || dtype != DTypeOf(*this))) {
+    // Entries for one place add up, which to another kind of number gives another sum.
+    const bool keeps_sums =
+        KindOf(dtype) == KindOf(DTypeOf(*this)) || (IsInteger(DTypeOf(*this)) && IsFloat(dtype));
+    return Cast(ConvertSparse(*this, keeps_sums ? dtype : DTypeOf(*this), device), dtype);
+  }
   // The narrower type crosses.
   return kernels::SizeOf(dtype) < kernels::SizeOf(DTypeOf(*this))
              ? MoveTo(Cast(*this, dtype), device)

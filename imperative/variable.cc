@@ -95,6 +95,7 @@ Tensor Variable::operator[](std::initializer_list<Index> indices) const {
 }
 
 Tensor Variable::grad(Location location) const {
+  graph::SizeTrace::NotePeek();
   return Wrap(Inspect(*this, "grad", location).grad());
 }
 

@@ -132,9 +132,10 @@ Tensor roll(Input x, int64_t shift, int axis) {
   // The shift modulo the size, by way of a shift that is not negative, which cannot overflow.
   const auto remainder = [&](Size n) { return Min(n - n / size * size, size); };
   const Size moved = shift >= 0 ? remainder(shift) : Max(size - 1 - remainder(~shift), 0);
-  return concat({SliceAxis(x.tensor(), axis, size - moved, moved),
-                 SliceAxis(x.tensor(), axis, 0, size - moved)},
-                axis);
+  const Tensor rolled = concat({SliceAxis(x.tensor(), axis, size - moved, moved),
+                                SliceAxis(x.tensor(), axis, 0, size - moved)},
+                               axis);
+  return Reshape(rolled, ShapeOf(x));  // So that an unknown size stays the same one.
 }
 
 Tensor tile(Input x, const Shape& times) {

@@ -27,7 +27,8 @@ struct KeysAndValues {
 class KeyValueCache {
  public:
   // Adds positions, and returns those of all positions. Once the earlier results are dropped this
-  // writes in place, and so costs only as much as the new positions do.
+  // writes in place, and so costs only as much as the new positions do. In the body of a loop, a
+  // branch or vmap, which is called only once, it needs a cache or a copy that was made there.
   KeysAndValues append(Input keys, Input values);
   // Keeps only the first positions. It does not undo an error in a later one: to be able to, append
   // to a copy.
@@ -36,6 +37,16 @@ class KeyValueCache {
   int64_t size() const { return size_; }
 
  private:
+  // The body of a loop or vmap in which this object was made or copied, if any.
+  struct Home {
+    Home();
+    Home(const Home&) : Home() {}
+    Home& operator=(const Home&) { return *this; }  // NOLINT(bugprone-unhandled-self-assignment)
+
+    uint64_t body;
+  };
+
+  Home home_;
   KeysAndValues room_;
   int64_t size_ = 0;
 };

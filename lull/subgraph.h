@@ -38,9 +38,9 @@ struct SubgraphState;
 // Copies share their traces, and any thread may use them.
 class Subgraph {
  public:
-  // The body is traced once the inputs' ranks and types are known, and again only for others. It
-  // may not write a variable. The tensors that it captures are fixed then, and variables are read
-  // at each call.
+  // The body is traced once the inputs' ranks and types are known, and again for others. It
+  // may not write a variable. Variables are read at each call. Some bodies are called again then,
+  // so what else it captures must stay alive and unchanged.
   Subgraph(MultiFunction body, const std::vector<Spec>& inputs, Location = Location::current());
 
   // Fills in all that follows from what is known, from inputs to outputs and back. Throws a

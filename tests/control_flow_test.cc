@@ -541,5 +541,85 @@ TEST(Loops, APlaceholderCannotBeReadOrEscape) {
   EXPECT_TRUE(Is(v, 0));
 }
 
+TEST(Loops, OneRunGivesAllTheResultsThatAreHeld) {
+  const WhileResult result =
+      while_loop([](const Tensors& s) { return s[0] <= 5; }, Count, {tensor(1), tensor(0)}, 10);
+  eval(result.states[0]);
+  EXPECT_EQ(
+      StatsOf([&] { eval({result.states[1], result.outputs[0], result.iterations}); }).flushes, 0);
+}
+
+TEST(Loops, ASixteenBitCaptureAddsUpItsGradientInF32) {
+  for (const DType dtype : {f16, bf16}) {
+    const Tensor w = watch(ones({2}, dtype));
+    const auto body = [&](const Tensors& x, const Tensors&) { return LoopResult{{x[0] * w}}; };
+    EXPECT_TRUE(Is(gradient(scan(body, {ones({4096, 2}, dtype)}, {}).outputs[0], w), {4096, 4096}));
+  }
+}
+
+TEST(Loops, NothingInABodyFailsWithoutAnIteration) {
+  const Tensor table = tensor({1.0, 2.0}), index = tensor(731), w = tensor(-1.0);
+  const auto body = [&](const Tensors& s) {
+    return LoopResult{{}, {s[0] + take(table, index) * log(w)}};
+  };
+  const auto test = [&](const Tensors&) { return index < 2; };
+  EXPECT_TRUE(Is(while_loop(test, body, {w}, 4).states[0], -1));
+  EXPECT_TRUE(Is(
+      scan([&](const Tensors&, const Tensors& s) { return body(s); }, {zeros({0})}, {w}).states[0],
+      -1));
+  const DebugMode debug_mode;
+  EXPECT_TRUE(Is(while_loop(test, body, {w}, 4).states[0], -1));
+}
+
+TEST(WhileLoop, AThirdDerivativeTakesNoRowsThatWereNotReached) {
+  EXPECT_TRUE(Is(grad(grad(grad(SquareUntilLarge)))(tensor(2.0, f64)), 8 * 7 * 6 * 32));
+}
+
+TEST(Cond, ARuleInTheOtherBranchRaisesNoError) {
+  const Tensor table = tensor({10.0, 20.0});
+  const auto scaled = custom_gradient([&](const Tensors& x) -> Custom {
+    return {x[0] * take(table, x[1]),
+            [=](const Tensor& dy) { return Tensors{dy * take(table, x[1]), {}}; }};
+  });
+  const auto slope_at = [&](int index) {
+    const Tensor i = tensor(index);
+    return grad([&](const Tensor& x) {
+      return cond(
+          i < 2, [&] { return Tensors{scaled({x, i})}; }, [&] { return Tensors{x * 2}; })[0];
+    })(tensor(1.0));
+  };
+  EXPECT_TRUE(Is(slope_at(731), 2));
+  EXPECT_TRUE(Is(slope_at(1), 20));
+}
+
+TEST(Cond, EqualBranchesShareAPlanAndKeepTheirLines) {
+  const Tensor table = Stored({3});
+  const auto pick = [&](const Tensor& x, int index, Location location = Location::current()) {
+    return cond(
+        x < 100, [&] { return Tensors{x + take(Input(table, location), tensor(index))}; },
+        [&] { return Tensors{x}; })[0];
+  };
+  Tensor x = tensor(0.0);
+  for (int i = 0; i < 20; ++i) x = pick(x, 1);
+  EXPECT_LE(StatsOf([&] { eval(x); }).plans_built, 4);
+  x = pick(pick(x, 0), 2);
+  EXPECT_ERROR_HERE(eval(pick(x, 731)), ValueError, "731");
+}
+
+TEST(Loops, ACacheFromOutsideABodyIsRefused) {
+  KeyValueCache cache;
+  const auto appending = [&](bool copy) {
+    return scan(
+               [&](const Tensors& x, const Tensors&) {
+                 KeyValueCache own = cache;
+                 return LoopResult{{(copy ? own : cache).append(x[0], x[0]).keys}};
+               },
+               {ones({3, 1, 1})}, {})
+        .outputs[0];
+  };
+  EXPECT_ERROR(appending(false), ScopeError, "state");
+  EXPECT_EQ(appending(true).shape(), Shape({3, 1, 1}));
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -101,19 +101,20 @@ TEST(BadCustomGradient, ChangesNothing) {
   Variable w(tensor({1.0, 2.0}));
   optim::Sgd sgd({w}, {.learning_rate = 0.25});
   const auto train = [&](const Rule& rule) { sgd.minimize(sum(SquareWith(rule)(w))); };
-  EXPECT_ERROR(train([](auto, auto dy) { return Tensors{dy, dy}; }), GradientError,
+  EXPECT_ERROR(train([](const auto&, const auto& dy) { return Tensors{dy, dy}; }), GradientError,
                "custom_gradient", "1 arguments", "returned 2");
-  EXPECT_ERROR(train([](auto, auto dy) { return Tensors{sum(dy)}; }), ShapeError, "argument 0",
-               "()", "(2,)");
-  EXPECT_ERROR(train([](auto, auto dy) { return Tensors{dy * sum(dy).item()}; }), ScopeError,
-               "cotangent");
-  EXPECT_ERROR(train([&](auto, auto dy) { return Tensors{w += dy}; }), ScopeError, "variable");
-  EXPECT_ERROR(train([](auto, auto dy) { return Tensors{matmul(dy, ones({3}))}; }), ShapeError,
-               "matmul");
-  EXPECT_THROW(train([](auto, auto) -> Tensors { throw std::logic_error("mine"); }),
+  EXPECT_ERROR(train([](const auto&, const auto& dy) { return Tensors{sum(dy)}; }), ShapeError,
+               "argument 0", "()", "(2,)");
+  EXPECT_ERROR(train([](const auto&, const auto& dy) { return Tensors{dy * sum(dy).item()}; }),
+               ScopeError, "cotangent");
+  EXPECT_ERROR(train([&](const auto&, const auto& dy) { return Tensors{w += dy}; }), ScopeError,
+               "variable");
+  EXPECT_ERROR(train([](const auto&, const auto& dy) { return Tensors{matmul(dy, ones({3}))}; }),
+               ShapeError, "matmul");
+  EXPECT_THROW(train([](const auto&, const auto&) -> Tensors { throw std::logic_error("mine"); }),
                std::logic_error);
   EXPECT_EQ(w.version(), 0);
-  train([](auto x, auto dy) { return Tensors{2 * x * dy}; });
+  train([](const auto& x, const auto& dy) { return Tensors{2 * x * dy}; });
   EXPECT_TRUE(Is(w, {0.5, 1}));
 
   const auto capturing = custom_gradient([&](const Tensors& x) { return Custom{x[0] * w}; });

@@ -239,5 +239,27 @@ TEST(Sparse, AProductOfAnyWidthHasTheDenseOnesDerivatives) {
   }
 }
 
+TEST(Sparse, BadOffsetsLeadNoKernelOutOfBounds) {
+  for (const Tensor& offsets :
+       {tensor({0, -2'000'000'000, -1'000'000'000, 2}), tensor({0, 0, 0, 9})}) {
+    const Tensor a = csr(ones({2}), tensor({0, 1}), offsets, {3, 2});
+    EXPECT_ERROR(eval({matmul(a, ones({2})), exp(a)}), ValueError, "offsets");
+  }
+}
+
+TEST(Sparse, ARunningSumTakesMemoryForItsEntries) {
+  const auto entry = [] { return Diagonal(tensor({2.0, 3.0}), 100'000); };
+  Tensor total = entry();
+  for (int i = 0; i < 12; ++i) total = total * 0.5 + total * 0.5;
+  int64_t plans = 0;
+  for (int i = 0; i < 8; ++i) {
+    total = total + entry();
+    plans = StatsOf([&] { eval(total); }).plans_built;
+  }
+  EXPECT_EQ(plans, 0);
+  EXPECT_TRUE(Is(parts(total)[0], {18, 27}));
+  EXPECT_TRUE(Is(row_sparse(tensor({0.6, 0.6}), tensor({0, 0}), {1}).to(i32), {1}));
+}
+
 }  // namespace
 }  // namespace lull::test

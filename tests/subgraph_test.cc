@@ -195,5 +195,36 @@ TEST(Subgraph, BadInput) {
   for (const Tensor& x : escaped) EXPECT_ERROR(eval(x), ScopeError, "Subgraph");
 }
 
+TEST(Subgraph, InfersThroughRollsJoinsAndSplits) {
+  const Subgraph graph(
+      [](const Tensors& x) {
+        return Tensors{roll(x[0], 4, 0), concat({x[1], x[1]}), split(x[2], 2)[1]};
+      },
+      {Floats({unknown}), Floats({unknown}), Floats({unknown})});
+  EXPECT_EQ(Shown(graph.infer({.outputs = {{Shape{5}}, {Shape{6}}, {Shape{2}}}}).inputs),
+            "f32 (5,) dense; f32 (3,) dense; f32 (4,) dense");
+  EXPECT_ERROR(graph.infer({.outputs = {{}, {Shape{7}}, {}}}), ShapeError, "7", "6");
+}
+
+TEST(Subgraph, KeepsItsBodysGuardsAndWatches) {
+  const Subgraph graph(
+      [](const Tensors& x) {
+        const DebugMode debug_mode;
+        const Tensor watched = watch(x[0]);
+        return Tensors{watched, sqrt(watched)};
+      },
+      {Floats({})});
+  const Tensors results = graph({tensor(4.0)});
+  EXPECT_TRUE(Is(gradient(results[1], results[0]), 0.25));
+  EXPECT_ERROR(eval(graph({tensor(-1.0)})), ValueError, "sqrt");
+
+  const Variable w(tensor(1.0));
+  backward(w * 2);
+  const Subgraph with_slope([&](const Tensors& x) { return Tensors{x[0] * w.grad()}; },
+                            {Floats({})});
+  backward(w * 5);
+  EXPECT_TRUE(Is(with_slope({tensor(1.0)})[0], 5));
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/loops/localize.h"
 #include "graph/loops/prune.h"
 #include "graph/loops/region.h"
 
@@ -21,17 +22,16 @@ struct Outermost {
   Region region;
 };
 
-// A loop's body as a program of its own, whose key says nothing of the program around it but lines.
+// A loop's body as a program of its own.
 class BodyWriter {
  public:
-  BodyWriter(const Placed& whole, LoopCut::Piece& piece)
-      : whole_(whole.program), devices_(whole.devices), piece_(piece), body_(piece.program) {}
+  BodyWriter(const Placed& whole, Program& body)
+      : whole_(whole.program), devices_(whole.devices), body_(body) {}
 
   // Returns what its inputs come from.
   std::vector<Id> Write(const Outermost& loop, Provenance from) {
-    NumberArguments(loop.region);
     renamed_[loop.parts.index] =
-        body_.Append({.op = Op::kFill, .argument = LoopForm::kIndex, .from = from}, {{}, i64}, {});
+        body_.Append({.op = Op::kFill, .argument = kIndexArgument, .from = from}, {{}, i64}, {});
     for (const auto& state : loop.parts.states)
       AddInput(state.placeholder, state.first, kByItsOwnOutput);
     for (const auto& item : loop.parts.items) AddInput(item.placeholder, item.sequence, 0);
@@ -53,20 +53,6 @@ class BodyWriter {
   }
 
  private:
-  void NumberArguments(const Region& region) {
-    body_.argument_count = LoopForm::kArguments;
-    for (const auto* ids : {&region.captured, &region.members}) {
-      for (const Id id : *ids) {
-        const Instruction& instruction = whole_.instructions[id];
-        const bool is_copied = ids == &region.members || instruction.op == Op::kFill;
-        if (!is_copied || instruction.argument == kNone || whole_.ConstantOf(id)) continue;
-        if (!arguments_.try_emplace(instruction.argument, body_.argument_count).second) continue;
-        piece_.arguments.push_back(instruction.argument);
-        ++body_.argument_count;
-      }
-    }
-  }
-
   void AddInput(Id id, Id source, uint8_t overwritable) {
     const Instruction input{.op = Op::kInput,
                             .input = static_cast<int32_t>(sources_.size()),
@@ -77,15 +63,9 @@ class BodyWriter {
   }
 
   void Copy(Id id) {
-    Instruction instruction = whole_.instructions[id];
-    if (instruction.argument != kNone) {
-      const std::optional<uint64_t> constant = whole_.ConstantOf(id);
-      instruction.argument =
-          constant ? ConstantArgument(body_, *constant) : arguments_.at(instruction.argument);
-    }
     std::vector<Id> operands;
     for (const Id operand : whole_.OperandsOf(id)) operands.push_back(renamed_.at(operand));
-    renamed_[id] = body_.Append(instruction, whole_.TypeOf(id), operands);
+    renamed_[id] = body_.Append(whole_.instructions[id], whole_.TypeOf(id), operands);
   }
 
   void AddOutput(Id id, DeviceIndex device) {
@@ -95,10 +75,8 @@ class BodyWriter {
 
   const Program& whole_;
   const std::vector<DeviceIndex>& devices_;
-  LoopCut::Piece& piece_;
   Program& body_;
   absl::flat_hash_map<Id, Id> renamed_;
-  absl::flat_hash_map<int32_t, int32_t> arguments_;
   std::vector<Id> sources_;
 };
 
@@ -125,7 +103,8 @@ class Cutter {
       last.piece.program.overwritable[i] =
           value < program_.overwritable.size() && program_.overwritable[value] != 0;
     }
-    for (auto& [depth, builder] : builders_) cut_.pieces.push_back(std::move(builder.piece));
+    for (auto& [depth, builder] : builders_)
+      Localize(cut_.pieces.emplace_back(std::move(builder.piece)), program_);
     return std::move(cut_);
   }
 
@@ -184,13 +163,7 @@ class Cutter {
     }
   }
 
-  Builder& BuilderAt(int32_t depth) {
-    const auto [entry, is_new] = builders_.try_emplace({depth, 0});
-    if (is_new)
-      entry->second.piece.program = {.argument_count = program_.argument_count,
-                                     .constants = program_.constants};
-    return entry->second;
-  }
+  Builder& BuilderAt(int32_t depth) { return builders_[{depth, 0}]; }
 
   // The number of a value that is needed outside its own piece.
   int32_t Export(Id id) {
@@ -237,7 +210,8 @@ class Cutter {
                         size(loop.stacks),        loop.padded,
                         !loop.parts.test.empty(), loop.parts.reverse};
     LoopCut::Piece piece{.program = {.loop = form}, .rows = program_.TypeOf(id).shape[0]};
-    for (const Id source : BodyWriter(whole_, piece).Write(loop, program_.instructions[id].from))
+    for (const Id source :
+         BodyWriter(whole_, piece.program).Write(loop, program_.instructions[id].from))
       piece.inputs.push_back(Export(source));
     if (const Instruction& count = program_.instructions[loop.parts.count];
         count.op == Op::kFill && !program_.ConstantOf(loop.parts.count)) {

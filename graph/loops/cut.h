@@ -15,16 +15,18 @@ inline bool HasLoops(const Program& program) {
 
 // Values are numbered: first the program's inputs, then what pieces compute.
 struct LoopCut {
-  // Either a program without loops, which has the whole program's arguments, or a loop's body. A
-  // loop's outputs are its final states, its stacks, and the number of its iterations.
+  // Either a program without loops, or a loop's body. A loop's outputs are its final states, its
+  // stacks, and the number of its iterations.
   struct Piece {
     Program program;
     std::vector<int32_t> inputs, outputs;
+    // What its own arguments and sources are in the whole program. With no sources, the same.
+    std::vector<int32_t> arguments;
+    std::vector<Id> sources;
 
-    // The rest is for a loop. Its count is an argument of the whole program, or else a value.
+    // For a loop. Its count is an argument of the whole program, or else a value.
     int32_t count_argument = kNone, count_value = kNone;
     int64_t rows = 0;
-    std::vector<int32_t> arguments;  // The body's own, among the whole program's.
   };
 
   int32_t value_count = 0;

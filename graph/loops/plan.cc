@@ -43,19 +43,16 @@ class Pieces {
     for (int64_t kernels_run = 0, i = 0;; ++i) {
       const LoopCut::Piece& piece = cut_.pieces[i];
       const bool is_last = i + 1 == std::ssize(plans_);
-      if (piece.program.loop) arguments = ArgumentsOf(piece, request.arguments, values);
+      SetArguments(piece, request.arguments, values, arguments);
       inputs.clear();
       for (const int32_t value : piece.inputs) inputs.push_back(values[value]);
       for (const int32_t value : piece.inputs) {
         if (std::cmp_equal(last_readers_[value], i)) values[value] = {};
       }
       if (is_last) SeparateFromOverwritten(inputs);
-      RunResult ran = (*plans_[i])(
-          {inputs, piece.program.loop ? arguments : request.arguments, request.timeline});
+      RunResult ran = RunPiece(i, {inputs, arguments, request.timeline});
       ran.kernels_run = kernels_run += ran.kernels_run;
       if (is_last) return ran;
-      // A loop could run for ever on what a failed check has left.
-      ran.CollectLate();
       if (!ran.answer.clean()) return {{}, std::move(ran.answer), kernels_run};
       for (size_t j = 0; j < ran.outputs.size(); ++j)
         values[piece.outputs[j]] = std::move(ran.outputs[j]);
@@ -63,18 +60,32 @@ class Pieces {
   }
 
  private:
-  static std::vector<uint64_t> ArgumentsOf(const LoopCut::Piece& loop,
-                                           std::span<const uint64_t> all,
-                                           std::span<const Buffer> values) {
-    std::vector<uint64_t> arguments(LoopForm::kArguments);
-    if (loop.count_value == kNone) {
-      arguments[LoopForm::kCount] = all[loop.count_argument];
-    } else {
-      std::memcpy(&arguments[LoopForm::kCount], values[loop.count_value].data(), sizeof(uint64_t));
+  static void SetArguments(const LoopCut::Piece& piece, std::span<const uint64_t> all,
+                           std::span<const Buffer> values, std::vector<uint64_t>& arguments) {
+    arguments.resize(piece.program.loop ? LoopForm::kArguments : 0);
+    for (const int32_t argument : piece.arguments) arguments.push_back(all[argument]);
+    if (!piece.program.loop) return;
+    arguments[LoopForm::kRows] = piece.rows;
+    const void* count = piece.count_value == kNone
+                            ? static_cast<const void*>(&all[piece.count_argument])
+                            : values[piece.count_value].data();
+    std::memcpy(&arguments[LoopForm::kCount], count, sizeof(uint64_t));
+  }
+
+  RunResult RunPiece(size_t number, const RunRequest& request) const {
+    const size_t timed = request.timeline != nullptr ? request.timeline->kernels.size() : 0;
+    RunResult ran = (*plans_[number])(request);
+    // A loop could run for ever on what a failed check has left.
+    if (number + 1 < plans_.size()) ran.CollectLate();
+    const std::vector<Id>& sources = cut_.pieces[number].sources;
+    if (sources.empty()) return ran;
+    for (kernels::CheckFailure& failure : ran.answer.failed_checks)
+      failure.check = sources[failure.check];
+    if (request.timeline == nullptr) return ran;
+    for (KernelTime& kernel : std::span(request.timeline->kernels).subspan(timed)) {
+      if (Id& source = kernel.label.from.source; source != kNone) source = sources[source];
     }
-    arguments[LoopForm::kRows] = loop.rows;
-    for (const int32_t argument : loop.arguments) arguments.push_back(all[argument]);
-    return arguments;
+    return ran;
   }
 
   // An earlier piece may have handed on an input's own buffer, as a reshape does.

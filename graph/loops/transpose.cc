@@ -105,9 +105,14 @@ class Transposer {
     }
     for (const auto& item : parts_.items)
       copies_.Bind(item.placeholder, At(AddItem(At(item.sequence))));
-    // An alias is where the body's backward pass stops.
+    // An alias is where the body's backward pass stops. It has the type in which to add up.
     for (const Id id : region_.captured) {
-      copies_.Bind(id, flowing_.contains(id) ? Emit(Op::kIdentity, {At(id)}) : At(id));
+      Value x = At(id);
+      if (flowing_.contains(id)) {
+        x = aliases_.emplace_back(Emit(Op::kIdentity, {CastTo(x, kernels::LaneOf(x.dtype()))}));
+        receivers_.push_back(id);
+      }
+      copies_.Bind(id, CastTo(x, At(id).dtype()));
     }
     copies_.Map(roots_);
   }
@@ -125,11 +130,9 @@ class Transposer {
     std::vector<Id> ys;
     std::vector<Id> seeds;
     // The sums so far come first, so that each part is added onto one, in place if it can be.
-    for (const Id id : region_.captured) {
-      if (!flowing_.contains(id)) continue;
-      ys.push_back(CopyOf(id));
-      seeds.push_back(AddState(Fill(program_, At(id).type(), 0), ys.back()));
-      receivers_.push_back(id);
+    for (const Value alias : aliases_) {
+      ys.push_back(alias.id());
+      seeds.push_back(AddState(Fill(program_, alias.type(), 0), alias.id()));
     }
     for (const auto& [placeholder, first, next] : parts_.states) {
       if (!flowing_.contains(placeholder)) continue;
@@ -176,8 +179,11 @@ class Transposer {
 
   std::vector<Cotangent> Results(Value loop) const {
     std::vector<Cotangent> cotangents;
+    cotangents.reserve(receivers_.size());
     for (const auto& state : backward_.states) {
-      cotangents.push_back({At(receivers_[cotangents.size()]), Final(loop, At(state.placeholder))});
+      const Value receiver = At(receivers_[cotangents.size()]);
+      cotangents.push_back(
+          {receiver, CastTo(Final(loop, At(state.placeholder)), receiver.dtype())});
     }
     for (const Id output : backward_.outputs) {
       const Value sequence = At(receivers_[cotangents.size()]);
@@ -195,6 +201,7 @@ class Transposer {
   Region region_;
   Ids flowing_;  // What lies between a wanted value and a result.
   Mapper& copies_;
+  std::vector<Value> aliases_;
   Loop<Id> backward_;
   // For each of its states and then each of its outputs: what that is the gradient for in the copy,
   // and outside.

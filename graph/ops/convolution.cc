@@ -23,7 +23,7 @@ ConvolutionKernel::Part PartOf(Op op) {
 
 // The three parts, from an op's result and its two operands.
 template <class T>
-std::array<T, 3> Parts(Op op, T result, T first, T second) {
+std::array<T, 3> Parts(Op op, const T& result, const T& first, const T& second) {
   if (PartOf(op) == kInput) return {result, first, second};
   if (PartOf(op) == kWeights) return {first, result, second};
   return {first, second, result};

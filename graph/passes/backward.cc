@@ -66,6 +66,7 @@ class Backward {
 
   void Add(Id id, Value part) {
     if (!part || !Depends(id)) return;
+    if (program_.instructions[id].op == Op::kStack) stack_parts_[id].push_back(part);
     Value& sum = cotangents_[id - first_];
     sum = sum ? sum + part : part;
   }
@@ -112,7 +113,7 @@ class Backward {
     const Value cotangent = CotangentOf(y.id());
     const Value x = y[i];
     Value& sum = cotangents_[x.id() - first_];
-    if (sum && rules.pull_onto != nullptr && x.op() != Op::kMark &&
+    if (sum && rules.pull_onto != nullptr && x.op() != Op::kMark && x.op() != Op::kStack &&
         x.dtype() == kernels::LaneOf(x.dtype())) {
       sum = rules.pull_onto(y, cotangent, sum);
       return;
@@ -193,8 +194,14 @@ class Backward {
 
   void ThroughLoop(Value loop) {
     std::vector<Cotangent> results;
-    for (const Value result : results_[loop.id()])
-      results.push_back({result, CotangentOf(result.id())});
+    for (const Value result : results_[loop.id()]) {
+      // Other loops' stacks are added up row by row, since their sum would need all its rows.
+      const std::vector<Value>& parts = stack_parts_[result.id()];
+      const bool apart = parts.size() > 1 &&
+                         std::ranges::count(parts, Op::kStack, &Value::op) == std::ssize(parts);
+      for (const Value part : apart ? parts : std::vector{CotangentOf(result.id())})
+        results.push_back({result, part});
+    }
     for (const auto [of, value] :
          PullLoop(pass_, loop, results, [&](Id id) { return Depends(id); })) {
       Add(of.id(), value);
@@ -217,6 +224,7 @@ class Backward {
   // Those that have a cotangent, by their operand.
   absl::flat_hash_map<Id, std::vector<Value>> results_;
   absl::flat_hash_map<Id, std::vector<Id>> slices_;
+  absl::flat_hash_map<Id, std::vector<Value>> stack_parts_;  // The terms of their cotangents.
 };
 
 }  // namespace

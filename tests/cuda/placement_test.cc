@@ -186,5 +186,23 @@ TEST(PlacementOfOptimizers, FollowsTheVariables) {
       optim::AdamWOptions{.learning_rate = 0.1, .max_norm = 1});
 }
 
+TEST(PlacementOfBodies, ALoopMayHaveStatesOnSeveralDevices) {
+  const Tensor w = watch(tensor(2.0, Gpu()));
+  const auto body = [&](const Tensors& s) { return LoopResult{{}, {s[0] + 1, s[1] * w}}; };
+  const WhileResult result =
+      while_loop([](const Tensors& s) { return s[0] < 3; }, body, {tensor(0), w}, 10);
+  EXPECT_TRUE(Is(gradient(result.states[1], w), 32));
+  EXPECT_EQ(result.states[0].device(), Cpu());
+}
+
+TEST(PlacementOfBodies, ASubgraphTakesItsDeviceFromItsCall) {
+  const Tensor w = ones({2, 2}, Gpu());
+  const Subgraph graph([&](const Tensors& x) { return Tensors{matmul(x[0], w)}; },
+                       {{Shape{unknown}, f32}});
+  EXPECT_TRUE(graph.infer().complete);
+  EXPECT_TRUE(Is(graph({ones({2}, Gpu())})[0], {2, 2}));
+  EXPECT_ERROR(graph({ones({2})}), ShapeError, "one device");
+}
+
 }  // namespace
 }  // namespace lull::test

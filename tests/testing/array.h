@@ -70,7 +70,7 @@ ArrayOf<T> Broadcast(const ArrayOf<T>& x, const Dims& shape) {
 
 // Calls f with the elements that fall on each place of the result.
 template <class T, class F>
-ArrayOf<T> Reduce(const ArrayOf<T>& x, const std::vector<int>& axes, bool keep_dims, F f) {
+ArrayOf<T> Reduce(const ArrayOf<T>& x, const std::vector<int>& axes, bool keep_dims, const F& f) {
   Dims kept = x.shape, dropped, index(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (std::ranges::count(axes, axis) > 0) {
