@@ -73,7 +73,7 @@ WORKLOADS = {
         Workload(
             "embedding",
             steps_per_round=256,
-            first_results=(0, 0, 0),
+            first_results=(2.00254, 2.01390, 2.00844),
             speedup=1,
             rivals=("libtorch",),
             peers=("libtorch",),
@@ -81,7 +81,7 @@ WORKLOADS = {
         Workload(
             "csr",
             steps_per_round=16,
-            first_results=(0, 0, 0),
+            first_results=(0.774510, -4.58019, 0.774510),
             speedup=1,
             rivals=("libtorch",),
             peers=("libtorch",),

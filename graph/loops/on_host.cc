@@ -20,6 +20,8 @@ using Clock = std::chrono::steady_clock;
 // A kernel that writes more than this may count on aligned memory.
 constexpr int64_t kMaxUnalignedBytes = 4096;
 
+bool MayBeARow(int64_t bytes) { return bytes <= kMaxUnalignedBytes || bytes % 64 == 0; }
+
 // The memory of one run of some tasks, in which they can run many times.
 class Repeater {
  public:
@@ -50,9 +52,9 @@ class Repeater {
     for (const auto [slot, buffer, offset] : moving_) slots_[slot] = starts[buffer] + offset;
     ++runs_;
     result_.kernels_run += std::ssize(tasks_.kernels);
-    RunGroup(tasks_.work, 0);
+    RunGroup(tasks_.work, 0, work_pays_);
     if (!result_.answer.clean()) return false;
-    RunGroup(tasks_.commit, tasks_.table.first_commit);
+    RunGroup(tasks_.commit, tasks_.table.first_commit, commit_pays_);
     return true;
   }
 
@@ -78,8 +80,8 @@ class Repeater {
       ms_[task] += std::chrono::duration<double, std::milli>(Clock::now() - start).count();
   }
 
-  void RunGroup(const scheduler::TaskGraph& group, int32_t first) {
-    if (group.parallel()) {
+  void RunGroup(const scheduler::TaskGraph& group, int32_t first, bool parallel) {
+    if (parallel) {
       group.Run([this, first](int32_t task) { RunTask(first + task); });
       return;
     }
@@ -87,6 +89,7 @@ class Repeater {
   }
 
   const CpuTasks& tasks_;
+  const bool work_pays_ = tasks_.work.parallel(), commit_pays_ = tasks_.commit.parallel();
   const Buffer arena_;
   std::vector<std::byte*> slots_;
   std::vector<kernels::Timetable::Place> moving_;
@@ -112,10 +115,11 @@ class HostLoop {
       if (is_state && buffer == output) continue;
       const bool is_free =
           buffer > body_.table.arena && std::ranges::count(direct_, buffer, &Route::buffer) == 0;
-      const bool fits = is_state || bytes <= kMaxUnalignedBytes || bytes % 64 == 0;
+      const bool fits = is_state || MayBeARow(bytes);
       (is_free && fits ? direct_ : copied_).push_back({output, buffer, bytes});
       if (is_state) alternating_.push_back(output);
     }
+    if (!test_) std::erase_if(copied_, [&](const Route& route) { return TryToLiveInStack(route); });
   }
 
   RunResult Run(const RunRequest& request) const {
@@ -151,6 +155,14 @@ class HostLoop {
       }
       buffers.Reach(index);
       for (const Route& route : direct_) body.starts[route.buffer] = target_of(route, index);
+      for (const auto& [state, stack] : resident_) {
+        if (done == 0)
+          buffers.SetRow(stack.output - form.states, index, buffers.inputs[state.output]);
+        body.starts[state.output] = target_of(stack, index);
+        body.starts[state.buffer] = done + 1 < buffers.count()
+                                        ? target_of(stack, buffers.IndexAt(done + 1))
+                                        : buffers.inputs[state.output].data();
+      }
       if (!body.Run(index)) break;
       for (const Route& route : copied_)
         std::memcpy(target_of(route, index), body.starts[route.buffer], route.bytes);
@@ -171,6 +183,18 @@ class HostLoop {
     int32_t output, buffer;
     int64_t bytes;
   };
+
+  // A state that is stacked needs no copy if each iteration writes it to the next row.
+  bool TryToLiveInStack(const Route& stack) {
+    const auto state = std::ranges::find(direct_, stack.buffer, &Route::output);
+    if (stack.output < shape_.form.states || stack.buffer >= shape_.form.states ||
+        state == direct_.end() || !MayBeARow(stack.bytes))
+      return false;
+    resident_.emplace_back(*state, stack);
+    std::erase(alternating_, state->output);
+    direct_.erase(state);
+    return true;
+  }
 
   // Gives the states memory of their own, and each buffer that does not move its place.
   std::vector<Buffer> Prepare(LoopBuffers& buffers, Repeater& body,
@@ -193,6 +217,7 @@ class HostLoop {
   const CpuTasks body_;
   std::optional<CpuTasks> test_;
   std::vector<Route> direct_, copied_;
+  std::vector<std::pair<Route, Route>> resident_;  // A state, and the stack that it lives in.
   std::vector<int32_t> alternating_;
 };
 

@@ -15,6 +15,7 @@ namespace {
 // Loops with the same tiles. Each tile passes through all of them while it is in the cache.
 struct Stage {
   std::vector<TiledLoop> loops;
+  int64_t tiles = 0;
   int lanes = 1;
 };
 
@@ -79,6 +80,7 @@ Executable BindKernel(const FusedKernel& kernel, bool jit) {
   for (Stage& stage : stages) {
     double cost_ns = 0;
     for (const TiledLoop& loop : stage.loops) cost_ns += loop.cost_ns();
+    stage.tiles = stage.loops[0].tiles();
     stage.lanes = scheduler::LanesFor(cost_ns);
     executable.cost_ns += cost_ns;
   }
@@ -91,7 +93,8 @@ Executable BindKernel(const FusedKernel& kernel, bool jit) {
         const Places places{frame, scratch, scratch + lanes_at + lane * lane_bytes};
         for (const TiledLoop& loop : stage.loops) loop.Run(tile, places);
       };
-      scheduler::ParallelFor(stage.loops[0].tiles(), stage.lanes, std::cref(run_tile));
+      stage.tiles == 1 ? run_tile(0, 0)
+                       : scheduler::ParallelFor(stage.tiles, stage.lanes, std::cref(run_tile));
     }
   };
   return executable;

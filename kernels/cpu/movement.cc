@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/ranges.h"
+#include "kernels/cpu/rows.h"
 #include "kernels/loop.h"
 
 namespace lull::kernels::cpu {
@@ -21,16 +22,6 @@ void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
     case 8: std::memcpy(to, from, 8); break;
     default: std::memcpy(to, from, bytes);
   }
-}
-
-template <class T>
-void AddTo(std::byte* to, const std::byte* from, int64_t bytes) {
-  // Unsigned, so that integers wrap.
-  using Sum =
-      std::conditional_t<std::integral<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
-  auto* out = reinterpret_cast<Sum*>(to);
-  const auto* in = reinterpret_cast<const Sum*>(from);
-  for (size_t i = 0; i < bytes / sizeof(T); ++i) out[i] += in[i];
 }
 
 // Some of a view's axes, as few as possible, with strides in bytes.
@@ -72,8 +63,8 @@ struct Walk {
   Dims dims, strides;
 };
 
-auto WriterOf(DType dtype, bool add) {
-  return add ? VisitLane(dtype, []<class T>(T) { return &AddTo<T>; }) : &Copy;
+RowWriter WriterOf(DType dtype, bool add, int64_t bytes) {
+  return add ? RowAdder(dtype) : bytes <= 8 ? Copy : RowCopier();
 }
 
 void StartFrom(const Address& base, std::byte* out, const Frame& frame, int64_t begin,
@@ -101,7 +92,8 @@ Executable BindKernel(const ConcatKernel& kernel) {
 
 Executable BindKernel(const EmbedKernel& kernel) {
   const int64_t row_bytes = kernel.layout.length * kernel.layout.inner_bytes;
-  const auto write = WriterOf(kernel.dtype, kernel.add);
+  const auto write = WriterOf(kernel.dtype, kernel.add,
+                              (kernel.step == 1 ? kernel.count : 1) * kernel.layout.inner_bytes);
   const auto body = [kernel, row_bytes, write](const Frame& frame, int64_t begin, int64_t end) {
     const int64_t inner = kernel.layout.inner_bytes;
     const auto start = static_cast<int64_t>(frame.arguments[kernel.start_argument]);
@@ -110,9 +102,16 @@ Executable BindKernel(const EmbedKernel& kernel) {
     if (kernel.add) {
       StartFrom(kernel.base, out, frame, begin * row_bytes, end * row_bytes);
     } else {
+      // With a step of 1, only the margins.
+      const int64_t before = start * inner;
+      const int64_t after = before + (kernel.step == 1 ? kernel.count * inner : 0);
       VisitStored(kernel.dtype, [&]<class T>(T) {
-        std::fill(reinterpret_cast<T*>(out + begin * row_bytes),
-                  reinterpret_cast<T*>(out + end * row_bytes), *Elements<T>(kernel.base, frame));
+        const T fill = *Elements<T>(kernel.base, frame);
+        for (std::byte* row = out + begin * row_bytes; row < out + end * row_bytes;
+             row += row_bytes) {
+          std::fill_n(reinterpret_cast<T*>(row), before / sizeof(T), fill);
+          std::fill_n(reinterpret_cast<T*>(row + after), (row_bytes - after) / sizeof(T), fill);
+        }
       });
     }
     const int64_t run = kernel.step == 1 ? kernel.count : 1;
@@ -149,7 +148,7 @@ Executable BindKernel(const TakeKernel& kernel) {
 
 // Threads share out the places written to, so that equal indices add up in one fixed order.
 Executable BindKernel(const ScatterKernel& kernel) {
-  const auto write = WriterOf(kernel.dtype, kernel.add);
+  const auto write = WriterOf(kernel.dtype, kernel.add, kernel.layout.inner_bytes);
   const auto body = [kernel, write](const Frame& frame, int64_t begin, int64_t end) {
     const auto [outer, length, inner] = kernel.layout;
     const auto* indices = Elements<int64_t>(kernel.indices, frame);

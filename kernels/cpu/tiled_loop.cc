@@ -138,6 +138,7 @@ void TiledLoop::Run(int64_t tile, const Places& places) const {
   const size_t count = addresses_.size();
   absl::FixedArray<std::byte*, 256> pointers(count);
   for (size_t i = 0; i < count; ++i) pointers[i] = Resolve(addresses_[i], places);
+  if (tile == 0 && reductions_.empty()) return RunBlocks(pointers.data(), tile_, 0);
   Dims extents = tile_;
   for (size_t axis = dims_.size(); tile > 0 && axis-- > 0; tile /= grid_[axis]) {
     const int64_t at = tile % grid_[axis];

@@ -47,6 +47,7 @@ class Emitter : VectorAssembler {
     Label row_done;
     Prologue(allocation.stack_slots);
     L(next_row);
+    for (const auto& [operand, row] : row_pointers_) mov(row, ptr[pointers_ + 8 * operand]);
     for (const auto& [operand, total] : accumulators_) {
       Broadcast(total.value, Constant(IdentityOf(total.opcode, total.lane)), total.lane);
     }
@@ -73,6 +74,8 @@ class Emitter : VectorAssembler {
     L(done);
     if (std::ranges::count(access_, Access::kStreamed) > 0) sfence();
     vzeroupper();
+    for (size_t slot = 0; const auto& [operand, row] : row_pointers_)
+      mov(row, ptr[rbp - 8 * ++slot]);
     leave();
     ret();
     ConstantPool();
@@ -116,6 +119,7 @@ class Emitter : VectorAssembler {
     const int call_slots = CountCalls(code_) > 0 ? kSavedSlots : 0;
     push(rbp);
     mov(rbp, rsp);
+    KeepRowPointers();
     sub(rsp, 64 * (1 + spill_slots + call_slots));
     and_(rsp, -64);
     mov(rax, ptr[rdi + offsetof(Block, column_strides)]);
@@ -128,6 +132,21 @@ class Emitter : VectorAssembler {
     and_(tail_columns_, lanes_ - 1);
     sub(whole_columns_, tail_columns_);
     MakeTailMasks();
+  }
+
+  // A short loop is bound by its loads, and a pointer from memory would be one more for each
+  // operand.
+  void KeepRowPointers() {
+    std::vector<Xbyak::Reg64> free = {rbx, r12, r13, r14, r15};
+    // A call, or CopyTail, changes these.
+    const auto is_narrow = [](const VectorInstruction& each) { return SizeOf(each.memory) < 4; };
+    if (CountCalls(code_) == 0 && std::ranges::none_of(code_, is_narrow))
+      free.insert(free.end(), {r10, r11});
+    for (size_t operand = 0; operand < access_.size() && !free.empty(); ++operand) {
+      if (PerRow(operand) || access_[operand] == Access::kStrided) continue;
+      push(row_pointers_[operand] = free.back());
+      free.pop_back();
+    }
   }
 
   void MakeTailMasks() {
@@ -209,8 +228,11 @@ class Emitter : VectorAssembler {
     if (avx512_) MakeTailMasks();
   }
 
-  // Points rax at the operand's row, and returns the place of the current vector in it.
+  // The place of the current vector in the operand's row. It may use rax.
   Xbyak::RegExp Place(uint64_t operand, DType memory) {
+    if (const auto row = row_pointers_.find(operand); row != row_pointers_.end()) {
+      return row->second + column_ * static_cast<int>(SizeOf(memory));
+    }
     mov(rax, ptr[pointers_ + 8 * operand]);
     return PerRow(operand) ? Xbyak::RegExp(rax) : rax + column_ * static_cast<int>(SizeOf(memory));
   }
@@ -356,8 +378,9 @@ class Emitter : VectorAssembler {
   const int narrow_tail_mask_ = avx512_ ? 0 : Reserve();
   const int wide_tail_mask_ = !avx512_ && lanes_ == 4 ? Reserve() : narrow_tail_mask_;
   std::map<uint64_t, Accumulator> accumulators_;
-  std::set<int> in_use_;  // The vector registers that a call must save.
-  int saved_at_ = 0;      // The first stack slot for that.
+  std::map<uint64_t, Xbyak::Reg64> row_pointers_;  // By operand, for the first few.
+  std::set<int> in_use_;                           // The vector registers that a call must save.
+  int saved_at_ = 0;                               // The first stack slot for that.
   std::map<uint64_t, Label> constants_;
   Label lane_numbers_;
 };

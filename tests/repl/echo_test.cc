@@ -21,13 +21,13 @@ TEST(Echo, TensorsAndVariables) {
 }
 
 TEST(Echo, SparseTensorsShowTheirParts) {
-  const Tensor values = tensor({2.0, 3.0}), places = tensor({7, 0});
+  const Tensor values = tensor({2.0, 3.0}), places = tensor({0, 7});
   const int64_t huge = int64_t{1} << 50;
   EXPECT_EQ(Echo(csr(values, places, tensor({0, 2}), {1, huge})),
             "csr f32 (1, 1125899906842624)\n  values: f32 (2,) [2. 3.]\n"
-            "  columns: i64 (2,) [7 0]\n  offsets: i64 (2,) [0 2]");
+            "  columns: i64 (2,) [0 7]\n  offsets: i64 (2,) [0 2]");
   EXPECT_EQ(Echo(row_sparse(values, places, {8})),
-            "row_sparse f32 (8,)\n  values: f32 (2,) [2. 3.]\n  rows: i64 (2,) [7 0]");
+            "row_sparse f32 (8,)\n  values: f32 (2,) [2. 3.]\n  rows: i64 (2,) [0 7]");
 }
 
 TEST(Echo, Lists) {
