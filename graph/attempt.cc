@@ -76,11 +76,19 @@ bool Attempt::Run(const FlushRequest& request) try {
   const bool is_whole = request.gradient != nullptr || !request.transaction.empty();
   Close(is_whole ? OnFailure::kThrow : OnFailure::kStore);
   return true;
+} catch (const Cancelled&) {
+  if (request.pass_cancel_on) cancel_requested = true;  // Before a waiting read can start.
+  Abandon();
+  throw;
 } catch (...) {
+  Abandon();
+  throw;
+}
+
+void Attempt::Abandon() {
   const std::lock_guard lock(GraphMutex());
   for (const Edge& node : releasing_) node->released = false;
   LiftClaims();
-  throw;
 }
 
 // Only a buffer that nothing else will have, since whoever takes the promise may overwrite it. And

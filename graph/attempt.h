@@ -40,6 +40,7 @@ class Attempt {
   void TakeTrueInputs();
   void Publish(std::vector<Outcome>& outcomes);
   void LiftClaims();
+  void Abandon();
 
   Capture capture_;
   std::vector<Edge> outputs_, releasing_;

@@ -14,7 +14,6 @@
 #include "graph/child_graphs.h"
 #include "graph/flush.h"
 #include "graph/modes.h"
-#include "graph/settings.h"
 
 namespace lull::graph {
 namespace {
@@ -47,12 +46,10 @@ class Worker {
 
   static void Run(Job job) {
     try {
-      job.attempt.Run({});
+      job.attempt.Run({.pass_cancel_on = true});
       for (const Edge& node : job.targets) {
         if (node->value) Await(node.get());
       }
-    } catch (const Cancelled&) {
-      cancel_requested = true;         // For the read that would otherwise start the work again.
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a read meets it again.
     }
     job.targets.clear();

@@ -16,6 +16,9 @@ struct FlushRequest {
   // Whether to compute this thread's pending writes, its pending derivatives and what its closed
   // steps left, as well.
   bool take_along = true;
+  // Whether a cancel that stops its kernels stays requested, for the read that would otherwise
+  // start them again.
+  bool pass_cancel_on = false;
 
   // A kGradient node that the targets depend on; the caller has one Edge to it. Such a flush throws
   // if a target fails, and then releases nothing.

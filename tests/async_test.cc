@@ -70,12 +70,16 @@ TEST(EvalAsync, ExitWaitsForIt) {
   EXPECT_EXIT(exit_early(), testing::ExitedWithCode(0), "");
 }
 
-TEST(EvalAsync, ACancelReachesGet) {
-  const Tensor y = Stored({8}) * 2;
-  request_cancel();
-  const Future future = eval_async({y});
-  EXPECT_THROW(future.get(), Cancelled);
-  EXPECT_EQ(future.get()[0].shape(), Shape{8});
+TEST(EvalAsync, ACancelReachesExactlyOneRead) {
+  const Tensor x = Stored({8});
+  for (int i = 0; i < 5000; ++i) {  // The read races with the flush that the request stops.
+    const Tensor y = x * 2;
+    request_cancel();
+    const Future future = eval_async({y});
+    ASSERT_THROW(i % 2 == 0 ? void(future.get()) : eval(y), Cancelled) << i;
+    ASSERT_EQ(future.get()[0].shape(), Shape{8});
+    ASSERT_FALSE(withdraw_cancel()) << i;
+  }
 }
 
 }  // namespace
