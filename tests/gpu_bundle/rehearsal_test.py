@@ -127,7 +127,7 @@ class RehearsalTest(unittest.TestCase):
         for name, runs in report["figures"].items():
             self.assertEqual(set(runs), {"lull", "eager"})
             self.assertGreater(runs["lull"]["waits"][0], 0, f"{name} was not on the GPU")
-            self.assertRegex(report["profiles"][name], r"ms +\d+ x \w")
+            self.assertRegex(report["profiles"][name], r"\d +\d+% +\d+ .* cuda:0: \w")
         self.assertEqual(report["figures"]["gpt2"]["lull"]["replays"], [1])
         self.assertEqual(report["verdicts"], [])
         self.assertIn("comes from the simulator", self.markdown)
