@@ -72,7 +72,7 @@ Shape ShapeIn(const DLTensor& given) {
 }
 
 // Borrows the whole range that the elements lie in, and picks them from it.
-Tensor Gather(const std::byte* data, const Type& type, const Dims& strides, Deleter deleter) {
+Tensor CopyStrided(const std::byte* data, const Type& type, const Dims& strides, Deleter deleter) {
   const Shape& shape = type.shape;
   Size lowest = 0;
   Size highest = 0;
@@ -120,7 +120,7 @@ Tensor Import(Managed* managed, Location location) {
   const int64_t packed = graph::PackOrder(order);
   const Shape in_memory = graph::ToShape(graph::Permute(kernels::ToDims(shape), packed));
   if (!graph::IsDense(in_memory, {.strides = graph::Permute(strides, packed)})) {
-    return Gather(data, type, strides, deleter);
+    return CopyStrided(data, type, strides, deleter);
   }
   const Tensor stored = borrow(data, in_memory, type.dtype, deleter);
   return Apply(Op::kTranspose, {NodeOf(stored)}, graph::Inverse(packed, shape.rank()));

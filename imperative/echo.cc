@@ -18,7 +18,7 @@ namespace lull {
 namespace {
 
 constexpr size_t kMaxItems = 20;
-constexpr size_t kEdgeItems = 3;
+constexpr size_t kEdgeTensors = 3;
 constexpr std::string_view kUndefined = "undefined";
 
 std::string Streamed(const auto&... parts) {
@@ -68,8 +68,8 @@ std::string Lines(const std::vector<Item>& items) {
 std::string List(std::string_view noun, std::vector<Item> items) {
   const std::string heading = absl::StrCat(items.size(), " ", noun, items.size() == 1 ? "" : "s");
   if (items.size() > kMaxItems) {
-    items.erase(items.begin() + kEdgeItems + 1, items.end() - kEdgeItems);
-    items[kEdgeItems] = {"...", nullptr};
+    items.erase(items.begin() + kEdgeTensors + 1, items.end() - kEdgeTensors);
+    items[kEdgeTensors] = {"...", nullptr};
   }
   return heading + Lines(items);
 }

@@ -18,7 +18,7 @@ Tensor Shifted(const Tensor& x, int axis) {
   return x - Apply(Op::kMax, {NodeOf(stop_gradient(x))}, int64_t{1} << AxisIn(ShapeOf(x), axis));
 }
 
-Tensor Total(const Tensor& x, int axis) { return sum(x, axis, /*keep_dims=*/true); }
+Tensor SumAlong(const Tensor& x, int axis) { return sum(x, axis, /*keep_dims=*/true); }
 
 Tensor Reduce(const Tensor& losses, Reduction reduction, const Operand& count) {
   if (reduction == Reduction::none) return losses;
@@ -43,7 +43,7 @@ Tensor softmax(Input x, int axis) {
   const Call call("softmax", x);
   return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor weights = exp(Shifted(y, axis));
-    return weights * (1 / Total(weights, axis));
+    return weights * (1 / SumAlong(weights, axis));
   });
 }
 
@@ -51,7 +51,7 @@ Tensor log_softmax(Input x, int axis) {
   const Call call("log_softmax", x);
   return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor shifted = Shifted(y, axis);
-    return shifted - log(Total(exp(shifted), axis));
+    return shifted - log(SumAlong(exp(shifted), axis));
   });
 }
 

@@ -35,7 +35,7 @@ struct Recording {
   double wall_ms = 0;
 };
 
-Recording Record(const std::function<void()>& body, const char* name, Location location) {
+Recording RecordRuns(const std::function<void()>& body, const char* name, Location location) {
   if (const Call call(name, location); !body) Fail<ValueError>("the function is empty");
   Recording recording;
   graph::Timeline& timeline = recording.timeline;
@@ -55,24 +55,25 @@ Recording Record(const std::function<void()>& body, const char* name, Location l
   return recording;
 }
 
-struct Total {
+struct KernelTotal {
   const KernelRecord* first = nullptr;
   int64_t runs = 0, bytes = 0;
   double ms = 0, flops = 0;
 };
 
-std::vector<Total> Totals(const Profile& profile) {
-  std::map<std::tuple<std::string, std::string, std::string, std::string, int>, Total> by_kernel;
+std::vector<KernelTotal> Totals(const Profile& profile) {
+  std::map<std::tuple<std::string, std::string, std::string, std::string, int>, KernelTotal>
+      by_kernel;
   for (const KernelRecord& kernel : profile.kernels) {
-    Total& total = by_kernel[{kernel.name, kernel.op, kernel.scope, FormatLine(kernel.location),
-                              kernel.device.index()}];
+    KernelTotal& total = by_kernel[{kernel.name, kernel.op, kernel.scope,
+                                    FormatLine(kernel.location), kernel.device.index()}];
     total = {&kernel, total.runs + 1, total.bytes + kernel.bytes, total.ms + kernel.ms,
              total.flops + kernel.flops};
   }
-  std::vector<Total> totals;
+  std::vector<KernelTotal> totals;
   totals.reserve(by_kernel.size());
   for (const auto& [key, total] : by_kernel) totals.push_back(total);
-  std::ranges::stable_sort(totals, std::greater(), &Total::ms);
+  std::ranges::stable_sort(totals, std::greater(), &KernelTotal::ms);
   return totals;
 }
 
@@ -85,7 +86,7 @@ double KernelMs(const auto& kernels) {
 }  // namespace
 
 Profile profile(const std::function<void()>& body, Location location) {
-  Recording recording = Record(body, "profile", location);
+  Recording recording = RecordRuns(body, "profile", location);
   graph::Timeline& timeline = recording.timeline;
   Profile result{.peak_bytes = timeline.peak_bytes,
                  .wall_ms = recording.wall_ms,
@@ -112,7 +113,7 @@ Profile profile(const std::function<void()>& body, Location location) {
 }
 
 Timing timed(const std::function<void()>& body, Location location) {
-  const Recording recording = Record(body, "timed", location);
+  const Recording recording = RecordRuns(body, "timed", location);
   return {recording.wall_ms, KernelMs(recording.timeline.kernels)};
 }
 

@@ -9,15 +9,17 @@
 #include "imperative/sparse.h"
 
 namespace lull::internal {
-namespace {
-
-// A trace draws from a generator of its own, so that it takes none of the caller's numbers.
-constexpr uint64_t kTraceSeed = 0x7ace5eed7ace5eed;
 
 struct DataSize {
   Tensor count;
   int64_t code;
 };
+
+namespace {
+
+// A trace draws from a generator of its own, so that it takes none of the caller's numbers.
+constexpr uint64_t kTraceSeed = 0x7ace5eed7ace5eed;
+
 constinit thread_local std::vector<DataSize>* data_sizes = nullptr;
 
 // Such a node has more to it than its inputs and its type.

@@ -29,7 +29,7 @@ Function OfOne(MultiFunction function) {
   return [function = std::move(function)](const Tensor& x) { return function({x})[0]; };
 }
 
-Tensors Invoke(const MultiFunction& function, const Tensors& inputs) {
+Tensors ResultsOf(const MultiFunction& function, const Tensors& inputs) {
   Tensors results;
   {
     const OutsideCall outside;
@@ -56,7 +56,7 @@ class Differentiation {
     for (size_t i = 0; i < xs_.size(); ++i) {
       if (tangents == nullptr || (*tangents)[i].defined()) xs_[i] = LeafOf(transform_, xs_[i]);
     }
-    ys_ = Invoke(function, xs_);
+    ys_ = ResultsOf(function, xs_);
   }
 
   const Tensors& ys() const { return ys_; }
@@ -185,7 +185,7 @@ int64_t MappedCount(const Tensors& inputs) {
 Tensors Mapped(const MultiFunction& function, Tensors inputs) {
   MappedAxis axis(MappedCount(inputs));
   for (Tensor& input : inputs) input = axis.ElementOf(input);
-  return axis.Stack(Invoke(function, inputs));
+  return axis.Stack(ResultsOf(function, inputs));
 }
 
 }  // namespace
@@ -249,9 +249,9 @@ MultiFunction checkpoint(MultiFunction function, Location location) {
     const Call call("checkpoint", location);
     // A body's ops have no lines or values of their own.
     if (graph::CurrentWatch() != graph::Watch::kOff || graph::CurrentConfig().eager)
-      return Invoke(function, inputs);
+      return ResultsOf(function, inputs);
     graph::Trace trace;
-    const Tensors outputs = Invoke(function, inputs);
+    const Tensors outputs = ResultsOf(function, inputs);
     return Wrap(trace.Close(Op::kCheckpoint, NodesOf(outputs)));
   };
 }
