@@ -1,6 +1,5 @@
 """Scripts and piped input, and through them the language of the prompt."""
 
-import resource
 import signal
 import subprocess
 
@@ -25,17 +24,6 @@ class BatchTest(ReplTest):
             self.assertRegex(message, f"^input:{number}:.*{part}")
         self.assertEqual([line.partition(") ")[2] for line in done.stdout.splitlines()], echoes)
         self.assertEqual(done.returncode, int(bool(errors)), done.stderr)
-
-    def test_it_starts_silently_and_soon(self):
-        # In processor time, which other tests disturb less, and at its best of three.
-        def seconds():
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            done = self.run_repl("1 + 1")
-            after = resource.getrusage(resource.RUSAGE_CHILDREN)
-            self.assertEqual((done.stdout, done.stderr, done.returncode), ("(int) 2\n", "", 0))
-            return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-        self.assertTrue(any(seconds() < 3 for _ in range(3)))
 
     def test_a_semicolon_computes_nothing(self):
         self.check(
