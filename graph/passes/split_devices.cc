@@ -22,7 +22,8 @@ struct Site {
 
 class Splitter {
  public:
-  explicit Splitter(const Program& program) : program_(program), sites_(program.size()) {
+  explicit Splitter(const Program& program)
+      : program_(program), sites_(program.size()), is_shared_(program.overwritable.size()) {
     split_.value_count = static_cast<int32_t>(program.overwritable.size());
   }
 
@@ -122,6 +123,13 @@ class Splitter {
     if (!site.leaves && site.earliest_user == site.depth) return;
     program.outputs.push_back(own);
     builder.part.outputs.push_back(site.value = split_.value_count++);
+    const int32_t input = ViewedInput(id);
+    if (input != kNone && site.depth > 0) is_shared_[input] = true;
+  }
+
+  int32_t ViewedInput(Id id) const {
+    while (program_.RulesAt(id).kind == OpKind::kView) id = program_.OperandsOf(id)[0];
+    return program_.instructions[id].input;
   }
 
   // A copy to a GPU runs beside the stages that follow it.
@@ -140,7 +148,8 @@ class Splitter {
       if (input == kNone) continue;
       const int32_t value = part.inputs[input];
       if (value >= std::ssize(program_.overwritable) || program_.overwritable[value] == 0 ||
-          std::ranges::count(split_.outputs, value) > 0 || IsSentToGpu(value)) {
+          is_shared_[value] || std::ranges::count(split_.outputs, value) > 0 ||
+          IsSentToGpu(value)) {
         continue;
       }
       program.overwritable[input] = 1;
@@ -169,6 +178,8 @@ class Splitter {
 
   const Program& program_;
   std::vector<absl::InlinedVector<Site, 1>> sites_;
+  // By input: an early part may hand on its very buffer, as the value of a view.
+  std::vector<bool> is_shared_;
   std::map<std::pair<int32_t, DeviceIndex>, Builder, std::greater<>> builders_;  // By depth first.
   DeviceSplit split_;
 };

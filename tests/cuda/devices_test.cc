@@ -1,5 +1,6 @@
 // One GPU beside the CPU: copies, flushes and gradients that span both, threads, and memory.
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/cuda/testing.h"
@@ -105,6 +106,20 @@ TEST(MixedFlushes, AFailureCrossesACopyAndSparesTheRest) {
   EXPECT_ERROR(eval({bad, good}), ValueError, "44");
   EXPECT_ERROR(bad.item(), ValueError, "44");
   EXPECT_TRUE(Is(good, {3, 5}));
+}
+
+// The view is the input's own buffer, and the part that could overwrite that comes later.
+TEST(MixedFlushes, AViewThatGoesAcrossKeepsItsInputIntact) {
+  for (const auto& [home, away] : {std::pair(Gpu(), Cpu()), {Cpu(), Gpu()}}) {
+    SCOPED_TRACE(Describe("on", home));
+    Tensor x = tensor({1.0F, 2.0F, 3.0F, 4.0F}, home) * 10;
+    eval(x);
+    const Tensor view = transpose(reshape(x, {1, 4}));
+    x = x + sum(view.to(away)).to(home);
+    eval({view, x});
+    EXPECT_TRUE(Is(x, {110, 120, 130, 140}));
+    EXPECT_TRUE(Is(reshape(view, {4}), {10, 20, 30, 40}));
+  }
 }
 
 TEST(MixedDevices, AreAnErrorAtTheCall) {
