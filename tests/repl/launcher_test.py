@@ -1,6 +1,7 @@
 """lull-repl as a package installs it."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,21 @@ class LauncherTest(ReplTest):
         (self.tools / "cling").symlink_to(CLING)
         done = self.launch("auto a = arange(3);\nauto b = a * 2;\nb")
         self.assertEqual((done.stdout, done.stderr), ("(lull::Tensor &) i64 (3,) [0 2 4]\n", ""))
+
+    def test_a_linked_cling_reads_its_own_c_headers_and_not_the_systems(self):
+        features = CLING.parent.parent / "x86_64-conda-linux-gnu/sysroot/usr/include/features.h"
+        minor = re.search(r"#define\s+__GLIBC_MINOR__\s+(\d+)", features.read_text())[1]
+        (self.tools / "cling").symlink_to(CLING)
+        self.assertEqual(self.launch("__GLIBC_MINOR__").stdout, f"(int) {minor}\n")
+
+    def test_a_shim_is_started_by_its_own_name(self):
+        (self.tools / "shim").write_text(
+            "#!/usr/bin/env bash\n"
+            f'PATH=$PATH:{CLING.parent} exec {CLING.parent}/"${{0##*/}}" "$@"\n'
+        )
+        (self.tools / "shim").chmod(0o755)
+        (self.tools / "cling").symlink_to("shim")
+        self.assertEqual(self.launch("1 + 1").stdout, "(int) 2\n")
 
     def test_it_says_how_to_get_cling(self):
         done = self.launch()
