@@ -21,10 +21,12 @@ class DataStream {
     return values;
   }
 
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+
   // In [0, limit).
   std::vector<int64_t> integers(int64_t count, int64_t limit) {
     std::vector<int64_t> values(count);
-    for (int64_t& value : values) value = static_cast<int64_t>(engine_() % limit);
+    for (int64_t& value : values) value = below(limit);
     return values;
   }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <memory>
 
 #include "bench/data_stream.h"
 #include "bench/inputs.h"
@@ -71,7 +72,7 @@ Workload chain(bool with_scan) {
   };
 }
 
-Workload springs_scan() {
+Workload springs(bool with_scan) {
   DataStream stream;
   const Variable k(lull::ones({1023}));
   const Tensor start = uniform(stream, {1024}, 0.1);
@@ -83,8 +84,13 @@ Workload springs_scan() {
     return Tensors{x + 0.01 * v, v};
   };
   const auto gradient_at = [=](int i) {
-    const Tensor x = scan_states(advance, {start * drift(i), lull::zeros({1024})}, 200)[0];
-    return gradient(mean(x * x), k);
+    Tensors state = {start * drift(i), lull::zeros({1024})};
+    if (with_scan) {
+      state = scan_states(advance, state, 200);
+    } else {
+      for (int t = 0; t < 200; ++t) state = advance(state);
+    }
+    return gradient(mean(state[0] * state[0]), k);
   };
   return {
       .step =
@@ -233,6 +239,27 @@ Workload lstm() {
   });
 }
 
+Workload tree() {
+  const auto stream = std::make_shared<DataStream>();
+  const Variable w(uniform(*stream, {128, 256}, 0.05)), b(lull::zeros({128}));
+  const Variable out(uniform(*stream, {5, 128}, 0.05));
+  const Tensor words = uniform(*stream, {1000, 1, 128});
+  const Tensor labels = integers(*stream, {1000, 1}, 5);
+  const auto encode = [=](const auto& self, int64_t leaves) -> Tensor {
+    if (leaves == 1) return words[stream->below(1000)];
+    const int64_t left = 1 + stream->below(leaves - 1);
+    return tanh(linear(lull::concat({self(self, left), self(self, leaves - left)}, 1), w, b));
+  };
+  return with_adam({w, b, out}, [=](int) {
+    Tensor loss = lull::zeros({});
+    for (int n = 0; n < 32; ++n) {
+      const Tensor root = encode(encode, 10 + stream->below(21));
+      loss = loss + cross_entropy(linear(root, out), labels[stream->below(1000)]);
+    }
+    return loss / 32;
+  });
+}
+
 Workload gpt() {
   constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
   struct Layer {
@@ -341,7 +368,9 @@ const std::map<std::string, WorkloadSpec>& workloads() {
   static const std::map<std::string, WorkloadSpec> all = {
       {"chain", {std::bind_front(chain, false), 64}},
       {"chain_scan", {std::bind_front(chain, true), 256}},
-      {"springs_scan", {springs_scan, 32}},
+      {"springs", {std::bind_front(springs, false), 32}},
+      {"springs_scan", {std::bind_front(springs, true), 32}},
+      {"tree", {tree, 16}},
       {"csr", {csr, 16}},
       {"embedding", {std::bind_front(embedding, 1'000'000), 256}},
       {"cnn", {cnn, 16}},

@@ -62,6 +62,14 @@ WORKLOADS = {
             without_memo=True,
         ),
         Workload(
+            "springs",
+            steps_per_round=32,
+            first_results=(-0.00519068, -0.00519174, -0.00519281),
+            speedup=35,
+            rivals=("libtorch",),
+            without_memo=True,
+        ),
+        Workload(
             "springs_scan",
             steps_per_round=32,
             first_results=(-0.00519068, -0.00519174, -0.00519281),
@@ -118,6 +126,13 @@ WORKLOADS = {
             first_results=(1.02373, 1.01415, 1.01565),
             speedup=2.5,
             rivals=PEERS,
+        ),
+        Workload(
+            "tree",
+            steps_per_round=16,
+            first_results=(1.5981, 1.60332, 1.61673),
+            speedup=15,
+            rivals=("libtorch",),
         ),
         Workload(
             "gpt",

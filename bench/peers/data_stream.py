@@ -17,6 +17,9 @@ class DataStream:
     def integers(self, *shape: int, limit: int) -> Any:
         return (self._draw(shape) % limit).astype(np.int32)
 
+    def below(self, limit: int) -> int:
+        return int(self._draw(())) % limit
+
     def _draw(self, shape: tuple[int, ...]) -> Any:
         return self._engine.randint(2**32, size=shape, dtype=np.uint32)
 

@@ -14,6 +14,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <memory>
 
 #include "bench/data_stream.h"
 #include "bench/evidence.h"
@@ -92,7 +93,6 @@ Workload chain() {
   };
 }
 
-// libtorch has no scan, so this only checks the results.
 Workload springs() {
   DataStream stream;
   const Tensor k = trainable(torch::ones(1023));
@@ -272,6 +272,27 @@ Workload lstm() {
   });
 }
 
+Workload tree() {
+  const auto stream = std::make_shared<DataStream>();
+  const Tensor w = trainable(uniform(*stream, {128, 256}, 0.05)), b = trainable(torch::zeros(128));
+  const Tensor out = trainable(uniform(*stream, {5, 128}, 0.05));
+  const Tensor words = uniform(*stream, {1000, 1, 128});
+  const Tensor labels = integers(*stream, {1000, 1}, 5);
+  const auto encode = [=](const auto& self, int64_t leaves) -> Tensor {
+    if (leaves == 1) return words[stream->below(1000)];
+    const int64_t left = 1 + stream->below(leaves - 1);
+    return torch::linear(torch::cat({self(self, left), self(self, leaves - left)}, 1), w, b).tanh();
+  };
+  return with_adam({w, b, out}, [=](int) {
+    Tensor loss = torch::zeros({});
+    for (int n = 0; n < 32; ++n) {
+      const Tensor root = encode(encode, 10 + stream->below(21));
+      loss = loss + torch::cross_entropy_loss(torch::linear(root, out), labels[stream->below(1000)]);
+    }
+    return loss / 32;
+  });
+}
+
 Workload gpt() {
   constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
   struct Layer {
@@ -374,7 +395,7 @@ void save_evidence(const Workload& workload, const std::string& path) {
 int main(int argc, char** argv) try {
   const std::map<std::string, Workload (*)()> workloads = {{"chain", chain},
                                                            {"chain_scan", chain},
-                                                           {"springs_scan", springs},
+                                                           {"springs", springs},{"springs_scan", springs},{"tree", tree},
                                                            {"csr", csr},
                                                            {"embedding", embedding},
                                                            {"cnn", cnn},

@@ -32,7 +32,12 @@ def dense(
 
 
 def with_adam(
-    peer: Framework, weights: list[Array], loss_of: Function, batches: list[tuple[Array, ...]]
+    peer: Framework,
+    weights: list[Array],
+    loss_of: Function,
+    batches: list[tuple[Array, ...]],
+    *,
+    traceable: bool = True,
 ) -> Step:
     """Minimizes loss_of(weights, *batch) over the batches in turn."""
     xp = peer.xp
@@ -49,7 +54,7 @@ def with_adam(
         ]
         return (weights, means, variances), loss
 
-    compiled = peer.compile(update, donate=(0,))
+    compiled = peer.compile(update, donate=(0,)) if traceable else update
     state = (weights, [xp.zeros_like(w) for w in weights], [xp.zeros_like(w) for w in weights])
 
     def step(i: int) -> float:
@@ -194,6 +199,31 @@ def lstm(peer: Framework) -> Step:
     )
 
 
+def tree(peer: Framework) -> Step:
+    xp, stream = peer.xp, DataStream()
+    weights = dense(peer, stream, 256, 128) + dense(peer, stream, 128, 5)[:1]
+    words = [xp.array(word) for word in stream.uniform(1000, 1, 128)]
+    labels = [xp.array(label) for label in stream.integers(1000, 1, limit=5)]
+
+    def loss_of(weights: list[Array]) -> Array:
+        w, b, out = weights
+
+        def encode(leaves: int) -> Array:
+            if leaves == 1:
+                return words[stream.below(1000)]
+            left = 1 + stream.below(leaves - 1)
+            return xp.tanh(xp.concatenate([encode(left), encode(leaves - left)], axis=1) @ w + b)
+
+        loss = 0
+        for _ in range(32):
+            root = encode(10 + stream.below(21))
+            loss += cross_entropy(peer, root @ out, labels[stream.below(1000)])
+        return loss / 32
+
+    # A compiled step would have one set of trees for good.
+    return with_adam(peer, weights, loss_of, [()], traceable=False)
+
+
 def gpt(peer: Framework) -> Step:
     xp, stream = peer.xp, DataStream()
     width, heads = 256, 4
@@ -239,5 +269,7 @@ WORKLOADS: dict[str, Callable[[Framework], Step]] = {
     "mlp": mlp,
     "per_example": per_example,
     "pointwise": pointwise,
+    "springs": springs,
     "springs_scan": springs,
+    "tree": tree,
 }
