@@ -61,7 +61,7 @@ void FindAbstract(Capture& capture) {
       // The write is dropped, as that of any failed value is.
       const ScopeError error(ErrorMessage(node->origin, PathOf(node->origin.in.scope), problem));
       capture.failed_inputs.emplace_back(program.OperandsOf(id)[0],
-                                         std::make_shared<Failure>(std::make_exception_ptr(error)));
+                                         Counted<Failure>::Make(std::make_exception_ptr(error)));
       unbound[id].clear();
       continue;
     }
@@ -91,8 +91,7 @@ void FailDerivativesThatLostHistory(Capture& capture) {
     if (needed == nullptr || needed->depth <= FloorOf(node)) continue;
     const GradientError error(
         ErrorMessage(node->origin, PathOf(node->origin.in.scope), DescribeReleased(needed)));
-    capture.failed_inputs.emplace_back(id,
-                                       std::make_shared<Failure>(std::make_exception_ptr(error)));
+    capture.failed_inputs.emplace_back(id, Counted<Failure>::Make(std::make_exception_ptr(error)));
   }
 }
 
@@ -111,7 +110,6 @@ void MarkResultsOfOps(Capture& capture, Watch watch) {
     }
     Instruction& instruction = program.instructions[id];
     const Watch level = std::max(watch, node->origin.in.watch);
-    instruction.from.device = node->device;
     if (IsDerivative(node->op)) instruction.from.watch = level;
     const bool is_result = leaves_call[id] || captured.root || node->is_held();
     if (!is_result || !HasValue(node->op) || node->op == Op::kPlaceholder ||

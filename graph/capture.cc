@@ -21,7 +21,8 @@ class Walker {
  public:
   // What it has met, so that a plain flush pays for none of it.
   struct Met {
-    bool placeholder = false, released = false, clip = false, watch = false, thrift = false;
+    bool placeholder = false, loop = false, released = false, clip = false, watch = false,
+         thrift = false;
   };
 
   // With a trace, it walks that body alone.
@@ -127,12 +128,13 @@ class Walker {
     Instruction instruction{.op = expands ? node->op : Op::kInput,
                             .tracked = node->tracked,
                             .has_history = expands && node->depth > 0,
-                            .from = {.source = trace_ == 0 ? id : kNone}};
+                            .from = {.source = trace_ == 0 ? id : kNone, .device = node->device}};
     operands_.clear();
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
       instruction.attribute = CanFail(node->op) ? PackSource(node->device, id) : node->attribute;
       met_.placeholder |= node->op == Op::kPlaceholder;
+      met_.loop |= node->op == Op::kLoop;
       if (IsLoopResult(node->op) && !node->evaluated) running_loops_.push_back(node->inputs[0]);
       met_.clip |= node->op == Op::kGradient && Clips(node->attribute);
       met_.watch |= node->origin.in.watch != Watch::kOff;
@@ -320,6 +322,8 @@ void Capture::Clear() {
   program.bodies.clear();
   program.overwritable.clear();
   program.argument_count = 0;
+  program.batches = false;
+  program.recent_types = {};
   nodes.clear();
   inputs.clear();
   arguments.clear();
@@ -372,6 +376,8 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   if (met.released && floor != std::numeric_limits<int64_t>::max())
     FailDerivativesThatLostHistory(capture);
   if (met.clip || watches) MarkResultsOfOps(capture, watch);
+  // Marks and segments follow single ops, and a loop's pieces number their arguments afresh.
+  capture.program.batches = !met.clip && !watches && !met.thrift && !met.loop;
   if (met.thrift) MarkGradientsThrifty(capture);
   if (watches || modes.profile != nullptr) NoteSites(capture);
 

@@ -40,7 +40,7 @@ struct CheckSite {
   Id id;
   Origin origin;
   int64_t size;
-  std::shared_ptr<const Detail> detail;
+  Counted<Detail> detail;
 };
 
 struct Site {
@@ -56,13 +56,13 @@ struct Capture {
   std::vector<uint64_t> arguments;
   std::vector<CheckSite> checks;
   std::vector<Site> sites;  // For each instruction, under a watch or a profile.
-  std::vector<std::pair<Id, std::shared_ptr<const Failure>>> failed_inputs;
+  std::vector<std::pair<Id, Counted<Failure>>> failed_inputs;
   std::vector<Id> unfetched;  // Inputs without a value yet. It can run only if there are none.
   std::vector<Id> promised_inputs;
   std::vector<Edge> owed;  // Roots that may have no other owner.
   // Why one of those was not kept. The gradient fails with it, since whoever asked for that counted
   // on the earlier write.
-  std::shared_ptr<const Failure> broken_promise;
+  Counted<Failure> broken_promise;
 
   // Keeps the memory, for the next flush.
   void Clear();

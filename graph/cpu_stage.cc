@@ -8,6 +8,7 @@
 #include "absl/container/fixed_array.h"
 #include "graph/call.h"
 #include "graph/cpu_tasks.h"
+#include "graph/memo/recall.h"
 #include "graph/settings.h"
 #include "graph/stage.h"
 #include "kernels/cpu/backend.h"
@@ -26,19 +27,28 @@ class CpuStage : CpuTasks {
   RunResult Run(const RunRequest& request) const {
     const std::span<const Buffer> inputs = request.inputs;
     Timeline* const timeline = request.timeline;
-    std::vector<Buffer> fresh;
-    fresh.reserve(1 + table.new_output_bytes.size());
-    fresh.emplace_back(table.arena_bytes);
-    for (const int64_t bytes : table.new_output_bytes) fresh.emplace_back(bytes);
+    memo::Recall recall(units, request);
+    std::vector<Buffer> fresh = Allocate(recall);
     const auto buffer_at = [&](size_t index) -> const Buffer& {
       return index < inputs.size() ? inputs[index] : fresh[index - inputs.size()];
     };
-    RunResult result{.kernels_run = std::ssize(kernels)};
+    RunResult result;
     result.outputs.reserve(table.output_buffers.size());
     for (const int32_t buffer : table.output_buffers) result.outputs.push_back(buffer_at(buffer));
+
     absl::FixedArray<std::byte*, 512> slots(table.slot_count);
     for (const auto [slot, buffer, offset] : table.places)
       slots[slot] = buffer_at(buffer).data() + offset;
+    for (const auto& [task, slot] : optional) slots[slot] = nullptr;
+    for (const memo::Recall::Given& given : recall.given())
+      slots[given.write.slot] = given.buffer.data();
+    std::vector<bool> skipped = recall.SkippedTasks();
+    if (!optional.empty()) skipped.resize(kernels.size());
+    for (const auto& [task, slot] : optional)
+      skipped[task] = skipped[task] || slots[slot] == nullptr;
+    const int64_t spared = std::ranges::count(skipped, true);
+    result.kernels_run = std::ssize(kernels) - spared;
+
     std::byte* arena = fresh[0].data();
     const uint64_t* block = WriteArguments(request.arguments, arena);
 
@@ -50,6 +60,7 @@ class CpuStage : CpuTasks {
     if (timeline != nullptr) timeline->NoteMemory();
     std::vector<KernelTime> own_times(timeline != nullptr ? kernels.size() : 0);
     const auto run = [&](int32_t task) {
+      if (spared > 0 && skipped[task]) return;
       std::byte* scratch = arena + table.scratch_offsets[task];
       if (timeline == nullptr) return kernels[task].run(frame, scratch);
       const auto start = std::chrono::steady_clock::now();
@@ -61,11 +72,27 @@ class CpuStage : CpuTasks {
     // A request is met even by a plan that is all commit, such as one in-place update.
     if (cancel_requested || !work.Run(std::cref(run), {.cancel = &cancel_requested}))
       MeetCancelRequest();
-    if (!result.answer.clean()) return {{}, std::move(result.answer), table.first_commit};
+    if (!result.answer.clean()) return {{}, std::move(result.answer), table.first_commit - spared};
     for (const int32_t buffer : table.overwritten_buffers) inputs[buffer].MarkOverwritten();
     commit.Run([&](int32_t task) { run(table.first_commit + task); });
-    if (timeline != nullptr) std::ranges::move(own_times, std::back_inserter(timeline->kernels));
+    recall.Finish(result);
+    for (size_t task = 0; task < own_times.size(); ++task) {
+      if (spared == 0 || !skipped[task]) timeline->kernels.push_back(std::move(own_times[task]));
+    }
     return result;
+  }
+
+ private:
+  // The arena, and the new outputs.
+  std::vector<Buffer> Allocate(const memo::Recall& recall) const {
+    std::vector<Buffer> fresh(1 + table.new_output_bytes.size());
+    for (const auto& [write, buffer, is_new] : recall.given()) {
+      if (write.output != kNone) fresh[table.output_buffers[write.output] - table.arena] = buffer;
+    }
+    for (size_t i = 0; i < fresh.size(); ++i) {
+      if (!fresh[i]) fresh[i] = Buffer(i == 0 ? table.arena_bytes : table.new_output_bytes[i - 1]);
+    }
+    return fresh;
   }
 };
 
@@ -74,11 +101,16 @@ class CpuStage : CpuTasks {
 CpuTasks::CpuTasks(const Schedule& schedule, const Config& config) {
   std::vector<kernels::Demand> demands;
   std::vector<double> costs;
+  kernels.reserve(schedule.tasks.size());
+  labels.reserve(schedule.tasks.size());
   for (const Task& task : schedule.tasks) {
     labels.push_back(schedule.LabelOf(kernels.size()));
     const auto& kernel = kernels.emplace_back(kernels::cpu::Bind(task.kernel, config.jit));
-    demands.push_back({costs.emplace_back(kernel.cost_ns), kernel.scratch_bytes});
+    demands.push_back({kernel.cost_ns, kernel.scratch_bytes});
+    costs.push_back(task.is_optional ? 0 : kernel.cost_ns);
+    if (task.is_optional) optional.emplace_back(kernels.size() - 1, task.writes[0]);
   }
+  units = memo::FindUnits(schedule, demands, kHost, config);
   table = schedule.MakeTimetable(demands, kCacheLine);
   work = {std::span(costs).first(table.first_commit), std::exchange(table.work_edges, {})};
   commit = {std::span(costs).subspan(table.first_commit), std::exchange(table.commit_edges, {})};

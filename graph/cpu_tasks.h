@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "graph/memo/units.h"
 #include "graph/schedule.h"
 #include "lull/runtime.h"
 #include "scheduler/task_graph.h"
@@ -20,7 +22,10 @@ struct CpuTasks {
 
   std::vector<kernels::Executable> kernels;
   std::vector<KernelLabel> labels;
+  // The optional tasks and their slots, which are null unless the memo gives them a place.
+  std::vector<std::pair<int32_t, Id>> optional;
   kernels::Timetable table;
+  memo::Units units;
   scheduler::TaskGraph work, commit;
 };
 

@@ -23,7 +23,7 @@ RunResult Run(const Program& program, const Capture& capture,
   }
   const size_t earlier = timeline != nullptr ? timeline->kernels.size() : 0;
   const std::shared_ptr<const Plan> plan = PlanFor(program);
-  RunResult result = (*plan)({capture.inputs, capture.arguments, timeline, after});
+  RunResult result = (*plan)({capture.inputs, capture.arguments, timeline, after, modes.memoizes});
   counters.kernels_run += result.kernels_run;
   if (timeline == nullptr) return result;
   for (KernelTime& kernel : std::span(timeline->kernels).subspan(earlier)) {
@@ -40,6 +40,7 @@ class Salvage {
       : capture_(capture), program_(capture.program), damage_(program_.size()) {
     // A dropped write falls back on an input that would have died.
     std::ranges::fill(program_.overwritable, 0);
+    program_.batches = false;
     for (const auto& [id, failure] : capture.failed_inputs) {
       const int32_t input = program_.instructions[id].input;
       damage_[id] = {failure, input == kNone || !capture.inputs[input]};
@@ -79,7 +80,7 @@ class Salvage {
 
  private:
   struct Damage {
-    std::shared_ptr<const Failure> failure;
+    Counted<Failure> failure;
     bool fatal = false;  // It has no value.
   };
 
@@ -87,16 +88,16 @@ class Salvage {
     return capture_.program.instructions[failed.check].op != Op::kCheck && failed.value != 0;
   }
 
-  std::shared_ptr<const Failure> Describe(Id check, int64_t value) const {
+  Counted<Failure> Describe(Id check, int64_t value) const {
     if (IsFinding({check, value})) {
       const std::string message = DescribeFinding(capture_, program_, Finding::Unpack(value));
-      return std::make_shared<Failure>(std::make_exception_ptr(ValueError(message)));
+      return Counted<Failure>::Make(std::make_exception_ptr(ValueError(message)));
     }
     const CheckSite& site = *std::ranges::lower_bound(capture_.checks, check, {}, &CheckSite::id);
     const auto& detail = std::get<CheckDetail>(*site.detail);
     const std::string message =
         ErrorMessage(site.origin, detail.scope_path, detail.describe(value, site.size));
-    return std::make_shared<Failure>(std::make_exception_ptr(ValueError(message)), site.detail);
+    return Counted<Failure>::Make(std::make_exception_ptr(ValueError(message)), site.detail);
   }
 
   void Spread(std::span<const kernels::CheckFailure> failed) {
@@ -164,13 +165,13 @@ class Salvage {
         damage_[id] = {failure, true};
         return;
       }
-      const std::shared_ptr<const Failure>& own = damage_[id].failure;
+      const Counted<Failure>& own = damage_[id].failure;
       if (failure && !failure->thrown() && (!own || own->thrown())) damage_[id].failure = failure;
     }
   }
 
   // Not that of a dropped write that has been reported.
-  std::shared_ptr<const Failure> FailureOfRequired() const {
+  Counted<Failure> FailureOfRequired() const {
     for (Id id = 0; id < program_.size(); ++id) {
       const auto& [failure, fatal] = damage_[id];
       if (capture_.nodes[id].required && failure && (fatal || !failure->thrown())) return failure;
@@ -178,7 +179,7 @@ class Salvage {
     return nullptr;
   }
 
-  void Drop(const std::shared_ptr<const Failure>& failure) {
+  void Drop(const Counted<Failure>& failure) {
     for (Id id = 0; id < program_.size(); ++id) {
       const Instruction& instruction = program_.instructions[id];
       const bool is_target = capture_.nodes[id].required && instruction.op != Op::kVersion;
@@ -204,8 +205,12 @@ std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on
   if (!capture.failed_inputs.empty() || !run.answer.clean()) {
     run.outputs.clear();
     // The checks of a skipped run may have seen anything.
-    if (run.answer.skipped) run.answer.failed_checks.clear();
-    return Salvage(capture).Finish(run.answer.failed_checks, on_failure);
+    std::vector<kernels::CheckFailure>& failed = run.answer.failed_checks;
+    if (run.answer.skipped ||
+        std::ranges::count(failed, kBatchedCheck, &kernels::CheckFailure::check) > 0) {
+      failed.clear();
+    }
+    return Salvage(capture).Finish(failed, on_failure);
   }
   std::vector<Outcome> outcomes(capture.program.outputs.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(run.outputs[i]);

@@ -13,7 +13,7 @@ namespace lull::graph {
 // As in Node: a value, a failure, or both.
 struct Outcome {
   kernels::Buffer value;
-  std::shared_ptr<const Failure> failure;
+  Counted<Failure> failure;
 };
 
 // What becomes of a failure that reaches a required node.

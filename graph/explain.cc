@@ -119,13 +119,13 @@ std::string ExplainFlush(std::span<Node* const> targets) {
       capture.Clear();
       WaitForClaims(lock);
     }
-    capture.inputs.clear();
     if (capture.sites.empty()) NoteSites(capture);
     notes = DenseUses(capture) + ReusedValues(capture);
   }
   if (capture.program.outputs.empty()) return "";
   const std::optional<std::string> why = WhyNewPlan(capture.program, capture.sites);
-  return Text(Explain(capture.program, CurrentConfig()), notes,
+  Foresight known{std::move(capture.inputs), std::move(capture.arguments)};
+  return Text(Explain(capture.program, CurrentConfig(), known), notes,
               why ? "# new plan: " + *why : "# cached plan", "\n");
 }
 

@@ -19,7 +19,7 @@ void Fetch(Node* node) {
     const Override call(current_call, node->origin);
     node->value = std::get<FetchDetail>(*node->detail).fetch();
   } catch (const FileError&) {
-    node->failure = std::make_shared<Failure>(std::current_exception());
+    node->failure = Counted<Failure>::Make(std::current_exception());
   }
   node->detail = nullptr;  // The file closes with the last of its tensors.
 }

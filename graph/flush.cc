@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <new>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "graph/attempt.h"
 #include "graph/child_graphs.h"
+#include "graph/memo/memo.h"
 #include "graph/modes.h"
 #include "graph/open_flushes.h"
 #include "kernels/cuda/backend.h"
@@ -30,6 +32,7 @@ auto NamingTheCall(const Body& body) {
 std::shared_ptr<OpenFlush> RunWithinMemory(FlushRequest request,
                                            std::span<const Edge> taken_along) {
   bool closed_others = false;
+  std::optional<int64_t> yields = memo::Yields();
   for (std::string problem;;) {
     try {
       if (request.gradient != nullptr) CloseAnsweredFlushes();
@@ -50,7 +53,12 @@ std::shared_ptr<OpenFlush> RunWithinMemory(FlushRequest request,
       taken_along = {};
       continue;
     }
-    // Neither the inputs that open flushes keep nor what was only taken along may stand in the way.
+    // Neither the memo, nor the inputs that open flushes keep, nor what was only taken along may
+    // stand in the way.
+    memo::Yield();
+    if (const auto before = std::exchange(yields, std::nullopt);
+        before && *before != memo::Yields())
+      continue;
     if (!std::exchange(closed_others, true) && NamingTheCall(CloseOpenFlushes)) continue;
     if (!request.take_along || (taken_along.empty() && ThisThread().owed.empty())) {
       Fail<MemoryError>(problem);

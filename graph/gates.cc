@@ -24,7 +24,7 @@ bool IsName(const Node* user, Node* const& input) {
 void NoteBranch(Node* custom, Node* index) {
   CustomDetail detail = std::get<CustomDetail>(*custom->detail);
   detail.branches.emplace_back(index);
-  custom->detail = std::make_shared<Detail>(std::move(detail));
+  custom->detail = Counted<Detail>::Make(std::move(detail));
 }
 
 void Close(std::span<Node* const> outputs, Node* index, uint64_t trace, bool checks_only) {

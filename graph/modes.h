@@ -22,6 +22,7 @@ struct ThreadModes {
   // Recording computes nothing, even under `eager` or past `pending_limit`.
   bool must_stay_lazy = false;
   bool safe = false;
+  bool memoizes = true;  // Not for what passes through memory a piece at a time.
   uint64_t body =
       0;  // The number of the innermost vmap, loop or rule: some values are placeholders.
   bool in_kernel = false;  // A user's, and so inside a flush.

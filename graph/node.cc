@@ -132,10 +132,10 @@ void FreeNode(Node* node) noexcept {
 
 Edge WeakNode::LockIfAlive() const {
   // A thread that has a WeakNode has been introduced.
-  uint64_t references = node_->references.load(std::memory_order_relaxed);
+  uint64_t references = node()->references.load(std::memory_order_relaxed);
   while (references != 0) {
-    if (node_->references.compare_exchange_weak(references, references + kEdge)) {
-      Edge edge = Edge::Adopt(node_);
+    if (node()->references.compare_exchange_weak(references, references + kEdge)) {
+      Edge edge = Edge::Adopt(node());
       return expired() ? Edge() : edge;
     }
   }

@@ -5,7 +5,9 @@
 // which is held to walk or change nodes, and never while a kernel runs.
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -18,6 +20,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graph/call.h"
+#include "graph/counted.h"
 #include "graph/op.h"
 #include "graph/program.h"
 #include "graph/solo.h"
@@ -119,7 +122,7 @@ using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, Custom
 // An error found while running, shared by the values that depend on it.
 struct Failure {
   std::exception_ptr error;
-  std::shared_ptr<const Detail> check = std::make_shared<Detail>(CheckDetail{});
+  Counted<Detail> check = Counted<Detail>::Make(CheckDetail{});
 
   std::atomic_ref<bool> thrown() const {
     return std::atomic_ref(std::get<CheckDetail>(*check).thrown);
@@ -131,6 +134,8 @@ struct Failure {
 struct lull::internal::Node {
   std::atomic<uint64_t> references = 0;  // A sum of kHandle and kEdge.
   std::atomic<uint32_t> generation = 0;  // Counts its lives in the pool.
+  int32_t index = 0;                     // A walk's note, valid while `walk` is that walk's number.
+  uint64_t walk = 0;
   std::atomic<bool> evaluated = false;
   bool tracked = false;
   graph::Op op = graph::Op::kInput;
@@ -140,13 +145,14 @@ struct lull::internal::Node {
   bool claimed = false;   // A flush in flight will store it.
   bool computed = false;  // A flush has passed through it, whether or not that stored it.
   bool deferred = false;  // It was held during such a flush, and left pending.
-  int32_t index = 0;      // A walk's note, valid while `walk` is that walk's number.
-  uint64_t walk = 0;
 
   // Dropped once it is evaluated, unless they are its history.
-  absl::InlinedVector<Node*, 3> inputs;
+  absl::InlinedVector<Node*, 2> inputs;
   graph::Type type;
-  int64_t attribute = 0;
+  union {
+    int64_t attribute = 0;
+    Node* next_free;  // While it is dead.
+  };
   uint64_t argument = 0;
   // Above that of each tracked input. 0 for a leaf, or if it is not tracked.
   int64_t depth = 0;
@@ -156,11 +162,10 @@ struct lull::internal::Node {
   // With a failure and no value, every read throws. With both, it stands on a variable's last good
   // value after a dropped write, and the first read throws.
   kernels::Buffer value;
-  std::shared_ptr<const graph::Failure> failure;
+  graph::Counted<graph::Failure> failure;
 
   graph::Origin origin;
-  std::shared_ptr<const graph::Detail> detail;
-  Node* next_free = nullptr;
+  graph::Counted<graph::Detail> detail;
 
   bool has_history() const { return depth > 0 && !released; }
   bool is_held() const { return references.load(std::memory_order_relaxed) >= graph::kHandle; }
@@ -192,18 +197,25 @@ class WeakNode {
  public:
   WeakNode() = default;
   explicit WeakNode(Node* node)
-      : node_(node), generation_(node->generation.load(std::memory_order_relaxed)) {}
+      : address_(std::bit_cast<Address>(node)),
+        generation_(node->generation.load(std::memory_order_relaxed)) {}
 
   // Empty if the node has been freed. Needs GraphMutex(), since a flush trusts what it counts.
   Edge Lock() const { return expired() ? Edge() : LockIfAlive(); }
-  bool expired() const { return node_->generation.load(std::memory_order_relaxed) != generation_; }
+  bool expired() const { return node()->generation.load(std::memory_order_relaxed) != generation_; }
 
  private:
+  using Address = std::array<uint32_t, 2>;  // A pointer would pad it by a third.
+
+  Node* node() const { return std::bit_cast<Node*>(address_); }
   Edge LockIfAlive() const;
 
-  Node* node_ = nullptr;
+  Address address_{};
   uint32_t generation_ = 0;
 };
+
+// All that a pending op takes, with its entry in its thread's log.
+static_assert(sizeof(Node) + sizeof(WeakNode) < 200);
 
 // And whatever else only its history needs. Needs GraphMutex().
 void DropInputs(Node* node) noexcept;

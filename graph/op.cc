@@ -8,7 +8,7 @@ OpTable JoinOpFamilies() {
   OpTable table{};
   for (const auto family :
        {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), SparseOps(),
-        ConvolutionOps(), PoolingOps(), AttentionOps(), MovementOps(), ScanOps()}) {
+        ConvolutionOps(), PoolingOps(), AttentionOps(), MovementOps(), GatherOps(), ScanOps()}) {
     for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
   }
   return table;

@@ -21,7 +21,7 @@ inline Device DeviceAt(DeviceIndex index) {
 }
 
 // The comments give the operands, and the attribute after a semicolon.
-enum class Op : uint16_t {
+enum class Op : uint8_t {
   // Sources, and ops that stand for another value.
   kInput,        // A stored value.
   kFill,         // Every element is the argument.
@@ -41,6 +41,7 @@ enum class Op : uint16_t {
   kFinal,        // a kLoop, the placeholder of a state: that after the last iteration.
   kIterations,   // a kLoop: how many it ran, on the host.
   kGate,         // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
+  kStored,       // value, history: the value, whose derivative goes to the history.
   kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
   kResult,       // an op with several results; which one.
   kTransfer,     // x; PackSource(its device, the result's).
@@ -109,6 +110,7 @@ enum class Op : uint16_t {
   kConvolution,         // input, weights; PackWindow.
   kConvolutionInput,    // weights, output; likewise. Its transpose for the input.
   kConvolutionWeights,  // input, output; likewise. Its transpose for the weights.
+  kPack,                // weights: their bytes, for a product. PackWeights describes its kernel.
   kMaxPool,             // x, guide; likewise. x where the guide is largest in each window.
   kMaxUnpool,           // Its transpose.
   kSumPool,             // x; likewise.
@@ -120,6 +122,7 @@ enum class Op : uint16_t {
   kEmbed,          // x, fill; as for kSlice, whose transpose it is.
   kEmbedAdd,       // base, x; likewise.
   kTake,           // x, checked indices; PackStep(axis, how many axes they count through).
+  kGather,         // See ops/gather.h.
   kScatterAdd,     // x, indices, values; the axis.
   kScatterAssign,  // Likewise.
   kCumsum,         // x, of a lane type; PackStep(axis, 1), or -1 to run from the end.
@@ -150,7 +153,7 @@ enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput };
 enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
 
 struct Type {
-  Shape shape;
+  [[no_unique_address]] Shape shape;
   DType dtype = f32;
 
   int64_t size() const { return kernels::Product(shape); }

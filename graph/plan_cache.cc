@@ -97,8 +97,9 @@ PlanCache& Cache() {
 
 // The settings that shape a plan.
 uint64_t Fingerprint(const Config& config) {
-  return uint64_t(config.threads) << 3 | uint64_t{config.tf32} << 2 | uint64_t{config.fuse} << 1 |
-         uint64_t{config.jit};
+  return uint64_t(config.threads) << 5 | uint64_t{config.memoize} << 4 |
+         uint64_t{config.auto_batch} << 3 | uint64_t{config.tf32} << 2 |
+         uint64_t{config.fuse} << 1 | uint64_t{config.jit};
 }
 
 }  // namespace

@@ -15,6 +15,13 @@ std::string_view Bytes(std::span<const T> items) {
   return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
 }
 
+uint64_t QuickHash(const Type& type) {
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  uint64_t hash = (static_cast<uint64_t>(type.dtype) + 1) * kOdd;
+  for (const int64_t size : type.shape) hash = (hash + size) * kOdd;
+  return hash >> 32;
+}
+
 }  // namespace
 
 Id Program::Append(Instruction instruction, const Type& type, std::span<const Id> sources) {
@@ -25,8 +32,12 @@ Id Program::Append(Instruction instruction, const Type& type, std::span<const Id
   if (!sources.empty() && TypeOf(sources[0]) == type) {
     instruction.type = instructions[sources[0]].type;
   } else {
-    if (types.empty() || types.back() != type) types.push_back(type);
-    instruction.type = static_cast<int32_t>(types.size() - 1);
+    int32_t& recent = recent_types[QuickHash(type) % recent_types.size()];
+    if (recent >= std::ssize(types) || types[recent] != type) {
+      recent = static_cast<int32_t>(types.size());
+      types.push_back(type);
+    }
+    instruction.type = recent;
   }
   instructions.push_back(instruction);
   return size() - 1;
@@ -38,13 +49,14 @@ bool Program::operator==(const Program& other) const {
          operands == other.operands && types == other.types && outputs == other.outputs &&
          output_devices == other.output_devices && overwritable == other.overwritable &&
          argument_count == other.argument_count && constants == other.constants &&
-         loop == other.loop && std::ranges::equal(bodies, other.bodies, {}, content, content);
+         loop == other.loop && batches == other.batches && feeds_loops == other.feeds_loops &&
+         std::ranges::equal(bodies, other.bodies, {}, content, content);
 }
 
 size_t Hash(const Program& program) {
   size_t hash = absl::HashOf(Bytes<Instruction>(program.instructions), Bytes<Id>(program.operands),
                              Bytes<Id>(program.outputs), Bytes<uint8_t>(program.overwritable),
-                             Bytes<DeviceIndex>(program.output_devices));
+                             Bytes<DeviceIndex>(program.output_devices), program.batches);
   for (const auto& [shape, dtype] : program.types) {
     hash = absl::HashOf(hash, dtype, Bytes<int64_t>({shape.begin(), shape.end()}));
   }
@@ -57,7 +69,9 @@ Program EmptyLike(const Program& program) {
                 .overwritable = program.overwritable,
                 .argument_count = program.argument_count,
                 .constants = program.constants,
-                .loop = program.loop};
+                .loop = program.loop,
+                .batches = program.batches,
+                .feeds_loops = program.feeds_loops};
   empty.instructions.reserve(program.instructions.size());
   empty.operands.reserve(program.operands.size());
   return empty;

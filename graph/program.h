@@ -1,6 +1,7 @@
 // The flat form of a graph: the key of the plan cache, and the input and output of every pass.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,13 +24,14 @@ struct Provenance {
   uint8_t derivative = 0;  // Whether it computes a derivative of that.
   uint8_t thrifty = 0;     // Whether that derivative picks its own checkpoints.
   Watch watch = Watch::kOff;
-  DeviceIndex device = kHost;  // Only under a watch.
+  DeviceIndex device = kHost;  // Only of what was captured.
 };
 
 struct Instruction {
   Op op;
   uint8_t tracked = 0;      // Whether it can have a gradient.
   uint8_t has_history = 0;  // Whether that flows on to its operands.
+  uint8_t unused = 0;       // Instructions are compared as bytes, so they have no padding.
   int32_t type = 0;
   int32_t first_operand = 0, operand_count = 0;
   // The input buffer that holds its value. It may have history, its op and operands, besides.
@@ -71,6 +73,11 @@ struct Program {
   // Arguments that passes have added, numbered from argument_count on.
   std::vector<uint64_t> constants;
   std::optional<LoopForm> loop;
+  // Whether independent ops of one signature may share a kernel.
+  bool batches = false;
+  bool feeds_loops = false;  // It is a piece before the last of a program with loops.
+  // Where Append may find a type, by its hash. No part of the structure.
+  std::array<int32_t, 64> recent_types{};
   // For what rules append. With no source, that takes after its first operand.
   Provenance appending;
 

@@ -44,7 +44,7 @@ namespace {
   node->step = thread.step;
   node->trace = modes.trace;
   node->origin = current_call;
-  if (recipe.detail != nullptr) node->detail = std::make_shared<Detail>(std::move(*recipe.detail));
+  if (recipe.detail != nullptr) node->detail = Counted<Detail>::Make(std::move(*recipe.detail));
   int64_t depth = 0;
   for (const SoloSection section; Node * input : recipe.inputs) {
     node->inputs.push_back(input);

@@ -71,8 +71,11 @@ double FlopsOf(const Program& program, const Task& task) {
 }  // namespace
 
 Schedule::Schedule(Program program, DeviceIndex device, bool fuse)
-    : layout(LayOut(Tune(std::move(program), device, fuse))), tasks(FormTasks(layout, fuse)) {
+    : layout(LayOut(Tune(std::move(program), device, fuse))) {
+  if (fuse && device == kHost && !layout.program.loop) MarkSeams(layout);
+  tasks = FormTasks(layout, fuse);
   if (fuse) ChainRows(layout, tasks);
+  if (device == kHost) PackWeights(layout, tasks);
   commit = PlanCommit(layout, tasks);
 }
 
@@ -129,14 +132,16 @@ KernelLabel Schedule::LabelOf(size_t index) const {
           BytesOf(layout, task), FlopsOf(layout.program, task)};
 }
 
-std::string Schedule::Explain(const std::string& prefix) const {
+std::string Schedule::Explain(const std::string& prefix, const std::vector<bool>& skipped) const {
   std::vector<bool> in_place(layout.program.size());
   for (const Overwrite& overwrite : commit.overwrites) in_place[overwrite.output] = true;
   std::ostringstream text;
   for (size_t index = 0; index < tasks.size(); ++index) {
     const Task& task = tasks[index];
+    if (task.is_optional) continue;
     const KernelLabel label = LabelOf(index);
-    text << prefix << label.op << " " << label.shape;
+    text << (index < skipped.size() && skipped[index] ? "# memo: " : "") << prefix << label.op
+         << " " << label.shape;
     if (std::ranges::any_of(task.writes, [&](Id slot) { return in_place[slot]; }))
       text << ", in place";
     if (task.members.size() > 1) {

@@ -26,8 +26,8 @@ struct Schedule {
   kernels::Timetable MakeTimetable(std::span<const kernels::Demand> demands,
                                    int64_t alignment) const;
   KernelLabel LabelOf(size_t task) const;
-  // The kernels, one on each line that starts with the prefix.
-  std::string Explain(const std::string& prefix) const;
+  // The kernels, one on each line that starts with the prefix, or as a note if the memo skips it.
+  std::string Explain(const std::string& prefix, const std::vector<bool>& skipped) const;
 
   Layout layout;
   std::vector<Task> tasks;

@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "graph/call.h"
+#include "graph/memo/memo.h"
 #include "graph/node.h"
 #include "kernels/buffer.h"
 #include "kernels/cpu/backend.h"
@@ -47,6 +48,7 @@ Config FromEnvironment() {
   ReadVariable("LULL_PENDING_LIMIT", config.pending_limit);
   ReadVariable("LULL_TF32", config.tf32);
   ReadVariable("LULL_DEBUG", config.debug);
+  ReadVariable("LULL_MEMO_LIMIT", config.memo_limit);
   return config;
 }
 
@@ -57,12 +59,14 @@ void Apply(const Config& config) {
   check("threads (LULL_THREADS)", config.threads, 0);
   check("memory_limit (LULL_MEMORY_LIMIT)", config.memory_limit, -1);
   check("pending_limit (LULL_PENDING_LIMIT)", config.pending_limit, -1);
+  check("memo_limit (LULL_MEMO_LIMIT)", config.memo_limit, -1);
   if (config.debug < 0 || config.debug > 2) {
     Fail<ValueError>("debug (LULL_DEBUG) must be 0, 1 or 2, but is ", config.debug);
   }
   scheduler::SetThreads(config.threads);
   kernels::BufferPool::SetLimit(config.memory_limit);
   kernels::cuda::SetMemoryLimit(config.memory_limit);
+  memo::Configure(config);
   current = config;
 }
 
@@ -99,7 +103,7 @@ Stats CurrentStats() {
           .kernels_compiled = kernels::cpu::CompiledCount() + gpus.compiled,
           .plans_built = counters.plans_built,
           .plan_hits = counters.plan_hits,
-          .memo_hits = 0,
+          .memo_hits = counters.memo_hits,
           .system_allocations = kernels::BufferPool::usage().system_allocations +
                                 kernels::cuda::UsageOf(kHost).system_allocations,
           .gpu_waits = gpus.waits,

@@ -24,7 +24,7 @@ inline constinit std::atomic<bool> cancel_requested = false;
 [[noreturn]] void MeetCancelRequest();
 
 struct Counters {
-  std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits;
+  std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits, memo_hits;
 };
 inline constinit Counters counters;
 

@@ -42,6 +42,7 @@ struct RunRequest {
   std::span<const uint64_t> arguments;
   Timeline* timeline = nullptr;
   const kernels::Verdict* after = nullptr;  // Of a run that must prove clean for this one to count.
+  bool memoizes = false;                    // Not in a loop, which reuses its buffers.
 };
 
 struct RunResult {

@@ -116,6 +116,14 @@ Value SliceOf(Value x, int axis, int64_t start, int64_t count) {
               ConstantArgument(x.program(), start));
 }
 
+Value Concat(Values parts, int axis) {
+  if (parts.size() == 1) return parts[0];
+  int64_t length = 0;
+  for (const Value part : parts) length += part.program().TypeOf(part.id()).shape[axis];
+  return Emit(Op::kConcat, {WithSize(parts[0].shape(), axis, length), parts[0].dtype()}, parts,
+              axis);
+}
+
 std::optional<int64_t> FixedStart(const Program& program, Id y) {
   const Instruction& instruction = program.instructions[y];
   if (instruction.op != Op::kSlice || StepOf(instruction.attribute) != 1) return std::nullopt;

@@ -67,6 +67,7 @@ Value MoveAxis(Value x, int from, int to);
 Value SumTo(Value x, const Shape& shape);
 
 Value SliceOf(Value x, int axis, int64_t start, int64_t count);
+Value Concat(Values parts, int axis);
 // Where y starts, if it is a slice with a step of 1 that starts there in every run.
 std::optional<int64_t> FixedStart(const Program& program, Id y);
 // Whether those are slices of one value that make it up, in that order.

@@ -222,7 +222,7 @@ std::string printValue(const Options* options) {
 // The bindings stop compiling when a field is added.
 std::string printValue(const Config* config) {
   const auto [threads, fuse, cache_plans, memoize, auto_batch, jit, eager, memory_limit,
-              pending_limit, tf32, debug] = *config;
+              pending_limit, tf32, debug, memo_limit] = *config;
   return Fields({{"threads", threads},
                  {"fuse", fuse},
                  {"cache_plans", cache_plans},
@@ -233,7 +233,8 @@ std::string printValue(const Config* config) {
                  {"memory_limit", memory_limit},
                  {"pending_limit", pending_limit},
                  {"tf32", tf32},
-                 {"debug", debug}});
+                 {"debug", debug},
+                 {"memo_limit", memo_limit}});
 }
 
 std::string printValue(const Stats* stats) {
@@ -253,13 +254,14 @@ std::string printValue(const Stats* stats) {
 }
 
 std::string printValue(const Memory* memory) {
-  const auto [tensors, nodes, buffers, bytes, peak_bytes, pooled_bytes] = *memory;
+  const auto [tensors, nodes, buffers, bytes, peak_bytes, pooled_bytes, memo_bytes] = *memory;
   return Fields({{"tensors", tensors},
                  {"nodes", nodes},
                  {"buffers", buffers},
                  {"bytes", bytes},
                  {"peak_bytes", peak_bytes},
-                 {"pooled_bytes", pooled_bytes}});
+                 {"pooled_bytes", pooled_bytes},
+                 {"memo_bytes", memo_bytes}});
 }
 
 std::string printValue(const Profile* profile) {

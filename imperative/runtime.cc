@@ -5,6 +5,7 @@
 
 #include "graph/background.h"
 #include "graph/flush.h"
+#include "graph/memo/memo.h"
 #include "graph/plan_cache.h"
 #include "graph/settings.h"
 #include "imperative/record.h"
@@ -24,12 +25,15 @@ Memory MemoryOf(bool host, std::optional<DeviceIndex> gpus) {
   const graph::NodeCounts nodes = graph::CountNodes();
   BufferPool::Usage pool = host ? BufferPool::usage() : BufferPool::Usage{};
   if (gpus) pool += kernels::cuda::UsageOf(*gpus);
+  const graph::memo::Usage memo = graph::memo::UsageOf(
+      host && gpus ? std::nullopt : std::optional(gpus.value_or(graph::kHost)));
   return {.tensors = nodes.held,
           .nodes = nodes.alive,
-          .buffers = pool.buffers,
-          .bytes = pool.bytes,
+          .buffers = pool.buffers - memo.own_buffers,
+          .bytes = pool.bytes - memo.own_bytes,
           .peak_bytes = pool.peak_bytes,
-          .pooled_bytes = pool.pooled_bytes};
+          .pooled_bytes = pool.pooled_bytes,
+          .memo_bytes = memo.bytes};
 }
 
 }  // namespace
@@ -61,6 +65,7 @@ void reset_peak_memory() {
 void clear_caches() {
   const auto clear = [] {
     graph::ClearPlans();
+    graph::memo::Clear();
     BufferPool::Clear();
     kernels::cuda::ClearCaches();
   };

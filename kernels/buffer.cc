@@ -28,6 +28,8 @@ constexpr int64_t kMaxBytes = int64_t{1} << 56;
 // The pool may always keep this much; beyond it, no more than the program has had in use at once.
 constexpr int64_t kMinPoolBytes = int64_t{64} << 20;
 
+constinit std::atomic<const BufferCache*> buffer_cache = nullptr;
+
 // Four capacities to each doubling, so that sizes that drift still share buffers.
 struct SizeClass {
   explicit SizeClass(int64_t bytes) {
@@ -143,7 +145,15 @@ class Buffer::Pool {
   uint64_t last_identity_ = 0;
 };
 
-Buffer::Buffer(int64_t bytes) : block_(Pool::Get().Take(bytes)) {}
+Buffer::Buffer(int64_t bytes) {
+  try {
+    block_ = Pool::Get().Take(bytes);
+  } catch (const MemoryError&) {
+    const BufferCache* cache = buffer_cache;
+    if (cache == nullptr || !cache->make_room()) throw;
+    block_ = Pool::Get().Take(bytes);
+  }
+}
 
 Buffer::Buffer(const void* data, int64_t bytes, std::function<void()> release)
     : block_(new Block{.references = 1,
@@ -159,7 +169,16 @@ Buffer::Buffer(std::byte* data, int64_t bytes, std::unique_ptr<DeviceMemory> mem
                        .data = data,
                        .device_memory = memory.release()}) {}
 
+void Buffer::MarkOverwritten() const {
+  ++block_->version;
+  block_->lineage = 0;
+  if (!block_->watched.load(std::memory_order_relaxed)) return;
+  block_->watched.store(false, std::memory_order_relaxed);
+  buffer_cache.load()->forget(block_->identity);
+}
+
 void Buffer::Recycle(Block* block) noexcept {
+  if (block->watched.load(std::memory_order_relaxed)) buffer_cache.load()->forget(block->identity);
   if (block->device_memory != nullptr) {
     delete block->device_memory;
     delete block;
@@ -197,6 +216,8 @@ void BufferPool::SetLimit(int64_t bytes) {
   const std::lock_guard lock(pool.mutex_);
   pool.limit_ = bytes;
 }
+
+void BufferPool::SetCache(const BufferCache* cache) { buffer_cache = cache; }
 
 void BufferPool::Clear() {
   Buffer::Pool& pool = Buffer::Pool::Get();

@@ -55,8 +55,17 @@ class Buffer {
   // Equal only for the same allocation, however long ago another one used its memory.
   uint64_t identity() const { return block_->identity; }
   // The number of times that the contents have been overwritten.
-  uint64_t version() const { return block_->version; }
-  void MarkOverwritten() const { ++block_->version; }
+  uint32_t version() const { return block_->version; }
+  void MarkOverwritten() const;
+
+  // A hash of where the contents come from. Buffers that were computed alike may share it.
+  uint64_t lineage() const {
+    return block_->lineage != 0 ? block_->lineage : block_->identity << 24 ^ block_->version;
+  }
+  // Only before anyone else can see the buffer.
+  void SetLineage(uint64_t hash) const { block_->lineage = hash; }
+  // Asks for a call of the BufferCache's `forget` once these contents are gone.
+  void Watch() const { block_->watched.store(true, std::memory_order_relaxed); }
 
  private:
   class Pool;
@@ -66,16 +75,27 @@ class Buffer {
   struct alignas(64) Block {
     std::atomic<int64_t> references;
     int64_t bytes;
-    uint64_t identity, version;
+    uint64_t identity;
+    uint32_t version;
+    std::atomic<bool> watched;
     std::byte* data;
     std::function<void()>* release;
     DeviceMemory* device_memory;
-    Block* next_free;
+    union {
+      uint64_t lineage;
+      Block* next_free;
+    };
   };
 
   static void Recycle(Block* block) noexcept;
 
   Block* block_ = nullptr;
+};
+
+// What keeps values that were computed from buffers. Any thread may call it, under any other lock.
+struct BufferCache {
+  void (*forget)(uint64_t identity) noexcept;
+  bool (*make_room)() noexcept;  // Before a MemoryError. Returns whether it has freed anything.
 };
 
 struct BufferPool {
@@ -88,6 +108,7 @@ struct BufferPool {
   static void ResetPeak();
   // Caps the bytes in use; 0 lifts the cap.
   static void SetLimit(int64_t bytes);
+  static void SetCache(const BufferCache* cache);
   // Returns the free buffers to the system.
   static void Clear();
 };

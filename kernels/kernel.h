@@ -101,6 +101,9 @@ struct MatmulKernel {
   // f32, and sums are f32 in any case.
   DType dtype = a.dtype;  // Of out.
   bool relu = false;      // After the bias. It keeps a NaN.
+
+  // Only the CPU's have this: b, as a PackKernel leaves it. In a run it may be null.
+  std::optional<Address> packed;
 };
 
 // A window's way along one axis of an image. At place i it covers the elements
@@ -128,6 +131,15 @@ struct ConvolutionKernel {
   Sweep sweep;
   std::array<Address, 3> parts;
   std::optional<Address> bias;  // For each channel of an output that is the result.
+};
+
+// For the CPU: lays a product's weights out in the order in which it reads them.
+struct PackKernel {
+  Dims dims;  // Of a matmul's b, or of a convolution's weights, which then take their place.
+  View weights;
+  std::vector<uint8_t> format;  // oneDNN's, for a convolution.
+  int64_t bytes;
+  Address out;
 };
 
 // The sum of the values in each window, or with a guide, the value where that is largest: at its
@@ -213,6 +225,21 @@ struct TakeKernel {
   Address indices, out;
 };
 
+// Each row of out is a row of one of the sources, or is filled with an argument. The arguments from
+// `table` on say which, with a word for each row.
+struct GatherKernel {
+  struct Pick {
+    static constexpr int32_t kArgument = -1;
+    int32_t row;     // Or the argument's number.
+    int32_t source;  // Or kArgument.
+  };
+  int64_t rows, row_bytes;
+  DType dtype;
+  int32_t table;
+  std::vector<Address> sources;
+  Address out;
+};
+
 // out = base, then out[indices[i]] = or += values[i], in order.
 struct ScatterKernel {
   AroundAxis layout;  // Of out.
@@ -293,8 +320,9 @@ struct HostKernel {
 
 using Kernel =
     std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
-                 PoolKernel, AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel, ScatterKernel,
-                 ScanKernel, ArgsortKernel, IotaKernel, RandomKernel, CheckKernel, HostKernel>;
+                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel,
+                 GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, IotaKernel, RandomKernel,
+                 CheckKernel, HostKernel>;
 
 // A kernel that is bound for the CPU. Any number of threads may run it at once.
 struct Executable {

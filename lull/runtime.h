@@ -14,8 +14,8 @@ struct Config {
   int threads = 0;          // 0: all cores.
   bool fuse = true;         // Merges elementwise ops and reductions into one kernel.
   bool cache_plans = true;  // Reuses the plan of a graph with the same structure.
-  bool memoize = true;      // Reserved: accepted, and without effect.
-  bool auto_batch = true;   // Reserved: accepted, and without effect.
+  bool memoize = true;      // Reuses the value of a pure expression over unchanged inputs.
+  bool auto_batch = true;   // Runs independent ops of one signature as one kernel.
   bool jit = true;          // Generates machine code for fused kernels.
   bool eager = false;       // Runs each op at its call, for a debugger.
   // Bytes of buffers in use on one device, past which a read throws MemoryError. 0 or -1: no limit.
@@ -25,6 +25,9 @@ struct Config {
   // Lets a GPU round the operands of f32 matmuls and convolutions to 10 bits of mantissa.
   bool tf32 = false;
   int debug = 0;  // 1: as if every thread were under DebugMode. 2: with infinities.
+  // Bytes that the memo may hold. 0: a sixteenth of memory, or a quarter of memory_limit if that is
+  // less; -1: no limit.
+  int64_t memo_limit = 0;
 };
 Config config();
 // Throws ValueError for a value out of range, and then changes nothing.
@@ -39,7 +42,7 @@ struct Stats {
   int64_t kernels_compiled;  // Loops for which machine code was generated.
   int64_t plans_built;
   int64_t plan_hits;
-  int64_t memo_hits;           // Reserved: always 0.
+  int64_t memo_hits;           // Kernels and loops whose results came from the memo.
   int64_t system_allocations;  // Buffers that the pool had to take from the system.
   int64_t gpu_waits;           // Times that the host stopped for a GPU.
   int64_t graph_replays;       // Plans that ran as one CUDA graph.
@@ -53,12 +56,14 @@ struct Memory {
   int64_t bytes;         // Of the buffers in use.
   int64_t peak_bytes;    // The most since reset_peak_memory, temporaries included.
   int64_t pooled_bytes;  // Free, and kept for reuse.
+  // In the memo. A buffer that only it holds is not in use, but it counts in the peak.
+  int64_t memo_bytes;
 };
 // Added up over all devices, or with the buffers of one.
 Memory memory();
 Memory memory(Device device);
 void reset_peak_memory();
-// Drops cached plans, generated code and pooled buffers. No value is lost.
+// Drops cached plans, generated code, the memo and pooled buffers. No value is lost.
 void clear_caches();
 
 // Makes the flush that is running, or else the next one, stop between kernels and throw Cancelled.

@@ -68,10 +68,10 @@ class Shape {
   Shape(std::initializer_list<Dim> sizes);
   Shape(const std::vector<int64_t>& sizes) : Shape(std::span<const int64_t>(sizes)) {}
   explicit Shape(std::span<const int64_t> sizes);
-  Shape(const Shape& other) : rank_(other.rank_), sizes_(other.sizes_) {
+  Shape(const Shape& other) : sizes_(other.sizes_), rank_(other.rank_) {
     if (on_heap()) copy_to_heap(other.begin());
   }
-  Shape(Shape&& other) noexcept : rank_(other.rank_), sizes_(other.sizes_) { other.rank_ = 0; }
+  Shape(Shape&& other) noexcept : sizes_(other.sizes_), rank_(other.rank_) { other.rank_ = 0; }
   Shape& operator=(const Shape& other) {
     if (this == &other) return *this;
     if (on_heap() || other.on_heap()) return *this = Shape(other);
@@ -107,17 +107,17 @@ class Shape {
   }
 
  private:
-  static constexpr int local_rank = 5;
+  static constexpr int local_rank = 4;
 
   bool on_heap() const { return rank_ > local_rank; }
   void copy_to_heap(const int64_t* sizes);
   [[noreturn]] void throw_no_axis(int axis) const;
 
-  int rank_ = 0;
   union Sizes {
     int64_t local[local_rank];
     int64_t* heap;
   } sizes_ = {};
+  int rank_ = 0;
 };
 
 // A list of axes. The default, also written {}, means all of them; an empty vector means none.

@@ -183,13 +183,16 @@ TEST(Failures, ADroppedWriteIsReportedEvenIfAnotherFollows) {
   EXPECT_TRUE(Is(v, 2));
 }
 
-TEST(Failures, ManyInOneFlushTakeTwoPlans) {
-  const Tensor table = Stored({3});
-  Tensors taken;
-  for (int i = 0; i < 200; ++i) taken.push_back(take(table, tensor(i)));
-  EXPECT_LE(StatsOf([&] { EXPECT_THROW(eval(taken), ValueError); }).plans_built, 2);
-  EXPECT_TRUE(Is(taken[2], table[2].item()));
-  EXPECT_ERROR(taken[199].item(), ValueError, "take", "199");
+TEST(Failures, ManyInOneFlushTakeTwoPlansAfterThatOfTheirBatch) {
+  for (const bool batches : {false, true}) {
+    const ScopedConfig scoped({.auto_batch = batches});
+    const Tensor table = Stored({3});
+    Tensors taken;
+    for (int i = 0; i < 200; ++i) taken.push_back(take(table, tensor(i)));
+    EXPECT_LE(StatsOf([&] { EXPECT_THROW(eval(taken), ValueError); }).plans_built, batches ? 3 : 2);
+    EXPECT_TRUE(Is(taken[2], table[2].item()));
+    EXPECT_ERROR(taken[199].item(), ValueError, "take", "199");
+  }
 }
 
 TEST(Failures, ACheckAfterAFailedOneIsJudgedOnRealValues) {

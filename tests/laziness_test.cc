@@ -229,7 +229,7 @@ TEST(Memory, ComputedValueLetsGoOfItsInputs) {
 
 TEST(Scheduling, CostlyIndependentBranchesRunOnDifferentThreads) {
   if (std::thread::hardware_concurrency() < 2) GTEST_SKIP() << "needs two cores";
-  ScopedConfig two({.threads = 2});
+  ScopedConfig two({.threads = 2, .memoize = false});
   const Tensor a = Stored({256, 256}, 1), b = Stored({272, 272}, 2);
   std::set<int> threads;
   // On a busy machine the worker may come too late for any one flush.

@@ -174,9 +174,9 @@ TEST(Plans, SameBitsWhateverTheCachesHold) {
 Stats ThreeOpsFourTimes(const Config& settings) {
   ScopedConfig scoped(settings);
   clear_caches();
-  const Tensor x = Stored({4096});
+  const Tensors inputs = {Stored({4096}), Stored({4096}), Stored({4096}), Stored({4096})};
   return StatsOf([&] {
-    for (int i = 0; i < 4; ++i) eval(tanh(exp(abs(x))));
+    for (const Tensor& x : inputs) eval(tanh(exp(abs(x))));
   });
 }
 

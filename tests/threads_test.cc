@@ -29,8 +29,8 @@ void Together(const std::function<void(int)>& body) {
 }
 
 TEST(Threads, ReadersOfAPendingValueShareTheWork) {
-  const Tensor x = ToTensor({{200, 200}, Values(40'000, 1)});
   for (int round = 0; round < 20; ++round) {
+    const Tensor x = ToTensor({{200, 200}, Values(40'000, 1)});
     const Tensor shared = matmul(x, x);
     std::atomic<size_t> matmuls = 0;
     Together([&](int i) {

@@ -11,10 +11,10 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
-#include <memory>
 
 #include "bench/data_stream.h"
 #include "bench/evidence.h"
@@ -287,7 +287,8 @@ Workload tree() {
     Tensor loss = torch::zeros({});
     for (int n = 0; n < 32; ++n) {
       const Tensor root = encode(encode, 10 + stream->below(21));
-      loss = loss + torch::cross_entropy_loss(torch::linear(root, out), labels[stream->below(1000)]);
+      loss =
+          loss + torch::cross_entropy_loss(torch::linear(root, out), labels[stream->below(1000)]);
     }
     return loss / 32;
   });
@@ -395,7 +396,9 @@ void save_evidence(const Workload& workload, const std::string& path) {
 int main(int argc, char** argv) try {
   const std::map<std::string, Workload (*)()> workloads = {{"chain", chain},
                                                            {"chain_scan", chain},
-                                                           {"springs", springs},{"springs_scan", springs},{"tree", tree},
+                                                           {"springs", springs},
+                                                           {"springs_scan", springs},
+                                                           {"tree", tree},
                                                            {"csr", csr},
                                                            {"embedding", embedding},
                                                            {"cnn", cnn},

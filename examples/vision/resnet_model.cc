@@ -43,10 +43,14 @@ ResNet18::ResNet18(int64_t classes)
   }
 }
 
-Tensor ResNet18::operator()(const Tensor& images, bool training) const {
+Tensor ResNet18::features(const Tensor& images, bool training) const {
   Tensor x = max_pool2d(relu(stem(images, training)), 3, {.stride = 2, .padding = 1});
   for (const BasicBlock& block : blocks) x = block(x, training);
-  return fc(flatten(adaptive_avg_pool2d(x, 1), 1));
+  return flatten(adaptive_avg_pool2d(x, 1), 1);
+}
+
+Tensor ResNet18::operator()(const Tensor& images, bool training) const {
+  return fc(features(images, training));
 }
 
 }  // namespace examples

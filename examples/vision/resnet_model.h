@@ -29,7 +29,8 @@ struct BasicBlock {
 
 struct ResNet18 {
   explicit ResNet18(int64_t classes);
-  // From [batch, 3, height, width] to [batch, classes].
+  // From [batch, 3, height, width] to [batch, 512], and on to [batch, classes].
+  lull::Tensor features(const lull::Tensor& images, bool training) const;
   lull::Tensor operator()(const lull::Tensor& images, bool training) const;
 
   lull::Parameters parameters;

@@ -129,7 +129,12 @@ Value BatchAttention(const Batch& x) {
     if (i < std::ssize(operands)) operands[i] = x.Spread(i);
   }
   operands[kMask] = x.Aligned(kMask, y[kQueries].shape().rank());
-  operands[kDropSeed] = x.Element(kDropSeed, 0);
+  for (const int i : {kDropProbability, kDropSeed}) operands[i] = x.Element(i, 0);
+  // Only the elements of an automatic batch have scales of their own.
+  if (x.Varies(kScoreScale)) {
+    operands[kQueries] = operands[kQueries] * x.Aligned(kScoreScale);
+    operands[kScoreScale] = x[kScoreScale].Constant(1);
+  }
   if (y.shape().rank() != 1) return x.Repeat(operands, y.attribute());
 
   // Flat gradients have all of q's first.

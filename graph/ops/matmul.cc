@@ -38,12 +38,8 @@ int64_t ColumnMajor(const Shape& shape) {
   return PackOrder(order);
 }
 
-// Each product is arranged to come out dense in its operand's own layout.
 Value Pull(Value y, Value cotangent, int i) {
-  const bool swapped = y.attribute() != 0;
-  if (i == 0) return Emit(Op::kMatmul, {cotangent, y[1]}, swapped ? 0 : 1);
-  return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), y[0]})
-                 : Emit(Op::kMatmul, {Transposed(y[0]), cotangent});
+  return PullMatmul(y[1 - i], cotangent, i, y.attribute());
 }
 
 // One product, with all of a stack's rows.
@@ -124,6 +120,14 @@ constexpr auto kOps = std::to_array<OpRules>({
 });
 
 }  // namespace
+
+// Each product is arranged to come out dense in its operand's own layout.
+Value PullMatmul(Value other, Value cotangent, int i, int64_t flags) {
+  const bool swapped = flags != 0;
+  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, swapped ? 0 : 1);
+  return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), other})
+                 : Emit(Op::kMatmul, {Transposed(other), cotangent});
+}
 
 Value Transposed(Value x) { return Emit(Op::kTranspose, {x}, ColumnMajor(x.shape())); }
 

@@ -82,7 +82,8 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kReduction,
      .worth_keeping = true,
      .infer = Infer,
-     .expand = ExpandProduct},
+     .expand = ExpandProduct,
+     .batch = BatchReduction},
 });
 
 }  // namespace

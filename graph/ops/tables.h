@@ -17,6 +17,7 @@ std::span<const OpRules> ConvolutionOps();
 std::span<const OpRules> PoolingOps();
 std::span<const OpRules> AttentionOps();
 std::span<const OpRules> MovementOps();
+std::span<const OpRules> GatherOps();
 std::span<const OpRules> ScanOps();
 
 // What several families use.

@@ -131,7 +131,8 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "part",
      .kind = OpKind::kView,
      .infer = InferPart,
-     .expand = ExpandPart},
+     .expand = ExpandPart,
+     .batch = BatchAlongAxis},
 });
 
 }  // namespace

@@ -6,10 +6,15 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "graph/loops/transpose.h"
+#include "graph/ops/gather.h"
+#include "graph/passes/joint_pullbacks.h"
 #include "graph/passes/splice.h"
 
 namespace lull::graph {
 namespace {
+
+// Joining fewer saves no kernel.
+constexpr int32_t kMinJoinedProducts = 4;
 
 // For each kCustom that was captured, by its source.
 using Rules = absl::flat_hash_map<Id, Id>;
@@ -60,6 +65,9 @@ class Backward {
           std::ranges::any_of(program_.OperandsOf(id),
                               [&](Id operand) { return Depends(operand); })) {
         depends_[id - first_] = true;
+        if (program_.batches && program_.instructions[id].op == Op::kMatmul) {
+          for (const Id operand : program_.OperandsOf(id)) ++products_with_[operand];
+        }
       }
     }
   }
@@ -76,6 +84,9 @@ class Backward {
       const Value y(program_, id);
       program_.appending = {y.instruction().from.source, /*derivative=*/1, pass_.request.thrifty};
       if (slices_.contains(id)) ThroughSlices(y);
+      if (auto rows = rows_.extract(id)) ThroughGathers(y, rows.mapped());
+      if (auto products = products_.extract(id))
+        PullProducts(std::move(products.mapped()), [&](Value term) { Add(id, term); });
       if (y.instruction().has_history == 0) continue;
       if (results_.contains(id)) y.op() == Op::kLoop ? ThroughLoop(y) : ThroughCheckpoint(y);
       if (!CotangentOf(id)) continue;
@@ -90,6 +101,10 @@ class Backward {
       if (y.op() == Op::kMark && pass_.bound && y[0].instruction().has_history != 0) Clamp(y);
       if (FixedStart(program_, id) && Depends(y[0].id())) {
         slices_[y[0].id()].push_back(id);
+        continue;
+      }
+      if (y.op() == Op::kGather) {
+        ReturnRows(y);
         continue;
       }
       if (RulesOf(y.instruction().op).spell_out != nullptr) {
@@ -112,6 +127,10 @@ class Backward {
     const OpRules& rules = RulesOf(y.instruction().op);
     const Value cotangent = CotangentOf(y.id());
     const Value x = y[i];
+    if (program_.batches && y.op() == Op::kMatmul && products_with_[x.id()] >= kMinJoinedProducts &&
+        IsWorthJoining(y, i)) {
+      return products_[x.id()].push_back({y, cotangent, i});
+    }
     Value& sum = cotangents_[x.id() - first_];
     if (sum && rules.pull_onto != nullptr && x.op() != Op::kMark && x.op() != Op::kStack &&
         x.dtype() == kernels::LaneOf(x.dtype())) {
@@ -153,7 +172,34 @@ class Backward {
     std::vector<Value> parts;
     parts.reserve(slices.size());
     for (const Id slice : slices) parts.push_back(CotangentOf(slice));
-    Add(x.id(), Emit(Op::kConcat, x.type(), parts, axis));
+    Add(x.id(), Concat(parts, axis));
+  }
+
+  void ReturnRows(Value gather) {
+    const Id cotangent = CotangentOf(gather.id()).id();
+    for (int32_t row = 0, rows = static_cast<int32_t>(gather.shape()[0]); row < rows; ++row) {
+      const Pick pick = PickOf(program_, gather.id(), row);
+      if (pick.source == Pick::kArgument) continue;
+      const Id source = gather[pick.source].id();
+      if (Depends(source)) rows_[source].push_back({pick.row, row, cotangent});
+    }
+  }
+
+  // Gathers may have cut x into rows of different sizes.
+  void ThroughGathers(Value x, std::span<const ReturnedRow> rows) {
+    const auto row_size = [&](const ReturnedRow& row) {
+      const Type& type = program_.TypeOf(row.cotangent);
+      return type.size() / type.shape[0];
+    };
+    for (std::span<const ReturnedRow> rest = rows; !rest.empty();) {
+      const auto differs = [&](const ReturnedRow& a, const ReturnedRow& b) {
+        return a.cotangent != b.cotangent && row_size(a) != row_size(b);
+      };
+      const size_t last = std::ranges::adjacent_find(rest, differs) - rest.begin();
+      const size_t count = std::min(last + 1, rest.size());
+      Add(x.id(), PullRows(x, rest.first(count)));
+      rest = rest.subspan(count);
+    }
   }
 
   // Computes the op again, from aliases of its operands. rerun(those) returns values, each with its
@@ -224,6 +270,9 @@ class Backward {
   // Those that have a cotangent, by their operand.
   absl::flat_hash_map<Id, std::vector<Value>> results_;
   absl::flat_hash_map<Id, std::vector<Id>> slices_;
+  absl::flat_hash_map<Id, std::vector<ReturnedRow>> rows_;
+  absl::flat_hash_map<Id, std::vector<SharedProduct>> products_;
+  absl::flat_hash_map<Id, int32_t> products_with_;           // How many matmuls use each operand.
   absl::flat_hash_map<Id, std::vector<Value>> stack_parts_;  // The terms of their cotangents.
 };
 

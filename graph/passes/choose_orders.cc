@@ -1,7 +1,6 @@
 // Picks the order in which each result's axes lie in memory. Ops that could share a loop vote
 // together, so the choice never costs a fusion.
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 #include <utility>
 #include <vector>
@@ -123,23 +122,6 @@ Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
   return wanted;
 }
 
-// For each instruction, one that stands for all those that could share a loop with it.
-std::vector<Id> Leaders(const Program& program) {
-  std::vector<Id> leader(program.size());
-  std::iota(leader.begin(), leader.end(), 0);
-  const auto find = [&](Id id) {
-    while (leader[id] != id) id = leader[id] = leader[leader[id]];
-    return id;
-  };
-  for (Id id = 0; id < program.size(); ++id) {
-    for (const Id operand : program.OperandsOf(id)) {
-      if (ReadsInStep(program, id, operand)) leader[find(id)] = find(operand);
-    }
-  }
-  for (Id id = 0; id < program.size(); ++id) leader[id] = find(id);
-  return leader;
-}
-
 // Row-major wins a tie.
 int64_t Elect(std::span<const Vote> votes, const Shape& domain) {
   std::vector<Dims> candidates = {UnpackOrder(kRowMajor, domain.rank())};
@@ -162,7 +144,7 @@ int64_t Elect(std::span<const Vote> votes, const Shape& domain) {
 void ChooseForLoops(const Program& program, std::vector<int64_t>& orders) {
   const Opinions offered = Offered(program);
   const Opinions wanted = Wanted(program, {});
-  const std::vector<Id> leaders = Leaders(program);
+  const std::vector<Id> leaders = LoopLeaders(program);
   absl::flat_hash_map<Id, std::vector<Vote>> votes;
   for (Id id = 0; id < program.size(); ++id) {
     if (!RunsInLoop(program, id) || DomainOf(program, id).rank() < 2) continue;

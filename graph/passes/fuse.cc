@@ -3,8 +3,10 @@
 #include "graph/passes/fuse.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "kernels/loop.h"
 
 namespace lull::graph {
@@ -24,7 +26,8 @@ struct Waiting {
 
 bool CanShareLoop(const Layout& layout, Id user, Id operand) {
   return ReadsInStep(layout.program, user, operand) &&
-         layout.orders[user] == layout.orders[operand];
+         layout.orders[user] == layout.orders[operand] &&
+         (layout.seams.empty() || !layout.seams[operand]);
 }
 
 // From the outputs back: an elementwise op joins the first of its users to run.
@@ -69,11 +72,22 @@ int Reductions(const Program& program, const Group& group) {
                                              [&](Id id) { return program.RulesAt(id).kind; }));
 }
 
+bool IsLoneCopy(const Program& program, const Group& group) {
+  return group.size() == 1 && program.instructions[group[0]].op == Op::kCopy;
+}
+
+bool RunAlike(const Layout& layout, Id a, Id b) {
+  return layout.program.TypeOf(a) == layout.program.TypeOf(b) &&
+         layout.orders[a] == layout.orders[b];
+}
+
 // From the inputs on: a group joins the last of its producers to run.
 std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>& groups) {
   const Program& program = layout.program;
   std::vector<int32_t> group_of(program.size(), kNone);
   std::vector<Group> joined;
+  // For a group, the latest that copies parts of its results, such as the rows of a batch.
+  absl::flat_hash_map<int32_t, int32_t> copies;
   for (const Group& group : groups) {
     int32_t last = kNone;
     bool in_step = false;
@@ -82,6 +96,15 @@ std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>&
         const int32_t producer = group_of[layout.SlotOf(operand)];
         if (producer > last) std::tie(last, in_step) = std::pair(producer, true);
         if (producer == last && !CanShareLoop(layout, id, operand)) in_step = false;
+      }
+    }
+    if (IsLoneCopy(program, group) && last != kNone) {
+      int32_t& sibling = copies.try_emplace(last, kNone).first->second;
+      if (sibling != kNone && RunAlike(layout, joined[sibling][0], group[0]) &&
+          joined[sibling].size() < kMaxGroupSize) {
+        std::tie(last, in_step) = std::pair(sibling, true);
+      } else if (!in_step) {
+        sibling = static_cast<int32_t>(joined.size());
       }
     }
     if (!in_step || joined[last].size() + group.size() > kMaxGroupSize ||
@@ -112,6 +135,41 @@ const Shape& DomainOf(const Program& program, Id id) {
 bool ReadsInStep(const Program& program, Id user, Id operand) {
   return RunsInLoop(program, user) && program.RulesAt(operand).kind == OpKind::kElementwise &&
          program.TypeOf(operand).shape == DomainOf(program, user);
+}
+
+int CostOf(Value y) {
+  kernels::VectorCode code;
+  std::vector<kernels::Vector> operands;
+  for (int i = 0; i < y.instruction().operand_count; ++i) {
+    operands.push_back(Load(code, y[i].dtype(), i));
+  }
+  RulesOf(y.instruction().op).lower(operands, y);
+  int cost = 0;
+  for (const kernels::VectorInstruction& instruction : code) {
+    using enum kernels::Opcode;
+    constexpr int kCallCost = 200;  // The math library takes one lane at a time.
+    if (instruction.opcode != kLoad && instruction.opcode != kConstant)
+      cost += instruction.opcode == kCall ? kCallCost : 1;
+  }
+  return cost;
+}
+
+std::vector<Id> LoopLeaders(const Program& program, int64_t min_size) {
+  std::vector<Id> leader(program.size());
+  std::iota(leader.begin(), leader.end(), 0);
+  const auto find = [&](Id id) {
+    while (leader[id] != id) id = leader[id] = leader[leader[id]];
+    return id;
+  };
+  for (Id id = 0; id < program.size(); ++id) {
+    if (!RunsInLoop(program, id)) continue;
+    for (const Id operand : program.OperandsOf(id)) {
+      if (ReadsInStep(program, id, operand) && program.TypeOf(operand).size() >= min_size)
+        leader[find(id)] = find(operand);
+    }
+  }
+  for (Id id = 0; id < program.size(); ++id) leader[id] = find(id);
+  return leader;
 }
 
 std::vector<Group> Fuse(const Layout& layout, bool fuse) {

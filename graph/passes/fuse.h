@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graph/passes/passes.h"
+#include "graph/value.h"
 
 namespace lull::graph {
 
@@ -20,5 +21,12 @@ bool RunsInLoop(const Program& program, Id id);
 const Shape& DomainOf(const Program& program, Id id);
 // Whether the user could take the operand from a register of the same loop.
 bool ReadsInStep(const Program& program, Id user, Id operand);
+
+// Of an elementwise op, in vector instructions.
+int CostOf(Value y);
+
+// For each instruction, one that stands for all those that could share a loop with it. A loop over
+// fewer elements than that does not count.
+std::vector<Id> LoopLeaders(const Program& program, int64_t min_size = 0);
 
 }  // namespace lull::graph

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -10,8 +11,16 @@
 
 namespace lull::graph {
 
-// Turns the maximum of relus into the relu of a maximum, which has fewer elements.
-Program PoolFirst(Program program);
+// Turns the maximum of relus into the relu of a maximum, which has fewer elements. Like the next,
+// it gives nothing if it has nothing to do.
+std::optional<Program> PoolFirst(const Program& program);
+
+// Replaces independent ops of one signature with one op on a stack of their operands. It comes
+// before Expand, so the backward pass is batched as the forward pass is.
+std::optional<Program> AutoBatch(const Program& program);
+
+// What a check reports if it stands for several. A run without batches tells which has failed.
+inline constexpr int32_t kBatchedCheck = -1;
 
 // Replaces each derivative and each kVmap with plain instructions, inner ones first, and each op
 // that has an `expand` rule with that.
@@ -74,17 +83,24 @@ struct Layout {
   Program program;
   std::vector<kernels::View> views;
   std::vector<int64_t> orders;
+  std::vector<bool> seams;  // The values that share no loop with their users, if there are any.
 
   Id SlotOf(Id id) const { return views[id].address.slot; }
 };
 // Follows ChooseOrders, and adds a copy wherever a kernel or an output cannot use a view as it is.
 Layout LayOut(const Program& program);
 
+// For the CPU. The memo keeps whole kernels, so this ends a costly expression where another input
+// joins it. If its own inputs stay the same it is spared, and if not, little is lost.
+void MarkSeams(Layout& layout);
+
 // A kernel, and the slots that it touches.
 struct Task {
   kernels::Kernel kernel;
   absl::InlinedVector<Id, 2> members;  // The instructions that it computes.
   absl::InlinedVector<Id, 4> reads, writes;
+  // It runs only for the memo. Its result has no place otherwise, and its readers do without.
+  bool is_optional = false;
 };
 
 // Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
@@ -93,6 +109,10 @@ std::vector<Task> FormTasks(Layout& layout, bool fuse);
 
 // Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
 void ChainRows(const Layout& layout, std::vector<Task>& tasks);
+
+// For the CPU. Packs weights in a task of their own, once for all the products that use them. Where
+// only the memo could make that pay, the task is optional.
+void PackWeights(Layout& layout, std::vector<Task>& tasks);
 
 // A slot that takes over the memory of an input, or of a slot that has done so before it.
 struct Overwrite {

@@ -55,7 +55,7 @@ class Planner {
       }
       for (const Id slot : task.writes) {
         writer[slot] = task_;
-        if (has_buffer[slot]) continue;
+        if (has_buffer[slot] || task.is_optional) continue;
         const Id base = ReusableSlot(layout, task);
         const bool in_place =
             base != kNone && ranges[base].bytes != 0 && last_reader[base] == task_;

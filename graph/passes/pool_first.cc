@@ -28,8 +28,9 @@ Id ReluIn(const Program& program, Id pool, std::span<const int32_t> uses) {
 
 }  // namespace
 
-Program PoolFirst(Program program) {
-  if (std::ranges::count(program.instructions, Op::kMaxPool, &Instruction::op) == 0) return program;
+std::optional<Program> PoolFirst(const Program& program) {
+  if (std::ranges::count(program.instructions, Op::kMaxPool, &Instruction::op) == 0)
+    return std::nullopt;
   const std::vector<int32_t> uses = CountUses(program);
   Rewrite copy(program);
   for (Id id = 0; id < program.size(); ++id) {

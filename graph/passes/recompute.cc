@@ -56,22 +56,6 @@ std::vector<Timing> Time(const Program& program) {
   return timings;
 }
 
-int CostOf(Value y) {
-  kernels::VectorCode code;
-  std::vector<kernels::Vector> operands;
-  for (int i = 0; i < y.instruction().operand_count; ++i) {
-    operands.push_back(Load(code, y[i].dtype(), i));
-  }
-  RulesOf(y.instruction().op).lower(operands, y);
-  int cost = 0;
-  for (const kernels::VectorInstruction& instruction : code) {
-    using enum kernels::Opcode;
-    if (instruction.opcode == kCall) return kMaxCost + 1;
-    if (instruction.opcode != kLoad && instruction.opcode != kConstant) ++cost;
-  }
-  return cost;
-}
-
 // For each value, whether it follows cheaply from small operands and at most one stored array.
 std::vector<bool> FindCheap(Program& program, std::span<const Timing> timings) {
   std::vector<bool> cheap(program.size());

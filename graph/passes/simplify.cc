@@ -23,7 +23,8 @@ std::span<const Id> Needs(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   if (instruction.input != kNone || IsZeros(program, id)) return {};
   const std::span<const Id> operands = program.OperandsOf(id);
-  const bool stands_for_first = instruction.op == Op::kVersion || instruction.op == Op::kCustom;
+  const bool stands_for_first = instruction.op == Op::kVersion || instruction.op == Op::kCustom ||
+                                instruction.op == Op::kStored;
   return stands_for_first ? operands.first(1) : operands;
 }
 
@@ -37,6 +38,7 @@ bool DoesNothing(const Program& program, Id id) {
     case Op::kIdentity:
     case Op::kSparse:
     case Op::kCustom:
+    case Op::kStored:
     case Op::kVersion: return true;
     case Op::kMark: return instruction.from.watch < Watch::kNan;
     case Op::kReshape:

@@ -81,9 +81,10 @@ class Splitter {
   Builder& BuilderFor(const Site& site) {
     const auto [entry, is_new] = builders_.try_emplace({site.depth, site.device});
     if (is_new) {
-      entry->second.part = {
-          site.device,
-          {.argument_count = program_.argument_count, .constants = program_.constants}};
+      entry->second.part = {site.device,
+                            {.argument_count = program_.argument_count,
+                             .constants = program_.constants,
+                             .feeds_loops = program_.feeds_loops}};
     }
     return entry->second;
   }

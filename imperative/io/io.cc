@@ -53,6 +53,7 @@ void save(const std::string& path, const NamedTensors& tensors, const SaveOption
   io::OutputFile file(path);
   eval(values);  // In one flush, since they may share work.
   const NoGrad no_grad;
+  const graph::Override forgetful(graph::modes.memoizes, false);
   const auto convert = [&](const Tensor& x) {
     return options.float_type && IsFloat(DTypeOf(x)) ? Cast(x, *options.float_type) : x;
   };

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "kernels/cpu/backend.h"
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/gemm.h"
 #include "scheduler/threads.h"
@@ -14,23 +15,36 @@ constexpr double kNsPerPatchElement = 0.7;
 // A oneDNN primitive takes milliseconds to make.
 constexpr double kMinDnnlNs = 200'000;
 
+struct Costs {
+  explicit Costs(const ConvolutionKernel& kernel) {
+    const auto& [down, across] = kernel.sweep;
+    const double patch_elements =
+        static_cast<double>(kernel.batch * kernel.groups * down.places * across.places) *
+        static_cast<double>(kernel.in_channels * down.size * across.size);
+    // A narrow product is bound by its loads instead.
+    product_ns = NsPerMultiplyAdd(kernel.dtype) * patch_elements *
+                 static_cast<double>(kernel.out_channels + 16);
+    by_patches_ns = product_ns + kNsPerPatchElement * patch_elements;
+    suits_dnnl = kernel.dtype == f32 && by_patches_ns >= kMinDnnlNs;
+  }
+
+  double product_ns, by_patches_ns;
+  bool suits_dnnl;
+};
+
 }  // namespace
 
-Executable BindKernel(const ConvolutionKernel& kernel) {
-  const auto& [down, across] = kernel.sweep;
-  const double patch_elements =
-      static_cast<double>(kernel.batch * kernel.groups * down.places * across.places) *
-      static_cast<double>(kernel.in_channels * down.size * across.size);
-  // A narrow product is bound by its loads instead.
-  const double product_ns = NsPerMultiplyAdd(kernel.dtype) * patch_elements *
-                            static_cast<double>(kernel.out_channels + 16);
-  const double by_patches_ns = product_ns + kNsPerPatchElement * patch_elements;
+std::optional<PackKernel> PackingFor(const ConvolutionKernel& kernel) {
+  const Costs costs(kernel);
+  if (!costs.suits_dnnl || kernel.result == ConvolutionKernel::kWeights) return std::nullopt;
+  return DnnlPacking(kernel, scheduler::LanesFor(costs.product_ns));
+}
 
+Executable BindKernel(const ConvolutionKernel& kernel) {
+  const Costs costs(kernel);
   std::optional<Executable> executable;
-  if (kernel.dtype == f32 && by_patches_ns >= kMinDnnlNs) {
-    executable = DnnlConvolution(kernel, scheduler::LanesFor(product_ns));
-  }
-  const double cost_ns = executable ? product_ns : by_patches_ns;
+  if (costs.suits_dnnl) executable = DnnlConvolution(kernel, scheduler::LanesFor(costs.product_ns));
+  const double cost_ns = executable ? costs.product_ns : costs.by_patches_ns;
   if (!executable) executable = PatchConvolution(kernel, scheduler::LanesFor(cost_ns));
   executable->cost_ns = cost_ns;
   return *std::move(executable);

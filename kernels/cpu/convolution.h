@@ -10,7 +10,9 @@ namespace lull::kernels::cpu {
 // For any lane type and shape, with no set-up.
 Executable PatchConvolution(const ConvolutionKernel& kernel, int lanes);
 
-// For f32. Empty if oneDNN has no tuned code for the shape.
+// For f32. Empty if oneDNN has no tuned code for the shape. Weights that it reads must be packed.
 std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int lanes);
+std::optional<PackKernel> DnnlPacking(const ConvolutionKernel& kernel, int lanes);
+Executable DnnlPack(const PackKernel& kernel, int lanes);
 
 }  // namespace lull::kernels::cpu

@@ -1,4 +1,4 @@
-// oneDNN picks the weights' format. They pass through scratch memory in it, in every run.
+// oneDNN picks the weights' format. Their gradient passes through scratch memory in it.
 #include <algorithm>
 #include <array>
 
@@ -81,46 +81,80 @@ int64_t BytesOf(const Layout& layout) {
   return WholeLines(static_cast<int64_t>(layout.get_size()));
 }
 
+struct Reorder {
+  Reorder(const Layout& source, const Layout& target) : from(source), to(target) {
+    const dnnl::reorder::primitive_desc found(DnnlEngine(), from, DnnlEngine(), to,
+                                              DnnlAttributes());
+    pad = found.scratchpad_desc();
+    primitive = dnnl::reorder(found);
+  }
+
+  void Run(int lanes, std::byte* source, std::byte* target, std::byte* scratch) const {
+    Execute(primitive, lanes,
+            {{DNNL_ARG_FROM, DnnlMemory(from, source)},
+             {DNNL_ARG_TO, DnnlMemory(to, target)},
+             {DNNL_ARG_SCRATCHPAD, DnnlMemory(pad, scratch)}});
+  }
+
+  Layout from, to, pad;
+  dnnl::reorder primitive;
+};
+
 }  // namespace
+
+std::optional<PackKernel> DnnlPacking(const ConvolutionKernel& kernel, int lanes) try {
+  const DnnlLanes limit(lanes);
+  Found found = Find(kernel);
+  if (!found.primitive) return std::nullopt;
+  Layout& packed = found.parts[kWeights];
+  const dnnl::memory::dims dims = packed.get_dims();
+  return PackKernel{.dims = {dims.begin(), dims.end()},
+                    .weights = {kernel.parts[kWeights], f32},
+                    .format = packed.get_blob(),
+                    .bytes = BytesOf(packed)};
+} catch (const dnnl::error& error) {
+  Rethrow(error);
+}
+
+Executable DnnlPack(const PackKernel& kernel, int lanes) try {
+  const DnnlLanes limit(lanes);
+  const Layout plain({kernel.dims.begin(), kernel.dims.end()}, kFloat,
+                     kernel.dims.size() == 5 ? Tag::goihw : Tag::oihw);
+  const Reorder reorder(plain, Layout(kernel.format));
+  const auto run = [reorder, lanes, from = kernel.weights.address, to = kernel.out](
+                       const Frame& frame, std::byte* scratch) {
+    reorder.Run(lanes, from.In(frame), to.In(frame), scratch);
+  };
+  return {.run = run, .scratch_bytes = BytesOf(reorder.pad)};
+} catch (const dnnl::error& error) {
+  Rethrow(error);
+}
 
 std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int lanes) try {
   const DnnlLanes limit(lanes);
   const Found found = Find(kernel);
   if (!found.primitive) return std::nullopt;
-
-  const bool computes_weights = kernel.result == kWeights;
-  const Layout plain = WeightsIn(kernel, /*any_format=*/false);
-  const Layout& packed = found.parts[kWeights];
-  const Layout& from = computes_weights ? packed : plain;
-  const Layout& to = computes_weights ? plain : packed;
-  const dnnl::reorder::primitive_desc reordering(DnnlEngine(), from, DnnlEngine(), to,
-                                                 DnnlAttributes());
+  std::optional<Reorder> unpack;
+  if (kernel.result == kWeights)
+    unpack.emplace(found.parts[kWeights], WeightsIn(kernel, /*any_format=*/false));
   const Layout pad = found.primitive.scratchpad_desc();
-  const Layout reorder_pad = reordering.scratchpad_desc();
-  const int64_t pad_at = BytesOf(packed);
+  const int64_t pad_at = unpack ? BytesOf(unpack->from) : 0;
 
   auto run = [=, parts = found.parts, bias = BiasOf(kernel),
-              convolve = dnnl::primitive(found.primitive),
-              reorder = dnnl::reorder(reordering)](const Frame& frame, std::byte* scratch) {
-    const auto move_weights = [&](std::byte* source, std::byte* target) {
-      Execute(reorder, lanes,
-              {{DNNL_ARG_FROM, DnnlMemory(from, source)},
-               {DNNL_ARG_TO, DnnlMemory(to, target)},
-               {DNNL_ARG_SCRATCHPAD, DnnlMemory(reorder_pad, scratch + pad_at)}});
-    };
+              convolve = dnnl::primitive(found.primitive)](const Frame& frame, std::byte* scratch) {
     std::byte* weights = kernel.parts[kWeights].In(frame);
-    if (!computes_weights) move_weights(weights, scratch);
     const std::array<int, 3>& names = kArguments[kernel.result];
     Execute(convolve, lanes,
             {{names[kInput], DnnlMemory(parts[kInput], kernel.parts[kInput].In(frame))},
-             {names[kWeights], DnnlMemory(parts[kWeights], scratch)},
+             {names[kWeights], DnnlMemory(parts[kWeights], unpack ? scratch : weights)},
              {names[kOutput], DnnlMemory(parts[kOutput], kernel.parts[kOutput].In(frame))},
              {DNNL_ARG_BIAS, DnnlMemory(bias, kernel.bias ? kernel.bias->In(frame) : nullptr)},
              {DNNL_ARG_SCRATCHPAD, DnnlMemory(pad, scratch + pad_at)}});
-    if (computes_weights) move_weights(scratch, weights);
+    if (unpack) unpack->Run(lanes, scratch, weights, scratch + pad_at);
   };
-  return Executable{.run = std::move(run),
-                    .scratch_bytes = pad_at + std::max(BytesOf(pad), BytesOf(reorder_pad))};
+  return Executable{
+      .run = std::move(run),
+      .scratch_bytes = pad_at + std::max(BytesOf(pad), unpack ? BytesOf(unpack->pad) : 0)};
 } catch (const dnnl::error& error) {
   Rethrow(error);
 }

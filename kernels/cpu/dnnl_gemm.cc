@@ -47,7 +47,7 @@ std::optional<PreparedGemm> OneChain(const Gemm& layout, bool has_bias) {
 }  // namespace
 
 std::optional<PreparedGemm> DnnlGemm(const Gemm& layout, bool has_bias) try {
-  const auto& [m, n, k, a, b, c, add] = layout;
+  const auto& [m, n, k, a, b, c, add, panels] = layout;
   const int64_t blocks = DivideRoundingUp(k, kMaxDepth);
   if (blocks == 1) return OneChain({m, n, k, a, b, c}, has_bias);
 

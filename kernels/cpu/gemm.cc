@@ -183,27 +183,33 @@ void MultiplyRows(Tile<T>& tile, int64_t rows) {
 template <class T>
 void MultiplyByPanels(const Gemm& gemm) {
   static constexpr int64_t kWidth = kVectors * kLanes<T>;
-  const auto& [m, n, k, a, b, c, add] = gemm;
+  const auto& [m, n, k, a, b, c, add, panels] = gemm;
   // Even blocks, so that none is too shallow to pay for its pass over c.
   const int64_t blocks = (k + kMaxDepth - 1) / kMaxDepth;
   const int64_t depth = hwy::RoundUpTo((k + blocks - 1) / blocks, kLanes<T>);
-  const auto panel_at = [&gemm, depth](int64_t at, int64_t column) {
+  const auto* packed = reinterpret_cast<const T*>(panels.value_or(nullptr));
+  const auto panel_at = [&gemm, depth, packed](int64_t at, int64_t column) {
     const Matrix& from = gemm.b;
+    if (packed != nullptr) {
+      const int64_t offset = column * hwy::RoundUpTo(gemm.k, kWidth) + at * kWidth;
+      return Panel<T>{packed + offset, kWidth, 1, std::min(depth, gemm.k - at),
+                      std::min(kWidth, gemm.n - column)};
+    }
     return Panel<T>{
         reinterpret_cast<T*>(from.data) + at * from.row_stride + column * from.column_stride,
         from.row_stride, from.column_stride, std::min(depth, gemm.k - at),
         std::min(kWidth, gemm.n - column)};
   };
 
-  HWY_ALIGN std::array<T, kMaxDepth * kWidth> packed;
+  HWY_ALIGN std::array<T, kMaxDepth * kWidth> own;
   for (int64_t at = 0; at < k; at += depth) {
     for (int64_t column = 0; column < n; column += kWidth) {
       const Panel<T> panel = panel_at(at, column);
-      Pack(panel, packed.data());
+      if (packed == nullptr) Pack(panel, own.data());
       Tile<T> tile{.a = reinterpret_cast<T*>(a.data) + at * a.column_stride,
                    .a_row_stride = a.row_stride,
                    .a_column_stride = a.column_stride,
-                   .packed = packed.data(),
+                   .packed = packed == nullptr ? own.data() : panel.source,
                    .depth = panel.depth,
                    .columns = panel.columns,
                    .c = reinterpret_cast<T*>(c.data) + column,
@@ -246,7 +252,7 @@ T Dot(const T* a, const T* b, int64_t count) {
 // With only a few rows or columns, packing would cost more than it saves.
 template <class T>
 void MultiplyByDots(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c, add] = gemm;
+  const auto& [m, n, k, a, b, c, add, panels] = gemm;
   for (int64_t outer = 0; outer < std::max(m, n); ++outer) {
     for (int64_t inner = 0; inner < std::min(m, n); ++inner) {
       const int64_t row = m > n ? outer : inner;
@@ -286,7 +292,7 @@ void MultiplyByRows(const Gemm& gemm) {
   constexpr int kRows = 8;
   constexpr int64_t kMaxColumns = 2048;
   const hn::ScalableTag<T> d;
-  const auto& [m, n, k, a, b, c, add] = gemm;
+  const auto& [m, n, k, a, b, c, add, panels] = gemm;
   HWY_ALIGN std::array<T, kMaxColumns> sums;
   for (int64_t first = 0; first < n; first += kMaxColumns) {
     const int64_t columns = std::min(kMaxColumns, n - first);
@@ -313,8 +319,10 @@ void MultiplyByRows(const Gemm& gemm) {
 
 template <class T>
 void Multiply(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c, add] = gemm;
-  if (std::min(m, n) <= 3 && k >= 2 * kLanes<T> && a.column_stride == 1 && b.row_stride == 1) {
+  const auto& [m, n, k, a, b, c, add, panels] = gemm;
+  if (panels) return MultiplyByPanels<T>(gemm);
+  if (std::min(m, n) < kMinPanelSide && k >= 2 * kLanes<T> && a.column_stride == 1 &&
+      b.row_stride == 1) {
     MultiplyByDots<T>(gemm);
   } else if (m == 1 && b.column_stride == 1) {
     MultiplyByRows<T>(gemm);
@@ -324,6 +332,22 @@ void Multiply(const Gemm& gemm) {
   } else {
     MultiplyByPanels<T>(gemm);
   }
+}
+
+template <class T>
+void PackAll(const Matrix& b, int64_t k, int64_t n, std::byte* packed) {
+  constexpr int64_t kWidth = kVectors * kLanes<T>;
+  for (int64_t column = 0; column < n; column += kWidth) {
+    Pack(Panel<T>{reinterpret_cast<T*>(b.data) + column * b.column_stride, b.row_stride,
+                  b.column_stride, k, std::min(kWidth, n - column)},
+         reinterpret_cast<T*>(packed) + column * hwy::RoundUpTo(k, kWidth));
+  }
+}
+
+Panels FindPanels(DType dtype) {
+  return VisitLane(dtype, []<class T>(T) {
+    return Panels{kVectors * kLanes<T>, kVectors * kLanes<T> * sizeof(T), PackAll<T>};
+  });
 }
 
 GemmFunction FindGemm(DType dtype) {
@@ -347,6 +371,8 @@ void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix&
     }
   });
 }
+
+Panels PanelsOf(DType dtype) { return LULL_DISPATCH(FindPanels)(dtype); }
 
 GemmFunction HighwayGemm(DType dtype) { return LULL_DISPATCH(FindGemm)(dtype); }
 

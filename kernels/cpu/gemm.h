@@ -40,11 +40,24 @@ struct Gemm {
   int64_t m, n, k;
   Matrix a, b, c;
   bool add = false;  // Onto c.
+  // Whether it must go by panels, and b's own if it has been packed. Either gives the same bits.
+  std::optional<const std::byte*> panels;
 };
 
 // For any lane type and shape, with no set-up.
 using GemmFunction = void (*)(const Gemm&);
 GemmFunction HighwayGemm(DType dtype);
+
+// That kernel reads b as panels of so many columns, each with its rows one after another.
+struct Panels {
+  int64_t BytesOfOne(int64_t k) const { return DivideRoundingUp(k, width) * width * row_bytes; }
+
+  int64_t width, row_bytes;
+  void (*pack)(const Matrix& b, int64_t k, int64_t n, std::byte* packed);
+};
+Panels PanelsOf(DType dtype);
+// With fewer rows or columns, it may read b as it is.
+inline constexpr int64_t kMinPanelSide = 4;
 
 // Fills c, of m rows and n columns, from a matrix whose strides are 0 or 1.
 void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c);

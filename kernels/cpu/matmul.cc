@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "kernels/cpu/backend.h"
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/gemm.h"
 #include "scheduler/threads.h"
@@ -37,17 +38,29 @@ Partition Cut(const MatmulKernel& kernel, int lanes) {
           factor;
     }
   }
-  const auto share = [](int64_t size, int64_t count) {
-    return std::min(size, DivideRoundingUp(size, count * kPartMultiple) * kPartMultiple);
+  const auto share = [](int64_t size, int64_t count, int64_t multiple) {
+    return std::min(size, DivideRoundingUp(size, count * multiple) * multiple);
   };
-  return {share(kernel.m, row_parts), share(kernel.n, column_parts)};
+  const int64_t panel = kernel.packed ? PanelsOf(kernel.a.dtype).width : 1;
+  return {share(kernel.m, row_parts, kPartMultiple),
+          share(kernel.n, column_parts, std::max(kPartMultiple, panel))};
+}
+
+// A narrow product is bound by its loads instead.
+double CostOf(const MatmulKernel& kernel) {
+  return NsPerMultiplyAdd(kernel.a.dtype) * static_cast<double>(Product(kernel.batch)) *
+         static_cast<double>(kernel.k) * static_cast<double>((kernel.m + 4) * (kernel.n + 4));
+}
+
+bool SuitsDnnl(const MatmulKernel& kernel, int64_t m, int64_t n) {
+  return kernel.a.dtype == f32 && !kernel.packed &&
+         static_cast<double>(m * n) * static_cast<double>(kernel.k) >= kMinDnnlMultiplyAdds &&
+         std::min(m, n) >= kMinDnnlSide && (!kernel.bias || kernel.bias->strides[0] == 0);
 }
 
 // By the shape alone, so that a plan that is built again gives the same bits.
 PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
-  const double multiply_adds = static_cast<double>(m * n) * static_cast<double>(kernel.k);
-  if (kernel.a.dtype == f32 && multiply_adds >= kMinDnnlMultiplyAdds &&
-      std::min(m, n) >= kMinDnnlSide && (!kernel.bias || kernel.bias->strides[0] == 0)) {
+  if (SuitsDnnl(kernel, m, n)) {
     const auto layout = [](const View& view) {
       return Matrix{nullptr, view.strides.end()[-2], view.strides.back()};
     };
@@ -69,11 +82,19 @@ PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
 
 }  // namespace
 
+std::optional<PackKernel> PackingFor(const MatmulKernel& kernel) {
+  if (!kernel.batch.empty() || std::min(kernel.m, kernel.n) < kMinPanelSide) return std::nullopt;
+  const Partition part = Cut(kernel, scheduler::LanesFor(CostOf(kernel)));
+  if (SuitsDnnl(kernel, part.rows, part.columns)) return std::nullopt;
+  const Panels panels = PanelsOf(kernel.a.dtype);
+  return PackKernel{
+      .dims = {kernel.k, kernel.n},
+      .weights = kernel.b,
+      .bytes = DivideRoundingUp(kernel.n, panels.width) * panels.BytesOfOne(kernel.k)};
+}
+
 Executable BindKernel(const MatmulKernel& kernel) {
-  // A narrow product is bound by its loads instead.
-  const double cost_ns =
-      NsPerMultiplyAdd(kernel.a.dtype) * static_cast<double>(Product(kernel.batch)) *
-      static_cast<double>(kernel.k) * static_cast<double>((kernel.m + 4) * (kernel.n + 4));
+  const double cost_ns = CostOf(kernel);
   const int lanes = scheduler::LanesFor(cost_ns);
   const Partition part = Cut(kernel, lanes);
 
@@ -93,6 +114,8 @@ Executable BindKernel(const MatmulKernel& kernel) {
     }
   }
 
+  const Panels panels = PanelsOf(kernel.a.dtype);
+  const int64_t packed_column_bytes = panels.BytesOfOne(kernel.k) / panels.width;
   auto run = [=, gemms = std::move(gemms)](const Frame& frame, std::byte* scratch) {
     const int64_t per_row = DivideRoundingUp(kernel.n, part.columns);
     const int64_t per_product = per_row * DivideRoundingUp(kernel.m, part.rows);
@@ -103,12 +126,18 @@ Executable BindKernel(const MatmulKernel& kernel) {
       const int down = row + part.rows >= kernel.m ? 1 : 0;
       const int across = column + part.columns >= kernel.n ? 1 : 0;
       const int64_t offset = (product * kernel.m + row) * kernel.n + column;
-      const Gemm gemm{heights[down],
-                      widths[across],
-                      kernel.k,
-                      MatrixAt(kernel.a, frame, kernel.batch, product, row, 0),
-                      MatrixAt(kernel.b, frame, kernel.batch, product, 0, column),
-                      {kernel.out.In(frame) + offset * SizeOf(kernel.a.dtype), kernel.n, 1}};
+      Gemm gemm{heights[down],
+                widths[across],
+                kernel.k,
+                MatrixAt(kernel.a, frame, kernel.batch, product, row, 0),
+                MatrixAt(kernel.b, frame, kernel.batch, product, 0, column),
+                {kernel.out.In(frame) + offset * SizeOf(kernel.a.dtype), kernel.n, 1}};
+      // A narrow last part too, so that neither packing nor the cut changes a bit.
+      if (std::min(kernel.m, kernel.n) >= kMinPanelSide) gemm.panels = nullptr;
+      if (kernel.packed) {
+        const std::byte* packed = kernel.packed->In(frame);
+        if (packed != nullptr) gemm.panels = packed + column * packed_column_bytes;
+      }
       const Matrix bias =
           kernel.bias ? MatrixAt(*kernel.bias, frame, {}, 0, row, column) : Matrix{};
       gemms[down][across].run(gemm, bias, scratch + lane * lane_bytes);

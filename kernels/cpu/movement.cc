@@ -1,5 +1,6 @@
 // Kernels that move elements without computing on them, or nearly so.
 #include <algorithm>
+#include <bit>
 #include <concepts>
 #include <cstring>
 #include <numeric>
@@ -144,6 +145,26 @@ Executable BindKernel(const TakeKernel& kernel) {
   // No index fits an empty axis, so a check has failed.
   const int64_t items = Product(indexed.dims) == 0 ? 0 : Product(outer.dims) * kernel.count;
   return OverRanges(items, CopyNs(item_bytes), body);
+}
+
+Executable BindKernel(const GatherKernel& kernel) {
+  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    const int64_t bytes = kernel.row_bytes;
+    std::byte* out = kernel.out.In(frame) + begin * bytes;
+    for (int64_t i = begin; i < end; ++i, out += bytes) {
+      const auto [row, source] =
+          std::bit_cast<GatherKernel::Pick>(frame.arguments[kernel.table + i]);
+      if (source != GatherKernel::Pick::kArgument) {
+        Copy(out, kernel.sources[source].In(frame) + row * bytes, bytes);
+        continue;
+      }
+      VisitStored(kernel.dtype, [&]<class T>(T fill) {
+        std::memcpy(static_cast<void*>(&fill), &frame.arguments[row], sizeof(T));
+        std::fill_n(reinterpret_cast<T*>(out), bytes / sizeof(T), fill);
+      });
+    }
+  };
+  return OverRanges(kernel.rows, CopyNs(kernel.row_bytes), body);
 }
 
 // Threads share out the places written to, so that equal indices add up in one fixed order.

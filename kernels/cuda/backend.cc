@@ -40,6 +40,10 @@ std::string WhyUnavailable(int gpu) try {
   return error.what();
 }
 
+void Lower(const PackKernel& /*kernel*/, Lowering& /*out*/) {
+  throw DeviceError("weights are packed only for the CPU");
+}
+
 void Lower(const HostKernel& /*kernel*/, Lowering& /*out*/) {
   throw DeviceError("a host function cannot run on a GPU");
 }

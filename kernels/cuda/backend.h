@@ -33,7 +33,7 @@ void ZeroFrom(const Buffer& buffer, int64_t first);
 
 struct BoundKernel;
 struct Bound {
-  std::shared_ptr<const BoundKernel> kernel;
+  std::shared_ptr<const BoundKernel> kernel;  // Null for one that is left out.
   Demand demand;
 };
 // Compiles what it must, in parallel.

@@ -46,6 +46,13 @@ KernelText& KernelText::Numbers(std::string_view name, std::span<const int64_t> 
   return *this;
 }
 
+KernelText& KernelText::Addresses(std::string_view name, std::span<const Address> addresses) {
+  absl::StrAppend(&bindings_, "const Addresses<", addresses.size(), "> ", name,
+                  "{parameters.words, ", NextWord(kernel_), "};\n");
+  kernel_.parameters.insert(kernel_.parameters.end(), addresses.begin(), addresses.end());
+  return *this;
+}
+
 KernelText& KernelText::Define(std::string_view code) {
   absl::StrAppend(&definitions_, code);
   return *this;

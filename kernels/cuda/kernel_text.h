@@ -21,7 +21,8 @@ class KernelText {
   KernelText& Constant(std::string_view name, int64_t value);
   KernelText& Pointer(std::string_view type, std::string_view name, const Address& address);
   KernelText& Number(std::string_view name, int64_t value);
-  // An array, whose length is part of the text.
+  // Arrays, whose length is part of the text.
+  KernelText& Addresses(std::string_view name, std::span<const Address> addresses);
   KernelText& Numbers(std::string_view name, std::span<const int64_t> values);
   // Functions, ahead of the kernel.
   KernelText& Define(std::string_view code);

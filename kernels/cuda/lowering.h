@@ -78,13 +78,16 @@ void Lower(const AttentionKernel& kernel, Lowering& out);
 void Lower(const ConcatKernel& kernel, Lowering& out);
 void Lower(const EmbedKernel& kernel, Lowering& out);
 void Lower(const TakeKernel& kernel, Lowering& out);
+void Lower(const GatherKernel& kernel, Lowering& out);
 void Lower(const ScatterKernel& kernel, Lowering& out);
 void Lower(const ScanKernel& kernel, Lowering& out);
 void Lower(const ArgsortKernel& kernel, Lowering& out);
 void Lower(const IotaKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
-void Lower(const HostKernel& kernel, Lowering& out);  // It throws.
+// These throw.
+void Lower(const PackKernel& kernel, Lowering& out);
+void Lower(const HostKernel& kernel, Lowering& out);
 // Converts between float types on the way. Both sides may be strided.
 void LowerCopy(const Dims& dims, const View& from, const View& to, Lowering& out);
 

@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kMaxUnsortedIndices = 32;
 // In one launch. It keeps the parameters short.
 constexpr size_t kMaxParts = 32;
+constexpr size_t kFewSources = 16, kMaxSources = 256;
 
 // The widest word in which runs of that many bytes can move between those addresses.
 int64_t WordBytes(int64_t run_bytes, std::initializer_list<Address> addresses) {
@@ -154,6 +155,33 @@ const u64 item = (u64)thread / (u64)words;
 to[thread] = *(const Word*)(source + OffsetOf(item / (u64)count, outer_dims, outer_strides) +
     OffsetOf(indices[item % (u64)count], indexed_dims, indexed_strides) +
     OffsetOf((u64)thread % (u64)words, inner_dims, inner_strides));)"));
+}
+
+// Each launch takes the rows of some sources. Their number is rounded up, so that few texts arise.
+void Lower(const GatherKernel& kernel, Lowering& out) {
+  const int64_t word = SizeOf(kernel.dtype);
+  const int64_t words = kernel.row_bytes / word;
+  const size_t all = kernel.sources.size();
+  for (size_t first = 0; first == 0 || first < all; first += kMaxSources) {
+    std::vector<Address> sources(kernel.sources.begin() + first,
+                                 kernel.sources.begin() + std::min(all, first + kMaxSources));
+    sources.resize(sources.size() <= kFewSources ? kFewSources : kMaxSources, kernel.out);
+    out.launches.emplace_back(KernelText("gather")
+                                  .Type("Word", WordName(word))
+                                  .Pointer("const i64", "arguments", ArgumentAt(0))
+                                  .Pointer("const Pack<i32, 2>", "picks", ArgumentAt(kernel.table))
+                                  .Pointer("Word", "to", kernel.out)
+                                  .Addresses("sources", sources)
+                                  .Number("first", static_cast<int64_t>(first))
+                                  .Number("words", words)
+                                  .Number("total", kernel.rows * words)
+                                  .Finish(kernel.rows * words, R"(
+if (thread >= total) return;
+const i64 item = (u64)thread / (u64)words, row = picks[item].at[0], source = picks[item].at[1] - first;
+if (source == -1 && first == 0) to[thread] = (Word)arguments[row];
+if (source < 0 || source >= sources.size) return;
+to[thread] = ((const Word*)sources[source])[(row - item) * words + thread];)"));
+  }
 }
 
 // Without atomics, whose order would vary: one thread has all the values for a place.

@@ -33,6 +33,13 @@ INLINE char* AddressAt(const i64* words, int i) {
   return words[i] < 0 ? ((char* const*)words[1])[~words[i]] : (char*)words[i];
 }
 
+template <int kCount> struct Addresses {
+  static constexpr int size = kCount;
+  const i64* words;
+  int first;
+  INLINE char* operator[](i64 i) const { return AddressAt(words, first + (int)i); }
+};
+
 // Elements that one instruction moves, or two.
 template <class T, int kCount>
 struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack { T at[kCount]; };

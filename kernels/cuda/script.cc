@@ -46,6 +46,7 @@ class Writer {
   }
 
   std::vector<Script::Launch> Launches(const std::shared_ptr<const BoundKernel>& kernel) {
+    if (kernel == nullptr) return {};
     script_.kernels.push_back(kernel);
     if (kernel->check) script_.checks.push_back(*kernel->check);
     std::vector<Script::Launch> launches;

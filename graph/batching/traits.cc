@@ -1,0 +1,224 @@
+#include "graph/batching/traits.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "graph/derivative.h"
+#include "graph/ops/attention.h"
+
+namespace lull::graph::batching {
+namespace {
+
+// An op on more than this keeps a kernel busy by itself. A larger operand can only be shared.
+constexpr int64_t kLargeBytes = 256 << 10;
+// With more rows than this, a matmul already uses each weight often enough.
+constexpr int64_t kFewRows = 64;
+// Leaves room for the new axis, and for those that batching rules add on the way.
+constexpr int kMaxRank = Shape::max_rank - 4;
+constexpr int32_t kMaxOperands = 16;
+constexpr int32_t kMinUsesOfShared = 4;
+
+// Stands for all derivatives past the first 63.
+constexpr uint64_t kLaterDerivatives = uint64_t{1} << 63;
+
+// What the users of an instruction say about it.
+struct Usage {
+  // A bit for each derivative that passes through it. One batch for two of those would give each
+  // the other's work, and its NaNs.
+  uint64_t derivatives = 0;
+  int32_t uses = 0;
+  bool is_target = false;  // A batch would pass its cotangent by.
+  bool is_update = false;  // It may be computed in a variable's own memory.
+};
+
+std::vector<Usage> FindUsage(const Program& program, std::vector<int32_t>& height) {
+  std::vector<Usage> usage(program.size());
+  uint64_t next_derivative = 1;
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    const Instruction& instruction = program.instructions[id];
+    const Op op = instruction.op;
+    const std::span<const Id> operands = program.OperandsOf(id);
+    const OpKind kind = RulesOf(op).kind;
+    if (kind == OpKind::kKernel) ++height[id];
+    if (IsDerivative(op)) {
+      const DerivativeOperands parts(op, instruction.attribute, operands);
+      for (const Id y : parts.ys) usage[y].derivatives |= next_derivative;
+      for (const Id target : parts.targets) usage[target].is_target = true;
+      if (next_derivative != kLaterDerivatives) next_derivative <<= 1;
+    }
+    const bool flows = instruction.has_history != 0 || !HasValue(op);
+    const bool updates = op == Op::kVersion || (usage[id].is_update && kind != OpKind::kKernel &&
+                                                instruction.has_history == 0);
+    for (const Id operand : operands) {
+      Usage& used = usage[operand];
+      ++used.uses;
+      if (flows && program.instructions[operand].tracked != 0)
+        used.derivatives |= usage[id].derivatives;
+      used.is_update |= updates;
+      height[operand] = std::max(height[operand], height[id]);
+    }
+  }
+  return usage;
+}
+
+// The others make values, stand for others, or have an argument that a batch could not share.
+bool HasBatches(const Instruction& instruction) {
+  const Op op = instruction.op;
+  if (op == Op::kAttention) return (instruction.attribute & kDrops) == 0;
+  if (op == Op::kIdentity || op == Op::kTransfer || op == Op::kSlice) return true;
+  const OpRules& rules = RulesOf(op);
+  return rules.kind != OpKind::kSource && !rules.takes_argument && op != Op::kIota &&
+         op != Op::kSparseProduct;
+}
+
+Kind KindOf(Op op) {
+  const OpKind kind = RulesOf(op).kind;
+  if (kind == OpKind::kView || op == Op::kIdentity) return Kind::kView;
+  return kind == OpKind::kElementwise || kind == OpKind::kReduction ? Kind::kLoop : Kind::kKernel;
+}
+
+class TraitFinder {
+ public:
+  explicit TraitFinder(const Program& program)
+      : program_(program),
+        traits_{.same = std::vector<Id>(program.size()),
+                .signature = std::vector(program.size(), kNone),
+                .height = std::vector<int32_t>(program.size())},
+        usage_(FindUsage(program, traits_.height)),
+        leaf_(program.size(), kNone),
+        is_late_(program.size()) {
+    absl::flat_hash_map<std::pair<DType, absl::Span<const int64_t>>, int32_t> numbers;
+    for (const Type& type : program.types) {
+      const auto key = std::pair(type.dtype, absl::MakeSpan(type.shape.begin(), type.shape.end()));
+      types_.push_back({numbers.try_emplace(key, types_.size()).first->second, type.bytes()});
+    }
+  }
+
+  Traits Run() && {
+    for (Id id = 0; id < program_.size(); ++id) {
+      const Instruction& instruction = program_.instructions[id];
+      traits_.same[id] = id;
+      bool late = IsDerivative(instruction.op) || instruction.op == Op::kPlaceholder;
+      for (const Id operand : program_.OperandsOf(id)) late |= is_late_[operand] != 0;
+      is_late_[id] = late;
+      if (late || instruction.op == Op::kFill) continue;
+      if (instruction.input != kNone && instruction.has_history == 0) {
+        leaf_[id] = id;
+      } else if (!FindRepeat(id) && CanJoin(id)) {
+        Sign(id);
+      }
+    }
+    return std::move(traits_);
+  }
+
+ private:
+  struct TypeFacts {
+    int32_t number;  // Equal for equal types.
+    int64_t bytes;
+  };
+  using Key = absl::InlinedVector<int64_t, 8>;
+
+  const TypeFacts& FactsOf(Id id) const { return types_[program_.instructions[id].type]; }
+
+  Key KeyOf(Id id) const {
+    const Instruction& instruction = program_.instructions[id];
+    const int64_t flags = static_cast<int64_t>(instruction.op) << 16 |
+                          static_cast<uint8_t>(instruction.from.device) << 8 |
+                          instruction.tracked << 2 | instruction.has_history << 1 |
+                          (instruction.input != kNone ? 1 : 0);
+    return {flags << 32 | FactsOf(id).number,
+            instruction.op == Op::kCheck ? 0 : instruction.attribute};
+  }
+
+  // Returns whether an earlier instruction takes its place.
+  bool FindRepeat(Id id) {
+    const Instruction& instruction = program_.instructions[id];
+    const Op op = instruction.op;
+    const bool is_unary = op == Op::kCast || op == Op::kTranspose || op == Op::kReshape;
+    const Id operand = is_unary ? leaf_[program_.OperandsOf(id)[0]] : kNone;
+    if ((op != Op::kIota && operand == kNone) || instruction.input != kNone || usage_[id].is_target)
+      return false;
+    Key key = KeyOf(id);
+    key.push_back(operand);
+    const Id first = leaf_[id] = leaves_.try_emplace(std::move(key), id).first->second;
+    // Cotangents that met in a 16-bit value would be summed in that type.
+    const DType dtype = program_.TypeOf(id).dtype;
+    if (first == id || (instruction.tracked != 0 && dtype != kernels::LaneOf(dtype))) return false;
+    traits_.same[id] = first;
+    // It has more uses than it seemed to have, and so it stays out of batches.
+    usage_[first].uses = std::max(usage_[first].uses + usage_[id].uses, kMinUsesOfShared);
+    traits_.signature[first] = kNone;
+    return traits_.has_repeats = true;
+  }
+
+  bool CanJoin(Id id) const {
+    const Usage& usage = usage_[id];
+    const int64_t bytes = FactsOf(id).bytes;
+    return !usage.is_target && !usage.is_update && usage.derivatives < kLaterDerivatives &&
+           bytes > 0 && bytes <= kLargeBytes && program_.TypeOf(id).shape.rank() <= kMaxRank &&
+           program_.instructions[id].operand_count <= kMaxOperands &&
+           HasBatches(program_.instructions[id]);
+  }
+
+  // The operand that a batch should have in common: a weight, or a table. Or kNone.
+  int SharedOperand(Id id) const {
+    const Op op = program_.instructions[id].op;
+    const bool is_product =
+        op == Op::kMatmul || op == Op::kConvolution || op == Op::kConvolutionInput;
+    if (!is_product && op != Op::kTake && op != Op::kSlice) return kNone;
+    const auto operand = [&](int i) { return traits_.same[program_.OperandsOf(id)[i]]; };
+    const int i = is_product && usage_[operand(1)].uses >= usage_[operand(0)].uses ? 1 : 0;
+    const bool is_leaf = leaf_[operand(i)] != kNone;
+    return usage_[operand(i)].uses >= kMinUsesOfShared &&
+                   (is_leaf || FactsOf(operand(i)).bytes > kSmallBytes)
+               ? i
+               : kNone;
+  }
+
+  void Sign(Id id) {
+    const int shared = SharedOperand(id);
+    Key key = KeyOf(id);
+    key.push_back(static_cast<int64_t>(usage_[id].derivatives));
+    int64_t most_bytes = FactsOf(id).bytes;
+    for (int i = 0; const Id operand : program_.OperandsOf(id)) {
+      const TypeFacts& facts = FactsOf(operand);
+      if (facts.bytes == 0 || program_.TypeOf(operand).shape.rank() > kMaxRank) return;
+      const bool stays = i++ == shared || facts.bytes > kLargeBytes;
+      key.push_back(stays ? ~traits_.same[operand] : facts.number);
+      if (!stays) most_bytes = std::max(most_bytes, facts.bytes);
+    }
+    const auto [entry, is_new] = numbers_.try_emplace(std::move(key), traits_.signatures.size());
+    if (is_new) {
+      const bool repays = most_bytes <= kSmallBytes || ReusesWeights(id, shared);
+      traits_.signatures.push_back({id, 0, KindOf(program_.instructions[id].op), repays});
+    }
+    ++traits_.signatures[traits_.signature[id] = entry->second].count;
+  }
+
+  bool ReusesWeights(Id id, int shared) const {
+    const Op op = program_.instructions[id].op;
+    if (shared == kNone || op == Op::kTake || op == Op::kSlice) return false;
+    const Type& type = program_.TypeOf(id);
+    return op == Op::kMatmul ? type.size() / type.shape[shared == 1 ? -1 : -2] <= kFewRows
+                             : type.shape[0] == 1;
+  }
+
+  const Program& program_;
+  Traits traits_;
+  std::vector<Usage> usage_;
+  std::vector<TypeFacts> types_;
+  std::vector<Id> leaf_;  // For an input, or views and casts of one: the first that equals it.
+  // It follows a derivative, as an optimizer's update does, or it is part of a body.
+  std::vector<uint8_t> is_late_;
+  absl::flat_hash_map<Key, Id> leaves_;
+  absl::flat_hash_map<Key, int32_t> numbers_;
+};
+
+}  // namespace
+
+Traits FindTraits(const Program& program) { return TraitFinder(program).Run(); }
+
+}  // namespace lull::graph::batching

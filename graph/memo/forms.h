@@ -1,0 +1,22 @@
+// Kernels and loops as words that can be compared.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/memo/units.h"
+
+namespace lull::graph::memo {
+
+// Adds the task to a form, and the numbers of the arguments that it reads to a list. It knows other
+// tasks' values only by their place in its `reads`.
+void DescribeTask(const Layout& layout, const Task& task, Form& form,
+                  std::vector<int32_t>& arguments);
+
+// For an expanded program.
+void DescribeProgram(const Program& program, Form& form);
+
+// Draws are never served, and a user's kernel may have effects.
+bool IsPure(const Instruction& instruction);
+
+}  // namespace lull::graph::memo

@@ -1,0 +1,85 @@
+#include "graph/passes/joint_pullbacks.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/ops/gather.h"
+#include "graph/ops/matrices.h"
+#include "graph/shapes.h"
+
+namespace lull::graph {
+namespace {
+
+// Of one joined product, which bounds the copies.
+constexpr int64_t kMaxJoinedLength = 4096;
+constexpr size_t kMaxJoinedParts = 512;
+// Of one product's own sums. A longer one is efficient as it is.
+constexpr int64_t kMaxShortLength = 128;
+// Copying this many elements costs less than a kernel does.
+constexpr int64_t kFewElements = 4096;
+
+// The axis of the cotangent, and that of the other operand, over which the product's term sums.
+std::pair<int, int> SummedAxes(Value y, int operand) {
+  return operand == 1 ? std::pair(0, 0) : std::pair(1, y.attribute() == kSwapped ? 0 : 1);
+}
+
+}  // namespace
+
+Value PullRows(Value source, std::span<const ReturnedRow> rows) {
+  Program& program = source.program();
+  const Type stack = program.TypeOf(rows[0].cotangent);
+  const int64_t size = stack.size() / stack.shape[0];
+  const Type result{{source.type().size() / size, size}, stack.dtype};
+  const auto zero = Pick{ConstantArgument(program, 0), Pick::kArgument};
+  std::vector<Pick> picks(result.shape[0], zero);
+  std::vector<Pick> repeats;
+  std::vector<Pick> places;
+  for (const auto [to, from, cotangent] : rows) {
+    if (picks[to].source == Pick::kArgument) {
+      picks[to] = {from, cotangent};
+    } else {
+      repeats.push_back({from, cotangent});
+      places.push_back({ConstantArgument(program, to), Pick::kArgument});
+    }
+  }
+  Value sum = Gather(program, result, picks);
+  if (!repeats.empty()) {
+    const DType lane = kernels::LaneOf(stack.dtype);
+    const Value terms = Gather(program, {{std::ssize(repeats), size}, stack.dtype}, repeats);
+    const Value indices = Gather(program, {{std::ssize(places)}, i64}, places);
+    sum = Emit(Op::kScatterAdd, {CastTo(sum, lane), indices, CastTo(terms, lane)});
+  }
+  return CastTo(ReshapeTo(sum, source.shape()), source.dtype());
+}
+
+bool IsWorthJoining(Value y, int operand) {
+  if (y[0].shape().rank() != 2 || y[1].shape().rank() != 2) return false;
+  const int64_t copied = y.type().size() + y[1 - operand].type().size();
+  return y.shape()[SummedAxes(y, operand).first] <= kMaxShortLength &&
+         copied < std::max(kFewElements, 2 * y[operand].type().size());
+}
+
+void PullProducts(std::vector<SharedProduct> products, absl::FunctionRef<void(Value)> add) {
+  // In the order of the forward pass, in which the operands may already lie side by side.
+  std::ranges::reverse(products);
+  const auto form = [](const SharedProduct& one) {
+    return std::pair(one.operand, one.y.attribute());
+  };
+  std::ranges::stable_sort(products, {}, form);
+  for (auto next = products.begin(); next != products.end();) {
+    const SharedProduct first = *next;
+    const auto [own_axis, other_axis] = SummedAxes(first.y, first.operand);
+    std::vector<Value> cotangents;
+    std::vector<Value> others;
+    for (int64_t length = 0; next != products.end() && form(*next) == form(first) &&
+                             length < kMaxJoinedLength && others.size() < kMaxJoinedParts;
+         ++next) {
+      length += cotangents.emplace_back(next->cotangent).shape()[own_axis];
+      others.push_back(next->y[1 - first.operand]);
+    }
+    const Value cotangent = Concat(cotangents, own_axis);
+    add(PullMatmul(Concat(others, other_axis), cotangent, first.operand, first.y.attribute()));
+  }
+}
+
+}  // namespace lull::graph
