@@ -114,22 +114,23 @@ class Walker {
     const bool thrifty = (node->origin.in.thrifty || surroundings.thrifty) &&
                          (node->depth > 0 || node->type.dtype == boolean);
     met_.thrift |= thrifty;
-    capture_.nodes.push_back({
-        .node = node,
-        .outside = node->references.load(std::memory_order_acquire),
-        .has_history = node->has_history(),
-        .in_this_step = node->step == step_,
-        .worth_keeping = (node->depth == 0 || rules.worth_keeping) && !thrifty,
-        .may_wait = node->step == step_ && !node->deferred,
-        .light = kind == OpKind::kElementwise || kind == OpKind::kView || node->op == Op::kFill ||
-                 node->op == Op::kIdentity,
-    });
+    // Both are filled where they lie, since a copy would stall on their narrow fields.
+    Captured& captured = capture_.nodes.emplace_back(node);
+    captured.outside = node->references.load(std::memory_order_acquire);
+    captured.has_history = node->has_history();
+    captured.in_this_step = node->step == step_;
+    captured.worth_keeping = (node->depth == 0 || rules.worth_keeping) && !thrifty;
+    captured.may_wait = node->step == step_ && !node->deferred;
+    captured.light = kind == OpKind::kElementwise || kind == OpKind::kView ||
+                     node->op == Op::kFill || node->op == Op::kIdentity;
 
-    Instruction instruction{.op = expands ? node->op : Op::kInput,
-                            .tracked = node->tracked,
-                            .has_history = expands && node->depth > 0,
-                            .from = {.source = trace_ == 0 ? id : kNone, .device = node->device}};
-    operands_.clear();
+    Instruction& instruction = program.instructions.emplace_back(expands ? node->op : Op::kInput);
+    instruction.tracked = node->tracked;
+    instruction.has_history = expands && node->depth > 0;
+    instruction.type = program.NumberOf(node->type);
+    instruction.first_operand = static_cast<int32_t>(program.operands.size());
+    instruction.from.source = trace_ == 0 ? id : kNone;
+    instruction.from.device = node->device;
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
       instruction.attribute = CanFail(node->op) ? PackSource(node->device, id) : node->attribute;
@@ -146,8 +147,9 @@ class Walker {
         capture_.arguments.push_back(node->argument);
       }
       if (node->op == Op::kCheckpoint) AddBody(std::get<BodyDetail>(*node->detail), instruction);
+      instruction.operand_count = static_cast<int32_t>(node->inputs.size());
       for (const Node* input : node->inputs) {
-        operands_.push_back(input->index);
+        program.operands.push_back(input->index);
         capture_.nodes[input->index].outside -= kEdge;
       }
     } else if (node->depth > 0) {
@@ -174,7 +176,6 @@ class Walker {
       capture_.inputs.emplace_back();
       capture_.unfetched.push_back(id);
     }
-    program.Append(instruction, node->type, operands_);
   }
 
   // A product of 16-bit floats is recorded in f32, perhaps with a bias, and then rounded. History
@@ -215,7 +216,6 @@ class Walker {
   const uint64_t walk_ = NewWalk();
   const uint64_t step_ = ThisThread().step;
   std::vector<std::pair<Node*, size_t>> stack_;
-  std::vector<Id> operands_;
   std::vector<const Node*> running_loops_;
 };
 

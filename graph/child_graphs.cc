@@ -57,6 +57,7 @@ uint64_t OpenGraph(std::string_view name, bool is_step) {
   const uint64_t id = ++last_id;
   ThreadGraphs& thread = ThisThread();
   if (is_step) {
+    TidyFreeNodes();
     const std::lock_guard lock(Steps().mutex);
     Steps().ids.insert(id);
   }

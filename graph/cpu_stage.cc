@@ -19,6 +19,8 @@ namespace {
 using kernels::Buffer;
 
 constexpr int64_t kCacheLine = 64;
+// A few cache lines of operands, from another core.
+constexpr double kHandoverNs = 300;
 
 class CpuStage : CpuTasks {
  public:
@@ -70,11 +72,11 @@ class CpuStage : CpuTasks {
       own_times[task] = {labels[task], start, time.count(), std::this_thread::get_id()};
     };
     // A request is met even by a plan that is all commit, such as one in-place update.
-    if (cancel_requested || !work.Run(std::cref(run), {.cancel = &cancel_requested}))
+    if (cancel_requested || !work.Run(std::cref(run), {.cancel = &cancel_requested, .handover_ns = kHandoverNs}))
       MeetCancelRequest();
     if (!result.answer.clean()) return {{}, std::move(result.answer), table.first_commit - spared};
     for (const int32_t buffer : table.overwritten_buffers) inputs[buffer].MarkOverwritten();
-    commit.Run([&](int32_t task) { run(table.first_commit + task); });
+    commit.Run([&](int32_t task) { run(table.first_commit + task); }, {.handover_ns = kHandoverNs});
     recall.Finish(result);
     for (size_t task = 0; task < own_times.size(); ++task) {
       if (spared == 0 || !skipped[task]) timeline->kernels.push_back(std::move(own_times[task]));

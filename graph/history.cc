@@ -40,7 +40,7 @@ bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey
     survey.met_custom |= node->op == Op::kCustom;
     survey.met_lookup |= IsLookup(node);
     survey.met_stored |= node->claimed || node->evaluated.load(std::memory_order_relaxed);
-    stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
+    for (Node* input : node->inputs) stack.push_back(input);
   }
   return deepest_cut <= survey.floor;
 }

@@ -3,6 +3,9 @@
 #include <array>
 #include <list>
 #include <vector>
+#include <functional>
+#include <algorithm>
+#include <cstddef>
 
 namespace lull::graph {
 namespace {
@@ -11,6 +14,10 @@ namespace {
 constexpr int kBatch = 1024;
 // Enough for a large step to be recorded and freed without the shared pool's lock.
 constexpr int kMaxFreePerThread = 16 * kBatch;
+
+// Graphs of changing shapes shuffle the free nodes, and a walk then misses the cache at each.
+constexpr int kUsesPerSort = 16;
+constexpr size_t kLineBytes = 64;
 
 struct FreeList {
   Node* first = nullptr;
@@ -24,6 +31,14 @@ struct FreeList {
     --size;
     return std::exchange(first, first->next_free);
   }
+  // By address, so that nodes that are recorded in turn are neighbours again.
+  void Sort() {
+    std::vector<Node*> nodes;
+    nodes.reserve(size);
+    while (size > 0) nodes.push_back(Pop());
+    std::ranges::sort(nodes, std::greater());
+    for (Node* node : nodes) Push(node);
+  }
   void MoveTo(FreeList& other, int64_t count) {
     for (; count > 0 && size > 0; --count) other.Push(Pop());
   }
@@ -33,6 +48,7 @@ struct FreeList {
 struct ThreadPool {
   FreeList free;
   std::atomic<int64_t> created = 0;
+  int64_t sort_at = 0;  // A count of those.
   bool registered = false;
 };
 constinit thread_local ThreadPool local;
@@ -111,7 +127,18 @@ Node* NewNode() {
   ThreadPool& pool = local;
   if (pool.free.size == 0) Refill();
   pool.created.store(pool.created.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  return pool.free.Pop();
+  Node* node = pool.free.Pop();
+  // Kernels have had the caches since the next one was used.
+  for (size_t at = 0; at < sizeof(Node); at += kLineBytes)
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(pool.free.first) + at, 1);
+  return node;
+}
+
+void TidyFreeNodes() {
+  ThreadPool& pool = local;
+  if (pool.created < pool.sort_at) return;
+  pool.free.Sort();
+  pool.sort_at = pool.created + kUsesPerSort * std::max<int64_t>(pool.free.size, kBatch);
 }
 
 void FreeNode(Node* node) noexcept {

@@ -183,6 +183,8 @@ uint64_t NewWalk();
 
 // A blank node with no references.
 Node* NewNode();
+// For between steps, when most are free.
+void TidyFreeNodes();
 // Frees the node, and those that only it kept alive, without recursion.
 void FreeNode(Node* node) noexcept;
 

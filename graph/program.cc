@@ -24,22 +24,24 @@ uint64_t QuickHash(const Type& type) {
 
 }  // namespace
 
-Id Program::Append(Instruction instruction, const Type& type, std::span<const Id> sources) {
-  instruction.first_operand = static_cast<int32_t>(operands.size());
-  instruction.operand_count = static_cast<int32_t>(sources.size());
-  for (const Id source : sources) operands.push_back(source);
-  // Most ops have their first operand's type, or a recent one. Sharing keeps the key short.
-  if (!sources.empty() && TypeOf(sources[0]) == type) {
-    instruction.type = instructions[sources[0]].type;
-  } else {
-    int32_t& recent = recent_types[QuickHash(type) % recent_types.size()];
-    if (recent >= std::ssize(types) || types[recent] != type) {
-      recent = static_cast<int32_t>(types.size());
-      types.push_back(type);
-    }
-    instruction.type = recent;
+int32_t Program::NumberOf(const Type& type) {
+  int32_t& recent = recent_types[QuickHash(type) % recent_types.size()];
+  if (recent >= std::ssize(types) || types[recent] != type) {
+    recent = static_cast<int32_t>(types.size());
+    types.push_back(type);
   }
-  instructions.push_back(instruction);
+  return recent;
+}
+
+Id Program::Append(Instruction instruction, const Type& type, std::span<const Id> sources) {
+  // Most ops have their first operand's type.
+  const bool like_first = !sources.empty() && TypeOf(sources[0]) == type;
+  const int32_t number = like_first ? instructions[sources[0]].type : NumberOf(type);
+  Instruction& added = instructions.emplace_back(instruction);
+  added.type = number;
+  added.first_operand = static_cast<int32_t>(operands.size());
+  added.operand_count = static_cast<int32_t>(sources.size());
+  for (const Id source : sources) operands.push_back(source);
   return size() - 1;
 }
 

@@ -76,7 +76,7 @@ struct Program {
   // Whether independent ops of one signature may share a kernel.
   bool batches = false;
   bool feeds_loops = false;  // It is a piece before the last of a program with loops.
-  // Where Append may find a type, by its hash. No part of the structure.
+  // Where NumberOf may find a type, by its hash. No part of the structure.
   std::array<int32_t, 64> recent_types{};
   // For what rules append. With no source, that takes after its first operand.
   Provenance appending;
@@ -94,6 +94,8 @@ struct Program {
     return index >= 0 ? std::optional(constants[index]) : std::nullopt;
   }
 
+  // Its place in `types`. Mostly an earlier one, which keeps the key short.
+  int32_t NumberOf(const Type& type);
   // Fills in the instruction's type and operands.
   Id Append(Instruction instruction, const Type& type, std::span<const Id> sources);
 

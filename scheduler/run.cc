@@ -47,7 +47,7 @@ class Stopwatch {
 }  // namespace
 
 TaskGraph::Progress TaskGraph::RunSerially(const Body& body, const std::atomic<bool>& cancel,
-                                           bool timed) const {
+                                           bool timed, double handover_ns) const {
   Progress progress;
   // Returns the stated cost of what it ran.
   const auto run_until = [&](int64_t end) {
@@ -74,7 +74,7 @@ TaskGraph::Progress TaskGraph::RunSerially(const Body& body, const std::atomic<b
     // One slow lap may only have been preempted, or have met a cold cache.
     const double scale = lap_ns / std::max(stated_ns, 1.0);
     progress.scale = std::min(scale, std::exchange(last_scale, scale));
-    if (progress.work_ns > kMinStolenNs && Pays(progress.scale)) break;
+    if (progress.work_ns > kMinStolenNs && Pays(progress.scale, handover_ns)) break;
   }
   return progress;
 }

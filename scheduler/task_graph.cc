@@ -117,8 +117,8 @@ void TaskGraph::Weigh() {
   slack_ns_ = total_ns_ - critical_ns;
 }
 
-bool TaskGraph::Pays(double scale) const {
-  return scale * slack_ns_ >= kMinSlackNs + kParallelTaskNs * size();
+bool TaskGraph::Pays(double scale, double handover_ns) const {
+  return scale * slack_ns_ >= kMinSlackNs + (kParallelTaskNs + handover_ns) * size();
 }
 
 void TaskGraph::Learn(double work_ns) const {
@@ -132,8 +132,8 @@ bool TaskGraph::Run(const Body& body, const RunOptions& options) const {
   const std::atomic<bool>& cancel = options.cancel != nullptr ? *options.cancel : kNever;
   const bool may_fork = slack_ns_ > 0 && Threads() > 1;
   Progress progress{.scale = scale_.Get()};
-  if (options.may_inline && !(may_fork && Pays(progress.scale))) {
-    progress = RunSerially(body, cancel, /*timed=*/may_fork);
+  if (options.may_inline && !(may_fork && Pays(progress.scale, options.handover_ns))) {
+    progress = RunSerially(body, cancel, /*timed=*/may_fork, options.handover_ns);
   }
   if (progress.done < size() && !cancel) progress = RunInParallel(body, cancel, progress);
   if (progress.done < size()) return false;

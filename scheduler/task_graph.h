@@ -19,6 +19,8 @@ struct RunOptions {
   const std::atomic<bool>* cancel = nullptr;
   // Whether a small or serial graph may run on the caller, with no call into TBB.
   bool may_inline = true;
+  // What each task loses if its data was written on another core. Branches must save more.
+  double handover_ns = 0;
 };
 
 // Any number of threads may run one at once.
@@ -41,7 +43,7 @@ class TaskGraph {
 
   int32_t size() const { return static_cast<int32_t>(serial_order_.size()); }
   // Whether its branches are worth running side by side, by its costs and the last run's time.
-  bool parallel() const { return Pays(scale_.Get()); }
+  bool parallel() const { return Pays(scale_.Get(), 0); }
 
  private:
   class ParallelRun;
@@ -78,10 +80,10 @@ class TaskGraph {
   void Link(std::span<const Edge> edges);
   void Sort();
   void Weigh();
-  bool Pays(double scale) const;
+  bool Pays(double scale, double handover_ns) const;
   void Learn(double work_ns) const;
   // Stops early if it is cancelled, or if it is `timed` and the rest is worth a parallel run.
-  Progress RunSerially(const Body& body, const std::atomic<bool>& cancel, bool timed) const;
+  Progress RunSerially(const Body& body, const std::atomic<bool>& cancel, bool timed, double handover_ns) const;
   // Goes on from a serial run.
   Progress RunInParallel(const Body& body, const std::atomic<bool>& cancel, Progress from) const;
 
