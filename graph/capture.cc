@@ -68,6 +68,7 @@ class Walker {
         if (IsDerivative(node->op)) floor_ = std::min(floor_, FloorOf(node));
       }
       const size_t count = expands ? node->inputs.size() : 0;
+      if (next == 0 && expands) std::ranges::for_each(node->inputs, Prefetch);
       while (next < count && node->inputs[next]->walk == walk_) ++next;
       if (next < count) {
         stack_.push_back({node->inputs[next++], 0});

@@ -17,7 +17,6 @@ constexpr int kMaxFreePerThread = 16 * kBatch;
 
 // Graphs of changing shapes shuffle the free nodes, and a walk then misses the cache at each.
 constexpr int kUsesPerSort = 16;
-constexpr size_t kLineBytes = 64;
 
 struct FreeList {
   Node* first = nullptr;
@@ -127,11 +126,7 @@ Node* NewNode() {
   ThreadPool& pool = local;
   if (pool.free.size == 0) Refill();
   pool.created.store(pool.created.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  Node* node = pool.free.Pop();
-  // Kernels have had the caches since the next one was used.
-  for (size_t at = 0; at < sizeof(Node); at += kLineBytes)
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(pool.free.first) + at, 1);
-  return node;
+  return pool.free.Pop();
 }
 
 void TidyFreeNodes() {
@@ -148,6 +143,7 @@ void FreeNode(Node* node) noexcept {
   dying.Push(node);
   while (dying.size > 0) {
     node = dying.Pop();
+    std::ranges::for_each(node->inputs, Prefetch);
     for (const SoloSection section; Node * input : node->inputs) {
       if (section.Add(input->references, -kEdge) == 0) dying.Push(input);
     }

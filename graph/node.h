@@ -173,6 +173,13 @@ struct lull::internal::Node {
 
 namespace lull::graph {
 
+// A large graph does not fit the cache, and a walk would wait for each of a node's lines in turn.
+inline void Prefetch(const Node* node) {
+  const auto address = reinterpret_cast<uintptr_t>(node);
+  for (const uintptr_t offset : {size_t{0}, size_t{64}, size_t{128}, sizeof(Node) - 1})
+    __builtin_prefetch(std::bit_cast<const void*>(address + offset), 1);
+}
+
 inline int64_t FloorOf(const Node* derivative) {
   return std::get<DerivativeDetail>(*derivative->detail).floor;
 }

@@ -5,10 +5,12 @@
 #include <mutex>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "graph/settings.h"
 #include "kernels/cpu/backend.h"
+#include "absl/container/flat_hash_set.h"
 
 namespace lull::graph {
 namespace {
@@ -16,6 +18,11 @@ namespace {
 constexpr size_t kMaxPlans = 512;
 // Keys and plans take a few hundred bytes for each instruction.
 constexpr int64_t kMaxInstructions = 1'000'000;
+
+// Some programs are new at every step. So only a few large plans stay until their first hit, and of
+// the others, only hashes: one that is built again stays like any other.
+constexpr Id kLargeProgram = 2048;
+constexpr size_t kMaxOnTrial = 8, kMaxDismissed = 4096;
 
 class PlanCache {
  public:
@@ -26,6 +33,7 @@ class PlanCache {
     const Entry& entry = *found->second;
     if (entry.settings != settings || entry.key != program) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
+    if (program.size() >= kLargeProgram) std::erase(on_trial_, hash);
     return entry.plan;
   }
 
@@ -33,12 +41,19 @@ class PlanCache {
   void Insert(const Program& program, size_t hash, uint64_t settings,
               std::shared_ptr<const Plan> plan) {
     if (program.size() > kMaxInstructions) return;
-    Entries added = {{program, hash, settings, std::move(plan)}};
+    Entries added;
+    added.emplace_back(program, hash, settings, std::move(plan));
     const std::lock_guard lock(mutex_);
     if (index_.contains(hash)) Erase(hash);
     index_[hash] = added.begin();
     entries_.splice(entries_.begin(), added);
     instructions_ += program.size();
+    if (program.size() >= kLargeProgram && dismissed_.erase(hash) == 0) on_trial_.push_back(hash);
+    if (on_trial_.size() > kMaxOnTrial) {
+      if (dismissed_.size() == kMaxDismissed) dismissed_.clear();
+      dismissed_.insert(on_trial_.front());
+      Erase(on_trial_.front());
+    }
     while (entries_.size() > kMaxPlans || instructions_ > kMaxInstructions) {
       Erase(entries_.back().hash);
     }
@@ -67,6 +82,7 @@ class PlanCache {
   void Clear() {
     const std::lock_guard lock(mutex_);
     while (!entries_.empty()) Erase(entries_.back().hash);
+    dismissed_.clear();
   }
 
  private:
@@ -81,6 +97,7 @@ class PlanCache {
   void Erase(size_t hash) {
     const auto entry = index_.extract(hash).mapped();
     instructions_ -= entry->key.size();
+    std::erase(on_trial_, hash);
     entries_.erase(entry);
   }
 
@@ -88,6 +105,8 @@ class PlanCache {
   Entries entries_;  // The most recently used first.
   absl::flat_hash_map<size_t, Entries::iterator> index_;
   int64_t instructions_ = 0;
+  std::vector<size_t> on_trial_;
+  absl::flat_hash_set<size_t> dismissed_;
 };
 
 PlanCache& Cache() {

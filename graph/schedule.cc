@@ -17,6 +17,15 @@ Program Tune(Program program, DeviceIndex device, bool fuse) {
   return fuse ? FoldRelus(std::move(program)) : program;
 }
 
+// Automatic batches have the sizes of this step's trees or sequences.
+void MarkPassingSizes(std::vector<Task>& tasks) {
+  const auto gathers = [](const Task& task) { return std::holds_alternative<kernels::GatherKernel>(task.kernel); };
+  if (std::ranges::none_of(tasks, gathers)) return;
+  for (Task& task : tasks) {
+    if (auto* matmul = std::get_if<kernels::MatmulKernel>(&task.kernel)) matmul->is_passing = true;
+  }
+}
+
 // What stays in registers, or in a block of rows, does not count.
 int64_t BytesOf(const Layout& layout, const Task& task) {
   const Program& program = layout.program;
@@ -75,6 +84,7 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse)
   if (fuse && device == kHost && !layout.program.loop) MarkSeams(layout);
   tasks = FormTasks(layout, fuse);
   if (fuse) ChainRows(layout, tasks);
+  if (device == kHost) MarkPassingSizes(tasks);
   if (device == kHost) PackWeights(layout, tasks);
   commit = PlanCommit(layout, tasks);
 }

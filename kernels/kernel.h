@@ -102,8 +102,9 @@ struct MatmulKernel {
   DType dtype = a.dtype;  // Of out.
   bool relu = false;      // After the bias. It keeps a NaN.
 
-  // Only the CPU's have this: b, as a PackKernel leaves it. In a run it may be null.
-  std::optional<Address> packed;
+  // Only the CPU's have these.
+  std::optional<Address> packed;  // b, as a PackKernel leaves it. In a run it may be null.
+  bool is_passing = false;        // Its sizes are unlikely to recur, so no set-up would pay.
 };
 
 // A window's way along one axis of an image. At place i it covers the elements

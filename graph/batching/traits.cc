@@ -1,11 +1,10 @@
 #include "graph/batching/traits.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
+#include "absl/hash/hash.h"
 #include "graph/derivative.h"
 #include "graph/ops/attention.h"
 
@@ -93,7 +92,8 @@ class TraitFinder {
     absl::flat_hash_map<std::pair<DType, absl::Span<const int64_t>>, int32_t> numbers;
     for (const Type& type : program.types) {
       const auto key = std::pair(type.dtype, absl::MakeSpan(type.shape.begin(), type.shape.end()));
-      types_.push_back({numbers.try_emplace(key, types_.size()).first->second, type.bytes()});
+      types_.push_back({numbers.try_emplace(key, types_.size()).first->second,
+ type.shape.rank() <= kMaxRank ? type.bytes() : 0});
     }
   }
 
@@ -117,15 +117,28 @@ class TraitFinder {
  private:
   struct TypeFacts {
     int32_t number;  // Equal for equal types.
-    int64_t bytes;
+    int64_t bytes;   // 0 if it has too many axes.
   };
-  using Key = absl::InlinedVector<int64_t, 8>;
+  // An operand is its type's number, or the complement of its Id if it must be shared. Past two, one
+  // number stands for all but the last.
+  struct Key {
+    bool operator==(const Key&) const = default;
+    int64_t op_and_type, attribute;
+    uint64_t derivatives;
+    int32_t last_operand = 0, other_operands = 0;
+  };
+  struct KeyHash {
+    size_t operator()(const Key& key) const {
+      return absl::HashOf(key.op_and_type + 31 * key.attribute + 1021 * key.derivatives,
+                          int64_t{key.last_operand} << 32 ^ key.other_operands);
+    }
+  };
 
   const TypeFacts& FactsOf(Id id) const { return types_[program_.instructions[id].type]; }
 
   Key KeyOf(Id id) const {
     const Instruction& instruction = program_.instructions[id];
-    const int64_t flags = static_cast<int64_t>(instruction.op) << 16 |
+    const int64_t flags = int64_t{instruction.operand_count} << 24 | static_cast<int64_t>(instruction.op) << 16 |
                           static_cast<uint8_t>(instruction.from.device) << 8 |
                           instruction.tracked << 2 | instruction.has_history << 1 |
                           (instruction.input != kNone ? 1 : 0);
@@ -142,8 +155,8 @@ class TraitFinder {
     if ((op != Op::kIota && operand == kNone) || instruction.input != kNone || usage_[id].is_target)
       return false;
     Key key = KeyOf(id);
-    key.push_back(operand);
-    const Id first = leaf_[id] = leaves_.try_emplace(std::move(key), id).first->second;
+    key.last_operand = operand;
+    const Id first = leaf_[id] = leaves_.try_emplace(key, id).first->second;
     // Cotangents that met in a 16-bit value would be summed in that type.
     const DType dtype = program_.TypeOf(id).dtype;
     if (first == id || (instruction.tracked != 0 && dtype != kernels::LaneOf(dtype))) return false;
@@ -158,7 +171,7 @@ class TraitFinder {
     const Usage& usage = usage_[id];
     const int64_t bytes = FactsOf(id).bytes;
     return !usage.is_target && !usage.is_update && usage.derivatives < kLaterDerivatives &&
-           bytes > 0 && bytes <= kLargeBytes && program_.TypeOf(id).shape.rank() <= kMaxRank &&
+           bytes > 0 && bytes <= kLargeBytes &&
            program_.instructions[id].operand_count <= kMaxOperands &&
            HasBatches(program_.instructions[id]);
   }
@@ -181,16 +194,18 @@ class TraitFinder {
   void Sign(Id id) {
     const int shared = SharedOperand(id);
     Key key = KeyOf(id);
-    key.push_back(static_cast<int64_t>(usage_[id].derivatives));
+    key.derivatives = usage_[id].derivatives;
     int64_t most_bytes = FactsOf(id).bytes;
     for (int i = 0; const Id operand : program_.OperandsOf(id)) {
       const TypeFacts& facts = FactsOf(operand);
-      if (facts.bytes == 0 || program_.TypeOf(operand).shape.rank() > kMaxRank) return;
-      const bool stays = i++ == shared || facts.bytes > kLargeBytes;
-      key.push_back(stays ? ~traits_.same[operand] : facts.number);
+      if (facts.bytes == 0) return;
+      const bool stays = i == shared || facts.bytes > kLargeBytes;
+      key.other_operands = i++ < 2 ? key.last_operand
+                                   : lists_.try_emplace({key.other_operands, key.last_operand}, lists_.size()).first->second;
+      key.last_operand = stays ? ~traits_.same[operand] : facts.number;
       if (!stays) most_bytes = std::max(most_bytes, facts.bytes);
     }
-    const auto [entry, is_new] = numbers_.try_emplace(std::move(key), traits_.signatures.size());
+    const auto [entry, is_new] = numbers_.try_emplace(key, traits_.signatures.size());
     if (is_new) {
       const bool repays = most_bytes <= kSmallBytes || ReusesWeights(id, shared);
       traits_.signatures.push_back({id, 0, KindOf(program_.instructions[id].op), repays});
@@ -213,8 +228,9 @@ class TraitFinder {
   std::vector<Id> leaf_;  // For an input, or views and casts of one: the first that equals it.
   // It follows a derivative, as an optimizer's update does, or it is part of a body.
   std::vector<uint8_t> is_late_;
-  absl::flat_hash_map<Key, Id> leaves_;
-  absl::flat_hash_map<Key, int32_t> numbers_;
+  absl::flat_hash_map<Key, Id, KeyHash> leaves_;
+  absl::flat_hash_map<Key, int32_t, KeyHash> numbers_;
+  absl::flat_hash_map<std::pair<int32_t, int32_t>, int32_t> lists_;
 };
 
 }  // namespace

@@ -49,6 +49,8 @@ class TaskWriter {
       AddList(pack->dims, form_);
       AddList(pack->format, form_);
       AddView(pack->weights);
+    } else if (const auto* matmul = std::get_if<kernels::MatmulKernel>(&task_.kernel)) {
+      form_.push_back(matmul->is_passing ? 1 : 0);
     } else if (const auto* fused = std::get_if<kernels::FusedKernel>(&task_.kernel)) {
       for (const kernels::Loop& loop : fused->loops) form_.push_back(std::ssize(loop.code));
     }

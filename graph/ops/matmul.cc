@@ -22,6 +22,11 @@ Type Infer(Types x, int64_t swapped) {
   if (!RequireEqual(a[-1], b[swapped != 0 ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", a, " and ", b);
   }
+  if (a.rank() == 2 && b.rank() == 2) {
+    Type type{{a[0], b[swapped != 0 ? 0 : 1]}, x[0]->dtype};
+    CheckShape(type.shape);
+    return type;
+  }
   const std::optional<Shape> batch = Broadcast(BatchOf(a), BatchOf(b));
   if (!batch) Fail<ShapeError>("the leading axes of ", a, " and ", b, " do not broadcast");
   Dims dims = kernels::ToDims(*batch);

@@ -18,15 +18,18 @@ int Axis(Value y) { return AxisOf(y.attribute()); }
 Type InferConcat(Types parts, int64_t attribute) {
   const int axis = AxisOf(attribute);
   const Shape& first = parts[0]->shape;
-  Type type{WithSize(first, axis, 0), parts[0]->dtype};
+  Size length = 0;
   for (const Type* part : parts) {
     const Shape& shape = part->shape;
-    if (shape.rank() != first.rank() || !RequireEqual(WithSize(shape, axis, first[axis]), first)) {
+    if (shape != first &&
+        (shape.rank() != first.rank() || !RequireEqual(WithSize(shape, axis, first[axis]), first))) {
       Fail<ShapeError>("shapes ", first, " and ", shape, " may differ only along axis ", axis);
     }
-    type.shape = WithSize(first, axis, Size(type.shape[axis]) + shape[axis]);
-    CheckShape(type.shape);
+    length = length + shape[axis];
+    if (length.code() >= kMaxElements) break;  // Before the sum can overflow.
   }
+  Type type{WithSize(first, axis, length), parts[0]->dtype};
+  CheckShape(type.shape);
   return type;
 }
 

@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include <cstring>
 
 HWY_BEFORE_NAMESPACE();
 namespace lull::kernels::cpu::HWY_NAMESPACE {
@@ -89,7 +90,8 @@ HWY_NOINLINE void Pack(const Panel<T> panel, T* packed) {
     T* out = packed + column;
     if (panel.column_stride == 1) {
       for (int64_t i = 0; i < panel.depth; ++i) {
-        hn::Store(hn::LoadN(d, in + i * panel.row_stride, count), d, out + i * kWidth);
+        const T* row = in + i * panel.row_stride;
+        hn::Store(count == kLanes<T> ? hn::LoadU(d, row) : hn::LoadN(d, row, count), d, out + i * kWidth);
       }
       continue;
     }
@@ -100,6 +102,21 @@ HWY_NOINLINE void Pack(const Panel<T> panel, T* packed) {
       } else {
         PackSquare(in + i, panel.column_stride, count, length, out + i * kWidth);
       }
+    }
+  }
+}
+
+// Panels side by side. Where rows are contiguous, it reads a few of them at a time, in full.
+template <class T>
+void PackBlock(const Panel<T>& block, int64_t panel_stride, T* packed) {
+  constexpr int64_t kWidth = kVectors * kLanes<T>;
+  const int64_t rows = block.column_stride == 1 ? 8 : block.depth;
+  for (int64_t at = 0; at < block.depth; at += rows) {
+    for (int64_t column = 0; column < block.columns; column += kWidth) {
+      Pack(Panel<T>{block.source + at * block.row_stride + column * block.column_stride,
+                    block.row_stride, block.column_stride, std::min(rows, block.depth - at),
+                    std::min(kWidth, block.columns - column)},
+           packed + column / kWidth * panel_stride + at * kWidth);
     }
   }
 }
@@ -180,13 +197,17 @@ void MultiplyRows(Tile<T>& tile, int64_t rows) {
   if constexpr (kHeight > 1) MultiplyRows<T, kHeight == 2 ? 1 : kHeight - 2>(tile, rows);
 }
 
+// Even blocks, so that none is too shallow to pay for its pass over c.
+template <class T>
+int64_t DepthFor(int64_t k) {
+  return hwy::RoundUpTo(DivideRoundingUp(k, DivideRoundingUp(k, kMaxDepth)), kLanes<T>);
+}
+
 template <class T>
 void MultiplyByPanels(const Gemm& gemm) {
   static constexpr int64_t kWidth = kVectors * kLanes<T>;
   const auto& [m, n, k, a, b, c, add, panels] = gemm;
-  // Even blocks, so that none is too shallow to pay for its pass over c.
-  const int64_t blocks = (k + kMaxDepth - 1) / kMaxDepth;
-  const int64_t depth = hwy::RoundUpTo((k + blocks - 1) / blocks, kLanes<T>);
+  const int64_t depth = DepthFor<T>(k);
   const auto* packed = reinterpret_cast<const T*>(panels.value_or(nullptr));
   const auto panel_at = [&gemm, depth, packed](int64_t at, int64_t column) {
     const Matrix& from = gemm.b;
@@ -221,6 +242,128 @@ void MultiplyByPanels(const Gemm& gemm) {
         tile.next_panel = panel_at(at + depth, 0).Lines();
       }
       MultiplyRows<T, std::floating_point<T> ? 6 : 2>(tile, m);
+    }
+  }
+}
+
+// With many rows it is the other way round: a few rows of a stay in the L1 cache, and the panels of
+// a block of b go by them from the L2 cache. The sums are the same, bit for bit.
+constexpr int64_t kPanelWidth = kVectors * kLanes<float>;
+constexpr int64_t kBlockColumns = kPackedBlockBytes / sizeof(float) / kMaxDepth;
+constexpr int kWholeHeight = 6;
+static_assert(kPackedRowsBytes == sizeof(float) * kPackedRows * 256 && kMaxDepth <= 256);
+
+// A whole tile, with strides that the compiler knows. Each row of it starts from that of `base`.
+template <bool kPackedA>
+HWY_NOINLINE void MultiplyWholeTile(const Tile<float>& tile, const float* base, int64_t base_stride) {
+  const hn::ScalableTag<float> d;
+  constexpr int kCount = kWholeHeight * kVectors;
+  constexpr int64_t kStep = kPackedA ? kWholeHeight : 1;
+  const int64_t stride = kPackedA ? 1 : tile.a_row_stride;
+  hn::Vec<decltype(d)> sums[kCount];
+  HWY_UNROLL(24)
+  for (int i = 0; i < kCount; ++i) {
+    sums[i] = hn::Zero(d);
+    __builtin_prefetch(tile.c + i / kVectors * tile.c_row_stride + i % kVectors * kLanes<float>, 1);
+  }
+  const float* a = tile.a;
+  const float* lower = a + 3 * stride;
+  const float* b = tile.packed;
+  const auto accumulate = [&](int count) HWY_ATTR {
+    HWY_UNROLL(96)
+    for (int i = 0; i < count * kCount; ++i) {
+      const int row = i % kCount / kVectors;
+      const float factor = (row < 3 ? a : lower)[row % 3 * stride + i / kCount * kStep];
+      sums[i % kCount] = hn::MulAdd(
+          hn::Set(d, factor), hn::Load(d, b + i / kCount * kPanelWidth + i % kVectors * kLanes<float>),
+          sums[i % kCount]);
+    }
+    a += count * kStep;
+    lower += count * kStep;
+    b += count * kPanelWidth;
+    asm("" : "+r"(a), "+r"(lower));  // Or the compiler keeps a pointer for each row, and spills.
+  };
+  int64_t left = tile.depth;
+  for (; left >= 4; left -= 4) accumulate(4);
+  for (; left > 0; --left) accumulate(1);
+  float* const c = tile.c;
+  const int64_t c_stride = tile.c_row_stride;
+  HWY_UNROLL(24)
+  for (int i = 0; i < kCount; ++i) {
+    const int64_t column = i % kVectors * kLanes<float>;
+    hn::StoreU(base != nullptr ? hn::Add(sums[i], hn::LoadU(d, base + i / kVectors * base_stride + column)) : sums[i],
+               d, c + i / kVectors * c_stride + column);
+  }
+}
+
+// Each tile's elements of a, which has contiguous columns, one column after another.
+void PackRows(const float* a, int64_t column_stride, int64_t rows, int64_t depth, float* packed) {
+  for (int64_t at = 0; at < depth; ++at, a += column_stride, packed += kWholeHeight) {
+    for (int64_t row = 0; row < rows; row += kCacheLine / sizeof(float))
+      __builtin_prefetch(a + 8 * column_stride + row);
+    int64_t row = 0;
+    for (; row + kWholeHeight <= rows; row += kWholeHeight)
+      std::memcpy(packed + row * depth, a + row, kWholeHeight * sizeof(float));
+    std::copy(a + row, a + rows, packed + row * depth);
+  }
+}
+
+// Those rows times each panel of a block. `tile` is that of the first.
+void MultiplyAcross(Tile<float> tile, int64_t rows, int64_t panel_stride, const float* bias) {
+  for (int64_t left = tile.columns; left > 0; left -= kPanelWidth) {
+    if (rows == kWholeHeight && left >= kPanelWidth) {
+      (tile.a_column_stride == 1 ? MultiplyWholeTile<false> : MultiplyWholeTile<true>)(
+          tile, tile.add ? tile.c : bias, tile.add ? tile.c_row_stride : 0);
+    } else {
+      Tile<float> part = tile;
+      part.columns = std::min(left, kPanelWidth);
+      part.add |= bias != nullptr;
+      for (int64_t row = 0; bias != nullptr && row < rows; ++row)
+        std::copy_n(bias, part.columns, part.c + row * part.c_row_stride);
+      MultiplyRows<float, kWholeHeight>(part, rows);
+    }
+    tile.packed += panel_stride;
+    tile.c += kPanelWidth;
+    if (bias != nullptr) bias += kPanelWidth;
+  }
+}
+
+void MultiplyByBlocks(const Gemm& gemm, const float* bias, std::byte* scratch) {
+  const auto& [m, n, k, a, b, c, add, panels] = gemm;
+  const auto* packed = reinterpret_cast<const float*>(panels.value_or(nullptr));
+  auto* const own_rows = reinterpret_cast<float*>(scratch);
+  auto* const own_block = reinterpret_cast<float*>(scratch + kPackedRowsBytes);
+  const int64_t most = DepthFor<float>(k);
+  const int64_t width = hwy::RoundUpTo(DivideRoundingUp(n, DivideRoundingUp(n, kBlockColumns)), kPanelWidth);
+  const int64_t panel_stride = kPanelWidth * (packed != nullptr ? hwy::RoundUpTo(k, kPanelWidth) : most);
+  for (int64_t first = 0; first < n; first += width) {
+    const int64_t columns = std::min(width, n - first);
+    for (int64_t at = 0; at < k; at += most) {
+      const int64_t depth = std::min(most, k - at);
+      const float* block = packed != nullptr ? packed + first / kPanelWidth * panel_stride + at * kPanelWidth : own_block;
+      if (packed == nullptr) {
+        PackBlock<float>({reinterpret_cast<float*>(b.data) + at * b.row_stride + first * b.column_stride,
+                          b.row_stride, b.column_stride, depth, columns}, panel_stride, own_block);
+      }
+      for (int64_t row = 0; row < m; row += kWholeHeight) {
+        Tile<float> tile{.a = reinterpret_cast<float*>(a.data) + row * a.row_stride + at * a.column_stride,
+                         .a_row_stride = a.row_stride,
+                         .a_column_stride = a.column_stride,
+                         .packed = block,
+                         .depth = depth,
+                         .columns = columns,
+                         .c = reinterpret_cast<float*>(c.data) + row * c.row_stride + first,
+                         .c_row_stride = c.row_stride,
+                         .add = add || at > 0};
+        if (a.column_stride != 1) {
+          if (row % kPackedRows == 0)
+            PackRows(tile.a, a.column_stride, std::min(kPackedRows, m - row), depth, own_rows);
+          tile.a = own_rows + row % kPackedRows * depth;
+          tile.a_column_stride = kWholeHeight;
+        }
+        MultiplyAcross(tile, std::min<int64_t>(kWholeHeight, m - row), panel_stride,
+                       bias != nullptr && at == 0 ? bias + first : nullptr);
+      }
     }
   }
 }
@@ -337,11 +480,8 @@ void Multiply(const Gemm& gemm) {
 template <class T>
 void PackAll(const Matrix& b, int64_t k, int64_t n, std::byte* packed) {
   constexpr int64_t kWidth = kVectors * kLanes<T>;
-  for (int64_t column = 0; column < n; column += kWidth) {
-    Pack(Panel<T>{reinterpret_cast<T*>(b.data) + column * b.column_stride, b.row_stride,
-                  b.column_stride, k, std::min(kWidth, n - column)},
-         reinterpret_cast<T*>(packed) + column * hwy::RoundUpTo(k, kWidth));
-  }
+  PackBlock<T>({reinterpret_cast<T*>(b.data), b.row_stride, b.column_stride, k, n},
+               kWidth * hwy::RoundUpTo(k, kWidth), reinterpret_cast<T*>(packed));
 }
 
 Panels FindPanels(DType dtype) {
@@ -371,6 +511,8 @@ void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix&
     }
   });
 }
+
+BlockedGemmFunction BlockedGemm() { return LULL_DISPATCH(MultiplyByBlocks); }
 
 Panels PanelsOf(DType dtype) { return LULL_DISPATCH(FindPanels)(dtype); }
 

@@ -19,6 +19,8 @@ constexpr int64_t kPartMultiple = 16;
 // that, and for products too narrow to fill its tiles, the Highway kernel is about as fast.
 constexpr double kMinDnnlMultiplyAdds = 8e6;
 constexpr int64_t kMinDnnlSide = 16;
+// With fewer, packing a panel takes about as long as using it, and the two should overlap.
+constexpr int64_t kMinBlockedRows = 32;
 
 // Each part takes `rows` by `columns` of one product.
 struct Partition {
@@ -53,7 +55,7 @@ double CostOf(const MatmulKernel& kernel) {
 }
 
 bool SuitsDnnl(const MatmulKernel& kernel, int64_t m, int64_t n) {
-  return kernel.a.dtype == f32 && !kernel.packed &&
+  return kernel.a.dtype == f32 && !kernel.packed && !kernel.is_passing &&
          static_cast<double>(m * n) * static_cast<double>(kernel.k) >= kMinDnnlMultiplyAdds &&
          std::min(m, n) >= kMinDnnlSide && (!kernel.bias || kernel.bias->strides[0] == 0);
 }
@@ -71,6 +73,15 @@ PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
     }
   }
   const DType dtype = kernel.a.dtype;
+  if (dtype == f32 && (m >= kMinBlockedRows || kernel.packed) && std::min(kernel.m, kernel.n) >= kMinPanelSide) {
+    const auto run = [multiply = BlockedGemm()](Gemm gemm, const Matrix& bias, std::byte* scratch) {
+      const bool is_row = bias.column_stride == 1;
+      gemm.add = bias.data != nullptr && !is_row;
+      if (gemm.add) Spread(f32, bias, gemm.m, gemm.n, gemm.c);
+      multiply(gemm, is_row ? reinterpret_cast<const float*>(bias.data) : nullptr, scratch);
+    };
+    return {run, kPackedRowsBytes + kPackedBlockBytes};
+  }
   const auto run = [dtype, multiply = HighwayGemm(dtype)](Gemm gemm, const Matrix& bias,
                                                           std::byte*) {
     gemm.add = bias.data != nullptr;
