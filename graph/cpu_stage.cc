@@ -72,7 +72,8 @@ class CpuStage : CpuTasks {
       own_times[task] = {labels[task], start, time.count(), std::this_thread::get_id()};
     };
     // A request is met even by a plan that is all commit, such as one in-place update.
-    if (cancel_requested || !work.Run(std::cref(run), {.cancel = &cancel_requested, .handover_ns = kHandoverNs}))
+    if (cancel_requested ||
+        !work.Run(std::cref(run), {.cancel = &cancel_requested, .handover_ns = kHandoverNs}))
       MeetCancelRequest();
     if (!result.answer.clean()) return {{}, std::move(result.answer), table.first_commit - spared};
     for (const int32_t buffer : table.overwritten_buffers) inputs[buffer].MarkOverwritten();

@@ -1,11 +1,11 @@
 #include "graph/node.h"
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
+#include <functional>
 #include <list>
 #include <vector>
-#include <functional>
-#include <algorithm>
-#include <cstddef>
 
 namespace lull::graph {
 namespace {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "graph/settings.h"
 #include "kernels/cpu/backend.h"
-#include "absl/container/flat_hash_set.h"
 
 namespace lull::graph {
 namespace {

@@ -19,7 +19,9 @@ Program Tune(Program program, DeviceIndex device, bool fuse) {
 
 // Automatic batches have the sizes of this step's trees or sequences.
 void MarkPassingSizes(std::vector<Task>& tasks) {
-  const auto gathers = [](const Task& task) { return std::holds_alternative<kernels::GatherKernel>(task.kernel); };
+  const auto gathers = [](const Task& task) {
+    return std::holds_alternative<kernels::GatherKernel>(task.kernel);
+  };
   if (std::ranges::none_of(tasks, gathers)) return;
   for (Task& task : tasks) {
     if (auto* matmul = std::get_if<kernels::MatmulKernel>(&task.kernel)) matmul->is_passing = true;

@@ -27,7 +27,8 @@ Tensor concat(const Tensors& parts, int axis, Location location) {
   Tensors converted;
   absl::InlinedVector<Node*, 4> inputs;
   for (const Tensor& part : parts)
-    inputs.push_back(NodeOf(DTypeOf(part) == dtype ? part : converted.emplace_back(Cast(part, dtype))));
+    inputs.push_back(
+        NodeOf(DTypeOf(part) == dtype ? part : converted.emplace_back(Cast(part, dtype))));
   return Wrap(graph::Record(
       {.op = Op::kConcat, .inputs = inputs, .attribute = AxisIn(ShapeOf(parts[0]), axis)}));
 }

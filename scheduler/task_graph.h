@@ -83,7 +83,8 @@ class TaskGraph {
   bool Pays(double scale, double handover_ns) const;
   void Learn(double work_ns) const;
   // Stops early if it is cancelled, or if it is `timed` and the rest is worth a parallel run.
-  Progress RunSerially(const Body& body, const std::atomic<bool>& cancel, bool timed, double handover_ns) const;
+  Progress RunSerially(const Body& body, const std::atomic<bool>& cancel, bool timed,
+                       double handover_ns) const;
   // Goes on from a serial run.
   Progress RunInParallel(const Body& body, const std::atomic<bool>& cancel, Progress from) const;
 

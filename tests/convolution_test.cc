@@ -101,6 +101,8 @@ TEST(Convolution, LargeShapes) {
       {{2, 17, 23, 22}, {19, 17, 3, 3}, {.padding = 2, .dilation = 2}},
       {{3, 24, 21, 21}, {32, 24, 3, 3}, {.stride = 2, .padding = 5, .dilation = 3}},
       {{2, 16, 1, 700}, {16, 16, 1, 9}, {.padding = {0, 4}}},
+      {{5, 16, 23, 29}, {21, 16, 3, 4}, {.stride = {2, 1}, .padding = {3, 2}, .dilation = {2, 3}}},
+      {{3, 48, 19, 40}, {37, 48, 2, 3}, {.stride = {1, 2}, .padding = {0, 1}}},
   };
   for (const Problem& problem : problems) {
     for (DType dtype : {f32, f64}) ExpectConvolves(problem, dtype);

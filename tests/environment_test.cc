@@ -59,6 +59,7 @@ TEST(EnvironmentDeathTest, Limits) {
         EXPECT_EQ(config().memory_limit, 5'000'000'000);
         EXPECT_EQ(config().pending_limit, -1);
       });
+  ExpectUnder({{"LULL_MEMO_LIMIT", "12345"}}, [] { EXPECT_EQ(config().memo_limit, 12345); });
 }
 
 TEST(EnvironmentDeathTest, ABadValueIsNamed) {

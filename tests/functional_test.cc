@@ -50,6 +50,16 @@ TEST(Matmul, VectorTailsAndSplitsAcrossThreads) {
   }
 }
 
+TEST(Matmul, SizesAroundTheEdgesOfBlocks) {
+  for (int64_t m : {5, 6, 7, 47, 97, 193}) {
+    for (int64_t n : {15, 17, 49, 130}) {
+      for (int64_t k : {9, 255, 257, 520}) {
+        ExpectProduct({m, k}, {k, n}, f32, std::span(kLayouts).first(2));
+      }
+    }
+  }
+}
+
 TEST(Matmul, KeepsFullPrecision) {
   for (DType dtype : {f32, f64}) {
     const Array a = Sample({64, 100}, dtype, -1, 1, 1), b = Sample({100, 64}, dtype, -1, 1, 2);

@@ -146,6 +146,22 @@ TEST(Plans, CacheIsBounded) {
   EXPECT_EQ(plans_for(1), 1);
 }
 
+TEST(Plans, LargePlansThatNeverRecurDoNotPileUp) {
+  const auto plans_for = [](int length) {
+    const Tensor w = Stored({4});
+    Tensor x = Stored({4});
+    for (int i = 0; i < 3000 + length; ++i) x = x * w;
+    return StatsOf([&] { eval(x); }).plans_built;
+  };
+  clear_caches();
+  for (int length = 0; length < 20; ++length) ASSERT_EQ(plans_for(length), 1);
+  EXPECT_EQ(plans_for(19), 0);
+  EXPECT_EQ(plans_for(0), 1);
+  // A cycle of any length is kept from its second turn on.
+  for (int length = 0; length < 20; ++length) plans_for(length);
+  for (int length = 0; length < 20; ++length) EXPECT_EQ(plans_for(length), 0);
+}
+
 TEST(Plans, ClearingCachesLosesNoValue) {
   const Tensor x = ToTensor(Iota({3})), stored = x + 1, pending = x * 2;
   eval({stored, exp(Stored({1000}))});

@@ -5,15 +5,18 @@ Installs the peers on first use. Exits with 1 if a target is missed or a result 
 
 import argparse
 import sys
+from pathlib import Path
 
+from bench.comparison.chart import Bar, draw
 from bench.comparison.contest import compare_headers, compare_overheads, compare_workload
 from bench.comparison.pretrained import PRETRAINED
+from bench.comparison.reuse import compare_memo, compare_scale
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 
 HEADER = "header"
-OVERHEADS = "overheads"
-NAMES = (*WORKLOADS, *PRETRAINED, OVERHEADS, HEADER)
+WITHOUT_PEERS = {"overheads": compare_overheads, "memo": compare_memo, "scale": compare_scale}
+NAMES = (*WORKLOADS, *PRETRAINED, *WITHOUT_PEERS, HEADER)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
         default=30,
         help="pairs of runs that settle a ratio within 10%% of its target, or 0 (default: 30)",
     )
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="where to draw an SVG chart")
     args = parser.parse_intermixed_args()
     for kind, given, known in ("workload", args.names, NAMES), ("peer", args.peers, PEERS):
         for name in given:
@@ -49,21 +53,24 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     failures = []
+    bars: list[Bar] = []
     for name in args.names or NAMES:
         try:
             if name == HEADER:
                 met = compare_headers(args.rounds)
-            elif name == OVERHEADS:
-                met = compare_overheads()
+            elif name in WITHOUT_PEERS:
+                met = WITHOUT_PEERS[name]()
             elif name in PRETRAINED:
                 met = PRETRAINED[name](args.rounds)
             else:
-                met = compare_workload(WORKLOADS[name], args.peers, args.rounds, args.pairs)
+                met = compare_workload(WORKLOADS[name], args.peers, args.rounds, args.pairs, bars)
         except BenchmarkError as error:
             print(f"\n{name} does not count: {error}")
             met = False
         if not met:
             failures.append(name)
+    if args.chart:
+        draw(bars, args.chart)
     print(f"\nNot met: {', '.join(failures)}" if failures else "\nNo target was missed.")
     return 1 if failures else 0
 

@@ -4,6 +4,7 @@ import json
 import statistics
 from collections.abc import Sequence
 
+from bench.comparison.chart import Bar
 from bench.comparison.checks import check_against_libtorch
 from bench.comparison.targets import HEADER_SPEEDUP, OVERHEADS, SUFFICIENT_SHARE_OF_PEAK, Workload
 from bench.comparison.timing import LULL, LULL_WITHOUT_MEMO, Timing, resident_megabytes, time_once
@@ -13,12 +14,14 @@ from bench.comparison.toolchain import header_seconds, lull_program, run
 CLOSE_CALL = 0.1
 
 
-def _peak_gflops() -> float:
+def measure_peak_gflops() -> float:
     return float(json.loads(run(lull_program("peak")))["gflops"])
 
 
-def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pairs: int) -> bool:
-    """Returns whether no target was missed."""
+def compare_workload(
+    workload: Workload, peers: Sequence[str], rounds: int, pairs: int, bars: list[Bar]
+) -> bool:
+    """Returns whether no target was missed, and adds to the chart's bars."""
     check_against_libtorch(workload)
     ours = [LULL, LULL_WITHOUT_MEMO] if workload.without_memo else [LULL]
     peers = [peer for peer in peers if peer in workload.peers]
@@ -28,9 +31,11 @@ def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pair
     peak_gflops = 0.0
     for _ in range(rounds):
         for library, timings in runs.items():
+            if timings and library in workload.slow_peers:
+                continue
             # The best of many, like the times: one reading from a slow spell would flatter them.
             if workload.gflop:
-                peak_gflops = max(peak_gflops, _peak_gflops())
+                peak_gflops = max(peak_gflops, measure_peak_gflops())
             timings.append(time_once(library, workload))
     warm = {library: min(t.warm_ms for t in timings) for library, timings in runs.items()}
     cold = {library: min(t.cold_ms for t in timings) for library, timings in runs.items()}
@@ -56,7 +61,9 @@ def compare_workload(workload: Workload, peers: Sequence[str], rounds: int, pair
         rival = min(peers, key=cold.__getitem__)
         ratio = cold[rival] / cold[LULL]
         verdicts.append(judge(f"cold: {ratio:.2f}x {rival}, target over 1x", met=ratio > 1))
-    if workload.memory_share:
+        fastest = min(peers, key=warm.__getitem__)
+        bars.append(Bar(workload.name, fastest, warm[fastest] / warm[slowest], ratio))
+    if "libtorch" in workload.peers:
         verdicts.append(_compare_memory(workload))
     if absent := [peer for peer in workload.peers if peer not in peers]:
         print(f"  not judged against {', '.join(absent)}")

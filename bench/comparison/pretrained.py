@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping
 
 from bench.comparison import targets
-from bench.comparison.contest import judge
+from bench.comparison.contest import judge, measure_peak_gflops
 from bench.comparison.timing import KEEP_FREED_MEMORY, LULL
 from bench.comparison.toolchain import ROOT, BenchmarkError, environment, lull_program, run
 
@@ -65,7 +65,9 @@ def compare_resnet(rounds: int) -> bool:
     folder = _fetch("timm/resnet18.a1_in1k")
     peers = {PYTORCH: [], PYTORCH_CHANNELS_LAST: ["--channels-last"]}
     runs: dict[str, list[Report]] = {name: [] for name in (LULL, *peers)}
+    peak_gflops = 0.0
     for _ in range(rounds):
+        peak_gflops = max(peak_gflops, measure_peak_gflops())
         runs[LULL].append(_run_lull("resnet", f"--model={folder}", f"--images={IMAGES}"))
         for peer, flags in peers.items():
             runs[peer].append(_run_pytorch("resnet", folder, str(IMAGES), *flags))
@@ -76,9 +78,12 @@ def compare_resnet(rounds: int) -> bool:
     for name in runs:
         print(f"  {name:<16}{warm[name]:>10.2f}{warm[name] / warm[LULL]:>9.2f}{first[name]:>10.1f}")
     rival = min(peers, key=warm.__getitem__)
-    ratio = warm[rival] / warm[LULL]
-    claim = f"warm: {ratio:.2f}x {rival}, target {targets.RESNET_SPEEDUP:g}x"
-    return judge(claim, met=ratio >= targets.RESNET_SPEEDUP)
+    ratio, share = warm[LULL] / warm[rival], targets.RESNET_GFLOP * 1e3 / warm[LULL] / peak_gflops
+    return judge(
+        f"warm: {ratio:.2f} of the time of {rival} and {share:.0%} of {peak_gflops:.0f} GFLOP/s, "
+        f"target {targets.RESNET_SHARE_OF_TIME:g} or {targets.SUFFICIENT_SHARE_OF_PEAK:.0%}",
+        met=ratio <= targets.RESNET_SHARE_OF_TIME or share >= targets.SUFFICIENT_SHARE_OF_PEAK,
+    )
 
 
 PRETRAINED = {"decode": compare_decode, "resnet": compare_resnet}

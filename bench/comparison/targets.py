@@ -14,7 +14,15 @@ DECODE_SPEEDUP = 1.5
 DECODE_SHARE_OF_BANDWIDTH = 0.85
 # No token after the first may take this many times the median.
 DECODE_SLOWEST_TOKEN = 3
-RESNET_SPEEDUP = 1
+# ResNet-18 must take at most this share of PyTorch's time, or reach the sufficient share of peak.
+RESNET_SHARE_OF_TIME = 0.6
+RESNET_GFLOP = 3.63
+
+MEMO_SPEEDUP = 10
+MEMO_OVERHEAD = 0.02
+GROWTH_PER_NODE = 1.5
+NODE_BYTES = 200
+GROWTH_OVER_SHAPES = 1.1
 
 # The most that each ratio of bench/overheads_main.cc may be.
 OVERHEADS = {
@@ -35,8 +43,9 @@ class Workload:
     speedup: float
     rivals: tuple[str, ...]
     peers: tuple[str, ...] = PEERS  # Those that have the workload.
+    slow_peers: tuple[str, ...] = ()  # Those that take minutes, and so run once.
     gflop: float = 0  # Of a step's matrix products.
-    memory_share: float = 0  # The most peak resident memory, as a share of libtorch's.
+    memory_share: float = 1  # The most peak resident memory, as a share of libtorch's.
     without_memo: bool = False  # Whether the target must hold with the memo off too.
     computes: bool = True  # Whether lull runs any kernel.
 
@@ -126,6 +135,7 @@ WORKLOADS = {
             first_results=(1.02373, 1.01415, 1.01565),
             speedup=2.5,
             rivals=PEERS,
+            gflop=0.43,
         ),
         Workload(
             "tree",
@@ -133,6 +143,8 @@ WORKLOADS = {
             first_results=(1.5981, 1.60332, 1.61673),
             speedup=15,
             rivals=("libtorch",),
+            slow_peers=("jax",),
+            gflop=0.12,
         ),
         Workload(
             "gpt",

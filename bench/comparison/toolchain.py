@@ -39,10 +39,11 @@ def environment(spec: str) -> Path:
 
 
 @functools.cache
-def lull_program(name: str) -> Path:
-    """Builds a program of //bench."""
-    run(ROOT / "bazelw", "build", "--ui_event_filters=-info", "--show_result=0", f"//bench:{name}")
-    return ROOT / "bazel-bin/bench" / name
+def lull_program(name: str, package: str = "bench") -> Path:
+    """Builds a program of lull's."""
+    quiet = "--ui_event_filters=-info", "--show_result=0"
+    run(ROOT / "bazelw", "build", *quiet, f"//{package}:{name}")
+    return ROOT / "bazel-bin" / package / name
 
 
 @functools.cache

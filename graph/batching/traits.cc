@@ -93,7 +93,7 @@ class TraitFinder {
     for (const Type& type : program.types) {
       const auto key = std::pair(type.dtype, absl::MakeSpan(type.shape.begin(), type.shape.end()));
       types_.push_back({numbers.try_emplace(key, types_.size()).first->second,
- type.shape.rank() <= kMaxRank ? type.bytes() : 0});
+                        type.shape.rank() <= kMaxRank ? type.bytes() : 0});
     }
   }
 
@@ -119,8 +119,8 @@ class TraitFinder {
     int32_t number;  // Equal for equal types.
     int64_t bytes;   // 0 if it has too many axes.
   };
-  // An operand is its type's number, or the complement of its Id if it must be shared. Past two, one
-  // number stands for all but the last.
+  // An operand is its type's number, or the complement of its Id if it must be shared. Past two,
+  // one number stands for all but the last.
   struct Key {
     bool operator==(const Key&) const = default;
     int64_t op_and_type, attribute;
@@ -138,10 +138,10 @@ class TraitFinder {
 
   Key KeyOf(Id id) const {
     const Instruction& instruction = program_.instructions[id];
-    const int64_t flags = int64_t{instruction.operand_count} << 24 | static_cast<int64_t>(instruction.op) << 16 |
-                          static_cast<uint8_t>(instruction.from.device) << 8 |
-                          instruction.tracked << 2 | instruction.has_history << 1 |
-                          (instruction.input != kNone ? 1 : 0);
+    const int64_t flags =
+        int64_t{instruction.operand_count} << 24 | static_cast<int64_t>(instruction.op) << 16 |
+        static_cast<uint8_t>(instruction.from.device) << 8 | instruction.tracked << 2 |
+        instruction.has_history << 1 | (instruction.input != kNone ? 1 : 0);
     return {flags << 32 | FactsOf(id).number,
             instruction.op == Op::kCheck ? 0 : instruction.attribute};
   }
@@ -200,8 +200,10 @@ class TraitFinder {
       const TypeFacts& facts = FactsOf(operand);
       if (facts.bytes == 0) return;
       const bool stays = i == shared || facts.bytes > kLargeBytes;
-      key.other_operands = i++ < 2 ? key.last_operand
-                                   : lists_.try_emplace({key.other_operands, key.last_operand}, lists_.size()).first->second;
+      key.other_operands =
+          i++ < 2 ? key.last_operand
+                  : lists_.try_emplace({key.other_operands, key.last_operand}, lists_.size())
+                        .first->second;
       key.last_operand = stays ? ~traits_.same[operand] : facts.number;
       if (!stays) most_bytes = std::max(most_bytes, facts.bytes);
     }

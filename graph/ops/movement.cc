@@ -21,12 +21,12 @@ Type InferConcat(Types parts, int64_t attribute) {
   Size length = 0;
   for (const Type* part : parts) {
     const Shape& shape = part->shape;
-    if (shape != first &&
-        (shape.rank() != first.rank() || !RequireEqual(WithSize(shape, axis, first[axis]), first))) {
+    if (shape != first && (shape.rank() != first.rank() ||
+                           !RequireEqual(WithSize(shape, axis, first[axis]), first))) {
       Fail<ShapeError>("shapes ", first, " and ", shape, " may differ only along axis ", axis);
     }
     length = length + shape[axis];
-    if (length.code() >= kMaxElements) break;  // Before the sum can overflow.
+    if (length.code() > kMaxElements) break;  // Before the sum can overflow.
   }
   Type type{WithSize(first, axis, length), parts[0]->dtype};
   CheckShape(type.shape);

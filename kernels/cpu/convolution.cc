@@ -43,7 +43,9 @@ std::optional<PackKernel> PackingFor(const ConvolutionKernel& kernel) {
 Executable BindKernel(const ConvolutionKernel& kernel) {
   const Costs costs(kernel);
   std::optional<Executable> executable;
-  if (costs.suits_dnnl) executable = DnnlConvolution(kernel, scheduler::LanesFor(costs.product_ns));
+  const int lanes = scheduler::LanesFor(costs.product_ns);
+  if (costs.suits_dnnl) executable = PanelConvolution(kernel, lanes);
+  if (costs.suits_dnnl && !executable) executable = DnnlConvolution(kernel, lanes);
   const double cost_ns = executable ? costs.product_ns : costs.by_patches_ns;
   if (!executable) executable = PatchConvolution(kernel, scheduler::LanesFor(cost_ns));
   executable->cost_ns = cost_ns;

@@ -10,6 +10,9 @@ namespace lull::kernels::cpu {
 // For any lane type and shape, with no set-up.
 Executable PatchConvolution(const ConvolutionKernel& kernel, int lanes);
 
+// For some gradients of f32 weights on AVX2, where oneDNN's are slower. Empty for the rest.
+std::optional<Executable> PanelConvolution(const ConvolutionKernel& kernel, int lanes);
+
 // For f32. Empty if oneDNN has no tuned code for the shape. Weights that it reads must be packed.
 std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int lanes);
 std::optional<PackKernel> DnnlPacking(const ConvolutionKernel& kernel, int lanes);

@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
 #include <cstring>
 
 HWY_BEFORE_NAMESPACE();
@@ -91,7 +92,8 @@ HWY_NOINLINE void Pack(const Panel<T> panel, T* packed) {
     if (panel.column_stride == 1) {
       for (int64_t i = 0; i < panel.depth; ++i) {
         const T* row = in + i * panel.row_stride;
-        hn::Store(count == kLanes<T> ? hn::LoadU(d, row) : hn::LoadN(d, row, count), d, out + i * kWidth);
+        hn::Store(count == kLanes<T> ? hn::LoadU(d, row) : hn::LoadN(d, row, count), d,
+                  out + i * kWidth);
       }
       continue;
     }
@@ -249,13 +251,14 @@ void MultiplyByPanels(const Gemm& gemm) {
 // With many rows it is the other way round: a few rows of a stay in the L1 cache, and the panels of
 // a block of b go by them from the L2 cache. The sums are the same, bit for bit.
 constexpr int64_t kPanelWidth = kVectors * kLanes<float>;
-constexpr int64_t kBlockColumns = kPackedBlockBytes / sizeof(float) / kMaxDepth;
+constexpr int64_t kBlockColumns = (256 << 10) / sizeof(float) / kMaxDepth;
 constexpr int kWholeHeight = 6;
-static_assert(kPackedRowsBytes == sizeof(float) * kPackedRows * 256 && kMaxDepth <= 256);
+constexpr int64_t kPackedRows = 8 * kWholeHeight;
 
 // A whole tile, with strides that the compiler knows. Each row of it starts from that of `base`.
 template <bool kPackedA>
-HWY_NOINLINE void MultiplyWholeTile(const Tile<float>& tile, const float* base, int64_t base_stride) {
+HWY_NOINLINE void MultiplyWholeTile(const Tile<float>& tile, const float* base,
+                                    int64_t base_stride) {
   const hn::ScalableTag<float> d;
   constexpr int kCount = kWholeHeight * kVectors;
   constexpr int64_t kStep = kPackedA ? kWholeHeight : 1;
@@ -274,9 +277,10 @@ HWY_NOINLINE void MultiplyWholeTile(const Tile<float>& tile, const float* base, 
     for (int i = 0; i < count * kCount; ++i) {
       const int row = i % kCount / kVectors;
       const float factor = (row < 3 ? a : lower)[row % 3 * stride + i / kCount * kStep];
-      sums[i % kCount] = hn::MulAdd(
-          hn::Set(d, factor), hn::Load(d, b + i / kCount * kPanelWidth + i % kVectors * kLanes<float>),
-          sums[i % kCount]);
+      sums[i % kCount] =
+          hn::MulAdd(hn::Set(d, factor),
+                     hn::Load(d, b + i / kCount * kPanelWidth + i % kVectors * kLanes<float>),
+                     sums[i % kCount]);
     }
     a += count * kStep;
     lower += count * kStep;
@@ -291,7 +295,9 @@ HWY_NOINLINE void MultiplyWholeTile(const Tile<float>& tile, const float* base, 
   HWY_UNROLL(24)
   for (int i = 0; i < kCount; ++i) {
     const int64_t column = i % kVectors * kLanes<float>;
-    hn::StoreU(base != nullptr ? hn::Add(sums[i], hn::LoadU(d, base + i / kVectors * base_stride + column)) : sums[i],
+    hn::StoreU(base != nullptr
+                   ? hn::Add(sums[i], hn::LoadU(d, base + i / kVectors * base_stride + column))
+                   : sums[i],
                d, c + i / kVectors * c_stride + column);
   }
 }
@@ -312,8 +318,9 @@ void PackRows(const float* a, int64_t column_stride, int64_t rows, int64_t depth
 void MultiplyAcross(Tile<float> tile, int64_t rows, int64_t panel_stride, const float* bias) {
   for (int64_t left = tile.columns; left > 0; left -= kPanelWidth) {
     if (rows == kWholeHeight && left >= kPanelWidth) {
-      (tile.a_column_stride == 1 ? MultiplyWholeTile<false> : MultiplyWholeTile<true>)(
-          tile, tile.add ? tile.c : bias, tile.add ? tile.c_row_stride : 0);
+      (tile.a_column_stride == 1 ? MultiplyWholeTile<false>
+                                 : MultiplyWholeTile<true>)(tile, tile.add ? tile.c : bias,
+                                                            tile.add ? tile.c_row_stride : 0);
     } else {
       Tile<float> part = tile;
       part.columns = std::min(left, kPanelWidth);
@@ -328,37 +335,50 @@ void MultiplyAcross(Tile<float> tile, int64_t rows, int64_t panel_stride, const 
   }
 }
 
+int64_t BlockBytes(int64_t k, int64_t n) {
+  return DepthFor<float>(k) * std::min<int64_t>(kBlockColumns, hwy::RoundUpTo(n, kPanelWidth)) *
+         SizeOf(f32);
+}
+
 void MultiplyByBlocks(const Gemm& gemm, const float* bias, std::byte* scratch) {
   const auto& [m, n, k, a, b, c, add, panels] = gemm;
   const auto* packed = reinterpret_cast<const float*>(panels.value_or(nullptr));
-  auto* const own_rows = reinterpret_cast<float*>(scratch);
-  auto* const own_block = reinterpret_cast<float*>(scratch + kPackedRowsBytes);
+  HWY_ALIGN std::array<float, kPackedRows * kMaxDepth> own_rows;
+  auto* const own_block = reinterpret_cast<float*>(scratch);
   const int64_t most = DepthFor<float>(k);
-  const int64_t width = hwy::RoundUpTo(DivideRoundingUp(n, DivideRoundingUp(n, kBlockColumns)), kPanelWidth);
-  const int64_t panel_stride = kPanelWidth * (packed != nullptr ? hwy::RoundUpTo(k, kPanelWidth) : most);
+  const int64_t width =
+      hwy::RoundUpTo(DivideRoundingUp(n, DivideRoundingUp(n, kBlockColumns)), kPanelWidth);
+  const int64_t panel_stride =
+      kPanelWidth * (packed != nullptr ? hwy::RoundUpTo(k, kPanelWidth) : most);
   for (int64_t first = 0; first < n; first += width) {
     const int64_t columns = std::min(width, n - first);
     for (int64_t at = 0; at < k; at += most) {
       const int64_t depth = std::min(most, k - at);
-      const float* block = packed != nullptr ? packed + first / kPanelWidth * panel_stride + at * kPanelWidth : own_block;
+      const float* block = packed != nullptr
+                               ? packed + first / kPanelWidth * panel_stride + at * kPanelWidth
+                               : own_block;
       if (packed == nullptr) {
-        PackBlock<float>({reinterpret_cast<float*>(b.data) + at * b.row_stride + first * b.column_stride,
-                          b.row_stride, b.column_stride, depth, columns}, panel_stride, own_block);
+        PackBlock<float>(
+            {reinterpret_cast<float*>(b.data) + at * b.row_stride + first * b.column_stride,
+             b.row_stride, b.column_stride, depth, columns},
+            panel_stride, own_block);
       }
       for (int64_t row = 0; row < m; row += kWholeHeight) {
-        Tile<float> tile{.a = reinterpret_cast<float*>(a.data) + row * a.row_stride + at * a.column_stride,
-                         .a_row_stride = a.row_stride,
-                         .a_column_stride = a.column_stride,
-                         .packed = block,
-                         .depth = depth,
-                         .columns = columns,
-                         .c = reinterpret_cast<float*>(c.data) + row * c.row_stride + first,
-                         .c_row_stride = c.row_stride,
-                         .add = add || at > 0};
+        Tile<float> tile{
+            .a = reinterpret_cast<float*>(a.data) + row * a.row_stride + at * a.column_stride,
+            .a_row_stride = a.row_stride,
+            .a_column_stride = a.column_stride,
+            .packed = block,
+            .depth = depth,
+            .columns = columns,
+            .c = reinterpret_cast<float*>(c.data) + row * c.row_stride + first,
+            .c_row_stride = c.row_stride,
+            .add = add || at > 0};
         if (a.column_stride != 1) {
           if (row % kPackedRows == 0)
-            PackRows(tile.a, a.column_stride, std::min(kPackedRows, m - row), depth, own_rows);
-          tile.a = own_rows + row % kPackedRows * depth;
+            PackRows(tile.a, a.column_stride, std::min(kPackedRows, m - row), depth,
+                     own_rows.data());
+          tile.a = own_rows.data() + row % kPackedRows * depth;
           tile.a_column_stride = kWholeHeight;
         }
         MultiplyAcross(tile, std::min<int64_t>(kWholeHeight, m - row), panel_stride,
@@ -513,6 +533,8 @@ void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix&
 }
 
 BlockedGemmFunction BlockedGemm() { return LULL_DISPATCH(MultiplyByBlocks); }
+
+int64_t PackedBlockBytes(int64_t k, int64_t n) { return LULL_DISPATCH(BlockBytes)(k, n); }
 
 Panels PanelsOf(DType dtype) { return LULL_DISPATCH(FindPanels)(dtype); }
 

@@ -62,8 +62,8 @@ inline constexpr int64_t kMinPanelSide = 4;
 // The same sums for f32, and faster with many rows. The bias is a row, or null.
 using BlockedGemmFunction = void (*)(const Gemm&, const float* bias, std::byte* scratch);
 BlockedGemmFunction BlockedGemm();
-// Its scratch memory has some rows of a, and then a block of b.
-inline constexpr int64_t kPackedRows = 48, kPackedRowsBytes = 48 << 10, kPackedBlockBytes = 256 << 10;
+// Its scratch memory holds a block of b, unless that comes packed.
+int64_t PackedBlockBytes(int64_t k, int64_t n);
 
 // Fills c, of m rows and n columns, from a matrix whose strides are 0 or 1.
 void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c);

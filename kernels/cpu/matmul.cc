@@ -73,14 +73,15 @@ PreparedGemm Prepare(const MatmulKernel& kernel, int64_t m, int64_t n) {
     }
   }
   const DType dtype = kernel.a.dtype;
-  if (dtype == f32 && (m >= kMinBlockedRows || kernel.packed) && std::min(kernel.m, kernel.n) >= kMinPanelSide) {
+  if (dtype == f32 && (m >= kMinBlockedRows || kernel.packed) &&
+      std::min(kernel.m, kernel.n) >= kMinPanelSide) {
     const auto run = [multiply = BlockedGemm()](Gemm gemm, const Matrix& bias, std::byte* scratch) {
       const bool is_row = bias.column_stride == 1;
       gemm.add = bias.data != nullptr && !is_row;
       if (gemm.add) Spread(f32, bias, gemm.m, gemm.n, gemm.c);
       multiply(gemm, is_row ? reinterpret_cast<const float*>(bias.data) : nullptr, scratch);
     };
-    return {run, kPackedRowsBytes + kPackedBlockBytes};
+    return {run, PackedBlockBytes(kernel.k, n)};
   }
   const auto run = [dtype, multiply = HighwayGemm(dtype)](Gemm gemm, const Matrix& bias,
                                                           std::byte*) {

@@ -3,8 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <set>
 
+#include "kernels/cpu/interleave.h"
 #include "kernels/cpu/jit.h"
 #include "kernels/cpu/library.h"
 #include "kernels/cpu/register_allocator.h"
@@ -29,6 +31,7 @@ int64_t CountCalls(const VectorCode& code) {
 // The generated function:
 //   for each row:
 //     load what is constant along it
+//     for each few whole vectors: body, interleaved, if that pays
 //     for each whole vector: body
 //     if columns remain: body, masked
 //     fold each row reduction's accumulator into memory; advance the pointers
@@ -40,30 +43,39 @@ class Emitter : VectorAssembler {
 
   // Returns the size of the code.
   size_t Emit() {
-    const Allocation allocation = Allocate();
+    const std::vector<bool> repeatable = FindRepeatable();
+    const LoopBody body = Interleave(code_, repeatable, registers_, 1);
+    const bool is_plain =
+        CountCalls(code_) == 0 && std::ranges::count(access_, Access::kStrided) == 0;
+    const std::optional<LoopBody> wide =
+        is_plain ? InterleaveIfFaster(code_, repeatable, registers_) : std::nullopt;
+    NoteRegisters(body.allocation);
     Label next_row;
     Label next_vector;
     Label tail;
     Label row_done;
-    Prologue(allocation.stack_slots);
+    Prologue(std::max(body.allocation.stack_slots, wide ? wide->allocation.stack_slots : 0));
+
     L(next_row);
     for (const auto& [operand, row] : row_pointers_) mov(row, ptr[pointers_ + 8 * operand]);
     for (const auto& [operand, total] : accumulators_) {
       Broadcast(total.value, Constant(IdentityOf(total.opcode, total.lane)), total.lane);
     }
-    Run(allocation.before_loop, /*masked=*/false);
     xor_(column_, column_);
-    test(whole_columns_, whole_columns_);
-    jz(tail, T_NEAR);
+    if (wide) RunWide(*wide, row_done);
+    Run(body, body.allocation.before_loop, /*masked=*/false);
+    cmp(column_, whole_columns_);
+    jae(tail, T_NEAR);
     L(next_vector);
-    Run(allocation.steps, /*masked=*/false);
+    Run(body, body.allocation.steps, /*masked=*/false);
     add(column_, lanes_);
     cmp(column_, whole_columns_);
     jb(next_vector, T_NEAR);
+
     L(tail);
     test(tail_columns_, tail_columns_);
     jz(row_done, T_NEAR);
-    Run(allocation.steps, /*masked=*/true);
+    Run(body, body.allocation.steps, /*masked=*/true);
     L(row_done);
     for (const auto& [operand, total] : accumulators_) FinishRow(operand, total);
     Label done;
@@ -98,7 +110,8 @@ class Emitter : VectorAssembler {
   Xbyak::Address ColumnStrides() const { return ptr[rsp + 32]; }
   Xbyak::RegExp StackSlot(int slot) const { return rsp + size_t{64} * (slot + 1); }
 
-  Allocation Allocate() {
+  // It also gives each row reduction a register.
+  std::vector<bool> FindRepeatable() {
     std::vector<bool> repeatable;
     for (const auto& [opcode, lane, memory, sources, immediate] : code_) {
       repeatable.push_back(opcode == Opcode::kConstant ||
@@ -107,11 +120,13 @@ class Emitter : VectorAssembler {
         accumulators_[immediate] = {opcode, lane, Holding(Reserve(), lane)};
       }
     }
-    Allocation allocation = AllocateRegisters(code_, repeatable, registers_);
+    return repeatable;
+  }
+
+  void NoteRegisters(const Allocation& allocation) {
     for (const MachineStep& step : allocation.before_loop) in_use_.insert(step.result);
     for (const MachineStep& step : allocation.steps) in_use_.insert(step.result);
     for (int reserved = registers_; reserved < folded_; ++reserved) in_use_.insert(reserved);
-    return allocation;
   }
 
   void Prologue(int spill_slots) {
@@ -179,14 +194,34 @@ class Emitter : VectorAssembler {
     }
   }
 
-  void Run(const std::vector<MachineStep>& steps, bool masked) {
+  // For as long as the row has that many whole vectors left.
+  void RunWide(const LoopBody& body, const Label& row_done) {
+    const int step = body.vectors * lanes_;
+    Label next;
+    Label rest;
+    cmp(whole_columns_, step);
+    jb(rest, T_NEAR);
+    Run(body, body.allocation.before_loop, /*masked=*/false);
+    L(next);
+    Run(body, body.allocation.steps, /*masked=*/false);
+    add(column_, step);
+    lea(rax, ptr[column_ + step]);
+    cmp(rax, whole_columns_);
+    jbe(next, T_NEAR);
+    lea(rax, ptr[whole_columns_ + tail_columns_]);
+    cmp(column_, rax);
+    je(row_done, T_NEAR);
+    L(rest);
+  }
+
+  void Run(const LoopBody& body, const std::vector<MachineStep>& steps, bool masked) {
     masked_ = masked;
     for (const MachineStep& step : steps) {
       using enum MachineStep::Kind;
       switch (step.kind) {
         case kSpill: vmovaps(ptr[StackSlot(step.index)], Whole(step.result)); break;
         case kReload: vmovaps(Whole(step.result), ptr[StackSlot(step.index)]); break;
-        case kCompute: Execute(code_[step.index], step);
+        case kCompute: vector_ = body.vector_of[step.index]; Execute(body.code[step.index], step);
       }
     }
   }
@@ -230,11 +265,12 @@ class Emitter : VectorAssembler {
 
   // The place of the current vector in the operand's row. It may use rax.
   Xbyak::RegExp Place(uint64_t operand, DType memory) {
-    if (const auto row = row_pointers_.find(operand); row != row_pointers_.end()) {
-      return row->second + column_ * static_cast<int>(SizeOf(memory));
-    }
+    const int bytes = static_cast<int>(SizeOf(memory));
+    const Xbyak::RegExp offset = column_ * bytes + static_cast<size_t>(vector_) * lanes_ * bytes;
+    if (const auto row = row_pointers_.find(operand); row != row_pointers_.end())
+      return row->second + offset;
     mov(rax, ptr[pointers_ + 8 * operand]);
-    return PerRow(operand) ? Xbyak::RegExp(rax) : rax + column_ * static_cast<int>(SizeOf(memory));
+    return PerRow(operand) ? Xbyak::RegExp(rax) : rax + offset;
   }
 
   void Gather(const Xmm& d, uint64_t operand, DType lane) {
@@ -370,6 +406,7 @@ class Emitter : VectorAssembler {
   const VectorCode& code_;
   const std::vector<Access>& access_;
   bool masked_ = false;
+  int vector_ = 0;  // Of those that the body takes at once.
 
   const Xbyak::Reg64 pointers_ = rdi, row_strides_ = rsi, rows_ = rdx;
   const Xbyak::Reg64 column_ = rcx, whole_columns_ = r8, tail_columns_ = r9;
@@ -397,8 +434,8 @@ bool CanEmitX86(const VectorInstruction& instruction, Isa isa) {
 }
 
 std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa) {
-  // Far more than these take in both bodies, with every source reloaded.
-  constexpr size_t kBytesPerInstruction = 400;
+  // Far more than these take in all the bodies, with every source reloaded.
+  constexpr size_t kBytesPerInstruction = 800;
   constexpr size_t kBytesPerCall = 2000;
   constexpr size_t kBytesPerOperand = 32;
   std::vector<uint8_t> buffer(1024 + kBytesPerInstruction * code.size() +

@@ -94,6 +94,18 @@ TEST(TaskGraph, SmallAndSerialGraphsRunOnTheCaller) {
   }
 }
 
+TEST(TaskGraph, BranchesThatSaveLessThanTheirHandoversRunOnTheCaller) {
+  const TaskGraph graph(std::vector(8, kCostly), {});
+  std::vector<std::thread::id> threads(graph.size());
+  graph.Run(
+      [&](int32_t task) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        threads[task] = std::this_thread::get_id();
+      },
+      {.handover_ns = 1e12});
+  EXPECT_THAT(threads, testing::Each(std::this_thread::get_id()));
+}
+
 TEST(TaskGraph, RandomGraphsRunEachTaskOnceAfterItsPredecessors) {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
