@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/gather.h"
 
 namespace lull::graph::memo {
 namespace {
+
+constexpr size_t kFewReads = 32;
 
 // Each list starts with its length, so no two descriptions run into the same words.
 void AddList(const auto& list, Form& form) {
@@ -31,7 +34,10 @@ class TaskWriter {
         program_(layout.program),
         task_(task),
         form_(form),
-        arguments_(arguments) {}
+        arguments_(arguments) {
+    if (task.reads.size() <= kFewReads) return;
+    for (size_t i = 0; i < task.reads.size(); ++i) places_.emplace(task.reads[i], i);
+  }
 
   void Write() {
     form_.push_back(std::ssize(task_.members));
@@ -62,6 +68,11 @@ class TaskWriter {
     return found == list.end() ? kNone : found - list.begin();
   }
 
+  int64_t PlaceAmongReads(Id slot) const {
+    const auto found = places_.find(slot);
+    return found != places_.end() ? found->second : PlaceIn(task_.reads, slot);
+  }
+
   void AddArgument(int32_t argument) {
     const int32_t constant = argument - program_.argument_count;
     if (constant < 0) arguments_.push_back(argument);
@@ -74,7 +85,7 @@ class TaskWriter {
     const int64_t member = PlaceIn(task_.members, slot);
     const bool is_fill = program_.instructions[slot].op == Op::kFill;
     form_.insert(form_.end(),
-                 {member, member != kNone || is_fill ? kNone : PlaceIn(task_.reads, slot), offset,
+                 {member, member != kNone || is_fill ? kNone : PlaceAmongReads(slot), offset,
                   static_cast<int64_t>(view.dtype), std::ssize(terms)});
     for (const auto [argument, stride] : terms) {
       form_.push_back(stride);
@@ -102,6 +113,7 @@ class TaskWriter {
   const Task& task_;
   Form& form_;
   std::vector<int32_t>& arguments_;
+  absl::flat_hash_map<Id, int64_t> places_;  // Of the reads, unless they are few.
 };
 
 }  // namespace
