@@ -102,7 +102,7 @@ void Attempt::Promise() {
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (outputs_[i]->op == Op::kVersion && outputs_[i]->device != kHost &&
-        owners[run_.outputs[i].identity()] == 1) {
+        owners[run_.outputs[i].identity()] == 1 && !run_.outputs[i].cached()) {
       outputs_[i]->value = run_.outputs[i];
     }
   }

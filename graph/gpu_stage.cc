@@ -33,7 +33,10 @@ Timetable WithGiven(Timetable table, std::span<const memo::Recall::Given> given)
   for (int32_t buffer = first; const auto& [write, unused, is_new] : given) {
     *std::ranges::lower_bound(table.places, write.slot, {}, &Timetable::Place::slot) = {write.slot,
                                                                                         buffer, 0};
-    if (is_new) table.overwritten_buffers.push_back(buffer);
+    if (is_new) {
+      table.overwritten_buffers.push_back(buffer);
+      ++table.blank_buffers;
+    }
     if (write.output != kNone) {
       const int32_t replaced = table.output_buffers[write.output];
       table.new_output_bytes[replaced - table.arena - 1] = 0;

@@ -223,6 +223,9 @@ inline constexpr int kItsResult = -1;
 using OpTable = std::array<const OpRules*, static_cast<size_t>(Op::kCount)>;
 OpTable JoinOpFamilies();
 
+// The `partial` of an op that is constant between its steps.
+Value ZeroPartial(Value y, int i);
+
 inline const OpRules& RulesOf(Op op) {
   static const OpTable kTable = JoinOpFamilies();
   return *kTable[static_cast<size_t>(op)];

@@ -18,13 +18,14 @@ Program Tune(Program program, DeviceIndex device, bool fuse) {
 }
 
 // Automatic batches have the sizes of this step's trees or sequences.
-void MarkPassingSizes(std::vector<Task>& tasks) {
-  const auto gathers = [](const Task& task) {
-    return std::holds_alternative<kernels::GatherKernel>(task.kernel);
-  };
-  if (std::ranges::none_of(tasks, gathers)) return;
+void MarkVaryingSizes(const Layout& layout, std::vector<Task>& tasks) {
+  std::vector<bool> follows_gather(layout.program.size());
   for (Task& task : tasks) {
-    if (auto* matmul = std::get_if<kernels::MatmulKernel>(&task.kernel)) matmul->is_passing = true;
+    if (!std::holds_alternative<kernels::GatherKernel>(task.kernel) &&
+        std::ranges::none_of(task.reads, [&](Id slot) { return follows_gather[slot]; }))
+      continue;
+    for (const Id slot : task.writes) follows_gather[slot] = true;
+    if (auto* matmul = std::get_if<kernels::MatmulKernel>(&task.kernel)) matmul->sizes_vary = true;
   }
 }
 
@@ -86,7 +87,7 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse)
   if (fuse && device == kHost && !layout.program.loop) MarkSeams(layout);
   tasks = FormTasks(layout, fuse);
   if (fuse) ChainRows(layout, tasks);
-  if (device == kHost) MarkPassingSizes(tasks);
+  if (device == kHost) MarkVaryingSizes(layout, tasks);
   if (device == kHost) PackWeights(layout, tasks);
   commit = PlanCommit(layout, tasks);
 }

@@ -172,6 +172,7 @@ Buffer::Buffer(std::byte* data, int64_t bytes, std::unique_ptr<DeviceMemory> mem
 void Buffer::MarkOverwritten() const {
   ++block_->version;
   block_->lineage = 0;
+  block_->cached.store(false, std::memory_order_relaxed);
   if (!block_->watched.load(std::memory_order_relaxed)) return;
   block_->watched.store(false, std::memory_order_relaxed);
   buffer_cache.load()->forget(block_->identity);

@@ -64,6 +64,9 @@ class Buffer {
   }
   // Only before anyone else can see the buffer.
   void SetLineage(uint64_t hash) const { block_->lineage = hash; }
+  // Whether the BufferCache may hold these contents.
+  bool cached() const { return block_->cached.load(std::memory_order_relaxed); }
+  void MarkCached() const { block_->cached.store(true, std::memory_order_relaxed); }
   // Asks for a call of the BufferCache's `forget` once these contents are gone.
   void Watch() const { block_->watched.store(true, std::memory_order_relaxed); }
 
@@ -77,7 +80,7 @@ class Buffer {
     int64_t bytes;
     uint64_t identity;
     uint32_t version;
-    std::atomic<bool> watched;
+    std::atomic<bool> watched, cached;
     std::byte* data;
     std::function<void()>* release;
     DeviceMemory* device_memory;

@@ -104,7 +104,7 @@ struct MatmulKernel {
 
   // Only the CPU's have these.
   std::optional<Address> packed;  // b, as a PackKernel leaves it. In a run it may be null.
-  bool is_passing = false;        // Its sizes are unlikely to recur, so no set-up would pay.
+  bool sizes_vary = false;        // Its sizes are unlikely to recur, so no set-up would pay.
 };
 
 // A window's way along one axis of an image. At place i it covers the elements

@@ -27,6 +27,7 @@ struct Timetable {
   int64_t arena_bytes = 0;
   std::vector<int64_t> new_output_bytes;
   std::vector<int32_t> output_buffers, overwritten_buffers;
+  size_t blank_buffers = 0;  // So many of the overwritten ones held nothing.
   int32_t slot_count = 0;
   std::vector<Place> places;
   std::vector<uint64_t> constants;

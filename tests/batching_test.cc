@@ -203,6 +203,73 @@ TEST(Batching, ANanBesideTheLossStaysOutOfItsGradient) {
   });
 }
 
+TEST(Batching, AnInfinityBehindAStepFunctionStaysOutOfTheGradient) {
+  const Variable w(ones({4, 4}));
+  Tensors xs;
+  for (int i = 0; i < 8; ++i) eval(xs.emplace_back(full({1, 4}, i == 3 ? kInf : 1)));
+  Tensor loss = zeros({});
+  for (int i = 0; i < 8; ++i) loss += sum(i == 3 ? sign(matmul(xs[i], w)) : matmul(xs[i], w));
+  EXPECT_TRUE(Matches(gradient(loss, w), {{4, 4}, Values(16, 7)}));
+}
+
+TEST(Batching, OpsThatWidenAreCutIntoBatchesThatFit) {
+  const Tensor w = Stored({8, 1}), wide = Stored({1, 60'000}, 2), down = Stored({60'000, 1}, 3);
+  const Tensor xs = Stored({600, 1, 8}, 4);
+  Tensors results;
+  for (int i = 0; i < 600; ++i) results.push_back(matmul(matmul(xs[i], w) * wide, down));
+  const Tensor all = concat(std::exchange(results, {}));
+  reset_peak_memory();
+  eval(all);
+  EXPECT_LT(memory().peak_bytes, 600 * 4 * 60'000 / 2);
+}
+
+TEST(Batching, AnExampleThatTheTargetDoesNotReachNeedsNoRule) {
+  const auto straight = custom_gradient([](const Tensors& a) {
+    return Custom{round(a[0]), [](const Tensor& dy) { return Tensors{dy}; }};
+  });
+  Variables w;
+  Tensor loss = zeros({});
+  for (int i = 0; i < 6; ++i) {
+    w.emplace_back(ones({4, 4}));
+    loss += sum(straight({matmul(w[i], w[i])}));
+  }
+  EXPECT_TRUE(Matches(gradient(loss, w[1]), {{4, 4}, Values(16, 8)}));
+}
+
+TEST(Batching, AnExampleThatDoesNotMoveHasNoTangent) {
+  Tensors losses;
+  for (int i = 0; i < 8; ++i) {
+    Tensor x = watch(ones({1, 4}));
+    const Tensor y = watch(full({4, 1}, i == 2 ? kInf : 0.25));
+    if (i == 4) x = with_tangent(x, ones({1, 4}));
+    losses.push_back(sum(tanh(matmul(x, y))));
+  }
+  EXPECT_TRUE(Is(tangent(stack(losses)), {0.0, 0.0, 0.0, 0.0, 0.419974, 0.0, 0.0, 0.0}));
+}
+
+TEST(Batching, EachExamplesOwnLargeArrayIsNotCopied) {
+  constexpr int64_t kBytes = 4 * 240 * 256;
+  Tensors tables;
+  Tensors results;
+  for (int i = 0; i < 32; ++i) eval(tables.emplace_back(Stored({240, 256}, i + 1)));
+  for (int i = 0; i < 32; ++i) results.push_back(take(tables[i], tensor({i, 2 * i}, i64)));
+  reset_peak_memory();
+  const int64_t before = memory().bytes;
+  eval(results);
+  EXPECT_LT(memory().peak_bytes - before, 2 * kBytes);
+}
+
+TEST(Batching, SixteenBitTermsOfAGradientAreSummedInF32) {
+  const Variable w(ones({16, 16}, bf16));
+  BothWays([&] {
+    Tensor loss = zeros({});
+    for (int i = 0; i < 600; ++i) loss += sum(linear(full({1, 16}, 1 + i % 2, bf16), w)).to(f32);
+    const Tensor slope = gradient(loss, w);
+    EXPECT_TRUE(Matches(slope, {{16, 16}, Values(256, 900)}));
+    return Tensors{slope};
+  });
+}
+
 TEST(Batching, AGradientForOneExamplesValue) {
   const Variable w(Stored({4, 4}));
   const Tensor inputs = Stored({8, 1, 4}, 2);

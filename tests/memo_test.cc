@@ -321,6 +321,55 @@ TEST_F(Memo, ThreadsShareItWhileItsInputsAreWritten) {
   }
 }
 
+// On a GPU the second step takes the variable before the first has answered.
+TEST_F(Memo, AStepThatRunsAheadOverwritesNothingOfIts) {
+  const Array expected = Read(Features(batches[0]));
+  Variable w(zeros({kRows, kSide})), other(zeros({1, 4}));
+  optim::Sgd first({other}, {.learning_rate = 1}), second({w}, {.learning_rate = 1});
+  const Tensor label = tensor({1}, i64);
+  eval({w, other, label});
+  for (int episode = 0; episode < 6; ++episode) {
+    const lull::Step step;
+    w.assign(Features(batches[0]));
+    first.minimize(cross_entropy(other, label));
+    second.minimize(sum(w));
+    EXPECT_TRUE(Matches(w, Map(expected, [](double x) { return x - 1; }))) << episode;
+  }
+}
+
+TEST_F(Memo, ALoopThatPassedALaxerDebugModeIsCheckedAgain) {
+  const Tensor x = Stored({64, 64}) + 100;
+  eval(x);
+  const auto run = [&](bool infinities) {
+    const DebugMode debug({.infinities = infinities});
+    const auto body = [](const Tensors& items, const Tensors& states) {
+      return LoopResult{{}, {states[0] + tanh(exp(items[0]))}};
+    };
+    eval(scan(body, {x}, {zeros({64})}).states[0]);
+  };
+  for (int i = 0; i < 5; ++i) run(false);
+  EXPECT_ERROR(run(true), ValueError, "exp");
+}
+
+TEST_F(Memo, TensorsThatWereComputedAlikeDoNotEvictEachOther) {
+  Tensors twins;
+  for (int i = 0; i < 2; ++i) eval(twins.emplace_back(linear(batches[0], frozen)));
+  const auto run = [&] {
+    for (int i = 0; i < 20; ++i) eval(sum(Features(twins[i % 2])) * (drift += 1));
+  };
+  EXPECT_LE(MatmulsOf(run).size(), 2 * 13);
+}
+
+TEST_F(Memo, TheZerosOfAGradientAreFilledAndNotCopied) {
+  const Variable table(Stored({50'000, 64}));
+  optim::Sgd sgd({table});
+  for (int i = 0; i < 5; ++i) {
+    const lull::Step step;
+    sgd.minimize(sum(tanh(take(table, random::integers(50'000, {64})))));
+  }
+  EXPECT_LT(memory().memo_bytes, 4 * 50'000 * 64);
+}
+
 TEST_F(Memo, ABadBudgetIsRefused) {
   EXPECT_ERROR(configure({.memo_limit = -2}), ValueError, "memo_limit", "-2");
 }

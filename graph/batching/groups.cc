@@ -106,18 +106,23 @@ class Agenda {
     std::vector<Id> ready = std::exchange(waiting_[signature], {}).ready;
     std::ranges::sort(ready);
     if (!Pays(ready)) return void(singles_.insert(singles_.end(), ready.begin(), ready.end()));
-    int64_t bytes = program_.TypeOf(ready[0]).bytes();
-    for (const Id operand : program_.OperandsOf(ready[0])) {
-      if (std::ranges::count(program_.OperandsOf(ready[1]), operand) == 0)
-        bytes = std::max(bytes, program_.TypeOf(operand).bytes());
-    }
     const int64_t count = std::ssize(ready);
-    const int64_t parts =
-        std::min(kernels::DivideRoundingUp(count * bytes, kMaxBatchBytes), count / 2);
+    const int64_t parts = PartsFor(ready);
     for (int64_t i = 0; i < parts; ++i) {
       Add({ready.begin() + i * count / parts, ready.begin() + (i + 1) * count / parts},
           SignatureOf(ready[0]).kind != Kind::kView);
     }
+  }
+
+  // Into how many batches two or more ops must be cut.
+  int64_t PartsFor(std::span<const Id> ops) const {
+    int64_t bytes = program_.TypeOf(ops[0]).bytes();
+    for (const Id operand : program_.OperandsOf(ops[0])) {
+      if (std::ranges::count(program_.OperandsOf(ops[1]), operand) == 0)
+        bytes = std::max(bytes, program_.TypeOf(operand).bytes());
+    }
+    const int64_t count = std::ssize(ops);
+    return std::min(kernels::DivideRoundingUp(count * bytes, kMaxBatchBytes), count / 2);
   }
 
   // Whether those ops gain by a batch, though their operands may have to be gathered.
@@ -125,15 +130,28 @@ class Agenda {
     if (ready.size() < 2) return false;
     const Signature& signature = SignatureOf(ready[0]);
     if (signature.kind == Kind::kView) return true;
-    const auto is_stacked = [&](Id id) {
-      const int32_t group = groups_.seats[id].group;
-      return group != kNone && groups_.all[group].is_stacked;
-    };
-    const auto follows_batch = [&](Id id) {
-      return std::ranges::any_of(program_.OperandsOf(id), is_stacked);
-    };
-    if (!signature.repays_copies && !std::ranges::all_of(ready, follows_batch)) return false;
+    if (!signature.repays_copies && !FollowBatches(ready)) return false;
     return signature.kind == Kind::kKernel || AreInManyLoops(ready);
+  }
+
+  // Whether each takes a row of a batch, and nothing else that is large, unless they share it.
+  bool FollowBatches(std::span<const Id> ops) const {
+    for (size_t row = 0; row < ops.size(); ++row) {
+      const std::span<const Id> operands = program_.OperandsOf(ops[row]);
+      const std::span<const Id> others = program_.OperandsOf(ops[row == 0 ? 1 : 0]);
+      bool follows = false;
+      for (size_t i = 0; i < operands.size(); ++i) {
+        const int32_t group = groups_.seats[operands[i]].group;
+        if (group != kNone && groups_.all[group].is_stacked) {
+          follows = true;
+        } else if (traits_.same[operands[i]] != traits_.same[others[i]] &&
+                   program_.TypeOf(operands[i]).bytes() > kSmallBytes) {
+          return false;
+        }
+      }
+      if (!follows) return false;
+    }
+    return true;
   }
 
   // Ops that would share a loop anyway, such as the terms of a stencil, have nothing to gain.
@@ -188,8 +206,11 @@ class Agenda {
       }
     }
     for (Followers& followers : candidates) {
-      const bool is_view = traits_.signatures[followers.signature].kind == Kind::kView;
-      if (followers.ids.size() == count && (is_stacked || is_view)) {
+      const Signature& signature = traits_.signatures[followers.signature];
+      const bool is_view = signature.kind == Kind::kView;
+      if (followers.ids.size() == count && (is_stacked || is_view) &&
+          PartsFor(followers.ids) == 1 &&
+          (is_view || signature.repays_copies || FollowBatches(followers.ids))) {
         Add(std::move(followers.ids), is_stacked);
       } else {
         for (const Id id : followers.ids) Offer(id);

@@ -38,7 +38,11 @@ class Stacker {
         if (!IsMissing(id)) {
           stack.pop_back();
         } else if (std::exchange(stack.back().second, true)) {
-          GroupOf(id) == kNone ? void(singles_[id] = Copy(id)) : WriteGroup(GroupOf(id));
+          if (GroupOf(id) == kNone) {
+            singles_[id] = Copy(id);
+          } else {
+            WriteGroup(GroupOf(id));
+          }
         } else {
           PushOperands(id, stack);
         }

@@ -28,12 +28,20 @@ struct Usage {
   // A bit for each derivative that passes through it. One batch for two of those would give each
   // the other's work, and its NaNs.
   uint64_t derivatives = 0;
+  uint64_t moves = 0;  // The derivatives whose targets it depends on.
   int32_t uses = 0;
   bool is_target = false;  // A batch would pass its cotangent by.
   bool is_update = false;  // It may be computed in a variable's own memory.
 };
 
-std::vector<Usage> FindUsage(const Program& program, std::vector<int32_t>& height) {
+bool PassesDerivatives(const Instruction& instruction) {
+  return (instruction.has_history != 0 || !HasValue(instruction.op)) &&
+         RulesOf(instruction.op).partial != ZeroPartial;
+}
+
+// Adds the bit of each derivative in forward mode to `tangents`.
+std::vector<Usage> FindUsage(const Program& program, std::vector<int32_t>& height,
+                             uint64_t& tangents) {
   std::vector<Usage> usage(program.size());
   uint64_t next_derivative = 1;
   for (Id id = program.size() - 1; id >= 0; --id) {
@@ -45,10 +53,14 @@ std::vector<Usage> FindUsage(const Program& program, std::vector<int32_t>& heigh
     if (IsDerivative(op)) {
       const DerivativeOperands parts(op, instruction.attribute, operands);
       for (const Id y : parts.ys) usage[y].derivatives |= next_derivative;
-      for (const Id target : parts.targets) usage[target].is_target = true;
+      for (const Id target : parts.targets) {
+        usage[target].is_target = true;
+        usage[target].moves |= next_derivative;
+      }
+      if (op == Op::kTangent) tangents |= next_derivative;
       if (next_derivative != kLaterDerivatives) next_derivative <<= 1;
     }
-    const bool flows = instruction.has_history != 0 || !HasValue(op);
+    const bool flows = PassesDerivatives(instruction);
     const bool updates = op == Op::kVersion || (usage[id].is_update && kind != OpKind::kKernel &&
                                                 instruction.has_history == 0);
     for (const Id operand : operands) {
@@ -86,7 +98,7 @@ class TraitFinder {
         traits_{.same = std::vector<Id>(program.size()),
                 .signature = std::vector(program.size(), kNone),
                 .height = std::vector<int32_t>(program.size())},
-        usage_(FindUsage(program, traits_.height)),
+        usage_(FindUsage(program, traits_.height, tangents_)),
         leaf_(program.size(), kNone),
         is_late_(program.size()) {
     absl::flat_hash_map<std::pair<DType, absl::Span<const int64_t>>, int32_t> numbers;
@@ -102,7 +114,12 @@ class TraitFinder {
       const Instruction& instruction = program_.instructions[id];
       traits_.same[id] = id;
       bool late = IsDerivative(instruction.op) || instruction.op == Op::kPlaceholder;
-      for (const Id operand : program_.OperandsOf(id)) late |= is_late_[operand] != 0;
+      uint64_t moves = 0;
+      for (const Id operand : program_.OperandsOf(id)) {
+        late |= is_late_[operand] != 0;
+        moves |= usage_[operand].moves;
+      }
+      if (PassesDerivatives(instruction)) usage_[id].moves |= moves;
       is_late_[id] = late;
       if (late || instruction.op == Op::kFill) continue;
       if (instruction.input != kNone && instruction.has_history == 0) {
@@ -126,6 +143,7 @@ class TraitFinder {
     int64_t op_and_type, attribute;
     uint64_t derivatives;
     int32_t last_operand = 0, other_operands = 0;
+    int32_t tangents = kNone;
   };
   struct KeyHash {
     size_t operator()(const Key& key) const {
@@ -191,10 +209,22 @@ class TraitFinder {
                : kNone;
   }
 
+  // Equal for ops whose operands move alike. A tangent of zeros would meet the other's infinities.
+  int32_t NumberOfTangents(Id id, uint64_t tangents) {
+    int32_t number = kNone;
+    for (const Id operand : program_.OperandsOf(id)) {
+      number = movers_.try_emplace({number, usage_[operand].moves & tangents}, movers_.size())
+                   .first->second;
+    }
+    return number;
+  }
+
   void Sign(Id id) {
     const int shared = SharedOperand(id);
     Key key = KeyOf(id);
-    key.derivatives = usage_[id].derivatives;
+    key.derivatives = usage_[id].derivatives & usage_[id].moves;
+    if ((key.derivatives & tangents_) != 0)
+      key.tangents = NumberOfTangents(id, key.derivatives & tangents_);
     int64_t most_bytes = FactsOf(id).bytes;
     for (int i = 0; const Id operand : program_.OperandsOf(id)) {
       const TypeFacts& facts = FactsOf(operand);
@@ -225,6 +255,7 @@ class TraitFinder {
 
   const Program& program_;
   Traits traits_;
+  uint64_t tangents_ = 0;
   std::vector<Usage> usage_;
   std::vector<TypeFacts> types_;
   std::vector<Id> leaf_;  // For an input, or views and casts of one: the first that equals it.
@@ -233,6 +264,7 @@ class TraitFinder {
   absl::flat_hash_map<Key, Id, KeyHash> leaves_;
   absl::flat_hash_map<Key, int32_t, KeyHash> numbers_;
   absl::flat_hash_map<std::pair<int32_t, int32_t>, int32_t> lists_;
+  absl::flat_hash_map<std::pair<int32_t, uint64_t>, int32_t> movers_;
 };
 
 }  // namespace

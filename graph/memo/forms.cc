@@ -9,6 +9,9 @@
 namespace lull::graph::memo {
 namespace {
 
+static_assert(sizeof(Instruction) == 40 && sizeof(LoopForm) == 20,
+              "a new field belongs in the forms, if it can change a value or an error");
+
 constexpr size_t kFewReads = 32;
 
 // Each list starts with its length, so no two descriptions run into the same words.
@@ -30,11 +33,7 @@ void AddOp(const Program& program, Id id, Form& form) {
 class TaskWriter {
  public:
   TaskWriter(const Layout& layout, const Task& task, Form& form, std::vector<int32_t>& arguments)
-      : layout_(layout),
-        program_(layout.program),
-        task_(task),
-        form_(form),
-        arguments_(arguments) {
+      : layout_(layout), program_(layout.program), task_(task), form_(form), arguments_(arguments) {
     if (task.reads.size() <= kFewReads) return;
     for (size_t i = 0; i < task.reads.size(); ++i) places_.emplace(task.reads[i], i);
   }
@@ -56,7 +55,7 @@ class TaskWriter {
       AddList(pack->format, form_);
       AddView(pack->weights);
     } else if (const auto* matmul = std::get_if<kernels::MatmulKernel>(&task_.kernel)) {
-      form_.push_back(matmul->is_passing ? 1 : 0);
+      form_.push_back(matmul->sizes_vary ? 1 : 0);
     } else if (const auto* fused = std::get_if<kernels::FusedKernel>(&task_.kernel)) {
       for (const kernels::Loop& loop : fused->loops) form_.push_back(std::ssize(loop.code));
     }
@@ -84,9 +83,8 @@ class TaskWriter {
     const auto& [slot, offset, terms] = view.address;
     const int64_t member = PlaceIn(task_.members, slot);
     const bool is_fill = program_.instructions[slot].op == Op::kFill;
-    form_.insert(form_.end(),
-                 {member, member != kNone || is_fill ? kNone : PlaceAmongReads(slot), offset,
-                  static_cast<int64_t>(view.dtype), std::ssize(terms)});
+    form_.insert(form_.end(), {member, member != kNone || is_fill ? kNone : PlaceAmongReads(slot),
+                               offset, static_cast<int64_t>(view.dtype), std::ssize(terms)});
     for (const auto [argument, stride] : terms) {
       form_.push_back(stride);
       AddArgument(argument);
@@ -127,7 +125,9 @@ void DescribeProgram(const Program& program, Form& form) {
   form.insert(form.end(), {kNone, program.size(), program.argument_count});
   for (Id id = 0; id < program.size(); ++id) {
     AddOp(program, id, form);
-    form.insert(form.end(), {program.instructions[id].input, program.instructions[id].argument});
+    const Instruction& instruction = program.instructions[id];
+    form.insert(form.end(), {instruction.input, instruction.argument,
+                             static_cast<int64_t>(instruction.from.watch)});
   }
   AddList(program.operands, form);
   AddList(program.outputs, form);

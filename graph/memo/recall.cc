@@ -32,7 +32,7 @@ Recall::Recall(const Units& units, const RunRequest& request) : units_(units) {
   if (units.all.empty() || !request.memoizes) return;
   Hash(request);
   {
-    Store store;
+    LockedStore store;
     const std::vector<Prospect> prospects = FindRepeats(store);
     if (prospects.empty()) return;
     LookUp(request, prospects, /*adds=*/true, store);
@@ -51,7 +51,7 @@ Recall Recall::Preview(const Units& units, const RunRequest& request) {
   if (units.all.empty()) return recall;
   recall.Hash(request);
   const std::vector<Prospect> prospects(units.all.size(), {.interval = 1});
-  Store store;
+  LockedStore store;
   recall.LookUp(request, prospects, /*adds=*/false, store);
   recall.Choose(prospects, /*keeps=*/false, store);
   return recall;
@@ -70,7 +70,7 @@ void Recall::Hash(const RunRequest& request) {
   }
 }
 
-std::vector<Prospect> Recall::FindRepeats(Store& store) const {
+std::vector<Prospect> Recall::FindRepeats(LockedStore& store) const {
   std::vector<Prospect> prospects;
   for (size_t number = 0; number < units_.heads.size(); ++number) {
     if (!units_.heads[number].may_keep) continue;
@@ -92,7 +92,7 @@ std::vector<Prospect> Recall::FindRepeats(Store& store) const {
 }
 
 void Recall::LookUp(const RunRequest& request, std::span<const Prospect> prospects, bool adds,
-                    Store& store) {
+                    LockedStore& store) {
   serials_.resize(units_.all.size());
   Key key;
   for (size_t unit = 0; unit < units_.all.size(); ++unit) {
@@ -120,7 +120,7 @@ void Recall::LookUp(const RunRequest& request, std::span<const Prospect> prospec
   }
 }
 
-void Recall::Choose(std::span<const Prospect> prospects, bool keeps, Store& store) {
+void Recall::Choose(std::span<const Prospect> prospects, bool keeps, LockedStore& store) {
   struct Demands {
     bool by_runner = false;   // A task that runs reads it,
     bool by_new = false;      // and will not be served next time.
@@ -128,6 +128,7 @@ void Recall::Choose(std::span<const Prospect> prospects, bool keeps, Store& stor
   };
   std::vector<Demands> demands(units_.all.size());
   actions_.resize(units_.all.size());
+  int64_t kept_bytes = 0;
   for (size_t number = units_.all.size(); number-- > 0;) {
     const Unit& unit = units_.all[number];
     const Demands own = demands[number];
@@ -145,9 +146,10 @@ void Recall::Choose(std::span<const Prospect> prospects, bool keeps, Store& stor
     } else if (keeps && entry != nullptr && is_last && units_.heads[number].may_keep) {
       const double worth =
           WorthOf(unit.cost_ns, unit.bytes() + entry->bytes, prospects[number].interval);
-      if (store.MakeRoom(unit.bytes(), worth)) action = Action::kKeep;
-      for (const Unit::Write& write : unit.writes) {
-        if (action == Action::kKeep) given_.push_back({write, {}, true});
+      if (store.MakeRoom(kept_bytes + unit.bytes(), worth)) {
+        action = Action::kKeep;
+        kept_bytes += unit.bytes();
+        for (const Unit::Write& write : unit.writes) given_.push_back({write, {}, true});
       }
     }
     const bool runs = action == Action::kKeep || (action == Action::kRun && !unit.is_optional);
@@ -180,7 +182,7 @@ void Recall::Finish(const RunResult& result) try {
     }
   }
   std::vector<Buffer> values;
-  auto next = given_.begin();
+  auto next = given_.begin();  // Choose has listed them from the last unit to the first.
   for (size_t number = actions_.size(); number-- > 0;) {
     if (actions_[number] != Action::kKeep && actions_[number] != Action::kServe) continue;
     const Unit& unit = units_.all[number];
@@ -189,7 +191,7 @@ void Recall::Finish(const RunResult& result) try {
     if (actions_[number] == Action::kServe) continue;
     const auto passes = [](const auto& verdict) { return verdict->Wait().clean(); };
     if (unit.follows_check && !std::ranges::all_of(result.late, passes)) continue;
-    Store().Fill(HashOf(number), serials_[number], values, unit.cost_ns);
+    LockedStore().Fill(HashOf(number), serials_[number], values, unit.cost_ns);
   }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the run has succeeded.
 }
@@ -208,7 +210,7 @@ void Recall::FinishLoop(const RunResult& result, double cost_ns) {
     return;
   for (uint64_t i = 0; const Buffer& output : result.outputs)
     output.SetLineage(Mix(HashOf(0), i++));
-  if (!actions_.empty()) Store().Fill(HashOf(0), serials_[0], result.outputs, cost_ns);
+  if (!actions_.empty()) LockedStore().Fill(HashOf(0), serials_[0], result.outputs, cost_ns);
 }
 
 }  // namespace lull::graph::memo

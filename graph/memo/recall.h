@@ -55,10 +55,10 @@ class Recall {
   uint64_t HashOf(size_t unit) const { return hashes_[units_.first_unit() + unit]; }
   void Hash(const RunRequest& request);
   // For each unit, or none if nothing has repeated.
-  std::vector<Prospect> FindRepeats(Store& store) const;
+  std::vector<Prospect> FindRepeats(LockedStore& store) const;
   void LookUp(const RunRequest& request, std::span<const Prospect> prospects, bool adds,
-              Store& store);
-  void Choose(std::span<const Prospect> prospects, bool keeps, Store& store);
+              LockedStore& store);
+  void Choose(std::span<const Prospect> prospects, bool keeps, LockedStore& store);
 
   const Units& units_;
   absl::InlinedVector<uint64_t, 64> hashes_;  // Of each source.

@@ -6,8 +6,10 @@
 #include <array>
 #include <atomic>
 #include <limits>
+#include <new>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
@@ -27,7 +29,7 @@ constexpr int kSampled = 8;
 constexpr double kAdvantage = 2;
 // An entry that is unused for this many flushes, and this many of its intervals, is dropped.
 constexpr uint32_t kIdleFlushes = 1024, kIdleIntervals = 8;
-constexpr uint32_t kPausedFlushes = 256;
+constexpr uint32_t kPausedFlushes = 256, kRivalFlushes = 16;
 constexpr uint64_t kFirstSerial = uint64_t{1} << 63;  // Above every buffer's identity.
 
 struct Sighting {
@@ -49,24 +51,28 @@ struct Tables {
   std::atomic<int64_t> yields = 0;
 };
 
-// A dropped value may be the parent of others, and so on without end.
-void Forget(uint64_t identity) noexcept {
+// A dropped value may be the parent of others, and so on without end. Without the memory for that,
+// entries stay until they are evicted; their keys can never match again.
+void Forget(uint64_t identity) noexcept try {
   static constinit thread_local std::vector<uint64_t>* waiting = nullptr;
   if (waiting != nullptr) return waiting->push_back(identity);
   std::vector<uint64_t> identities = {identity};
   waiting = &identities;
+  const absl::Cleanup done = [] { waiting = nullptr; };
   while (!identities.empty()) {
     const uint64_t parent = identities.back();
     identities.pop_back();
-    Store().EraseDependents(parent);
+    LockedStore().EraseDependents(parent);
   }
-  waiting = nullptr;
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
 }
 
-bool YieldIfAny() noexcept {
+bool YieldIfAny() noexcept try {
   const int64_t before = Yields();
   Yield();
   return Yields() != before;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 Tables& All() {
@@ -94,17 +100,17 @@ int64_t BudgetFor(const Config& config) {
 
 }  // namespace
 
-Store::Store() : lock_(All().mutex), now_(static_cast<uint32_t>(counters.flushes)) {}
+LockedStore::LockedStore() : lock_(All().mutex), now_(static_cast<uint32_t>(counters.flushes)) {}
 
-uint32_t Store::Sight(uint64_t hash) {
+uint32_t LockedStore::Sight(uint64_t hash) {
   const uint32_t tag = static_cast<uint32_t>(hash >> 32) + All().salt;
   const Sighting last = std::exchange(sightings[hash % kSights], {tag, now_});
   return last.tag == tag ? now_ - last.flush : 0;
 }
 
-bool Store::MayHave(uint64_t hash) const { return All().entries.contains(hash); }
+bool LockedStore::MayHave(uint64_t hash) const { return All().entries.contains(hash); }
 
-Entry* Store::Find(uint64_t hash, const Key& key) {
+Entry* LockedStore::Find(uint64_t hash, const Key& key) {
   const auto found = All().entries.find(hash);
   if (found == All().entries.end()) return nullptr;
   const Key& own = found->second.key;
@@ -113,23 +119,27 @@ Entry* Store::Find(uint64_t hash, const Key& key) {
   return matches ? &found->second : nullptr;
 }
 
-Entry* Store::Find(uint64_t hash, uint64_t serial) {
+Entry* LockedStore::Find(uint64_t hash, uint64_t serial) {
   const auto found = All().entries.find(hash);
   return found != All().entries.end() && found->second.serial == serial ? &found->second : nullptr;
 }
 
-void Store::MarkUsed(Entry& entry) const {
+void LockedStore::MarkUsed(Entry& entry) const {
   if (entry.last_used != now_) entry.interval = now_ - std::exchange(entry.last_used, now_);
 }
 
-Entry* Store::Add(uint64_t hash, const Key& key, Prospect prospect) {
+Entry* LockedStore::Add(uint64_t hash, const Key& key, Prospect prospect) {
   if (Entry* entry = Find(hash, key)) {
     // Values grow stale if they are only on the way to others.
     if (entry->values.empty()) MarkUsed(*entry);
     return entry;
   }
   Tables& all = All();
-  if (MayHave(hash)) Erase(hash);
+  if (const auto rival = all.entries.find(hash); rival != all.entries.end()) {
+    // Tensors that were computed alike share a hash. By turns, each would evict the other.
+    if (now_ - rival->second.last_used <= kRivalFlushes + rival->second.interval) return nullptr;
+    Erase(hash);
+  }
   if (!MakeRoom(BytesOf(key), prospect.worth)) return nullptr;
   // In an order that leaves nothing behind if an allocation fails.
   std::list<uint64_t> turn = {hash};
@@ -141,11 +151,11 @@ Entry* Store::Add(uint64_t hash, const Key& key, Prospect prospect) {
   return &entry;
 }
 
-double Store::WorthNow(const Entry& entry) const {
+double LockedStore::WorthNow(const Entry& entry) const {
   return WorthOf(entry.cost_ns, entry.bytes, std::max(entry.interval, now_ - entry.last_used));
 }
 
-const Entry* Store::Sample() {
+const Entry* LockedStore::Sample() {
   Tables& all = All();
   const Entry* least = nullptr;
   for (int i = 0; i < kSampled && !all.turns.empty(); ++i) {
@@ -158,7 +168,7 @@ const Entry* Store::Sample() {
   return least;
 }
 
-bool Store::MakeRoom(int64_t bytes, double worth) {
+bool LockedStore::MakeRoom(int64_t bytes, double worth) {
   Tables& all = All();
   if (counters.flushes < all.paused_until || bytes > all.budget) return false;
   constexpr int kPatience = 16;
@@ -182,8 +192,8 @@ bool Store::MakeRoom(int64_t bytes, double worth) {
   return false;
 }
 
-void Store::Fill(uint64_t hash, uint64_t serial, std::span<const kernels::Buffer> values,
-                 double cost_ns) {
+void LockedStore::Fill(uint64_t hash, uint64_t serial, std::span<const kernels::Buffer> values,
+                       double cost_ns) {
   int64_t bytes = 0;
   for (const kernels::Buffer& value : values) bytes += value.bytes();
   Entry* entry = Find(hash, serial);
@@ -192,12 +202,13 @@ void Store::Fill(uint64_t hash, uint64_t serial, std::span<const kernels::Buffer
     return;
   if (entry = Find(hash, serial); entry == nullptr) return;
   entry->values.assign(values.begin(), values.end());
+  std::ranges::for_each(values, &kernels::Buffer::MarkCached);
   entry->cost_ns = cost_ns;
   entry->bytes += bytes;
   All().bytes += bytes;
 }
 
-void Store::Erase(uint64_t hash) {
+void LockedStore::Erase(uint64_t hash) {
   Tables& all = All();
   for (std::vector<uint64_t> doomed = {hash}; !doomed.empty();) {
     const auto found = all.entries.find(doomed.back());
@@ -219,14 +230,15 @@ void Store::Erase(uint64_t hash) {
   }
 }
 
-void Store::EraseDependents(uint64_t parent) {
+void LockedStore::EraseDependents(uint64_t parent) {
   if (const auto children = All().dependents.extract(parent)) {
     for (const uint64_t hash : children.mapped()) Erase(hash);
   }
 }
 
-void Store::EraseAll() {
+void LockedStore::EraseAll() {
   Tables& all = All();
+  dropped_.reserve(dropped_.size() + all.entries.size());
   for (auto& [hash, entry] : all.entries) {
     if (!entry.values.empty()) dropped_.push_back(std::move(entry.values));
   }
@@ -238,20 +250,20 @@ void Store::EraseAll() {
 }
 
 void Configure(const Config& config) {
-  Store store;
+  LockedStore store;
   All().budget = BudgetFor(config);
   All().paused_until = 0;
   if (All().bytes > All().budget) store.EraseAll();
 }
 
 void Clear() {
-  Store store;
+  LockedStore store;
   All().paused_until = 0;
   store.EraseAll();
 }
 
 void Yield() {
-  Store store;
+  LockedStore store;
   if (All().entries.empty()) return;
   store.EraseAll();
   All().paused_until = counters.flushes + kPausedFlushes;
@@ -261,7 +273,7 @@ void Yield() {
 int64_t Yields() { return All().yields; }
 
 Usage UsageOf(std::optional<kernels::DeviceIndex> device) {
-  const Store store;
+  const LockedStore store;
   Usage usage{};
   for (const auto& [hash, entry] : All().entries) {
     if (device.value_or(kHost) == kHost) usage.bytes += BytesOf(entry.key);

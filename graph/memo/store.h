@@ -44,11 +44,11 @@ struct Entry {
 };
 
 // Holds the memo's lock. No buffer may die meanwhile, since that can call the memo.
-class Store {
+class LockedStore {
  public:
-  Store();
-  Store(const Store&) = delete;
-  Store& operator=(const Store&) = delete;
+  LockedStore();
+  LockedStore(const LockedStore&) = delete;
+  LockedStore& operator=(const LockedStore&) = delete;
 
   // Notes a hash, and returns how many flushes ago it was noted last, or 0. It may forget.
   uint32_t Sight(uint64_t hash);

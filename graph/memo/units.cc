@@ -15,13 +15,13 @@ struct Prices {
   double lookup;  // Of each unit on the way.
   double entry;   // Of a kept value. On a GPU, each choice of those has its own CUDA graph.
 };
-constexpr Prices kHostPrices = {200, 1000}, kGpuPrices = {2000, 10'000};
+constexpr Prices kHostPrices = {200, 1000}, kGpuPrices = {200, 4000};
 
 // Along a path of cheap kernels, a run looks for only so many, or for one in this long.
 constexpr double kMaxSights = 32, kMaxGapNs = 20'000;
 
-// An output that the memo shares cannot be overwritten, and so must be worth a copy.
-constexpr double kMinOutputNsPerByte = 0.1;
+// A value that the memo shares cannot be overwritten, and so must be worth a copy.
+constexpr double kCopyNsPerByte = 0.1;
 
 // A task, while it is not yet known whether it will be a unit.
 struct Draft {
@@ -52,6 +52,7 @@ class UnitFinder {
         writers_(program_.size(), kNone),
         outputs_(program_.size(), kNone),
         is_overwritten_(program_.size()),
+        is_reusable_(program_.size()),
         units_{.argument_count = program_.argument_count,
                .input_count = static_cast<int32_t>(program_.overwritable.size()),
                .task_count = static_cast<int32_t>(tasks_.size()),
@@ -76,8 +77,11 @@ class UnitFinder {
       is_unit[task] = is_unit[task] || drafts_[task].may_keep;
       for (const Id slot : tasks_[task].reads) {
         if (writers_[slot] == kNone) continue;
-        is_unit[task] ? void(is_unit[writers_[slot]] = true)
-                      : void(drafts_[writers_[slot]].is_needed = true);
+        if (is_unit[task]) {
+          is_unit[writers_[slot]] = true;
+        } else {
+          drafts_[writers_[slot]].is_needed = true;
+        }
       }
     }
     for (size_t task = 0; task < tasks_.size(); ++task) {
@@ -96,6 +100,8 @@ class UnitFinder {
     Draft& draft = drafts_[task];
     draft.recurs = may_recur && IsPure(program_.instructions[tasks_[task].members[0]]);
     draft.follows_check = IsCheck(task);
+    if (const Id base = ReusableSlot(layout_, tasks_[task]); base != kNone)
+      is_reusable_[base] = true;
     for (const Id slot : tasks_[task].reads) {
       draft.recurs &= !is_overwritten_[slot];
       if (writers_[slot] != kNone) {
@@ -133,10 +139,14 @@ class UnitFinder {
         draft.unseen_ns += source.unseen_ns / source.readers;
       }
       int64_t output_bytes = 0;
-      for (const Id slot : tasks_[task].writes)
-        output_bytes += outputs_[slot] != kNone ? program_.TypeOf(slot).bytes() : 0;
+      int64_t copied_bytes = 0;
+      for (const Id slot : tasks_[task].writes) {
+        const int64_t bytes = program_.TypeOf(slot).bytes();
+        if (outputs_[slot] != kNone) output_bytes += bytes;
+        if (outputs_[slot] != kNone || is_reusable_[slot]) copied_bytes += bytes;
+      }
       const double least_ns =
-          std::max(prices.entry, kMinOutputNsPerByte * static_cast<double>(output_bytes));
+          std::max(prices.entry, kCopyNsPerByte * static_cast<double>(copied_bytes));
       const bool is_an_end = draft.is_needed || tasks_[task].is_optional;
       // A loop is known by the very buffers that it takes, however cheap they are.
       draft.may_keep = (program_.feeds_loops && output_bytes > 0) ||
@@ -183,7 +193,7 @@ class UnitFinder {
   const std::vector<Task>& tasks_;
   std::vector<Draft> drafts_;
   std::vector<int32_t> writers_, outputs_;  // By slot.
-  std::vector<bool> is_overwritten_;
+  std::vector<bool> is_overwritten_, is_reusable_;
   Units units_;
 };
 

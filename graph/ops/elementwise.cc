@@ -81,7 +81,6 @@ Vector Sign(Vector x) {
 }
 
 Value One(Value y, int /*i*/) { return y.Constant(1); }
-Value Zero(Value /*y*/, int /*i*/) { return {}; }
 Value OtherFactor(Value y, int i) { return y[1 - i]; }
 
 Value PowPartial(Value y, int i) {
@@ -134,7 +133,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     Elementwise(
         Op::kScale, "scale", [](Vectors x, Value) { return ZeroWhere(x[0] == 0, x[0] * x[1]); },
         OtherFactor),
-    Elementwise(Op::kFloorDivide, "floor_divide", Library<Function::kFloorDivide>, Zero),
+    Elementwise(Op::kFloorDivide, "floor_divide", Library<Function::kFloorDivide>, ZeroPartial),
     Elementwise(Op::kModulo, "modulo", Library<Function::kModulo>,
                 [](Value y, int i) {
                   return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
@@ -151,24 +150,26 @@ constexpr auto kOps = std::to_array<OpRules>({
         Op::kWhere, "where", [](Vectors x, Value) { return Select(x[0], x[1], x[2]); },
         [](Value y, int i) { return i == 1 ? y[0] : ~y[0]; }),
 
-    Elementwise(Op::kEqual, "equal", Compare<Opcode::kEqual>, Zero, InferComparison),
-    Elementwise(Op::kNotEqual, "not_equal", Compare<Opcode::kNotEqual>, Zero, InferComparison),
-    Elementwise(Op::kLess, "less", Compare<Opcode::kLess>, Zero, InferComparison),
-    Elementwise(Op::kLessEqual, "less_equal", Compare<Opcode::kLessEqual>, Zero, InferComparison),
-    Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, Zero),
-    Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, Zero),
-    Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, Zero),
+    Elementwise(Op::kEqual, "equal", Compare<Opcode::kEqual>, ZeroPartial, InferComparison),
+    Elementwise(Op::kNotEqual, "not_equal", Compare<Opcode::kNotEqual>, ZeroPartial,
+                InferComparison),
+    Elementwise(Op::kLess, "less", Compare<Opcode::kLess>, ZeroPartial, InferComparison),
+    Elementwise(Op::kLessEqual, "less_equal", Compare<Opcode::kLessEqual>, ZeroPartial,
+                InferComparison),
+    Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, ZeroPartial),
+    Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, ZeroPartial),
+    Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, ZeroPartial),
     Elementwise(
-        Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, Zero),
+        Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, ZeroPartial),
 
     Elementwise(Op::kNegate, "negate", Inline<kernels::Negate>,
                 [](Value y, int) { return y.Constant(-1); }),
     Elementwise(Op::kAbs, "abs", Inline<kernels::Abs>,
                 [](Value y, int) { return Emit(Op::kSign, {y[0]}); }),
-    Elementwise(Op::kSign, "sign", Inline<Sign>, Zero),
-    Elementwise(Op::kFloor, "floor", Unary<Opcode::kFloor>, Zero),
-    Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, Zero),
-    Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, Zero),
+    Elementwise(Op::kSign, "sign", Inline<Sign>, ZeroPartial),
+    Elementwise(Op::kFloor, "floor", Unary<Opcode::kFloor>, ZeroPartial),
+    Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, ZeroPartial),
+    Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, ZeroPartial),
     Elementwise(
         Op::kRelu, "relu",
         [](Vectors x, Value) { return Apply(Opcode::kMax, x[0].Constant(0), x[0]); },
@@ -207,6 +208,8 @@ constexpr auto kOps = std::to_array<OpRules>({
 });
 
 }  // namespace
+
+Value ZeroPartial(Value /*y*/, int /*i*/) { return {}; }
 
 std::span<const OpRules> ElementwiseOps() { return kOps; }
 

@@ -76,7 +76,9 @@ class Backward {
     if (!part || !Depends(id)) return;
     if (program_.instructions[id].op == Op::kStack) stack_parts_[id].push_back(part);
     Value& sum = cotangents_[id - first_];
-    sum = sum ? sum + part : part;
+    // Run rounds the sum to a 16-bit type once it is complete.
+    const DType lane = kernels::LaneOf(part.dtype());
+    sum = sum ? CastTo(sum, lane) + CastTo(part, lane) : part;
   }
 
   void Run() {
@@ -87,6 +89,7 @@ class Backward {
       if (auto rows = rows_.extract(id)) ThroughGathers(y, rows.mapped());
       if (auto products = products_.extract(id))
         PullProducts(std::move(products.mapped()), [&](Value term) { Add(id, term); });
+      if (Value& sum = cotangents_[id - first_]) sum = CastTo(sum, y.dtype());
       if (y.instruction().has_history == 0) continue;
       if (results_.contains(id)) y.op() == Op::kLoop ? ThroughLoop(y) : ThroughCheckpoint(y);
       if (!CotangentOf(id)) continue;

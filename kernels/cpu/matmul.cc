@@ -55,7 +55,7 @@ double CostOf(const MatmulKernel& kernel) {
 }
 
 bool SuitsDnnl(const MatmulKernel& kernel, int64_t m, int64_t n) {
-  return kernel.a.dtype == f32 && !kernel.packed && !kernel.is_passing &&
+  return kernel.a.dtype == f32 && !kernel.packed && !kernel.sizes_vary &&
          static_cast<double>(m * n) * static_cast<double>(kernel.k) >= kMinDnnlMultiplyAdds &&
          std::min(m, n) >= kMinDnnlSide && (!kernel.bias || kernel.bias->strides[0] == 0);
 }

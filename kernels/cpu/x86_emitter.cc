@@ -45,6 +45,7 @@ class Emitter : VectorAssembler {
   size_t Emit() {
     const std::vector<bool> repeatable = FindRepeatable();
     const LoopBody body = Interleave(code_, repeatable, registers_, 1);
+    // A gather reads only the first vector, and a call saves only the narrow body's registers.
     const bool is_plain =
         CountCalls(code_) == 0 && std::ranges::count(access_, Access::kStrided) == 0;
     const std::optional<LoopBody> wide =

@@ -109,7 +109,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
     } catch (const MemoryError& error) {
       PlaceAfterFailure(std::move(mark));
       // A MemoryError promises that the inputs are whole, and invites another try.
-      if (timetable_.overwritten_buffers.empty()) throw;
+      if (timetable_.overwritten_buffers.size() == timetable_.blank_buffers) throw;
       throw DeviceError(error.what());
     } catch (...) {
       PlaceAfterFailure(std::move(mark));
