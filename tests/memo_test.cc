@@ -307,6 +307,7 @@ TEST_F(Memo, ThreadsShareItWhileItsInputsAreWritten) {
   const Tensor x = ones({1, kSide});
   eval({x, scale});
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&, i] {
       const Defaults on(device);
@@ -368,6 +369,15 @@ TEST_F(Memo, TheZerosOfAGradientAreFilledAndNotCopied) {
     sgd.minimize(sum(tanh(take(table, random::integers(50'000, {64})))));
   }
   EXPECT_LT(memory().memo_bytes, 4 * 50'000 * 64);
+}
+
+TEST_F(Memo, CopiesThatRecurRarelyAreNotKept) {
+  const Tensor rows = Stored({200, 16, 256}, 4);
+  for (int i = 0; i < 3 * 100; ++i) {
+    const Tensor window = rows[Slice{i % 100, i % 100 + 8}];
+    eval(sum(concat({window, window}) * (drift += 1)));
+  }
+  EXPECT_LT(memory().memo_bytes, 1 << 20);
 }
 
 TEST_F(Memo, ABadBudgetIsRefused) {

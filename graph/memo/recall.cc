@@ -13,6 +13,10 @@ namespace {
 
 using kernels::Buffer;
 
+// A mere copy is not worth its memory unless it recurs within some ten flushes.
+constexpr int64_t kLargeValue = 32 << 10;
+constexpr double kMinWorth = 0.005;
+
 uint64_t Mix(uint64_t hash, uint64_t word) {
   const absl::uint128 product = absl::uint128(hash ^ word) * uint64_t{0x9e3779b97f4a7c15};
   return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
@@ -78,8 +82,10 @@ std::vector<Prospect> Recall::FindRepeats(LockedStore& store) const {
     if (since == 0 && !store.MayHave(HashOf(number))) continue;
     const Unit& unit = units_.all[number];
     const uint32_t interval = std::max(since, 1U);
+    const double worth = WorthOf(unit.cost_ns, unit.bytes(), interval);
+    if (units_.device == kHost && unit.bytes() >= kLargeValue && worth < kMinWorth) continue;
     prospects.resize(units_.heads.size());
-    prospects[number] = {interval, WorthOf(unit.cost_ns, unit.bytes(), interval)};
+    prospects[number] = {interval, worth};
   }
   for (size_t unit = prospects.size(); unit-- > 0;) {
     if (prospects[unit].interval == 0) continue;

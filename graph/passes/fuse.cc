@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "kernels/loop.h"
+#include "kernels/vector_math.h"
 
 namespace lull::graph {
 namespace {
