@@ -65,8 +65,9 @@ TEST(Echo, Records) {
   EXPECT_EQ(Echo(bf16), "bf16");
   EXPECT_EQ(Echo(Device::cpu()), "cpu");
   EXPECT_EQ(Echo(Options(f64)), "{dtype: f64, device: default}");
-  EXPECT_EQ(Echo(Memory{1, 2, 3, 4, 5, 6}),
-            "{tensors: 1, nodes: 2, buffers: 3, bytes: 4, peak_bytes: 5, pooled_bytes: 6}");
+  EXPECT_EQ(Echo(Memory{1, 2, 3, 4, 5, 6, 7}),
+            "{tensors: 1, nodes: 2, buffers: 3, bytes: 4, peak_bytes: 5, pooled_bytes: 6, "
+            "memo_bytes: 7}");
   EXPECT_TRUE(Echo(Stats{1, 2}).starts_with("{nodes_recorded: 1, flushes: 2, "));
   EXPECT_TRUE(Echo(Config{.threads = 3}).starts_with("{threads: 3, fuse: true, "));
   const Profile ran{.kernels = {{.name = "add (2,)",
