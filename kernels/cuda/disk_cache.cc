@@ -10,7 +10,6 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
-#include <mutex>
 #include <sstream>
 #include <utility>
 #include <vector>
@@ -80,8 +79,8 @@ void SaveOnDisk(std::string_view key, std::string_view image) {
   if (folder.empty()) return;
   std::error_code error;
   fs::create_directories(folder, error);
-  static std::once_flag trimmed;
-  std::call_once(trimmed, Trim, folder);
+  // std::call_once uses libstdc++'s thread-locals, with which dlopen may refuse this library.
+  [[maybe_unused]] static const bool kTrimmed = (Trim(folder), true);
 
   std::string draft = folder / "draft-XXXXXX";
   const int descriptor = mkstemp(draft.data());

@@ -50,6 +50,10 @@ class ExportsTest(unittest.TestCase):
         words = set(re.findall(r"\w+", " ".join(names)))
         self.assertEqual(words - set(re.findall(r"\w+", text)), set())
 
+    def test_imports_no_thread_local(self):
+        # Or it could not be opened in a process that has opened libstdc++ late, as Python does.
+        self.assertNotRegex(output_of("readelf", "--dyn-syms", "--wide", LIBRARY), r" TLS .* UND ")
+
     def test_imports_its_dependencies_under_names_of_its_own(self):
         imports = [name.partition("@")[0] for name in symbols("--undefined-only")]
         for library in "absl", "hwy", "dnnl", "inflate|^gz":
