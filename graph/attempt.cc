@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/derivative.h"
 #include "graph/fetch.h"
 #include "graph/history.h"
 #include "graph/modes.h"
 #include "graph/open_flushes.h"
 #include "graph/settings.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -95,7 +95,7 @@ void Attempt::Abandon() {
 // none of the host's, since nothing would hold that write back.
 void Attempt::Promise() {
   if (!run_.answer.clean()) return;
-  absl::flat_hash_map<uint64_t, int> owners;
+  HashMap<uint64_t, int> owners;
   for (const kernels::Buffer& output : run_.outputs) ++owners[output.identity()];
   for (size_t i = 0; i < capture_.inputs.size(); ++i) {
     if (capture_.program.overwritable[i] == 0) ++owners[capture_.inputs[i].identity()];

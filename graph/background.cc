@@ -40,8 +40,11 @@ class Worker {
 
  private:
   Worker() {
+    CountOwnThread();
     std::thread(&Worker::Serve, this).detach();
-    std::atexit([] { Get().Drain(); });
+    std::atexit([] {
+      if (!IsOrphan()) Get().Drain();
+    });
   }
 
   static void Run(Job job) {

@@ -7,6 +7,7 @@
 #include <sstream>
 #include <string>
 
+#include "graph/fork.h"
 #include "graph/scopes.h"
 #include "lull/errors.h"
 #include "lull/types.h"
@@ -55,7 +56,9 @@ void RunPostponed() noexcept;
 class Call {
  public:
   Call(const char* name, Location location) : outermost_(current_call.name == nullptr) {
-    if (outermost_) current_call = {name, location, ++call_count, surroundings};
+    if (!outermost_) return;
+    CheckNotOrphan();
+    current_call = {name, location, ++call_count, surroundings};
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;

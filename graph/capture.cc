@@ -64,7 +64,7 @@ class Walker {
       auto& [node, next] = stack_.back();
       const bool expands = Expands(node);
       if (next == 0 && trace_ == 0) {
-        if (node->claimed && !IsPromised(node)) return false;
+        if ((node->claimed && !IsPromised(node)) || IsAnothersWrite(node)) return false;
         if (IsDerivative(node->op)) floor_ = std::min(floor_, FloorOf(node));
       }
       const size_t count = expands ? node->inputs.size() : 0;
@@ -84,6 +84,12 @@ class Walker {
  private:
   bool IsPromised(const Node* node) const {
     return takes_promises_ && node->claimed && node->op == Op::kVersion && node->value;
+  }
+
+  static bool IsAnothersWrite(const Node* node) {
+    if (node->op != Op::kVersion || node->evaluated.load(std::memory_order_relaxed)) return false;
+    const ThreadGraphs* owner = std::get<VersionDetail>(*node->detail).owner;
+    return owner != nullptr && owner != &ThisThread();
   }
 
   // A stored value is a leaf, unless a gradient needs its history.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "graph/history.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 // Of all threads.
 struct OpenSteps {
   std::mutex mutex;
-  absl::flat_hash_set<uint64_t> ids;
+  HashSet<uint64_t> ids;
 };
 
 OpenSteps& Steps() {
@@ -54,6 +54,7 @@ ThreadGraphs& CreateThreadGraphs() {
 
 uint64_t OpenGraph(std::string_view name, bool is_step) {
   static constinit std::atomic<uint64_t> last_id = 0;
+  CheckNotOrphan();
   const uint64_t id = ++last_id;
   ThreadGraphs& thread = ThisThread();
   if (is_step) {

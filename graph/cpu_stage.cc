@@ -12,6 +12,7 @@
 #include "graph/settings.h"
 #include "graph/stage.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/reserve.h"
 
 namespace lull::graph {
 namespace {
@@ -76,8 +77,17 @@ class CpuStage : CpuTasks {
         !work.Run(std::cref(run), {.cancel = &cancel_requested, .handover_ns = kHandoverNs}))
       MeetCancelRequest();
     if (!result.answer.clean()) return {{}, std::move(result.answer), table.first_commit - spared};
+    kernels::RequireReserve();
     for (const int32_t buffer : table.overwritten_buffers) inputs[buffer].MarkOverwritten();
-    commit.Run([&](int32_t task) { run(table.first_commit + task); }, {.handover_ns = kHandoverNs});
+    try {
+      commit.Run([&](int32_t task) { run(table.first_commit + task); },
+                 {.handover_ns = kHandoverNs});
+    } catch (const std::exception& error) {
+      // A MemoryError would invite another try, which would write twice.
+      if (table.overwritten_buffers.empty()) throw;
+      throw DeviceError(Text("an update has stopped part-way, so its variables must be restored: ",
+                             error.what()));
+    }
     recall.Finish(result);
     for (size_t task = 0; task < own_times.size(); ++task) {
       if (spared == 0 || !skipped[task]) timeline->kernels.push_back(std::move(own_times[task]));

@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "graph/trace.h"
 #include "graph/variable.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -64,7 +64,7 @@ struct Drawing {
     return entry->second;
   }
 
-  absl::flat_hash_map<std::tuple<uint32_t, const void*, const Node*>, size_t> numbers;
+  HashMap<std::tuple<uint32_t, const void*, const Node*>, size_t> numbers;
   std::map<std::vector<std::string>, std::vector<std::string>> boxes;  // By their scope's names.
   std::set<std::pair<size_t, size_t>> arrows;
 };

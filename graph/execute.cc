@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/explain.h"
 #include "graph/findings.h"
 #include "graph/modes.h"
 #include "graph/plan_cache.h"
 #include "graph/settings.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -101,7 +101,7 @@ class Salvage {
   }
 
   void Spread(std::span<const kernels::CheckFailure> failed) {
-    absl::flat_hash_map<Id, int64_t> bad_values;
+    HashMap<Id, int64_t> bad_values;
     for (const kernels::CheckFailure& one : failed) {
       if (!IsFinding(one)) bad_values[one.check] = one.value;
     }

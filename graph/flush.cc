@@ -68,15 +68,6 @@ std::shared_ptr<OpenFlush> RunWithinMemory(FlushRequest request,
   }
 }
 
-void Abandon(std::span<Node* const> writes) {
-  const std::lock_guard lock(GraphMutex());
-  for (Node* write : writes) {
-    if (write->evaluated) continue;
-    Retain(write->inputs[1], kEdge);
-    Release(std::exchange(write->inputs[0], write->inputs[1]), kEdge);
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<OpenFlush> Flush(FlushRequest request) {
@@ -93,7 +84,6 @@ std::shared_ptr<OpenFlush> Flush(FlushRequest request) {
   try {
     return RunWithinMemory(request, taken_along);
   } catch (...) {
-    Abandon(request.transaction);
     for (const Edge& node : taken_along) TakeAlong(node.get());
     throw;
   }

@@ -27,8 +27,7 @@ struct FlushRequest {
   // Whether to release the history that it passes through in the current step.
   bool release_history = false;
 
-  // Pending kVersion nodes that are computed all together, or not at all. If the flush throws, each
-  // is left pending, and equal to the version before it.
+  // The writes of a Transaction, which are computed all together, or not at all.
   std::span<Node* const> transaction;
 };
 

@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/derivative.h"
 #include "graph/modes.h"
 #include "graph/recorder.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -54,7 +54,7 @@ void Close(std::span<Node* const> outputs, Node* index, uint64_t trace, bool che
     }
   }
   const Override tracking(modes.no_grad, false);
-  absl::flat_hash_map<Node*, Handle> gates;
+  HashMap<Node*, Handle> gates;
   for (const auto& [input, source] : ways) {
     Handle& gate = gates[source.get()];
     if (!gate)

@@ -103,8 +103,8 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
   return customs;
 }
 
-absl::flat_hash_map<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys) {
-  absl::flat_hash_map<const Node*, std::vector<Edge>> reads;
+HashMap<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys) {
+  HashMap<const Node*, std::vector<Edge>> reads;
   const uint64_t walk = NewWalk();
   for (std::vector<Node*> stack(ys.begin(), ys.end()); !stack.empty();) {
     Node* node = stack.back();
@@ -116,7 +116,7 @@ absl::flat_hash_map<const Node*, std::vector<Edge>> SparseReads(std::span<Node* 
       stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
     }
   }
-  absl::erase_if(reads, [&](const auto& entry) { return entry.first->walk == walk; });
+  std::erase_if(reads, [&](const auto& entry) { return entry.first->walk == walk; });
   return reads;
 }
 

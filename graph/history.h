@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/node.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 
@@ -33,7 +33,7 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
 
 // For each version that the ys read only through nodes with a LookupDetail, outside all transforms,
 // those nodes. Needs GraphMutex().
-absl::flat_hash_map<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys);
+HashMap<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys);
 
 // Says that a derivative has reached that node, whose history is gone.
 std::string DescribeReleased(const Node* node);

@@ -26,6 +26,7 @@ struct ThreadModes {
   uint64_t body =
       0;  // The number of the innermost vmap, loop or rule: some values are placeholders.
   bool in_kernel = false;  // A user's, and so inside a flush.
+  int loops = 0;           // And branches, that are open.
   int transforms = 0;      // That are open.
   uint64_t trace = 0;      // The number of the innermost transform or checkpoint.
   Timeline* profile = nullptr;

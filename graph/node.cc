@@ -67,6 +67,7 @@ SharedPool& Shared() {
 
 struct ThreadExit {
   ~ThreadExit() {
+    if (IsOrphan()) return;
     SharedPool& shared = Shared();
     const std::lock_guard lock(shared.mutex);
     local.free.MoveTo(shared.free, local.free.size);
@@ -137,6 +138,7 @@ void TidyFreeNodes() {
 }
 
 void FreeNode(Node* node) noexcept {
+  if (IsOrphan()) return;
   ThreadPool& pool = local;
   if (!pool.registered) Register();
   FreeList dying;

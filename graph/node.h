@@ -78,9 +78,12 @@ struct CheckDetail {  // Of an op that can fail.
   std::function<std::string(int64_t bad_value, int64_t size)> describe;
   mutable bool thrown = false;  // Kept here, since a check that is not stored can fail again.
 };
+struct ThreadGraphs;
 struct VersionDetail {
   std::weak_ptr<internal::VariableState> variable;
   uint64_t number;
+  // While its Transaction lasts, the only thread that may compute it. Needs GraphMutex().
+  mutable const ThreadGraphs* owner;
 };
 struct DerivativeDetail {
   int64_t floor;  // History no deeper than this cannot lead to a target.

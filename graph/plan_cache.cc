@@ -7,10 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graph/settings.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -103,10 +102,10 @@ class PlanCache {
 
   std::mutex mutex_;
   Entries entries_;  // The most recently used first.
-  absl::flat_hash_map<size_t, Entries::iterator> index_;
+  HashMap<size_t, Entries::iterator> index_;
   int64_t instructions_ = 0;
   std::vector<size_t> on_trial_;
-  absl::flat_hash_set<size_t> dismissed_;
+  HashSet<size_t> dismissed_;
 };
 
 PlanCache& Cache() {

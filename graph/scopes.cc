@@ -6,8 +6,8 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 struct ScopeTable {
   std::mutex mutex;
   std::deque<std::pair<ScopeId, std::string>> scopes = {{}};  // Each one's parent and name.
-  absl::flat_hash_map<std::pair<ScopeId, std::string_view>, ScopeId> numbers;
+  HashMap<std::pair<ScopeId, std::string_view>, ScopeId> numbers;
 };
 
 ScopeTable& Table() {

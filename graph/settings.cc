@@ -73,6 +73,7 @@ void Apply(const Config& config) {
 }  // namespace
 
 Config CurrentConfig() {
+  CheckNotOrphan();
   const std::lock_guard lock(mutex);
   if (!current) Apply(FromEnvironment());
   return current.value();
@@ -95,6 +96,7 @@ void MeetCancelRequest() {
 }
 
 Stats CurrentStats() {
+  CheckNotOrphan();
   const kernels::cuda::Counts gpus = kernels::cuda::CurrentCounts();
   return {.nodes_recorded = NodesCreated(),
           .flushes = counters.flushes,

@@ -1,13 +1,12 @@
 #include "graph/valve.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "graph/flush.h"
 #include "graph/modes.h"
 #include "graph/settings.h"
+#include "kernels/host_memory.h"
 
 namespace lull::graph {
 namespace {
@@ -17,8 +16,7 @@ constexpr int64_t kDefaultPendingLimit = 4'000'000;
 constexpr int64_t kMinSweepInterval = 8192;
 
 int64_t PinnedBytesLimit(const Config& config) {
-  static const int64_t kPhysical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  return (config.memory_limit > 0 ? config.memory_limit : kPhysical) / 4;
+  return (config.memory_limit > 0 ? config.memory_limit : kernels::UsableHostBytes()) / 4;
 }
 
 // What is pending, apart from history that a flush has been through.

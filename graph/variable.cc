@@ -20,14 +20,15 @@ std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainab
   return variable;
 }
 
-Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable) {
+Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, bool trainable,
+                                 const graph::ThreadGraphs* owner) {
   if (graph::modes.body != 0) {
     graph::Fail<ScopeError>(
         "a variable cannot be made or written inside vmap, a loop, a branch, a Subgraph or a "
         "gradient's rule");
   }
   const bool tracked = trainable && kernels::IsFloat(type_.dtype);
-  graph::Detail detail = graph::VersionDetail{weak_from_this(), number};
+  graph::Detail detail = graph::VersionDetail{weak_from_this(), number, owner};
   Handle version =
       graph::Record({.op = graph::Op::kVersion,
                      .inputs = std::array{value, previous},
@@ -42,6 +43,7 @@ Handle VariableState::Current() const {
     section.Add(current_->references, graph::kHandle);
     return Handle::Adopt(current_.get());
   }
+  graph::CheckNotOrphan();
   const std::lock_guard lock(mutex_);
   return current_;
 }
@@ -56,15 +58,16 @@ void VariableState::SetTrainable(bool trainable) {
   }
 }
 
-Handle VariableState::Write(const std::function<Handle(Node*)>& next) {
+Handle VariableState::Write(const std::function<Handle(Node*)>& next,
+                            const graph::ThreadGraphs* owner) {
   for (;;) {
     const Handle seen = Current();
     const uint64_t number = NumberOf(seen.get()) + 1;
-    Handle version = NewVersion(next(seen.get()).get(), seen.get(), number, seen->tracked);
+    Handle version = NewVersion(next(seen.get()).get(), seen.get(), number, seen->tracked, owner);
     const std::lock_guard lock(mutex_);
     if (current_.get() != seen.get()) continue;
+    Writer& writer = writers_[std::this_thread::get_id()];  // First, since it may throw.
     current_ = version;
-    Writer& writer = writers_[std::this_thread::get_id()];
     writer = {number, writer.last};
     return version;
   }
@@ -76,9 +79,9 @@ void VariableState::Replace(Node* value) {
   const uint64_t number = NumberOf(seen.get()) + 1;
   Handle version = NewVersion(value, value, number, seen->tracked);
   const std::lock_guard lock(mutex_);
+  Writer& writer = writers_[std::this_thread::get_id()];
   type_.dtype = value->type.dtype;
   current_ = std::move(version);
-  Writer& writer = writers_[std::this_thread::get_id()];
   writer = {number, writer.last};
 }
 

@@ -23,8 +23,10 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
   void SetTrainable(bool trainable);
 
   // Writes next(current version), which must have the variable's type, and returns the new version.
-  // If another thread writes first, next is called again, so no write is lost.
-  graph::Handle Write(const std::function<graph::Handle(Node* current)>& next);
+  // If another thread writes first, next is called again, so no write is lost. See VersionDetail
+  // for the owner.
+  graph::Handle Write(const std::function<graph::Handle(Node* current)>& next,
+                      const graph::ThreadGraphs* owner = nullptr);
   // Writes a value of the same shape, and any type or device. No other thread may use the variable
   // meanwhile.
   void Replace(Node* value);
@@ -46,7 +48,8 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
 
  private:
   static uint64_t NumberOf(const Node* version);
-  graph::Handle NewVersion(Node* value, Node* previous, uint64_t number, bool trainable);
+  graph::Handle NewVersion(Node* value, Node* previous, uint64_t number, bool trainable,
+                           const graph::ThreadGraphs* owner = nullptr);
 
   std::string name_;
   graph::Type type_;

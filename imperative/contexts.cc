@@ -13,6 +13,7 @@ using graph::surroundings;
 namespace {
 
 void Close(uint64_t graph) noexcept {
+  if (graph::IsOrphan()) return;
   const Call call("closing", Location());  // Deleters wait for its end.
   graph::CloseGraph(graph);
 }

@@ -20,6 +20,16 @@ using namespace internal;
 
 namespace {
 
+int Deeper() {
+  // Planning recurses over the nesting.
+  constexpr int kMaxNesting = 1000;
+  if (graph::modes.loops == kMaxNesting) {
+    internal::Fail<ScopeError>("loops and branches nest at most ", kMaxNesting,
+                               " deep; is there a recursion without an end?");
+  }
+  return graph::modes.loops + 1;
+}
+
 // With its device, if the other's differs.
 std::string Describe(const Tensor& x, const Tensor& other) {
   return graph::Text(DTypeOf(x), " ", ShapeOf(x),
@@ -200,6 +210,7 @@ class LoopRecorder {
                               type));
   }
 
+  graph::Override<int> depth_{graph::modes.loops, Deeper()};
   graph::Transform transform_;
   graph::Override<uint64_t> in_body_{graph::modes.body, transform_.number()};
   Tensors held_;

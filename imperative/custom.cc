@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/node_hash_set.h"
 #include "imperative/derivative_request.h"
 #include "imperative/record.h"
 #include "imperative/rules.h"
+#include "kernels/hash_map.h"
 
 namespace lull {
 
@@ -24,7 +24,7 @@ namespace {
 // A node keeps only a pointer to its op's name.
 const char* Intern(const std::string& name) {
   static std::mutex& mutex = *new std::mutex;
-  static auto& names = *new absl::node_hash_set<std::string>;
+  static auto& names = *new HashSet<std::string>;
   const std::lock_guard lock(mutex);
   return names.insert(name).first->c_str();
 }

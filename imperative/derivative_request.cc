@@ -78,7 +78,7 @@ class Lookups {
     return found == reads_.end() ? std::span<const Read>() : found->second;
   }
 
-  absl::flat_hash_map<const Node*, std::vector<Read>> reads_;
+  HashMap<const Node*, std::vector<Read>> reads_;
 };
 
 }  // namespace

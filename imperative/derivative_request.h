@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/flush.h"
 #include "graph/history.h"
 #include "graph/trace.h"
 #include "imperative/record.h"
+#include "kernels/hash_map.h"
 
 namespace lull::internal {
 
@@ -57,7 +57,7 @@ class DerivativeRequest {
   std::vector<Node*> ys_;
   graph::Survey survey_;
   std::vector<std::shared_ptr<VariableState>> variables_;
-  absl::flat_hash_map<const VariableState*, absl::InlinedVector<Node*, 1>> versions_;
+  HashMap<const VariableState*, absl::InlinedVector<Node*, 1>> versions_;
   graph::Edge derivative_;
 };
 

@@ -4,13 +4,13 @@
 #include <tuple>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "graph/dot.h"
 #include "graph/explain.h"
 #include "graph/open_flushes.h"
 #include "imperative/record.h"
 #include "imperative/sparse.h"
 #include "imperative/table.h"
+#include "kernels/hash_map.h"
 
 namespace lull {
 
@@ -38,7 +38,7 @@ std::vector<LiveTensor> largest_tensors(size_t count) {
                       node->op != Op::kIdentity);
   });
   std::vector<LiveTensor> largest;
-  absl::flat_hash_set<uint64_t> seen;
+  HashSet<uint64_t> seen;
   for (const graph::Edge& node : nodes) {
     if (largest.size() == count) break;
     if (!seen.insert(node->value.identity()).second) continue;

@@ -5,10 +5,10 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/gates.h"
 #include "graph/history.h"
 #include "graph/trace.h"
+#include "kernels/hash_map.h"
 
 namespace lull::internal {
 namespace {
@@ -52,7 +52,7 @@ void CheckTransposable(const Node* rule) {
   };
   const std::lock_guard lock(graph::GraphMutex());
   // Whether each node depends on the cotangent.
-  absl::flat_hash_map<const Node*, bool> depends = {{cotangent, true}};
+  HashMap<const Node*, bool> depends = {{cotangent, true}};
   for (std::vector<const Node*> stack(rule->inputs.begin() + 2, rule->inputs.end());
        !stack.empty();) {
     const Node* node = stack.back();

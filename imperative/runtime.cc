@@ -21,6 +21,7 @@ namespace {
 
 // `gpus` is as for cuda::UsageOf.
 Memory MemoryOf(bool host, std::optional<DeviceIndex> gpus) {
+  graph::CheckNotOrphan();
   graph::CloseOpenFlushes();
   const graph::NodeCounts nodes = graph::CountNodes();
   BufferPool::Usage pool = host ? BufferPool::usage() : BufferPool::Usage{};
@@ -57,12 +58,14 @@ Memory memory(Device device) {
 }
 
 void reset_peak_memory() {
+  graph::CheckNotOrphan();
   graph::CloseOpenFlushes();
   BufferPool::ResetPeak();
   kernels::cuda::ResetPeaks();
 }
 
 void clear_caches() {
+  graph::CheckNotOrphan();
   const auto clear = [] {
     graph::ClearPlans();
     graph::memo::Clear();

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/trace.h"
 #include "imperative/random.h"
 #include "imperative/sparse.h"
+#include "kernels/hash_map.h"
 
 namespace lull::internal {
 
@@ -171,8 +171,8 @@ class SubgraphTrace::Tracer {
                         SeedVariation::kAlone};
   std::vector<DataSize> counts_;
   graph::Override<std::vector<DataSize>*> counting_{data_sizes, &counts_};
-  absl::flat_hash_map<const Node*, int32_t> numbers_;
-  absl::flat_hash_map<const Node*, size_t> draws_;
+  HashMap<const Node*, int32_t> numbers_;
+  HashMap<const Node*, size_t> draws_;
 };
 
 SubgraphTrace::SubgraphTrace(const MultiFunction& body, std::vector<Form> forms)

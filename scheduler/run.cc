@@ -94,7 +94,7 @@ class TaskGraph::ParallelRun {
         progress_(from) {}
 
   Progress Run() {
-    ForkAndJoin([&](tbb::task_group& group) {
+    ForkAndJoin([&](Group& group) {
       group_ = &group;
       Work(FirstQueue());
     });
@@ -252,7 +252,7 @@ class TaskGraph::ParallelRun {
   const int threads_ = Threads();
   // How many tasks each one waits for, and once it is ready, the next in its list.
   std::vector<int32_t> state_;
-  tbb::task_group* group_ = nullptr;
+  Group* group_ = nullptr;
   std::atomic<bool> failed_ = false;
 
   // The pool, kept off the cache line that every task reads.

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "scheduler/arena.h"
 #include "scheduler/threads.h"
 
 namespace lull::scheduler {
@@ -130,9 +131,10 @@ void TaskGraph::Learn(double work_ns) const {
 bool TaskGraph::Run(const Body& body, const RunOptions& options) const {
   static constexpr std::atomic<bool> kNever = false;
   const std::atomic<bool>& cancel = options.cancel != nullptr ? *options.cancel : kNever;
-  const bool may_fork = slack_ns_ > 0 && Threads() > 1;
+  const bool may_fork = slack_ns_ > 0 && Threads() > 1 && HasWorkers();
   Progress progress{.scale = scale_.Get()};
-  if (options.may_inline && !(may_fork && Pays(progress.scale, options.handover_ns))) {
+  if ((options.may_inline || !HasWorkers()) &&
+      !(may_fork && Pays(progress.scale, options.handover_ns))) {
     progress = RunSerially(body, cancel, /*timed=*/may_fork, options.handover_ns);
   }
   if (progress.done < size() && !cancel) progress = RunInParallel(body, cancel, progress);

@@ -1,6 +1,7 @@
 #include "scheduler/threads.h"
 
 #include <oneapi/tbb/info.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -18,10 +19,13 @@ namespace {
 constexpr double kMinLaneNs = 6000;
 
 std::atomic<tbb::task_arena*> current_arena = nullptr;
+bool is_forked = false;  // Written only while the process has one thread.
 
 // Arenas are never destroyed, since work may be in flight in one, even at exit.
 tbb::task_arena* ArenaWith(int threads) {
   CheckTbbVersion();
+  [[maybe_unused]] static const int kHandler =
+      pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   static std::mutex mutex;
   static auto& arenas = *new std::map<int, tbb::task_arena>;
   const int cores = tbb::info::default_concurrency();
@@ -44,6 +48,8 @@ tbb::task_arena& Arena() {
   return *current_arena.load(std::memory_order_acquire);
 }
 
+bool HasWorkers() { return !is_forked; }
+
 int Threads() { return Arena().max_concurrency(); }
 
 void SetThreads(int threads) { current_arena.store(ArenaWith(threads)); }
@@ -55,7 +61,7 @@ int LanesFor(double cost_ns) {
 
 void ParallelFor(int64_t count, int lanes, const std::function<void(int64_t, int)>& body) {
   lanes = static_cast<int>(std::min<int64_t>(lanes, count));
-  if (lanes <= 1) {
+  if (lanes <= 1 || !HasWorkers()) {
     for (int64_t index = 0; index < count; ++index) body(index, 0);
     return;
   }
@@ -72,7 +78,7 @@ void ParallelFor(int64_t count, int lanes, const std::function<void(int64_t, int
     }
   };
   // Isolated, or while it waits it could take on a graph's worker, and hold up its own task.
-  ForkAndJoin</*kIsolated=*/true>([&](tbb::task_group& group) {
+  ForkAndJoin</*kIsolated=*/true>([&](Group& group) {
     for (int lane = 1; lane < lanes; ++lane) group.run([&work, lane] { work(lane); });
     work(0);
   });

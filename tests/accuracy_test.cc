@@ -8,22 +8,10 @@
 
 #include "tests/testing/op_tables.h"
 #include "tests/testing/testing.h"
+#include "tests/testing/ulp.h"
 
 namespace lull::test {
 namespace {
-
-// Infinity counts as the number after the largest, and a zero of the wrong sign as far off.
-Real UlpError(double got, Real exact, DType dtype) {
-  if (std::isnan(got) || std::isnan(exact)) return std::isnan(got) && std::isnan(exact) ? 0 : kInf;
-  if (exact == 0) return got == 0 && std::signbit(got) == std::signbit(exact) ? 0 : kInf;
-  if (std::isinf(exact) && got == exact) return 0;
-  const int max_exponent = dtype == f64 ? 1023 : dtype == f16 ? 15 : 127;
-  const Real limit = std::ldexp(Real{2}, max_exponent);
-  exact = std::clamp(exact, -limit, limit);
-  const int exponent = std::clamp(std::ilogb(exact), 1 - max_exponent, max_exponent);
-  return std::abs(std::clamp<Real>(got, -limit, limit) - exact) /
-         std::ldexp(Real{Epsilon(dtype)}, exponent);
-}
 
 // Bit patterns spread over all of the type, then the places where approximations change or cancel.
 Array Sweep(DType dtype) {

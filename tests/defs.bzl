@@ -18,13 +18,14 @@ def lull_test_library(name, **kwargs):
     """
     native.cc_library(name = name, testonly = True, copts = _COPTS, linkstatic = True, **kwargs)
 
-def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
+def lull_test(name, srcs = None, deps = [], data = [], each_isa = False, size = "medium"):
     """Declares a test.
 
     Args:
       name: the target's name.
       srcs: its sources; by default, the name with ".cc".
       deps: what it needs beside lull, GoogleTest and //tests/testing.
+      data: the files that it reads.
       each_isa: whether to compile it once and run it under each LULL_ISA, as NAME_avx2 and so on.
         LULL_ISA is a ceiling, so a machine that lacks a set runs the best that it has.
       size: Bazel's size of the test.
@@ -33,15 +34,15 @@ def lull_test(name, srcs = None, deps = [], each_isa = False, size = "medium"):
     if native.package_name() == "tests/internal":
         # Linked in, the API works on the same layers as the test, and not on liblull.so's own.
         deps = depset(deps + ["//imperative"]).to_list()
-    common = {"args": ["--gtest_fail_if_no_test_linked"], "linkstatic": True, "size": size}
+    common = {"args": ["--gtest_fail_if_no_test_linked"], "data": data, "linkstatic": True, "size": size, "visibility": ["//tests:__pkg__"]}
 
-    # tests/cuda links the same code with another main.
+    # tests/cuda links the same code with another main, and tests/mutants with another lull.
     lull_test_library(
         name = name + "_lib",
         srcs = srcs,
         deps = _DEPS + deps,
         alwayslink = True,
-        visibility = ["//tests/cuda:__pkg__"],
+        visibility = ["//tests:__subpackages__"],
     )
     if not each_isa:
         native.cc_test(name = name, deps = [name + "_lib"], **common)

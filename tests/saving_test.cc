@@ -1,9 +1,14 @@
 // What save and save_array write, and what they leave when they fail.
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <filesystem>
+#include <random>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/testing/files.h"
@@ -125,7 +130,6 @@ TEST_F(Saving, FullDiskLeavesTheOldFile) {
   EXPECT_EQ(Listing(), Names({"x.npy", "x.npz", "x.safetensors"}));
 }
 
-// The child runs no kernel, so it does not miss the threads that a fork leaves behind.
 TEST_F(Saving, DeathMidwayLeavesTheOldFile) {
   const Tensor x = Stored({1 << 20});
   for (const char* name : {"x.npy", "x.npz", "x.safetensors"}) {
@@ -139,6 +143,33 @@ TEST_F(Saving, DeathMidwayLeavesTheOldFile) {
         testing::KilledBySignal(SIGKILL), "");
     EXPECT_EQ(Get(name), "old");
   }
+}
+
+TEST_F(Saving, KilledAtRandomMomentsItLeavesOneWholeFile) {
+  const Tensor old_value = Stored({1 << 18}, 1), new_value = Stored({(1 << 18) + 5}, 2);
+  std::mt19937 random(1);
+  int replaced = 0;
+  for (int i = 0; i < 200; ++i) {
+    const std::string name = std::array{"x.npy", "x.npz", "x.safetensors"}[i % 3];
+    const auto start = std::chrono::steady_clock::now();
+    SaveAny(PathOf(name), new_value);
+    const auto duration = std::chrono::steady_clock::now() - start;
+    const std::string new_bytes = Get(name);
+    SaveAny(PathOf(name), old_value);
+    const std::string old_bytes = Get(name);
+    const pid_t child = fork();
+    ASSERT_GE(child, 0);
+    while (child == 0) SaveAny(PathOf(name), new_value);
+    // From well before the first save ends to well after.
+    std::this_thread::sleep_for(duration * static_cast<int>(random() % 300) / 100);
+    ASSERT_EQ(kill(child, SIGKILL), 0);
+    ASSERT_EQ(waitpid(child, nullptr, 0), child);
+    const std::string found = Get(name);
+    ASSERT_TRUE(found == old_bytes || found == new_bytes) << name << " in round " << i;
+    replaced += found == new_bytes ? 1 : 0;
+  }
+  EXPECT_GT(replaced, 0);
+  EXPECT_LT(replaced, 200);
 }
 
 TEST_F(Saving, KeepsPermissionsAndLinks) {

@@ -65,9 +65,9 @@ TEST(Scale, LongElementwiseChain) {
   OnSmallStack([] {
     const Tensor x = watch(tensor({1.0, 2.0}));
     Tensor y = x;
-    for (int i = 0; i < 100'000; ++i) y = y + x;
-    EXPECT_TRUE(Is(gradient(y, x), {100'001, 100'001}, kExact));
-    EXPECT_TRUE(Is(y, {100'001, 200'002}, kExact));
+    for (int i = 0; i < 1'000'000; ++i) y = y + x;
+    EXPECT_TRUE(Is(gradient(y, x), {1'000'001, 1'000'001}, kExact));
+    EXPECT_TRUE(Is(y, {1'000'001, 2'000'002}, kExact));
   });
 }
 

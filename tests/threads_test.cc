@@ -3,6 +3,7 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <atomic>
+#include <cmath>
 #include <functional>
 #include <latch>
 #include <set>
@@ -13,7 +14,7 @@
 namespace lull::test {
 namespace {
 
-constexpr int kThreads = 4;
+constexpr int kThreads = 8;
 
 // Runs body(0) to body(kThreads - 1) at once.
 void Together(const std::function<void(int)>& body) {
@@ -84,7 +85,7 @@ TEST(Threads, PendingValuesOutliveTheirThread) {
     Step step;
     made[i] = tensor(i) * 2 + 1;
   });
-  EXPECT_TRUE(Is(stack(made), {1, 3, 5, 7}));
+  EXPECT_TRUE(Is(stack(made), {1, 3, 5, 7, 9, 11, 13, 15}));
   made.clear();
   EXPECT_EQ(memory().nodes, nodes);
 }
@@ -111,6 +112,9 @@ TEST(Threads, DrawsFromOneGeneratorDiffer) {
 }
 
 TEST(Threads, FlushRunsNoneOfTheUsersTasksWhileItWaits) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer cannot see the order that this test's own TBB gives";
+#endif
   static thread_local bool inside_a_task = false;
   const Tensor x = ToTensor({{256, 256}, Values(65'536, 1)}), shared = matmul(x, x);
   Variable total(tensor(0));
@@ -140,6 +144,57 @@ TEST(Threads, TrainersAndReadersShareVariables) {
     }
   });
   EXPECT_TRUE(all_of(w == 300 * kThreads) & all_of(table[3] == 300 * kThreads));
+}
+
+// A reader computes a pending version that it meets, and this one would succeed by itself.
+TEST(Threads, AReaderCannotCommitAPartOfAnUpdateThatFails) {
+  Variable good(zeros({4})), other(zeros({4}));
+  Together([&](int thread) {
+    optim::Sgd sgd({good, other}, {.learning_rate = 1});
+    for (int i = 0; i < 1000; ++i) {
+      const Step step;
+      if (thread % 4 != 0) {
+        ASSERT_EQ(sum(good).item(), 0);
+      } else {
+        EXPECT_ERROR(sgd.apply({ones({4}), take(ones({2, 4}), tensor(731))}), ValueError, "731");
+      }
+    }
+  });
+  EXPECT_TRUE(Is(good, {0, 0, 0, 0}, kExact));
+}
+
+TEST(Threads, UpdatesInOppositeOrdersDoNotDeadlock) {
+  Variable a(zeros({4})), b(zeros({4}));
+  Together([&](int thread) {
+    optim::Sgd sgd(thread % 2 == 0 ? Variables{a, b} : Variables{b, a}, {.learning_rate = 1});
+    for (int i = 0; i < 200; ++i) {
+      const Step step;
+      sgd.minimize(-sum(a) - 2 * sum(b));
+    }
+  });
+  EXPECT_TRUE(all_of(a == 200 * kThreads) & all_of(b == 400 * kThreads));
+}
+
+// The plans, the packed weights and the memo are shared, and are emptied meanwhile.
+TEST(Threads, InferenceOnSharedWeights) {
+  const Array weights = Sample({96, 96}, f32, -1, 1), inputs = Sample({8, 96}, f32, -1, 1, 2);
+  const Array expected = Map(MatMul(inputs, weights, Dot), [](double x) { return std::tanh(x); });
+  const Variable w(ToTensor(weights));
+  const Tensor x = ToTensor(inputs);
+  Together([&](int thread) {
+    const NoGrad no_grad;
+    for (int i = 0; i < 100; ++i) {
+      const Step step;
+      const int64_t rows = 1 + (thread + i) % 8;
+      Tensor y = tanh(matmul(x[Slice{0, rows}], w));
+      if (i % 5 == 0) y = eval_async({y}).get()[0];
+      ASSERT_TRUE(Matches(y, Take(expected, Range(0, rows), 0), {1e-5, 0}));
+      if (thread == 0 && i % 20 == 0) clear_caches();
+      if (thread == 1 && i % 20 == 0) {
+        EXPECT_GT(memory().bytes, 0);
+      }
+    }
+  });
 }
 
 }  // namespace

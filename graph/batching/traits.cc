@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
 #include "graph/derivative.h"
 #include "graph/ops/attention.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph::batching {
 namespace {
@@ -101,7 +101,7 @@ class TraitFinder {
         usage_(FindUsage(program, traits_.height, tangents_)),
         leaf_(program.size(), kNone),
         is_late_(program.size()) {
-    absl::flat_hash_map<std::pair<DType, absl::Span<const int64_t>>, int32_t> numbers;
+    HashMap<std::pair<DType, absl::Span<const int64_t>>, int32_t> numbers;
     for (const Type& type : program.types) {
       const auto key = std::pair(type.dtype, absl::MakeSpan(type.shape.begin(), type.shape.end()));
       types_.push_back({numbers.try_emplace(key, types_.size()).first->second,
@@ -261,10 +261,10 @@ class TraitFinder {
   std::vector<Id> leaf_;  // For an input, or views and casts of one: the first that equals it.
   // It follows a derivative, as an optimizer's update does, or it is part of a body.
   std::vector<uint8_t> is_late_;
-  absl::flat_hash_map<Key, Id, KeyHash> leaves_;
-  absl::flat_hash_map<Key, int32_t, KeyHash> numbers_;
-  absl::flat_hash_map<std::pair<int32_t, int32_t>, int32_t> lists_;
-  absl::flat_hash_map<std::pair<int32_t, uint64_t>, int32_t> movers_;
+  HashMap<Key, Id, KeyHash> leaves_;
+  HashMap<Key, int32_t, KeyHash> numbers_;
+  HashMap<std::pair<int32_t, int32_t>, int32_t> lists_;
+  HashMap<std::pair<int32_t, uint64_t>, int32_t> movers_;
 };
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "graph/passes/mapper.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -144,7 +144,7 @@ class BatchedLoop::Builder {
   const Loop<Id> parts_;
   const Region region_;
   BatchedLoop& result_;
-  absl::flat_hash_set<Id> varying_;
+  HashSet<Id> varying_;
   std::vector<std::pair<Id, Value>> inputs_;  // Of the body, and what stands for each.
   Loop<Id> batched_;
 };

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/loops/region.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 
@@ -26,9 +26,9 @@ class BatchedLoop {
 
   Value loop_;
   Mapper* body_ = nullptr;
-  absl::flat_hash_map<Id, Value> states_;  // Their placeholders, by the original's.
-  Value active_;                           // For each element, if they may stop at different times.
-  Value counter_;                          // Then the placeholder of their iterations so far.
+  HashMap<Id, Value> states_;  // Their placeholders, by the original's.
+  Value active_;               // For each element, if they may stop at different times.
+  Value counter_;              // Then the placeholder of their iterations so far.
 };
 
 }  // namespace lull::graph

@@ -5,10 +5,10 @@
 #include <map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/loops/localize.h"
 #include "graph/loops/prune.h"
 #include "graph/loops/region.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -76,7 +76,7 @@ class BodyWriter {
   const Program& whole_;
   const std::vector<DeviceIndex>& devices_;
   Program& body_;
-  absl::flat_hash_map<Id, Id> renamed_;
+  HashMap<Id, Id> renamed_;
   std::vector<Id> sources_;
 };
 
@@ -111,7 +111,7 @@ class Cutter {
  private:
   struct Builder {
     LoopCut::Piece piece;
-    absl::flat_hash_map<Id, Id> renamed;
+    HashMap<Id, Id> renamed;
   };
 
   Op OpAt(Id id) const { return program_.instructions[id].op; }

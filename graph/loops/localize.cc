@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -21,7 +21,7 @@ class Numbering {
 
  private:
   std::vector<int32_t>& keys_;
-  absl::flat_hash_map<int32_t, int32_t> numbers_;
+  HashMap<int32_t, int32_t> numbers_;
 };
 
 void NumberArguments(LoopCut::Piece& piece, const Program& whole) {

@@ -7,7 +7,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_split.h"
 #include "graph/loops/buffers.h"
 #include "graph/loops/cut.h"
@@ -15,6 +14,7 @@
 #include "graph/memo/recall.h"
 #include "graph/passes/split_devices.h"
 #include "graph/plan_cache.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -113,7 +113,7 @@ class Pieces {
 
   // An earlier piece may have handed on an input's own buffer, as a reshape does.
   void SeparateFromOverwritten(std::vector<Buffer>& inputs) const {
-    absl::flat_hash_set<uint64_t> overwritten;
+    HashSet<uint64_t> overwritten;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (overwritable_[i] != 0) overwritten.insert(inputs[i].identity());
     }

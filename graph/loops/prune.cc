@@ -4,9 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graph/loops/region.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -86,8 +85,8 @@ class Liveness {
     for (const auto& [placeholder, sequence] : loop.items) feed(placeholder, sequence);
   }
 
-  static absl::flat_hash_set<Id> IndicesIn(const Program& program) {
-    absl::flat_hash_set<Id> indices;
+  static HashSet<Id> IndicesIn(const Program& program) {
+    HashSet<Id> indices;
     for (Id id = 0; id < program.size(); ++id) {
       if (program.instructions[id].op == Op::kLoop) indices.insert(program.OperandsOf(id)[0]);
     }
@@ -95,10 +94,10 @@ class Liveness {
   }
 
   const Program& program_;
-  const absl::flat_hash_set<Id> indices_ = IndicesIn(program_);
+  const HashSet<Id> indices_ = IndicesIn(program_);
   std::vector<std::optional<DeviceIndex>> devices_;
   std::vector<Id> pending_;
-  absl::flat_hash_map<Id, std::vector<Id>> feeds_;  // Where each placeholder gets its values.
+  HashMap<Id, std::vector<Id>> feeds_;  // Where each placeholder gets its values.
 };
 
 }  // namespace

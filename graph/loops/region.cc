@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 
@@ -29,8 +29,8 @@ std::span<const Id> FreePlaceholders::Of(const Program& program, Id id) {
 Region RegionOf(const Program& program, FreePlaceholders& free, const Loop<Id>& loop,
                 std::span<const Id> roots) {
   const std::vector<Id> own = loop.placeholders();
-  absl::flat_hash_set<Id> inside(own.begin(), own.end());
-  absl::flat_hash_set<Id> seen = inside;
+  HashSet<Id> inside(own.begin(), own.end());
+  HashSet<Id> seen = inside;
   const auto is_inside = [&](Id placeholder) { return inside.contains(placeholder); };
   Region region;
   for (std::vector<Id> stack(roots.begin(), roots.end()); !stack.empty();) {

@@ -7,14 +7,13 @@
 #include <ranges>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graph/loops/region.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
 
-using Ids = absl::flat_hash_set<Id>;
+using Ids = HashSet<Id>;
 
 class Transposer {
  public:

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/gather.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph::memo {
 namespace {
@@ -111,7 +111,7 @@ class TaskWriter {
   const Task& task_;
   Form& form_;
   std::vector<int32_t>& arguments_;
-  absl::flat_hash_map<Id, int64_t> places_;  // Of the reads, unless they are few.
+  HashMap<Id, int64_t> places_;  // Of the reads, unless they are few.
 };
 
 }  // namespace

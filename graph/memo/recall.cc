@@ -1,7 +1,7 @@
 #include "graph/memo/recall.h"
 
 #include <algorithm>
-#include <new>
+#include <exception>
 #include <utility>
 
 #include "absl/numeric/int128.h"
@@ -199,7 +199,7 @@ void Recall::Finish(const RunResult& result) try {
     if (unit.follows_check && !std::ranges::all_of(result.late, passes)) continue;
     LockedStore().Fill(HashOf(number), serials_[number], values, unit.cost_ns);
   }
-} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the run has succeeded.
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the run has succeeded.
 }
 
 std::vector<Buffer> Recall::ServedOutputs() const {

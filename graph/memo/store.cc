@@ -1,21 +1,18 @@
 #include "graph/memo/store.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <exception>
 #include <limits>
-#include <new>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/container/node_hash_map.h"
 #include "graph/memo/memo.h"
 #include "graph/settings.h"
 #include "kernels/cuda/backend.h"
+#include "kernels/hash_map.h"
+#include "kernels/host_memory.h"
 
 namespace lull::graph::memo {
 namespace {
@@ -41,8 +38,8 @@ constinit std::array<Sighting, kSights> sightings{};
 
 struct Tables {
   std::mutex mutex;
-  absl::node_hash_map<uint64_t, Entry> entries;
-  absl::flat_hash_map<uint64_t, absl::flat_hash_set<uint64_t>> dependents;  // Hashes, by parent.
+  HashMap<uint64_t, Entry> entries;
+  HashMap<uint64_t, HashSet<uint64_t>> dependents;  // Hashes, by parent.
   std::list<uint64_t> turns;
   uint64_t last_serial = kFirstSerial;
   uint32_t salt = 1;  // Changing it forgets the sightings.
@@ -64,14 +61,14 @@ void Forget(uint64_t identity) noexcept try {
     identities.pop_back();
     LockedStore().EraseDependents(parent);
   }
-} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
 }
 
 bool YieldIfAny() noexcept try {
   const int64_t before = Yields();
   Yield();
   return Yields() != before;
-} catch (const std::bad_alloc&) {
+} catch (const std::exception&) {
   return false;
 }
 
@@ -94,7 +91,7 @@ int64_t BudgetFor(const Config& config) {
   if (!config.memoize) return 0;
   if (config.memo_limit != 0)
     return config.memo_limit > 0 ? config.memo_limit : std::numeric_limits<int64_t>::max();
-  const int64_t share = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE) / 16;
+  const int64_t share = kernels::UsableHostBytes() / 16;
   return config.memory_limit > 0 ? std::min(share, config.memory_limit / 4) : share;
 }
 

@@ -4,10 +4,10 @@
 #include <array>
 #include <bit>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/ops/batch.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -68,7 +68,7 @@ Value Gather(Program& program, const Type& type, std::span<const Pick> picks) {
       .argument = program.argument_count + static_cast<int32_t>(program.constants.size()),
       .from = program.appending};
   std::vector<Id> sources;
-  absl::flat_hash_map<Id, int32_t> numbers;
+  HashMap<Id, int32_t> numbers;
   for (Pick pick : picks) {
     if (pick.source != Pick::kArgument) {
       const auto [entry, is_new] = numbers.try_emplace(pick.source, sources.size());

@@ -4,11 +4,11 @@
 #include <memory>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/loops/transpose.h"
 #include "graph/ops/gather.h"
 #include "graph/passes/joint_pullbacks.h"
 #include "graph/passes/splice.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 constexpr int32_t kMinJoinedProducts = 4;
 
 // For each kCustom that was captured, by its source.
-using Rules = absl::flat_hash_map<Id, Id>;
+using Rules = HashMap<Id, Id>;
 
 // The cotangents of a kCustom's arguments. Recurses as deep as vmaps nest.
 std::vector<Id> ApplyRule(const BackwardPass& pass, const Rules& rules, Value custom,
@@ -271,12 +271,12 @@ class Backward {
   std::vector<bool> depends_;
   std::vector<Value> cotangents_;
   // Those that have a cotangent, by their operand.
-  absl::flat_hash_map<Id, std::vector<Value>> results_;
-  absl::flat_hash_map<Id, std::vector<Id>> slices_;
-  absl::flat_hash_map<Id, std::vector<ReturnedRow>> rows_;
-  absl::flat_hash_map<Id, std::vector<SharedProduct>> products_;
-  absl::flat_hash_map<Id, int32_t> products_with_;           // How many matmuls use each operand.
-  absl::flat_hash_map<Id, std::vector<Value>> stack_parts_;  // The terms of their cotangents.
+  HashMap<Id, std::vector<Value>> results_;
+  HashMap<Id, std::vector<Id>> slices_;
+  HashMap<Id, std::vector<ReturnedRow>> rows_;
+  HashMap<Id, std::vector<SharedProduct>> products_;
+  HashMap<Id, int32_t> products_with_;           // How many matmuls use each operand.
+  HashMap<Id, std::vector<Value>> stack_parts_;  // The terms of their cotangents.
 };
 
 }  // namespace

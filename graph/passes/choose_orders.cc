@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -145,7 +145,7 @@ void ChooseForLoops(const Program& program, std::vector<int64_t>& orders) {
   const Opinions offered = Offered(program);
   const Opinions wanted = Wanted(program, {});
   const std::vector<Id> leaders = LoopLeaders(program);
-  absl::flat_hash_map<Id, std::vector<Vote>> votes;
+  HashMap<Id, std::vector<Vote>> votes;
   for (Id id = 0; id < program.size(); ++id) {
     if (!RunsInLoop(program, id) || DomainOf(program, id).rank() < 2) continue;
     const auto vote = [&](const Dims& order, const Type& type, double cost) {

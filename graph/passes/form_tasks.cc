@@ -2,11 +2,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 #include "kernels/loop.h"
 #include "kernels/vector_math.h"
 
@@ -95,7 +95,7 @@ class LoopBuilder {
   const Shape domain_;
   const int64_t order_;
   kernels::Loop loop_;
-  absl::flat_hash_map<Id, Vector> registers_;
+  HashMap<Id, Vector> registers_;
 };
 
 void DescribeOwnKernel(Layout& layout, Task& task) {

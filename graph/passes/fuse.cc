@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/hash_map.h"
 #include "kernels/loop.h"
 #include "kernels/vector_math.h"
 
@@ -88,7 +88,7 @@ std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>&
   std::vector<int32_t> group_of(program.size(), kNone);
   std::vector<Group> joined;
   // For a group, the latest that copies parts of its results, such as the rows of a batch.
-  absl::flat_hash_map<int32_t, int32_t> copies;
+  HashMap<int32_t, int32_t> copies;
   for (const Group& group : groups) {
     int32_t last = kNone;
     bool in_step = false;

@@ -2,10 +2,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/passes.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -94,7 +94,7 @@ class Resolver {
   }
 
   Layout layout_;
-  absl::flat_hash_map<std::pair<Id, int64_t>, Id> copies_;  // By source and order.
+  HashMap<std::pair<Id, int64_t>, Id> copies_;  // By source and order.
 };
 
 }  // namespace

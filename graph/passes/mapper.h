@@ -9,10 +9,10 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/loops/batch.h"
 #include "graph/ops/batch.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 
@@ -49,7 +49,7 @@ class Mapper {
   const std::optional<int64_t> count_;
   Mapper* outer_ = nullptr;
   Id first_ = std::numeric_limits<Id>::max();  // Nothing before it depends on a placeholder.
-  absl::flat_hash_map<Id, Id> mapped_;         // To itself, if it does not either.
+  HashMap<Id, Id> mapped_;                     // To itself, if it does not either.
   std::map<Id, BatchedLoop> loops_;
 };
 
@@ -66,7 +66,7 @@ struct Mappers {
   }
 
   std::deque<Mapper> mappers;
-  absl::flat_hash_map<Id, Original> originals;  // For each copy of a kCustom.
+  HashMap<Id, Original> originals;  // For each copy of a kCustom.
   FreePlaceholders free;
 };
 

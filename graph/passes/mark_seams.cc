@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/fuse.h"
 #include "graph/passes/rewrite.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -21,7 +21,7 @@ void MarkSeams(Layout& layout) {
   const std::vector<int32_t> uses = CountUses(program);
   std::vector<uint64_t> inputs(program.size());  // A bit for each that it depends on.
   std::vector<float> costs(program.size());      // With its share of its loop so far.
-  absl::flat_hash_map<std::pair<Op, DType>, int> prices;
+  HashMap<std::pair<Op, DType>, int> prices;
   for (Id id = 0; id < program.size(); ++id) {
     const Instruction& instruction = program.instructions[id];
     if (instruction.input != kNone) inputs[id] = uint64_t{1} << instruction.input % 64;

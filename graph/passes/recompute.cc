@@ -4,11 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewrite.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 #include "kernels/vector_math.h"
 
 namespace lull::graph {
@@ -121,7 +121,7 @@ class Recomputer {
   Rewrite copy_;
   const std::vector<Timing> timings_;
   const std::vector<bool> cheap_;
-  absl::flat_hash_map<std::pair<Id, int32_t>, Id> copies_;
+  HashMap<std::pair<Id, int32_t>, Id> copies_;
 };
 
 }  // namespace

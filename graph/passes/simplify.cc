@@ -104,7 +104,9 @@ std::vector<bool> LiveValues(const Program& program) {
 Program Simplify(const Program& program) {
   const std::vector<bool> live = LiveValues(program);
   Program result = EmptyLike(program);
-  absl::flat_hash_set<Id, SameValue, SameValue> seen(program.size(), {&result}, {&result});
+  // With room for all, since it may not grow; see kernels/hash_map.h.
+  absl::flat_hash_set<Id, SameValue, SameValue> seen(program.instructions.size() * 8 / 7 + 16,
+                                                     {&result}, {&result});
   std::vector<Id> renamed(program.size());
   std::vector<Id> operands;
   for (Id id = 0; id < program.size(); ++id) {

@@ -3,9 +3,9 @@
 #include <memory>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/passes.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -37,7 +37,7 @@ std::vector<Id> Splice(Program& program, const Program& source,
   const auto first_body = std::ssize(program.bodies);
   program.bodies.insert(program.bodies.end(), source.bodies.begin(), source.bodies.end());
   std::vector<Id> renamed(source.size());
-  absl::flat_hash_map<Id, std::vector<Id>> results_of;
+  HashMap<Id, std::vector<Id>> results_of;
   std::vector<Id> operands;
   for (Id id = 0; id < source.size(); ++id) {
     Instruction instruction = source.instructions[id];

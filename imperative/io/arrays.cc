@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/flush.h"
+#include "graph/settings.h"
 #include "imperative/record.h"
 
 namespace lull::internal::io {
@@ -120,6 +121,21 @@ void RequireBytes(const Array& array, int64_t found) {
   if (const int64_t bytes = StoredBytes(array); found != bytes) {
     Reject(array.what, found < bytes ? "is cut off" : "is too long", ": shape ", array.shape,
            " needs ", bytes, " bytes of data, but it has ", found);
+  }
+}
+
+void RequirePlausible(const Array& array, int64_t packed_bytes) {
+  constexpr int64_t kMaxExpansion = 1032;
+  const int64_t bytes = StoredBytes(array);
+  if (bytes / kMaxExpansion > packed_bytes) {
+    Reject(array.what, "is cut off or damaged: shape ", array.shape, " needs ", bytes,
+           " bytes of data, and ", packed_bytes, " compressed bytes may expand at most ",
+           kMaxExpansion, " times");
+  }
+  const int64_t limit = graph::CurrentConfig().memory_limit;
+  if (limit > 0 && bytes > limit) {
+    throw MemoryError(
+        graph::Text(array.what, " inflates to ", bytes, " bytes, and memory_limit is ", limit));
   }
 }
 

@@ -34,6 +34,10 @@ int64_t StoredBytes(const Array& array);
 // Throws unless that is `found`. No header is believed before this.
 void RequireBytes(const Array& array, int64_t found);
 
+// For a compressed one, before it is inflated. Throws if it claims more than deflate can pack into
+// so many bytes, or than memory_limit allows.
+void RequirePlausible(const Array& array, int64_t packed_bytes);
+
 // Reads the elements into their final buffer.
 kernels::Buffer ReadElements(const Array& array, const Source& source);
 // A tensor whose elements are read from the file when they are first needed.

@@ -35,7 +35,8 @@ class Checker : public nlohmann::detail::json_sax_acceptor<json> {
  private:
   bool Open() {
     constexpr size_t kMaxDepth = 64;  // Printing a value recurses.
-    if (keys_.size() == kMaxDepth) Reject(what_, "is damaged: its JSON is nested too deeply");
+    if (keys_.size() == kMaxDepth)
+      Reject(what_, "is damaged: its JSON is nested too deeply, past ", kMaxDepth, " levels");
     keys_.emplace_back();
     return true;
   }

@@ -69,6 +69,7 @@ kernels::Buffer ReadEntry(Archive& archive, const zip_stat_t& entry, const Array
     return source;
   };
   if (entry.size / kMaxRatioOnTrust > entry.comp_size) {
+    RequirePlausible(array, static_cast<int64_t>(entry.comp_size));
     RequireBytes(array, CountRest(open_elements(), StoredBytes(array)));
   }
   const Source source = open_elements();

@@ -3,13 +3,14 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "graph/flush.h"
+#include "graph/transaction.h"
 #include "imperative/derivative_request.h"
 #include "imperative/lookup.h"
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
 #include "imperative/sparse.h"
+#include "kernels/hash_map.h"
 
 namespace lull {
 namespace internal {
@@ -43,30 +44,11 @@ namespace {
 
 using Slot = OptimizerState::Slot;
 
-// Writes that are taken back unless they are kept.
-class Transaction {
- public:
-  Transaction() = default;
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
-  ~Transaction() {
-    for (const auto& [variable, write] : writes_) variable->Undo(write.get());
-  }
-
-  void Write(const Variable& variable, const std::function<Tensor(const Tensor&)>& next) {
-    VariableState& state = StateOf(variable);
-    writes_.emplace_back(&state, state.Write([&](Node* current) {
-      return Handle(NodeOf(next(Wrap(Handle(current)))));
-    }));
-    nodes_.push_back(writes_.back().second.get());
-  }
-  std::span<Node* const> nodes() const { return nodes_; }
-  void Keep() { writes_.clear(); }
-
- private:
-  std::vector<std::pair<VariableState*, Handle>> writes_;
-  std::vector<Node*> nodes_;
-};
+void Write(graph::Transaction& transaction, const Variable& variable,
+           const std::function<Tensor(const Tensor&)>& next) {
+  transaction.Write(StateOf(variable),
+                    [&](Node* current) { return Handle(NodeOf(next(Wrap(Handle(current))))); });
+}
 
 void ClipJointNorm(Tensors& grads, double max_norm) {
   const auto first = std::ranges::find_if(grads, &Tensor::defined);
@@ -115,9 +97,9 @@ class Touched {
 };
 
 void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& values,
-                  const Touched& touched, Transaction& transaction) {
+                  const Touched& touched, graph::Transaction& transaction) {
   Tensors moments;
-  transaction.Write(slot.variable, [&](const Tensor& current) {
+  Write(transaction, slot.variable, [&](const Tensor& current) {
     Tensor grad = touched.OfGradient(values);
     Tensor weight = Cast(touched.Read(current), DTypeOf(grad));
     moments.clear();
@@ -131,8 +113,8 @@ void RecordUpdate(const UpdateRule& rule, const Slot& slot, const Tensor& values
     return touched.Written(current, Cast(weight, DTypeOf(current)));
   });
   for (size_t i = 0; i < moments.size(); ++i) {
-    transaction.Write(slot.moments[i],
-                      [&](const Tensor& current) { return touched.Written(current, moments[i]); });
+    Write(transaction, slot.moments[i],
+          [&](const Tensor& current) { return touched.Written(current, moments[i]); });
   }
 }
 
@@ -161,7 +143,7 @@ void Update(
     }
   }
   if (state.rule.max_norm > 0) ClipJointNorm(grads, state.rule.max_norm);
-  Transaction transaction;
+  graph::Transaction transaction;
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
     RecordUpdate(state.rule, state.slots[i], grads[i], touched[i], transaction);
@@ -170,7 +152,7 @@ void Update(
   // What is still held would be stored.
   grads.clear();
   touched.clear();
-  std::shared_ptr<graph::OpenFlush> open = flush(transaction.nodes());
+  std::shared_ptr<graph::OpenFlush> open = flush(transaction.Seal());
   transaction.Keep();
   for (Slot* slot : updated) ++slot->steps;
   if (open != nullptr) state.open_updates.push_back({std::move(open), std::move(updated)});
@@ -189,7 +171,7 @@ Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
   CheckOption("weight_decay", rule.weight_decay);
   CheckOption("max_norm", rule.max_norm);
   if (variables.empty()) Fail<ValueError>("it needs at least one variable");
-  absl::flat_hash_set<const VariableState*> seen;
+  HashSet<const VariableState*> seen;
   for (Variable& variable : variables) {
     const auto& [shape, dtype] = StateOf(variable).type();
     const std::string name = NameOf(variable, seen.size());

@@ -1,5 +1,7 @@
 #include "kernels/cpu/dnnl.h"
 
+#include <sys/mman.h>
+
 #include <functional>
 #include <new>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
@@ -34,6 +36,15 @@ class LanePool final : public dnnl::threadpool_interop::threadpool_iface {
   bool busy_ = false;
 };
 
+// oneDNN makes its code writable and executable at once, which a hardened system forbids.
+bool MayDnnlGenerateCode() {
+  void* page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  const bool allowed = mprotect(page, 1, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;
+  munmap(page, 1);
+  return allowed;
+}
+
 }  // namespace
 
 const dnnl::engine& DnnlEngine() {
@@ -57,7 +68,7 @@ dnnl::primitive_attr DnnlAttributes() {
 }
 
 bool IsTuned(const dnnl::primitive_desc_base& found) {
-  if (!found) return false;
+  if (!found || !MayDnnlGenerateCode()) return false;
   const std::string_view name = found.impl_info_str();
   return !absl::StrContains(name, "ref") && !name.starts_with("gemm:") &&
          !absl::StrContains(name, ":gemm:");

@@ -25,7 +25,8 @@ class DnnlLanes {
 dnnl::primitive_attr DnnlAttributes();
 
 // False for its reference code, which is far slower than Highway, and for what it builds on its
-// sgemm, which generates code for 70 ms at its first call and allocates at every one.
+// sgemm, which generates code for 70 ms at its first call and allocates at every one. False too if
+// the system would refuse its generated code.
 bool IsTuned(const dnnl::primitive_desc_base& found);
 
 inline dnnl::memory DnnlMemory(const dnnl::memory::desc& layout, std::byte* data) {

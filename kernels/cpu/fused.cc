@@ -3,9 +3,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/tiled_loop.h"
+#include "kernels/hash_map.h"
 #include "kernels/loop.h"
 #include "scheduler/threads.h"
 
@@ -27,7 +27,7 @@ int64_t RowsPerTile(const FusedKernel& kernel) {
 
 // Moves the local slots into a lane's scratch memory, and returns its size.
 int64_t PlaceLocals(FusedKernel& kernel, int64_t rows_per_tile) {
-  absl::flat_hash_map<int32_t, int64_t> offsets;
+  HashMap<int32_t, int64_t> offsets;
   int64_t bytes = 0;
   for (Loop& loop : kernel.loops) {
     for (View& operand : loop.operands) {

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/hash_map.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -21,9 +21,7 @@ constexpr int64_t kMaxGatherStride = INT32_MAX / 64;
 
 struct CodeCache {
   std::mutex mutex;
-  absl::flat_hash_map<std::pair<VectorCode, std::vector<Access>>,
-                      std::shared_ptr<const MachineCode>>
-      entries;
+  HashMap<std::pair<VectorCode, std::vector<Access>>, std::shared_ptr<const MachineCode>> entries;
   int64_t compiled = 0;
 };
 

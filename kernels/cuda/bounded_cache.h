@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
+#include "kernels/hash_map.h"
 
 namespace lull::kernels::cuda {
 
@@ -26,7 +26,7 @@ class BoundedCache {
 
  private:
   size_t size_;
-  absl::flat_hash_map<Key, Value> recent_, older_;
+  HashMap<Key, Value> recent_, older_;
 };
 
 }  // namespace lull::kernels::cuda

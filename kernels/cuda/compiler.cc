@@ -10,12 +10,12 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "kernels/cuda/counters.h"
 #include "kernels/cuda/disk_cache.h"
 #include "kernels/cuda/kernel_text.h"
+#include "kernels/hash_map.h"
 #include "lull/errors.h"
 #include "scheduler/threads.h"
 
@@ -115,7 +115,7 @@ Compiled LoadFunction(const Gpu& gpu, const std::string& image, const char* name
 
 struct Loaded {
   std::mutex mutex;
-  absl::flat_hash_map<std::pair<int, std::string>, Compiled> functions;  // By GPU and text.
+  HashMap<std::pair<int, std::string>, Compiled> functions;  // By GPU and text.
 };
 
 Loaded& Cache() {
@@ -129,7 +129,7 @@ void LoadCompiler() { Nvrtc(); }
 
 std::vector<Compiled> Compile(Gpu& gpu, std::span<const Generated* const> kernels) {
   Loaded& cache = Cache();
-  absl::flat_hash_map<std::string_view, Compiled> found;
+  HashMap<std::string_view, Compiled> found;
   std::vector<const Generated*> missing;
   std::unique_lock lock(cache.mutex);
   for (const Generated* kernel : kernels) {
@@ -155,8 +155,7 @@ std::vector<Compiled> Compile(Gpu& gpu, std::span<const Generated* const> kernel
 
   lock.lock();
   if (!missing.empty() && cache.functions.size() > kMaxFunctions) {
-    absl::erase_if(cache.functions,
-                   [](const auto& entry) { return entry.second.use_count() == 1; });
+    std::erase_if(cache.functions, [](const auto& entry) { return entry.second.use_count() == 1; });
   }
   for (const Generated* kernel : missing) {
     cache.functions.try_emplace({gpu.index(), kernel->source}, found[kernel->source]);

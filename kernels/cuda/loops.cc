@@ -5,10 +5,10 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/cuda/expression.h"
 #include "kernels/cuda/section.h"
+#include "kernels/hash_map.h"
 #include "kernels/loop.h"
 #include "kernels/vector_math.h"
 
@@ -141,7 +141,7 @@ std::optional<Section> AlongRows(Loop loop, int64_t rows) {
 template <class Place>
 std::vector<Loop> WithLocalsPlaced(const FusedKernel& kernel, const Place& place) {
   std::vector<Loop> loops = kernel.loops;
-  absl::flat_hash_map<int32_t, Address> homes;
+  HashMap<int32_t, Address> homes;
   for (Loop& loop : loops) {
     for (View& operand : loop.operands) {
       if (std::ranges::count(kernel.local_slots, operand.address.slot) == 0) continue;

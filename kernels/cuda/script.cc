@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "kernels/cuda/kernel_text.h"
+#include "kernels/hash_map.h"
 
 namespace lull::kernels::cuda {
 namespace {
@@ -155,7 +155,7 @@ class Writer {
 
   const Timetable& timetable_;
   std::vector<Timetable::Place> places_;  // By slot.
-  absl::flat_hash_map<std::vector<int64_t>, int64_t> entries_;
+  HashMap<std::vector<int64_t>, int64_t> entries_;
   int64_t scratch_offset_ = 0;
   Script script_;
 };

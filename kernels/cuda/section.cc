@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "kernels/cuda/expression.h"
+#include "kernels/hash_map.h"
 
 namespace lull::kernels::cuda {
 namespace {
@@ -24,7 +24,7 @@ constexpr size_t kMaxEightfoldCode = 256;
 // Numbers the operands in the order of their use, so that equal loops have equal text.
 void DropUnusedOperands(Loop& loop) {
   std::vector<View> used;
-  absl::flat_hash_map<uint64_t, uint64_t> renamed;
+  HashMap<uint64_t, uint64_t> renamed;
   for (VectorInstruction& instruction : loop.code) {
     if (instruction.opcode != Opcode::kLoad && !Writes(instruction.opcode)) continue;
     const auto [entry, is_new] = renamed.try_emplace(instruction.immediate, used.size());

@@ -1,7 +1,7 @@
 // A random model for one example, run over many, and over several steps with a few inputs changing.
 // Batching must change no result beyond rounding, and the memo no bit.
 //
-// LULL_TEST_SEED and LULL_TEST_PROGRAMS are as for random_programs_test.
+// LULL_TEST_SEED=N runs only that model; LULL_TEST_PROGRAMS=N runs that many.
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>

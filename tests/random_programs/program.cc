@@ -14,36 +14,49 @@ constexpr int kMostAxes = 4;
 
 }  // namespace
 
-Program::Program(uint64_t structure_seed, uint64_t data_seed, DType dtype)
-    : dtype_(dtype), structure_(structure_seed), data_(data_seed), tape_(Epsilon(dtype)) {
+Program::Program(DType dtype, const Variation& variation)
+    : dtype_(dtype), variation_(variation), structure_(variation.sizes), tape_(Epsilon(dtype)) {
   sizes_ = {1, 2 + Below(2), 2 + Below(4), 3 + Below(OneIn(2) ? 38 : 6)};
 }
 
 Program::~Program() {
-  while (!steps_.empty()) steps_.pop_back();
+  while (!open_.empty()) open_.pop_back();
 }
 
-testing::AssertionResult Program::Run(Coverage& coverage) {
+void Program::Reseed(uint64_t seed) {
+  structure_.seed(seed);
+  data_.seed(seed ^ variation_.data);
+}
+
+std::string Program::Run(std::span<const uint64_t> seeds, Coverage& coverage) {
   std::vector<void (*)(Program&)> choices;
-  for (const Statement& statement : Statements()) {
-    choices.insert(choices.end(), statement.weight, statement.run);
+  for (const auto family :
+       {Arithmetic(), Arrangement(), Layers(), Transforms(), Effects(), Failures()}) {
+    for (const auto& [weight, run] : family) choices.insert(choices.end(), weight, run);
   }
   try {
+    data_.seed(variation_.data);
     NewInput(AnyShape());
-    for (int left = 8 + Below(40); left > 0 && failure_.empty(); --left) {
-      choices[Below(std::ssize(choices))](*this);
+    for (const uint64_t seed : seeds) {
+      Reseed(seed);
+      if (failure_.empty()) choices[Below(std::ssize(choices))](*this);
     }
+    Reseed(variation_.sizes);
     CheckGradients(Float());
-    while (!steps_.empty()) CloseStep();
+    while (!open_.empty()) Close();
     for (auto held = held_.rbegin(); held != held_.rend(); ++held) Check(held->value);
     for (const State& state : variables_) Check({state.variable, state.expected, state.name});
+    AwaitFutures();
   } catch (const std::exception& error) {
-    failure_ = error.what();
+    if (failure_.empty()) failure_ = error.what();
   }
   coverage.compared += coverage_.compared;
   coverage.tight += coverage_.tight;
-  if (failure_.empty()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << failure_ << "\n" << listing_;
+  return failure_.empty() ? "" : failure_ + "\n" + listing_;
+}
+
+void Program::AwaitFutures() {
+  for (const Future& future : std::exchange(futures, {})) future.get();
 }
 
 int Program::Below(int64_t n) { return static_cast<int>(structure_() % n); }
@@ -62,6 +75,14 @@ Array Program::Data(const Dims& shape, double low, double high) {
   return Sample(shape, f32, low, high, data_());
 }
 
+Dims Program::Positions(int64_t count, int64_t low, int64_t stop) {
+  Dims positions;
+  for (double e : Data({count}, 0, 0.999).data) {
+    positions.push_back(low + static_cast<int64_t>(e * static_cast<double>(stop - low)));
+  }
+  return positions;
+}
+
 Value Program::Any(int min_rank) {
   const int64_t choices = std::min<int64_t>(std::ssize(held_), OneIn(3) ? 100 : 2);
   Value x = held_.end()[-1 - Below(choices)].value;
@@ -73,6 +94,12 @@ Value Program::Any(int min_rank) {
 }
 
 Value Program::Float(int min_rank) { return AsFloat(Any(min_rank)); }
+
+Value Program::Matrix() {
+  Value x = Float(2);
+  if (x.rank() == 2 && x.shape()[0] <= 40 && x.shape()[1] <= 40) return x;
+  return Shaped({sizes_[Below(3)], sizes_[Below(4)]});
+}
 
 Value Program::AsFloat(Value x) {
   if (x.tensor.dtype() == dtype_) return x;
@@ -103,11 +130,11 @@ Value Program::NewInput(const Dims& shape) {
   const Array data = Data(shape);
   const Layout layout = OneIn(2) ? Layout::contiguous : kLayouts[Below(4)];
   const Tensor tensor = ToTensor(data, dtype_, layout);
-  const Expected exact = Generate(shape, [&](const Dims& i) { return Exact(data.at(i)); });
+  const Expected exact = Exactly(data);
   if (OneIn(3)) return Define(Describe("input", layout), tensor, exact);
   Value x = Define(Describe("watched input", layout), watch(tensor),
                    Map(exact, [&](const Scalar& e) { return tape_.Watch(e); }));
-  watched_.push_back({x, steps_.size()});
+  watched_.push_back({x, steps_});
   return x;
 }
 
@@ -127,7 +154,7 @@ Value Program::Define(const std::string& text, Tensor tensor, Expected expected)
                  std::string("t").append(std::to_string(names_++))};
   Note(Describe(value.name, ToString(value.shape()), "=", text));
   if (Count(value.shape()) <= kMostElements && value.rank() <= kMostAxes) {
-    held_.push_back({value, steps_.size()});
+    held_.push_back({value, steps_});
   }
   // Only values that nobody holds can be fused away.
   if (held_.size() > 3 && OneIn(2)) {
@@ -167,6 +194,7 @@ void Program::CheckSeveral() {
 }
 
 void Program::CheckGradients(const Value& y) {
+  if (!failure_.empty()) return;
   const bool of_variables = !variables_.empty() && OneIn(2);
   if (!of_variables && watched_.empty()) return;
   const Array seed = OneIn(2) ? Data(y.shape()) : Array{y.shape(), Values(Count(y.shape()), 1)};
@@ -206,22 +234,31 @@ void Program::Drop() {
   held_.erase(victim);
 }
 
-void Program::OpenOrCloseStep() {
-  if (!steps_.empty() && !OneIn(3)) return CloseStep();
+void Program::OpenOrClose() {
+  if (!open_.empty() && OneIn(2)) return Close();
+  if (OneIn(3)) {
+    Note("open a scope");
+    open_.emplace_back(std::in_place_type<Scope>, "scope");
+    return;
+  }
   Note("open a step");
-  steps_.emplace_back();
+  open_.emplace_back(std::in_place_type<Step>);
+  ++steps_;
 }
 
-void Program::CloseStep() {
-  Note("close the step, and stop the gradient of what it leaves");
-  steps_.pop_back();
-  std::erase_if(watched_, [&](const Held& x) { return x.depth > steps_.size(); });
+void Program::Close() {
+  const bool is_step = std::holds_alternative<Step>(open_.back());
+  Note(is_step ? "close the step, and stop the gradient of what it leaves" : "close the scope");
+  open_.pop_back();
+  if (!is_step) return;
+  --steps_;
+  std::erase_if(watched_, [&](const Held& x) { return x.depth > steps_; });
   for (auto& [value, depth] : held_) {
-    if (depth <= steps_.size()) continue;
+    if (depth <= steps_) continue;
     // Its history is released, and a gradient that reached it would throw.
     value.tensor = stop_gradient(value.tensor);
     value.expected = Map(value.expected, Detach);
-    depth = steps_.size();
+    depth = steps_;
   }
 }
 

@@ -1,4 +1,8 @@
 // A random program, run statement by statement on lull and on the naive evaluator side by side.
+//
+// To add an op, write a statement that picks operands and gives Define both lull's result and the
+// naive one, and list it at the end of its file. Draw whatever a plan may depend on from Below, and
+// whatever it must not from Number and Data.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +10,7 @@
 #include <random>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tests/random_programs/reference.h"
@@ -36,14 +41,26 @@ struct Coverage {
   int64_t compared = 0, tight = 0;
 };
 
+// What differs between the runs of one program.
+struct Variation {
+  uint64_t data;   // Seeds its data, scalars and indices.
+  uint64_t sizes;  // Seeds the sizes of its inputs.
+  int twist;       // Shifts its attributes.
+};
+
+inline Tensor Indices(const Dims& positions) { return from_data(positions, {positions.size()}); }
+inline Expected Exactly(const Array& x) {
+  return Generate(x.shape, [&](const Dims& i) { return Exact(x.at(i)); });
+}
+
 class Program {
  public:
-  // The structure depends on the first seed alone; data, scalars and indices on the second.
-  Program(uint64_t structure_seed, uint64_t data_seed, DType dtype);
+  Program(DType dtype, const Variation& variation);
   ~Program();
 
-  // Whether every read agreed. A failure lists the program.
-  testing::AssertionResult Run(Coverage& coverage);
+  // Each seed makes one statement, out of whatever values are held. If a read disagrees, it returns
+  // that and a listing, and else nothing.
+  std::string Run(std::span<const uint64_t> seeds, Coverage& coverage);
 
   // The rest is for statements.
   DType dtype() const { return dtype_; }
@@ -52,15 +69,19 @@ class Program {
   // Choices of structure. Below gives 0 to n - 1.
   int Below(int64_t n);
   bool OneIn(int n) { return Below(n) == 0; }
+  // For what changes no shape, such as the axis of a softmax.
+  int Attribute(int n) { return (Below(n) + variation_.twist) % n; }
   Dims AnyShape();
   // Choices of data. The floats are exact in f32.
   double Number(double low = -1.5, double high = 1.5);
   Array Data(const Dims& shape, double low = -1.5, double high = 1.5);
+  Dims Positions(int64_t count, int64_t low, int64_t stop);
 
   // A held value of any type, most often a recent one, with at least that many axes.
   Value Any(int min_rank = 0);
   // The same in the program's float type.
   Value Float(int min_rank = 0);
+  Value Matrix();
   // A float of exactly that shape, and a value of any type that broadcasts with it.
   Value Shaped(const Dims& shape);
   Value Partner(const Dims& shape);
@@ -74,7 +95,11 @@ class Program {
   void CheckSeveral();
   void CheckGradients(const Value& y);
   void Drop();
-  void OpenOrCloseStep();
+  // A step or a scope.
+  void OpenOrClose();
+  void AwaitFutures();
+
+  std::vector<Future> futures;
 
  private:
   struct Held {
@@ -83,13 +108,16 @@ class Program {
   };
 
   Value AsFloat(Value value);
-  void CloseStep();
+  void Close();
+  void Reseed(uint64_t seed);
 
   const DType dtype_;
+  const Variation variation_;
   std::mt19937_64 structure_, data_;
   Tape tape_;
   Dims sizes_;  // Few, so that shapes often fit together.
-  std::deque<Step> steps_;
+  std::deque<std::variant<Step, Scope>> open_;
+  size_t steps_ = 0;  // Of those.
   std::vector<Held> held_, watched_;
   std::vector<State> variables_;
   int names_ = 0;
@@ -101,6 +129,11 @@ struct Statement {
   int weight;  // How often it is chosen.
   void (*run)(Program&);
 };
-std::span<const Statement> Statements();
+std::span<const Statement> Arithmetic();
+std::span<const Statement> Arrangement();
+std::span<const Statement> Layers();
+std::span<const Statement> Transforms();
+std::span<const Statement> Effects();
+std::span<const Statement> Failures();
 
 }  // namespace lull::test

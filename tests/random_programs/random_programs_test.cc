@@ -1,62 +1,105 @@
-// Random programs agree with a naive f64 evaluator under every switch.
+// Random programs agree with a naive f64 evaluator. One that does not is shrunk, and listed.
 //
-// LULL_TEST_SEED=N runs only that program; LULL_TEST_PROGRAMS=N runs that many under each switch.
-#include <cstdint>
+// Each program draws an instruction set, and runs in the process whose LULL_ISA that is, or in one
+// that sets none. LULL_TEST_PROGRAMS=N draws that many; LULL_TEST_SEED=N starts from that one.
+#include <array>
 #include <cstdlib>
-#include <ostream>
+#include <iostream>
+#include <random>
+#include <string>
 
+#include "lull/echo.h"
 #include "tests/random_programs/program.h"
-#include "tests/testing/testing.h"
+#include "tests/testing/setting.h"
 
 namespace lull::test {
 namespace {
 
-struct Variant {
-  const char* name;
+struct Script {
+  explicit Script(uint64_t seed) {
+    std::mt19937_64 draw(seed);
+    const auto one_in = [&](int n) { return draw() % n == 0; };
+    isa = std::array{"avx512", "avx2", "baseline"}[draw() % 3];
+    dtype = one_in(5) ? f64 : f32;
+    settings = {.threads = static_cast<int>(draw() % 4),
+                .fuse = !one_in(6),
+                .cache_plans = !one_in(8),
+                .memoize = !one_in(6),
+                .auto_batch = !one_in(6),
+                .jit = !one_in(4),
+                .eager = one_in(12),
+                .pending_limit = one_in(8) ? 5 : 0,
+                .memo_limit = one_in(8) ? 3000 : 0};
+    // The second finds the plans of the first. The others must not be given those wrongly.
+    const uint64_t sizes = draw();
+    runs = {{draw(), sizes, 0}, {draw(), sizes, 0}, {draw(), sizes, 1}, {draw(), draw(), 0}};
+    statements.resize(4 + draw() % 40);
+    for (uint64_t& statement : statements) statement = draw();
+  }
+
+  // What went wrong, if anything.
+  std::string Run(Coverage& coverage) const {
+    const ScopedConfig scoped(settings);
+    for (size_t i = 0; i < runs.size(); ++i) {
+      const std::string failure = Program(dtype, runs[i]).Run(statements, coverage);
+      if (!failure.empty())
+        return Describe("in run", i, "in", dtype, "under", cling::printValue(&settings), ":",
+                        failure);
+    }
+    return "";
+  }
+
+  std::string isa;
+  DType dtype;
   Config settings;
-  friend void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name; }
+  std::vector<Variation> runs;
+  std::vector<uint64_t> statements;
 };
-constexpr Variant kVariants[] = {{"Default", {}},
-                                 {"OneThread", {.threads = 1}},
-                                 {"TwoThreads", {.threads = 2}},
-                                 {"NoFusion", {.fuse = false}},
-                                 {"NoPlanCache", {.cache_plans = false}},
-                                 {"NoMemo", {.memoize = false}},
-                                 {"NoBatching", {.auto_batch = false}},
-                                 {"NoJit", {.jit = false}},
-                                 {"Eager", {.eager = true}},
-                                 {"SmallPendingLimit", {.pending_limit = 5}}};
 
-int64_t FromEnvironment(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::strtoll(text, nullptr, 10) : otherwise;
-}
-
-class RandomPrograms : public testing::TestWithParam<Variant> {};
-INSTANTIATE_TEST_SUITE_P(Switches, RandomPrograms, testing::ValuesIn(kVariants),
-                         testing::PrintToStringParamName());
-
-TEST_P(RandomPrograms, AgreeWithTheNaiveEvaluator) {
-  ScopedConfig scoped(GetParam().settings);
-  // Each switch has its own programs, which finds more than repeating them would.
-  const auto own_seeds = static_cast<int64_t>(std::hash<std::string>()(GetParam().name) % 1000);
-  const int64_t only = FromEnvironment("LULL_TEST_SEED", -1);
-  const int64_t first = only >= 0 ? only : own_seeds * 1'000'000;
-  const int64_t count = only >= 0 ? 1 : FromEnvironment("LULL_TEST_PROGRAMS", 300);
-  const int64_t nodes = memory().nodes, hits = stats().plan_hits;
-  Coverage coverage;
-  for (int64_t seed = first; seed < first + count; ++seed) {
-    const DType dtype = seed % 5 == 4 ? f64 : f32;
-    // The later runs find the plans of the first, with other data, scalars and indices.
-    for (int run = 0; run < 3; ++run) {
-      ASSERT_TRUE(Program(seed, 3 * seed + run + 1, dtype).Run(coverage))
-          << "LULL_TEST_SEED=" << seed << ", run " << run << ", " << dtype;
+// Takes out statements, many and then single ones, for as long as it still fails.
+std::string Shrunk(Script script, std::string failure) {
+  const size_t whole = script.statements.size();
+  for (size_t span = whole, before = 0; span > 1 || before != script.statements.size();) {
+    span = (span + 1) / 2;
+    before = script.statements.size();
+    for (size_t at = 0; at + span <= script.statements.size();) {
+      Script shorter = script;
+      const auto first = shorter.statements.begin() + static_cast<ptrdiff_t>(at);
+      shorter.statements.erase(first, first + static_cast<ptrdiff_t>(span));
+      clear_caches();
+      Coverage unused;
+      if (std::string still = shorter.Run(unused); !still.empty()) {
+        script = std::move(shorter);
+        failure = std::move(still);
+      } else {
+        at += span;
+      }
     }
   }
+  return Describe("shrunk from", whole, "to", script.statements.size(), "statements,", failure);
+}
+
+TEST(RandomPrograms, AgreeWithTheNaiveEvaluator) {
+  const char* isa = std::getenv("LULL_ISA");
+  const int64_t first = Setting("LULL_TEST_SEED", 0), count = Setting("LULL_TEST_PROGRAMS", 2400);
+  const int64_t nodes = memory().nodes;
+  const Stats before = stats();
+  Coverage coverage;
+  int64_t ran = 0;
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    const Script script(seed);
+    if (isa != nullptr && script.isa != isa) continue;
+    const std::string failure = script.Run(coverage);
+    ASSERT_TRUE(failure.empty()) << "LULL_TEST_SEED=" << seed << " disagrees; "
+                                 << Shrunk(script, failure);
+    ++ran;
+  }
+  std::cout << ran << " programs, " << coverage.compared << " elements\n";
   eval(tensor(1) + 1);  // Takes along any write that is still pending.
   EXPECT_EQ(memory().nodes, nodes);
-  if (only >= 0) return;
-  EXPECT_EQ(stats().plan_hits > hits, GetParam().settings.cache_plans);
+  if (ran < 100) return;
+  EXPECT_GT(stats().plan_hits, before.plan_hits + ran);
+  EXPECT_GT(stats().memo_hits, before.memo_hits);
   EXPECT_GT(coverage.tight, coverage.compared * 95 / 100)
       << "the bounds are too loose to find much";
 }

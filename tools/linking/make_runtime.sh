@@ -47,6 +47,9 @@ if [[ ! -d $runtime ]]; then
     "$here/privatize.sh" "$prefix/bin/patchelf" "$draft" "$library"
     "$prefix/bin/patchelf" --set-soname "${library##*/}" "$library"
   done
+  # oneDNN's statics must outlive a tensor that is read at exit. Its calls to register their
+  # destructors go to a function that does no harm instead.
+  "$prefix/bin/patchelf" --rename-dynamic-symbols <(echo __cxa_atexit getppid) "$draft"/liblull_dnnl.*
   chmod 755 "$draft"
   # Another build may have got there first.
   mv -T "$draft" "$runtime" 2>/dev/null || [[ -d $runtime ]]

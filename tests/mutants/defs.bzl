@@ -1,0 +1,37 @@
+"""Runs the random programs on a lull in which a few lines are changed."""
+
+def mutant(name, source, edits):
+    """Declares a changed copy of a source file. The build fails if an edit changes nothing.
+
+    It is linked before the original, and so takes the calls from other object files.
+
+    Args:
+      name: the target's name.
+      source: the file's label.
+      edits: sed commands.
+    """
+    steps = ["sed '%s' $@ >$@.next && ! cmp -s $@ $@.next && mv $@.next $@" % edit for edit in edits]
+    native.genrule(name = name, srcs = [source], outs = [name + ".cc"], cmd = " && ".join(["cat $< >$@"] + steps))
+
+def mutant_test(name, mutants, is_faulty = True):
+    """Declares a run of the random programs.
+
+    Args:
+      name: the target's name.
+      mutants: what to link in.
+      is_faulty: whether it passes only if a program disagrees, and is shrunk.
+    """
+    native.cc_binary(
+        name = name + "_programs",
+        testonly = True,
+        srcs = mutants + ["random_order.h"],
+        copts = ["-DNDEBUG", "-ftls-model=initial-exec"],
+        linkopts = ["-Wl,--allow-multiple-definition"],
+        deps = ["//imperative", "//kernels/cpu", "//tests/random_programs:random_programs_test_lib", "@lull_deps//:tbb"],
+    )
+    native.sh_test(
+        name = name,
+        srcs = ["run.sh"],
+        args = ["faulty" if is_faulty else "sound", "$(rootpath %s_programs)" % name],
+        data = [name + "_programs"],
+    )

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Usage: run.sh faulty|sound PROGRAM. A faulty one must fail with a program of a few statements.
+set -uo pipefail
+
+if [[ $1 == sound ]]; then LULL_TEST_SEED=1000000 LULL_TEST_PROGRAMS=600 exec "$2"; fi
+report=$("$2" 2>&1)
+echo "$report"
+[[ $report =~ disagrees\;\ shrunk\ from\ [0-9]+\ to\ [0-9]\ statements ]]
