@@ -133,6 +133,47 @@ lull_libraries = repository_rule(
     },
 )
 
+_MPI = """
+cc_library(
+    name = "mpi",
+    hdrs = glob(["include/*.h"]),
+    includes = ["include"],
+    linkopts = ["{prefix}/lib/libmpi.so", "-Wl,-rpath,{prefix}/lib"],
+    visibility = ["//visibility:public"],
+)
+
+sh_binary(
+    name = "mpirun",
+    srcs = ["mpirun.sh"],
+    visibility = ["//visibility:public"],
+)
+"""
+
+_MPIRUN = """#!/bin/sh
+cd "${{BUILD_WORKING_DIRECTORY:-.}}" && exec "{prefix}/bin/mpiexec" "$@"
+"""
+
+def _mpi_impl(ctx):
+    ctx.report_progress("Installing MPICH from conda-forge")
+    ctx.getenv("LULL_CACHE")
+    ctx.watch(ctx.attr._spec)
+    prefix = _run(ctx, ctx.attr._installer, ctx.path(ctx.attr._spec))
+    ctx.watch(prefix + "/.complete")
+    for entry in ctx.path(prefix + "/include").readdir():
+        if entry.basename.startswith("mpi") and entry.basename.endswith(".h"):
+            ctx.symlink(entry, "include/" + entry.basename)
+    ctx.file("mpirun.sh", _MPIRUN.format(prefix = prefix))
+    ctx.file("BUILD.bazel", _MPI.format(prefix = prefix))
+
+lull_mpi = repository_rule(
+    implementation = _mpi_impl,
+    doc = "Installs MPICH in the user's cache, once a target needs it.",
+    attrs = {
+        "_installer": attr.label(default = "//tools:conda_env.sh"),
+        "_spec": attr.label(default = "//tools:mpi.yml"),
+    },
+)
+
 def lull_deps(name = "lull_deps"):
     """Declares the repository that holds lull's dependencies.
 
@@ -140,3 +181,5 @@ def lull_deps(name = "lull_deps"):
       name: the repository's name; lull's own targets expect the default.
     """
     lull_libraries(name = name)
+    if not native.existing_rule("lull_mpi"):
+        lull_mpi(name = "lull_mpi")

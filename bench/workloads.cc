@@ -20,10 +20,12 @@ using lull::Tensors;
 using lull::Variable;
 using lull::Variables;
 
-Workload with_adam(const Variables& variables, const std::function<Tensor(int)>& loss_at) {
+Workload with_adam(const Variables& variables, const std::function<Tensor(int)>& loss_at,
+                   bool shard_state = false) {
   return {
       .step =
-          [=, adam = lull::optim::Adam(variables)](int i) mutable {
+          [=, adam = lull::distributed::DataParallel(lull::optim::Adam(variables),
+                                                     {.shard_state = shard_state})](int i) mutable {
             const lull::Step step;
             const Tensor loss = loss_at(i);
             adam.minimize(loss);
@@ -260,49 +262,6 @@ Workload tree() {
   });
 }
 
-Workload gpt() {
-  constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
-  struct Layer {
-    Variable weight, bias;
-  };
-  struct Block {
-    Layer norm1, qkv, mix, norm2, up, down;
-  };
-  DataStream stream;
-  Variables all;
-  const auto add = [&](const Tensor& value) { return all.emplace_back(value); };
-  const auto norm = [&] { return Layer{add(lull::ones({width})), add(lull::zeros({width}))}; };
-  const auto dense = [&](int64_t in, int64_t out) {
-    return Layer{add(uniform(stream, {out, in}, 0.02)), add(lull::zeros({out}))};
-  };
-  std::vector<Block> blocks(4);
-  for (Block& block : blocks) {
-    block = {norm(), dense(width, 3 * width), dense(width, width),
-             norm(), dense(width, 4 * width), dense(4 * width, width)};
-  }
-  const Variable embedding = add(uniform(stream, {vocabulary, width}, 0.02));
-  const Variable position = add(uniform(stream, {time, width}, 0.02));
-  const Layer last = norm();
-  const Tensor tokens = integers(stream, {batches, batch, time + 1}, vocabulary);
-  return with_adam(all, [=](int i) {
-    using lull::ellipsis, lull::Slice;
-    const auto apply = [](const Layer& l, const Tensor& x) { return linear(x, l.weight, l.bias); };
-    const auto normed = [](const Layer& l, const Tensor& x) {
-      return layer_norm(x, l.weight, l.bias);
-    };
-    const Tensor text = tokens[i % batches];
-    Tensor x = take(embedding, text[{ellipsis, Slice{0, -1}}], 0) + position;
-    for (const Block& block : blocks) {
-      const Tensor qkv =
-          reshape(apply(block.qkv, normed(block.norm1, x)), {batch, time, 3 * heads, -1});
-      const auto [q, k, v] = lull::split<3>(swapaxes(qkv, 1, 2), 1);
-      x = x + apply(block.mix, flatten(swapaxes(attention(q, k, v, {.causal = true}), 1, 2), 2));
-      x = x + apply(block.down, gelu_tanh(apply(block.up, normed(block.norm2, x))));
-    }
-    return cross_entropy(linear(normed(last, x), embedding), text[{ellipsis, Slice{1, {}}}]);
-  });
-}
-
 // Records 1,000 tracked ops and drops them unread, so a step's milliseconds are an op's
 // microseconds.
 Workload record() {
@@ -364,6 +323,56 @@ Workload pointwise_over(const Tensor& input, const Tensor& r) {
   };
 }
 
+Workload gpt(bool shard_state) {
+  constexpr int64_t batches = 64, batch = 8, time = 128, width = 256, heads = 4, vocabulary = 256;
+  struct Layer {
+    Variable weight, bias;
+  };
+  struct Block {
+    Layer norm1, qkv, mix, norm2, up, down;
+  };
+  DataStream stream;
+  Variables all;
+  const auto add = [&](const Tensor& value) { return all.emplace_back(value); };
+  const auto norm = [&] { return Layer{add(lull::ones({width})), add(lull::zeros({width}))}; };
+  const auto dense = [&](int64_t in, int64_t out) {
+    return Layer{add(uniform(stream, {out, in}, 0.02)), add(lull::zeros({out}))};
+  };
+  std::vector<Block> blocks(4);
+  for (Block& block : blocks) {
+    block = {norm(), dense(width, 3 * width), dense(width, width),
+             norm(), dense(width, 4 * width), dense(4 * width, width)};
+  }
+  const Variable embedding = add(uniform(stream, {vocabulary, width}, 0.02));
+  const Variable position = add(uniform(stream, {time, width}, 0.02));
+  const Layer last = norm();
+  const Tensor tokens = integers(stream, {batches, batch, time + 1}, vocabulary);
+  return with_adam(
+      all,
+      [=](int i) {
+        using lull::ellipsis, lull::Slice;
+        const auto apply = [](const Layer& l, const Tensor& x) {
+          return linear(x, l.weight, l.bias);
+        };
+        const auto normed = [](const Layer& l, const Tensor& x) {
+          return layer_norm(x, l.weight, l.bias);
+        };
+        const Tensor text =
+            tokens[(i * lull::distributed::world_size() + lull::distributed::rank()) % batches];
+        Tensor x = take(embedding, text[{ellipsis, Slice{0, -1}}], 0) + position;
+        for (const Block& block : blocks) {
+          const Tensor qkv =
+              reshape(apply(block.qkv, normed(block.norm1, x)), {batch, time, 3 * heads, -1});
+          const auto [q, k, v] = lull::split<3>(swapaxes(qkv, 1, 2), 1);
+          x = x +
+              apply(block.mix, flatten(swapaxes(attention(q, k, v, {.causal = true}), 1, 2), 2));
+          x = x + apply(block.down, gelu_tanh(apply(block.up, normed(block.norm2, x))));
+        }
+        return cross_entropy(linear(normed(last, x), embedding), text[{ellipsis, Slice{1, {}}}]);
+      },
+      shard_state);
+}
+
 const std::map<std::string, WorkloadSpec>& workloads() {
   static const std::map<std::string, WorkloadSpec> all = {
       {"chain", {std::bind_front(chain, false), 64}},
@@ -374,7 +383,7 @@ const std::map<std::string, WorkloadSpec>& workloads() {
       {"csr", {csr, 16}},
       {"embedding", {std::bind_front(embedding, 1'000'000), 256}},
       {"cnn", {cnn, 16}},
-      {"gpt", {gpt, 4}},
+      {"gpt", {[] { return gpt(false); }, 4}},
       {"lstm", {lstm, 64}},
       {"mlp", {mlp, 256}},
       {"pointwise", {pointwise, 16}},

@@ -28,6 +28,9 @@ Workload pointwise_over(const lull::Tensor& input, const lull::Tensor& r);
 // The `embedding` workload, with a table of that many rows.
 Workload embedding(int64_t rows);
 
+// The `gpt` workload. In a job, each rank takes batches of its own.
+Workload gpt(bool shard_state);
+
 // By name.
 const std::map<std::string, WorkloadSpec>& workloads();
 

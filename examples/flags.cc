@@ -79,8 +79,8 @@ double number_flag(const Flags& flags, const std::string& name, double fallback)
 lull::Device device_flag(const Flags& flags) {
   const auto found = flags.values.find("--device");
   try {
-    const lull::Device device =
-        found == flags.values.end() ? lull::Device::best() : lull::Device::named(found->second);
+    const lull::Device device = found == flags.values.end() ? lull::distributed::device()
+                                                            : lull::Device::named(found->second);
     if (device.available()) return device;
     throw std::invalid_argument("the device is not available: " + device.why_unavailable());
   } catch (const lull::ValueError& error) {

@@ -27,7 +27,7 @@ std::string text_flag(const Flags& flags, const std::string& name, const std::st
 int integer_flag(const Flags& flags, const std::string& name, int fallback, int least);
 // A finite number that is not negative.
 double number_flag(const Flags& flags, const std::string& name, double fallback);
-// That of --device, or else the best.
+// That of --device, or else the best for this rank.
 lull::Device device_flag(const Flags& flags);
 
 // The path as the user meant it, though "bazel run" starts a program in another folder.

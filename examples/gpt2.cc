@@ -20,6 +20,7 @@
 #include "examples/text/tokenizer.h"
 #include "examples/text/utf8.h"
 #include "lull/lull.h"
+#include "lull/mpi.h"
 
 namespace examples {
 namespace {
@@ -43,7 +44,7 @@ starts with a dash.
   --fine-tune FILE   train on this UTF-8 text
   --save DIR         the folder for the result, which --model and transformers both load
   --steps N          updates (default: 50)
-  --batch N          examples in each update (default: 2)
+  --batch N          examples in each update, for each process under mpirun (default: 2)
   --context N        tokens in each example (default: 128)
   --learning-rate R  at the first step (default: 5e-5)
   --help             print this text
@@ -118,8 +119,10 @@ void train_and_save(const Gpt2& model, const Tokenizer& tokenizer, const fs::pat
   if (!is_directory(training.folder) || access(training.folder.c_str(), W_OK) != 0) {
     throw_file_error("cannot write to the folder ", training.folder);
   }
-  std::cerr << "Training on " << tokens.size() << " tokens\n";
+  const bool leads = lull::distributed::rank() == 0;
+  if (leads) std::cerr << "Training on " << tokens.size() << " tokens\n";
   fine_tune(model, tokens, training.options);
+  if (!leads) return;
   save_gpt2(model, source, training.folder);
   std::cerr << "Saved in " << training.folder.string() << "\n";
 }
@@ -156,9 +159,10 @@ void run(const Request& request) {
   const Gpt2 model = load_gpt2(folder);
   const std::vector<int> prompt =
       encode_prompt(tokenizer, request.prompt.value_or(""), model.config.n_positions);
-  lull::random::seed(request.seed);
+  lull::distributed::seed(request.seed);
   if (request.training) train_and_save(model, tokenizer, folder, text, *request.training);
-  if (request.prompt) continue_prompt(model, tokenizer, prompt, request);
+  if (request.prompt && lull::distributed::rank() == 0)
+    continue_prompt(model, tokenizer, prompt, request);
 }
 
 }  // namespace
@@ -173,6 +177,7 @@ int main(int argc, char** argv) try {
   if (flags.help) {
     std::cout << examples::usage;
   } else {
+    lull::distributed::init();
     const lull::Defaults on(examples::device_flag(flags));
     examples::run(examples::parse_request(flags));
   }

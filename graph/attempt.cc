@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/fetch.h"
 #include "graph/history.h"
@@ -65,8 +66,9 @@ bool Attempt::TryCapture(const FlushRequest& request, std::span<const Edge> take
   if (!CaptureFlush(request, taken_along, /*takes_promises=*/after_ != nullptr, capture_))
     return false;
   if (capture_.promised_inputs.empty()) after_ = nullptr;
-  // A failure is worked out at once, which takes true values.
-  return after_ == nullptr || capture_.failed_inputs.empty();
+  // A failure is worked out at once, and other ranks must never see what a promise stood for.
+  runs_ahead_ &= !capture_.communicates;
+  return after_ == nullptr || (capture_.failed_inputs.empty() && !capture_.communicates);
 }
 
 bool Attempt::Run(const FlushRequest& request) try {
@@ -163,6 +165,7 @@ void Attempt::Publish(std::vector<Outcome>& outcomes) {
     if (!node->has_history()) DropInputs(node);
   }
   for (const Edge& node : releasing_) ReleaseHistory(node.get());
+  if (capture_.communicates) RetireCollectives();
 }
 
 void Attempt::LiftClaims() {

@@ -8,9 +8,11 @@
 
 #include "graph/annotate.h"
 #include "graph/child_graphs.h"
+#include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/loop.h"
 #include "graph/modes.h"
+#include "graph/retention.h"
 #include "graph/settings.h"
 
 namespace lull::graph {
@@ -22,7 +24,8 @@ class Walker {
   // What it has met, so that a plain flush pays for none of it.
   struct Met {
     bool placeholder = false, loop = false, released = false, clip = false, watch = false,
-         thrift = false;
+         thrift = false, past_collective = false;
+    std::vector<Node*> collectives;
   };
 
   // With a trace, it walks that body alone.
@@ -59,6 +62,12 @@ class Walker {
 
   // Returns false if it meets a node that another flush has claimed.
   bool Visit(Node* root) {
+    if (!Walk(root)) return false;
+    capture_.nodes[root->index].root = true;
+    return true;
+  }
+  // The same for a node that need not be stored.
+  bool Walk(Node* root) {
     if (root->walk != walk_) stack_.push_back({root, 0});
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
@@ -77,7 +86,6 @@ class Walker {
         stack_.pop_back();
       }
     }
-    capture_.nodes[root->index].root = true;
     return true;
   }
 
@@ -105,7 +113,7 @@ class Walker {
   bool BelongsToBody(const Node* node) const {
     return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
            node->step == step_ && (node->detail == nullptr || node->op == Op::kCheckpoint) &&
-           node->op != Op::kPlaceholder && node->op != Op::kInput &&
+           node->op != Op::kPlaceholder && node->op != Op::kInput && node->op != Op::kCollective &&
            node->origin.in.watch == Watch::kOff && node->tracked == (node->depth > 0) &&
            (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
   }
@@ -159,6 +167,7 @@ class Walker {
         program.operands.push_back(input->index);
         capture_.nodes[input->index].outside -= kEdge;
       }
+      if (node->op == Op::kCollective) NoteCollective(node, instruction);
     } else if (node->depth > 0) {
       met_.released |= node->released;
       if (!node->released) deepest_cut_ = std::max(deepest_cut_, node->depth);
@@ -202,6 +211,16 @@ class Walker {
     }
   }
 
+  // The one before it becomes an operand, so that batching keeps them in order.
+  void NoteCollective(Node* node, Instruction& instruction) {
+    met_.past_collective |= node->evaluated;
+    if (!met_.past_collective && !met_.collectives.empty()) {
+      capture_.program.operands.push_back(met_.collectives.back()->index);
+      ++instruction.operand_count;
+    }
+    met_.collectives.push_back(node);
+  }
+
   void AddBody(const BodyDetail& detail, Instruction& owner) {
     Program& program = capture_.program;
     owner.attribute = std::ssize(program.bodies);
@@ -237,85 +256,14 @@ bool VisitOwed(Walker& walker) {
   return true;
 }
 
-// Marks the ops of this step that lie between the gradient's targets and its y.
-void ChooseReleased(Id gradient, Capture& capture) {
-  const Program& program = capture.program;
-  const DerivativeOperands operands(Op::kGradient, program.instructions[gradient].attribute,
-                                    program.OperandsOf(gradient));
-  const auto has_history = [&](Id id) { return capture.nodes[id].has_history; };
-  std::vector<uint8_t> leads_to_target(gradient);
-  for (const Id target : operands.targets) leads_to_target[target] = 1;
-  for (Id id = 0; id < gradient; ++id) {
-    if (!has_history(id)) continue;
-    for (const Id operand : program.OperandsOf(id)) leads_to_target[id] |= leads_to_target[operand];
+// A gradient's own collectives come after those in its history, and before any that are pending.
+bool WalkInTurn(Walker& walker, std::span<Node* const> collectives, Node* gradient) {
+  for (Node* node : collectives) {
+    const bool gradient_is_due =
+        gradient != nullptr && !node->evaluated && walker.met().past_collective;
+    if ((gradient_is_due && !walker.Walk(gradient)) || !walker.Walk(node)) return false;
   }
-  std::vector<uint8_t> feeds_y(gradient);
-  for (const Id y : operands.ys) feeds_y[y] = 1;
-  for (Id id = gradient - 1; id >= 0; --id) {
-    if (feeds_y[id] == 0 || leads_to_target[id] == 0 || !has_history(id)) continue;
-    Captured& captured = capture.nodes[id];
-    captured.released = captured.in_this_step;
-    captured.has_history = !captured.released;
-    for (const Id operand : program.OperandsOf(id)) feeds_y[operand] = 1;
-  }
-}
-
-// Marks what can be reached from outside the flush, directly or as history.
-void ChooseWanted(Capture& capture) {
-  const Program& program = capture.program;
-  for (Id id = program.size() - 1; id >= 0; --id) {
-    Captured& captured = capture.nodes[id];
-    captured.reachable |= captured.outside != 0;
-    if (!captured.reachable) continue;
-    // A fill that only nodes use costs nothing to repeat, and a sparse tensor has its parts.
-    const Op op = program.instructions[id].op;
-    captured.wanted = !captured.abstract &&
-                      (op == Op::kFill ? captured.outside >= kHandle
-                                       : HasValue(op) && op != Op::kSparse &&
-                                             (captured.outside != 0 || captured.worth_keeping));
-    if (!captured.has_history) continue;
-    for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].reachable = true;
-  }
-}
-
-// Stores what is wanted, except that naming an intermediate of this step should cost nothing.
-void ChooseStored(Capture& capture) {
-  Program& program = capture.program;
-  for (Id id = 0; id < program.size(); ++id) {
-    Captured& captured = capture.nodes[id];
-    if (program.instructions[id].input != kNone) {
-      captured.cheap = true;
-      continue;
-    }
-    bool waits = captured.light && !captured.root && (captured.may_wait || !captured.wanted);
-    for (const Id operand : program.OperandsOf(id)) waits &= capture.nodes[operand].cheap;
-    captured.stored = captured.root || (captured.wanted && !waits);
-    captured.cheap = waits || captured.stored;
-    if (!captured.stored) continue;
-    program.outputs.push_back(id);
-    program.output_devices.push_back(captured.node->device);
-  }
-}
-
-// An input may be overwritten if its node dies with the flush, and its buffer is ours alone.
-void ChooseOverwritable(Capture& capture) {
-  Program& program = capture.program;
-  program.overwritable.resize(capture.inputs.size());
-  for (Id id = program.size() - 1; id >= 0; --id) {
-    Captured& captured = capture.nodes[id];
-    captured.survives |= captured.reachable;
-    const int32_t input = program.instructions[id].input;
-    if (input != kNone) {
-      constexpr int64_t kNodeAndCapture = 2;
-      const kernels::Buffer& buffer = capture.inputs[input];
-      program.overwritable[input] = !captured.survives && buffer && !buffer.borrowed() &&
-                                    (captured.promised || buffer.references() == kNodeAndCapture);
-    }
-    const bool stays_pending = input == kNone && !captured.stored;
-    if (captured.survives && (stays_pending || captured.has_history)) {
-      for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].survives = true;
-    }
-  }
+  return true;
 }
 
 }  // namespace
@@ -364,13 +312,20 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   int64_t floor =
       request.gradient != nullptr ? FloorOf(request.gradient) : std::numeric_limits<int64_t>::max();
   std::optional<Walker> walker;
+  // Walking these first puts them in their turn, whatever this rank happens to read.
+  std::vector<Node*> collectives;
+  const auto are_out_of_turn = [&] {
+    const std::vector<Node*>& met = walker->met().collectives;
+    return !met.empty() && (collectives = CollectivesInTurn(met)) != met;
+  };
   do {
     walker.emplace(capture, floor);
     if (takes_promises) walker->TakePromises();
+    if (!WalkInTurn(*walker, collectives, request.gradient)) return false;
     if (!std::ranges::all_of(roots, [&](Node* root) { return walker->Visit(root); })) return false;
     if (request.take_along && !(VisitOwed(*walker) && walker->VisitOtherResultsOfLoops()))
       return false;
-  } while (walker->CutTooEarly());
+  } while (walker->CutTooEarly() || are_out_of_turn());
   for (const Node* root : roots | std::views::take(required)) {
     capture.nodes[root->index].required = true;
   }
@@ -378,13 +333,16 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   const Walker::Met& met = walker->met();
   const Watch watch = CurrentWatch();
   const bool watches = met.watch || watch != Watch::kOff;
-  if (met.placeholder || std::ranges::any_of(capture.program.types, HasUnknownSize))
-    FindAbstract(capture);
+  const bool has_unknown = std::ranges::any_of(capture.program.types, HasUnknownSize);
+  if (met.placeholder || has_unknown) FindAbstract(capture);
   if (met.released && floor != std::numeric_limits<int64_t>::max())
     FailDerivativesThatLostHistory(capture);
   if (met.clip || watches) MarkResultsOfOps(capture, watch);
-  // Marks and segments follow single ops, and a loop's pieces number their arguments afresh.
-  capture.program.batches = !met.clip && !watches && !met.thrift && !met.loop;
+  // Marks and segments follow single ops, and a loop's pieces number their arguments afresh. A
+  // derivative's collectives take their order from the instructions'.
+  capture.program.batches =
+      !met.clip && !watches && !met.thrift && !met.loop && !met.past_collective && !has_unknown;
+  capture.communicates = !met.collectives.empty();
   if (met.thrift) MarkGradientsThrifty(capture);
   if (watches || modes.profile != nullptr) NoteSites(capture);
 
@@ -395,9 +353,7 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
     capture.nodes[gradient->index].outside -= kEdge;  // The caller's reference ends with the flush.
     if (request.release_history) ChooseReleased(gradient->index, capture);
   }
-  ChooseWanted(capture);
-  ChooseStored(capture);
-  ChooseOverwritable(capture);
+  ChooseKept(capture);
   return true;
 }
 

@@ -1,4 +1,4 @@
-// The walk from live nodes to a Program, and the choice of what a flush stores.
+// The walk from live nodes to a Program.
 #pragma once
 
 #include <cstdint>
@@ -63,6 +63,7 @@ struct Capture {
   // Why one of those was not kept. The gradient fails with it, since whoever asked for that counted
   // on the earlier write.
   Counted<Failure> broken_promise;
+  bool communicates = false;  // It has a collective, or the history of one.
 
   // Keeps the memory, for the next flush.
   void Clear();

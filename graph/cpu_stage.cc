@@ -11,7 +11,6 @@
 #include "graph/memo/recall.h"
 #include "graph/settings.h"
 #include "graph/stage.h"
-#include "kernels/cpu/backend.h"
 #include "kernels/reserve.h"
 
 namespace lull::graph {
@@ -19,7 +18,6 @@ namespace {
 
 using kernels::Buffer;
 
-constexpr int64_t kCacheLine = 64;
 // A few cache lines of operands, from another core.
 constexpr double kHandoverNs = 300;
 
@@ -56,10 +54,14 @@ class CpuStage : CpuTasks {
     const uint64_t* block = WriteArguments(request.arguments, arena);
 
     std::mutex mutex;
-    const kernels::Frame frame{slots.data(), block, [&](kernels::CheckFailure failure) {
+    std::atomic<bool> has_reported = false;
+    const kernels::Frame frame{slots.data(), block,
+                               [&](kernels::CheckFailure failure) {
                                  const std::lock_guard lock(mutex);
                                  result.answer.failed_checks.push_back(failure);
-                               }};
+                                 has_reported = true;
+                               },
+                               &has_reported};
     if (timeline != nullptr) timeline->NoteMemory();
     std::vector<KernelTime> own_times(timeline != nullptr ? kernels.size() : 0);
     const auto run = [&](int32_t task) {
@@ -110,31 +112,6 @@ class CpuStage : CpuTasks {
 };
 
 }  // namespace
-
-CpuTasks::CpuTasks(const Schedule& schedule, const Config& config) {
-  std::vector<kernels::Demand> demands;
-  std::vector<double> costs;
-  kernels.reserve(schedule.tasks.size());
-  labels.reserve(schedule.tasks.size());
-  for (const Task& task : schedule.tasks) {
-    labels.push_back(schedule.LabelOf(kernels.size()));
-    const auto& kernel = kernels.emplace_back(kernels::cpu::Bind(task.kernel, config.jit));
-    demands.push_back({kernel.cost_ns, kernel.scratch_bytes});
-    costs.push_back(task.is_optional ? 0 : kernel.cost_ns);
-    if (task.is_optional) optional.emplace_back(kernels.size() - 1, task.writes[0]);
-  }
-  units = memo::FindUnits(schedule, demands, kHost, config);
-  table = schedule.MakeTimetable(demands, kCacheLine);
-  work = {std::span(costs).first(table.first_commit), std::exchange(table.work_edges, {})};
-  commit = {std::span(costs).subspan(table.first_commit), std::exchange(table.commit_edges, {})};
-}
-
-const uint64_t* CpuTasks::WriteArguments(std::span<const uint64_t> arguments,
-                                         std::byte* arena) const {
-  auto* block = reinterpret_cast<uint64_t*>(arena);
-  std::ranges::copy(table.constants, std::ranges::copy(arguments, block).out);
-  return block;
-}
 
 Stage BindToCpu(const Schedule& schedule, const Config& config) {
   return std::bind_front(&CpuStage::Run, std::make_shared<const CpuStage>(schedule, config));

@@ -9,6 +9,7 @@
 #include "graph/plan_cache.h"
 #include "graph/settings.h"
 #include "kernels/hash_map.h"
+#include "kernels/job.h"
 
 namespace lull::graph {
 namespace {
@@ -195,10 +196,41 @@ class Salvage {
   std::vector<Damage> damage_;
 };
 
+// The other ranks cannot know what this one would salvage. So it runs again without them, only to
+// find the error, and stores nothing.
+[[noreturn]] void FailJob(const Capture& capture,
+                          const std::vector<kernels::CheckFailure>& failed) {
+  kernels::SpoilJob();
+  std::string reason = "an op has thrown";
+  bool is_required = true;
+  try {
+    const std::vector<Outcome> outcomes = Salvage(capture).Finish(failed, OnFailure::kThrow);
+    is_required = false;
+    for (const Outcome& outcome : outcomes) {
+      if (outcome.failure) std::rethrow_exception(outcome.failure->error);
+    }
+  } catch (const std::exception& error) {
+    reason = error.what();
+    kernels::AbandonJob(reason);
+    if (is_required) throw;
+  }
+  kernels::AbandonJob(reason);
+  throw CommunicationError(reason);
+}
+
 }  // namespace
 
 RunResult Start(const Capture& capture, const kernels::Verdict* after) {
-  return capture.failed_inputs.empty() ? Run(capture.program, capture, after) : RunResult();
+  if (!capture.failed_inputs.empty()) return {};
+  const int64_t begun = capture.communicates ? kernels::CollectivesBegun() : 0;
+  try {
+    return Run(capture.program, capture, after);
+  } catch (const std::exception& error) {
+    // Another try would send its collectives twice.
+    if (capture.communicates && kernels::CollectivesBegun() != begun)
+      kernels::AbandonJob(error.what());
+    throw;
+  }
 }
 
 std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure) {
@@ -210,6 +242,7 @@ std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on
         std::ranges::count(failed, kBatchedCheck, &kernels::CheckFailure::check) > 0) {
       failed.clear();
     }
+    if (capture.communicates) FailJob(capture, failed);
     return Salvage(capture).Finish(failed, on_failure);
   }
   std::vector<Outcome> outcomes(capture.program.outputs.size());

@@ -46,6 +46,11 @@ std::shared_ptr<OpenFlush> RunWithinMemory(FlushRequest request,
       problem = "the system is out of memory";
     } catch (const DeviceError& error) {
       Fail<DeviceError>(error.what());
+    } catch (const CommunicationError& error) {
+      // What needs no other rank can still be read, and saved.
+      if (request.gradient != nullptr || std::exchange(taken_along, {}).empty())
+        Fail<CommunicationError>(error.what());
+      continue;
     } catch (const ShapeError&) {
       // Planning has failed, as for a vmap with too many axes. That may be another value's fault.
       if (!std::exchange(request.take_along, false)) throw;

@@ -38,6 +38,7 @@ bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey
       survey.floor = std::min(survey.floor, FloorOf(node));
     }
     survey.met_custom |= node->op == Op::kCustom;
+    survey.met_collective |= node->op == Op::kCollective;
     survey.met_lookup |= IsLookup(node);
     survey.met_stored |= node->claimed || node->evaluated.load(std::memory_order_relaxed);
     for (Node* input : node->inputs) stack.push_back(input);

@@ -19,7 +19,7 @@ struct Survey {
   uint64_t releases;            // ReleaseCount() when it was made.
   std::vector<Edge> found;      // The versions of variables, or the duals, that the ys depend on.
   std::vector<bool> connected;  // For each target, whether they depend on it.
-  bool met_custom = false, met_lookup = false;
+  bool met_custom = false, met_lookup = false, met_collective = false;
   bool met_stored = false;  // Releasing such a node would drop its inputs.
 };
 

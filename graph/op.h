@@ -80,6 +80,7 @@ enum class Op : uint8_t {
   kSign,
   kFloor,
   kCeil,
+  kTrunc,
   kRound,
   kRelu,
   kSqrt,
@@ -133,6 +134,7 @@ enum class Op : uint8_t {
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure. The
             // argument is a size for its message.
   kCall,    // arrays...: a user's kernel, which fails as a check does. The argument is its address.
+  kCollective,  // x, what must run before it...; see ops/collective.h. The argument is its turn.
   kCount,
 };
 
@@ -144,6 +146,8 @@ constexpr bool HasValue(Op op) {
 }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kCall; }
 
+// No pass may run such an op again, or put it off for want of data.
+constexpr bool HasEffect(Op op) { return CanFail(op) || op == Op::kCollective; }
 // The attribute of a kIdentity that is tracked whatever its operand is.
 inline constexpr int64_t kWatched = 1;
 

@@ -73,7 +73,8 @@ struct Program {
   // Arguments that passes have added, numbered from argument_count on.
   std::vector<uint64_t> constants;
   std::optional<LoopForm> loop;
-  // Whether independent ops of one signature may share a kernel.
+  // Whether independent ops of one signature may share a kernel: those that AutoBatch groups, and
+  // the products with one weight that a backward pass joins.
   bool batches = false;
   bool feeds_loops = false;  // It is a piece before the last of a program with loops.
   // Where NumberOf may find a type, by its hash. No part of the structure.

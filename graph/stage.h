@@ -68,5 +68,7 @@ using Stage = std::function<RunResult(const RunRequest&)>;
 
 Stage BindToCpu(const Schedule& schedule, const Config& config);
 Stage BindToGpu(const Schedule& schedule, DeviceIndex gpu, const Config& config);
+// For an optimized program that uses a GPU.
+Stage BindToDevices(const Program& program, const Config& config);
 
 }  // namespace lull::graph

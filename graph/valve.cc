@@ -67,7 +67,8 @@ Backlog Sweep(ThreadGraphs& thread) {
 void ComputeQuietly(std::span<Node* const> targets, bool take_along) {
   try {
     Flush({.targets = targets, .take_along = take_along});
-  } catch (const MemoryError&) {  // NOLINT(bugprone-empty-catch): the nodes stay pending.
+  } catch (const MemoryError&) {         // NOLINT(bugprone-empty-catch): the nodes stay pending.
+  } catch (const CommunicationError&) {  // NOLINT(bugprone-empty-catch): likewise.
   } catch (const Cancelled&) {
     cancel_requested = true;
   }

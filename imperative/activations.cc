@@ -11,6 +11,11 @@ Tensor leaky_relu(Input x, double slope) {
   return InFloatLanes(x, [slope](const Tensor& y) { return where(y > 0, y, y * slope); });
 }
 
+Tensor elu(Input x, double alpha) {
+  const Call call("elu", x);
+  return InFloatLanes(x, [alpha](const Tensor& y) { return where(y > 0, y, expm1(y) * alpha); });
+}
+
 Tensor silu(Input x) {
   const Call call("silu", x);
   return InFloatLanes(x, [](const Tensor& y) { return y * sigmoid(y); });

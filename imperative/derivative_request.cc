@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/settings.h"
 #include "imperative/mapped_axis.h"
@@ -174,6 +175,16 @@ Tensors DerivativeRequest::Tangents(std::span<Node* const> targets, const Seeds&
 // Extra axes are a vmap over the seeds.
 Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const Seeds& seeds,
                                   double clip) {
+  // A derivative's own collectives take their turn at its request: after all that were called
+  // before, and before any that follow.
+  if (survey_.met_collective) {
+    if (graph::modes.body != 0 || seeds.extra.rank() > 0) {
+      Fail<ScopeError>(
+          "a derivative through a collective can have no extra axes, and cannot be in vmap, a loop "
+          "or a branch");
+    }
+    graph::FlushCollectives();
+  }
   std::vector<Handle> rules;
   if (survey_.met_custom) rules = TraceRules(ys_, targets, survey_.floor, op == Op::kTangent);
 
@@ -207,6 +218,8 @@ Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const S
 
   Tensors results =
       Wrap(graph::RecordResults(derivative_.get(), op == Op::kGradient ? targets : ys()));
+  if (survey_.met_collective && (transform_.nested() || op == Op::kTangent))
+    graph::Flush({.targets = NodesOf(results), .take_along = false});
   if (!axis) return results;
   results = axis->Stack(results);
   for (Tensor& result : results) {

@@ -202,6 +202,7 @@ Tensor abs(Input x) { return OnlyIf(IsSigned, "abs", Op::kAbs, x); }
 Tensor relu(Input x) { return OnlyIf(IsSigned, "relu", Op::kRelu, x); }
 Tensor floor(Input x) { return OnlyIf(IsFloat, "floor", Op::kFloor, x); }
 Tensor ceil(Input x) { return OnlyIf(IsFloat, "ceil", Op::kCeil, x); }
+Tensor trunc(Input x) { return OnlyIf(IsFloat, "trunc", Op::kTrunc, x); }
 Tensor round(Input x) { return OnlyIf(IsFloat, "round", Op::kRound, x); }
 
 Tensor sign(Input x) {

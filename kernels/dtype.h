@@ -74,6 +74,7 @@ using LaneType = std::conditional_t<sizeof(T) >= 4, T,  //
 uint64_t ElementBits(DType dtype, double value);
 
 constexpr int64_t DivideRoundingUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t RoundUp(int64_t a, int64_t b) { return DivideRoundingUp(a, b) * b; }
 
 // Sizes or strides, one for each axis, in elements.
 using Dims = absl::InlinedVector<int64_t, 4>;

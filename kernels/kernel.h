@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -27,6 +28,7 @@ struct Frame {
   std::byte* const* slots;                   // The address of each value.
   const uint64_t* arguments;                 // Scalars, indices and random counters.
   std::function<void(CheckFailure)> report;  // From any thread.
+  const std::atomic<bool>* has_reported = nullptr;
 };
 
 // Where an array starts: in a slot, at an offset that may depend on arguments. In bytes.
@@ -319,11 +321,24 @@ struct HostKernel {
   Address out;
 };
 
+// Exchanges a dense array with the other ranks of the job, each of which runs the same.
+struct CollectiveKernel {
+  enum Kind : uint8_t { kAllReduce, kReduceScatter, kAllGather, kBroadcast, kBarrier };
+  Kind kind;
+  int32_t root;
+  bool in_derivative;
+  DType dtype;  // A lane type, to add.
+  Dims dims;    // Of the values.
+  // Whether checks have run since the collective before it. After a failed one it sends nothing.
+  bool follows_checks;
+  Address values, out;
+};
+
 using Kernel =
     std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
                  PackKernel, PoolKernel, AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel,
                  GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, IotaKernel, RandomKernel,
-                 CheckKernel, HostKernel>;
+                 CheckKernel, HostKernel, CollectiveKernel>;
 
 // A kernel that is bound for the CPU. Any number of threads may run it at once.
 struct Executable {

@@ -27,6 +27,15 @@ void Coalesce(Loop& loop) {
   }
 }
 
+ByteWalk::ByteWalk(const Dims& all, const View& view, size_t first, size_t end) {
+  Loop loop{.dims = {all.begin() + first, all.begin() + end},
+            .operands = {{.strides = {view.strides.begin() + first, view.strides.begin() + end}}}};
+  Coalesce(loop);
+  dims = loop.dims;
+  strides = loop.operands[0].strides;
+  for (int64_t& stride : strides) stride *= SizeOf(view.dtype);
+}
+
 bool ReducesAlong(const Loop& loop, size_t axis, bool partly) {
   return std::ranges::any_of(loop.code, [&](const VectorInstruction& instruction) {
     if (!IsReduction(instruction.opcode)) return false;

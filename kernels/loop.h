@@ -17,6 +17,13 @@ inline constexpr int kMaxReductions = 4;
 // Drops axes of size 1, and merges neighbours that every operand walks as one. One axis remains.
 void Coalesce(Loop& loop);
 
+// Some of a view's axes, as few as possible, with strides in bytes.
+struct ByteWalk {
+  ByteWalk(const Dims& all, const View& view, size_t first, size_t end);
+
+  Dims dims, strides;
+};
+
 // Whether a reduction runs along the axis. With `partly`, only one that keeps another axis counts.
 bool ReducesAlong(const Loop& loop, size_t axis, bool partly = false);
 

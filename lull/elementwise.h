@@ -47,6 +47,7 @@ Tensor abs(Input x);
 Tensor sign(Input x);
 Tensor floor(Input x);
 Tensor ceil(Input x);
+Tensor trunc(Input x);
 Tensor round(Input x);
 Tensor square(Input x);
 
@@ -89,6 +90,7 @@ Tensor where(Input condition, Operand a, Operand b);
 // Activations, as PyTorch defines them.
 Tensor relu(Input x);
 Tensor leaky_relu(Input x, double slope = 0.01);
+Tensor elu(Input x, double alpha = 1);
 Tensor silu(Input x);
 Tensor softplus(Input x);
 Tensor gelu(Input x);

@@ -37,6 +37,10 @@ struct Cancelled : Error {
 struct DeviceError : Error {
   using Error::Error;
 };
+// Another rank has failed, stalled or called something else. The job is over.
+struct CommunicationError : Error {
+  using Error::Error;
+};
 // A file that is missing, damaged or of another format.
 struct FileError : Error {
   using Error::Error;

@@ -18,7 +18,7 @@ struct MinimizeOptions {
   bool keep_history = false;
 };
 
-// A shared handle: copies update the same state. Each update is one flush, and all or nothing.
+// A shared handle: copies update the same state. Each update is all or nothing.
 class Optimizer {
  public:
   virtual ~Optimizer();
@@ -50,7 +50,6 @@ class Optimizer {
   Optimizer(const Optimizer&) = default;
   Optimizer& operator=(const Optimizer&) = default;
 
- private:
   std::shared_ptr<internal::OptimizerState> state_;
 };
 

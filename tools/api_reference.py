@@ -30,6 +30,9 @@ SECTIONS = {
     "Optimizers": "optim",
     "Schedules": "schedules",
     "Files": "io",
+    "Several processes": "distributed",
+    "MPI": "mpi",
+    "Other transports": "transport",
     "Sharing memory": "interop",
     "Settings and counters": "runtime",
     "Looking inside": "inspect",
@@ -40,7 +43,7 @@ NOT_FOR_CALLING = {"lull", "echo"}
 INTRODUCTION = """\
 # API reference
 
-All of it is in namespace `lull`, and `lull/lull.h` includes it. Where nothing is said, an op means
+All of it is in namespace `lull`, and `lull/lull.h` includes all but MPI. Where nothing is said, an op means
 what NumPy's op of that name means, and a layer or optimizer what PyTorch's does. Negative axes
 count from the end. The `Location` parameters, which record the caller's line, are left out here.
 

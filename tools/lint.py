@@ -121,6 +121,8 @@ def tidy_one(source: Path) -> bool:
     """Runs clang-tidy, unless the same inputs have passed before."""
     # The options name the environment, and so stand for the system headers.
     options = compiler_options() + (cuda_options() if "cuda" in source.parts else [])
+    if source.parts[0] == "mpi":
+        options.append(f"-isystem{prefix('mpi')}/include")
     digest = hashlib.sha256(repr(options).encode())
     for path in Path(".clang-tidy"), Path("tools/tidy.yml"), *sorted(with_project_headers(source)):
         digest.update(repr((str(path), path.read_bytes())).encode())

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from bench.comparison.chart import Bar, draw
 from bench.comparison.contest import compare_headers, compare_overheads, compare_workload
+from bench.comparison.data_parallel import compare_data_parallel
 from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.reuse import compare_memo, compare_scale
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 
-HEADER = "header"
 WITHOUT_PEERS = {"overheads": compare_overheads, "memo": compare_memo, "scale": compare_scale}
-NAMES = (*WORKLOADS, *PRETRAINED, *WITHOUT_PEERS, HEADER)
+IN_ROUNDS = {**PRETRAINED, "data_parallel": compare_data_parallel, "header": compare_headers}
+NAMES = (*WORKLOADS, *WITHOUT_PEERS, *IN_ROUNDS)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -56,12 +57,10 @@ def main() -> int:
     bars: list[Bar] = []
     for name in args.names or NAMES:
         try:
-            if name == HEADER:
-                met = compare_headers(args.rounds)
-            elif name in WITHOUT_PEERS:
+            if name in WITHOUT_PEERS:
                 met = WITHOUT_PEERS[name]()
-            elif name in PRETRAINED:
-                met = PRETRAINED[name](args.rounds)
+            elif name in IN_ROUNDS:
+                met = IN_ROUNDS[name](args.rounds)
             else:
                 met = compare_workload(WORKLOADS[name], args.peers, args.rounds, args.pairs, bars)
         except BenchmarkError as error:

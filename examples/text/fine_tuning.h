@@ -10,7 +10,7 @@ namespace examples {
 
 struct FineTuning {
   int steps;
-  int64_t batch;
+  int64_t batch;    // Of each rank.
   int64_t context;  // Tokens in each example; fewer if the text or the model allows no more.
   double learning_rate;
 };

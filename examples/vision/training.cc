@@ -8,15 +8,17 @@
 #include "examples/flags.h"
 #include "examples/vision/dataset.h"
 #include "examples/vision/progress_bar.h"
+#include "lull/mpi.h"
 
 namespace examples {
 namespace {
 
+namespace distributed = lull::distributed;
 using lull::Tensor;
 
 constexpr char usage[] = R"(Usage: %s [--data DIR] [--epochs N] [--device D]
 
-Trains %s on Fashion-MNIST and prints its test accuracy.
+Trains %s on Fashion-MNIST and prints its test accuracy. Under mpirun, the processes share each batch.
 
   --data DIR  a folder with the four IDX files, gzipped or not, such as train-images-idx3-ubyte.gz
               (default: fetch them once into $LULL_CACHE or ~/.cache/lull)
@@ -31,27 +33,30 @@ Tensor standardized(const Tensor& images) {
 }
 
 Classifier train(const Recipe& recipe, const Dataset& data, int epochs) {
-  const int64_t batch_size = std::min<int64_t>(128, data.size());
+  const int64_t ranks = distributed::world_size();
+  const int64_t batch_size =
+      std::max<int64_t>(std::min<int64_t>(128, data.size()) / ranks, 1) * ranks;
   const int64_t batches = data.size() / batch_size;
   const lull::Parameters parameters;
   const Classifier model = recipe.make_model(parameters);
-  lull::optim::Adam adam(parameters.trainable());
+  distributed::DataParallel adam(lull::optim::Adam(parameters.trainable()));
   const lull::optim::Schedule rate = recipe.schedule(epochs * batches);
 
   for (int epoch = 0; epoch < epochs; ++epoch) {
     // One row of image numbers for each batch. The few left over differ from epoch to epoch.
-    const Tensor shuffled = lull::random::permutation(data.size());
+    const Tensor shuffled = distributed::broadcast(lull::random::permutation(data.size()));
     const Tensor order = reshape(shuffled[lull::Slice{0, batches * batch_size}], {batches, -1});
     ProgressBar progress(epoch + 1, epochs, batches * batch_size);
 
     for (int64_t batch = 0; batch < batches; ++batch) {
       const lull::Step step;  // This iteration's temporaries and history end with it.
-      const Tensor rows = order[batch];
+      const Tensor rows = distributed::shard(order[batch]);
       const Tensor loss =
           cross_entropy(model(standardized(data.images[rows]), true), data.labels[rows]);
       adam.set_learning_rate(rate(epoch * batches + batch));
       adam.minimize(loss);  // Nothing ran until here: forward, backward and update are one plan.
-      progress.advance(batch_size, loss.item());
+      const Tensor mean_loss = distributed::all_reduce(loss, distributed::Combine::mean);
+      if (distributed::rank() == 0) progress.advance(batch_size, mean_loss.item());
     }
   }
   return model;
@@ -79,6 +84,8 @@ int train_and_test(const Recipe& recipe, int argc, const char* const* argv) try 
     return 0;
   }
   const int epochs = integer_flag(flags, "--epochs", recipe.epochs, 1);
+  distributed::init();
+  distributed::seed(0);
   const lull::Defaults on(device_flag(flags));
   const auto folder = flags.values.contains("--data") ? users_path(flags.values.at("--data"))
                                                       : fetch_fashion_mnist();
@@ -86,7 +93,8 @@ int train_and_test(const Recipe& recipe, int argc, const char* const* argv) try 
   const Dataset test_set = load_dataset(folder, "t10k");
 
   const Classifier model = train(recipe, training_set, epochs);
-  std::printf("Test accuracy: %.2f%%\n", percent_correct(model, test_set));
+  if (distributed::rank() == 0)
+    std::printf("Test accuracy: %.2f%%\n", percent_correct(model, test_set));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s: %s\n", recipe.program, error.what());

@@ -82,7 +82,7 @@ bool HasBatches(const Instruction& instruction) {
   if (op == Op::kIdentity || op == Op::kTransfer || op == Op::kSlice) return true;
   const OpRules& rules = RulesOf(op);
   return rules.kind != OpKind::kSource && !rules.takes_argument && op != Op::kIota &&
-         op != Op::kSparseProduct;
+         op != Op::kSparseProduct && op != Op::kCollective;
 }
 
 Kind KindOf(Op op) {

@@ -8,6 +8,7 @@
 #include "graph/loops/localize.h"
 #include "graph/loops/prune.h"
 #include "graph/loops/region.h"
+#include "graph/passes/rewrite.h"
 #include "kernels/hash_map.h"
 
 namespace lull::graph {
@@ -119,9 +120,7 @@ class Cutter {
 
   void FindLoops() {
     // Only loops read a stack whose uses are all as sequences.
-    std::vector<int32_t> other_uses(program_.size());
-    for (const Id id : program_.operands) ++other_uses[id];
-    for (const Id id : program_.outputs) ++other_uses[id];
+    std::vector<int32_t> other_uses = CountUses(program_);
     for (Id id = 0; id < program_.size(); ++id) {
       if (IsLoopResult(OpAt(id)) && IsOutside(id))
         loops_[program_.OperandsOf(id)[0]].results.push_back(id);

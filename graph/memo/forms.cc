@@ -143,7 +143,7 @@ bool IsPure(const Instruction& instruction) {
   const Op op = instruction.op;
   if (op == Op::kAttention || op == Op::kAttentionGradients)
     return (instruction.attribute & kDrops) == 0;
-  return op != Op::kRandom && op != Op::kCall;
+  return op != Op::kRandom && op != Op::kCall && op != Op::kCollective;
 }
 
 }  // namespace lull::graph::memo

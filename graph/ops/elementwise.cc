@@ -169,6 +169,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     Elementwise(Op::kSign, "sign", Inline<Sign>, ZeroPartial),
     Elementwise(Op::kFloor, "floor", Unary<Opcode::kFloor>, ZeroPartial),
     Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, ZeroPartial),
+    Elementwise(Op::kTrunc, "trunc", [](Vectors x, Value) { return Select(x[0] < 0, Apply(Opcode::kCeil, x[0]), Apply(Opcode::kFloor, x[0])); }, ZeroPartial),
     Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, ZeroPartial),
     Elementwise(
         Op::kRelu, "relu",

@@ -49,6 +49,18 @@ Value PullExtreme(Value y, Value cotangent, int /*i*/) {
 
 Value BatchReduction(const Batch& x) { return x.Repeat({x[0]}, x.y.attribute() << 1); }
 
+constexpr OpRules Extreme(Op op, const char* name, kernels::Opcode fold) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kReduction,
+          .worth_keeping = true,
+          .zero_without_terms = true,
+          .infer = Infer,
+          .pullback = PullExtreme,
+          .batch = BatchReduction,
+          .fold = fold};
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kSum,
      .name = "sum",
@@ -59,24 +71,8 @@ constexpr auto kOps = std::to_array<OpRules>({
      .pullback = [](Value y, Value cotangent, int) { return BroadcastTo(cotangent, y[0].shape()); },
      .batch = BatchReduction,
      .fold = kernels::Opcode::kReduceSum},
-    {.op = Op::kMax,
-     .name = "max",
-     .kind = OpKind::kReduction,
-     .worth_keeping = true,
-     .zero_without_terms = true,
-     .infer = Infer,
-     .pullback = PullExtreme,
-     .batch = BatchReduction,
-     .fold = kernels::Opcode::kReduceMax},
-    {.op = Op::kMin,
-     .name = "min",
-     .kind = OpKind::kReduction,
-     .worth_keeping = true,
-     .zero_without_terms = true,
-     .infer = Infer,
-     .pullback = PullExtreme,
-     .batch = BatchReduction,
-     .fold = kernels::Opcode::kReduceMin},
+    Extreme(Op::kMax, "max", kernels::Opcode::kReduceMax),
+    Extreme(Op::kMin, "min", kernels::Opcode::kReduceMin),
     {.op = Op::kProduct,
      .name = "product",
      .kind = OpKind::kReduction,

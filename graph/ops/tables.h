@@ -19,6 +19,7 @@ std::span<const OpRules> AttentionOps();
 std::span<const OpRules> MovementOps();
 std::span<const OpRules> GatherOps();
 std::span<const OpRules> ScanOps();
+std::span<const OpRules> CollectiveOps();
 
 // What several families use.
 inline Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }

@@ -59,7 +59,7 @@ Program CheckMarks(Program program) {
     excuse = kernels::IsFloat(source.dtype()) && source.type().size() != 0 ? HasInfinity(source)
                                                                            : Value();
   }
-  return Simplify(std::move(copy).Finish());
+  return Simplify(ChainCollectives(std::move(copy).Finish()));
 }
 
 }  // namespace lull::graph

@@ -13,7 +13,7 @@ std::vector<bool> NeedsNoData(const Program& program) {
   for (Id id = 0; id < program.size(); ++id) {
     const Op op = program.instructions[id].op;
     free[id] = op == Op::kFill ||
-               (RulesOf(op).kind != OpKind::kSource && !CanFail(op) &&
+               (RulesOf(op).kind != OpKind::kSource && !HasEffect(op) &&
                 std::ranges::all_of(program.OperandsOf(id), [&](Id x) { return free[x]; }));
   }
   return free;

@@ -29,6 +29,11 @@ Program Expand(const Program& program);
 // Replaces each op that has a body with that body.
 Program InlineBodies(Program program);
 
+// Makes each collective wait for the one before it and for the checks between them, and run as
+// early as it then can. The last becomes an output if it is none, so no later pass drops, merges or
+// reorders any.
+Program ChainCollectives(Program program);
+
 // Drops history and dead code, merges equal instructions, and removes those that do nothing. What
 // remains is inputs, fills, views, and work on arrays that are not empty.
 Program Simplify(const Program& program);

@@ -32,7 +32,7 @@ Lifetimes::Lifetimes(const Program& program, Id end_of_forward)
     const OpKind kind = RulesOf(op).kind;
     const std::span<const Id> operands = program.OperandsOf(id);
     base[id] = kind == OpKind::kView ? base[operands[0]] : id;
-    repeats[id] = kind != OpKind::kSource && !CanFail(op);
+    repeats[id] = kind != OpKind::kSource && !HasEffect(op);
     for (const Id operand : operands) last_use[base[operand]] = id;
   }
   for (const Id output : program.outputs) {

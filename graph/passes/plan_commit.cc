@@ -82,11 +82,11 @@ class CommitPlanner {
   }
 
  private:
-  // For each task, whether it is a check or leads to one.
-  std::vector<bool> BeforeChecks() const {
+  // For each task, whether it has an effect or leads to one.
+  std::vector<bool> BeforeEffects() const {
     std::vector<bool> before(tasks_.size());
     for (size_t task = tasks_.size(); task-- > 0;) {
-      before[task] = CanFail(layout_.program.instructions[tasks_[task].members[0]].op);
+      before[task] = HasEffect(layout_.program.instructions[tasks_[task].members[0]].op);
       for (const Id slot : tasks_[task].writes) {
         for (const int32_t reader : readers_[slot]) before[task] = before[task] || before[reader];
       }
@@ -97,12 +97,12 @@ class CommitPlanner {
   // A copy would cost far more than such a kernel's own work, so it goes in place even if others
   // use its result. They then follow it into the commit.
   void ChooseScatters() {
-    const std::vector<bool> before_check = BeforeChecks();
+    const std::vector<bool> before_effect = BeforeEffects();
     for (int32_t index = 0; index < std::ssize(tasks_); ++index) {
       Task& task = tasks_[index];
       const Id base = ReusableSlot(layout_, task);
       if (base != kNone && is_free_[base] && readers_[base].back() == index &&
-          !before_check[index]) {
+          !before_effect[index]) {
         Add(index, {task.writes[0], base});
         is_free_[task.writes[0]] = !is_output_[task.writes[0]];
         // Counting a reader's result as an input makes this task wait for that reader.

@@ -89,7 +89,7 @@ class Planner {
 
   Range Take(int64_t bytes) {
     if (bytes == 0) return {};
-    bytes = kernels::DivideRoundingUp(bytes, alignment_) * alignment_;
+    bytes = kernels::RoundUp(bytes, alignment_);
     if (bytes > (int64_t{1} << 62) - plan_.arena_bytes) {
       throw MemoryError("the temporaries need more than 2^62 bytes");
     }

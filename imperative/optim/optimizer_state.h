@@ -5,10 +5,12 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "graph/open_flushes.h"
 #include "imperative/optim/update_rule.h"
+#include "lull/distributed.h"
 #include "lull/tensor.h"
 
 namespace lull::internal {
@@ -23,6 +25,9 @@ struct OptimizerState {
   std::mutex mutex;
   UpdateRule rule;
   std::vector<Slot> slots;
+  // Set once it is data-parallel, in a job. The moments may then be shards.
+  std::optional<distributed::DataParallelOptions> across_ranks;
+  bool is_sharded() const { return across_ranks && across_ranks->shard_state; }
   // Those that a GPU has yet to answer for, from the oldest on.
   struct OpenUpdate {
     std::shared_ptr<graph::OpenFlush> flush;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "imperative/optim/across_ranks.h"
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
 #include "imperative/saved_state.h"
@@ -47,6 +48,13 @@ NamedTensors Optimizer::state() const {
       state[prefixes[i] + state_->rule.moments[j]] = slot.moments[j];
     }
   }
+  for (size_t j = 0; state_->is_sharded() && j < state_->rule.moments.size(); ++j) {
+    Tensors shards;
+    for (const Slot& slot : state_->slots) shards.push_back(slot.moments[j]);
+    const Tensors wholes = WholesOf(*state_, shards);
+    for (size_t i = 0; i < prefixes.size(); ++i)
+      state[prefixes[i] + state_->rule.moments[j]] = wholes[i];
+  }
   return state;
 }
 
@@ -82,6 +90,7 @@ void Optimizer::restore(const NamedTensors& state, Location location) {
     for (const std::string& name : state_->rule.moments) {
       values.push_back(stop_gradient(state.at(prefixes[i] + name))
                            .to({lane, state_->slots[i].variable.device()}));
+      if (state_->is_sharded()) values.back() = ShardOf(values.back());
       moments[i].emplace_back(values.back(), /*trainable=*/false);
     }
   }

@@ -24,6 +24,7 @@ Executable BindKernel(const IotaKernel& kernel);
 Executable BindKernel(const RandomKernel& kernel);
 Executable BindKernel(const CheckKernel& kernel);
 Executable BindKernel(const HostKernel& kernel);
+Executable BindKernel(const CollectiveKernel& kernel);
 
 template <class T>
 T* Elements(const Address& address, const Frame& frame) {
@@ -31,6 +32,6 @@ T* Elements(const Address& address, const Frame& frame) {
 }
 
 // Up to whole cache lines, so that threads share none.
-constexpr int64_t WholeLines(int64_t bytes) { return DivideRoundingUp(bytes, 64) * 64; }
+constexpr int64_t WholeLines(int64_t bytes) { return RoundUp(bytes, 64); }
 
 }  // namespace lull::kernels::cpu

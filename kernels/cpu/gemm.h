@@ -50,7 +50,7 @@ GemmFunction HighwayGemm(DType dtype);
 
 // That kernel reads b as panels of so many columns, each with its rows one after another.
 struct Panels {
-  int64_t BytesOfOne(int64_t k) const { return DivideRoundingUp(k, width) * width * row_bytes; }
+  int64_t BytesOfOne(int64_t k) const { return RoundUp(k, width) * row_bytes; }
 
   int64_t width, row_bytes;
   void (*pack)(const Matrix& b, int64_t k, int64_t n, std::byte* packed);

@@ -25,18 +25,9 @@ void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
-// Some of a view's axes, as few as possible, with strides in bytes.
-struct Walk {
+struct Walk : ByteWalk {
   Walk(const Dims& all, const View& view, size_t first, size_t end)
-      : element_bytes(SizeOf(view.dtype)) {
-    Loop loop{
-        .dims = {all.begin() + first, all.begin() + end},
-        .operands = {{.strides = {view.strides.begin() + first, view.strides.begin() + end}}}};
-    Coalesce(loop);
-    dims = loop.dims;
-    strides = loop.operands[0].strides;
-    for (int64_t& stride : strides) stride *= element_bytes;
-  }
+      : ByteWalk(all, view, first, end), element_bytes(SizeOf(view.dtype)) {}
 
   int64_t OffsetOf(int64_t index) const {
     int64_t offset = 0;
@@ -61,7 +52,6 @@ struct Walk {
   }
 
   int64_t element_bytes;
-  Dims dims, strides;
 };
 
 RowWriter WriterOf(DType dtype, bool add, int64_t bytes) {

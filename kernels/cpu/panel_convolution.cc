@@ -77,8 +77,7 @@ class WeightsByPanels {
   void PackPatches(const float* input, int64_t first, int64_t count, float* panels) const {
     const auto& [down, across] = kernel_.sweep;
     const int64_t channels = kernel_.in_channels;
-    const int64_t panel_size =
-        DivideRoundingUp(count, kPanelColumns) * kPanelColumns * kPanelColumns;
+    const int64_t panel_size = RoundUp(count, kPanelColumns) * kPanelColumns;
     for (int64_t place = first; place < first + count; ++place, panels += kPanelColumns) {
       const int64_t line = place / across.places;
       const int64_t top = line % down.places * down.stride - down.padding;

@@ -78,7 +78,7 @@ class Blocks {
         lane_(LaneOf(dtype_)),
         sharing_(kernel.heads / kernel.key_heads),
         stack_(Joined(kernel.batch, {kernel.key_heads, sharing_})),
-        leap_(DivideRoundingUp(kernel.keys, kRowMultiple) * kRowMultiple) {
+        leap_(RoundUp(kernel.keys, kRowMultiple)) {
     ChooseSizes();
     const auto place = [&](DType dtype, int64_t per_head) {
       return out.Scratch(Product(heads_) * per_head * SizeOf(dtype));

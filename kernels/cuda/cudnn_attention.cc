@@ -32,7 +32,7 @@ constexpr int64_t kPartBytes = int64_t{256} << 20, kMaxPartBytes = int64_t{2} <<
 
 // What an engine may want for one head of keys.
 int64_t WorkspaceFor(const AttentionKernel& kernel) {
-  const auto whole = [](int64_t length) { return DivideRoundingUp(length, kTile) * kTile; };
+  const auto whole = [](int64_t length) { return RoundUp(length, kTile); };
   return kernel.heads / kernel.key_heads * whole(kernel.keys) *
          (whole(kernel.queries) + kernel.width + kernel.value_width) * SizeOf(kernel.q.dtype);
 }

@@ -159,8 +159,7 @@ std::vector<Loop> WithLocalsPlaced(const FusedKernel& kernel, const Place& place
 bool LowerChain(const FusedKernel& kernel, Lowering& out) {
   int64_t team_bytes = 0;
   const auto place = [&](int64_t bytes) {
-    return Address{kTeamSlot,
-                   std::exchange(team_bytes, team_bytes + DivideRoundingUp(bytes, 16) * 16)};
+    return Address{kTeamSlot, std::exchange(team_bytes, team_bytes + RoundUp(bytes, 16))};
   };
   std::vector<Section> sections;
   Team team;

@@ -48,6 +48,8 @@ struct LibraryCall {
   // capturing, so it must neither allocate nor wait. Each pointer is at least as aligned as
   // AlignmentOf says. Throws DeviceError.
   std::function<void(int lane, CUstream stream, std::span<void* const> operands)> enqueue;
+  // If so it may do both, and its plan is never captured.
+  bool needs_host = false;
 };
 
 struct Lowering {
@@ -85,6 +87,7 @@ void Lower(const ArgsortKernel& kernel, Lowering& out);
 void Lower(const IotaKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
+void Lower(const CollectiveKernel& kernel, Lowering& out);
 // These throw.
 void Lower(const PackKernel& kernel, Lowering& out);
 void Lower(const HostKernel& kernel, Lowering& out);

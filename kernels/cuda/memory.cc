@@ -27,7 +27,7 @@ constinit std::atomic<int64_t> memory_limit = 0;
 // Sixteen to each doubling, so that sizes that drift share ranges and little is wasted.
 int64_t CapacityFor(int64_t bytes) {
   const auto step = std::max<int64_t>(kAlignment, std::bit_floor(uint64_t(bytes)) / 16);
-  return DivideRoundingUp(std::max<int64_t>(bytes, 1), step) * step;
+  return RoundUp(std::max<int64_t>(bytes, 1), step);
 }
 
 // Memory comes back from any thread, so the pool has a mutex of its own, and makes no call to the

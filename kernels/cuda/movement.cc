@@ -40,21 +40,6 @@ int64_t BytesOf(const AroundAxis& layout) {
   return layout.outer * layout.length * layout.inner_bytes;
 }
 
-// Some of a view's axes, as few as possible, with strides in bytes.
-struct Walk {
-  Walk(const Dims& all, const View& view, size_t first, size_t end) {
-    Loop loop{
-        .dims = {all.begin() + first, all.begin() + end},
-        .operands = {{.strides = {view.strides.begin() + first, view.strides.begin() + end}}}};
-    Coalesce(loop);
-    dims = loop.dims;
-    strides = loop.operands[0].strides;
-    for (int64_t& stride : strides) stride *= SizeOf(view.dtype);
-  }
-
-  Dims dims, strides;
-};
-
 void LowerParts(const ConcatKernel& kernel, std::span<const ConcatKernel::Part> parts,
                 int64_t start, Lowering& out) {
   const auto [outer, length, inner_bytes] = kernel.layout;
@@ -119,14 +104,14 @@ void Lower(const EmbedKernel& kernel, Lowering& out) {
 }
 
 void Lower(const TakeKernel& kernel, Lowering& out) {
-  const Walk outer(kernel.dims, kernel.source, 0, kernel.first_axis);
-  const Walk indexed(kernel.dims, kernel.source, kernel.first_axis, kernel.last_axis + 1);
-  Walk inner(kernel.dims, kernel.source, kernel.last_axis + 1, kernel.dims.size());
+  const ByteWalk outer(kernel.dims, kernel.source, 0, kernel.first_axis);
+  const ByteWalk indexed(kernel.dims, kernel.source, kernel.first_axis, kernel.last_axis + 1);
+  ByteWalk inner(kernel.dims, kernel.source, kernel.last_axis + 1, kernel.dims.size());
   int64_t word = SizeOf(kernel.source.dtype);
   if (inner.dims.size() == 1 && inner.strides[0] == word) {
     const int64_t item_bytes = inner.dims[0] * word;
     word = WordBytes(item_bytes, {kernel.source.address, kernel.out});
-    for (const Walk* walk : {&outer, &indexed}) {
+    for (const ByteWalk* walk : {&outer, &indexed}) {
       for (size_t axis = 0; axis < walk->dims.size(); ++axis) {
         if (walk->dims[axis] != 1) word = std::gcd(word, walk->strides[axis]);
       }

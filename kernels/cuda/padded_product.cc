@@ -43,7 +43,7 @@ struct Matrices {
 Matrices MatricesOf(const Gemm& gemm) {
   const auto pad = [&](int64_t size, bool is_a_line) {
     const int64_t pack = is_a_line ? kPackBytes / SizeOf(gemm.a.dtype) : 1;
-    return DivideRoundingUp(size, pack) * pack;
+    return RoundUp(size, pack);
   };
   const int64_t m = pad(gemm.m, gemm.a.strides[2] != 1);
   const int64_t n = pad(gemm.n, true);

@@ -49,7 +49,7 @@ int64_t Replayer::Observe(std::span<std::byte* const> table) {
       continue;
     }
     twins_[i] = twin_bytes_;
-    twin_bytes_ += DivideRoundingUp(entry.library_bytes, kAlignment) * kAlignment;
+    twin_bytes_ += RoundUp(entry.library_bytes, kAlignment);
   }
   last_table_.assign(table.begin(), table.end());
   return twin_bytes_;
@@ -65,6 +65,7 @@ void Replayer::Stage(Gpu& gpu, std::byte* room, std::span<std::byte*> table) con
 }
 
 void Replayer::Run(Gpu& gpu, std::byte* workspace, std::span<std::byte* const> table) {
+  if (script_.needs_host) return Enqueue(gpu, script_, workspace, table);
   std::vector<std::byte*> addresses = {workspace};
   for (size_t i = 0; i < table.size(); ++i) {
     if (script_.table[i].library_bytes != 0) addresses.push_back(table[i]);

@@ -67,6 +67,7 @@ class Writer {
 
   Script::Launch Calling(const LibraryCall& call) {
     Script::Launch launch{.call = &call};
+    script_.needs_host |= call.needs_host;
     for (const LibraryCall::Operand& operand : call.operands) {
       const Word word =
           launch.words.emplace_back(WordFor(InBuffer(operand.address), /*for_library=*/true));

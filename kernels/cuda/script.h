@@ -53,6 +53,7 @@ struct Script {
   std::vector<Launch> reports;  // They copy small outputs to the host, after the commit.
   std::vector<Entry> table;
   std::vector<int32_t> checks;
+  bool needs_host = false;
   std::vector<int32_t> mirrored_buffers;  // In the report, a word each, after the checks'.
 
   int64_t table_word() const { return kFirstCheckWord + std::ssize(checks); }

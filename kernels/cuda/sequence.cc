@@ -58,8 +58,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
     std::vector<uint64_t> arguments(given.begin(), given.end());
     arguments.insert(arguments.end(), timetable_.constants.begin(), timetable_.constants.end());
     const int64_t upload_bytes = script_.header_bytes() + 8 * std::ssize(arguments);
-    const int64_t room_at =
-        script_.header_bytes() + DivideRoundingUp(timetable_.arena_bytes, kAlignment) * kAlignment;
+    const int64_t room_at = script_.header_bytes() + RoundUp(timetable_.arena_bytes, kAlignment);
 
     const Gpu::Lock lock(gpu_);
     std::vector<Buffer> fresh;

@@ -1,6 +1,7 @@
 """Tests the two Fashion-MNIST examples on images whose class is the place of a bright band."""
 
 import random
+import re
 import struct
 
 from tests.examples.programs import ProgramTest
@@ -32,6 +33,17 @@ class FashionMnistTest(ProgramTest):
             *epochs, last = self.run_program(program, "--data=.", "--epochs", 3)[0].splitlines()
             self.assertEqual([line[:9] for line in epochs], [f"Epoch {i}/3" for i in (1, 2, 3)])
             self.assertEqual(last, "Test accuracy: 87.50%")
+
+    def test_two_ranks_learn_as_one_does(self) -> None:
+        self.write_split("train", 1300)
+        self.write_split("t10k", 320, mislabelled=40)
+        arguments = "--data=.", "--epochs=3"
+        alone, shared = (self.run_program(PROGRAMS[0], *arguments, ranks=n)[0] for n in (0, 2))
+        losses = [list(map(float, re.findall(r"loss (\S+)", text))) for text in (alone, shared)]
+        self.assertEqual(len(losses[1]), 3)
+        self.assert_close(*losses, 2e-3)
+        for output in shared, self.run_program(PROGRAMS[1], *arguments, ranks=2)[0]:
+            self.assertEqual(output.splitlines()[3:], ["Test accuracy: 87.50%"])
 
     def test_one_step_is_enough_to_finish(self) -> None:
         self.write_split("train", 1)

@@ -22,10 +22,10 @@ class Gpt2Test(ProgramTest):
     def generate(self, *flags: object, prompt: str = PROMPT) -> str:
         return self.run_program(GPT2, "--model", "small", *flags, "--", prompt)[0]
 
-    def fine_tune(self, *flags: object) -> list[float]:
+    def fine_tune(self, *flags: object, ranks: int = 0) -> list[float]:
         steps, rate = programs.TRAINING_STEPS, programs.LEARNING_RATE
         common = "--model=small", "--fine-tune=text", f"--steps={steps}", f"--learning-rate={rate}"
-        _, progress = self.run_program(GPT2, *common, *flags)
+        _, progress = self.run_program(GPT2, *common, *flags, ranks=ranks)
         return [float(loss) for loss in re.findall(r"loss (\S+)", progress)]
 
     def test_tokens(self) -> None:
@@ -86,6 +86,12 @@ class Gpt2Test(ProgramTest):
         logits, _ = self.probe_logits(self.folder / "new/tuned", TOKENS)
         self.assert_close(logits[-8:], self.expected["tuned_logits"], 1e-3)
         self.run_program(GPT2, "--model=new/tuned", PROMPT)
+
+    def test_fine_tuning_on_two_ranks(self) -> None:
+        """The text is one window, so the joint batch is that of one rank, twice."""
+        self.assert_close(self.fine_tune("--save=tuned", ranks=2), self.expected["losses"], 1e-3)
+        logits, _ = self.probe_logits(self.folder / "tuned", TOKENS)
+        self.assert_close(logits[-8:], self.expected["tuned_logits"], 1e-3)
 
     def test_fine_tuning_in_place_with_dropout_and_windows(self) -> None:
         edit_json(self.model / "config.json", embd_pdrop=0.1, attn_pdrop=0.1, resid_pdrop=0.1)

@@ -43,10 +43,15 @@ class ProgramTest(unittest.TestCase):
         self.folder = Path(self.enterContext(folder))
         self.variables = {**os.environ, "BUILD_WORKING_DIRECTORY": str(self.folder)}
 
-    def run_program(self, program: str, *arguments: object, status: int = 0) -> tuple[str, str]:
+    def run_program(
+        self, program: str, *arguments: object, status: int = 0, ranks: int = 0
+    ) -> tuple[str, str]:
         """Its output and its errors, which must be UTF-8."""
         words = [word if isinstance(word, bytes) else str(word) for word in arguments]
-        done = subprocess.run([ROOT / program, *words], env=self.variables, capture_output=True)
+        launcher = [ROOT / "external/lull_mpi/mpirun", "-n", str(ranks)] if ranks else []
+        done = subprocess.run(
+            [*launcher, ROOT / program, *words], env=self.variables, capture_output=True
+        )
         self.assertEqual(done.returncode, status, done.stderr)
         return done.stdout.decode(), done.stderr.decode()
 

@@ -28,8 +28,8 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
       Op::kInput,   Op::kFill,        Op::kVersion, Op::kResult, Op::kRandom, Op::kIota, Op::kCheck,
       Op::kArgsort, Op::kPlaceholder, Op::kCustom,  Op::kCall,   Op::kGather, Op::kPack};
   // No operand of these can depend on a vmap's element.
-  const std::set without_batching = {Op::kInput, Op::kFill,        Op::kVersion,
-                                     Op::kIota,  Op::kPlaceholder, Op::kPack};
+  const std::set without_batching = {Op::kInput,       Op::kFill, Op::kVersion,   Op::kIota,
+                                     Op::kPlaceholder, Op::kPack, Op::kCollective};
   for (int i = 0; i < static_cast<int>(Op::kCount); ++i) {
     const OpRules& rules = RulesOf(static_cast<Op>(i));
     SCOPED_TRACE(rules.name);

@@ -189,9 +189,10 @@ void SparseProduct(Program& p) {
     }
     return p.tape().Sum(terms);
   });
-  const Value sparse = p.Define(Describe("csr", values.name, ToString(columns), ToString(offsets)),
-                                matrix, expected);
-  p.Define(Describe("matmul", sparse.name, dense.name), matmul(matrix, dense.tensor),
+  const std::string text = Describe("csr", values.name, ToString(columns), ToString(offsets));
+  // A conversion rounds each of two entries for one place, and the naive evaluator their sum.
+  if (std::ranges::adjacent_find(columns) == columns.end()) p.Define(text, matrix, expected);
+  p.Define(Describe("matmul", text, dense.name), matmul(matrix, dense.tensor),
            Times(p.tape(), expected, dense.expected));
 }
 

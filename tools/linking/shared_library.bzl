@@ -45,8 +45,8 @@ def _link(ctx, toolchain, features):
     ).library_to_link
     unsealed = library.resolved_symlink_dynamic_library or library.dynamic_library
     ctx.actions.run_shell(
-        command = 'cp "$4" "$5" && chmod u+w "$5" && "$1" "$2" "$3" "$5" && "$2" --set-rpath "$3:$3/cxx" "$5"',
-        arguments = [ctx.file._privatize.path, PREFIX + "/bin/patchelf", RUNTIME, unsealed.path, ctx.outputs.out.path],
+        command = 'cp "$4" "$5" && chmod u+w "$5" && "$1" "$2" "$3" "$5" && "$2" "$6" "$3:$3/cxx" "$5"',
+        arguments = [ctx.file._privatize.path, PREFIX + "/bin/patchelf", RUNTIME, unsealed.path, ctx.outputs.out.path, "--add-rpath" if ctx.attr.keeps_rpath else "--set-rpath"],
         inputs = [ctx.file._privatize, unsealed],
         outputs = [ctx.outputs.out],
         use_default_shell_env = True,
@@ -99,6 +99,7 @@ lull_shared_library = rule(
     attrs = {
         "deps": attr.label_list(cfg = own_options, providers = [CcInfo], doc = "The code, as `lull_library` targets."),
         "hdrs": attr.label_list(allow_files = [".h"], doc = "The public headers."),
+        "keeps_rpath": attr.bool(doc = "Whether it loads a library from outside the runtime folder."),
         "namespace": attr.string(mandatory = True, doc = "The C++ namespace of the API."),
         "out": attr.output(mandatory = True, doc = "The library's file."),
         "_list_exports": attr.label(default = ":list_exports.sh", allow_single_file = True),

@@ -1,0 +1,94 @@
+// What explain and profile say of a schedule's kernels.
+#include <algorithm>
+#include <sstream>
+#include <utility>
+
+#include "graph/passes/fuse.h"
+#include "graph/schedule.h"
+
+namespace lull::graph {
+namespace {
+
+// What stays in registers, or in a block of rows, does not count.
+int64_t BytesOf(const Layout& layout, const Task& task) {
+  const Program& program = layout.program;
+  int64_t written = 0;
+  for (const Id slot : task.writes) written += program.TypeOf(slot).bytes();
+  absl::InlinedVector<std::pair<Id, int64_t>, 8> read;
+  for (const Id member : task.members) {
+    for (const Id operand : program.OperandsOf(member)) {
+      const Id slot = layout.SlotOf(operand);
+      const Op op = program.instructions[slot].op;
+      if (op == Op::kFill ||
+          (slot >= task.members[0] && std::ranges::count(task.members, slot) > 0))
+        continue;
+      int64_t bytes = std::min(program.TypeOf(operand).bytes(), program.TypeOf(slot).bytes());
+      if (program.instructions[member].op == Op::kTake) bytes = std::min(bytes, written);
+      read.emplace_back(operand, bytes);
+    }
+  }
+  std::ranges::sort(read);
+  read.erase(std::ranges::unique(read).begin(), read.end());
+  for (const auto& [operand, bytes] : read) written += bytes;
+  return written;
+}
+
+// A multiply-add counts as two, and any elementwise op as one.
+double FlopsOf(const Program& program, const Task& task) {
+  const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
+  if (const auto* k = std::get_if<kernels::MatmulKernel>(&task.kernel)) {
+    return product(2, kernels::Product(k->batch), k->m, k->n, k->k);
+  }
+  if (const auto* k = std::get_if<kernels::ConvolutionKernel>(&task.kernel)) {
+    const auto& [down, across] = k->sweep;
+    return product(2, k->batch, k->groups, k->in_channels, k->out_channels, down.size, down.places,
+                   across.size, across.places);
+  }
+  if (const auto* k = std::get_if<kernels::AttentionKernel>(&task.kernel)) {
+    const double hidden =
+        k->causal ? product(0.5, std::min(k->queries, k->keys), std::min(k->queries, k->keys) - 1)
+                  : 0;
+    const int64_t widths =
+        k->cotangent ? 3 * k->width + 2 * k->value_width : k->width + k->value_width;
+    return product(2, kernels::Product(k->batch), k->heads, product(k->queries, k->keys) - hidden,
+                   widths);
+  }
+  double flops = 0;
+  for (const Id member : task.members) {
+    if (RunsInLoop(program, member)) flops += product(kernels::Product(DomainOf(program, member)));
+  }
+  return flops;
+}
+
+}  // namespace
+
+KernelLabel Schedule::LabelOf(size_t index) const {
+  const Task& task = tasks[index];
+  const Id first = task.members[0];
+  return {task.members.size() > 1 ? "fused" : layout.program.RulesAt(first).name,
+          DomainOf(layout.program, first), layout.program.instructions[first].from,
+          BytesOf(layout, task), FlopsOf(layout.program, task)};
+}
+
+std::string Schedule::Explain(const std::string& prefix, const std::vector<bool>& skipped) const {
+  std::vector<bool> in_place(layout.program.size());
+  for (const Overwrite& overwrite : commit.overwrites) in_place[overwrite.output] = true;
+  std::ostringstream text;
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    const Task& task = tasks[index];
+    if (task.is_optional) continue;
+    const KernelLabel label = LabelOf(index);
+    text << (index < skipped.size() && skipped[index] ? "# memo: " : "") << prefix << label.op
+         << " " << label.shape;
+    if (std::ranges::any_of(task.writes, [&](Id slot) { return in_place[slot]; }))
+      text << ", in place";
+    if (task.members.size() > 1) {
+      text << ":";
+      for (const Id id : task.members) text << " " << layout.program.RulesAt(id).name;
+    }
+    text << "\n";
+  }
+  return text.str();
+}
+
+}  // namespace lull::graph

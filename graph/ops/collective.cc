@@ -1,0 +1,67 @@
+// The op that exchanges an array with the other ranks. Each kind is linear, and is the transpose of
+// another.
+#include "graph/ops/collective.h"
+
+#include <array>
+
+#include "graph/ops/tables.h"
+#include "graph/value.h"
+#include "kernels/job.h"
+
+namespace lull::graph {
+namespace {
+
+Type InferCollective(Types operands, int64_t attribute) {
+  const auto& [shape, dtype] = *operands[0];
+  const int64_t ranks = kernels::JobTransport()->world_size;
+  switch (Collective::Unpack(attribute).kind) {
+    case Collective::kAllGather: return {WithSize(shape, 0, shape[0] * ranks), dtype};
+    case Collective::kReduceScatter: return {WithSize(shape, 0, shape[0] / ranks), dtype};
+    default: return *operands[0];
+  }
+}
+
+Value PullCollective(Value y, Value cotangent, int i) {
+  if (i > 0) return {};
+  const Collective forward = Collective::Unpack(y.attribute());
+  const Collective backward{
+      .kind = forward.kind == Collective::kAllGather       ? Collective::kReduceScatter
+              : forward.kind == Collective::kReduceScatter ? Collective::kAllGather
+                                                           : Collective::kAllReduce,
+      .device = forward.device,
+      .in_derivative = true};
+  const Value total =
+      Emit(Op::kCollective, {CastTo(cotangent, kernels::LaneOf(y.dtype()))}, backward.Pack());
+  if (forward.kind != Collective::kBroadcast) return total;
+  // The others must use the sum too, or it would be dead code for them.
+  const bool is_root = kernels::JobTransport()->rank == forward.root;
+  return Where(Fill(y.program(), {{}, boolean}, is_root ? 1 : 0), total, total.Constant(0));
+}
+
+kernels::Kernel DescribeCollective(Value y, Views x, const kernels::View& out) {
+  const Collective what = Collective::Unpack(y.attribute());
+  return kernels::CollectiveKernel{.kind = what.kind,
+                                   .root = what.root,
+                                   .in_derivative = what.in_derivative,
+                                   .dtype = y.dtype(),
+                                   .dims = kernels::ToDims(y[0].shape()),
+                                   .follows_checks = what.follows_checks,
+                                   .values = x[0]->address,
+                                   .out = out.address};
+}
+
+constexpr auto kOps = std::to_array<OpRules>({
+    {.op = Op::kCollective,
+     .name = "collective",
+     .kind = OpKind::kKernel,
+     .worth_keeping = true,
+     .infer = InferCollective,
+     .pullback = PullCollective,
+     .kernel = DescribeCollective},
+});
+
+}  // namespace
+
+std::span<const OpRules> CollectiveOps() { return kOps; }
+
+}  // namespace lull::graph

@@ -1,0 +1,98 @@
+#include "graph/retention.h"
+
+#include <vector>
+
+#include "graph/derivative.h"
+
+namespace lull::graph {
+namespace {
+
+// Marks what can be reached from outside the flush, directly or as history.
+void ChooseWanted(Capture& capture) {
+  const Program& program = capture.program;
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    Captured& captured = capture.nodes[id];
+    captured.reachable |= captured.outside != 0;
+    if (!captured.reachable) continue;
+    // A fill that only nodes use costs nothing to repeat, and a sparse tensor has its parts.
+    const Op op = program.instructions[id].op;
+    captured.wanted = !captured.abstract &&
+                      (op == Op::kFill ? captured.outside >= kHandle
+                                       : HasValue(op) && op != Op::kSparse &&
+                                             (captured.outside != 0 || captured.worth_keeping));
+    if (!captured.has_history) continue;
+    for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].reachable = true;
+  }
+}
+
+// Stores what is wanted, except that naming an intermediate of this step should cost nothing.
+void ChooseStored(Capture& capture) {
+  Program& program = capture.program;
+  for (Id id = 0; id < program.size(); ++id) {
+    Captured& captured = capture.nodes[id];
+    if (program.instructions[id].input != kNone) {
+      captured.cheap = true;
+      continue;
+    }
+    bool waits = captured.light && !captured.root && (captured.may_wait || !captured.wanted);
+    for (const Id operand : program.OperandsOf(id)) waits &= capture.nodes[operand].cheap;
+    captured.stored = captured.root || (captured.wanted && !waits);
+    captured.cheap = waits || captured.stored;
+    if (!captured.stored) continue;
+    program.outputs.push_back(id);
+    program.output_devices.push_back(captured.node->device);
+  }
+}
+
+// An input may be overwritten if its node dies with the flush, and its buffer is ours alone.
+void ChooseOverwritable(Capture& capture) {
+  Program& program = capture.program;
+  program.overwritable.resize(capture.inputs.size());
+  for (Id id = program.size() - 1; id >= 0; --id) {
+    Captured& captured = capture.nodes[id];
+    captured.survives |= captured.reachable;
+    const int32_t input = program.instructions[id].input;
+    if (input != kNone) {
+      constexpr int64_t kNodeAndCapture = 2;
+      const kernels::Buffer& buffer = capture.inputs[input];
+      program.overwritable[input] = !captured.survives && buffer && !buffer.borrowed() &&
+                                    (captured.promised || buffer.references() == kNodeAndCapture);
+    }
+    const bool stays_pending = input == kNone && !captured.stored;
+    if (captured.survives && (stays_pending || captured.has_history)) {
+      for (const Id operand : program.OperandsOf(id)) capture.nodes[operand].survives = true;
+    }
+  }
+}
+
+}  // namespace
+
+void ChooseReleased(Id gradient, Capture& capture) {
+  const Program& program = capture.program;
+  const DerivativeOperands operands(Op::kGradient, program.instructions[gradient].attribute,
+                                    program.OperandsOf(gradient));
+  const auto has_history = [&](Id id) { return capture.nodes[id].has_history; };
+  std::vector<uint8_t> leads_to_target(gradient);
+  for (const Id target : operands.targets) leads_to_target[target] = 1;
+  for (Id id = 0; id < gradient; ++id) {
+    if (!has_history(id)) continue;
+    for (const Id operand : program.OperandsOf(id)) leads_to_target[id] |= leads_to_target[operand];
+  }
+  std::vector<uint8_t> feeds_y(gradient);
+  for (const Id y : operands.ys) feeds_y[y] = 1;
+  for (Id id = gradient - 1; id >= 0; --id) {
+    if (feeds_y[id] == 0 || leads_to_target[id] == 0 || !has_history(id)) continue;
+    Captured& captured = capture.nodes[id];
+    captured.released = captured.in_this_step;
+    captured.has_history = !captured.released;
+    for (const Id operand : program.OperandsOf(id)) feeds_y[operand] = 1;
+  }
+}
+
+void ChooseKept(Capture& capture) {
+  ChooseWanted(capture);
+  ChooseStored(capture);
+  ChooseOverwritable(capture);
+}
+
+}  // namespace lull::graph

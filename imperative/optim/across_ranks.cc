@@ -1,0 +1,99 @@
+#include "imperative/optim/across_ranks.h"
+
+#include <functional>
+#include <vector>
+
+#include "imperative/record.h"
+#include "lull/lull.h"
+
+namespace lull::internal {
+namespace {
+
+using distributed::world_size;
+
+// A row for each rank's shard.
+Tensor AsShards(const Tensor& whole) {
+  const int64_t size = whole.size(), width = kernels::DivideRoundingUp(size, world_size());
+  const int64_t filling = width * world_size() - size;
+  return Reshape(filling == 0 ? whole : pad(flatten(whole), {{0, filling}}), {world_size(), width});
+}
+
+// Joins matrices side by side into buckets, from the last to the first as a backward pass makes
+// them, passes each bucket through a collective, and cuts the results apart again.
+Tensors InBuckets(const Tensors& matrices, int64_t bucket_bytes,
+                  const std::function<Tensor(const Tensor&)>& collective) {
+  Tensors results(matrices.size()), parts;
+  std::vector<size_t> members;
+  int64_t bytes = 0;
+  const auto send = [&] {
+    if (parts.empty()) return;
+    const Tensor result = collective(parts.size() == 1 ? parts[0] : concat(parts, 1));
+    for (int64_t start = 0; const size_t i : std::exchange(members, {})) {
+      const int64_t width = ShapeOf(matrices[i])[1];
+      results[i] = SliceAxis(result, 1, std::exchange(start, start + width), width);
+    }
+    parts.clear();
+    bytes = 0;
+  };
+  for (size_t i = matrices.size(); i-- > 0;) {
+    if (!matrices[i].defined()) continue;
+    const Node* const node = NodeOf(matrices[i]);
+    const bool fits = parts.empty() || (DTypeOf(parts[0]) == node->type.dtype &&
+                                        NodeOf(parts[0])->device == node->device &&
+                                        bytes + node->type.bytes() <= bucket_bytes);
+    if (!fits) send();
+    parts.push_back(matrices[i]);
+    members.push_back(i);
+    bytes += node->type.bytes();
+  }
+  send();
+  return results;
+}
+
+}  // namespace
+
+Tensors AveragedGradients(const OptimizerState& state, const Tensors& grads) {
+  const auto [shards, bucket_bytes] = state.across_ranks.value();
+  std::vector<int32_t> reached;
+  reached.reserve(grads.size());
+  for (const Tensor& grad : grads) reached.push_back(grad.defined() ? 1 : 0);
+  const std::vector<int32_t> counts = ReadAlone<int32_t>(
+      distributed::all_reduce(from_data(reached, {reached.size()}, Device::cpu())));
+  Tensors matrices(grads.size());
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (counts[i] == 0) continue;
+    const Variable& variable = state.slots[i].variable;
+    const DType lane = kernels::LaneOf(variable.dtype());
+    const Tensor own = grads[i].defined() ? Cast(grads[i], lane)
+                                          : zeros(variable.shape(), {lane, variable.device()});
+    matrices[i] = shards ? AsShards(own) : Reshape(own, {1, own.size()});
+  }
+  Tensors means = InBuckets(matrices, bucket_bytes, [shards = shards](const Tensor& bucket) {
+    return shards ? distributed::reduce_scatter(bucket) : distributed::all_reduce(bucket);
+  });
+  for (size_t i = 0; i < means.size(); ++i) {
+    if (means[i].defined())
+      means[i] = (shards ? flatten(means[i]) : Reshape(means[i], state.slots[i].variable.shape())) /
+                 world_size();
+  }
+  return means;
+}
+
+Tensor ShardOf(const Tensor& whole) { return flatten(distributed::shard(AsShards(whole))); }
+
+Tensors WholesOf(const OptimizerState& state, const Tensors& shards) {
+  Tensors rows = shards;
+  for (Tensor& row : rows) {
+    if (row.defined()) row = expand_dims(row, 0);
+  }
+  Tensors wholes = InBuckets(rows, state.across_ranks.value().bucket_bytes,
+                             [](const Tensor& bucket) { return distributed::all_gather(bucket); });
+  for (size_t i = 0; i < wholes.size(); ++i) {
+    const Variable& variable = state.slots[i].variable;
+    if (wholes[i].defined())
+      wholes[i] = Reshape(SliceAxis(flatten(wholes[i]), 0, 0, variable.size()), variable.shape());
+  }
+  return wholes;
+}
+
+}  // namespace lull::internal

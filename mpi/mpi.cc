@@ -1,0 +1,256 @@
+// A Transport over MPI 4. Every call is nonblocking, so that a wait can end with the name of the
+// rank at fault.
+#include "lull/mpi.h"
+
+#include <mpi.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "lull/distributed.h"
+#include "lull/errors.h"
+#include "lull/runtime.h"
+#include "lull/transport.h"
+
+namespace lull::distributed {
+namespace {
+
+// For the other ranks to answer a roll call, or to print their own errors.
+constexpr double kGraceSeconds = 1;
+// A wait that is longer than this is no step's, and should leave its core to others.
+constexpr double kBusySeconds = 0.2;
+
+// The tags of the notices between single ranks.
+constexpr int kPresent = 0, kAbandoned = 1;
+
+void Check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw CommunicationError(std::string("MPI: ") + text.data());
+}
+
+MPI_Datatype TypeOf(DType dtype) {
+  return dtype == f32   ? MPI_FLOAT
+         : dtype == f64 ? MPI_DOUBLE
+         : dtype == i32 ? MPI_INT32_T
+         : dtype == i64 ? MPI_INT64_T
+                        : MPI_BYTE;
+}
+
+class MpiTransport final : public Transport {
+ public:
+  explicit MpiTransport(double timeout_seconds) : timeout_seconds_(timeout_seconds) {
+    Check(MPI_Comm_dup(MPI_COMM_WORLD, &world_));
+    Check(MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN));
+    Check(MPI_Comm_rank(world_, &rank));
+    Check(MPI_Comm_size(world_, &world_size));
+    MPI_Comm machine = MPI_COMM_NULL;
+    Check(MPI_Comm_split_type(world_, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine));
+    Check(MPI_Comm_rank(machine, &local_rank));
+    Check(MPI_Comm_size(machine, &local_size_));
+    // A launcher may have bound each rank to cores of its own.
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    sched_getaffinity(0, sizeof cores, &cores);
+    Check(MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, machine));
+    local_cores_ = CPU_COUNT(&cores);
+    Check(MPI_Comm_free(&machine));
+  }
+
+  int ThreadsPerRank() const { return std::max(1, local_cores_ / local_size_); }
+
+  void run(const Exchange& exchange) override {
+    const auto& [pattern, dtype, count, from, to, root, may_time_out] = exchange;
+    const MPI_Datatype type = TypeOf(dtype);
+    MPI_Request request = MPI_REQUEST_NULL;
+    switch (pattern) {
+      case Pattern::all_reduce:
+        Check(MPI_Iallreduce_c(from, to, count, type, MPI_SUM, world_, &request));
+        break;
+      case Pattern::reduce_scatter:
+        Check(MPI_Ireduce_scatter_block_c(from, to, count, type, MPI_SUM, world_, &request));
+        break;
+      case Pattern::all_gather:
+        Check(MPI_Iallgather_c(from, count, type, to, count, type, world_, &request));
+        break;
+      case Pattern::broadcast:
+        if (rank == root) std::memcpy(to, from, count);
+        Check(MPI_Ibcast_c(to, count, type, root, world_, &request));
+    }
+    Wait(request, may_time_out);
+  }
+
+  void abandon(const std::string& reason) noexcept override {
+    reason_ = reason;
+    TellAll(kAbandoned, reason_);
+  }
+
+ private:
+  void TellAll(int tag, const std::string& text) const {
+    for (int other = 0; other < world_size; ++other) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      if (other != rank && MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, other,
+                                     tag, world_, &request) == MPI_SUCCESS)
+        MPI_Request_free(&request);
+    }
+  }
+
+  // The rank that says that it is present, if any. Throws if one has abandoned the job.
+  std::optional<int> Listen() const {
+    int found = 0;
+    int length = 0;
+    MPI_Status status;
+    Check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world_, &found, &status));
+    if (found == 0) return std::nullopt;
+    Check(MPI_Get_count(&status, MPI_CHAR, &length));
+    std::string text(length, ' ');
+    Check(MPI_Recv(text.data(), length, MPI_CHAR, status.MPI_SOURCE, status.MPI_TAG, world_,
+                   MPI_STATUS_IGNORE));
+    if (status.MPI_TAG == kAbandoned) throw CommunicationError(text);
+    return status.MPI_SOURCE;
+  }
+
+  void Wait(MPI_Request& request, bool may_time_out) const {
+    for (const double start = MPI_Wtime();;) {
+      int done = 0;
+      Check(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+      if (done != 0) return;
+      const double waited = MPI_Wtime() - start;
+      if (waited < kBusySeconds) {
+        sched_yield();
+        continue;
+      }
+      const std::optional<int> caller = Listen();
+      if (caller || (may_time_out && waited > timeout_seconds_)) CallTheRoll(caller.value_or(rank));
+      usleep(20);
+    }
+  }
+
+  // Each rank that is waiting answers, so those that do not are at fault.
+  [[noreturn]] void CallTheRoll(int caller) const {
+    static const std::string kNothing;
+    TellAll(kPresent, kNothing);
+    std::vector<bool> present(world_size);
+    present[rank] = present[caller] = true;
+    for (const double end = MPI_Wtime() + kGraceSeconds; MPI_Wtime() < end; usleep(20)) {
+      if (const std::optional<int> other = Listen()) present[*other] = true;
+    }
+    std::ostringstream text;
+    for (int other = 0; other < world_size; ++other) {
+      if (!present[other]) text << "rank " << other << " has stalled or died; ";
+    }
+    text << "a collective has waited for more than " << timeout_seconds_
+         << " seconds (LULL_TIMEOUT)";
+    throw CommunicationError(text.str());
+  }
+
+  const double timeout_seconds_;
+  MPI_Comm world_ = MPI_COMM_NULL;
+  int local_size_ = 1, local_cores_ = 1;
+  std::string reason_;  // It must outlive its sends.
+};
+
+// The size of the job according to Hydra, Open MPI's mpirun or srun; 0 without a launcher.
+int64_t LaunchedRanks() {
+  for (const char* name : {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* text = std::getenv(name)) return std::strtoll(text, nullptr, 10);
+  }
+  return 0;
+}
+
+double TimeoutOf(const InitOptions& options) {
+  double seconds = options.timeout_seconds;
+  char* end = nullptr;
+  const char* text = std::getenv("LULL_TIMEOUT");
+  if (text != nullptr && *text != '\0') seconds = std::strtod(text, &end);
+  if (!(seconds > 0) || (end != nullptr && *end != '\0')) {
+    throw ValueError(
+        "init: the timeout (LULL_TIMEOUT) must be a number of seconds above 0, but is " +
+        (end != nullptr ? std::string(text) : std::to_string(seconds)));
+  }
+  return seconds;
+}
+
+// MPICH's launcher names only the process's number and host.
+void NameRankAtACrash(int rank) {
+  static const std::string& message =
+      *new std::string("lull: rank " + std::to_string(rank) + " has crashed\n");
+  static std::array<struct sigaction, NSIG> earlier{};
+  struct sigaction action = {};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int number) {
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
+    sigaction(number, &earlier[number], nullptr);
+    raise(number);
+  };
+  for (const int number : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV})
+    sigaction(number, &action, &earlier[number]);
+}
+
+struct Membership {
+  MpiTransport* transport;
+  pid_t process;
+  bool owns_mpi;
+};
+
+void LeaveAtExit(int status, void* argument) {
+  const auto& [transport, process, owns_mpi] = *static_cast<const Membership*>(argument);
+  int is_finalized = 0;
+  MPI_Finalized(&is_finalized);
+  if (getpid() != process || is_finalized != 0) return;
+  try {
+    if (status != 0) throw Error("it has exited with status " + std::to_string(status));
+    detach();
+    if (owns_mpi) MPI_Finalize();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lull: rank %d ends the job: %s\n", transport->rank, error.what());
+    std::fflush(nullptr);
+    usleep(static_cast<useconds_t>(kGraceSeconds * 1e6));
+    MPI_Abort(MPI_COMM_WORLD, status != 0 ? status : 1);
+  }
+}
+
+}  // namespace
+
+void init(InitOptions options) {
+  static Membership membership{};
+  const double timeout_seconds = TimeoutOf(options);
+  const int64_t launched = LaunchedRanks();
+  int is_initialized = 0;
+  Check(MPI_Initialized(&is_initialized));
+  if (membership.transport != nullptr || (launched <= 1 && is_initialized == 0)) return;
+  int threading = MPI_THREAD_SINGLE;
+  Check(is_initialized != 0 ? MPI_Query_thread(&threading)
+                            : MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
+  if (threading < MPI_THREAD_SERIALIZED)
+    throw CommunicationError("init: MPI must allow MPI_THREAD_SERIALIZED");
+  auto transport = std::make_unique<MpiTransport>(timeout_seconds);
+  if (launched > transport->world_size) {
+    throw CommunicationError("init: the launcher started " + std::to_string(launched) +
+                             " ranks, but MPI sees " + std::to_string(transport->world_size) +
+                             "; use MPICH's mpirun, or srun --mpi=pmi2");
+  }
+  membership = {transport.get(), getpid(), is_initialized == 0};
+  if (Config settings = config(); settings.threads == 0) {
+    settings.threads = transport->ThreadsPerRank();
+    configure(settings);
+  }
+  NameRankAtACrash(transport->rank);
+  attach(std::move(transport));
+  on_exit(LeaveAtExit, &membership);
+}
+
+}  // namespace lull::distributed
