@@ -43,7 +43,8 @@ class Worker {
     CountOwnThread();
     std::thread(&Worker::Serve, this).detach();
     std::atexit([] {
-      if (!IsOrphan()) Get().Drain();
+      // A kernel that calls exit would wait for itself.
+      if (!IsOrphan() && !modes.in_kernel) Get().Drain();
     });
   }
 

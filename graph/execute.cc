@@ -222,6 +222,7 @@ class Salvage {
 
 RunResult Start(const Capture& capture, const kernels::Verdict* after) {
   if (!capture.failed_inputs.empty()) return {};
+  if (capture.communicates) kernels::NameCallInJob(current_call.name);
   const int64_t begun = capture.communicates ? kernels::CollectivesBegun() : 0;
   try {
     return Run(capture.program, capture, after);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <list>
+#include <new>
 #include <vector>
 
 namespace lull::graph {
@@ -84,11 +85,21 @@ void Register() {
   shared.threads.push_back(&local);
 }
 
+// The pool never shrinks, so it must not take the last of the memory, or nothing could run again.
+constexpr size_t kSlabsPerLook = 64, kHeadroomBytes = size_t{64} << 20;
+
+void RequireHeadroom() {
+  void* volatile room = operator new(kHeadroomBytes, std::nothrow);
+  if (room == nullptr) Fail<MemoryError>("the system has no memory for more nodes");
+  operator delete(room);
+}
+
 void Refill() {
   if (!local.registered) Register();
   SharedPool& shared = Shared();
   const std::lock_guard lock(shared.mutex);
   if (shared.free.size == 0) {
+    if (shared.slabs.size() % kSlabsPerLook == kSlabsPerLook - 1) RequireHeadroom();
     for (Node& node : shared.slabs.emplace_back()) shared.free.Push(&node);
   }
   shared.free.MoveTo(local.free, kBatch);

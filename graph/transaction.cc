@@ -38,6 +38,8 @@ void Transaction::Write(VariableState& variable, const std::function<Handle(Node
   nodes_.push_back(write.get());
 }
 
+std::unique_lock<std::mutex> Transaction::Exclude() { return std::unique_lock(recording_mutex); }
+
 std::span<Node* const> Transaction::Seal() {
   recording_.unlock();
   return nodes_;

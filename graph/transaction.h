@@ -24,6 +24,8 @@ class Transaction {
   void Write(VariableState& variable, const std::function<Handle(Node* current)>& next);
   // Ends the recording, and gives the writes, for a flush.
   std::span<Node* const> Seal();
+  // While it is held, the variables show all of any transaction's writes, or none.
+  static std::unique_lock<std::mutex> Exclude();
   void Keep() { is_kept_ = true; }
 
  private:

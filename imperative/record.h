@@ -16,6 +16,7 @@
 #include "graph/shapes.h"
 #include "graph/variable.h"
 #include "lull/lull.h"
+#include "lull/optim.h"
 
 namespace lull::internal {
 
@@ -32,6 +33,7 @@ using kernels::IsFloat;
 using kernels::IsInteger;
 
 struct Access {
+  static OptimizerState& state(const optim::Optimizer& optimizer) { return *optimizer.state_; }
   static Node*& node(Tensor& tensor) { return tensor.node_; }
   static Node* node(const Tensor& tensor) { return tensor.node_; }
   static std::shared_ptr<VariableState>& state(Variable& variable) { return variable.state_; }

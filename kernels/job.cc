@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstddef>
+#include <cstring>
 #include <mutex>
 #include <sstream>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,6 +27,7 @@ struct Job {
   std::string ending;  // Why it is over, if it is.
   std::atomic<bool> is_spoiled = false;
   std::atomic<int64_t> begun = 0;
+  std::atomic<const char*> call = nullptr;
 };
 
 Job& TheJob() {
@@ -36,7 +40,11 @@ struct Intent {
   static constexpr int32_t kFinish = -1;
   int32_t kind = kFinish, root = 0, in_derivative = 0, on_gpu = 0, dtype = 0, rank = 0;
   std::array<int64_t, Shape::max_rank> dims{};
-  bool operator==(const Intent&) const = default;
+  std::array<char, 24> call{};  // Only for the message, since ranks read at different times.
+
+  bool operator==(const Intent& other) const {
+    return std::memcmp(this, &other, offsetof(Intent, call)) == 0;
+  }
 };
 
 std::string Describe(const Intent& intent) {
@@ -52,11 +60,12 @@ std::string Describe(const Intent& intent) {
   if (intent.kind == CollectiveKernel::kBroadcast) text << " from rank " << intent.root;
   if (intent.in_derivative != 0) text << " for a derivative";
   if (intent.on_gpu != 0) text << " on a GPU";
+  if (intent.call[0] != 0) text << " during " << intent.call.data();
   return text.str();
 }
 
 // Needs the mutex.
-void EndJob(Job& job, const std::string& reason) {
+void End(Job& job, const std::string& reason) {
   if (!job.ending.empty()) return;
   job.ending = reason;
   job.transport.load()->abandon(reason);
@@ -77,8 +86,8 @@ void Agree(const Intent& own) {
       all, {}, [&](const Intent& one) { return std::ranges::count(all, one); });
   const auto odd = std::ranges::find_if(all, [&](const Intent& one) { return one != *usual; });
   const std::lock_guard lock(job.mutex);
-  EndJob(job, absl::StrCat("rank ", odd - all.begin(), " ", Describe(*odd), ", but rank ",
-                           usual - all.begin(), " ", Describe(*usual)));
+  End(job, absl::StrCat("rank ", odd - all.begin(), " ", Describe(*odd), ", but rank ",
+                        usual - all.begin(), " ", Describe(*usual)));
   throw CommunicationError(job.ending);
 }
 
@@ -96,12 +105,18 @@ void FinishJob() {
   TheJob().ending = "the job has ended";
 }
 
-void AbandonJob(const std::string& reason) noexcept {
+void EndJob(const std::string& reason) noexcept {
   Job& job = TheJob();
   const std::lock_guard lock(job.mutex);
   job.is_spoiled = false;
-  EndJob(job, absl::StrCat("rank ", JobTransport()->rank, " has failed: ", reason));
+  End(job, reason);
 }
+
+void AbandonJob(const std::string& reason) noexcept {
+  EndJob(absl::StrCat("rank ", JobTransport()->rank, " has failed: ", reason));
+}
+
+void NameCallInJob(const char* name) { TheJob().call = name; }
 
 void SpoilJob() { TheJob().is_spoiled = true; }
 
@@ -116,6 +131,8 @@ bool BeginCollective(const CollectiveKernel& kernel, bool on_gpu) {
                 static_cast<int32_t>(kernel.dtype),
                 static_cast<int32_t>(kernel.dims.size())};
   std::ranges::copy(kernel.dims, intent.dims.begin());
+  if (const char* call = job.call)
+    std::string_view(call).copy(intent.call.data(), intent.call.size() - 1);
   Agree(intent);
   return true;
 }
@@ -141,7 +158,7 @@ void RunExchange(const Exchange& exchange) {
   try {
     JobTransport()->run(exchange);
   } catch (const CommunicationError& error) {
-    EndJob(job, error.what());
+    End(job, error.what());
     throw;
   }
 }

@@ -16,6 +16,8 @@ void JoinJob(std::unique_ptr<distributed::Transport> transport);
 // Waits until every rank has called it.
 void FinishJob();
 // Tells the other ranks. Only the first call counts, and from then on every collective throws.
+void EndJob(const std::string& reason) noexcept;
+// The same, with this rank named as the one that has failed.
 void AbandonJob(const std::string& reason) noexcept;
 
 // After a failed check. Until the job is abandoned, collectives do nothing, so that the run can go
@@ -26,6 +28,8 @@ void SpoilJob();
 // alike. Returns false if the job is spoiled.
 bool BeginCollective(const CollectiveKernel& kernel, bool on_gpu);
 int64_t CollectivesBegun();
+// For the message of a mismatch: the call of the API that runs the next collectives, or null.
+void NameCallInJob(const char* name);
 
 // What the kernel does, between those addresses.
 distributed::Exchange ExchangeOf(const CollectiveKernel& kernel, const void* from, void* to);

@@ -3,7 +3,7 @@
 // Every rank must call the same collectives, with the same shapes and types, and request the same
 // derivatives through them, in the same order. Each may read the results when it likes, or never.
 // A gradient is that of the sum of all ranks' losses. No collective may stand in the body of a
-// loop, a branch, vmap or a Subgraph.
+// loop, a branch, vmap, a Subgraph, a kernel or a gradient's rule.
 #pragma once
 
 #include <cstdint>
@@ -34,6 +34,8 @@ Tensor all_gather(Input x);
 Tensor reduce_scatter(Input x);
 // The root's tensor. Of the others, only the shape and the type count.
 Tensor broadcast(Input x, int root = 0);
+// Gives all of the variables, trainable or not, the root's values, at the call.
+void broadcast(const Parameters& parameters, int root = 0, Location = Location::current());
 // x, once every rank has come here.
 Tensor barrier(Input x);
 // Waits at the call until every rank has come here.
@@ -60,12 +62,14 @@ struct DataParallel : optim::Optimizer {
                         Location = Location::current());
 };
 
-// Rank 0 saves training_state, the extra entries and each rank's generator, while the others wait.
+// A collective. Rank 0 saves training_state, the extra entries and each rank's generator, while the
+// others wait.
 void save_checkpoint(const std::string& path, const Parameters& parameters,
                      const optim::Optimizer& optimizer, const NamedTensors& extra = {},
                      Location = Location::current());
 // Restores that, or any training_state, at any world size, and returns all of the file's entries.
-// Every rank reads the file. One that it has no generator for gets a new one.
+// It is a collective: every rank reads the file, and all throw if one cannot. One that it has no
+// generator for gets a new one.
 NamedTensors load_checkpoint(const std::string& path, const Parameters& parameters,
                              optim::Optimizer& optimizer, Location = Location::current());
 

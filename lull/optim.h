@@ -50,6 +50,7 @@ class Optimizer {
   Optimizer(const Optimizer&) = default;
   Optimizer& operator=(const Optimizer&) = default;
 
+  friend internal::Access;
   std::shared_ptr<internal::OptimizerState> state_;
 };
 

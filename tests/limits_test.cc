@@ -20,6 +20,15 @@ TEST_F(Limits, AxesAndElements) {
                "1073741824");
 }
 
+TEST_F(Limits, AWriteThatNeverFitsCanBeReplaced) {
+  const ScopedConfig scoped({.memory_limit = 1 << 20});
+  Variable total(tensor(1.0));
+  total += max(cumsum(ones({1 << 20}), 0));
+  EXPECT_ERROR(total.item(), MemoryError, "memory_limit");
+  total.assign(tensor(5.0));
+  EXPECT_EQ(total.item(), 5);
+}
+
 Tensor Nested(const Tensor& x, int depth) {
   if (depth == 0) return x;
   const auto body = [&](const Tensors&, const Tensors& states) {

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -102,6 +103,32 @@ TEST(ForkDeathTest, AChildDoesNotWaitForItsParentsBackgroundWork) {
 TEST(ExitDeathTest, WithWorkInFlight) {
   ExpectOfANewProcess([] {
     for (int i = 0; i < 8; ++i) eval_async({matmul(Product(), Product())});
+  });
+}
+
+TEST(ExitDeathTest, FromAKernelInTheBackground) {
+  ExpectOfANewProcess([] {
+    const auto leave = custom_op({.run = [](const auto&, const auto&) { std::exit(0); }});
+    eval_async({leave({ones({2})})}).get();
+    ADD_FAILURE();
+  });
+}
+
+TEST(AddressSpaceDeathTest, RecordingTooMuchLeavesRoomToGoOn) {
+  ExpectOfANewProcess([] {
+    const ScopedConfig no_valve({.pending_limit = -1});
+    Tensor x = Product()[{0, 0}];
+    eval(x);
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlim_t bytes = pages * sysconf(_SC_PAGE_SIZE) + (200 << 20);
+    const rlimit cap = {bytes, bytes};
+    ASSERT_EQ(setrlimit(RLIMIT_AS, &cap), 0);
+    const auto record = [&] {
+      for (Tensor y = x;;) y = -y;
+    };
+    EXPECT_ERROR(record(), MemoryError, "memory");
+    EXPECT_EQ((x + 1).item(), 513);
   });
 }
 

@@ -175,6 +175,27 @@ TEST(Threads, UpdatesInOppositeOrdersDoNotDeadlock) {
   EXPECT_TRUE(all_of(a == 200 * kThreads) & all_of(b == 400 * kThreads));
 }
 
+TEST(Threads, ASnapshotIsOfOneStep) {
+  const Parameters parameters;
+  for (int i = 0; i < 8; ++i) parameters.get(std::to_string(i), {}, init::zeros());
+  const Variables all = parameters.trainable();
+  optim::Sgd sgd(all, {.learning_rate = 1});
+  Together([&](int thread) {
+    for (int i = 0; i < 400; ++i) {
+      const Step step;
+      if (thread == 0) {
+        sgd.apply(Tensors(8, tensor(-1.0)));
+      } else if (thread % 2 == 0) {
+        const NamedTensors state = parameters.state();
+        ASSERT_EQ(state.at("0").item(), state.at("7").item());
+      } else {
+        const NamedTensors state = training_state(parameters, sgd);
+        ASSERT_EQ(state.at("parameters.0").item(), state.at("optimizer.7.step").item());
+      }
+    }
+  });
+}
+
 // The plans, the packed weights and the memo are shared, and are emptied meanwhile.
 TEST(Threads, InferenceOnSharedWeights) {
   const Array weights = Sample({96, 96}, f32, -1, 1), inputs = Sample({8, 96}, f32, -1, 1, 2);

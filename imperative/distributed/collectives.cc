@@ -62,7 +62,7 @@ void attach(std::unique_ptr<Transport> transport) {
 }
 
 void detach() {
-  const Call call("the end of the job", Location());
+  const Call call("detach", Location());
   if (JobTransport() == nullptr) return;
   graph::FlushCollectives();
   kernels::cuda::ClearCaches();  // Waits for those that a GPU has yet to run.

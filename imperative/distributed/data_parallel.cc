@@ -1,7 +1,12 @@
 // Gives every rank's optimizer the state of rank 0's. imperative/optim/ does the rest.
+#include <atomic>
+#include <functional>
 #include <mutex>
+#include <sstream>
+#include <string>
 #include <vector>
 
+#include "graph/collectives.h"
 #include "imperative/optim/across_ranks.h"
 #include "imperative/record.h"
 #include "kernels/job.h"
@@ -10,6 +15,30 @@
 namespace lull::distributed {
 
 using namespace internal;
+
+namespace {
+
+uint32_t FingerprintOf(const OptimizerState& state) {
+  static constinit std::atomic<int> count = 0;  // Tells two optimizers of one form apart.
+  const UpdateRule& rule = state.rule;
+  std::ostringstream text;
+  text << std::hexfloat << ++count << rule.decoupled << rule.weight_decay << rule.max_norm;
+  for (const double option : rule.options) text << option;
+  for (const OptimizerState::Slot& slot : state.slots)
+    text << slot.variable.name() << slot.variable.shape();
+  return static_cast<uint32_t>(std::hash<std::string>()(text.str()));
+}
+
+}  // namespace
+
+void broadcast(const Parameters& parameters, int root, Location location) {
+  const Call call("broadcast", location);
+  for (const auto& [name, value] : parameters.state()) {
+    Variable variable = parameters.at(name);
+    variable.assign(broadcast(value, root));
+  }
+  graph::FlushCollectives();
+}
 
 DataParallel::DataParallel(const optim::Optimizer& optimizer, DataParallelOptions options,
                            Location location)
@@ -29,6 +58,7 @@ DataParallel::DataParallel(const optim::Optimizer& optimizer, DataParallelOption
   numbers = ReadAlone<double>(broadcast(from_data(numbers, {numbers.size()}, Device::cpu())));
   state_->rule.learning_rate = numbers.back();
   state_->across_ranks = options;
+  state_->fingerprint = FingerprintOf(*state_);
   // Before any read, which would store the whole of each new moment.
   for (size_t i = 0; i < slots.size(); ++i) {
     slots[i].steps = static_cast<int64_t>(numbers[i]);

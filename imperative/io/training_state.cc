@@ -1,6 +1,8 @@
 // Parameters, an optimizer and the random generator as one set of named tensors.
+#include <mutex>
 #include <string>
 
+#include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
 #include "imperative/saved_state.h"
 
@@ -22,6 +24,7 @@ NamedTensors Under(const NamedTensors& state, const std::string& prefix) {
 
 NamedTensors training_state(const Parameters& parameters, const optim::Optimizer& optimizer) {
   const Call call("training_state", Location());
+  const std::lock_guard between_updates(Access::state(optimizer).mutex);
   NamedTensors state = {{"version", tensor(kStateVersion, {i64, Device::cpu()})},
                         {"random", random::state()}};
   for (const auto& [key, value] : parameters.state()) state["parameters." + key] = value;

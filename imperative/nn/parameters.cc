@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "graph/transaction.h"
 #include "imperative/record.h"
 #include "imperative/saved_state.h"
 
@@ -103,10 +104,14 @@ Variables Parameters::trainable() const {
 }
 
 NamedTensors Parameters::state() const {
+  const Variables variables = store_->Under(prefix_);
   NamedTensors state;
-  for (const Variable& variable : store_->Under(prefix_)) {
-    state[variable.name().substr(prefix_.size())] = stop_gradient(variable);
+  {
+    const auto between_updates = graph::Transaction::Exclude();
+    for (const Variable& variable : variables)
+      state[variable.name().substr(prefix_.size())] = variable;
   }
+  for (auto& [name, value] : state) value = stop_gradient(value);
   return state;
 }
 

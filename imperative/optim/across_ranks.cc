@@ -1,9 +1,12 @@
 #include "imperative/optim/across_ranks.h"
 
+#include <array>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "imperative/record.h"
+#include "kernels/job.h"
 #include "lull/lull.h"
 
 namespace lull::internal {
@@ -50,18 +53,40 @@ Tensors InBuckets(const Tensors& matrices, int64_t bucket_bytes,
   return results;
 }
 
+// Throws if the ranks' updates differ, since their weights then would.
+std::vector<bool> ReachedByAnyRank(const OptimizerState& state, const Tensors& grads) {
+  constexpr std::array kTerms = {"optimizer, or other options or variables", "learning rate",
+                                 "count of steps"};
+  std::vector<double> own = {static_cast<double>(state.fingerprint), state.rule.learning_rate, 0};
+  for (size_t i = 0; i < grads.size(); ++i) {
+    own[2] += static_cast<double>(state.slots[i].steps);
+    own.push_back(grads[i].defined() ? 1 : 0);
+  }
+  const std::vector<double> all =
+      ReadAlone<double>(distributed::all_gather(from_data(own, {own.size()}, Device::cpu())));
+  std::vector<bool> reached(grads.size());
+  for (size_t at = 0; at < all.size(); ++at) {
+    const size_t column = at % own.size();
+    if (column >= kTerms.size()) {
+      if (all[at] != 0) reached[column - kTerms.size()] = true;
+    } else if (all[at] != all[column]) {
+      const std::string problem = graph::Text("rank ", at / own.size(), " updates with another ",
+                                              kTerms[column], " than rank 0");
+      kernels::EndJob(problem);
+      Fail<CommunicationError>(problem);
+    }
+  }
+  return reached;
+}
+
 }  // namespace
 
 Tensors AveragedGradients(const OptimizerState& state, const Tensors& grads) {
   const auto [shards, bucket_bytes] = state.across_ranks.value();
-  std::vector<int32_t> reached;
-  reached.reserve(grads.size());
-  for (const Tensor& grad : grads) reached.push_back(grad.defined() ? 1 : 0);
-  const std::vector<int32_t> counts = ReadAlone<int32_t>(
-      distributed::all_reduce(from_data(reached, {reached.size()}, Device::cpu())));
+  const std::vector<bool> reached = ReachedByAnyRank(state, grads);
   Tensors matrices(grads.size());
   for (size_t i = 0; i < grads.size(); ++i) {
-    if (counts[i] == 0) continue;
+    if (!reached[i]) continue;
     const Variable& variable = state.slots[i].variable;
     const DType lane = kernels::LaneOf(variable.dtype());
     const Tensor own = grads[i].defined() ? Cast(grads[i], lane)

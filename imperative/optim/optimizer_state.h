@@ -22,11 +22,12 @@ struct OptimizerState {
     int64_t steps = 0;
   };
 
-  std::mutex mutex;
+  std::recursive_mutex mutex;  // training_state holds it around state().
   UpdateRule rule;
   std::vector<Slot> slots;
   // Set once it is data-parallel, in a job. The moments may then be shards.
   std::optional<distributed::DataParallelOptions> across_ranks;
+  uint32_t fingerprint = 0;  // Of what must be the same on all ranks, and never changes.
   bool is_sharded() const { return across_ranks && across_ranks->shard_state; }
   // Those that a GPU has yet to answer for, from the oldest on.
   struct OpenUpdate {

@@ -27,6 +27,7 @@ UpdateRule SgdRule(const SgdOptions& options, Location location) {
     return rate * moments[0];
   };
   UpdateRule rule{options.learning_rate, options.weight_decay, options.max_norm, {}, change};
+  rule.options = {momentum};
   if (momentum != 0) rule.moments = {"momentum_buffer"};
   return rule;
 }
@@ -51,7 +52,9 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
           options.weight_decay,
           options.max_norm,
           {"exp_avg", "exp_avg_sq"},
-          change};
+          change,
+          /*decoupled=*/false,
+          {options.beta1, options.beta2, options.epsilon}};
 }
 
 UpdateRule AdamWRule(const AdamWOptions& options, Location location) {

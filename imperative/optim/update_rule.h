@@ -21,6 +21,7 @@ struct UpdateRule {
       change;
   // Whether the decay shrinks the weight, rather than adding to its gradient.
   bool decoupled = false;
+  std::vector<double> options;  // Those that `change` has captured.
 };
 
 // Throws ValueError unless the value lies in [0, limit).

@@ -47,6 +47,7 @@ void Train(const std::string& path, int steps, const std::string& kind, const st
     if (suffers("dies")) std::raise(SIGKILL);
     if (suffers("crashes")) std::abort();
     if (suffers("stalls")) pause();
+    if (suffers("rate")) adam.set_learning_rate(0.5);
     if (suffers("ends")) return;
     if (suffers("throws")) throw std::runtime_error("no data");
     distributed::all_reduce(lull::zeros({suffers("shape") ? 3 : 2}));

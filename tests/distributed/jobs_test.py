@@ -81,8 +81,10 @@ class JobsTest(unittest.TestCase):
                 "2 seconds",
             ],
             "shape": [
-                "rank 3 calls all_reduce on f32 (3,), but rank 0 calls all_reduce on f32 (2,)"
+                "rank 3 calls all_reduce on f32 (3,) during minimize",
+                "but rank 0 calls all_reduce on f32 (2,)",
             ],
+            "rate": ["rank 3 updates with another learning rate than rank 0"],
             "ends": ["rank 3 has ended, but rank 0 calls all_reduce"],
             "throws": ["rank 3 ends the job", "no data"],
             "label": [

@@ -1,5 +1,6 @@
 // A job's weights against those of one process on the joint batch. Every rank runs these in step.
 #include <algorithm>
+#include <cstdio>
 #include <functional>
 #include <optional>
 #include <string>
@@ -90,6 +91,27 @@ TEST(DataParallel, ALossThatHasACollective) {
   sgd.minimize(rank() == 0 ? loss + sum(rare) * world_size() : loss);
   EXPECT_TRUE(Is(w, {1 - 3 * world_size(), 1 - 3 * world_size()}));
   EXPECT_TRUE(Is(rare, {-1, -1}));
+}
+
+TEST(DataParallel, FrozenVariablesAreBroadcastOnRequest) {
+  const Parameters parameters;
+  const Variable frozen = parameters.get(
+      "frozen", {2}, [](const Shape& shape) { return full(shape, rank()); }, /*trainable=*/false);
+  broadcast(parameters, world_size() - 1);
+  EXPECT_TRUE(Is(frozen, {world_size() - 1, world_size() - 1}));
+}
+
+TEST(DataParallel, AFileThatOneRankCannotOpenIsRestoredOnNone) {
+  const Parameters parameters;
+  Variable w = parameters.get("w", {2}, init::ones());
+  DataParallel sgd(optim::Sgd({w}));
+  const std::string path = testing::TempDir() + "one_rank_lacks_it.safetensors";
+  save_checkpoint(path, parameters, sgd);
+  w += 1;
+  EXPECT_ERROR(load_checkpoint(rank() == world_size() - 1 ? path + "~" : path, parameters, sgd),
+               FileError, "lacks_it");
+  EXPECT_TRUE(Is(w, {2, 2}));
+  std::remove(path.c_str());
 }
 
 TEST(DataParallel, ShardsDivideTheMomentsAndStepsRepeatTheirPlans) {
