@@ -134,6 +134,9 @@ Bounded Tape::Product(const Bounded& a, const Bounded& b) const {
 }
 
 Scalar Tape::Record(Bounded result, const std::vector<Partial>& partials) {
+  // In f32 it may underflow to zero, and so fall on the other side of a kink.
+  constexpr double kTiny = 1e-30;
+  if (result.value != 0 && std::abs(result.value) < kTiny) result.error += kTiny;
   Scalar recorded = {Tame(result)};
   for (const Partial& partial : partials) {
     if (partial.input.id < 0) continue;
