@@ -159,7 +159,9 @@ TEST_F(Saving, KilledAtRandomMomentsItLeavesOneWholeFile) {
     const std::string old_bytes = Get(name);
     const pid_t child = fork();
     ASSERT_GE(child, 0);
-    while (child == 0) SaveAny(PathOf(name), new_value);
+    if (child == 0) {
+      for (;;) SaveAny(PathOf(name), new_value);
+    }
     // From well before the first save ends to well after.
     std::this_thread::sleep_for(duration * static_cast<int>(random() % 300) / 100);
     ASSERT_EQ(kill(child, SIGKILL), 0);
