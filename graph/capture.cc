@@ -289,6 +289,7 @@ void Capture::Clear() {
   unfetched.clear();
   promised_inputs.clear();
   broken_promise = nullptr;
+  gradient = kNone;
 }
 
 void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture) {
@@ -351,6 +352,7 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
                                                gradient->index < capture.program.size() &&
                                                capture.nodes[gradient->index].node == gradient) {
     capture.nodes[gradient->index].outside -= kEdge;  // The caller's reference ends with the flush.
+    capture.gradient = gradient->index;
     if (request.release_history) ChooseReleased(gradient->index, capture);
   }
   ChooseKept(capture);

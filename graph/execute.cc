@@ -185,7 +185,7 @@ class Salvage {
       const Instruction& instruction = program_.instructions[id];
       const bool is_target = capture_.nodes[id].required && instruction.op != Op::kVersion;
       if (instruction.input == kNone && !damage_[id].fatal &&
-          (instruction.op == Op::kGradient || is_target)) {
+          (id == capture_.gradient || is_target)) {
         damage_[id] = {failure, true};
       }
     }

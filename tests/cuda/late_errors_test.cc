@@ -18,6 +18,15 @@ TEST_F(LateErrors, AFailedBackwardLeavesGradAlone) {
   EXPECT_TRUE(Is(v.grad(), 2));
 }
 
+TEST_F(LateErrors, ADerivativeThatWasOnlyTakenAlongIsUnharmed) {
+  const Variable v(tensor(3.0));
+  const Tensor slope = grad([](const Tensor& x) { return x * x; })(tensor(4.0));
+  const Tensor loss = v * stop_gradient(slope) * take(tensor({1.0, 2.0}), tensor(731));
+  backward(loss);
+  EXPECT_ERROR(loss.item(), ValueError, "731");
+  EXPECT_EQ(slope.item(), 8);
+}
+
 TEST_F(LateErrors, AFailedFirstBackwardDoesNotSpoilTheSum) {
   for (const bool accumulate : {false, true}) {
     const Variable v(tensor(3.0));

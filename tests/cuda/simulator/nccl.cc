@@ -35,7 +35,9 @@ int64_t BytesOf(size_t count, ncclDataType_t type) {
 
 Arrays Swap(const ncclComm& comm, const std::string& call, const Range& own) {
   const auto path = [&](int rank) { return comm.folder + "/" + call + "." + std::to_string(rank); };
-  std::ofstream(path(comm.rank) + "~").write(static_cast<const char*>(own.start), own.bytes);
+  // Through a copy, since a system call cannot read the simulated device's memory.
+  std::ofstream(path(comm.rank) + "~")
+      << std::string(static_cast<const char*>(own.start), own.bytes);
   std::filesystem::rename(path(comm.rank) + "~", path(comm.rank));
   Arrays all;
   for (int rank = 0; rank < comm.ranks; ++rank) {
