@@ -96,6 +96,7 @@ class Walker {
 
   static bool IsAnothersWrite(const Node* node) {
     if (node->op != Op::kVersion || node->evaluated.load(std::memory_order_relaxed)) return false;
+    if (node->detail == nullptr) return false;  // A write of a variable's grad.
     const ThreadGraphs* owner = std::get<VersionDetail>(*node->detail).owner;
     return owner != nullptr && owner != &ThisThread();
   }

@@ -122,6 +122,7 @@ void VariableState::UpdateGrad(const std::function<Handle(Node*)>& next) {
 }
 
 std::shared_ptr<VariableState> VariableState::OwnerOf(const Node* version) {
+  if (version->detail == nullptr) return nullptr;
   return std::get<graph::VersionDetail>(*version->detail).variable.lock();
 }
 
