@@ -84,8 +84,6 @@ TEST(Collectives, AreLazyAndAreNeitherMergedNorMemoized) {
 
 // All have one shape, so a pair that met out of turn would give a wrong number, and no error.
 TEST(Collectives, RanksReadWhatTheyLikeWhenTheyLike) {
-  if (ones({}).device() != Device::cpu())
-    GTEST_SKIP() << "the simulator runs a rank's work only when it waits";
   std::mt19937 shared(1), own(rank());
   std::vector<std::pair<Tensor, double>> held;
   for (int i = 0; i < 400; ++i) {
@@ -157,7 +155,7 @@ TEST(Collectives, OneThatACheckpointReturnsKeepsItsTurn) {
   const Tensor first = all_reduce(tensor(1.0));
   const Tensor second =
       checkpoint([](const Tensor& x) { return all_reduce(x); })(watch(tensor(10.0)));
-  if (ones({}).device() == Device::cpu()) eval(rank() == 0 ? second : first);
+  eval(rank() == 0 ? second : first);
   EXPECT_TRUE(Is(stack({first, second}), {world_size(), 10 * world_size()}));
 }
 

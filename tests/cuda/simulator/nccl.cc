@@ -1,5 +1,6 @@
 // The stand-in for NCCL. When a collective's turn comes on its stream, each process leaves its
 // array in a folder that the job's id names, and waits for the others'.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,13 +14,15 @@
 #include <vector>
 
 #include "kernels/cuda/nccl_api.h"
+#include "tests/cuda/simulator/cache.h"
 #include "tests/cuda/simulator/rules.h"
 #include "tests/cuda/simulator/services.h"
+#include "tests/cuda/simulator/toolkit.h"
 
 struct ncclComm {
   std::string folder;
   int ranks, rank, device;
-  int64_t called = 0, run = 0;
+  int64_t called = 0;
 };
 
 namespace lull::simulator {
@@ -67,18 +70,26 @@ void AddUp(ncclDataType_t type, const Arrays& all, size_t first, size_t count, v
                          : AddUp<double>)(all, first, count, to);
 }
 
+// A GPU would get to it by itself. Put off, it would leave another rank waiting for ever.
+void RunNow(CUstream stream) {
+  static void* const kDriver = dlopen(BesideThis("libcuda.so.1").c_str(), RTLD_NOW | RTLD_LOCAL);
+  CUevent event = nullptr;
+  LULL_FIND(kDriver, cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING);
+  LULL_FIND(kDriver, cuEventRecord)(event, stream);
+  LULL_FIND(kDriver, cuEventSynchronize)(event);
+  LULL_FIND(kDriver, cuEventDestroy)(event);
+}
+
 ncclResult_t Collective(const char* call, ncclComm* comm, CUstream stream, const Range& from,
                         const Range& to, const std::function<void(const Arrays&)>& combine) {
   GetServices().may_allocate(call);  // lull never captures one.
   Require(GetServices().device(call) == comm->device, call,
           ": the communicator is another device's");
-  const auto run = [=, turn = comm->called++] {
-    Require(comm->run++ == turn, call, " runs out of turn, for want of an order between streams");
-    combine(Swap(*comm, std::to_string(turn) + call, from));
-  };
-  return GetServices().enqueue(stream, {call, &Counters::copies, {from, to}, run}) == CUDA_SUCCESS
-             ? ncclSuccess
-             : ncclInvalidArgument;
+  const auto run = [=] { combine(Swap(*comm, std::to_string(comm->called++) + call, from)); };
+  if (GetServices().enqueue(stream, {call, &Counters::copies, {from, to}, run}) != CUDA_SUCCESS)
+    return ncclInvalidArgument;
+  RunNow(stream);
+  return ncclSuccess;
 }
 
 }  // namespace
