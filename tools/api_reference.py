@@ -43,9 +43,10 @@ NOT_FOR_CALLING = {"lull", "echo"}
 INTRODUCTION = """\
 # API reference
 
-All of it is in namespace `lull`, and `lull/lull.h` includes all but MPI. Where nothing is said, an op means
-what NumPy's op of that name means, and a layer or optimizer what PyTorch's does. Negative axes
-count from the end. The `Location` parameters, which record the caller's line, are left out here.
+All of it is in namespace `lull`, and `lull/lull.h` includes all but MPI. Where nothing is said,
+an op means what NumPy's op of that name means, and a layer or optimizer what PyTorch's does.
+Negative axes count from the end. The `Location` parameters, which record the caller's line, are
+left out here.
 
 `tools/lint.py --fix` writes this page from the headers' comments.
 """
