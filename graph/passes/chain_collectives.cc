@@ -105,7 +105,8 @@ Program ChainCollectives(Program program) {
     std::vector<Id> operands = {copy.OperandsOf(id)[0]};
     for (const Predecessor one : earlier) operands.push_back(LinkTo(copy.result, one, what.device));
     copy.renamed[id] = copy.result.Append(instruction, program.TypeOf(id), operands);
-    earlier = {last = {copy.renamed[id], what.device}};
+    last = {copy.renamed[id], what.device};
+    earlier.assign(1, last);
   }
   Program result = std::move(copy).Finish();
   if (std::ranges::count(result.outputs, last.id) > 0) return result;
