@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -48,6 +49,24 @@ MPI_Datatype TypeOf(DType dtype) {
          : dtype == i32 ? MPI_INT32_T
          : dtype == i64 ? MPI_INT64_T
                         : MPI_BYTE;
+}
+
+// What a crash prints, since MPICH's launcher names only the process's number and host.
+std::atomic<const std::string*> last_words;
+
+void NameRankAtACrash(int rank) {
+  last_words = new std::string("lull: rank " + std::to_string(rank) + " has crashed\n");
+  static std::array<struct sigaction, NSIG> earlier{};
+  struct sigaction action = {};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int number) {
+    const std::string& text = *last_words;
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+    sigaction(number, &earlier[number], nullptr);
+    raise(number);
+  };
+  for (const int number : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV})
+    sigaction(number, &action, &earlier[number]);
 }
 
 class MpiTransport final : public Transport {
@@ -101,10 +120,16 @@ class MpiTransport final : public Transport {
  private:
   void TellAll(int tag, const std::string& text) const {
     for (int other = 0; other < world_size; ++other) {
+      if (other == rank) continue;
+      // Over UCX, MPICH crashes in a send to a rank that has died on another host.
+      const std::string blame = "lull: rank " + std::to_string(other) + " has died, and rank " +
+                                std::to_string(rank) + " cannot send to it\n";
+      const std::string* const usual = last_words.exchange(&blame);
       MPI_Request request = MPI_REQUEST_NULL;
-      if (other != rank && MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, other,
-                                     tag, world_, &request) == MPI_SUCCESS)
+      if (MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, other, tag, world_,
+                    &request) == MPI_SUCCESS)
         MPI_Request_free(&request);
+      last_words = usual;
     }
   }
 
@@ -182,22 +207,6 @@ double TimeoutOf(const InitOptions& options) {
         (end != nullptr ? std::string(text) : std::to_string(seconds)));
   }
   return seconds;
-}
-
-// MPICH's launcher names only the process's number and host.
-void NameRankAtACrash(int rank) {
-  static const std::string& message =
-      *new std::string("lull: rank " + std::to_string(rank) + " has crashed\n");
-  static std::array<struct sigaction, NSIG> earlier{};
-  struct sigaction action = {};
-  action.sa_flags = SA_ONSTACK;
-  action.sa_handler = [](int number) {
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
-    sigaction(number, &earlier[number], nullptr);
-    raise(number);
-  };
-  for (const int number : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV})
-    sigaction(number, &action, &earlier[number]);
 }
 
 struct Membership {

@@ -8,6 +8,8 @@ import unittest
 from pathlib import Path
 
 MPIRUN, RANKS, JOB = "external/lull_mpi/mpirun", "tests/distributed/ranks", "tests/distributed/job"
+# Ranks then talk as they do between hosts.
+OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
 
 
 def start(ranks, *command, **variables):
@@ -50,6 +52,7 @@ class JobsTest(unittest.TestCase):
             (2, {}),
             (4, {}),
             (2, {"LULL_THREADS": "2"}),
+            (2, OVER_TCP),
             (2, {"LULL_EAGER": "1", "GTEST_FILTER": "-*AreLazy*:*ABucketLeaves*"}),
         ):
             with self.subTest(ranks=ranks, **variables):
@@ -109,6 +112,17 @@ class JobsTest(unittest.TestCase):
                 for weights in stopped:
                     self.assert_close(weights, before)
                 self.assert_close(self.train(2, fault, 8, "sharded"), whole)
+
+    def test_a_dead_rank_is_named_if_the_launcher_lets_the_others_run_on(self):
+        # As srun does. The shell outlives the rank that is killed, so mpirun sees no death.
+        shell = "sh", "-c", '"$@"; status=$?; [ $status != 137 ] || sleep 60; exit $status', "sh"
+        for name, variables in ("memory", {}), ("tcp", OVER_TCP):
+            with self.subTest(name):
+                job = JOB, self.folder / f"{name}.safetensors", 8, "plain", "dies"
+                done = start(2, *shell, *job, LULL_TIMEOUT="2", **variables)
+                self.assertNotEqual(done.returncode, 0)
+                self.assertRegex(done.stdout, "rank 1 has (stalled or )?died")
+                self.assertNotIn("rank 0 has crashed", done.stdout)
 
     def test_a_save_that_fails_fails_on_every_rank(self):
         done = start(2, JOB, self.folder / "absent/x.safetensors", 2, "plain")
