@@ -324,6 +324,7 @@ TEST(KnownDerivatives, KinksAndTies) {
   EXPECT_TRUE(Is(SLOPE(min(x, 0), {{1, 2}, {1, 3}}), {{0.5, 1}, {0.5, 0}}));
   EXPECT_TRUE(Is(SLOPE(pow(x, 2) + pow(x, 1) + pow(x, 0), {0, -3}), {1, -5}));
   EXPECT_TRUE(Is(SLOPE(pow(0, x), 2), 0));
+  EXPECT_TRUE(Is(SLOPE(elu(x), {-200, 0, 200}), {0, 1, 1}));
   EXPECT_TRUE(Is(SLOPE(softplus(x), {-200, 0, 200}), {0, 0.5, 1}));
   EXPECT_TRUE(Is(SLOPE(sigmoid(x) + tanh(x), {-200, 200}), {0, 0}));
   EXPECT_TRUE(Is(SLOPE(silu(x) + gelu(x) + gelu_tanh(x), {-200, 200}), {0, 3}));

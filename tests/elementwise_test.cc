@@ -259,6 +259,7 @@ TEST(Specials, NoRewriteChangesNanInfinityOrTheSignOfZero) {
   EXPECT_TRUE(Identical(abs(x), expected([](float e) { return std::abs(e); })));
   EXPECT_TRUE(Identical(ceil(x), expected([](float e) { return std::ceil(e); })));
   EXPECT_TRUE(Identical(floor(x), expected([](float e) { return std::floor(e); })));
+  EXPECT_TRUE(Identical(trunc(x), expected([](float e) { return std::trunc(e); })));
   EXPECT_TRUE(Identical(round(x), expected([](float e) { return std::nearbyint(e); })));
 }
 
@@ -268,6 +269,7 @@ TEST(Specials, ActivationsSaturateAndKeepNan) {
     EXPECT_TRUE(Is(activation(x), {0, 0, 200, 1e30, kNan}));
   }
   EXPECT_TRUE(Is(leaky_relu(x), {-1e28, -2, 200, 1e30, kNan}));
+  EXPECT_TRUE(Is(elu(x, 2), {-2, -2, 200, 1e30, kNan}));
   EXPECT_TRUE(Is(softplus(tensor(-30.0)), std::exp(-30.0), {0, 1e-5}));
 }
 

@@ -140,6 +140,7 @@ ADAM = {"lr": 0.05, "betas": (0.8, 0.9), "eps": 1e-3, "max_norm": 2}
 
 CASES = {
     **{name: unary(getattr(torch, name)) for name in ("abs", "floor", "ceil", "round", "square")},
+    "trunc": unary(torch.trunc),
     **{name: unary(getattr(torch, name)) for name in ("exp", "expm1", "sin", "cos", "atan", "erf")},
     **{name: unary(getattr(torch, name)) for name in ("sinh", "cosh", "tanh", "sigmoid", "relu")},
     **{name: unary(getattr(torch, name)) for name in ("isnan", "isinf", "isfinite")},
@@ -158,6 +159,7 @@ CASES = {
     "asin": unary(torch.asin, -0.9, 0.9),
     "acos": unary(torch.acos, -0.9, 0.9),
     "leaky_relu": unary(partial(functional.leaky_relu, negative_slope=0.2), types=FLOATS),
+    "elu": unary(partial(functional.elu, alpha=0.5), types=FLOATS),
     "gelu_tanh": unary(partial(functional.gelu, approximate="tanh"), types=FLOATS),
     "not": unary(operator.invert, types=(torch.bool, *INTEGERS)),
     # At a bound, lull passes the gradient on, and PyTorch does not.

@@ -19,8 +19,8 @@ from tests.clients.package_test import IN_NAMESPACE, can_hide
 
 ROOT = build.ROOT
 SIMULATOR = ROOT / "bazel-bin/tests/cuda/simulator"
-# Quick on the simulator, and with and without tests/cuda's own main.
-GROUPS = ["placement_test", "steps_test"]
+# Quick on the simulator: with and without tests/cuda's own main, and one of two processes.
+GROUPS = ["placement_test", "steps_test", "nccl_test"]
 FAULTS = ["Crashes", "Exits", "Fails", "Hangs", "Passes", "Skips"]
 WORKLOADS = ["gpt2", "pointwise_large", "pointwise", "mlp", "lstm", "chain"]
 
@@ -60,10 +60,11 @@ class RehearsalTest(unittest.TestCase):
         with_faults = {**manifest, "tests": faults | manifest["tests"]}
         (cls.bundle / "manifest.json").write_text(json.dumps(with_faults))
 
-        # As on a host whose cuDNN came with PyTorch.
+        # As on a host whose cuDNN and NCCL came with PyTorch.
         for folder, names in {
             "driver": ["check_kernels", "libcuda.so.1", "libcublasLt.so.13", "libnvrtc.so.13"],
             "site/nvidia/cudnn/lib": ["libcudnn.so.9", "libplanning_driver.so"],
+            "site/nvidia/nccl/lib": ["libnccl.so.2"],
         }.items():
             (host / folder).mkdir(parents=True)
             for name in names:
