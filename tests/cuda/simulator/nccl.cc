@@ -1,6 +1,5 @@
 // The stand-in for NCCL. When a collective's turn comes on its stream, each process leaves its
 // array in a folder that the job's id names, and waits for the others'.
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,7 +13,6 @@
 #include <vector>
 
 #include "kernels/cuda/nccl_api.h"
-#include "tests/cuda/simulator/cache.h"
 #include "tests/cuda/simulator/rules.h"
 #include "tests/cuda/simulator/services.h"
 #include "tests/cuda/simulator/toolkit.h"
@@ -72,12 +70,11 @@ void AddUp(ncclDataType_t type, const Arrays& all, size_t first, size_t count, v
 
 // A GPU would get to it by itself. Put off, it would leave another rank waiting for ever.
 void RunNow(CUstream stream) {
-  static void* const kDriver = dlopen(BesideThis("libcuda.so.1").c_str(), RTLD_NOW | RTLD_LOCAL);
   CUevent event = nullptr;
-  LULL_FIND(kDriver, cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING);
-  LULL_FIND(kDriver, cuEventRecord)(event, stream);
-  LULL_FIND(kDriver, cuEventSynchronize)(event);
-  LULL_FIND(kDriver, cuEventDestroy)(event);
+  LULL_FIND(GetDriver(), cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING);
+  LULL_FIND(GetDriver(), cuEventRecord)(event, stream);
+  LULL_FIND(GetDriver(), cuEventSynchronize)(event);
+  LULL_FIND(GetDriver(), cuEventDestroy)(event);
 }
 
 ncclResult_t Collective(const char* call, ncclComm* comm, CUstream stream, const Range& from,

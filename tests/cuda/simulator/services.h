@@ -42,6 +42,9 @@ struct Services {
   CUresult (*enqueue)(CUstream stream, LibraryWork work);
 };
 
+// For dlsym. It is the one that LULL_CUDA_PATH leads to, which may not be beside the caller.
+void* GetDriver();
+
 const Services& GetServices();
 
 }  // namespace lull::simulator

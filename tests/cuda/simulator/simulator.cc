@@ -11,21 +11,27 @@
 namespace lull::simulator {
 namespace {
 
-const Services& Find() {
+constexpr char kServicesName[] = "kSimulatorServices";
+
+void* OpenDriver() {
   const char* path = std::getenv("LULL_CUDA_PATH");
   std::istringstream folders(path != nullptr ? path : "");
   for (std::string folder; std::getline(folders, folder, ':');) {
     void* const driver = dlopen((folder + "/libcuda.so.1").c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* const found = driver != nullptr ? dlsym(driver, "kSimulatorServices") : nullptr;
-    if (found != nullptr) return *static_cast<const Services*>(found);
+    if (driver != nullptr && dlsym(driver, kServicesName) != nullptr) return driver;
   }
   Fail("no folder of LULL_CUDA_PATH has the simulated driver");
 }
 
 }  // namespace
 
+void* GetDriver() {
+  static void* const kDriver = OpenDriver();
+  return kDriver;
+}
+
 const Services& GetServices() {
-  static const Services& services = Find();
+  static const auto& services = *static_cast<const Services*>(dlsym(GetDriver(), kServicesName));
   return services;
 }
 
