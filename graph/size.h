@@ -93,7 +93,7 @@ class SizeTrace {
 
   // The innermost, or null.
   static SizeTrace* Current() { return current_; }
-  // Says that the user's code has seen an unknown size's code, or a value.
+  // Says that the user's code has asked for an unknown size, or a value.
   static void NotePeek();
 
   Size NewSize();

@@ -49,7 +49,7 @@ class SubgraphTrace::Tracer {
       const OutsideCall outside;
       results = body(placeholders);
     } catch (const ShapeError&) {
-      // It may have computed with the code of a size.
+      // It may have asked for a size that is unknown.
       if (!(result_.peeked_ = sizes_.peeked())) throw;
       return;
     }

@@ -19,10 +19,12 @@ const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
   return *NodeOf(tensor);
 }
 
-// Nothing follows what the user's code does with a size that is unknown.
+// The user's code would take an unknown size's code for a number, so asking for one ends the trace.
 const Shape& Reveal(const Node& node) {
-  if (graph::current_call.name == nullptr && HasUnknownSize(node.type))
+  if (graph::current_call.name == nullptr && HasUnknownSize(node.type)) {
     graph::SizeTrace::NotePeek();
+    Fail<ShapeError>("a size is unknown while a Subgraph traces its body");
+  }
   return node.type.shape;
 }
 

@@ -1,3 +1,5 @@
+#include <numeric>
+#include <set>
 #include <sstream>
 
 #include "tests/testing/testing.h"
@@ -155,6 +157,28 @@ TEST(Subgraph, ABodyThatLooksAtSizesOrValuesIsCalledEachTime) {
   const Tensor snapshot = w;
   EXPECT_TRUE(Is(result_of([&](const Tensor& v) { return v * snapshot; }), 20));
   EXPECT_TRUE(Is(result_of(grad([](const Tensor& v) { return v * v; })), 8));
+}
+
+TEST(Subgraph, ABodySeesOnlyRealSizes) {
+  std::vector<int64_t> seen;
+  const auto ramp = [&](const Tensor& v) {
+    seen.push_back(v.shape()[0]);
+    std::vector<float> weights(v.size());
+    std::iota(weights.begin(), weights.end(), 1);
+    return v * from_data(weights, v.shape());
+  };
+  const auto sum_of_ramp = [&](const Tensor& v) { return sum(ramp(v)); };
+  const auto in_a_branch = [&](const Tensor& v) {
+    return cond(sum(v) > 0, [&] { return Tensors{ramp(v)}; }, [&] { return Tensors{v}; })[0];
+  };
+  const auto of_data = [&](const Tensor& v) { return ramp(flatten(nonzero(v)) * 0 + 1.0); };
+  for (const Function& f : std::vector<Function>{ramp, grad(sum_of_ramp), in_a_branch, of_data}) {
+    const Subgraph graph([&](const Tensors& v) { return Tensors{f(v[0])}; }, {Floats({unknown})});
+    seen.clear();
+    EXPECT_FALSE(graph.infer().complete);
+    EXPECT_TRUE(Is(graph({ones({3})})[0], {1, 2, 3}));
+    EXPECT_EQ(std::set(seen.begin(), seen.end()), std::set<int64_t>{3});
+  }
 }
 
 TEST(Subgraph, Nests) {

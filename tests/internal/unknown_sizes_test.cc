@@ -17,6 +17,7 @@ namespace {
 using graph::SizeTrace;
 using internal::Node;
 using internal::NodeOf;
+using internal::ShapeOf;
 using Body = std::function<Tensor(const Tensors&)>;
 
 Tensor Placeholder(const Dims& sizes, DType dtype = f32) {
@@ -40,7 +41,7 @@ class Traced {
     std::map<const Node*, Tensor> copies;
     for (size_t i = 0; i < inputs.size(); ++i) {
       for (int axis = 0; axis < inputs[i].shape().rank(); ++axis) {
-        solver.Give(placeholders_[i].shape()[axis], inputs[i].shape()[axis], {});
+        solver.Give(ShapeOf(placeholders_[i])[axis], inputs[i].shape()[axis], {});
       }
       copies[NodeOf(placeholders_[i])] = inputs[i];
     }
@@ -127,8 +128,9 @@ constexpr std::pair kIndexVector(1, i32), kIndexMatrix(2, i64);
 TEST(UnknownSizes, BroadcastingTakesTheSizesThatAreKnown) {
   SizeTrace trace;
   const int64_t rows = trace.NewSize().code(), columns = trace.NewSize().code();
-  EXPECT_EQ((Placeholder({rows, 10}) + Placeholder({12, columns})).shape(), Shape({12, 10}));
-  EXPECT_EQ(linear(Placeholder({rows, 10}), Placeholder({21, columns})).shape(), Shape({rows, 21}));
+  EXPECT_EQ(ShapeOf(Placeholder({rows, 10}) + Placeholder({12, columns})), Shape({12, 10}));
+  EXPECT_EQ(ShapeOf(linear(Placeholder({rows, 10}), Placeholder({21, columns}))),
+            Shape({rows, 21}));
   EXPECT_ERROR_HERE(Placeholder({rows, 10}) + Placeholder({12, 9}), ShapeError, "10", "9");
   EXPECT_ERROR_HERE(squeeze(Placeholder({rows, 1})), ShapeError, "unknown");
 }
@@ -156,14 +158,14 @@ TEST(UnknownSizes, OfNestedTracesAreNotConfused) {
   const Tensor x = Placeholder({outer.NewSize().code()});
   SizeTrace inner;
   const Tensor y = Placeholder({inner.NewSize().code()});
-  EXPECT_EQ(exp(x).shape(), x.shape());
+  EXPECT_EQ(ShapeOf(exp(x)), ShapeOf(x));
   EXPECT_ERROR_HERE(x + y, ShapeError, "enclosing");
-  const int64_t doubled = concat({y, y}).shape()[0];
+  const int64_t doubled = ShapeOf(concat({y, y}))[0];
   graph::SizeSolver solution(inner.rules());
-  solution.Give(y.shape()[0], 3, {});
+  solution.Give(ShapeOf(y)[0], 3, {});
   solution.Solve();
   EXPECT_EQ(solution(doubled), 6);
-  EXPECT_EQ(solution(x.shape()[0]), x.shape()[0]);
+  EXPECT_EQ(solution(ShapeOf(x)[0]), ShapeOf(x)[0]);
 }
 
 TEST(UnknownSizes, Elementwise) {
