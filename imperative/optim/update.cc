@@ -188,8 +188,8 @@ void Update(OptimizerState& state, Tensors grads, const UpdateFlush& flush) {
     state.is_sharded() ? StepShards(state, std::move(grads), flush)
                        : TakeStep(state, variables, std::move(grads), flush);
   } catch (const std::exception& error) {
-    kernels::AbandonJob(
-        error.what());  // Or the others could go on to an update that this rank lacks.
+    // Or the others could go on to an update that this rank lacks.
+    kernels::AbandonJob(error.what());
     throw;
   }
 }
