@@ -8,61 +8,59 @@
 #include "graph/derivative.h"
 #include "graph/history.h"
 #include "graph/loop.h"
+#include "graph/placeholder_sets.h"
 #include "graph/variable.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
-
-// A placeholder for each transform whose body a value is in. Its argument is that one's number.
-using Unbound = absl::InlinedVector<const Node*, 1>;
-
-void AddTo(Unbound& set, const Node* placeholder) {
-  if (std::ranges::count(set, placeholder->argument, &Node::argument) == 0)
-    set.push_back(placeholder);
-}
 
 std::string DescribeAbstract(const Node* placeholder) {
   if (placeholder->op != Op::kPlaceholder)
     return "the tensor has no value, since its size is known only inside a Subgraph";
   constexpr std::array kRoles = {"an element of ", "the cotangent of the rule for ",
-                                 "a value inside ", "an input of "};
+                                 "a value inside ", "an input of ", "an element of "};
   return Text("the tensor has no value, since it depends on ", kRoles.at(placeholder->attribute),
               Describe(placeholder->origin),
               ". Return it from that function, or log it with debug");
 }
 
-// Whether it is outside the body that the placeholder belongs to.
-bool Binds(const Node* node, const Node* placeholder) {
-  return (node->op == Op::kVmap || node->op == Op::kLoop || IsLoopResult(node->op)) &&
-         placeholder->argument == node->argument;
-}
+// Whether it is outside the body of the transform whose number is its argument.
+bool EndsBody(Op op) { return op == Op::kVmap || op == Op::kLoop || IsLoopResult(op); }
 
 }  // namespace
 
 void FindAbstract(Capture& capture) {
   const Program& program = capture.program;
-  std::vector<Unbound> unbound(program.size());
+  // A placeholder's key is its argument, which is its transform's number.
+  PlaceholderSets sets;
+  HashMap<int64_t, const Node*> causes;
+  const auto set_of = [&](int64_t key, const Node* cause) {
+    causes.try_emplace(key, cause);
+    return sets.Of(key);
+  };
+  std::vector<PlaceholderSets::Set> unbound(program.size());
   for (Id id = 0; id < program.size(); ++id) {
     Captured& captured = capture.nodes[id];
     const Node* node = captured.node;
     // A rule depends on no placeholder that its op does not, other than its own.
     if (program.instructions[id].input != kNone || node->op == Op::kRule) continue;
-    if (node->op == Op::kPlaceholder) unbound[id] = {node};
-    for (const Id operand : program.OperandsOf(id)) {
-      for (const Node* placeholder : unbound[operand]) {
-        if (!Binds(node, placeholder)) AddTo(unbound[id], placeholder);
-      }
-    }
-    if (unbound[id].empty() && HasUnknownSize(node->type)) unbound[id] = {node};
-    if (unbound[id].empty()) continue;
-    const std::string problem =
-        node->op == Op::kVersion || captured.required ? DescribeAbstract(unbound[id][0]) : "";
+    PlaceholderSets::Set& set = unbound[id];
+    const auto number = static_cast<int64_t>(node->argument);
+    if (node->op == Op::kPlaceholder) set = set_of(number, node);
+    for (const Id operand : program.OperandsOf(id)) set = sets.Union(set, unbound[operand]);
+    if (EndsBody(node->op)) set = sets.Without(set, {&number, 1});
+    if (set == PlaceholderSets::kEmpty && HasUnknownSize(node->type)) set = set_of(-1, node);
+    if (set == PlaceholderSets::kEmpty) continue;
+    const std::string problem = node->op == Op::kVersion || captured.required
+                                    ? DescribeAbstract(causes[sets.KeysOf(set).back()])
+                                    : "";
     if (node->op == Op::kVersion) {
       // The write is dropped, as that of any failed value is.
       const ScopeError error(ErrorMessage(node->origin, PathOf(node->origin.in.scope), problem));
       capture.failed_inputs.emplace_back(program.OperandsOf(id)[0],
                                          Counted<Failure>::Make(std::make_exception_ptr(error)));
-      unbound[id].clear();
+      set = PlaceholderSets::kEmpty;
       continue;
     }
     if (captured.required) Fail<ScopeError>(problem);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/auto_flush.h"
 #include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/fetch.h"
@@ -139,7 +140,6 @@ void Attempt::Claim() {
     if (captured.released) releasing_.emplace_back(captured.node);
     if (captured.stored) outputs_.emplace_back(captured.node);
     captured.node->computed = true;
-    captured.node->deferred |= captured.wanted;
   }
   for (const Edge& node : releasing_) MarkReleased(node.get());
   for (const Edge& node : outputs_) node->claimed = true;
@@ -157,15 +157,18 @@ void Attempt::TakeTrueInputs() {
 }
 
 void Attempt::Publish(std::vector<Outcome>& outcomes) {
+  int64_t bytes = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Node* node = outputs_[i].get();
     node->value = std::move(outcomes[i].value);
+    if (node->value) bytes += node->value.bytes();
     node->failure = std::move(outcomes[i].failure);
     node->evaluated.store(true, std::memory_order_release);
     if (!node->has_history()) DropInputs(node);
   }
   for (const Edge& node : releasing_) ReleaseHistory(node.get());
   if (capture_.communicates) RetireCollectives();
+  NoteStoredBytes(bytes);
 }
 
 void Attempt::LiftClaims() {

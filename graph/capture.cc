@@ -10,6 +10,7 @@
 #include "graph/child_graphs.h"
 #include "graph/collectives.h"
 #include "graph/derivative.h"
+#include "graph/footprint.h"
 #include "graph/loop.h"
 #include "graph/modes.h"
 #include "graph/retention.h"
@@ -136,7 +137,7 @@ class Walker {
     captured.has_history = node->has_history();
     captured.in_this_step = node->step == step_;
     captured.worth_keeping = (node->depth == 0 || rules.worth_keeping) && !thrifty;
-    captured.may_wait = node->step == step_ && !node->deferred;
+    captured.is_repeat = node->computed;
     captured.light = kind == OpKind::kElementwise || kind == OpKind::kView ||
                      node->op == Op::kFill || node->op == Op::kIdentity;
 
@@ -267,6 +268,27 @@ bool WalkInTurn(Walker& walker, std::span<Node* const> collectives, Node* gradie
   return true;
 }
 
+// A walk from the roots finishes one before it starts the next, and so may keep a value from each
+// iteration of a loop. The order of the calls is that of eager evaluation, and needs no more
+// memory.
+std::vector<Node*> InOrderOfCalls(const Capture& capture) {
+  const Program& program = capture.program;
+  std::vector<uint32_t> times(program.size());  // Numbers of calls wrap.
+  std::vector<Id> ids;
+  for (Id id = 0; id < program.size(); ++id) {
+    // Inputs and fills come just before their first users.
+    if (program.OperandsOf(id).empty()) continue;
+    times[id] = capture.nodes[id].node->origin.number - call_count - 1;
+    // A transform's call starts before those in its body.
+    for (const Id operand : program.OperandsOf(id)) times[id] = std::max(times[id], times[operand]);
+    ids.push_back(id);
+  }
+  std::ranges::stable_sort(ids, {}, [&](Id id) { return times[id]; });
+  std::vector<Node*> nodes(ids.size());
+  std::ranges::transform(ids, nodes.begin(), [&](Id id) { return capture.nodes[id].node; });
+  return nodes;
+}
+
 }  // namespace
 
 void Capture::Clear() {
@@ -295,11 +317,16 @@ void Capture::Clear() {
 
 void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture) {
   int64_t floor = 0;
-  Walker walker(capture, floor, trace, outputs);
-  for (Node* output : outputs) {
-    walker.Visit(output);
-    capture.program.outputs.push_back(output->index);
-  }
+  const auto walk = [&](std::span<Node* const> first) {
+    Walker walker(capture, floor, trace, outputs);
+    for (Node* node : first) walker.Walk(node);
+    for (Node* output : outputs) {
+      walker.Visit(output);
+      capture.program.outputs.push_back(output->index);
+    }
+  };
+  walk({});
+  if (!FitsInSlack(capture.program)) walk(InOrderOfCalls(capture));
 }
 
 bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along,
@@ -320,14 +347,28 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
     const std::vector<Node*>& met = walker->met().collectives;
     return !met.empty() && (collectives = CollectivesInTurn(met)) != met;
   };
-  do {
+  const auto walk = [&](std::span<Node* const> first) {
     walker.emplace(capture, floor);
     if (takes_promises) walker->TakePromises();
-    if (!WalkInTurn(*walker, collectives, request.gradient)) return false;
-    if (!std::ranges::all_of(roots, [&](Node* root) { return walker->Visit(root); })) return false;
+    return WalkInTurn(*walker, collectives, request.gradient) &&
+           std::ranges::all_of(first, [&](Node* node) { return walker->Walk(node); }) &&
+           std::ranges::all_of(roots, [&](Node* root) { return walker->Visit(root); });
+  };
+  do {
+    if (!walk({})) return false;
     if (request.take_along && !(VisitOwed(*walker) && walker->VisitOtherResultsOfLoops()))
       return false;
   } while (walker->CutTooEarly() || are_out_of_turn());
+  if (!walker->met().past_collective && !FitsInSlack(capture.program)) {
+    std::vector<Edge> owed = std::move(capture.owed);
+    for (const Edge& node : owed) roots.push_back(node.get());
+    const std::vector<Node*> in_turn = walker->met().collectives;
+    collectives.clear();
+    walk(InOrderOfCalls(capture));
+    // The calls of several threads have no common order.
+    if ((collectives = in_turn) != walker->met().collectives) walk({});
+    capture.owed = std::move(owed);
+  }
   for (const Node* root : roots | std::views::take(required)) {
     capture.nodes[root->index].required = true;
   }

@@ -21,7 +21,7 @@ struct Captured {
   bool has_history;    // After this flush.
   bool in_this_step;   // It was recorded in the current step.
   bool worth_keeping;  // As history, rather than computing it again.
-  bool may_wait;       // It may stay pending though it is held, if it is cheap.
+  bool is_repeat;      // An earlier flush has computed it, and did not store it.
   bool light;          // Elementwise, or a view.
 
   bool abstract = false;   // It depends on a placeholder, and so never has a value.

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "graph/history.h"
+#include "graph/stalls.h"
 #include "kernels/hash_map.h"
 
 namespace lull::graph {
@@ -21,10 +22,11 @@ OpenSteps& Steps() {
   return steps;
 }
 
-// Releases the history of what outlives the step, and hands what is pending to its parent.
+// Releases the history of what outlives the step. What is pending leaves the log, so that the steps
+// around this one need not look at it again.
 void CloseStep(ThreadGraphs& thread, const ChildGraph& step) {
+  if (step.failed_call) DropWritesOf(step);
   std::unique_lock lock(GraphMutex(), std::defer_lock);
-  size_t kept = step.log_start;
   for (const WeakNode entry : std::span(thread.log).subspan(step.log_start)) {
     if (entry.expired()) continue;
     if (!lock) lock.lock();
@@ -32,10 +34,11 @@ void CloseStep(ThreadGraphs& thread, const ChildGraph& step) {
     if (!node) continue;
     if (node->has_history()) ReleaseHistory(node.get());
     if (node->evaluated) continue;
-    thread.log[kept++] = entry;
+    thread.left_by_steps.push_back(entry);
+    if (thread.auto_flush.next_check_at > 0) --thread.auto_flush.next_check_at;
     if (node->is_held()) thread.taken_along.push_back(entry);
   }
-  thread.log.resize(kept);
+  thread.log.resize(step.log_start);
   const std::lock_guard steps_lock(Steps().mutex);
   Steps().ids.erase(step.id);
 }
@@ -95,8 +98,14 @@ void CheckSafeToUse(const Node* node) {
 }
 
 std::string ScopePath() {
-  return absl::StrJoin(ThisThread().open, "/",
-                       [](std::string* path, const ChildGraph& graph) { *path += graph.name; });
+  constexpr size_t kNamesAtEachEnd = 16;
+  const auto join = [](std::span<const ChildGraph> graphs) {
+    return absl::StrJoin(graphs, "/",
+                         [](std::string* path, const ChildGraph& graph) { *path += graph.name; });
+  };
+  const std::span<const ChildGraph> open = ThisThread().open;
+  if (open.size() <= 2 * kNamesAtEachEnd) return join(open);
+  return join(open.first(kNamesAtEachEnd)) + "/.../" + join(open.last(kNamesAtEachEnd));
 }
 
 std::vector<Edge> ClaimTakenAlong() {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,13 +18,33 @@ struct ChildGraph {
   std::string name;
   size_t log_start;
   ScopeId scope;
+  std::optional<uint32_t> failed_call;  // The last read in this step that ran out of memory.
+};
+
+// See auto_flush.h.
+struct AutoFlushState {
+  // Recording calls MaybeAutoFlush when the log reaches this size, or `recording_epoch` changes.
+  size_t next_check_at = 0;
+  uint32_t seen_epoch = 0;
+  int64_t next_check_bytes = 0;    // Of all that have ever been stored.
+  int64_t seen_limit = 0;          // `pending_limit`, at the last check.
+  size_t site = 0;                 // A hash of the op at which it last flushed.
+  int64_t nodes_left_to_wait = 0;  // For that op to come again. 0 if no flush is due.
+  int64_t next_trim_at = 0;        // Under `eager`.
+};
+
+// See stalls.h.
+struct Stalls {
+  bool any = false;                     // Whether this thread may have stalled nodes.
+  std::vector<WeakNode> reads, writes;  // Of those that have failed.
 };
 
 struct ThreadGraphs {
   std::vector<ChildGraph> open;
   uint64_t step = 0;  // The innermost open one; 0 is the root.
-  // What a closing step or the safety valve may need, oldest first.
+  // What a closing step or an automatic flush may need, oldest first.
   std::vector<WeakNode> log;
+  std::vector<WeakNode> left_by_steps;  // Pending when their step closed.
   // What the next flush computes too, if it is still held then.
   std::vector<WeakNode> taken_along;
   // Pending derivatives. It computes those too, held or not, since whatever it stores of their
@@ -32,10 +53,8 @@ struct ThreadGraphs {
   int64_t derivatives = 0;       // That it has recorded.
   bool history_at_risk = false;  // Whether one of them needs history that is stored already.
 
-  // When the log reaches this size, or the Config changes, recording calls Attend.
-  size_t attention_at = 0;
-  uint32_t seen_config = 0;
-  int64_t stored_bytes = 0;  // Recorded since the log was last swept.
+  AutoFlushState auto_flush;
+  Stalls stalls;
 };
 
 inline constinit thread_local ThreadGraphs* thread_graphs = nullptr;
@@ -50,7 +69,7 @@ void CloseGraph(uint64_t id) noexcept;
 // Throws ScopeError if SafeMode forbids recording here, or using that node.
 void CheckSafeToRecord();
 void CheckSafeToUse(const Node* node);
-// "outer/inner", or empty at the root.
+// "outer/inner", or empty at the root. A very long one lacks its middle.
 std::string ScopePath();
 
 inline void TakeAlong(Node* node) { ThisThread().taken_along.emplace_back(node); }

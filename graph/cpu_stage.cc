@@ -91,6 +91,7 @@ class CpuStage : CpuTasks {
                              error.what()));
     }
     recall.Finish(result);
+    counters.elements_computed += spared == 0 ? elements : ElementsOf(labels, skipped);
     for (size_t task = 0; task < own_times.size(); ++task) {
       if (spared == 0 || !skipped[task]) timeline->kernels.push_back(std::move(own_times[task]));
     }

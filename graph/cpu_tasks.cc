@@ -19,6 +19,7 @@ CpuTasks::CpuTasks(const Schedule& schedule, const Config& config) {
     costs.push_back(task.is_optional ? 0 : kernel.cost_ns);
     if (task.is_optional) optional.emplace_back(kernels.size() - 1, task.writes[0]);
   }
+  elements = ElementsOf(labels);
   units = memo::FindUnits(schedule, demands, kHost, config);
   constexpr int64_t kCacheLine = 64;
   table = schedule.MakeTimetable(demands, kCacheLine);

@@ -22,6 +22,7 @@ struct CpuTasks {
 
   std::vector<kernels::Executable> kernels;
   std::vector<KernelLabel> labels;
+  int64_t elements = 0;  // Of them all.
   // The optional tasks and their slots, which are null unless the memo gives them a place.
   std::vector<std::pair<int32_t, Id>> optional;
   kernels::Timetable table;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -26,6 +27,7 @@ class DevicePlan {
       stages_.push_back(part.device == kHost ? BindToCpu(schedule, config)
                                              : BindToGpu(schedule, part.device, config));
     }
+    FindLastUses();
   }
 
   RunResult Run(RunRequest request) const {
@@ -42,7 +44,7 @@ class DevicePlan {
       own.reserve(part.inputs.size());
       for (const int32_t value : part.inputs) own.push_back(Fetch(values, value));
       const bool commits = overwrites_ && i + 1 == stages_.size();
-      if (commits) TransferAll(values);
+      if (commits) TransferRest(values);
       if (commits || communicates_[i]) result.CollectLate();
       if (!result.answer.clean()) break;
       request.inputs = own;
@@ -52,6 +54,7 @@ class DevicePlan {
       std::ranges::move(ran.late, std::back_inserter(result.late));
       for (size_t j = 0; j < ran.outputs.size(); ++j)
         values[part.outputs[j]] = std::move(ran.outputs[j]);
+      for (const int32_t value : dying_[i]) values[value] = {};
     }
     if (result.answer.clean()) {
       for (const int32_t value : split_.outputs) result.outputs.push_back(Fetch(values, value));
@@ -86,14 +89,32 @@ class DevicePlan {
     return values[value];
   }
 
-  void TransferAll(std::vector<Buffer>& values) const {
-    for (const DeviceSplit::Transfer& transfer : split_.transfers) Fetch(values, transfer.to);
+  void TransferRest(std::vector<Buffer>& values) const {
+    for (const DeviceSplit::Transfer& transfer : split_.transfers) {
+      if (last_uses_[transfer.to] + 1 >= stages_.size()) Fetch(values, transfer.to);
+    }
+  }
+
+  void FindLastUses() {
+    last_uses_.resize(split_.value_count);
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      for (const int32_t value : split_.parts[i].outputs) last_uses_[value] = i;
+      for (const int32_t value : split_.parts[i].inputs) last_uses_[value] = i;
+    }
+    for (const int32_t value : split_.outputs) last_uses_[value] = stages_.size();
+    for (const auto [from, to, device] : split_.transfers | std::views::reverse)
+      last_uses_[from] = std::max(last_uses_[from], last_uses_[to]);
+    dying_.resize(stages_.size() + 1);
+    for (int32_t value = 0; value < split_.value_count; ++value)
+      dying_[last_uses_[value]].push_back(value);
   }
 
   DeviceSplit split_;
   std::vector<Stage> stages_;
-  std::vector<bool> communicates_;  // Of each stage.
-  bool overwrites_ = false;         // Whether the last stage may.
+  std::vector<size_t> last_uses_;            // The last stage that needs each value.
+  std::vector<std::vector<int32_t>> dying_;  // Those values, by stage.
+  std::vector<bool> communicates_;           // Of each stage.
+  bool overwrites_ = false;                  // Whether the last stage may.
 };
 
 }  // namespace

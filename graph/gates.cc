@@ -48,7 +48,9 @@ void Close(std::span<Node* const> outputs, Node* index, uint64_t trace, bool che
       if (!checks_only && node->op == Op::kCustom) NoteBranch(node, index);
       for (Node*& input : node->inputs) {
         stack.push_back(input);
-        if (checks_only ? CanFail(node->op) : !is_inside(input) && !IsName(node, input))
+        // An inner loop's gate needs no second one, since that loop's count gets one.
+        if (checks_only ? CanFail(node->op)
+                        : node->op != Op::kGate && !is_inside(input) && !IsName(node, input))
           ways.push_back({&input, Edge(input)});
       }
     }

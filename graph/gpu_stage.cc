@@ -91,6 +91,7 @@ class GpuStage {
                      .kernels_run = std::ssize(labels_) - std::ranges::count(skipped, true)};
     if (run.verdict != nullptr) result.late = {std::move(run.verdict)};
     recall.Finish(result);
+    counters.elements_computed += ElementsOf(labels_, skipped);
     return result;
   }
 

@@ -12,6 +12,7 @@ namespace {
 // What stays in registers, or in a block of rows, does not count.
 int64_t BytesOf(const Layout& layout, const Task& task) {
   const Program& program = layout.program;
+  if (task.in_place) return 2 * program.TypeOf(program.OperandsOf(task.members[0]).back()).bytes();
   int64_t written = 0;
   for (const Id slot : task.writes) written += program.TypeOf(slot).bytes();
   absl::InlinedVector<std::pair<Id, int64_t>, 8> read;
@@ -60,14 +61,33 @@ double FlopsOf(const Program& program, const Task& task) {
   return flops;
 }
 
+int64_t ElementsOf(const Program& program, const Task& task) {
+  if (task.in_place) return program.TypeOf(program.OperandsOf(task.members[0]).back()).size();
+  // Packing is a part of a product, which may do it for itself.
+  if (program.instructions[task.members[0]].op == Op::kPack) return 0;
+  uint64_t elements = 0;  // It may wrap for a kernel that could never run.
+  for (const Id member : task.members) elements += kernels::Product(DomainOf(program, member));
+  return static_cast<int64_t>(elements);
+}
+
 }  // namespace
 
 KernelLabel Schedule::LabelOf(size_t index) const {
   const Task& task = tasks[index];
   const Id first = task.members[0];
   return {task.members.size() > 1 ? "fused" : layout.program.RulesAt(first).name,
-          DomainOf(layout.program, first), layout.program.instructions[first].from,
-          BytesOf(layout, task), FlopsOf(layout.program, task)};
+          DomainOf(layout.program, first),
+          layout.program.instructions[first].from,
+          BytesOf(layout, task),
+          FlopsOf(layout.program, task),
+          ElementsOf(layout.program, task)};
+}
+
+int64_t ElementsOf(std::span<const KernelLabel> labels, const std::vector<bool>& skipped) {
+  uint64_t elements = 0;
+  for (size_t i = 0; i < labels.size(); ++i)
+    elements += i < skipped.size() && skipped[i] ? 0 : labels[i].elements;
+  return static_cast<int64_t>(elements);
 }
 
 std::string Schedule::Explain(const std::string& prefix, const std::vector<bool>& skipped) const {

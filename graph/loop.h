@@ -15,6 +15,8 @@ namespace lull::graph {
 // A loop that may run longer is given this many, which no memory holds.
 inline constexpr int64_t kMaxLoopRows = int64_t{1} << 44;
 
+constexpr bool HasTest(int64_t attribute) { return (attribute & 1) != 0; }
+
 template <class T>
 struct Loop {
   // A placeholder for the value at the start of an iteration.
@@ -44,7 +46,7 @@ struct Loop {
               .reverse = (attribute & 2) != 0,
               .device = static_cast<DeviceIndex>(attribute >> 2)};
     auto at = operands.begin() + 2;
-    if ((attribute & 1) != 0) loop.test = {*at++};
+    if (HasTest(attribute)) loop.test = {*at++};
     for (int64_t i = 0; i < (attribute >> 10 & kMask); ++i, at += 3)
       loop.states.push_back({at[0], at[1], at[2]});
     for (int64_t i = 0; i < attribute >> 36; ++i, at += 2) loop.items.push_back({at[0], at[1]});

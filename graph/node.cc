@@ -1,10 +1,11 @@
 #include "graph/node.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <functional>
-#include <list>
 #include <new>
 #include <vector>
 
@@ -53,9 +54,22 @@ struct ThreadPool {
 };
 constinit thread_local ThreadPool local;
 
+constexpr size_t kPageBytes = 4096;
+
+// Whole pages, so that it can give them back. They then read as zeros, which no WeakNode matches.
+struct alignas(kPageBytes) Slab {
+  std::array<Node, kBatch> nodes;
+};
+
 struct SharedPool {
+  struct Released {
+    Slab* slab;
+    uint32_t generation;  // Later than any that its nodes have had.
+  };
+
   std::mutex mutex;
-  std::list<std::array<Node, kBatch>> slabs;
+  std::vector<Slab*> slabs;
+  std::vector<Released> released;
   FreeList free;
   std::vector<const ThreadPool*> threads;
   int64_t created_by_exited_threads = 0;
@@ -85,7 +99,8 @@ void Register() {
   shared.threads.push_back(&local);
 }
 
-// The pool never shrinks, so it must not take the last of the memory, or nothing could run again.
+// The pool never unmaps memory, so it must not take the last of the memory, or nothing could run
+// again.
 constexpr size_t kSlabsPerLook = 64, kHeadroomBytes = size_t{64} << 20;
 
 void RequireHeadroom() {
@@ -94,14 +109,39 @@ void RequireHeadroom() {
   operator delete(room);
 }
 
+void AddSlab(SharedPool& shared) {
+  if (shared.slabs.size() == shared.slabs.capacity())
+    shared.slabs.reserve(2 * shared.slabs.size() + 1);
+  if (shared.released.empty()) {
+    if (shared.slabs.size() % kSlabsPerLook == kSlabsPerLook - 1) RequireHeadroom();
+    shared.released.reserve(1);
+    shared.released.push_back({new Slab, 1});
+  }
+  const auto [slab, generation] = shared.released.back();
+  shared.released.pop_back();
+  shared.slabs.push_back(slab);
+  for (Node& node : slab->nodes) {
+    node.generation.store(generation, std::memory_order_relaxed);
+    shared.free.Push(&node);
+  }
+}
+
+// A blank node is all zeros, but for what recording sets anyway.
+SharedPool::Released ReleaseSlab(Slab* slab) {
+  uint32_t generation = 0;
+  for (Node& node : slab->nodes) {
+    node.type = {};
+    generation = std::max(generation, node.generation.load(std::memory_order_relaxed));
+  }
+  madvise(slab, sizeof(Slab), MADV_DONTNEED);
+  return {slab, generation + 1};
+}
+
 void Refill() {
   if (!local.registered) Register();
   SharedPool& shared = Shared();
   const std::lock_guard lock(shared.mutex);
-  if (shared.free.size == 0) {
-    if (shared.slabs.size() % kSlabsPerLook == kSlabsPerLook - 1) RequireHeadroom();
-    for (Node& node : shared.slabs.emplace_back()) shared.free.Push(&node);
-  }
+  if (shared.free.size == 0) AddSlab(shared);
   shared.free.MoveTo(local.free, kBatch);
 }
 
@@ -115,7 +155,7 @@ void Blank(Node* node) {
   node->generation.store(node->generation.load(std::memory_order_relaxed) + 1,
                          std::memory_order_relaxed);
   node->evaluated.store(false, std::memory_order_relaxed);
-  node->released = node->computed = node->deferred = false;
+  node->released = node->computed = node->stalled = false;
   node->inputs.clear();
   if (node->value) node->value = {};
   if (node->failure) node->failure = nullptr;
@@ -146,6 +186,33 @@ void TidyFreeNodes() {
   if (pool.created < pool.sort_at) return;
   pool.free.Sort();
   pool.sort_at = pool.created + kUsesPerSort * std::max<int64_t>(pool.free.size, kBatch);
+}
+
+void ReleaseFreeNodes() {
+  SharedPool& shared = Shared();
+  const std::lock_guard lock(shared.mutex);
+  std::ranges::sort(shared.slabs);
+  const auto number_of = [&](const Node* node) {
+    const auto* address = reinterpret_cast<const Slab*>(node);
+    return std::ranges::upper_bound(shared.slabs, address) - shared.slabs.begin() - 1;
+  };
+  std::vector<int> free_in(shared.slabs.size());
+  shared.released.reserve(shared.released.size() + shared.slabs.size());
+  local.free.MoveTo(shared.free, local.free.size);
+  FreeList all;
+  while (shared.free.size > 0) {
+    ++free_in[number_of(shared.free.first)];
+    all.Push(shared.free.Pop());
+  }
+  while (all.size > 0) {
+    Node* node = all.Pop();
+    if (free_in[number_of(node)] < kBatch) shared.free.Push(node);
+  }
+  for (size_t i = 0; i < free_in.size(); ++i) {
+    if (free_in[i] == kBatch)
+      shared.released.push_back(ReleaseSlab(std::exchange(shared.slabs[i], nullptr)));
+  }
+  std::erase(shared.slabs, nullptr);
 }
 
 void FreeNode(Node* node) noexcept {
@@ -197,8 +264,8 @@ NodeCounts CountNodes() {
   SharedPool& shared = Shared();
   const std::lock_guard lock(shared.mutex);
   NodeCounts counts{};
-  for (const auto& slab : shared.slabs) {
-    for (const Node& node : slab) {
+  for (const Slab* slab : shared.slabs) {
+    for (const Node& node : slab->nodes) {
       counts.alive += node.references.load(std::memory_order_relaxed) != 0 ? 1 : 0;
       counts.held += node.is_held() ? 1 : 0;
     }
@@ -212,8 +279,8 @@ std::vector<Edge> NodesWithValues() {
   {
     SharedPool& shared = Shared();
     const std::lock_guard lock(shared.mutex);
-    for (auto& slab : shared.slabs) {
-      for (Node& node : slab) {
+    for (Slab* slab : shared.slabs) {
+      for (Node& node : slab->nodes) {
         if (node.evaluated.load(std::memory_order_relaxed)) candidates.emplace_back(&node);
       }
     }

@@ -27,6 +27,10 @@
 #include "kernels/buffer.h"
 #include "lull/tensor.h"
 
+namespace lull::internal {
+struct SparseTerms;
+}
+
 namespace lull::graph {
 
 using Node = internal::Node;
@@ -111,7 +115,8 @@ struct BodyDetail {
 // The values and indices have a capacity, which is structure, and the count of them in use is data.
 struct SparseDetail {
   Storage storage;
-  Handle values, indices, offsets, count;  // Only CSR has offsets.
+  Handle values, indices, offsets, count;              // Only CSR has offsets.
+  std::shared_ptr<const internal::SparseTerms> terms;  // If it is a sum.
 };
 // Of a kTake of a variable's rows, which asks for a row-sparse gradient.
 struct LookupDetail {};
@@ -136,7 +141,7 @@ struct Failure {
 
 struct lull::internal::Node {
   std::atomic<uint64_t> references = 0;  // A sum of kHandle and kEdge.
-  std::atomic<uint32_t> generation = 0;  // Counts its lives in the pool.
+  std::atomic<uint32_t> generation = 0;  // Counts its lives in the pool, from 1.
   int32_t index = 0;                     // A walk's note, valid while `walk` is that walk's number.
   uint64_t walk = 0;
   std::atomic<bool> evaluated = false;
@@ -147,7 +152,7 @@ struct lull::internal::Node {
   bool released = false;  // Its history is gone.
   bool claimed = false;   // A flush in flight will store it.
   bool computed = false;  // A flush has passed through it, whether or not that stored it.
-  bool deferred = false;  // It was held during such a flush, and left pending.
+  bool stalled = false;   // It has run out of memory, so only a read tries it again.
 
   // Dropped once it is evaluated, unless they are its history.
   absl::InlinedVector<Node*, 2> inputs;
@@ -195,6 +200,8 @@ uint64_t NewWalk();
 Node* NewNode();
 // For between steps, when most are free.
 void TidyFreeNodes();
+// Gives the system the pages of free nodes, other than those that other threads keep at hand.
+void ReleaseFreeNodes();
 // Frees the node, and those that only it kept alive, without recursion.
 void FreeNode(Node* node) noexcept;
 
@@ -204,7 +211,7 @@ inline void Release(Node* node, uint64_t kind) noexcept {
   if (left == 0) FreeNode(node);
 }
 
-// Keeps nothing alive. Safe because the pool never gives a node's memory back.
+// Keeps nothing alive. Safe because the pool never unmaps a node's memory.
 class WeakNode {
  public:
   WeakNode() = default;

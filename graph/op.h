@@ -125,12 +125,12 @@ enum class Op : uint8_t {
   kTake,           // x, checked indices; PackStep(axis, how many axes they count through).
   kGather,         // See ops/gather.h.
   kScatterAdd,     // x, indices, values; the axis.
-  kScatterAssign,  // Likewise.
+  kScatterAssign,  // Likewise, or PackStep(axis, kDistinct) if no index comes twice.
   kCumsum,         // x, of a lane type; PackStep(axis, 1), or -1 to run from the end.
   kRecurrence,     // terms, factors; likewise. y[i] = y[i - 1] * factors[i] + terms[i].
   kArgsort,  // x, of a lane type; PackStep(axis, 1), or -1 to descend. It may keep only the first.
   kIota,
-  kRandom,  // seed, limit; the Distribution. The argument numbers the draw.
+  kRandom,  // seed, limit; PackDraw. The argument numbers the draw.
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure. The
             // argument is a size for its message.
   kCall,    // arrays...: a user's kernel, which fails as a check does. The argument is its address.
@@ -152,7 +152,8 @@ constexpr bool HasEffect(Op op) { return CanFail(op) || op == Op::kCollective; }
 inline constexpr int64_t kWatched = 1;
 
 // What a placeholder stands for.
-enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput };
+// A vmap adds a kSeedOffset to the seed of each draw. It is zero, but varies with the element.
+enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput, kSeedOffset };
 
 enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
 
@@ -240,6 +241,7 @@ constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }
 constexpr int AxisOf(int64_t attribute) { return static_cast<int>(attribute & 15); }
 constexpr int64_t StepOf(int64_t attribute) { return attribute >> 4; }
 static_assert(Shape::max_rank == 16);
+inline constexpr int64_t kDistinct = 1;
 
 // A Program names few devices, since an instruction runs where its users do. A transfer names that
 // of its operand, and so does a check, which may have no user.
@@ -250,9 +252,14 @@ constexpr DeviceIndex SourceOf(int64_t attribute) {
   return static_cast<DeviceIndex>(attribute >> 32);
 }
 
-// It has an index for each device that its body uses.
+// It has placeholders for each device that its body uses.
 constexpr int64_t PackVmap(int64_t count, size_t indices) {
   return count << 8 | static_cast<int64_t>(indices);
+}
+
+// Its elements are those of a longer draw from `first` on, which is a multiple of 4.
+constexpr int64_t PackDraw(kernels::Distribution distribution, int64_t first = 0) {
+  return first | static_cast<int64_t>(distribution);
 }
 
 inline constexpr int64_t kMaxParts = int64_t{1} << 29;

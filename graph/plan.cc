@@ -5,6 +5,7 @@
 
 #include "graph/call.h"
 #include "graph/loops/cut.h"
+#include "graph/loops/flatten.h"
 #include "graph/loops/plan.h"
 #include "graph/memo/recall.h"
 #include "graph/passes/split_devices.h"
@@ -17,6 +18,8 @@ using kernels::Buffer;
 Program Expanded(const Program& captured, const Config& config) {
   std::optional<Program> rewritten = PoolFirst(captured);
   const auto current = [&]() -> const Program& { return rewritten ? *rewritten : captured; };
+  if (std::optional<Program> flat = captured.batches ? std::nullopt : FlattenBranches(current()))
+    rewritten = std::move(flat);
   if (captured.batches && config.auto_batch) {
     if (std::optional<Program> batched = AutoBatch(current())) rewritten = std::move(batched);
   } else if (captured.batches) {
@@ -46,7 +49,7 @@ std::string ExplainStage(Program program, DeviceIndex device, const std::string&
 }  // namespace
 
 Program Optimize(const Program& program) {
-  return PickCheckpoints(DelayDraws(CheckMarks(Simplify(program))));
+  return ReadPartsEarly(PickCheckpoints(CheckMarks(Simplify(program))));
 }
 
 Plan MakePlan(const Program& program, const Config& config) {

@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "absl/container/fixed_array.h"
+#include "graph/auto_flush.h"
 #include "graph/child_graphs.h"
+#include "graph/footprint.h"
 #include "graph/modes.h"
 #include "graph/settings.h"
-#include "graph/valve.h"
 
 namespace lull::graph {
 namespace {
@@ -61,9 +62,10 @@ namespace {
 
 [[gnu::always_inline]] inline void Log(ThreadGraphs& thread, Node* node) {
   thread.log.emplace_back(node);
-  if (thread.log.size() >= thread.attention_at ||
-      thread.seen_config != config_version.load(std::memory_order_relaxed)) [[unlikely]] {
-    Attend(thread, node);
+  if (thread.log.size() >= thread.auto_flush.next_check_at ||
+      thread.auto_flush.seen_epoch != recording_epoch.load(std::memory_order_relaxed))
+      [[unlikely]] {
+    MaybeAutoFlush(thread, node);
   }
 }
 
@@ -129,16 +131,18 @@ Handle RecordSparse(Node* dense, SparseDetail parts) {
 }
 
 Handle RecordStored(const Type& type, kernels::Buffer value) {
-  ThreadGraphs& thread = ThisThread();
-  NoteStoredBytes(thread, value.bytes());
-  Handle node = Make(thread, {.op = Op::kInput, .device = kHost}, type);
+  CurrentConfig();  // Throws for a bad setting, if this is the first call.
+  NoteStoredBytes(value.bytes());
+  Handle node = Make(ThisThread(), {.op = Op::kInput, .device = kHost}, type);
   node->value = std::move(value);
   node->evaluated.store(true, std::memory_order_release);
   return node;
 }
 
-// It stays out of the log, so that neither a closing step nor the safety valve reads a whole file.
+// It stays out of the log, so that neither a closing step nor an automatic flush reads a whole
+// file.
 Handle RecordFetched(const Type& type, FetchDetail fetch) {
+  NoteStoredBytes(CappedBytes(type));
   Detail detail = std::move(fetch);
   return Make(ThisThread(), {.op = Op::kInput, .detail = &detail, .device = kHost}, type);
 }

@@ -1,5 +1,6 @@
 #include "graph/retention.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "graph/derivative.h"
@@ -25,7 +26,23 @@ void ChooseWanted(Capture& capture) {
   }
 }
 
-// Stores what is wanted, except that naming an intermediate of this step should cost nothing.
+// Whether it can stay pending, because naming an intermediate should cost nothing. It must be cheap
+// to compute again, and not have been computed twice. Otherwise a state that is only read through
+// its sum would be computed from its start each time.
+bool MayWait(const Capture& capture, Id id) {
+  const Program& program = capture.program;
+  const Captured& captured = capture.nodes[id];
+  if (!captured.light || captured.root) return false;
+  if (captured.wanted && (!captured.in_this_step || captured.is_repeat)) return false;
+  if (captured.is_repeat && program.instructions[id].op != Op::kFill) return false;
+  return std::ranges::all_of(program.OperandsOf(id), [&](Id operand) {
+    // Waiting saves no memory if it keeps an input alive that is as large.
+    const Captured& source = capture.nodes[operand];
+    return source.cheap && (program.instructions[operand].input == kNone || source.reachable ||
+                            program.TypeOf(operand).bytes() < program.TypeOf(id).bytes());
+  });
+}
+
 void ChooseStored(Capture& capture) {
   Program& program = capture.program;
   for (Id id = 0; id < program.size(); ++id) {
@@ -34,8 +51,7 @@ void ChooseStored(Capture& capture) {
       captured.cheap = true;
       continue;
     }
-    bool waits = captured.light && !captured.root && (captured.may_wait || !captured.wanted);
-    for (const Id operand : program.OperandsOf(id)) waits &= capture.nodes[operand].cheap;
+    const bool waits = MayWait(capture, id);
     captured.stored = captured.root || (captured.wanted && !waits);
     captured.cheap = waits || captured.stored;
     if (!captured.stored) continue;

@@ -17,7 +17,11 @@ struct KernelLabel {
   Provenance from;
   int64_t bytes;  // That it reads and writes.
   double flops;
+  int64_t elements;  // For Stats::elements_computed.
 };
+
+// Those of the kernels that are not skipped.
+int64_t ElementsOf(std::span<const KernelLabel> labels, const std::vector<bool>& skipped = {});
 
 struct Schedule {
   Schedule(Program program, DeviceIndex device, bool fuse);

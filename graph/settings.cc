@@ -82,7 +82,7 @@ Config CurrentConfig() {
 void Configure(const Config& config) {
   const std::lock_guard lock(mutex);
   Apply(config);
-  ++config_version;
+  ++recording_epoch;
 }
 
 Watch CurrentWatch() {
@@ -109,7 +109,8 @@ Stats CurrentStats() {
           .system_allocations = kernels::BufferPool::usage().system_allocations +
                                 kernels::cuda::UsageOf(kHost).system_allocations,
           .gpu_waits = gpus.waits,
-          .graph_replays = gpus.replays};
+          .graph_replays = gpus.replays,
+          .elements_computed = counters.elements_computed};
 }
 
 }  // namespace lull::graph

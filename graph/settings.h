@@ -12,8 +12,9 @@ namespace lull::graph {
 // The first call reads the LULL_* variables, and throws ValueError for a bad one.
 Config CurrentConfig();
 void Configure(const Config& config);
-// Changes with each Configure, so that a hot path need not read the Config.
-inline constinit std::atomic<uint32_t> config_version = 1;
+// Changes when recording may have to compute: with each Configure, and as values are stored. So its
+// hot path reads nothing else.
+inline constinit std::atomic<uint32_t> recording_epoch = 1;
 
 // That of this thread's DebugMode, or of the Config.
 Watch CurrentWatch();
@@ -24,7 +25,8 @@ inline constinit std::atomic<bool> cancel_requested = false;
 [[noreturn]] void MeetCancelRequest();
 
 struct Counters {
-  std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits, memo_hits;
+  std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits, memo_hits,
+      elements_computed;
 };
 inline constinit Counters counters;
 

@@ -20,9 +20,7 @@ Transaction::~Transaction() {
     for (const auto& [variable, write] : writes_) {
       if (!write) continue;
       std::get<VersionDetail>(*write->detail).owner = nullptr;
-      if (is_kept_ || write->evaluated) continue;
-      Retain(write->inputs[1], kEdge);
-      Release(std::exchange(write->inputs[0], write->inputs[1]), kEdge);
+      if (!is_kept_ && !write->evaluated) FallBackOnPrevious(write.get());
     }
     ClaimsLifted().notify_all();
   }

@@ -64,4 +64,10 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
 
 namespace lull::graph {
 using VariableState = internal::VariableState;
+
+// Gives a pending write the value of the version before it. Needs GraphMutex().
+inline void FallBackOnPrevious(Node* write) noexcept {
+  Retain(write->inputs[1], kEdge);
+  Release(std::exchange(write->inputs[0], write->inputs[1]), kEdge);
+}
 }  // namespace lull::graph

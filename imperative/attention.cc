@@ -4,6 +4,7 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "graph/footprint.h"
 #include "imperative/autocast.h"
 #include "imperative/promotion.h"
 #include "imperative/random.h"
@@ -69,6 +70,42 @@ Tensor DefaultScale(Size width, DType lane) {
                        : Cast(rsqrt(ScalarOf(width, f64)), lane);
 }
 
+// Whether k and v would each get a large gradient for every element of a batch that shares them.
+bool SharesLargeKeys(const Input& k, const Input& v, const Shape& batch,
+                     const AttentionOptions& options) {
+  const auto is_shared = [](const Shape& shape, int own_axes) {
+    return graph::CountOf(graph::Part(shape, 0, std::max(shape.rank() - own_axes, 0))).code() == 1;
+  };
+  const Size count = graph::CountOf(batch);
+  return (NodeOf(k)->tracked || NodeOf(v)->tracked) && !graph::modes.no_grad &&
+         options.dropout == 0 && count.known() && count.code() > 1 && is_shared(ShapeOf(k), 3) &&
+         is_shared(ShapeOf(v), 3) &&
+         (!options.mask.defined() || is_shared(ShapeOf(options.mask), 2)) &&
+         graph::CappedBytes(NodeOf(k)->type) + graph::CappedBytes(NodeOf(v)->type) >
+             graph::kSlackBytes / count.code();
+}
+
+// The batch becomes so many more heads of q, in the groups that share their keys.
+Tensor AttendAsHeads(const Input& q, const Input& k, const Input& v, const Stack& stack,
+                     AttentionOptions options) {
+  const auto last = [](const Tensor& x, int axes) {
+    const Shape& shape = ShapeOf(x);
+    return Reshape(x, graph::Part(shape, std::max(shape.rank() - axes, 0), shape.rank()));
+  };
+  const Size count = graph::CountOf(stack.batch);
+  const Size time = ShapeOf(q)[-2];
+  const Size width = ShapeOf(q)[-1];
+  const Tensor all = broadcast_to(q, Stacked(stack.batch, {stack.heads, time, width}));
+  const Tensor by_head =
+      swapaxes(Reshape(all, Stacked({}, {count, stack.heads, time, width})), 0, 1);
+  if (options.mask.defined()) options.mask = last(options.mask, 2);
+  const Tensor result = attention(Reshape(by_head, Stacked({}, {stack.heads * count, time, width})),
+                                  last(k.tensor(), 3), last(v.tensor(), 3), options);
+  const Size out = ShapeOf(v)[-1];
+  return Reshape(swapaxes(Reshape(result, Stacked({}, {stack.heads, count, time, out})), 0, 1),
+                 Stacked(stack.batch, {stack.heads, time, out}));
+}
+
 }  // namespace
 
 Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
@@ -77,6 +114,8 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   if (!(options.dropout >= 0 && options.dropout <= 1)) {
     Fail<ValueError>("dropout must lie in [0, 1], but is ", options.dropout);
   }
+  if (SharesLargeKeys(k, v, batch, options))
+    return AttendAsHeads(q, k, v, {batch, heads, key_heads}, options);
   const DType dtype = ProductType(FloatFor(Promote(DTypeOf(q), Promote(DTypeOf(k), DTypeOf(v)))));
   const DType lane = kernels::LaneOf(dtype);
   const Size queries = ShapeOf(q)[-2];

@@ -38,7 +38,7 @@ Tensor keep(Input x) {
   const graph::SparseDetail* sparse = SparseOf(NodeOf(x));
   if (sparse == nullptr) return Wrap(constant(NodeOf(x)));
   const graph::Override stay_lazy(modes.must_stay_lazy, true);
-  const auto& [storage, values, indices, offsets, count] = *sparse;
+  const auto& [storage, values, indices, offsets, count, terms] = *sparse;
   return Wrap(graph::RecordSparse(constant(NodeOf(x)).get(),
                                   {storage, constant(values.get()), constant(indices.get()),
                                    constant(offsets.get()), constant(count.get())}));

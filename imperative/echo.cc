@@ -239,7 +239,8 @@ std::string printValue(const Config* config) {
 
 std::string printValue(const Stats* stats) {
   const auto [nodes_recorded, flushes, forced_flushes, kernels_run, kernels_compiled, plans_built,
-              plan_hits, memo_hits, system_allocations, gpu_waits, graph_replays] = *stats;
+              plan_hits, memo_hits, system_allocations, gpu_waits, graph_replays,
+              elements_computed] = *stats;
   return Fields({{"nodes_recorded", nodes_recorded},
                  {"flushes", flushes},
                  {"forced_flushes", forced_flushes},
@@ -250,7 +251,8 @@ std::string printValue(const Stats* stats) {
                  {"memo_hits", memo_hits},
                  {"system_allocations", system_allocations},
                  {"gpu_waits", gpu_waits},
-                 {"graph_replays", graph_replays}});
+                 {"graph_replays", graph_replays},
+                 {"elements_computed", elements_computed}});
 }
 
 std::string printValue(const Memory* memory) {

@@ -1,7 +1,10 @@
 // einsum, as sums and batched matrix products.
 #include <algorithm>
-#include <cmath>
+#include <map>
+#include <queue>
+#include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -130,51 +133,111 @@ Term Contract(const Term& a, const Term& b, const Labels& needed) {
   return {Reshape(product, graph::ToShape(sizes)), batch + rows + columns};
 }
 
-void CheckSizes(const Term& a, const Term& b) {
-  for (const char label : a.labels) {
-    if (b.has(label) && !graph::Broadcast({a.size(label).code()}, {b.size(label).code()})) {
+// Each label's size, other than 1, must be the same wherever it stands. `seen` has a term for each.
+void CheckSizes(std::map<char, Term>& seen, const Term& b) {
+  for (const char label : b.labels) {
+    Term& a = seen.try_emplace(label, b).first->second;
+    if (!graph::Broadcast({a.size(label).code()}, {b.size(label).code()})) {
       Fail<ShapeError>("'", absl::ascii_isalpha(label) ? Labels(1, label) : "...", "' has size ",
                        a.size(label), " in shape ", ShapeOf(a.tensor), " and ", b.size(label),
                        " in shape ", ShapeOf(b.tensor));
     }
+    if (a.size(label).code() == 1 || (!a.size(label).known() && b.size(label).code() > 1)) a = b;
   }
 }
 
-// The output's labels, and those of all terms but two.
-Labels NeededBesides(const std::vector<Term>& terms, size_t a, size_t b, Labels output) {
-  for (size_t i = 0; i < terms.size(); ++i) {
-    if (i != a && i != b) output += terms[i].labels;
+// Contracts terms greedily, the pair with the smallest result first. A term is compared with only a
+// few others, so the cost is linear, and with few terms those are all of them.
+class Contractor {
+ public:
+  Contractor(std::vector<Term> terms, Labels output)
+      : terms_(std::move(terms)), output_(std::move(output)), versions_(terms_.size()) {
+    for (size_t i = 0; i < terms_.size(); ++i) Enter(i);
+    for (size_t i = 0; i < terms_.size(); ++i) Offer(i);
   }
-  return output;
-}
 
-// Greedily, the pair with the smallest result. An unknown size counts as a large one.
-std::pair<size_t, size_t> NextPair(const std::vector<Term>& terms, const Labels& output) {
-  std::pair<size_t, size_t> best = {0, 1};
-  double least = HUGE_VAL;
-  for (size_t b = 1; b < terms.size(); ++b) {
-    for (size_t a = 0; a < b; ++a) {
-      const Labels needed = NeededBesides(terms, a, b, output);
-      double elements = 1;
-      for (const size_t side : {a, b}) {
-        for (const char label : terms[side].labels) {
-          if (!Contains(needed, label) || (side == b && terms[a].has(label))) continue;
-          const Size size = terms[side].size(label);
-          elements *= size.known() ? static_cast<double>(size.code()) : 1000;
-        }
-      }
-      if (elements < least) std::tie(least, best) = std::pair(elements, std::pair(a, b));
+  Term Run() && {
+    while (holders_[kAny].size() > 1) {
+      const auto [elements, b, a, versions] = pairs_.top();
+      pairs_.pop();
+      if (versions != versions_[a] + versions_[b]) continue;
+      Term product = Contract(terms_[a], terms_[b], NeededBesides(a, b));
+      Leave(a);
+      Leave(b);
+      terms_[a] = std::move(product);
+      terms_[b] = {};
+      Enter(a);
+      Offer(a);
+    }
+    return std::move(terms_[0]);
+  }
+
+ private:
+  static constexpr char kAny = 0;  // A label that every term counts as having.
+  static constexpr int kNeighbours = 3;
+
+  void Enter(size_t i) {
+    for (const char label : terms_[i].labels + kAny) holders_[label].insert(i);
+  }
+
+  void Leave(size_t i) {
+    for (const char label : terms_[i].labels + kAny) holders_[label].erase(i);
+    ++versions_[i];
+  }
+
+  // Those of their labels that the output or another term has.
+  Labels NeededBesides(size_t a, size_t b) {
+    return Filter(terms_[a].labels + terms_[b].labels, [&](char label) {
+      return Contains(output_, label) ||
+             std::ssize(holders_[label]) > int{terms_[a].has(label)} + int{terms_[b].has(label)};
+    });
+  }
+
+  // With its nearest neighbours on both sides, among the holders of each of its labels.
+  void Offer(size_t i) {
+    std::set<size_t> others;
+    for (const char label : terms_[i].labels + kAny) {
+      const std::set<size_t>& holders = holders_[label];
+      const auto own = holders.find(i);
+      others.insert(std::ranges::prev(own, kNeighbours, holders.begin()),
+                    std::ranges::next(own, kNeighbours + 1, holders.end()));
+    }
+    others.erase(i);
+    for (const size_t other : others) {
+      const size_t a = std::min(i, other), b = std::max(i, other);
+      pairs_.emplace(ElementsOf(a, b), b, a, versions_[a] + versions_[b]);
     }
   }
-  return best;
-}
+
+  // An unknown size counts as a large one.
+  double ElementsOf(size_t a, size_t b) {
+    const Labels needed = NeededBesides(a, b);
+    double elements = 1;
+    for (const size_t side : {a, b}) {
+      for (const char label : terms_[side].labels) {
+        if (!Contains(needed, label) || (side == b && terms_[a].has(label))) continue;
+        const Size size = terms_[side].size(label);
+        elements *= size.known() ? static_cast<double>(size.code()) : 1000;
+      }
+    }
+    return elements;
+  }
+
+  using Pair = std::tuple<double, size_t, size_t, int>;
+  std::vector<Term> terms_;
+  const Labels output_;
+  std::vector<int> versions_;  // A pair is stale once one of its terms has changed.
+  std::map<char, std::set<size_t>> holders_;
+  std::priority_queue<Pair, std::vector<Pair>, std::greater<>> pairs_;
+};
 
 // With no arrow: the ellipsis, and then the letters that come once, in alphabetical order.
 Labels OutputOf(const std::vector<std::string_view>& sides, const Labels& all, int ellipsis_rank) {
   if (sides.size() == 1) {
-    Labels once = Filter(all, [&](char label) {
-      return absl::ascii_isalpha(label) && std::ranges::count(all, label) == 1;
-    });
+    std::map<char, int> counts;
+    for (const char label : all) ++counts[label];
+    Labels once =
+        Filter(all, [&](char label) { return absl::ascii_isalpha(label) && counts[label] == 1; });
     std::ranges::sort(once);
     return Expand("..." + once, ellipsis_rank);
   }
@@ -204,6 +267,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location locat
   if (operands.size() > 1) dtype = ProductType(dtype);
 
   std::vector<Term> terms;
+  std::map<char, Term> seen;
   Labels all;
   int ellipsis_rank = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -215,16 +279,11 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location locat
     const Labels labels = Expand(inputs[i], spare);
     all += labels;
     const Term term = Diagonal({Factor(operands[i], dtype), labels});
-    for (const Term& earlier : terms) CheckSizes(earlier, term);
+    CheckSizes(seen, term);
     terms.push_back(term);
   }
   const Labels output = OutputOf(sides, all, ellipsis_rank);
-  while (terms.size() > 1) {
-    const auto [a, b] = NextPair(terms, output);
-    terms[a] = Contract(terms[a], terms[b], NeededBesides(terms, a, b, output));
-    terms.erase(terms.begin() + static_cast<ptrdiff_t>(b));
-  }
-  return Cast(Arrange(terms[0], output), dtype);
+  return Cast(Arrange(Contractor(std::move(terms), output).Run(), output), dtype);
 }
 
 }  // namespace lull

@@ -21,7 +21,7 @@ class MappedAxis {
   Tensors Stack(const Tensors& values);
 
  private:
-  Node* IndexOn(DeviceIndex device);
+  Node* PlaceholderFor(graph::Role role, DeviceIndex device);
   Tensor Vary(const Tensor& seed);
 
   graph::Transform transform_;
@@ -29,7 +29,7 @@ class MappedAxis {
   SeedVariation seeds_{[this](const Tensor& seed) { return Vary(seed); }};
   const graph::Origin origin_ = graph::current_call;
   const int64_t count_;
-  std::vector<Handle> indices_;
+  std::vector<Handle> placeholders_;
 };
 
 }  // namespace lull::internal

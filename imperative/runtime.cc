@@ -1,9 +1,12 @@
+#include <malloc.h>
+
 #include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "graph/background.h"
+#include "graph/backlog.h"
 #include "graph/flush.h"
 #include "graph/memo/memo.h"
 #include "graph/plan_cache.h"
@@ -74,6 +77,11 @@ void clear_caches() {
   };
   clear();  // First, since closing a flush that has failed takes memory.
   if (graph::CloseOpenFlushes()) clear();
+  graph::ReleaseFreeNodes();
+  graph::ThreadGraphs& thread = graph::ThisThread();
+  graph::TrimLog(thread);
+  for (auto* entries : {&thread.log, &thread.left_by_steps}) entries->shrink_to_fit();
+  malloc_trim(0);
 }
 
 void request_cancel() noexcept { graph::cancel_requested = true; }

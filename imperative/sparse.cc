@@ -69,12 +69,13 @@ SparseParts PartsOf(const Tensor& sparse) {
   return {Wrap(detail.values), Wrap(detail.indices), Wrap(detail.offsets), Wrap(detail.count)};
 }
 
-Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape) {
+Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape,
+                std::shared_ptr<const SparseTerms> terms) {
   const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
   const auto hold = [](const Tensor& part) { return Handle(Access::node(part)); };
-  return Wrap(graph::RecordSparse(
-      NodeOf(DenseValue(storage, parts, shape)),
-      {storage, hold(parts.values), hold(parts.indices), hold(parts.offsets), hold(parts.count)}));
+  return Wrap(graph::RecordSparse(NodeOf(DenseValue(storage, parts, shape)),
+                                  {storage, hold(parts.values), hold(parts.indices),
+                                   hold(parts.offsets), hold(parts.count), std::move(terms)}));
 }
 
 SparseParts Coalesced(const SparseParts& parts, Size limit) {

@@ -25,7 +25,8 @@ struct SparseParts {
   int64_t capacity() const { return ShapeOf(indices)[0]; }
 };
 SparseParts PartsOf(const Tensor& sparse);
-Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape);
+Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape,
+                std::shared_ptr<const SparseTerms> terms = nullptr);
 // The same value with each index once, in order. They lie below the limit.
 SparseParts Coalesced(const SparseParts& parts, Size limit);
 

@@ -2,11 +2,29 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
+#include <ranges>
+#include <span>
 #include <variant>
+#include <vector>
 
+#include "graph/auto_flush.h"
 #include "imperative/promotion.h"
 
 namespace lull::internal {
+
+// The entries of a sum before they are sorted. The next sum starts from these, unless something has
+// computed this one. So a running sum sorts once, and not for each of its terms.
+struct SparseTerms {
+  struct Run {
+    Tensor values, indices;  // An index past the last place stands for no entry.
+    int64_t capacity() const { return ShapeOf(indices)[0]; }
+  };
+
+  std::vector<Run> runs;  // Each over twice as long as the next, so that there are few.
+  int64_t counted = 0;    // The largest capacity among the terms whose counts were known.
+};
+
 namespace {
 
 void Truncate(SparseParts& parts, int64_t most_entries) {
@@ -15,21 +33,51 @@ void Truncate(SparseParts& parts, int64_t most_entries) {
   for (Tensor* part : {&parts.values, &parts.indices}) *part = SliceAxis(*part, 0, 0, capacity);
 }
 
-// For CSR, each index is a place in the whole matrix. A sum has the capacity of both its terms, so
-// without a look at their counts a running sum would grow for ever.
-SparseParts Flattened(const Tensor& x) {
+// For CSR, each index is a place in the whole matrix.
+SparseTerms TermsOf(const Tensor& x, Size limit) {
   SparseParts parts = PartsOf(x);
   const Node* count = NodeOf(parts.count);
-  if (count->evaluated && !count->failure) Truncate(parts, parts.count.item<int64_t>());
+  const bool is_counted = count->evaluated && !count->failure;
+  if (const auto& terms = SparseOf(NodeOf(x))->terms; terms != nullptr && !is_counted)
+    return *terms;
+  if (is_counted) Truncate(parts, parts.count.item<int64_t>());
   if (parts.offsets.defined())
     parts.indices = RowsOf(parts) * ScalarOf(ShapeOf(x)[1], i64) + parts.indices;
-  return parts;
+  const Tensor in_use = IotaAlong(ShapeOf(parts.indices), 0, i64) < parts.count;
+  return {{{parts.values, where(in_use, parts.indices, ScalarOf(limit, i64))}},
+          is_counted ? parts.capacity() : 0};
 }
 
-// Coalesced takes an index of `limit` for no entry.
-Tensor IndicesOrLimit(const SparseParts& parts, Size limit) {
-  return where(IotaAlong(ShapeOf(parts.indices), 0, i64) < parts.count, parts.indices,
-               ScalarOf(limit, i64));
+SparseTerms::Run Joined(std::span<const SparseTerms::Run> runs) {
+  if (runs.size() == 1) return runs[0];
+  Tensors values, indices;
+  for (const SparseTerms::Run& run : runs) {
+    values.push_back(run.values);
+    indices.push_back(run.indices);
+  }
+  return {concat(values), concat(indices)};
+}
+
+SparseTerms Added(BinaryOp op, SparseTerms left, const SparseTerms& right, DType dtype) {
+  std::vector<SparseTerms::Run>& runs = left.runs;
+  for (Tensor& values : runs | std::views::transform(&SparseTerms::Run::values))
+    values = Cast(graph::modes.no_grad ? stop_gradient(values) : values, dtype);
+  for (const auto& [values, indices] : right.runs) {
+    runs.push_back({op(0, Cast(values, dtype)), indices});
+    while (runs.size() > 1 && runs.end()[-2].capacity() <= 2 * runs.back().capacity()) {
+      runs.end()[-2] = Joined(std::span(runs).last(2));
+      runs.pop_back();
+    }
+  }
+  return {std::move(runs), std::max(left.counted, right.counted)};
+}
+
+// A sum has the capacity of all its terms, though they may all be for the same few places. Only its
+// count tells, so it is computed whenever it has grown well past the last one known.
+void CountIfGrown(const Tensor& sum, int64_t capacity, int64_t counted) {
+  constexpr int64_t kMinCapacity = 1024, kMaxGrowth = 3;
+  if (capacity <= std::max(kMinCapacity, kMaxGrowth * counted)) return;
+  graph::ComputeEarly(StoredNodes({sum}));
 }
 
 }  // namespace
@@ -65,13 +113,12 @@ Tensor SparseSum(BinaryOp op, const Operand& a, const Operand& b) {
     return Assemble(storage, own, shape);
   }
   const Size limit = storage == Storage::csr ? graph::CountOf(shape) : Size(shape[0]);
-  const SparseParts left = Flattened(a.tensor());
-  const SparseParts right = Flattened(b.tensor());
-  SparseParts sum =
-      Coalesced({.values = concat({Cast(left.values, dtype), op(0, Cast(right.values, dtype))}),
-                 .indices = concat({IndicesOrLimit(left, limit), IndicesOrLimit(right, limit)}),
-                 .count = ScalarOf(left.capacity() + right.capacity(), i64)},
-                limit);
+  const auto terms = std::make_shared<const SparseTerms>(
+      Added(op, TermsOf(a.tensor(), limit), TermsOf(b.tensor(), limit), dtype));
+  const SparseTerms::Run all = Joined(terms->runs);
+  SparseParts sum = Coalesced(
+      {.values = all.values, .indices = all.indices, .count = ScalarOf(all.capacity(), i64)},
+      limit);
   if (limit.known()) Truncate(sum, limit.code());
   if (storage == Storage::csr) {
     const Tensor width = ScalarOf(graph::Max(shape[1], 1), i64);
@@ -80,7 +127,9 @@ Tensor SparseSum(BinaryOp op, const Operand& a, const Operand& b) {
     sum.offsets = cumsum(AddToZeros({(Size(shape[0]) + 1).code()}, rows + in_use, in_use), 0);
     sum.indices -= rows * width;
   }
-  return Assemble(storage, sum, shape);
+  Tensor result = Assemble(storage, sum, shape, terms);
+  CountIfGrown(result, all.capacity(), terms->counted);
+  return result;
 }
 
 Tensor SparseScaled(BinaryOp op, const Operand& x, const Operand& factor) {

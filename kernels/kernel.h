@@ -286,13 +286,15 @@ enum class Distribution : uint8_t {
   kPermutation,  // i64.
 };
 
-// Element i comes from Philox at the counter (i / elements per block, draw) under the key `seed`.
+// Element i comes from Philox at the counter ((first + i) / elements per block, draw) under the key
+// `seed`.
 struct RandomKernel {
   Distribution distribution;
   DType dtype;
   int64_t count;
   int32_t draw_argument;
   Address seed, limit, out;
+  int64_t first = 0;  // A multiple of 4, and 0 for a permutation.
 };
 
 // Copies i64 values. If a flag is set, it reports the first such value and writes zeros instead,

@@ -20,7 +20,8 @@ struct Config {
   bool eager = false;       // Runs each op at its call, for a debugger.
   // Bytes of buffers in use on one device, past which a read throws MemoryError. 0 or -1: no limit.
   int64_t memory_limit = 0;
-  // Pending nodes of one thread, past which recording computes them. 0: 4,000,000; -1: no limit.
+  // Pending nodes of one thread, past which recording computes them. 0: 4,000,000 with history, and
+  // about 24 MB of others; -1: recording never computes, whatever memory the nodes keep alive.
   int64_t pending_limit = 0;
   // Lets a GPU round the operands of f32 matmuls and convolutions to 10 bits of mantissa.
   bool tf32 = false;
@@ -37,7 +38,7 @@ void configure(const Config& config);
 struct Stats {
   int64_t nodes_recorded;
   int64_t flushes;           // Those that had something to compute.
-  int64_t forced_flushes;    // Those that pending_limit or pinned memory forced.
+  int64_t forced_flushes;    // Those that recording started, to bound what is pending.
   int64_t kernels_run;       // A fused kernel counts once.
   int64_t kernels_compiled;  // Loops for which machine code was generated.
   int64_t plans_built;
@@ -46,6 +47,7 @@ struct Stats {
   int64_t system_allocations;  // Buffers that the pool had to take from the system.
   int64_t gpu_waits;           // Times that the host stopped for a GPU.
   int64_t graph_replays;       // Plans that ran as one CUDA graph.
+  int64_t elements_computed;   // That ops have written or reduced, in memory or in registers.
 };
 Stats stats();
 
@@ -63,7 +65,7 @@ struct Memory {
 Memory memory();
 Memory memory(Device device);
 void reset_peak_memory();
-// Drops cached plans, generated code, the memo and pooled buffers. No value is lost.
+// Drops cached plans, generated code, the memo, and pooled buffers and nodes. No value is lost.
 void clear_caches();
 
 // Makes the flush that is running, or else the next one, stop between kernels and throw Cancelled.

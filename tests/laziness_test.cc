@@ -252,7 +252,7 @@ TEST(Scheduling, OneThreadRunsEverythingOnTheCaller) {
   }
 }
 
-TEST(Valve, BoundsPendingNodes) {
+TEST(AutoFlush, BoundsPendingNodes) {
   ScopedConfig limited({.pending_limit = 100});
   const int64_t before = memory().nodes;
   int64_t most = 0;
@@ -269,7 +269,7 @@ TEST(Valve, BoundsPendingNodes) {
   EXPECT_TRUE(Is(x, {5000, 5000, 5000, 5000}, kExact));
 }
 
-TEST(Valve, StaysShutByDefaultAndWithNoLimit) {
+TEST(AutoFlush, LeavesSmallGraphsAloneByDefaultAndWithNoLimit) {
   for (int64_t limit : {0, -1}) {
     ScopedConfig limited({.pending_limit = limit});
     Tensor x = zeros({4});
@@ -280,7 +280,7 @@ TEST(Valve, StaysShutByDefaultAndWithNoLimit) {
   }
 }
 
-TEST(Valve, KeepsHistoryAndLeavesErrorsForTheReads) {
+TEST(AutoFlush, KeepsHistoryAndLeavesErrorsForTheReads) {
   ScopedConfig limited({.pending_limit = 20});
   const Tensor bad = take(ones({3}), tensor({731})), x = watch(tensor(1.0));
   Tensor y = x;

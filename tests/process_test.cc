@@ -116,7 +116,7 @@ TEST(ExitDeathTest, FromAKernelInTheBackground) {
 
 TEST(AddressSpaceDeathTest, RecordingTooMuchLeavesRoomToGoOn) {
   ExpectOfANewProcess([] {
-    const ScopedConfig no_valve({.pending_limit = -1});
+    const ScopedConfig no_auto_flush({.pending_limit = -1});
     Tensor x = Product()[{0, 0}];
     eval(x);
     rlim_t pages = 0;

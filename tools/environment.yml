@@ -20,6 +20,7 @@ dependencies:
   - pkg-config=0.29.2
   - patchelf=0.19.2
   - pexpect=4.9.0
+  - valgrind=3.27.1
   # Libraries.
   - libabseil=20260107.1
   - tbb-devel=2022.3.0

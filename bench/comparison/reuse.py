@@ -64,7 +64,7 @@ def _instructions(workload: str, memoize: str) -> int:
     with tempfile.TemporaryDirectory() as folder:
         counts = Path(folder, "counts")
         run(
-            environment("bench/valgrind.yml") / "bin/valgrind",
+            environment("tools/environment.yml") / "bin/valgrind",
             "--tool=cachegrind",
             "--cache-sim=no",
             "--smc-check=all-non-file",

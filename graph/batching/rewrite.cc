@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/batching/groups.h"
+#include "graph/footprint.h"
 #include "graph/ops/batch.h"
 #include "graph/ops/gather.h"
 #include "graph/passes/passes.h"
@@ -208,16 +209,33 @@ class Stacker {
   std::vector<Pick> picks_;
 };
 
+std::optional<Program> Batched(const Program& program, const Traits& traits) {
+  const Groups groups = FindGroups(program, traits);
+  if (!traits.has_repeats && std::ranges::none_of(groups.all, &Group::is_stacked))
+    return std::nullopt;
+  Program result = Stacker(program, traits, groups).Run();
+  result.appending = {};
+  return result;
+}
+
 }  // namespace
 }  // namespace batching
 
 std::optional<Program> AutoBatch(const Program& program) {
-  const batching::Traits traits = batching::FindTraits(program);
-  const batching::Groups groups = batching::FindGroups(program, traits);
-  if (!traits.has_repeats && std::ranges::none_of(groups.all, &batching::Group::is_stacked))
-    return std::nullopt;
-  Program result = batching::Stacker(program, traits, groups).Run();
-  result.appending = {};
+  using batching::FindTraits;
+  if (FitsInSlack(program)) return batching::Batched(program, FindTraits(program, 0));
+  // A batch keeps all that comes before it of all its examples. So the longest stretches win whose
+  // peak is about that of the program as it stands. History is kept in any case.
+  const batching::Traits whole = FindTraits(program, INT64_MAX);
+  std::optional<Program> result = batching::Batched(program, whole);
+  if (!result || whole.passing_bytes <= kSlackBytes) return result;
+  const int64_t budget = PeakBytes(program) * 5 / 4 + 2 * whole.history_bytes + kSlackBytes;
+  for (int64_t stretch = whole.passing_bytes; result && stretch > kSlackBytes;) {
+    const int64_t peak = PeakBytes(*result);
+    if (peak <= budget) break;
+    stretch = std::max(kSlackBytes, stretch / std::max<int64_t>(2, peak / budget + 1));
+    result = batching::Batched(program, FindTraits(program, stretch));
+  }
   return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/hash/hash.h"
 #include "graph/derivative.h"
+#include "graph/footprint.h"
 #include "graph/ops/attention.h"
 #include "kernels/hash_map.h"
 
@@ -93,8 +94,9 @@ Kind KindOf(Op op) {
 
 class TraitFinder {
  public:
-  explicit TraitFinder(const Program& program)
+  TraitFinder(const Program& program, int64_t stretch_bytes)
       : program_(program),
+        stretch_bytes_(stretch_bytes),
         traits_{.same = std::vector<Id>(program.size()),
                 .signature = std::vector(program.size(), kNone),
                 .height = std::vector<int32_t>(program.size())},
@@ -110,8 +112,19 @@ class TraitFinder {
   }
 
   Traits Run() && {
+    int64_t bytes = 0;
     for (Id id = 0; id < program_.size(); ++id) {
       const Instruction& instruction = program_.instructions[id];
+      if (stretch_bytes_ != 0 && usage_[id].derivatives == 0) {
+        const int64_t made = BytesMade(program_, id);
+        traits_.passing_bytes += made;
+        if ((bytes += made) > stretch_bytes_) {
+          numbers_.clear();
+          bytes = 0;
+        }
+      } else if (stretch_bytes_ != 0) {
+        traits_.history_bytes += BytesMade(program_, id);
+      }
       traits_.same[id] = id;
       bool late = IsDerivative(instruction.op) || instruction.op == Op::kPlaceholder;
       uint64_t moves = 0;
@@ -254,6 +267,7 @@ class TraitFinder {
   }
 
   const Program& program_;
+  const int64_t stretch_bytes_;
   Traits traits_;
   uint64_t tangents_ = 0;
   std::vector<Usage> usage_;
@@ -269,6 +283,8 @@ class TraitFinder {
 
 }  // namespace
 
-Traits FindTraits(const Program& program) { return TraitFinder(program).Run(); }
+Traits FindTraits(const Program& program, int64_t stretch_bytes) {
+  return TraitFinder(program, stretch_bytes).Run();
+}
 
 }  // namespace lull::graph::batching

@@ -36,8 +36,12 @@ struct Traits {
 
   // For each instruction, the most kernels on a path from it to an output.
   std::vector<int32_t> height;
+  // With stretches: the bytes that a derivative passes through, and all the others.
+  int64_t history_bytes = 0, passing_bytes = 0;
 };
 
-Traits FindTraits(const Program& program);
+// The program is cut into stretches that each make about that many bytes, other than history, and
+// no signature spans two. With 0 it is not cut.
+Traits FindTraits(const Program& program, int64_t stretch_bytes);
 
 }  // namespace lull::graph::batching

@@ -1,10 +1,12 @@
-// Work runs as late as it can, so that an optimizer's update is in the last piece.
+// Work runs as late as it can, so that an optimizer's update is in the last piece. But it passes no
+// loop that is far away, or a host loop over scans would keep the results of them all.
 #include "graph/loops/cut.h"
 
 #include <functional>
 #include <map>
 #include <utility>
 
+#include "graph/footprint.h"
 #include "graph/loops/localize.h"
 #include "graph/loops/prune.h"
 #include "graph/loops/region.h"
@@ -144,10 +146,20 @@ class Cutter {
   void Place() {
     const auto need = [&](Id id, int32_t depth) { depths_[id] = std::max(depths_[id], depth); };
     for (const Id output : program_.outputs) need(output, 0);
+    int32_t least = 0;
+    int32_t deepest = 0;
+    int64_t bytes = 0;  // Made since the last loop that nothing may pass.
     for (Id id = program_.size() - 1; id >= 0; --id) {
       if (OpAt(id) == Op::kCheck && IsOutside(id)) need(id, 0);
+      bytes += BytesMade(program_, id);
+      if (depths_[id] == kNone) continue;
+      if (OpAt(id) != Op::kFill) need(id, OpAt(id) == Op::kLoop ? least + 1 : least);
       const int32_t depth = depths_[id];
-      if (depth == kNone) continue;
+      deepest = std::max(deepest, depth);
+      if (OpAt(id) == Op::kLoop && bytes > kSlackBytes) {
+        least = deepest + deepest % 2;
+        bytes = 0;
+      }
       if (IsLoopResult(OpAt(id))) {
         need(program_.OperandsOf(id)[0], depth + 1);
       } else if (OpAt(id) != Op::kLoop) {

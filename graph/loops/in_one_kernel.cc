@@ -162,8 +162,9 @@ class KernelLoop {
         std::clamp(kElementsPerLaunch / size, kMinIterationsPerLaunch, kMaxIterationsPerLaunch);
     label_ = {"loop", body.TypeOf(body.outputs[0]).shape, body.instructions[body.outputs[0]].from};
     for (Id id = 0; id < body.size(); ++id) {
-      if (body.RulesAt(id).kind == OpKind::kElementwise) label_.flops += static_cast<double>(size);
+      if (body.RulesAt(id).kind == OpKind::kElementwise) label_.elements += size;
     }
+    label_.flops = static_cast<double>(label_.elements);
     for (size_t i = 0; i < kernel.steps.size(); ++i) {
       label_.bytes += std::abs(kernel.steps[i]) * kernels::SizeOf(kernel.loop.operands[i].dtype);
     }
@@ -186,6 +187,7 @@ class KernelLoop {
     }
     const int64_t count = buffers.count();
     result.outputs = std::move(buffers).Finish(count);
+    counters.elements_computed += count * label_.elements;
     if (request.timeline != nullptr && count > 0)
       Report(*request.timeline, start, count, result.outputs[0]);
     return result;

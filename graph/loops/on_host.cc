@@ -46,6 +46,8 @@ class Repeater {
     }
   }
 
+  ~Repeater() { counters.elements_computed += runs_ * tasks_.elements; }
+
   // Returns whether no check failed.
   bool Run(int64_t index) {
     reinterpret_cast<int64_t*>(arena_.data())[LoopForm::kIndex] = index;

@@ -6,24 +6,25 @@
 
 namespace lull::graph {
 
-std::span<const Id> FreePlaceholders::Of(const Program& program, Id id) {
-  for (auto next = static_cast<Id>(sets_.size()); next <= id; ++next) {
-    auto& set = sets_.emplace_back();
+PlaceholderSets::Set FreePlaceholders::SetOf(const Program& program, Id id) {
+  for (auto next = static_cast<Id>(of_.size()); next <= id; ++next) {
+    PlaceholderSets::Set& set = of_.emplace_back();
     const Instruction& instruction = program.instructions[next];
-    if (instruction.input != kNone) continue;
-    if (instruction.op == Op::kPlaceholder) set = {next};
-    const std::span<const Id> operands = program.OperandsOf(next);
-    for (const Id operand : operands)
-      set.insert(set.end(), sets_[operand].begin(), sets_[operand].end());
-    std::ranges::sort(set);
-    set.erase(std::ranges::unique(set).begin(), set.end());
-    if (instruction.op != Op::kLoop && !IsLoopResult(instruction.op)) continue;
-    for (const Id own :
-         LoopAt(program, instruction.op == Op::kLoop ? next : operands[0]).placeholders()) {
-      set.erase(std::ranges::remove(set, own).begin(), set.end());
+    if (instruction.op == Op::kLoop) {
+      const std::vector<Id> own = LoopAt(program, next).placeholders();
+      std::ranges::sort(own_[next] = {own.begin(), own.end()});
     }
+    if (instruction.input != kNone) continue;
+    if (instruction.op == Op::kPlaceholder) set = sets_.Of(next);
+    const std::span<const Id> operands = program.OperandsOf(next);
+    const bool ends_body = instruction.op == Op::kLoop || IsLoopResult(instruction.op);
+    const std::span<const int64_t> own =
+        ends_body ? own_[instruction.op == Op::kLoop ? next : operands[0]]
+                  : std::span<const int64_t>();
+    for (const Id operand : operands)
+      set = sets_.Union(set, ends_body ? sets_.Without(of_[operand], own) : of_[operand]);
   }
-  return sets_[id];
+  return of_[id];
 }
 
 Region RegionOf(const Program& program, FreePlaceholders& free, const Loop<Id>& loop,
@@ -46,7 +47,7 @@ Region RegionOf(const Program& program, FreePlaceholders& free, const Loop<Id>& 
     region.members.push_back(id);
     const std::span<const Id> operands = program.OperandsOf(id);
     stack.insert(stack.end(), operands.begin(), operands.end());
-    if (!IsLoopResult(op)) continue;
+    if (!IsLoopResult(op) || inside.contains(program.OperandsOf(operands[0])[0])) continue;
     for (const Id placeholder : LoopAt(program, operands[0]).placeholders())
       inside.insert(placeholder);
   }

@@ -6,7 +6,9 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graph/loop.h"
+#include "graph/placeholder_sets.h"
 #include "graph/value.h"
+#include "kernels/hash_map.h"
 
 namespace lull::graph {
 
@@ -14,11 +16,17 @@ namespace lull::graph {
 // results from. It follows a program as that grows.
 class FreePlaceholders {
  public:
-  // Sorted, and valid until the next call.
-  std::span<const Id> Of(const Program& program, Id id);
+  // Sorted.
+  std::span<const int64_t> Of(const Program& program, Id id) {
+    return sets_.KeysOf(SetOf(program, id));
+  }
+  // Instructions that share a number have the same placeholders.
+  PlaceholderSets::Set SetOf(const Program& program, Id id);
 
  private:
-  std::vector<absl::InlinedVector<Id, 2>> sets_;
+  PlaceholderSets sets_;
+  std::vector<PlaceholderSets::Set> of_;
+  HashMap<Id, std::vector<int64_t>> own_;  // Each loop's placeholders, sorted.
 };
 
 // Both are sorted.

@@ -1,6 +1,6 @@
-// The backward loop has a copy of the body. It reads the states, and what is costly to compute,
-// from stacks of the forward loop. Stacks that it turns out not to need are pruned with other dead
-// code.
+// The backward loop has a copy of the body. It reads the states, small parts of them and what is
+// costly to compute from stacks of the forward loop. Stacks that it turns out not to need are
+// pruned with other dead code.
 #include "graph/loops/transpose.h"
 
 #include <algorithm>
@@ -34,7 +34,7 @@ class Transposer {
     if (flowing_.empty()) return {};
     CopyBody();
     Differentiate();
-    if (pass_.request.thrifty == 0) ReadCostlyValuesFromStacks();
+    ReadFromStacks();
     return Results(EmitLoop(program_, backward_, RowsOf(forward_)));
   }
 
@@ -157,21 +157,34 @@ class Transposer {
     backward_.outputs.assign(values.begin() + std::ssize(backward_.states), values.end());
   }
 
-  void ReadCostlyValuesFromStacks() {
+  // Computing it again would need the whole state of each iteration, as a row of a table does.
+  bool IsSmallPartOfState(Id id, const Ids& states) const {
+    constexpr int64_t kMinStateBytes = 1024, kMinRatio = 4;
+    const Op op = program_.instructions[id].op;
+    if (op != Op::kTake && op != Op::kSlice && RulesOf(op).kind != OpKind::kReduction) return false;
+    const Id whole = program_.OperandsOf(id)[0];
+    return program_.TypeOf(whole).bytes() >=
+               std::max(kMinStateBytes, kMinRatio * program_.TypeOf(id).bytes()) &&
+           std::ranges::any_of(pass_.mappers.free.Of(program_, whole),
+                               [&](Id placeholder) { return states.contains(placeholder); });
+  }
+
+  void ReadFromStacks() {
     Mapper& reading = pass_.mappers.Add(program_, std::nullopt);
+    Ids states;
+    for (const auto& state : parts_.states) states.insert(state.placeholder);
+    // A value in an inner loop has many values in each iteration of this.
     const std::vector<Id> own = parts_.placeholders();
+    Ids allowed(own.begin(), own.end());
+    for (const Id outer : pass_.mappers.free.Of(program_, forward_.id())) allowed.insert(outer);
+    const auto is_allowed = [&](Id placeholder) { return allowed.contains(placeholder); };
     for (const Id id : region_.members) {
       const OpRules& rules = program_.RulesAt(id);
-      if (!rules.worth_keeping || rules.kind != OpKind::kKernel) continue;
-      // One in an inner loop has many values in each iteration of this.
-      const std::span<const Id> outside = pass_.mappers.free.Of(program_, forward_.id());
-      std::vector<Id> allowed(outside.begin(), outside.end());
-      allowed.insert(allowed.end(), own.begin(), own.end());
-      const auto is_allowed = [&](Id placeholder) {
-        return std::ranges::count(allowed, placeholder) > 0;
-      };
-      if (!std::ranges::all_of(pass_.mappers.free.Of(program_, id), is_allowed)) continue;
-      reading.Bind(CopyOf(id), At(AddItem(Stack(forward_, At(id)))));
+      const bool is_costly =
+          rules.worth_keeping && rules.kind == OpKind::kKernel && pass_.request.thrifty == 0;
+      if ((is_costly || IsSmallPartOfState(id, states)) &&
+          std::ranges::all_of(pass_.mappers.free.Of(program_, id), is_allowed))
+        reading.Bind(CopyOf(id), At(AddItem(Stack(forward_, At(id)))));
     }
     SetComputed(reading.Map(backward_.computed()));
   }

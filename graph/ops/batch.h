@@ -17,6 +17,7 @@ struct Batch {
   Value y;
   int64_t count;
   Operands operands;
+  int64_t first = 0;  // The number of the first element, if they are a chunk of a vmap.
 
   Value operator[](int i) const { return operands[i]; }
   bool Varies(int i) const { return operands[i].shape().rank() != y[i].shape().rank(); }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -43,8 +44,39 @@ int64_t ColumnMajor(const Shape& shape) {
   return PackOrder(order);
 }
 
+// With those batch axes merged into the one that a product sums over, which is -1 or -2. They are
+// left with size 1.
+Value MergedInto(Value x, int rank, std::span<const int64_t> axes, int summed) {
+  const Shape shape = Joined(ToShape(Dims(rank - x.shape().rank(), 1)), x.shape());
+  Dims order = UnpackOrder(kRowMajor, rank);
+  Dims merged = kernels::ToDims(shape);
+  for (const int64_t axis : axes) {
+    order.erase(std::ranges::find(order, axis));
+    order.insert(order.end() + summed, axis);
+    merged.end()[summed] *= std::exchange(merged[axis], 1);
+  }
+  return ReshapeTo(Emit(Op::kTranspose, {ReshapeTo(x, shape)}, PackOrder(order)), ToShape(merged));
+}
+
+// An operand that a batch shares gets one product over the whole batch, rather than a gradient for
+// each element and their sum, unless the copies for that would be larger.
 Value Pull(Value y, Value cotangent, int i) {
-  return PullMatmul(y[1 - i], cotangent, i, y.attribute());
+  const Shape shape = y.shape();
+  const Shape own = y[i].shape();
+  const Value other = y[1 - i];
+  Dims shared;
+  for (int axis = -shape.rank(); axis < -2; ++axis) {
+    if (shape[axis] > 1 && (-axis > own.rank() || own[axis] == 1))
+      shared.push_back(shape.rank() + axis);
+  }
+  const double each = static_cast<double>(kernels::Product(BatchOf(shape))) *
+                      static_cast<double>(own[-2] * own[-1]);
+  if (shared.empty() || each <= static_cast<double>(y.type().size() + other.type().size()))
+    return PullMatmul(other, cotangent, i, y.attribute());
+  const int other_axis = i == 1 || (y.attribute() & kSwapped) != 0 ? -2 : -1;
+  return PullMatmul(MergedInto(other, shape.rank(), shared, other_axis),
+                    MergedInto(cotangent, shape.rank(), shared, i == 1 ? -2 : -1), i,
+                    y.attribute());
 }
 
 // One product, with all of a stack's rows.

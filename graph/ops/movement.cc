@@ -137,31 +137,47 @@ Value PullScatterAdd(Value y, Value cotangent, int i) {
   return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
 }
 
+// For each index, whether no later one is equal to it. They lie below the limit.
+Value IsLastForItsPlace(Value indices, int64_t limit) {
+  Program& program = indices.program();
+  const int64_t count = indices.type().size();
+  const Value places = ReshapeTo(indices, {count});
+  // A table of all the places would cost a small update as much as a large one.
+  if (constexpr int64_t kSortCost = 32; count >= limit / kSortCost) {
+    const Value order = Iota(program, {count});
+    const Value last = Emit(Op::kScatterAssign, {Fill(program, {{limit}, i64}, 0), places, order});
+    return Emit(Op::kTake, {last, places}, PackStep(0, 1)) == order;
+  }
+  const Value order = Emit(Op::kArgsort, places.type(), {places}, PackStep(0, 1));
+  const Value sorted = Emit(Op::kTake, {places, order}, PackStep(0, 1));
+  const Value next =
+      Concat(std::array{SliceOf(sorted, 0, 1, count - 1), Fill(program, {{1}, i64}, -1)}, 0);
+  return Emit(Op::kScatterAssign,
+              {Fill(program, {{count}, boolean}, 0), order, Emit(Op::kNotEqual, {sorted, next})});
+}
+
 // Of the values for one place, the last counts.
 Value PullScatterAssign(Value y, Value cotangent, int i) {
-  Program& program = y.program();
   const Value places = y[1];
-  const int axis = Axis(y);
   if (i == 0) {
-    return Emit(Op::kScatterAssign, {cotangent, places, Fill(program, y[2].type(), 0)}, axis);
+    return Emit(Op::kScatterAssign, {cotangent, places, Fill(y.program(), y[2].type(), 0)},
+                y.attribute());
   }
-  const Shape shape = y.shape();
+  const int axis = Axis(y);
+  const Value taken = Emit(Op::kTake, {cotangent, places}, PackStep(axis, 1));
   const int64_t count = places.type().size();
-  const Value order = Iota(program, {count});
-  const Value last =
-      Emit(Op::kScatterAssign, {Fill(program, {{shape[axis]}, i64}, 0), places, order});
-  const Value counts = Emit(Op::kTake, {last, places}, PackStep(0, 1)) == order;
-  const Shape along = WithSize(ToShape(kernels::Dims(shape.rank() - axis, 1)), 0, count);
-  return Where(ReshapeTo(counts, along), Emit(Op::kTake, {cotangent, places}, PackStep(axis, 1)),
-               y.Constant(0));
+  if (count <= 1 || StepOf(y.attribute()) == kDistinct) return taken;
+  const Shape along = WithSize(ToShape(kernels::Dims(y.shape().rank() - axis, 1)), 0, count);
+  return Where(ReshapeTo(IsLastForItsPlace(places, y.shape()[axis]), along), taken, y.Constant(0));
 }
 
 Value BatchScatter(const Batch& x) {
   const int axis = Axis(x.y);
-  if (!x.Varies(1)) return x.Repeat({x.Spread(0), x[1], x.Spread(2)}, NextAxis(axis));
+  if (!x.Varies(1)) return x.Repeat({x.Spread(0), x[1], x.Spread(2)}, NextAxis(x.y.attribute()));
   const Value places = Staggered(x, x[1], x.y.shape()[axis]);
-  return Unfold(Emit(x.y.op(), {Fold(x.Spread(0), axis), places, Fold(x.Spread(2), axis)}, axis),
-                axis, x.count);
+  return Unfold(
+      Emit(x.y.op(), {Fold(x.Spread(0), axis), places, Fold(x.Spread(2), axis)}, x.y.attribute()),
+      axis, x.count);
 }
 
 Kernel DescribeScatter(Value y, Views x, const View& out) {

@@ -20,18 +20,31 @@ Value PullElement(Value y, Value cotangent, int /*i*/) {
 }
 
 // The index varies only in its own vmap. One that has escaped from that stays a placeholder.
-Value BatchElement(const Batch& x) { return x.Varies(1) ? x[0] : x.Repeat({x[0], x[1]}, 0); }
+Value BatchElement(const Batch& x) {
+  if (!x.Varies(1)) return x.Repeat({x[0], x[1]}, 0);
+  return x[0].shape()[0] == x.count ? x[0] : SliceOf(x[0], 0, x.first, x.count);
+}
 
-// A seed that varies asks for fresh numbers for each element. One larger draw gives them.
+kernels::Distribution DistributionOf(Value y) {
+  return static_cast<kernels::Distribution>(y.attribute() % 4);
+}
+
+// A seed that varies asks for fresh numbers for each element. One larger draw gives them, and each
+// chunk of a vmap takes its own part of that.
 Value BatchRandom(const Batch& x) {
   using kernels::Distribution;
-  const Batch::Operands operands = {x.Element(0, 0), x.Element(1, 0)};
-  if (static_cast<Distribution>(x.y.attribute()) != Distribution::kPermutation) {
-    return x.Repeat(operands, x.y.attribute());
-  }
-  const Value keys = Emit(Op::kRandom, {x.type().shape, f64}, operands,
-                          static_cast<int64_t>(Distribution::kUniform), x.y.instruction().argument);
-  return Emit(Op::kArgsort, x.type(), {keys}, PackStep(1, 1));
+  const bool permutes = DistributionOf(x.y) == Distribution::kPermutation;
+  const int64_t first = x.first * x.y.type().size();
+  const int64_t spare = first % 4;
+  const Type type = x.type();
+  const Value all =
+      Emit(Op::kRandom,
+           {spare == 0 ? type.shape : Shape{spare + type.size()}, permutes ? f64 : type.dtype},
+           {x.Element(0, 0), x.Element(1, 0)},
+           PackDraw(permutes ? Distribution::kUniform : DistributionOf(x.y), first - spare),
+           x.y.instruction().argument);
+  const Value own = spare == 0 ? all : ReshapeTo(SliceOf(all, 0, spare, type.size()), type.shape);
+  return permutes ? Emit(Op::kArgsort, type, {own}, PackStep(1, 1)) : own;
 }
 
 // The attribute counts the axes that vmaps have added, above a check's own bits.
@@ -149,13 +162,9 @@ constexpr auto kOps = std::to_array<OpRules>({
      .takes_argument = true,
      .batch = BatchRandom,
      .kernel = [](Value y, Views x, const View& out) -> Kernel {
-       return kernels::RandomKernel{static_cast<kernels::Distribution>(y.attribute()),
-                                    y.dtype(),
-                                    y.type().size(),
-                                    y.instruction().argument,
-                                    x[0]->address,
-                                    x[1]->address,
-                                    out.address};
+       return kernels::RandomKernel{
+           DistributionOf(y), y.dtype(),     y.type().size(), y.instruction().argument,
+           x[0]->address,     x[1]->address, out.address,     y.attribute() / 4 * 4};
      }},
     {.op = Op::kCheck,
      .name = "check",

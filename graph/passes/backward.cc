@@ -86,6 +86,7 @@ class Backward {
       const Value y(program_, id);
       program_.appending = {y.instruction().from.source, /*derivative=*/1, pass_.request.thrifty};
       if (slices_.contains(id)) ThroughSlices(y);
+      if (!parts_.empty()) PullParts(y);
       if (auto rows = rows_.extract(id)) ThroughGathers(y, rows.mapped());
       if (auto products = products_.extract(id))
         PullProducts(std::move(products.mapped()), [&](Value term) { Add(id, term); });
@@ -126,7 +127,30 @@ class Backward {
  private:
   bool Depends(Id id) const { return id >= first_ && depends_[id - first_]; }
 
-  void Pull(Value y, int i) {
+  // A small part of an array would start its cotangent with zeros, and a term for the whole would
+  // then be added to all of those. So a few parts wait, to be added onto such a term in place.
+  bool WaitsForSum(Value part) {
+    constexpr int64_t kMinSize = 1024, kMaxShare = 4;
+    const int64_t whole = part[0].type().size();
+    if (whole < kMinSize) return false;
+    WaitingParts& waiting = parts_[part[0].id()];
+    if ((waiting.size += part.type().size()) > whole / kMaxShare) return false;
+    waiting.parts.push_back(part);
+    return true;
+  }
+
+  void PullParts(Value whole) {
+    const auto waiting = parts_.extract(whole.id());
+    if (!waiting) return;
+    const Provenance own = program_.appending;
+    for (const Value part : waiting.mapped().parts) {
+      program_.appending.source = part.instruction().from.source;
+      Pull(part, 0, /*may_wait=*/false);
+    }
+    program_.appending = own;
+  }
+
+  void Pull(Value y, int i, bool may_wait = true) {
     const OpRules& rules = RulesOf(y.instruction().op);
     const Value cotangent = CotangentOf(y.id());
     const Value x = y[i];
@@ -135,10 +159,13 @@ class Backward {
       return products_[x.id()].push_back({y, cotangent, i});
     }
     Value& sum = cotangents_[x.id() - first_];
-    if (sum && rules.pull_onto != nullptr && x.op() != Op::kMark && x.op() != Op::kStack &&
+    if (rules.pull_onto != nullptr && x.op() != Op::kMark && x.op() != Op::kStack &&
         x.dtype() == kernels::LaneOf(x.dtype())) {
-      sum = rules.pull_onto(y, cotangent, sum);
-      return;
+      if (!sum && may_wait && WaitsForSum(y)) return;
+      if (sum) {
+        sum = rules.pull_onto(y, cotangent, sum);
+        return;
+      }
     }
     const Value raw = rules.partial != nullptr ? ThroughPartial(cotangent, rules.partial(y, i))
                                                : rules.pullback(y, cotangent, i);
@@ -273,6 +300,11 @@ class Backward {
   // Those that have a cotangent, by their operand.
   HashMap<Id, std::vector<Value>> results_;
   HashMap<Id, std::vector<Id>> slices_;
+  struct WaitingParts {
+    std::vector<Value> parts;
+    int64_t size = 0;
+  };
+  HashMap<Id, WaitingParts> parts_;
   HashMap<Id, std::vector<ReturnedRow>> rows_;
   HashMap<Id, std::vector<SharedProduct>> products_;
   HashMap<Id, int32_t> products_with_;           // How many matmuls use each operand.

@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
 #include "kernels/loop.h"
 
@@ -85,12 +86,15 @@ void MakeLocal(const Layout& layout, std::vector<Task>& tasks) {
 void ChainRows(const Layout& layout, std::vector<Task>& tasks) {
   std::vector<int32_t> writer(layout.program.size(), kNone);
   int32_t kept = 0;
+  Hoisting hoisting(layout);
   for (Task& task : tasks) {
     // A task may move up to its last producer, and no further.
     int32_t home = kNone;
     for (const Id slot : task.reads) home = std::max(home, writer[slot]);
-    const bool joins = home != kNone && CanJoin(tasks[home], task, layout.program);
+    const bool joins = home != kNone && CanJoin(tasks[home], task, layout.program) &&
+                       hoisting.Allows(home, task.writes);
     if (!joins) home = kept++;
+    hoisting.Note(home, task.writes);
     for (const Id slot : task.writes) writer[slot] = home;
     if (joins) {
       Join(tasks[home], task);

@@ -7,6 +7,7 @@
 #include "graph/passes/backward.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/splice.h"
+#include "graph/passes/vectorize.h"
 
 namespace lull::graph {
 namespace {
@@ -39,14 +40,6 @@ std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& de
         program, program.Append({.op = Op::kFill, .argument = derivative.argument}, {{}, f64}, {})};
   }
   return Gradients(pass, operands.ys, operands.seeds, operands.targets);
-}
-
-std::vector<Id> Vectorize(Program& program, Mappers& mappers, int64_t attribute,
-                          std::span<const Id> operands) {
-  const auto [count, indices] = std::div(attribute, PackVmap(1, 0));
-  Mapper& mapper = mappers.Add(program, count);
-  for (const Id index : operands.first(indices)) mapper.Bind(index, Iota(program, {count}));
-  return mapper.Map(operands.subspan(indices));
 }
 
 }  // namespace

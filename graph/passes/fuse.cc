@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "kernels/hash_map.h"
@@ -16,15 +17,6 @@ namespace {
 // Bounds a loop's code, which should stay in the instruction cache, and its live registers.
 constexpr size_t kMaxGroupSize = 128;
 
-// Other kernels' results stay in memory until the loop that reads them runs. A long sum of matmuls
-// should not keep them all, so a loop takes only a few, unless they are small.
-struct Waiting {
-  int count = 0;
-  int64_t bytes = 0;
-
-  bool full() const { return count >= 4 && bytes >= int64_t{1} << 20; }
-};
-
 bool CanShareLoop(const Layout& layout, Id user, Id operand) {
   return ReadsInStep(layout.program, user, operand) &&
          layout.orders[user] == layout.orders[operand] &&
@@ -32,41 +24,73 @@ bool CanShareLoop(const Layout& layout, Id user, Id operand) {
 }
 
 // From the outputs back: an elementwise op joins the first of its users to run.
-std::vector<Group> JoinUsers(const Layout& layout, size_t max_size) {
-  const Program& program = layout.program;
-  struct FirstUse {
-    int32_t group = kNone;  // Later groups run earlier.
+class UserJoiner {
+ public:
+  UserJoiner(const Layout& layout, size_t max_size)
+      : layout_(layout),
+        program_(layout.program),
+        max_size_(max_size),
+        is_large_(!FitsInSlack(program_)),
+        uses_(program_.size()) {}
+
+  std::vector<Group> Run() && {
+    for (Id id = program_.size() - 1; id >= 0; --id) {
+      const OpKind kind = program_.RulesAt(id).kind;
+      if (kind != OpKind::kSource && kind != OpKind::kView && program_.TypeOf(id).size() != 0)
+        Add(id);
+    }
+    for (Group& group : groups_) std::ranges::reverse(group);
+    std::ranges::reverse(groups_);
+    return std::move(groups_);
+  }
+
+ private:
+  // Of a slot. Later groups run earlier.
+  struct Uses {
+    int32_t first = kNone;
+    int32_t writer = kNone;  // One that could build its result there.
     bool in_step = false;
   };
-  std::vector<FirstUse> first_use(program.size());
-  std::vector<Group> groups;
-  std::vector<Waiting> waiting;
-  for (Id id = program.size() - 1; id >= 0; --id) {
-    const OpKind kind = program.RulesAt(id).kind;
-    if (kind == OpKind::kSource || kind == OpKind::kView || program.TypeOf(id).size() == 0)
-      continue;
-    int32_t group = first_use[id].group;
-    if (!first_use[id].in_step || groups[group].size() >= max_size || waiting[group].full()) {
-      group = static_cast<int32_t>(groups.size());
-      groups.emplace_back();
-      waiting.emplace_back();
+
+  // Its operands then stay in memory until the group runs, in the place of its own value. A long
+  // sum of matmuls should not keep them all, nor a row of a table keep that from being written.
+  bool CanWaitFor(Id id, int32_t group) const {
+    int64_t kept = 0;
+    for (const Id operand : program_.OperandsOf(id)) {
+      const Id slot = layout_.SlotOf(operand);
+      if (uses_[slot].writer > group) return false;
+      if (is_large_ && uses_[slot].first == kNone) kept += BytesMade(program_, slot);
     }
-    groups[group].push_back(id);
-    for (const Id operand : program.OperandsOf(id)) {
-      const Id slot = layout.SlotOf(operand);
-      FirstUse& use = first_use[slot];
-      if (group != use.group && program.RulesAt(slot).kind == OpKind::kKernel) {
-        ++waiting[group].count;
-        waiting[group].bytes += std::min(program.TypeOf(slot).bytes(), int64_t{1} << 40);
-      }
-      if (group > use.group) use = {group, true};
-      if (group == use.group && !CanShareLoop(layout, id, operand)) use.in_step = false;
-    }
+    if (kept == 0) return true;
+    const int64_t own = BytesMade(program_, id);
+    return kept <= own || !IsFar(distances_.Between(group, groups_.size()), own);
   }
-  for (Group& group : groups) std::ranges::reverse(group);
-  std::ranges::reverse(groups);
-  return groups;
-}
+
+  void Add(Id id) {
+    int32_t group = uses_[id].first;
+    if (!uses_[id].in_step || groups_[group].size() >= max_size_ || !CanWaitFor(id, group)) {
+      group = static_cast<int32_t>(groups_.size());
+      groups_.emplace_back();
+      if (is_large_) distances_.Add(BytesMade(program_, id));
+    }
+    groups_[group].push_back(id);
+    for (const Id operand : program_.OperandsOf(id)) {
+      Uses& uses = uses_[layout_.SlotOf(operand)];
+      if (group > uses.first) std::tie(uses.first, uses.in_step) = std::pair(group, true);
+      if (group == uses.first && !CanShareLoop(layout_, id, operand)) uses.in_step = false;
+    }
+    if (program_.RulesAt(id).in_place)
+      uses_[layout_.SlotOf(program_.OperandsOf(id)[0])].writer = group;
+  }
+
+  const Layout& layout_;
+  const Program& program_;
+  const size_t max_size_;
+  const bool is_large_;
+  std::vector<Uses> uses_;
+  std::vector<Group> groups_;
+  Distances distances_;  // Over the groups.
+};
 
 int Reductions(const Program& program, const Group& group) {
   return static_cast<int>(std::ranges::count(group, OpKind::kReduction,
@@ -89,6 +113,7 @@ std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>&
   std::vector<Group> joined;
   // For a group, the latest that copies parts of its results, such as the rows of a batch.
   HashMap<int32_t, int32_t> copies;
+  Hoisting hoisting(layout);
   for (const Group& group : groups) {
     int32_t last = kNone;
     bool in_step = false;
@@ -108,11 +133,14 @@ std::vector<Group> JoinProducers(const Layout& layout, const std::vector<Group>&
         sibling = static_cast<int32_t>(joined.size());
       }
     }
+    const std::span results(&group.back(), 1);
     if (!in_step || joined[last].size() + group.size() > kMaxGroupSize ||
+        !hoisting.Allows(last, results) ||
         Reductions(program, joined[last]) + Reductions(program, group) > kernels::kMaxReductions) {
       last = static_cast<int32_t>(joined.size());
       joined.emplace_back();
     }
+    hoisting.Note(last, results);
     for (const Id id : group) {
       group_of[id] = last;
       joined[last].push_back(id);
@@ -173,8 +201,35 @@ std::vector<Id> LoopLeaders(const Program& program, int64_t min_size) {
   return leader;
 }
 
+Hoisting::Hoisting(const Layout& layout) : program_(layout.program) {
+  if (!FitsInSlack(program_)) is_output_ = OutputSlots(layout);
+}
+
+int64_t Hoisting::BytesOf(std::span<const Id> results) const {
+  int64_t bytes = 0;
+  for (const Id id : results) bytes += is_output_[id] ? 0 : BytesMade(program_, id);
+  return bytes;
+}
+
+bool Hoisting::Allows(size_t kernel, std::span<const Id> results) const {
+  if (is_output_.empty()) return true;
+  // A reduction that runs early lets go of more than it makes.
+  const auto reduces = [&](Id id) { return program_.RulesAt(id).kind == OpKind::kReduction; };
+  const int64_t bytes = BytesOf(results);
+  return bytes == 0 || std::ranges::all_of(results, reduces) ||
+         !IsFar(distances_.Between(starts_[kernel], count_), bytes);
+}
+
+void Hoisting::Note(size_t kernel, std::span<const Id> results) {
+  if (is_output_.empty()) return;
+  if (kernel == starts_.size()) starts_.push_back(count_);
+  distances_.Add(BytesOf(results));
+  ++count_;
+}
+
 std::vector<Group> Fuse(const Layout& layout, bool fuse) {
-  return fuse ? JoinProducers(layout, JoinUsers(layout, kMaxGroupSize)) : JoinUsers(layout, 1);
+  return fuse ? JoinProducers(layout, UserJoiner(layout, kMaxGroupSize).Run())
+              : UserJoiner(layout, 1).Run();
 }
 
 }  // namespace lull::graph

@@ -12,6 +12,7 @@ namespace lull::graph {
 void Mapper::Bind(Id placeholder, Value value) {
   mapped_[placeholder] = value.id();
   first_ = std::min(first_, placeholder);
+  binds_only_placeholders_ &= program_.instructions[placeholder].op == Op::kPlaceholder;
 }
 
 std::vector<Id> Mapper::Map(std::span<const Id> ids) {
@@ -32,7 +33,8 @@ Value Mapper::CopyOf(Id id) {
 }
 
 Mapper& Mapper::Inner() {
-  Mapper& inner = all_.Add(program_, count_);
+  Mapper& inner = all_.Add(program_, count_, first_element_);
+  inner.binds_only_placeholders_ = false;
   inner.outer_ = this;
   inner.first_ = first_;
   return inner;
@@ -41,7 +43,7 @@ Mapper& Mapper::Inner() {
 void Mapper::MapAncestors(std::span<const Id> ids) {
   const Provenance outer = program_.appending;
   for (const Id id : UnmappedAncestors(ids)) {
-    Batch x{Value(program_, id), count_.value_or(0)};
+    Batch x{.y = Value(program_, id), .count = count_.value_or(0), .first = first_element_};
     if (x.y.op() == Op::kPlaceholder && outer_ != nullptr) mapped_[id] = outer_->CopyOf(id).id();
     bool changes = false;
     for (const Id operand : program_.OperandsOf(id)) {
@@ -59,6 +61,16 @@ void Mapper::MapAncestors(std::span<const Id> ids) {
 
 Id Mapper::Lookup(Id id) const { return id < first_ ? id : mapped_.at(id); }
 
+// Without this, each of many vmaps in turn would search all those before it.
+bool Mapper::MayChange(Id id) const {
+  if (program_.instructions[id].input != kNone) return false;
+  const auto is_bound = [&](Id placeholder) {
+    const auto found = mapped_.find(placeholder);
+    return found != mapped_.end() && found->second != placeholder;
+  };
+  return !binds_only_placeholders_ || std::ranges::any_of(all_.free.Of(program_, id), is_bound);
+}
+
 // In the program's order, which later passes keep.
 std::vector<Id> Mapper::UnmappedAncestors(std::span<const Id> ids) {
   std::vector<Id> found;
@@ -66,7 +78,7 @@ std::vector<Id> Mapper::UnmappedAncestors(std::span<const Id> ids) {
     const Id id = stack.back();
     stack.pop_back();
     if (id < first_ || !mapped_.try_emplace(id, id).second) continue;
-    if (program_.instructions[id].input != kNone) continue;
+    if (!MayChange(id)) continue;
     found.push_back(id);
     const std::span<const Id> operands = program_.OperandsOf(id);
     stack.insert(stack.end(), operands.begin(), operands.end());
@@ -102,7 +114,7 @@ Value Mapper::BatchCheckpoint(const Batch& x) const {
   const std::shared_ptr<const Program> original = program_.bodies[call.attribute];
   Program body{.argument_count = original->argument_count};
   Mappers inner;
-  Mapper& mapper = inner.Add(body, count_);
+  Mapper& mapper = inner.Add(body, count_, first_element_);
   std::vector<Id> operands;
   std::vector<Id> inputs;
   for (int i = 0; i < std::ssize(x.operands); ++i) {

@@ -22,8 +22,8 @@ struct Mappers;
 // those values have that many along a new first axis, and so do the copies.
 class Mapper {
  public:
-  Mapper(Program& program, Mappers& all, std::optional<int64_t> count)
-      : program_(program), all_(all), count_(count) {}
+  Mapper(Program& program, Mappers& all, std::optional<int64_t> count, int64_t first_element)
+      : program_(program), all_(all), count_(count), first_element_(first_element) {}
 
   // Nothing that depends on it may have been mapped yet.
   void Bind(Id placeholder, Value value);
@@ -39,6 +39,7 @@ class Mapper {
 
  private:
   Id Lookup(Id id) const;
+  bool MayChange(Id id) const;
   void MapAncestors(std::span<const Id> ids);
   std::vector<Id> UnmappedAncestors(std::span<const Id> ids);
   Value Copy(const Batch& x);
@@ -47,6 +48,8 @@ class Mapper {
   Program& program_;
   Mappers& all_;
   const std::optional<int64_t> count_;
+  const int64_t first_element_;  // See Batch::first.
+  bool binds_only_placeholders_ = true;
   Mapper* outer_ = nullptr;
   Id first_ = std::numeric_limits<Id>::max();  // Nothing before it depends on a placeholder.
   HashMap<Id, Id> mapped_;                     // To itself, if it does not either.
@@ -61,8 +64,8 @@ struct Mappers {
     Mapper* mapper;
   };
 
-  Mapper& Add(Program& program, std::optional<int64_t> count) {
-    return mappers.emplace_back(program, *this, count);
+  Mapper& Add(Program& program, std::optional<int64_t> count, int64_t first_element = 0) {
+    return mappers.emplace_back(program, *this, count, first_element);
   }
 
   std::deque<Mapper> mappers;

@@ -55,13 +55,13 @@ struct Finding {
   }
 };
 
-// Moves what needs no data, such as a dropout's mask, to just before its first user. The walk meets
-// all of a network's masks first, and they would all be in memory at once.
-Program DelayDraws(Program program);
-
 // Cuts the forward pass of a thrifty gradient into segments, each of which runs again when the
 // backward pass comes to it.
 Program PickCheckpoints(Program program);
+
+// Copies a small slice at once, and moves a lookup ahead, where it would keep a large array alive
+// or keep a scatter from working in place.
+Program ReadPartsEarly(Program program);
 
 // Lets a later loop compute large elementwise values again, where that is cheaper than storing
 // them.
@@ -106,6 +106,7 @@ struct Task {
   absl::InlinedVector<Id, 4> reads, writes;
   // It runs only for the memo. Its result has no place otherwise, and its readers do without.
   bool is_optional = false;
+  bool in_place = false;  // Whether it builds its one result in its ReusableSlot.
 };
 
 // Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
@@ -128,7 +129,7 @@ struct Commit {
   std::vector<Overwrite> overwrites;
 };
 // Lets scatters and final loops, such as an optimizer's update, work in place, and moves them to
-// the end.
+// the end. A scatter into a temporary works in place where it stands.
 Commit PlanCommit(const Layout& layout, std::vector<Task>& tasks);
 
 // The slot in whose memory the task could build its one result, or kNone.

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "graph/footprint.h"
 #include "graph/passes/passes.h"
 
 namespace lull::graph {
@@ -78,6 +80,7 @@ class CommitPlanner {
     std::erase_if(tasks_, [](const Task& task) { return task.members.empty(); });
     commit_.first_task = tasks_.size();
     std::ranges::move(committing, std::back_inserter(tasks_));
+    ReuseTemporaries();
     return std::move(commit_);
   }
 
@@ -104,6 +107,7 @@ class CommitPlanner {
       if (base != kNone && is_free_[base] && readers_[base].back() == index &&
           !before_effect[index]) {
         Add(index, {task.writes[0], base});
+        task.in_place = true;
         is_free_[task.writes[0]] = !is_output_[task.writes[0]];
         // Counting a reader's result as an input makes this task wait for that reader.
         for (const int32_t reader : readers_[base]) {
@@ -135,6 +139,18 @@ class CommitPlanner {
         Add(index, overwrite);
         std::get<kernels::FusedKernel>(task.kernel).loops[0].may_stream = false;
       }
+    }
+  }
+
+  void ReuseTemporaries() {
+    const Program& program = layout_.program;
+    std::vector<bool> is_taken = is_output_;  // Or read by a later task, or not in the arena.
+    for (const Overwrite& overwrite : commit_.overwrites) is_taken[overwrite.output] = true;
+    for (Task& task : tasks_ | std::views::reverse) {
+      const Id base = ReusableSlot(layout_, task);
+      task.in_place |= base != kNone && !is_taken[base] && !is_output_[task.writes[0]] &&
+                       BytesMade(program, base) != 0;
+      for (const Id slot : task.reads) is_taken[slot] = true;
     }
   }
 

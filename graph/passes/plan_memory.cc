@@ -56,11 +56,9 @@ class Planner {
       for (const Id slot : task.writes) {
         writer[slot] = task_;
         if (has_buffer[slot] || task.is_optional) continue;
-        const Id base = ReusableSlot(layout, task);
-        const bool in_place =
-            base != kNone && ranges[base].bytes != 0 && last_reader[base] == task_;
-        ranges[slot] = in_place ? TakeOver(std::exchange(ranges[base], {}))
-                                : Take(program.TypeOf(slot).bytes());
+        ranges[slot] = task.in_place
+                           ? TakeOver(std::exchange(ranges[ReusableSlot(layout, task)], {}))
+                           : Take(program.TypeOf(slot).bytes());
         plan_.slot_offsets[slot] = ranges[slot].offset;
       }
       Range scratch = Take(demands[task_].scratch_bytes);

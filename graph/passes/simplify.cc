@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/types/span.h"
+#include "graph/footprint.h"
 #include "graph/passes/liveness.h"
 #include "graph/passes/passes.h"
 #include "graph/value.h"
@@ -72,6 +73,42 @@ std::vector<bool> LiveValues(const Program& program) {
   return live;
 }
 
+// Merging keeps the earlier value until the later one's users. A second pass over a data set would
+// so keep all of the first's results. Past the slack, such values are computed again instead.
+class MergeBudget {
+ public:
+  MergeBudget(const Program& program, const std::vector<bool>& live) : program_(program) {
+    if (FitsInSlack(program)) return;
+    last_uses_.resize(program.size());
+    for (const Id output : program.outputs) last_uses_[output] = program.size();
+    for (Id id = 0; id < program.size(); ++id)
+      distances_.Add(live[id] ? BytesMade(program, id) : 0);
+    for (Id id = program.size() - 1; id >= 0; --id) {
+      if (!live[id]) continue;
+      const Id until = SharesMemory(program, id) ? std::max(id, last_uses_[id]) : id;
+      for (const Id x : Needs(program, id)) last_uses_[x] = std::max(last_uses_[x], until);
+    }
+  }
+
+  bool Allows(Id earlier, Id later) {
+    if (last_uses_.empty()) return true;
+    const int64_t bytes = BytesMade(program_, later);
+    if (!HasEffect(program_.instructions[later].op) &&
+        IsFar(distances_.Between(last_uses_[earlier], later), bytes)) {
+      if (bytes > left_) return false;
+      left_ -= bytes;
+    }
+    last_uses_[earlier] = std::max(last_uses_[earlier], last_uses_[later]);
+    return true;
+  }
+
+ private:
+  const Program& program_;
+  std::vector<Id> last_uses_;  // Empty if no merge can matter.
+  Distances distances_;
+  int64_t left_ = kSlackBytes / 2;
+};
+
 }  // namespace
 
 Program Simplify(const Program& program) {
@@ -81,6 +118,8 @@ Program Simplify(const Program& program) {
   absl::flat_hash_set<Id, SameValue, SameValue> seen(program.instructions.size() * 8 / 7 + 16,
                                                      {&result}, {&result});
   std::vector<Id> renamed(program.size());
+  std::vector<Id> originals(program.size());  // Of each instruction of the result.
+  MergeBudget budget(program, live);
   std::vector<Id> operands;
   for (Id id = 0; id < program.size(); ++id) {
     if (!live[id]) continue;
@@ -104,12 +143,18 @@ Program Simplify(const Program& program) {
     } else {
       result.Append(instruction, type, operands);
     }
-    const auto [kept, is_new] = seen.insert(result.size() - 1);
-    renamed[id] = *kept;
-    if (!is_new) {
-      result.operands.resize(result.instructions.back().first_operand);
-      result.instructions.pop_back();
+    const Id added = renamed[id] = result.size() - 1;
+    originals[added] = id;
+    const auto [kept, is_new] = seen.insert(added);
+    if (is_new) continue;
+    if (!budget.Allows(originals[*kept], id)) {
+      seen.erase(kept);
+      seen.insert(added);
+      continue;
     }
+    renamed[id] = *kept;
+    result.operands.resize(result.instructions.back().first_operand);
+    result.instructions.pop_back();
   }
   for (const Id output : program.outputs) result.outputs.push_back(renamed[output]);
   return result;

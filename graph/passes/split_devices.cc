@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "graph/footprint.h"
 
 namespace lull::graph {
 namespace {
@@ -34,6 +35,14 @@ class Splitter {
     }
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
       split_.outputs.push_back(SiteOf(program_.outputs[i], program_.output_devices[i]).value);
+    }
+    const auto share = [&](size_t value) {
+      if (value < is_shared_.size()) is_shared_[value] = true;
+    };
+    std::ranges::for_each(split_.outputs, share);
+    // A copy to a GPU runs beside the stages that follow it.
+    for (const DeviceSplit::Transfer& transfer : split_.transfers) {
+      if (transfer.device != kHost) share(transfer.from);
     }
     Order();
     return std::move(split_);
@@ -63,17 +72,28 @@ class Splitter {
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
       Request(program_.outputs[i], program_.output_devices[i], 0, /*leaves=*/true);
     }
+    // Nothing passes a transfer that is far away, or a host loop over batches would send them all
+    // before it used the first.
+    int32_t least = 0;
+    int32_t deepest = 0;
+    int64_t sent = 0;
     for (Id id = program_.size() - 1; id >= 0; --id) {
       const Instruction& instruction = program_.instructions[id];
       if (instruction.op == Op::kCheck && sites_[id].empty()) {
         Request(id, SourceOf(instruction.attribute), 0, /*leaves=*/false);
       }
       const bool crosses = instruction.op == Op::kTransfer;
-      for (const Site& site : sites_[id]) {
+      for (Site& site : sites_[id]) {
+        site.depth = std::max(site.depth, least);
+        deepest = std::max(deepest, site.depth);
         for (const Id operand : program_.OperandsOf(id)) {
           Request(operand, crosses ? SourceOf(instruction.attribute) : site.device,
                   site.depth + (crosses ? 1 : 0), crosses);
         }
+      }
+      if (crosses && (sent += CappedBytes(program_.TypeOf(id))) > kSlackBytes) {
+        least = deepest + 1;
+        sent = 0;
       }
     }
   }
@@ -133,13 +153,6 @@ class Splitter {
     return program_.instructions[id].input;
   }
 
-  // A copy to a GPU runs beside the stages that follow it.
-  bool IsSentToGpu(int32_t value) const {
-    return std::ranges::any_of(split_.transfers, [value](const DeviceSplit::Transfer& transfer) {
-      return transfer.from == value && transfer.device != kHost;
-    });
-  }
-
   // Flags the inputs that the part could overwrite if it ran last, and returns their bytes.
   int64_t MarkOverwritable(DeviceSplit::Part& part) const {
     int64_t bytes = 0;
@@ -149,8 +162,7 @@ class Splitter {
       if (input == kNone) continue;
       const int32_t value = part.inputs[input];
       if (value >= std::ssize(program_.overwritable) || program_.overwritable[value] == 0 ||
-          is_shared_[value] || std::ranges::count(split_.outputs, value) > 0 ||
-          IsSentToGpu(value)) {
+          is_shared_[value]) {
         continue;
       }
       program.overwritable[input] = 1;
@@ -179,7 +191,8 @@ class Splitter {
 
   const Program& program_;
   std::vector<absl::InlinedVector<Site, 1>> sites_;
-  // By input: an early part may hand on its very buffer, as the value of a view.
+  // The inputs whose buffers are needed elsewhere. An early part may hand one on, as a view's
+  // value.
   std::vector<bool> is_shared_;
   std::map<std::pair<int32_t, DeviceIndex>, Builder, std::greater<>> builders_;  // By depth first.
   DeviceSplit split_;

@@ -21,27 +21,33 @@ struct Parameters::Store {
   Variable Find(const std::string& name) {
     const std::lock_guard lock(mutex);
     const auto found = by_name.find(name);
-    return found == by_name.end() ? Variable() : found->second;
+    return found == by_name.end() ? Variable() : in_order[found->second];
   }
 
   // If another thread has added one of that name, that one is returned.
   Variable Add(const Variable& variable) {
     const std::lock_guard lock(mutex);
-    const auto [entry, is_new] = by_name.try_emplace(variable.name(), variable);
+    if (in_order.size() == in_order.capacity()) in_order.reserve(2 * in_order.size() + 1);
+    const auto [entry, is_new] = by_name.try_emplace(variable.name(), in_order.size());
     if (is_new) in_order.push_back(variable);
-    return entry->second;
+    return in_order[entry->second];
   }
 
   Variables Under(const std::string& prefix) {
     const std::lock_guard lock(mutex);
-    Variables found = in_order;
-    std::erase_if(found,
-                  [&](const Variable& variable) { return !variable.name().starts_with(prefix); });
+    std::vector<size_t> places;
+    for (auto entry = by_name.lower_bound(prefix);
+         entry != by_name.end() && entry->first.starts_with(prefix); ++entry)
+      places.push_back(entry->second);
+    std::ranges::sort(places);
+    Variables found;
+    found.reserve(places.size());
+    for (const size_t place : places) found.push_back(in_order[place]);
     return found;
   }
 
   std::mutex mutex;
-  std::map<std::string, Variable> by_name;
+  std::map<std::string, size_t> by_name;  // Places in the list below.
   Variables in_order;
 };
 

@@ -174,8 +174,17 @@ Executable BindKernel(const ScatterKernel& kernel) {
       }
     }
   };
-  return OverRanges(kernel.layout.outer * kernel.layout.length,
-                    CopyNs(kernel.layout.inner_bytes) - CopyNs(0), body);
+  const auto [outer, length, inner] = kernel.layout;
+  Executable all = OverRanges(outer * length, CopyNs(inner) - CopyNs(0), body);
+  if (scheduler::LanesFor(all.cost_ns) == 1 ||
+      scheduler::LanesFor(static_cast<double>(outer * kernel.count) * CopyNs(inner)) > 1)
+    return all;
+  // In place, a few rows of a large table are not worth another thread.
+  all.run = [kernel, body, copying = all.run](const Frame& frame, std::byte* scratch) {
+    if (kernel.base.In(frame) != kernel.out.In(frame)) return copying(frame, scratch);
+    body(frame, 0, kernel.layout.outer * kernel.layout.length);
+  };
+  return all;
 }
 
 Executable BindKernel(const IotaKernel& kernel) {

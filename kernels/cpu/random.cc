@@ -45,7 +45,7 @@ auto Normals(const PhiloxBlock& block) {
 }
 
 PhiloxBlock BlockAt(const RandomKernel& kernel, const Frame& frame, int64_t index) {
-  return Philox(*Elements<uint64_t>(kernel.seed, frame), index,
+  return Philox(*Elements<uint64_t>(kernel.seed, frame), kernel.first + index,
                 frame.arguments[kernel.draw_argument]);
 }
 
@@ -73,7 +73,8 @@ template <auto kTransform>
 Executable Draw(const RandomKernel& kernel, double ns_per_element) {
   const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
     Fill<kTransform>(*Elements<uint64_t>(kernel.seed, frame), frame.arguments[kernel.draw_argument],
-                     begin, end - begin, kernel.out.In(frame) + begin * SizeOf(kernel.dtype));
+                     kernel.first + begin, end - begin,
+                     kernel.out.In(frame) + begin * SizeOf(kernel.dtype));
   };
   return OverRanges(kernel.count, ns_per_element, body);
 }

@@ -30,6 +30,7 @@ KernelText Drawing(const char* name, const RandomKernel& kernel) {
   text.Define(kPhiloxText)
       .Pointer("const u64", "seed", kernel.seed)
       .Pointer("const u64", "draw", ArgumentAt(kernel.draw_argument))
+      .Number("first", kernel.first)
       .Number("count", kernel.count);
   return text;
 }
@@ -43,7 +44,7 @@ Generated DrawFloats(const RandomKernel& kernel) {
       .Finish(DivideRoundingUp(kernel.count * SizeOf(kernel.dtype), 16), R"(
 constexpr int kPerBlock = 16 / sizeof(T);
 if (thread * kPerBlock >= count) return;
-Pack<T, kPerBlock> values = Uniform(Philox(*seed, thread, *draw), T());
+Pack<T, kPerBlock> values = Uniform(Philox(*seed, first / kPerBlock + thread, *draw), T());
 #pragma unroll
 for (int i = 0; kNormal && i < kPerBlock; i += 2) MakeNormal(values.at[i], values.at[i + 1]);
 if (thread * kPerBlock + kPerBlock <= count) {
@@ -64,7 +65,7 @@ Generated DrawIntegers(const RandomKernel& kernel, const Address& to) {
       .Pointer("i64", "to", to)
       .Finish(kernel.count, R"(
 if (thread >= count) return;
-const Pack<u32, 4> block = Philox(*seed, thread, *draw);
+const Pack<u32, 4> block = Philox(*seed, first + thread, *draw);
 const unsigned __int128 high = (u64)block.at[3] << 32 | block.at[2];
 const unsigned __int128 bits = high << 64 | (u64)block.at[1] << 32 | block.at[0];
 to[thread] = (i64)(bits % (grows != 0 ? (u64)thread + 1 : *limit));)");

@@ -13,13 +13,14 @@ def mutant(name, source, edits):
     steps = ["sed '%s' $@ >$@.next && ! cmp -s $@ $@.next && mv $@.next $@" % edit for edit in edits]
     native.genrule(name = name, srcs = [source], outs = [name + ".cc"], cmd = " && ".join(["cat $< >$@"] + steps))
 
-def mutant_test(name, mutants, is_faulty = True):
+def mutant_test(name, mutants, is_faulty = True, programs = "random_programs_test"):
     """Declares a run of the random programs.
 
     Args:
       name: the target's name.
       mutants: what to link in.
       is_faulty: whether it passes only if a program disagrees, and is shrunk.
+      programs: the test in //tests/random_programs that draws them.
     """
     native.cc_binary(
         name = name + "_programs",
@@ -27,7 +28,7 @@ def mutant_test(name, mutants, is_faulty = True):
         srcs = mutants + ["random_order.h"],
         copts = ["-DNDEBUG", "-ftls-model=initial-exec"],
         linkopts = ["-Wl,--allow-multiple-definition"],
-        deps = ["//imperative", "//kernels/cpu", "//tests/random_programs:random_programs_test_lib", "@lull_deps//:tbb"],
+        deps = ["//imperative", "//kernels/cpu", "//tests/random_programs:%s_lib" % programs, "@lull_deps//:tbb"],
     )
     native.sh_test(
         name = name,

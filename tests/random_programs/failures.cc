@@ -89,8 +89,12 @@ void RunOutOfMemory(Program& p) {
   Config tight = config();
   tight.memory_limit = memory().bytes + 1 + p.Below(3000);
   p.Note(Describe("read", x.name, "with little memory"));
-  const ScopedConfig scoped(tight);
-  MayThrow<MemoryError>([&] { eval(x.tensor); });
+  {
+    const ScopedConfig scoped(tight);
+    MayThrow<MemoryError>([&] { eval(x.tensor); });
+  }
+  // Whatever is still pending when the step closes would be dropped.
+  eval(tensor(1) + 1);
 }
 
 constexpr Statement kStatements[] = {

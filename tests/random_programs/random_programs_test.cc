@@ -10,6 +10,7 @@
 
 #include "lull/echo.h"
 #include "tests/random_programs/program.h"
+#include "tests/random_programs/shrink.h"
 #include "tests/testing/setting.h"
 
 namespace lull::test {
@@ -56,29 +57,6 @@ struct Script {
   std::vector<uint64_t> statements;
 };
 
-// Takes out statements, many and then single ones, for as long as it still fails.
-std::string Shrunk(Script script, std::string failure) {
-  const size_t whole = script.statements.size();
-  for (size_t span = whole, before = 0; span > 1 || before != script.statements.size();) {
-    span = (span + 1) / 2;
-    before = script.statements.size();
-    for (size_t at = 0; at + span <= script.statements.size();) {
-      Script shorter = script;
-      const auto first = shorter.statements.begin() + static_cast<ptrdiff_t>(at);
-      shorter.statements.erase(first, first + static_cast<ptrdiff_t>(span));
-      clear_caches();
-      Coverage unused;
-      if (std::string still = shorter.Run(unused); !still.empty()) {
-        script = std::move(shorter);
-        failure = std::move(still);
-      } else {
-        at += span;
-      }
-    }
-  }
-  return Describe("shrunk from", whole, "to", script.statements.size(), "statements,", failure);
-}
-
 TEST(RandomPrograms, AgreeWithTheNaiveEvaluator) {
   const char* isa = std::getenv("LULL_ISA");
   const int64_t first = Setting("LULL_TEST_SEED", 0), count = Setting("LULL_TEST_PROGRAMS", 2400);
@@ -91,7 +69,9 @@ TEST(RandomPrograms, AgreeWithTheNaiveEvaluator) {
     if (isa != nullptr && script.isa != isa) continue;
     const std::string failure = script.Run(coverage);
     ASSERT_TRUE(failure.empty()) << "LULL_TEST_SEED=" << seed << " disagrees; "
-                                 << Shrunk(script, failure);
+                                 << Shrunk(script, failure, [&](const Script& shorter) {
+                                      return shorter.Run(coverage);
+                                    });
     ++ran;
   }
   std::cout << ran << " programs, " << coverage.compared << " elements\n";

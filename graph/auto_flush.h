@@ -1,0 +1,22 @@
+// Where recording itself computes: under `eager`, and when what is pending takes more memory than
+// its values would.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/child_graphs.h"
+#include "graph/node.h"
+
+namespace lull::graph {
+
+// The slow path of recording `node`. It also keeps the thread's log short.
+void MaybeAutoFlush(ThreadGraphs& thread, Node* node);
+
+// Counts new stored values, which the pending nodes of any thread may come to pin.
+void NoteStoredBytes(int64_t bytes);
+
+// For an op that needs them to bound its own cost. It computes the nodes and nothing else, unless
+// recording must not compute here. Errors are left for the reads.
+void ComputeEarly(std::span<Node* const> nodes);
+
+}  // namespace lull::graph

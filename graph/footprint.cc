@@ -1,0 +1,112 @@
+#include "graph/footprint.h"
+
+#include <numeric>
+
+#include "graph/loop.h"
+#include "graph/passes/fuse.h"
+
+namespace lull::graph {
+
+bool SharesMemory(const Program& program, Id id) {
+  const Instruction& instruction = program.instructions[id];
+  if (instruction.input != kNone) return false;
+  switch (instruction.op) {
+    case Op::kIdentity:
+    case Op::kVersion:
+    case Op::kCustom:
+    case Op::kElement:
+    case Op::kMark:
+    case Op::kGate:
+    case Op::kStored:
+    case Op::kSparse: return true;
+    default: return RulesOf(instruction.op).kind == OpKind::kView;
+  }
+}
+
+int64_t BytesMade(const Program& program, Id id) {
+  const Instruction& instruction = program.instructions[id];
+  const Op op = instruction.op;
+  if (instruction.input != kNone || op == Op::kFill || op == Op::kPlaceholder || !HasValue(op) ||
+      SharesMemory(program, id))
+    return 0;
+  const Type& type = program.TypeOf(id);
+  if (op != Op::kStack || type.shape[0] <= 0) return CappedBytes(type);
+  // A loop with a test may stop long before its limit.
+  const Id loop = program.OperandsOf(id)[0];
+  const bool may_stop =
+      program.instructions[loop].op == Op::kLoop && HasTest(program.instructions[loop].attribute);
+  return may_stop ? CappedBytes(program.TypeOf(program.OperandsOf(id)[1])) : CappedBytes(type);
+}
+
+bool FitsInSlack(const Program& program) {
+  // Most programs pass without a look at their instructions, and most others with a glance.
+  absl::InlinedVector<int64_t, 32> bytes;
+  for (const Type& type : program.types) bytes.push_back(CappedBytes(type));
+  if (bytes.empty() || std::ranges::max(bytes) <= kSlackBytes / std::max(program.size(), 1))
+    return true;
+  int64_t total = 0;
+  for (const Instruction& instruction : program.instructions)
+    total += instruction.input == kNone ? bytes[instruction.type] : 0;
+  if (total <= kSlackBytes) return true;
+  total = 0;
+  for (Id id = 0; id < program.size() && total <= kSlackBytes; ++id)
+    total += BytesMade(program, id);
+  return total <= kSlackBytes;
+}
+
+Distances::Distances(const Program& program) {
+  totals_.reserve(program.size() + 1);
+  for (Id id = 0; id < program.size(); ++id) Add(BytesMade(program, id));
+}
+
+int64_t PeakBytes(const Program& program, std::span<const Id> ids, std::span<const Id> outputs) {
+  struct Life {
+    size_t base;  // The place of the instruction whose memory it is.
+    size_t end;
+    int32_t uses = 0;
+    bool in_registers = false, is_output = false;
+  };
+  std::vector<Life> lives;
+  lives.reserve(ids.size());
+  const auto place_of = [&](Id id) -> size_t {
+    const auto found = std::ranges::lower_bound(ids, id);
+    return found != ids.end() && *found == id ? found - ids.begin() : ids.size();
+  };
+  for (const Id id : ids) {
+    const size_t place = lives.size();
+    lives.push_back({place, place});
+    for (int i = 0; const Id operand : program.OperandsOf(id)) {
+      const size_t source = place_of(operand);
+      const bool is_alias = i++ == 0 && SharesMemory(program, id);
+      if (source == ids.size()) continue;
+      if (is_alias) lives[place].base = lives[source].base;
+      Life& life = lives[lives[source].base];
+      life.end = place;
+      life.in_registers = ++life.uses == 1 && ReadsInStep(program, id, operand);
+    }
+  }
+  for (const Id output : outputs) {
+    const size_t place = place_of(output);
+    if (place == ids.size()) continue;
+    const size_t base = lives[place].base;
+    lives[base].is_output |= program.TypeOf(ids[base]).size() == program.TypeOf(output).size();
+  }
+  std::vector<int64_t> changes(ids.size() + 1);
+  for (size_t place = 0; place < ids.size(); ++place) {
+    const Life& life = lives[place];
+    if (life.is_output || life.in_registers) continue;
+    const int64_t bytes = BytesMade(program, ids[place]);
+    changes[place] += bytes;
+    changes[life.end + 1] -= bytes;
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
+}
+
+int64_t PeakBytes(const Program& program) {
+  std::vector<Id> all(program.size());
+  std::iota(all.begin(), all.end(), 0);
+  return PeakBytes(program, all, program.outputs);
+}
+
+}  // namespace lull::graph
