@@ -184,7 +184,7 @@ Places::Places(const Shape& shape, const Selection& selection) : first(0), last(
 // The cotangent of each view on the way is as large as the view. With several picks, the first of
 // those can be far larger than the result, and a loop over the array would take quadratic time.
 bool HasLargeViews(const Tensor& x, const Selection& selection) {
-  constexpr int64_t kMinSize = 4096, kMinRatio = 16;
+  constexpr int64_t kMinSize = 4096, kMinViewSize = 256, kMinRatio = 16;
   const Type& type = NodeOf(x)->type;
   if (!NodeOf(x)->tracked || graph::modes.no_grad || HasUnknownSize(type) || type.size() < kMinSize)
     return false;
@@ -201,7 +201,7 @@ bool HasLargeViews(const Tensor& x, const Selection& selection) {
       view = static_cast<double>(type.size() / type.shape[axis] * pick.count.code());
     ++axis;
   }
-  return view >= std::max<double>(kMinSize, kMinRatio * size * lookups);
+  return view >= std::max<double>(kMinViewSize, kMinRatio * size * lookups);
 }
 
 Tensor Select(const Tensor& x, std::span<const Index> indices) {

@@ -23,6 +23,7 @@ struct SparseTerms {
 
   std::vector<Run> runs;  // Each over twice as long as the next, so that there are few.
   int64_t counted = 0;    // The largest capacity among the terms whose counts were known.
+  bool sorts_earlier_sums = false;  // Whether a term is made from a sum that is pending too.
 };
 
 namespace {
@@ -45,7 +46,7 @@ SparseTerms TermsOf(const Tensor& x, Size limit) {
     parts.indices = RowsOf(parts) * ScalarOf(ShapeOf(x)[1], i64) + parts.indices;
   const Tensor in_use = IotaAlong(ShapeOf(parts.indices), 0, i64) < parts.count;
   return {{{parts.values, where(in_use, parts.indices, ScalarOf(limit, i64))}},
-          is_counted ? parts.capacity() : 0};
+          is_counted ? parts.capacity() : 0, !is_counted};
 }
 
 SparseTerms::Run Joined(std::span<const SparseTerms::Run> runs) {
@@ -69,14 +70,15 @@ SparseTerms Added(BinaryOp op, SparseTerms left, const SparseTerms& right, DType
       runs.pop_back();
     }
   }
-  return {std::move(runs), std::max(left.counted, right.counted)};
+  return {std::move(runs), std::max(left.counted, right.counted), left.sorts_earlier_sums || right.sorts_earlier_sums};
 }
 
 // A sum has the capacity of all its terms, though they may all be for the same few places. Only its
 // count tells, so it is computed whenever it has grown well past the last one known.
-void CountIfGrown(const Tensor& sum, int64_t capacity, int64_t counted) {
-  constexpr int64_t kMinCapacity = 1024, kMaxGrowth = 3;
-  if (capacity <= std::max(kMinCapacity, kMaxGrowth * counted)) return;
+void CountIfGrown(const Tensor& sum, int64_t capacity, const SparseTerms& terms) {
+  constexpr int64_t kMaxGrowth = 3;
+  const int64_t harmless = terms.sorts_earlier_sums ? 0 : 1024;  // One small sort costs little.
+  if (capacity <= std::max(harmless, kMaxGrowth * terms.counted)) return;
   graph::ComputeEarly(StoredNodes({sum}));
 }
 
@@ -128,7 +130,7 @@ Tensor SparseSum(BinaryOp op, const Operand& a, const Operand& b) {
     sum.indices -= rows * width;
   }
   Tensor result = Assemble(storage, sum, shape, terms);
-  CountIfGrown(result, all.capacity(), terms->counted);
+  CountIfGrown(result, all.capacity(), *terms);
   return result;
 }
 

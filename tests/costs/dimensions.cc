@@ -107,10 +107,11 @@ void ThroughAFile(int n, const std::string& extension) {
   std::remove(path.c_str());
 }
 
+// Both sizes use all the letters, so that their products have the same ranks.
 std::string ChainOfMatrices(int n) {
-  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  constexpr std::string_view kLetters = "abcdea";
   std::string equation;
-  for (int i = 0; i < n; ++i) equation += {kLetters[i % 51], kLetters[i % 51 + 1], ','};
+  for (int i = 0; i < n; ++i) equation += {kLetters[i % 5], kLetters[i % 5 + 1], ','};
   equation.back() = '-';
   return equation + ">";
 }
