@@ -117,8 +117,10 @@ std::shared_ptr<const kernels::Verdict> Attempt::verdict() const {
   return run_.late.size() == 1 ? run_.late[0] : nullptr;
 }
 
-bool Attempt::Close(OnFailure on_failure) {
+bool Attempt::Close(OnFailure on_failure, std::span<const Attempt* const> later) {
   run_.CollectLate();
+  if (on_failure == OnFailure::kDrop && !run_.answer.failed_checks.empty())
+    capture_.aftermath = DescribeAftermath(later);
   if (run_.answer.skipped) TakeTrueInputs();
   std::vector<Outcome> outcomes = Finish(capture_, run_, on_failure);
   bool failed = false;
@@ -143,6 +145,28 @@ void Attempt::Claim() {
   }
   for (const Edge& node : releasing_) MarkReleased(node.get());
   for (const Edge& node : outputs_) node->claimed = true;
+}
+
+// The user has moved on to other batches, and must learn which of those are lost.
+std::string Attempt::DescribeAftermath(std::span<const Attempt* const> later) const {
+  HashSet<const Node*> unwritten;
+  for (const Edge& node : outputs_) unwritten.insert(node.get());
+  int dropped = 0;
+  for (const Attempt* next : later) {
+    const auto is_unwritten = [&](Id id) {
+      return unwritten.contains(next->capture_.nodes[id].node);
+    };
+    if (std::ranges::none_of(next->capture_.promised_inputs, is_unwritten)) continue;
+    ++dropped;
+    for (const Edge& node : next->outputs_) unwritten.insert(node.get());
+  }
+  return Text(
+      "\n  The GPU found this late. That step is dropped",
+      dropped == 0
+          ? ""
+          : Text(", and so ", dropped == 1 ? "is the 1 step" : Text("are the ", dropped, " steps"),
+                 " sent after it"),
+      ". If a later step throws this error, it has not run either.");
 }
 
 // The nodes are alive, since pending outputs depend on them.

@@ -31,12 +31,13 @@ class Attempt {
   const std::shared_ptr<const kernels::Verdict>& after() const { return after_; }
   std::shared_ptr<const kernels::Verdict> verdict() const;
   // Returns whether a node that was asked for has failed. Those that it counts on must be closed.
-  // If it throws, the claims stand.
-  bool Close(OnFailure on_failure);
+  // If it throws, the claims stand. `later` are the attempts that were left open after it.
+  bool Close(OnFailure on_failure, std::span<const Attempt* const> later = {});
 
  private:
   bool TryCapture(const FlushRequest& request, std::span<const Edge> taken_along);
   void Claim();
+  std::string DescribeAftermath(std::span<const Attempt* const> later) const;
   void TakeTrueInputs();
   void Publish(std::vector<Outcome>& outcomes);
   void LiftClaims();

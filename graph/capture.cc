@@ -114,7 +114,8 @@ class Walker {
   // could be a gradient's target. So does all that a transform records, under its own trace.
   bool BelongsToBody(const Node* node) const {
     return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
-           node->step == step_ && (node->detail == nullptr || node->op == Op::kCheckpoint) &&
+           node->step == step_ &&
+           (node->detail == nullptr || node->op == Op::kCheckpoint || NumbersOf(node) != nullptr) &&
            node->op != Op::kPlaceholder && node->op != Op::kInput && node->op != Op::kCollective &&
            node->origin.in.watch == Watch::kOff && node->tracked == (node->depth > 0) &&
            (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
@@ -312,6 +313,7 @@ void Capture::Clear() {
   unfetched.clear();
   promised_inputs.clear();
   broken_promise = nullptr;
+  aftermath.clear();
   gradient = kNone;
 }
 

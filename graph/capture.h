@@ -63,6 +63,7 @@ struct Capture {
   // Why one of those was not kept. The gradient fails with it, since whoever asked for that counted
   // on the earlier write.
   Counted<Failure> broken_promise;
+  std::string aftermath;      // Ends the message of a check that fails.
   Id gradient = kNone;        // That of the request.
   bool communicates = false;  // It has a collective, or the history of one.
 

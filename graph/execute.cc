@@ -97,7 +97,8 @@ class Salvage {
     const CheckSite& site = *std::ranges::lower_bound(capture_.checks, check, {}, &CheckSite::id);
     const auto& detail = std::get<CheckDetail>(*site.detail);
     const std::string message =
-        ErrorMessage(site.origin, detail.scope_path, detail.describe(value, site.size));
+        ErrorMessage(site.origin, detail.scope_path, detail.describe(value, site.size)) +
+        capture_.aftermath;
     return Counted<Failure>::Make(std::make_exception_ptr(ValueError(message)), site.detail);
   }
 

@@ -17,9 +17,7 @@ bool IsSought(const Node* node, Seek seek) {
   return seek == Seek::kDuals && node->op == Op::kIdentity && node->detail != nullptr;
 }
 
-bool IsLookup(const Node* node) {
-  return node->op == Op::kTake && node->detail != nullptr && node->trace == 0;
-}
+bool IsLookup(const Node* node) { return node->op == Op::kTake && node->detail != nullptr; }
 
 // A derivative on the way lowers the floor to its own. Returns false if that came too late.
 bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey) {
@@ -104,15 +102,23 @@ std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* cons
   return customs;
 }
 
-HashMap<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys) {
-  HashMap<const Node*, std::vector<Edge>> reads;
+HashMap<const Node*, SparseRead> SparseReads(std::span<Node* const> ys) {
+  HashMap<const Node*, SparseRead> reads;
   const uint64_t walk = NewWalk();
   for (std::vector<Node*> stack(ys.begin(), ys.end()); !stack.empty();) {
     Node* node = stack.back();
     stack.pop_back();
     if (std::exchange(node->walk, walk) == walk || !node->has_history()) continue;
     if (IsLookup(node)) {
-      reads[node->inputs[0]].emplace_back(node);
+      const Node* table = node->inputs[0];
+      while (table->op == Op::kGate && table->has_history()) table = table->inputs[0];
+      if (table->op != Op::kVersion) {
+        stack.push_back(node->inputs[0]);
+      } else if (node->trace != 0 && std::get<LookupDetail>(*node->detail).in_body) {
+        reads[table].in_bodies = true;
+      } else {
+        reads[table].takes.emplace_back(node);
+      }
     } else {
       stack.insert(stack.end(), node->inputs.begin(), node->inputs.end());
     }

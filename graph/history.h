@@ -31,9 +31,14 @@ Survey SurveyHistory(std::span<Node* const> ys, std::span<Node* const> targets, 
 std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* const> targets,
                                  int64_t floor);
 
-// For each version that the ys read only through nodes with a LookupDetail, outside all transforms,
-// those nodes. Needs GraphMutex().
-HashMap<const Node*, std::vector<Edge>> SparseReads(std::span<Node* const> ys);
+struct SparseRead {
+  std::vector<Edge> takes;  // Those that have a value of their own.
+  bool in_bodies = false;   // Whether there are others.
+};
+
+// The lookups of each version that the ys read only through nodes with a LookupDetail. Needs
+// GraphMutex().
+HashMap<const Node*, SparseRead> SparseReads(std::span<Node* const> ys);
 
 // Says that a derivative has reached that node, whose history is gone.
 std::string DescribeReleased(const Node* node);

@@ -15,7 +15,7 @@ struct Timeline;
 
 struct ThreadModes {
   bool no_grad = false;
-  DType default_dtype = f32;
+  std::optional<DType> default_dtype;  // See DefaultDType.
   // Of nodes that have no input. Within an op of the API, it is that of the op's operands.
   kernels::DeviceIndex device = kernels::kHost;
   std::optional<DType> autocast;

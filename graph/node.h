@@ -119,13 +119,25 @@ struct SparseDetail {
   std::shared_ptr<const internal::SparseTerms> terms;  // If it is a sum.
 };
 // Of a kTake of a variable's rows, which asks for a row-sparse gradient.
-struct LookupDetail {};
+struct LookupDetail {
+  bool in_body;  // Of a vmap, a loop, a branch or a Subgraph.
+};
+// Of an f32 that holds only these host numbers. A view of it has them too.
+struct NumbersDetail {
+  struct Entry {
+    float rounded;
+    double exact;
+    auto operator<=>(const Entry&) const = default;
+  };
+  std::vector<Entry> entries;
+};
 // A kInput whose value is still in a file. It may throw FileError or MemoryError.
 struct FetchDetail {
   std::function<kernels::Buffer()> fetch;
 };
-using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, LoopDetail,
-                            DualDetail, BodyDetail, SparseDetail, LookupDetail, FetchDetail>;
+using Detail =
+    std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, LoopDetail, DualDetail,
+                 BodyDetail, SparseDetail, LookupDetail, NumbersDetail, FetchDetail>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {
@@ -181,6 +193,13 @@ struct lull::internal::Node {
 
 namespace lull::graph {
 
+// Needs no lock, since these kinds of op have no other detail, and never drop this one.
+inline const NumbersDetail* NumbersOf(const Node* node) {
+  const OpKind kind = RulesOf(node->op).kind;
+  const bool may_have = kind == OpKind::kElementwise || kind == OpKind::kView;
+  return may_have && node->detail != nullptr ? &std::get<NumbersDetail>(*node->detail) : nullptr;
+}
+
 // A large graph does not fit the cache, and a walk would wait for each of a node's lines in turn.
 inline void Prefetch(const Node* node) {
   const auto address = reinterpret_cast<uintptr_t>(node);
@@ -221,6 +240,7 @@ class WeakNode {
 
   // Empty if the node has been freed. Needs GraphMutex(), since a flush trusts what it counts.
   Edge Lock() const { return expired() ? Edge() : LockIfAlive(); }
+  bool is(const Node* other) const { return node() == other && !expired(); }
   bool expired() const { return node()->generation.load(std::memory_order_relaxed) != generation_; }
 
  private:

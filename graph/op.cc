@@ -4,14 +4,16 @@
 
 namespace lull::graph {
 
-OpTable JoinOpFamilies() {
-  OpTable table{};
+namespace {
+
+[[gnu::constructor(101)]] void JoinOpFamilies() {
   for (const auto family : {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(),
                             SparseOps(), ConvolutionOps(), PoolingOps(), AttentionOps(),
                             MovementOps(), GatherOps(), ScanOps(), CollectiveOps()}) {
-    for (const OpRules& rules : family) table[static_cast<size_t>(rules.op)] = &rules;
+    for (const OpRules& rules : family) op_table[static_cast<size_t>(rules.op)] = &rules;
   }
-  return table;
 }
+
+}  // namespace
 
 }  // namespace lull::graph

@@ -59,14 +59,19 @@ enum class Op : uint8_t {
   kSubtract,
   kMultiply,
   kDivide,
-  kScale,  // cotangent, factor: their product, but zero where the cotangent is.
+  kMask,        // x, zeros and ones: their product, which selects as a kWhere does.
+  kScale,       // a tagged cotangent, factor: their product, with its tags. See cotangent.h.
+  kIsSelected,  // a tagged cotangent
+  kShift,  // x, its maximum; the axis, from the end. Their difference, for a softmax along that.
   kFloorDivide,
   kModulo,
   kPow,
   kAtan2,
   kMaximum,
   kMinimum,
-  kWhere,  // condition, a, b
+  kAtLeast,  // x, a bound that is no NaN and has no derivative.
+  kAtMost,   // Likewise.
+  kWhere,    // condition, a, b
   kEqual,
   kNotEqual,
   kLess,
@@ -84,6 +89,8 @@ enum class Op : uint8_t {
   kRound,
   kRelu,
   kSqrt,
+  kInverseRoot,  // x: 1 / sqrt(x), where that is known to be finite.
+  kRescaling,    // x: a power of two that brings x within about 2^16 times of 1.
   kExp,
   kExpm1,
   kLog,
@@ -99,7 +106,9 @@ enum class Op : uint8_t {
   kCosh,
   kTanh,
   kErf,
+  kErfc,
   kSigmoid,
+  kSigmoidSlope,
   // Reductions of a lane type. x; a bit for each axis, which stays with size 1. The extreme
   // of nothing is 0.
   kSum,
@@ -157,6 +166,13 @@ enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput, kSe
 
 enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
 
+// How large an op's derivative can get, and so whether a zero could turn into NaN against it.
+enum class Slope : uint8_t {
+  kBounded,   // Whatever its operands are.
+  kFinite,    // Where its operands are finite.
+  kSingular,  // It may be infinite anywhere.
+};
+
 struct Type {
   [[no_unique_address]] Shape shape;
   DType dtype = f32;
@@ -198,14 +214,24 @@ struct OpRules {
   Value (*expand)(Value x, int64_t attribute) = nullptr;
 
   // Forward mode needs no rule of its own, since it is the transpose of these.
-  // An elementwise op's partial derivative for operand i. A boolean one selects rather than
-  // multiplies, and an empty Value is zero.
+  Slope slope = Slope::kBounded;
+  // An elementwise op's partial derivative for operand i. An empty Value is zero.
   Value (*partial)(Value y, int i) = nullptr;
+  // If such an op chooses between its operands: where it has chosen operand i, or empty for all.
+  Value (*selects)(Value y, int i) = nullptr;
   // Any other op's cotangent for operand i; it may still have to be summed over broadcast axes.
   Value (*pullback)(Value y, Value cotangent, int i) = nullptr;
-  // The same added onto a sum, for an op that reads only a part of its one float operand.
+  // Whether `pullback` only moves elements, and so their tags. That of a view or a source does.
+  bool moves_tags = false;
+  // For a `pullback` that mixes elements: those of operand i that the flagged ones of y depend on.
+  // The result may flag more, and need only broadcast to the operand. Empty means all.
+  Value (*reaches)(Value y, Value flags, int i) = nullptr;
+  // In place of `pullback`, for an op that moves only some of operand i. The others get `rest`.
+  Value (*pull_part)(Value y, Value cotangent, int i, double rest) = nullptr;
+  // The cotangent added onto a sum, for an op that reads only a part of its one float operand.
   Value (*pull_onto)(Value y, Value cotangent, Value sum) = nullptr;
-  // In place of those: the same value from other ops on the operands x, to differentiate instead.
+  // In place of all these rules: the same value from other ops on the operands x, to differentiate
+  // instead.
   Value (*spell_out)(Value y, Values x) = nullptr;
   // Its results for many sets of operands, along a new first axis.
   Value (*batch)(const Batch& x) = nullptr;
@@ -226,15 +252,13 @@ struct OpRules {
 inline constexpr int kItsResult = -1;
 
 using OpTable = std::array<const OpRules*, static_cast<size_t>(Op::kCount)>;
-OpTable JoinOpFamilies();
+// Filled as the library loads, before any static tensor is made.
+inline constinit OpTable op_table{};
 
 // The `partial` of an op that is constant between its steps.
 Value ZeroPartial(Value y, int i);
 
-inline const OpRules& RulesOf(Op op) {
-  static const OpTable kTable = JoinOpFamilies();
-  return *kTable[static_cast<size_t>(op)];
-}
+inline const OpRules& RulesOf(Op op) { return *op_table[static_cast<size_t>(op)]; }
 
 // Attributes.
 constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }

@@ -1,6 +1,7 @@
 #include "graph/open_flushes.h"
 
 #include <deque>
+#include <ranges>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -70,6 +71,9 @@ std::shared_ptr<const kernels::Verdict> VerdictOfAllOpen() {
 void WaitForClaims(std::unique_lock<std::mutex>& lock) {
   if (Open().empty() || Open().front()->closing) return ClaimsLifted().wait(lock);
   const std::shared_ptr<OpenFlush> flush = Open().front();
+  // They are closed in order, so these outlive this one.
+  std::vector<const Attempt*> later;
+  for (const auto& next : Open() | std::views::drop(1)) later.push_back(&next->attempt);
   flush->closing = true;
   lock.unlock();
   std::optional<bool> dropped;
@@ -80,7 +84,7 @@ void WaitForClaims(std::unique_lock<std::mutex>& lock) {
     if (dropped) Open().pop_front();
     ClaimsLifted().notify_all();
   };
-  dropped = flush->attempt.Close(OnFailure::kDrop);
+  dropped = flush->attempt.Close(OnFailure::kDrop, later);
 }
 
 }  // namespace lull::graph

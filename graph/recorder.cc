@@ -97,6 +97,9 @@ Handle RecordTransfer(Node* source, DeviceIndex device) {
 Handle Record(const Recipe& recipe, const Type& type) {
   ThreadGraphs& thread = ThisThread();
   Handle node = Make(thread, recipe, type);
+  if (RulesOf(recipe.op).kind == OpKind::kView && NumbersOf(recipe.inputs[0]) != nullptr)
+      [[unlikely]]
+    node->detail = recipe.inputs[0]->detail;
   const bool is_alias = recipe.op == Op::kIdentity || recipe.op == Op::kVersion;
   // A Subgraph must see that it came from a variable.
   if (is_alias && recipe.least_depth == 0 && SizeTrace::Current() == nullptr)

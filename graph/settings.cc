@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "graph/call.h"
 #include "graph/memo/memo.h"
+#include "graph/modes.h"
 #include "graph/node.h"
 #include "kernels/buffer.h"
 #include "kernels/cpu/backend.h"
@@ -21,6 +22,8 @@ namespace {
 
 constinit std::mutex mutex;
 constinit std::optional<Config> current;
+// For recording, which takes no lock. It is no float until there is a Config.
+constinit std::atomic<DType> process_dtype = boolean;
 
 template <class T>
 void ReadVariable(const char* name, T& setting) {
@@ -30,6 +33,11 @@ void ReadVariable(const char* name, T& setting) {
     if (!absl::SimpleAtob(text, &setting)) {
       Fail<ValueError>(name, " must be 0 or 1, but is '", text, "'");
     }
+  } else if constexpr (std::same_as<T, DType>) {
+    for (const DType dtype : {f16, bf16, f32, f64}) {
+      if (Text(setting = dtype) == text) return;
+    }
+    Fail<ValueError>(name, " must be f16, bf16, f32 or f64, but is '", text, "'");
   } else if (!absl::SimpleAtoi(text, &setting)) {
     Fail<ValueError>(name, " must be an integer, but is '", text, "'");
   }
@@ -49,6 +57,7 @@ Config FromEnvironment() {
   ReadVariable("LULL_TF32", config.tf32);
   ReadVariable("LULL_DEBUG", config.debug);
   ReadVariable("LULL_MEMO_LIMIT", config.memo_limit);
+  ReadVariable("LULL_DEFAULT_DTYPE", config.default_dtype);
   return config;
 }
 
@@ -63,11 +72,14 @@ void Apply(const Config& config) {
   if (config.debug < 0 || config.debug > 2) {
     Fail<ValueError>("debug (LULL_DEBUG) must be 0, 1 or 2, but is ", config.debug);
   }
+  if (!kernels::IsFloat(config.default_dtype))
+    Fail<ValueError>("default_dtype must be a float, but is ", config.default_dtype);
   scheduler::SetThreads(config.threads);
   kernels::BufferPool::SetLimit(config.memory_limit);
   kernels::cuda::SetMemoryLimit(config.memory_limit);
   memo::Configure(config);
   current = config;
+  process_dtype = config.default_dtype;
 }
 
 }  // namespace
@@ -83,6 +95,12 @@ void Configure(const Config& config) {
   const std::lock_guard lock(mutex);
   Apply(config);
   ++recording_epoch;
+}
+
+DType DefaultDType() {
+  if (modes.default_dtype) return *modes.default_dtype;
+  const DType dtype = process_dtype.load(std::memory_order_relaxed);
+  return kernels::IsFloat(dtype) ? dtype : CurrentConfig().default_dtype;
 }
 
 Watch CurrentWatch() {
@@ -110,7 +128,8 @@ Stats CurrentStats() {
                                 kernels::cuda::UsageOf(kHost).system_allocations,
           .gpu_waits = gpus.waits,
           .graph_replays = gpus.replays,
-          .elements_computed = counters.elements_computed};
+          .elements_computed = counters.elements_computed,
+          .gpu_fallbacks = gpus.fallbacks};
 }
 
 }  // namespace lull::graph

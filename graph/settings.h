@@ -16,6 +16,9 @@ void Configure(const Config& config);
 // hot path reads nothing else.
 inline constinit std::atomic<uint32_t> recording_epoch = 1;
 
+// That of this thread's Defaults, or of the Config.
+DType DefaultDType();
+
 // That of this thread's DebugMode, or of the Config.
 Watch CurrentWatch();
 

@@ -160,4 +160,6 @@ Value SumTo(Value x, const Shape& shape) {
   return ReshapeTo(x, shape);
 }
 
+Value AnyTo(Value flags, const Shape& shape) { return 0 < SumTo(CastTo(flags, f32), shape); }
+
 }  // namespace lull::graph

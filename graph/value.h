@@ -65,6 +65,8 @@ Value BroadcastTo(Value x, const Shape& shape);
 Value MoveAxis(Value x, int from, int to);
 // The transpose of BroadcastTo.
 Value SumTo(Value x, const Shape& shape);
+// Whether any of the flags that SumTo would add up is set.
+Value AnyTo(Value flags, const Shape& shape);
 
 Value SliceOf(Value x, int axis, int64_t start, int64_t count);
 Value Concat(Values parts, int axis);

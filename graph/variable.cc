@@ -12,9 +12,11 @@ namespace lull::internal {
 using graph::Handle;
 
 std::shared_ptr<VariableState> VariableState::Create(Node* initial, bool trainable,
-                                                     std::string name) {
+                                                     std::string name,
+                                                     std::weak_ptr<ParameterStore> store) {
   auto variable = std::make_shared<VariableState>();
   variable->name_ = std::move(name);
+  variable->store_ = std::move(store);
   variable->type_ = initial->type;
   variable->current_ = variable->NewVersion(initial, initial, 0, trainable);
   return variable;
@@ -92,6 +94,8 @@ void VariableState::Undo(Node* write) {
     if (write->evaluated) return;
     previous = Handle(write->inputs[1]);
   }
+  // A flush has passed it over, since it was no longer the current version.
+  if (!previous->evaluated) graph::TakeAlong(previous.get());
   const std::lock_guard lock(mutex_);
   if (current_.get() != write) return;
   current_ = std::move(previous);
@@ -99,10 +103,12 @@ void VariableState::Undo(Node* write) {
   writer.last = writer.before;
 }
 
-bool VariableState::WrittenHereSince(const Node* version) const {
+bool VariableState::WrittenHereSince(std::span<Node* const> versions) const {
   const std::lock_guard lock(mutex_);
   const auto writer = writers_.find(std::this_thread::get_id());
-  return writer != writers_.end() && writer->second.last > NumberOf(version);
+  return writer != writers_.end() && std::ranges::any_of(versions, [&](const Node* version) {
+           return writer->second.last > NumberOf(version);
+         });
 }
 
 Handle VariableState::grad() const {
@@ -110,15 +116,39 @@ Handle VariableState::grad() const {
   return grad_;
 }
 
-void VariableState::UpdateGrad(const std::function<Handle(Node*)>& next) {
+VariableState::GradStatus VariableState::grad_status() const {
+  const std::lock_guard lock(mutex_);
+  return grad_status_;
+}
+
+void VariableState::UpdateGrad(const std::function<Handle(Node*, GradStatus&)>& next) {
   for (;;) {
     const Handle seen = grad();
-    Handle updated = next(seen.get());
+    GradStatus status = grad_status();
+    Handle updated = next(seen.get(), status);
     const std::lock_guard lock(mutex_);
     if (grad_.get() != seen.get()) continue;
     grad_ = std::move(updated);
+    grad_status_ = status;
     return;
   }
+}
+
+void VariableState::NoteStaleGradient(Node* gradient) {
+  const std::lock_guard lock(mutex_);
+  stale_gradient_.emplace(gradient);
+}
+
+bool VariableState::IsStaleGradient(const Node* gradient) const {
+  const std::lock_guard lock(mutex_);
+  return (grad_status_.stale && gradient == grad_.get()) ||
+         (stale_gradient_ && stale_gradient_->is(gradient));
+}
+
+uint64_t VariableState::MarkGradApplied() {
+  const std::lock_guard lock(mutex_);
+  grad_status_.applied = true;
+  return grad_status_.number;
 }
 
 std::shared_ptr<VariableState> VariableState::OwnerOf(const Node* version) {

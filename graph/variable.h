@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -13,9 +14,12 @@
 
 class lull::internal::VariableState : public std::enable_shared_from_this<VariableState> {
  public:
-  static std::shared_ptr<VariableState> Create(Node* initial, bool trainable, std::string name);
+  static std::shared_ptr<VariableState> Create(Node* initial, bool trainable, std::string name,
+                                               std::weak_ptr<ParameterStore> store = {});
 
   const std::string& name() const { return name_; }
+  // That of its Parameters, if it has any.
+  std::shared_ptr<ParameterStore> store() const { return store_.lock(); }
   const graph::Type& type() const { return type_; }
   graph::Handle Current() const;
   uint64_t version() const { return NumberOf(Current().get()); }
@@ -33,12 +37,25 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
   // Takes back a write that a flush has dropped, unless another has followed it.
   void Undo(Node* write);
   bool WrittenSince(const Node* version) const { return this->version() > NumberOf(version); }
-  // Whether this thread has written it since the given version.
-  bool WrittenHereSince(const Node* version) const;
+  // Whether this thread has written it since any of the given versions.
+  bool WrittenHereSince(std::span<Node* const> versions) const;
 
+  // What an optimizer must know of a gradient.
+  struct GradStatus {
+    uint64_t number = 0;       // Counts the backward passes that have reached the variable.
+    bool accumulated = false;  // It was asked to add up with others.
+    bool stale = false;        // It is for a value that the variable no longer had.
+    bool applied = false;      // By some optimizer.
+  };
   graph::Handle grad() const;
+  GradStatus grad_status() const;
   // Like Write. The gradient may be null.
-  void UpdateGrad(const std::function<graph::Handle(Node* grad)>& next);
+  void UpdateGrad(const std::function<graph::Handle(Node* grad, GradStatus& status)>& next);
+  // The same mark for a gradient that was returned, rather than stored. Only the last is known.
+  void NoteStaleGradient(Node* gradient);
+  bool IsStaleGradient(const Node* gradient) const;
+  // Returns the gradient's number.
+  uint64_t MarkGradApplied();
 
   // The variable that a kVersion node belongs to, or null if that is gone.
   static std::shared_ptr<VariableState> OwnerOf(const Node* version);
@@ -52,9 +69,12 @@ class lull::internal::VariableState : public std::enable_shared_from_this<Variab
                            const graph::ThreadGraphs* owner = nullptr);
 
   std::string name_;
+  std::weak_ptr<ParameterStore> store_;
   graph::Type type_;
   mutable std::mutex mutex_;
   graph::Handle current_, grad_;
+  GradStatus grad_status_;
+  std::optional<graph::WeakNode> stale_gradient_;
   // The numbers of each thread's last two writes, or 0.
   struct Writer {
     uint64_t last = 0, before = 0;

@@ -1,10 +1,23 @@
 #include <numbers>
 
-#include "imperative/record.h"
+#include "imperative/promotion.h"
 
 namespace lull {
 
 using namespace internal;
+
+namespace {
+
+// x times gate(x), for a gate that is exactly 0 below -limit and 1 above limit. Neither an
+// infinite x nor its derivative then meets a zero.
+Tensor Gated(const Input& x, double limit, Tensor (*gate)(const Tensor&)) {
+  return InFloatLanes(x, [=](const Tensor& y) {
+    const Tensor raised = Apply(Op::kAtLeast, {NodeOf(y), NodeOf(Convert(-limit, DTypeOf(y)))});
+    return raised * gate(Apply(Op::kAtMost, {NodeOf(raised), NodeOf(Convert(limit, DTypeOf(y)))}));
+  });
+}
+
+}  // namespace
 
 Tensor leaky_relu(Input x, double slope) {
   const Call call("leaky_relu", x);
@@ -18,7 +31,7 @@ Tensor elu(Input x, double alpha) {
 
 Tensor silu(Input x) {
   const Call call("silu", x);
-  return InFloatLanes(x, [](const Tensor& y) { return y * sigmoid(y); });
+  return Gated(x, 750, [](const Tensor& y) { return sigmoid(y); });
 }
 
 Tensor softplus(Input x) {
@@ -32,16 +45,18 @@ Tensor softplus(Input x) {
 
 Tensor gelu(Input x) {
   const Call call("gelu", x);
-  return InFloatLanes(
-      x, [](const Tensor& y) { return 0.5 * y * (1 + erf(y * (std::numbers::sqrt2 / 2))); });
+  // 1 + erf would cancel for negative x.
+  return Gated(x, 40, [](const Tensor& y) {
+    return 0.5 * Apply(Op::kErfc, {NodeOf(y * (-std::numbers::sqrt2 / 2))});
+  });
 }
 
 Tensor gelu_tanh(Input x) {
   const Call call("gelu_tanh", x);
-  return InFloatLanes(x, [](const Tensor& y) {
+  return Gated(x, 40, [](const Tensor& y) {
     // (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel for negative z.
     constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    return y * sigmoid(y * (kScale + 0.044715 * kScale * (y * y)));
+    return sigmoid(y * (kScale + 0.044715 * kScale * (y * y)));
   });
 }
 

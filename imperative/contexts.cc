@@ -50,10 +50,10 @@ NoGrad::~NoGrad() { modes.no_grad = outer_; }
 Defaults::Defaults(Options options, Location location)
     : outer_dtype_(modes.default_dtype), outer_device_(graph::DeviceAt(modes.device)) {
   const graph::Call call("Defaults", location);
-  const DType dtype = options.dtype.value_or(modes.default_dtype);
-  if (!IsFloat(dtype)) Fail<ShapeError>("the default type must be a float, but is ", dtype);
+  if (options.dtype && !IsFloat(*options.dtype))
+    Fail<ShapeError>("the default type must be a float, but is ", *options.dtype);
   if (options.device) modes.device = IndexOf(*options.device);
-  modes.default_dtype = dtype;
+  if (options.dtype) modes.default_dtype = options.dtype;
 }
 Defaults::~Defaults() {
   modes.default_dtype = outer_dtype_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 #include <variant>
@@ -13,8 +14,6 @@ namespace lull {
 using namespace internal;
 
 namespace {
-
-DType DefaultType() { return graph::modes.default_dtype; }
 
 Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
   return Apply(Op::kFill, {shape, dtype}, {}, 0, ScalarBits(value, dtype));
@@ -46,10 +45,10 @@ Tensor tensor(const Literal& literal, Options options, Location location) {
   std::vector<Scalar> numbers;
   Collect(literal, type.shape, 0, numbers);
 
-  const std::array own_types = {boolean, i32, DefaultType()};  // As Scalar's alternatives.
+  const std::array own_types = {boolean, i32, DefaultDType()};  // As Scalar's alternatives.
   const auto highest = std::ranges::max_element(numbers, {}, &Scalar::index);
   type.dtype =
-      options.dtype.value_or(numbers.empty() ? DefaultType() : own_types[highest->index()]);
+      options.dtype.value_or(numbers.empty() ? DefaultDType() : own_types[highest->index()]);
   kernels::Buffer buffer = graph::Allocate(type);
   const int64_t bytes = kernels::SizeOf(type.dtype);
   for (int64_t i = 0; i < std::ssize(numbers); ++i) {
@@ -91,9 +90,9 @@ Tensor ones(const Shape& shape, Options options, Location location) {
   return full(shape, 1, options);
 }
 
-Tensor full(const Shape& shape, double value, Options options, Location location) {
+Tensor full(const Shape& shape, HostNumber value, Options options, Location location) {
   const Call call("full", location, options);
-  return Full(shape, value, options.dtype.value_or(DefaultType()));
+  return Full(shape, value.value, options.dtype.value_or(DefaultDType()));
 }
 
 Tensor zeros_like(Input x) {
@@ -108,7 +107,7 @@ Tensor ones_like(Input x) {
 
 Tensor eye(int64_t n, Options options, Location location) {
   const Call call("eye", location, options);
-  const DType dtype = options.dtype.value_or(DefaultType());
+  const DType dtype = options.dtype.value_or(DefaultDType());
   graph::CheckShape({n, n});
   const Tensor index = Iota(n, i32);
   return Cast(expand_dims(index, 1) == index, dtype);
@@ -136,11 +135,15 @@ Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location)
 
 Tensor linspace(double start, double stop, int64_t count, Options options, Location location) {
   const Call call("linspace", location, options);
-  const DType dtype = options.dtype.value_or(DefaultType());
-  if (count == 1) return Full({1}, start, dtype);
+  const DType dtype = options.dtype.value_or(DefaultDType());
+  const bool floors = IsInteger(dtype);
+  if (count == 1) return Full({1}, floors ? std::floor(start) : start, dtype);
   const Tensor index = Iota(count, f64);
   const double step = (stop - start) / static_cast<double>(count - 1);
-  return Cast(where(index == count - 1, stop, start + index * step), dtype);
+  const Tensor points = where(index == count - 1, stop, start + index * step);
+  if (!floors || count == 0) return Cast(points, dtype);
+  for (const double end : {start, stop}) ScalarBits(std::floor(end), dtype);
+  return Cast(floor(points), dtype);
 }
 
 }  // namespace lull

@@ -10,6 +10,7 @@
 #include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/settings.h"
+#include "imperative/lookup.h"
 #include "imperative/mapped_axis.h"
 #include "imperative/rules.h"
 #include "imperative/sparse.h"
@@ -35,51 +36,68 @@ void CheckNotWritten(std::span<Node* const> targets) {
 }
 
 // The gradient for a variable whose rows are only looked up is that for the results of the lookups,
-// with their indices.
+// with their indices. A body's lookups have no results outside it. Their rows are those that the
+// variable's dense gradient has selected.
 class Lookups {
  public:
   Lookups() = default;
   explicit Lookups(std::span<Node* const> ys) {
     const std::lock_guard lock(graph::GraphMutex());
-    for (auto& [version, takes] : graph::SparseReads(ys)) {
-      for (graph::Edge& take : takes)
-        reads_[version].push_back({take, Wrap(Handle(take->inputs[1]))});
+    for (auto& [version, read] : graph::SparseReads(ys)) {
+      Table& table = tables_[version];
+      for (const graph::Edge& take : read.takes)
+        table.indices.push_back(Wrap(Handle(take->inputs[1])));
+      needs_tags_ |= read.in_bodies;
+      table.read = std::move(read);
     }
   }
 
+  bool needs_tags() const { return needs_tags_; }
+
   std::vector<Node*> TargetsFor(std::vector<Node*> nodes) const {
-    if (reads_.empty()) return nodes;
+    if (tables_.empty()) return nodes;
     std::vector<Node*> targets;
     for (Node* node : nodes) {
-      if (!reads_.contains(node)) targets.push_back(node);
-      for (const Read& read : ReadsOf(node)) targets.push_back(read.take.get());
+      const auto table = tables_.find(node);
+      if (table == tables_.end() || table->second.read.in_bodies) {
+        targets.push_back(node);
+      } else {
+        for (const graph::Edge& take : table->second.read.takes) targets.push_back(take.get());
+      }
     }
     return targets;
   }
 
   // That for one of those nodes, from the start of the gradients for the targets.
   Tensor TakeGradient(const Node* node, std::span<const Tensor>& gradients) const {
-    const std::span<const Read> reads = ReadsOf(node);
-    const std::span own = gradients.first(std::max<size_t>(reads.size(), 1));
+    const auto found = tables_.find(node);
+    const bool is_dense = found == tables_.end() || found->second.read.in_bodies;
+    const std::span own = gradients.first(is_dense ? 1 : found->second.indices.size());
     gradients = gradients.subspan(own.size());
-    if (reads.empty()) return own[0];
-    Tensors rows;
-    for (const Read& read : reads) rows.push_back(flatten(read.indices));
-    return row_sparse(concat(Tensors(own.begin(), own.end())), concat(rows), node->type.shape);
+    if (found == tables_.end()) return Untagged(own[0]);
+
+    const graph::Override on(graph::modes.device, node->device);
+    const Shape& shape = node->type.shape;
+    Tensors indices;
+    for (const Tensor& each : found->second.indices) indices.push_back(flatten(each));
+    if (!is_dense)
+      return row_sparse(Untagged(concat(Tensors(own.begin(), own.end()))), concat(indices), shape);
+    Tensor rows = any_of(Apply(Op::kIsSelected, {NodeOf(own[0])}), 1);
+    for (const Tensor& each : indices) rows = Scatter(Op::kScatterAssign, rows, each, true, 0);
+    return Assemble(Storage::row_sparse, Compress(Untagged(own[0]), rows, CapacityFor(shape[0])),
+                    shape);
   }
 
  private:
-  struct Read {
-    graph::Edge take;
-    Tensor indices;
+  struct Table {
+    graph::SparseRead read;
+    Tensors indices;  // Of each take.
   };
 
-  std::span<const Read> ReadsOf(const Node* node) const {
-    const auto found = reads_.find(node);
-    return found == reads_.end() ? std::span<const Read>() : found->second;
-  }
+  Tensor Untagged(const Tensor& gradient) const { return needs_tags_ ? gradient + 0.0 : gradient; }
 
-  HashMap<const Node*, std::vector<Read>> reads_;
+  HashMap<const Node*, Table> tables_;
+  bool needs_tags_ = false;
 };
 
 }  // namespace
@@ -150,13 +168,16 @@ Tensors DerivativeRequest::Gradients(Groups groups, Seeds seeds, double clip) {
   Tensors sums(groups.size());
   if (versions.empty()) return sums;
   if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(versions);
+  int flags = (clip > 0 ? graph::kClips : 0) | (seeds.tensors.empty() ? 0 : graph::kSeeded);
   for (size_t i = seeds.tensors.size(); i < ys_.size(); ++i) {
     const graph::Override on(graph::modes.device, ys_[i]->device);
     seeds.tensors.push_back(ones(ys_[i]->type.shape, ys_[i]->type.dtype));
   }
   const bool may_be_sparse = survey_.met_lookup && seeds.extra.rank() == 0 && !transform_.nested();
   const Lookups lookups = may_be_sparse ? Lookups(ys_) : Lookups();
-  const Tensors parts = Record(Op::kGradient, lookups.TargetsFor(std::move(versions)), seeds, clip);
+  if (lookups.needs_tags()) flags |= graph::kKeepsTags;
+  const Tensors parts =
+      Record(Op::kGradient, lookups.TargetsFor(std::move(versions)), seeds, clip, flags);
   std::span<const Tensor> left = parts;
   for (size_t i = 0; i < groups.size(); ++i) {
     for (const Node* target : groups[i]) {
@@ -169,12 +190,12 @@ Tensors DerivativeRequest::Gradients(Groups groups, Seeds seeds, double clip) {
 
 Tensors DerivativeRequest::Tangents(std::span<Node* const> targets, const Seeds& seeds) {
   if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(targets);
-  return Record(Op::kTangent, targets, seeds, 0);
+  return Record(Op::kTangent, targets, seeds, 0, graph::kSeeded);
 }
 
 // Extra axes are a vmap over the seeds.
 Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const Seeds& seeds,
-                                  double clip) {
+                                  double clip, int flags) {
   // A derivative's own collectives take their turn at its request: after all that were called
   // before, and before any that follow.
   if (survey_.met_collective) {
@@ -206,7 +227,7 @@ Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const S
   derivative_ = graph::Edge(
       graph::Record({.op = op,
                      .inputs = inputs,
-                     .attribute = graph::PackDerivative(ys_.size(), rules.size(), clip > 0),
+                     .attribute = graph::PackDerivative(ys_.size(), rules.size(), flags),
                      .argument = std::bit_cast<uint64_t>(clip),
                      .detail = &detail,
                      .device = graph::kHost},

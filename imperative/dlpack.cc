@@ -96,6 +96,8 @@ Tensor Import(Managed* managed, Location location) {
   if (managed == nullptr) Fail<ValueError>("the tensor is null");
   if constexpr (std::same_as<Managed, DLManagedTensorVersioned>) {
     if (const auto [major, minor] = managed->version; major != DLPACK_MAJOR_VERSION) {
+      // DLPack requires it, since the caller could do nothing else with such a tensor.
+      if (managed->deleter != nullptr) managed->deleter(managed);
       Fail<ValueError>("lull reads DLPack ", DLPACK_MAJOR_VERSION, ", not ", major, ".", minor);
     }
   }

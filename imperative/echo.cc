@@ -222,7 +222,7 @@ std::string printValue(const Options* options) {
 // The bindings stop compiling when a field is added.
 std::string printValue(const Config* config) {
   const auto [threads, fuse, cache_plans, memoize, auto_batch, jit, eager, memory_limit,
-              pending_limit, tf32, debug, memo_limit] = *config;
+              pending_limit, tf32, debug, memo_limit, default_dtype] = *config;
   return Fields({{"threads", threads},
                  {"fuse", fuse},
                  {"cache_plans", cache_plans},
@@ -234,13 +234,14 @@ std::string printValue(const Config* config) {
                  {"pending_limit", pending_limit},
                  {"tf32", tf32},
                  {"debug", debug},
-                 {"memo_limit", memo_limit}});
+                 {"memo_limit", memo_limit},
+                 {"default_dtype", default_dtype}});
 }
 
 std::string printValue(const Stats* stats) {
   const auto [nodes_recorded, flushes, forced_flushes, kernels_run, kernels_compiled, plans_built,
-              plan_hits, memo_hits, system_allocations, gpu_waits, graph_replays,
-              elements_computed] = *stats;
+              plan_hits, memo_hits, system_allocations, gpu_waits, graph_replays, elements_computed,
+              gpu_fallbacks] = *stats;
   return Fields({{"nodes_recorded", nodes_recorded},
                  {"flushes", flushes},
                  {"forced_flushes", forced_flushes},
@@ -252,7 +253,8 @@ std::string printValue(const Stats* stats) {
                  {"system_allocations", system_allocations},
                  {"gpu_waits", gpu_waits},
                  {"graph_replays", graph_replays},
-                 {"elements_computed", elements_computed}});
+                 {"elements_computed", elements_computed},
+                 {"gpu_fallbacks", gpu_fallbacks}});
 }
 
 std::string printValue(const Memory* memory) {

@@ -2,6 +2,7 @@
 #include <limits>
 #include <variant>
 
+#include "imperative/host_numbers.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
 #include "imperative/sparse_math.h"
@@ -44,6 +45,8 @@ Tensor Arithmetic(Op op, const Operand& a, const Operand& b, DType dtype) {
     };
     return Apply(op, {Converted(a, type_for(a, b)).get(), Converted(b, type_for(b, a)).get()});
   }
+  if (dtype == f32 && IsMadeOfNumbers(a) && IsMadeOfNumbers(b)) [[unlikely]]
+    return ApplyToNumbers(op, {Converted(a, f32).get(), Converted(b, f32).get()}, a, b);
   if (a.number().has_value() == b.number().has_value()) return Binary(op, a, b, dtype);
   const auto& number = a.number() ? a.number() : b.number();
   if (IsInteger(dtype) && !Fits(number.value(), dtype)) return Cast(Binary(op, a, b, i64), dtype);
@@ -59,6 +62,11 @@ bool Alike(const Operand& a, const Operand& b) {
 
 Tensor OfAlike(Op op, const Operand& a, const Operand& b) {
   return Wrap(graph::RecordLike(op, Access::node(a.tensor()), Access::node(b.tensor())));
+}
+
+// Whether the product selects from x, as a where would.
+bool Masks(const Operand& mask, const Operand& x) {
+  return !mask.number() && DTypeOf(mask.tensor()) == boolean && !IsMadeOfNumbers(x);
 }
 
 Tensor Compare(const char* name, Op op, const Operand& a, const Operand& b) {
@@ -154,6 +162,8 @@ Tensor operator*(Operand a, Operand b) {
   }
   if (Alike(a, b)) return OfAlike(Op::kMultiply, a, b);
   const DType dtype = ResultType(a, b);
+  if (IsFloat(dtype) && Masks(b, a)) return Binary(Op::kMask, a, b, dtype);
+  if (IsFloat(dtype) && Masks(a, b)) return Binary(Op::kMask, b, a, dtype);
   return Arithmetic(dtype == boolean ? Op::kAnd : Op::kMultiply, a, b, dtype);
 }
 
@@ -170,6 +180,7 @@ Tensor operator-(Input x) {
   const Call call("operator-", x);
   Numeric(DTypeOf(x));
   if (SparseOf(NodeOf(x)) != nullptr) return SparseScaled(operator*, x.tensor(), -1);
+  if (NumbersOf(NodeOf(x)) != nullptr) return ApplyToNumbers(Op::kNegate, {NodeOf(x)}, x, x);
   return Apply(Op::kNegate, {NodeOf(x)});
 }
 
@@ -296,8 +307,10 @@ Tensor clip(Input x, Operand low, Operand high) {
 Tensor where(Input condition, Operand a, Operand b) {
   const Call call("where", condition);
   const DType dtype = ResultType(a, b);
-  return Apply(Op::kWhere, {Converted(condition, boolean).get(), Converted(a, dtype).get(),
-                            Converted(b, dtype).get()});
+  const Converted flags(condition, boolean), first(a, dtype), second(b, dtype);
+  const auto inputs = {flags.get(), first.get(), second.get()};
+  const bool of_numbers = dtype == f32 && IsMadeOfNumbers(a) && IsMadeOfNumbers(b);
+  return of_numbers ? ApplyToNumbers(Op::kWhere, inputs, a, b) : Apply(Op::kWhere, inputs);
 }
 
 }  // namespace lull

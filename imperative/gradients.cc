@@ -87,6 +87,11 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
     }
   }
   Tensors results = request.Gradients(groups, seeds, options.clip);
+  for (size_t i = 0; i < xs.size(); ++i) {
+    VariableState* variable = xs[i].variable() != nullptr ? &StateOf(*xs[i].variable()) : nullptr;
+    if (variable != nullptr && variable->WrittenHereSince(groups[i]))
+      variable->NoteStaleGradient(NodeOf(results[i]));
+  }
   if (!request.transform().nested()) request.Run(results, /*release_history=*/false);
   for (size_t i = 0; i < xs.size(); ++i) {
     if (groups[i].empty() && options.unconnected == Unconnected::zeros)
@@ -139,7 +144,11 @@ void backward(Input loss, const BackwardOptions& options) {
   if (variables.empty()) FailUnreached("the loss depends on no variable");
   std::vector<std::span<Node* const>> groups;
   groups.reserve(variables.size());
-  for (const auto& variable : variables) groups.push_back(request.VersionsOf(*variable));
+  std::vector<bool> stale;
+  for (const auto& variable : variables) {
+    groups.push_back(request.VersionsOf(*variable));
+    stale.push_back(variable->WrittenHereSince(groups.back()));
+  }
   const Tensors grads = request.Gradients(groups, SeedOf(request, options.seed, 0), options.clip);
   bool may_yet_fail = request.Run(grads, !options.keep_history) != nullptr;
   // A sparse gradient has no one node that could fall back on the old one, so it waits for a GPU.
@@ -152,7 +161,11 @@ void backward(Input loss, const BackwardOptions& options) {
   // A variable's gradient outlives the step.
   const graph::Override at_root(graph::ThisThread().step, uint64_t{0});
   for (size_t i = 0; i < variables.size(); ++i) {
-    variables[i]->UpdateGrad([&](Node* old) {
+    variables[i]->UpdateGrad([&](Node* old, VariableState::GradStatus& status) {
+      // A sum starts again once an optimizer has taken it.
+      if (status.applied && options.accumulate) old = nullptr;
+      const bool adds_to_stale = options.accumulate && old != nullptr && status.stale;
+      status = {status.number + 1, options.accumulate, stale[i] || adds_to_stale};
       // A late failure of the first request must not spoil what later ones add up.
       Tensor nothing;
       if (old != nullptr && old->evaluated && !old->value) old = nullptr;
@@ -165,9 +178,13 @@ void backward(Input loss, const BackwardOptions& options) {
         if (may_yet_fail) graph::TakeAlong(NodeOf(fresh));  // So the next request can tell.
         return Handle(NodeOf(fresh));
       }
-      Tensor next = options.accumulate ? Wrap(Handle(old)) + grads[i] : grads[i];
+      // A sum would stall in 16 bits, so it is kept wider, and grad() rounds it.
+      const DType dtype =
+          options.accumulate ? kernels::LaneOf(DTypeOf(grads[i])) : DTypeOf(grads[i]);
+      const Tensor before = Wrap(Handle(old)).to(dtype);
+      Tensor next = options.accumulate ? before + grads[i].to(dtype) : grads[i];
       // As a write, so that a failure leaves the old gradient.
-      if (may_yet_fail) next = Apply(Op::kVersion, {NodeOf(next), old});
+      if (may_yet_fail) next = Apply(Op::kVersion, {NodeOf(next), NodeOf(before)});
       std::ranges::for_each(StoredNodes({next}), graph::TakeAlong);
       return Handle(NodeOf(next));
     });

@@ -67,7 +67,10 @@ void ConvertElements(const From* in, size_t count, To* out) {
                        std::is_signed_v<To> ? "a signed" : "an unsigned", " integer of ",
                        8 * sizeof(To), " bits");
     }
-    const auto element = static_cast<To>(static_cast<Computed<To>>(value));
+    auto lane = static_cast<Computed<To>>(value);
+    if constexpr (!Number<To> && !std::same_as<Computed<From>, float>)
+      lane = kernels::RoundedToOdd(static_cast<double>(value));
+    const auto element = static_cast<To>(lane);
     // The caller's type may be another of the same size, such as long long for long.
     std::memcpy(out + i, &element, sizeof element);
   }

@@ -197,8 +197,8 @@ bool HasLargeViews(const Tensor& x, const Selection& selection) {
     if (pick.indices.defined() && HasUnknownSize(NodeOf(pick.indices)->type)) return false;
     if (pick.indices.defined())
       lookups = std::max(lookups, static_cast<double>(NodeOf(pick.indices)->type.size()));
-    if (!pick.is_whole && view == 0)
-      view = static_cast<double>(type.size() / type.shape[axis] * pick.count.code());
+    const int64_t slice_size = type.size() / type.shape[axis];
+    if (!pick.is_whole && view == 0) view = static_cast<double>(slice_size * pick.count.code());
     ++axis;
   }
   return view >= std::max<double>(kMinViewSize, kMinRatio * size * lookups);

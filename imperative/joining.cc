@@ -63,7 +63,7 @@ Tensors split(Input x, int64_t parts, int axis) {
   return result;
 }
 
-Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, double value) {
+Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, HostNumber value) {
   const Call call("pad", x);
   const int rank = ShapeOf(x).rank();
   if (widths.size() != 1 && std::ssize(widths) != rank) {
@@ -71,7 +71,7 @@ Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, doub
                      " needs one pair of widths, or one for each axis, but there are ",
                      widths.size());
   }
-  const Tensor fill = Convert(value, DTypeOf(x));
+  const Tensor fill = Wrap(graph::RecordScalar(DTypeOf(x), ScalarBits(value.value, DTypeOf(x))));
   Tensor result = x.tensor();
   for (int axis = 0; axis < rank; ++axis) {
     const auto [before, after] = widths[widths.size() == 1 ? 0 : axis];

@@ -128,7 +128,7 @@ Tensor scatter_add(Input x, Input indices, Operand values, int axis) {
 Tensor one_hot(Input labels, int64_t classes) {
   const Call call("one_hot", labels);
   if (classes < 0) Fail<ValueError>("the number of classes cannot be negative, but is ", classes);
-  return Cast(MatchLabels(labels.tensor(), classes, std::nullopt), graph::modes.default_dtype);
+  return Cast(MatchLabels(labels.tensor(), classes, std::nullopt), DefaultDType());
 }
 
 }  // namespace lull

@@ -3,6 +3,7 @@
 #include "imperative/lookup.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
+#include "imperative/reducer.h"
 
 namespace lull {
 
@@ -12,13 +13,14 @@ namespace {
 
 Tensor Delicate(const Input& x) { return Cast(x.tensor(), DelicateType(DTypeOf(x))); }
 
+// Not max, which refuses an empty axis.
+Tensor Peak(const Tensor& x, int axis) { return Reducer(x, axis).Run(Op::kMax, stop_gradient(x)); }
+
 // Less its largest element, which changes no softmax and keeps exp from overflowing.
 Tensor Shifted(const Tensor& x, int axis) {
-  // Not max, which refuses an empty axis.
-  return x - Apply(Op::kMax, {NodeOf(stop_gradient(x))}, int64_t{1} << AxisIn(ShapeOf(x), axis));
+  return Apply(Op::kShift, {NodeOf(x), NodeOf(Peak(x, axis))},
+               AxisIn(ShapeOf(x), axis) - ShapeOf(x).rank());
 }
-
-Tensor SumAlong(const Tensor& x, int axis) { return sum(x, axis, /*keep_dims=*/true); }
 
 Tensor Reduce(const Tensor& losses, Reduction reduction, const Operand& count) {
   if (reduction == Reduction::none) return losses;
@@ -37,13 +39,41 @@ Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction r
   return Cast(Reduce(losses, reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)), dtype);
 }
 
+Tensor HardLabelLoss(const Input& logits, const Input& labels, const CrossEntropyOptions& options) {
+  const Tensor is_label = MatchLabels(labels.tensor(), ShapeOf(logits)[-1], options.ignore_index);
+  const Tensor counts = labels != options.ignore_index;
+  return InFloatLanes(Delicate(logits), [&](const Tensor& x) {
+    const Tensor shifted = x - Peak(x, -1);
+    const Tensor own = sum(where(is_label, shifted, 0), -1);
+    const Tensor others = sum(where(is_label, 0, exp(shifted)), -1);
+    const Tensor log_total = log(exp(own) + others);
+    // The difference would cancel for a confident and right answer, as would its derivative.
+    Tensor losses = where(own > -1, log1p(others * exp(-own)), log_total - own);
+    if (const double smoothing = options.label_smoothing; smoothing > 0)
+      losses = (1 - smoothing) * losses + smoothing * (log_total - mean(shifted, -1));
+    return Reduce(where(counts, losses, 0), options.reduction, sum(Cast(counts, DTypeOf(x))));
+  });
+}
+
+Tensor SoftLabelLoss(const Input& logits, const Input& labels, const CrossEntropyOptions& options) {
+  const DType dtype = DelicateType(Promote(DTypeOf(logits), DTypeOf(labels)));
+  const DType lane = kernels::LaneOf(dtype);
+  const Tensor logs = log_softmax(Cast(logits.tensor(), lane));
+  Tensor weights = Cast(labels.tensor(), lane);
+  if (const double smoothing = options.label_smoothing; smoothing > 0)
+    weights = (1 - smoothing) * weights + smoothing / ScalarOf(ShapeOf(logits)[-1], lane);
+  const Tensor losses = sum(weights * where((weights == 0) & isinf(logs), 0, -logs), -1);
+  return Cast(Reduce(losses, options.reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)),
+              dtype);
+}
+
 }  // namespace
 
 Tensor softmax(Input x, int axis) {
   const Call call("softmax", x);
   return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor weights = exp(Shifted(y, axis));
-    return weights * (1 / SumAlong(weights, axis));
+    return weights * (1 / sum(weights, axis, /*keep_dims=*/true));
   });
 }
 
@@ -51,7 +81,7 @@ Tensor log_softmax(Input x, int axis) {
   const Call call("log_softmax", x);
   return InFloatLanes(Delicate(x), [axis](const Tensor& y) {
     const Tensor shifted = Shifted(y, axis);
-    return shifted - log(SumAlong(exp(shifted), axis));
+    return shifted - Reducer(y, axis).LogSumOfExp(shifted);
   });
 }
 
@@ -60,29 +90,21 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
   const Shape& shape = ShapeOf(logits);
   if (!IsFloat(DTypeOf(logits)))
     Fail<ShapeError>("logits must be floats, but they are ", DTypeOf(logits));
-  if (!IsInteger(DTypeOf(labels))) {
-    Fail<ShapeError>("labels must be integers, but they are ", DTypeOf(labels),
-                     "; for soft labels, take -sum(labels * log_softmax(logits), -1)");
-  }
+  if (DTypeOf(labels) == boolean)
+    Fail<ShapeError>("labels must be integers or floats, but they are ", boolean);
+  const bool is_soft = IsFloat(DTypeOf(labels));
   if (shape.rank() == 0 ||
-      !RequireEqual(ShapeOf(labels), graph::Part(shape, 0, shape.rank() - 1))) {
-    Fail<ShapeError>(
-        "labels must have the logits' shape without its last axis, but the logits are ", shape,
-        " and the labels ", ShapeOf(labels));
+      !RequireEqual(ShapeOf(labels), is_soft ? shape : graph::Part(shape, 0, shape.rank() - 1))) {
+    Fail<ShapeError>(is_soft ? "labels must be integers, or floats of the logits' shape"
+                             : "labels must have the logits' shape without its last axis",
+                     ", but the logits are ", shape, " and the labels ", DTypeOf(labels), " ",
+                     ShapeOf(labels));
   }
   const double smoothing = options.label_smoothing;
   if (!(smoothing >= 0 && smoothing <= 1)) {
     Fail<ValueError>("label_smoothing must lie in [0, 1], but is ", smoothing);
   }
-  const Tensor is_label = MatchLabels(labels.tensor(), shape[-1], options.ignore_index);
-  const Tensor counts = labels != options.ignore_index;
-  return InFloatLanes(Delicate(logits), [&](const Tensor& x) {
-    const Tensor shifted = Shifted(x, -1);
-    Tensor target = sum(where(is_label, shifted, 0), -1);
-    if (smoothing > 0) target = (1 - smoothing) * target + smoothing * mean(shifted, -1);
-    const Tensor losses = where(counts, log(sum(exp(shifted), -1)) - target, 0);
-    return Reduce(losses, options.reduction, sum(Cast(counts, DTypeOf(x))));
-  });
+  return is_soft ? SoftLabelLoss(logits, labels, options) : HardLabelLoss(logits, labels, options);
 }
 
 Tensor mse_loss(Input prediction, Input target, Reduction reduction) {

@@ -1,5 +1,6 @@
 #include "imperative/normalization.h"
 
+#include <cmath>
 #include <vector>
 
 #include "imperative/autocast.h"
@@ -8,11 +9,34 @@
 namespace lull {
 namespace internal {
 
+namespace {
+
+// 1 / sqrt(variance + epsilon), for a variance that is in units of 1 / scale.
+Tensor InverseDeviation(const Tensor& variance, double epsilon, const Tensor& scale) {
+  if (epsilon == 0) return rsqrt(variance);
+  // The scale of a large and constant row must not make the epsilon vanish.
+  const double least = DTypeOf(variance) == f32 ? 0x1p-120 : 0x1p-1000;
+  const Tensor root = std::sqrt(epsilon) * scale;
+  return Apply(Op::kInverseRoot, {NodeOf(variance + (root * root + least))});
+}
+
+}  // namespace
+
+Tensor Standardized::mean() const {
+  // The offsets from an infinite origin are NaN.
+  return spread.origin + where(isfinite(spread.origin), spread.shift / spread.scale, 0);
+}
+
+Tensor Standardized::variance(Size divisor) const {
+  return spread.squares / ScalarOf(divisor, DTypeOf(value)) / spread.scale / spread.scale;
+}
+
 Standardized Standardize(const Tensor& x, const Axes& axes, double epsilon) {
-  const Tensor middle = mean(x, axes, /*keep_dims=*/true);
-  const Tensor centered = x - middle;
-  const Tensor variance = mean(square(centered), axes, /*keep_dims=*/true);
-  return {centered * rsqrt(variance + epsilon), middle, variance};
+  const Reducer reducer(x, axes);
+  const Reducer::Spread spread = reducer.SpreadOf(x, std::sqrt(epsilon));
+  const Tensor variance = spread.squares / ScalarOf(reducer.count(), DTypeOf(x));
+  return {(spread.offsets - spread.shift) * InverseDeviation(variance, epsilon, spread.scale),
+          spread};
 }
 
 void CheckEpsilon(double epsilon) {
@@ -68,8 +92,11 @@ Tensor rms_norm(Input x, Input weight, double epsilon) {
   const Axes axes = AxesUnder(x, weight, "weight");
   const DType dtype = NormType(x, DTypeOf(weight));
   const Tensor wide = Cast(x.tensor(), kernels::LaneOf(dtype));
-  const Tensor scaled = wide * rsqrt(mean(square(wide), axes, /*keep_dims=*/true) + epsilon);
-  return Cast(scaled * Cast(weight.tensor(), DTypeOf(wide)), dtype);
+  const Reducer reducer(wide, axes);
+  const Tensor scale = reducer.SafeScale(wide, std::sqrt(epsilon));
+  const Tensor scaled = wide * scale;
+  const Tensor standard = scaled * InverseDeviation(reducer.Mean(square(scaled)), epsilon, scale);
+  return Cast(standard * Cast(weight.tensor(), DTypeOf(wide)), dtype);
 }
 
 }  // namespace lull

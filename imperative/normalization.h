@@ -1,13 +1,17 @@
 // What the norms and their layers share.
 #pragma once
 
-#include "imperative/record.h"
+#include "imperative/reducer.h"
 
 namespace lull::internal {
 
 struct Standardized {
-  Tensor value;           // With mean 0 and variance 1 over the axes.
-  Tensor mean, variance;  // Of the input, with the axes kept.
+  // Of the input, with the axes kept.
+  Tensor mean() const;
+  Tensor variance(Size divisor) const;
+
+  Tensor value;  // With mean 0 and variance 1 over the axes.
+  Reducer::Spread spread;
 };
 // x is f32 or f64.
 Standardized Standardize(const Tensor& x, const Axes& axes, double epsilon);

@@ -15,7 +15,7 @@ struct Claim {
 
 Claim ClaimOf(const Operand& operand) {
   if (const auto& number = operand.number()) {
-    if (std::holds_alternative<double>(*number)) return {0, graph::modes.default_dtype};
+    if (std::holds_alternative<double>(*number)) return {0, DefaultDType()};
     return {0, std::holds_alternative<bool>(*number) ? boolean : i64};
   }
   return {ShapeOf(operand.tensor()).rank() == 0 ? 1 : 2, DTypeOf(operand.tensor())};
@@ -34,6 +34,7 @@ DType ResultType(const Operand& a, const Operand& b) {
   Claim weak = ClaimOf(b);
   if (strong.strength == weak.strength) return Promote(strong.dtype, weak.dtype);
   if (strong.strength < weak.strength) std::swap(strong, weak);
+  if (weak.strength > 0 && weak.dtype == f64) return f64;
   return KindOf(weak.dtype) > KindOf(strong.dtype) ? weak.dtype : strong.dtype;
 }
 

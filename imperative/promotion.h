@@ -13,7 +13,7 @@ constexpr int KindOf(DType dtype) { return IsFloat(dtype) ? 2 : dtype == boolean
 // The smallest type of the higher kind that holds both.
 DType Promote(DType a, DType b);
 // A number yields to a tensor of its own kind or a higher one, and so does a tensor without axes to
-// one that has some.
+// one that has some, unless it is an f64.
 DType ResultType(const Operand& a, const Operand& b);
 
 // Whether converting the number to an integer type keeps its whole part. True for other types.

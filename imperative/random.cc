@@ -40,7 +40,7 @@ Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t 
 }
 
 DType FloatOption(const Options& options) {
-  const DType dtype = options.dtype.value_or(graph::modes.default_dtype);
+  const DType dtype = options.dtype.value_or(DefaultDType());
   if (!IsFloat(dtype)) Fail<ShapeError>("the type must be a float, but is ", dtype);
   return dtype;
 }
@@ -107,8 +107,10 @@ Tensor integers(int64_t stop, const Shape& shape, Options options, Location loca
 Tensor bernoulli(double p, const Shape& shape, Options options, Location location) {
   const Call call("random::bernoulli", location, options);
   if (!(p >= 0 && p <= 1)) Fail<ValueError>("p must lie in [0, 1], but is ", p);
-  const DType dtype = options.dtype.value_or(graph::modes.default_dtype);
-  return Cast(uniform(shape, f32) < p, dtype);
+  const DType dtype = options.dtype.value_or(DefaultDType());
+  // An f32 draw has 24 bits, which would show in a rare outcome's frequency.
+  const double rarer = std::min(p, 1 - p);
+  return Cast(uniform(shape, rarer > 0 && rarer < 0x1p-10 ? f64 : f32) < p, dtype);
 }
 
 Tensor permutation(int64_t n, Options options, Location location) {
@@ -122,9 +124,13 @@ Tensor categorical(Input logits) {
   const Call call("random::categorical", logits);
   const NoGrad no_grad;
   const DType dtype = kernels::LaneOf(FloatFor(DTypeOf(logits)));
-  const Tensor noise = -log(-log(maximum(uniform(ShapeOf(logits), dtype), 0x1p-60)));
-  const Tensor scores = Cast(logits.tensor(), dtype) + noise;
-  return Checked(argmax(scores), ~(max(scores, -1) > -HUGE_VAL), [](int64_t, int64_t) {
+  const Tensor values = Cast(logits.tensor(), dtype);
+  const Tensor top = max(values, -1, /*keep_dims=*/true);
+  // An unlikely class wins only on a draw near 0, where a float keeps all the digits of an f64's.
+  const Tensor draws =
+      clip(Cast(uniform(ShapeOf(logits), f64), dtype), 0x1p-60, dtype == f32 ? 1 - 0x1p-24 : 1);
+  const Tensor scores = where(values == top, 0, values - top) - log(-log1p(-draws));
+  return Checked(argmax(scores), ~(squeeze(top, -1) > -HUGE_VAL), [](int64_t, int64_t) {
     return "a row of the logits has a NaN, or nothing above -inf";
   });
 }

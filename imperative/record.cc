@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/flush.h"
+#include "imperative/host_numbers.h"
 #include "imperative/promotion.h"
 
 namespace lull::internal {
@@ -42,7 +43,9 @@ Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64
 }
 
 Tensor Cast(const Tensor& x, DType dtype) {
-  return DTypeOf(x) == dtype ? x : Apply(Op::kCast, {NodeOf(x)}, static_cast<int64_t>(dtype));
+  if (DTypeOf(x) == dtype) return x;
+  if (dtype == f64 && NumbersOf(NodeOf(x)) != nullptr) return ExactlyInF64(x);
+  return Apply(Op::kCast, {NodeOf(x)}, static_cast<int64_t>(dtype));
 }
 
 Tensor MoveTo(const Tensor& x, DeviceIndex device) {
@@ -73,7 +76,7 @@ Tensor IotaAlong(const Shape& shape, int axis, DType dtype) {
   return Cast(Apply(Op::kIota, {along, dtype == i32 ? i32 : i64}, {}), dtype);
 }
 
-DType FloatFor(DType dtype) { return IsFloat(dtype) ? dtype : graph::modes.default_dtype; }
+DType FloatFor(DType dtype) { return IsFloat(dtype) ? dtype : DefaultDType(); }
 
 Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& body) {
   const DType dtype = FloatFor(DTypeOf(x));

@@ -13,6 +13,7 @@
 #include "graph/child_graphs.h"
 #include "graph/modes.h"
 #include "graph/recorder.h"
+#include "graph/settings.h"
 #include "graph/shapes.h"
 #include "graph/variable.h"
 #include "lull/lull.h"
@@ -20,6 +21,7 @@
 
 namespace lull::internal {
 
+using graph::DefaultDType;
 using graph::DeviceIndex;
 using graph::Fail;
 using graph::Handle;
@@ -34,6 +36,8 @@ using kernels::IsInteger;
 
 struct Access {
   static OptimizerState& state(const optim::Optimizer& optimizer) { return *optimizer.state_; }
+  static ParameterStore& store(const Parameters& parameters) { return *parameters.store_; }
+  static const std::string& prefix(const Parameters& parameters) { return parameters.prefix_; }
   static Node*& node(Tensor& tensor) { return tensor.node_; }
   static Node* node(const Tensor& tensor) { return tensor.node_; }
   static std::shared_ptr<VariableState>& state(Variable& variable) { return variable.state_; }

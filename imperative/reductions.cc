@@ -1,43 +1,15 @@
 #include <algorithm>
+#include <cmath>
 
 #include "imperative/promotion.h"
 #include "imperative/record.h"
+#include "imperative/reducer.h"
 
 namespace lull {
 
 using namespace internal;
 
 namespace {
-
-// The axes of one reduction. Its steps keep their dims, so that they broadcast against the input.
-class Reducer {
- public:
-  Reducer(const Input& x, const Axes& axes) {
-    const Shape& shape = ShapeOf(x);
-    for (const int64_t axis : AxesIn(shape, axes)) mask_ |= int64_t{1} << axis;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (covers(axis)) {
-        count_ = count_ * shape[axis];
-      } else {
-        kept_.push_back(shape[axis]);
-      }
-    }
-  }
-
-  bool covers(int axis) const { return (mask_ >> axis & 1) != 0; }
-  Size count() const { return count_; }
-  Tensor Run(Op op, const Tensor& x) const { return Apply(op, {NodeOf(x)}, mask_); }
-  Tensor Sum(const Tensor& x) const { return Run(Op::kSum, x); }
-  Tensor Mean(const Tensor& x) const { return Sum(x) / ScalarOf(count_, DTypeOf(x)); }
-  Tensor Finish(const Tensor& result, bool keep_dims) const {
-    return keep_dims ? result : Reshape(result, graph::ToShape(kept_));
-  }
-
- private:
-  int64_t mask_ = 0;
-  Size count_ = 1;
-  Dims kept_;
-};
 
 DType TotalType(DType dtype) { return IsFloat(dtype) ? dtype : i64; }
 
@@ -92,9 +64,23 @@ Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_di
                           keep_dims);
 }
 
-Tensor Variance(const Reducer& reduction, const Tensor& x, int ddof) {
-  const Tensor centered = x - reduction.Mean(x);
-  return reduction.Sum(square(centered)) / ScalarOf(Max(reduction.count() - ddof, 0), DTypeOf(x));
+// Of the spread's offsets.
+Tensor Variance(const Reducer& reduction, const Reducer::Spread& spread, int ddof) {
+  Tensor squares = spread.squares;
+  // The derivative of this form is exactly 0 for equal elements. Its value would take a third pass.
+  if (NodeOf(squares)->tracked) {
+    const Tensor history = reduction.Sum(square(spread.offsets - spread.shift));
+    squares = Apply(Op::kStored, {NodeOf(stop_gradient(squares)), NodeOf(history)});
+  }
+  return squares / ScalarOf(Max(reduction.count() - ddof, 0), DTypeOf(squares));
+}
+
+// As in PyTorch, a norm of zero passes back zeros, not 0 / 0. They are computed ones, since a where
+// would hide an infinite slope behind them.
+Tensor Root(const Tensor& squares) {
+  if (!NodeOf(squares)->tracked) return sqrt(squares);
+  const Tensor is_zero = Cast(squares == 0, DTypeOf(squares));
+  return sqrt(squares + is_zero) * (1 - is_zero);
 }
 
 // A sum of zeros and ones may round, but never to zero.
@@ -148,22 +134,24 @@ Tensor mean(Input x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor var(Input x, const Axes& axes, bool keep_dims, int ddof) {
-  return InFloats("var", x, axes, keep_dims,
-                  [ddof](const Reducer& r, const Tensor& y) { return Variance(r, y, ddof); });
+  return InFloats("var", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
+    return Variance(r, r.SpreadOf(y, std::nullopt), ddof);
+  });
 }
 
-// As in PyTorch, a norm of zero passes back zeros, not 0 / 0.
 Tensor stddev(Input x, const Axes& axes, bool keep_dims, int ddof) {
   return InFloats("stddev", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
-    const Tensor variance = Variance(r, y, ddof);
-    return where(variance == 0, 0, sqrt(variance));
+    const Reducer::Spread spread = r.SpreadOf(y, 0);
+    return Root(Variance(r, spread, ddof)) / spread.scale;
   });
 }
 
 Tensor l2_norm(Input x, const Axes& axes, bool keep_dims) {
   return InFloats("l2_norm", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
-    const Tensor squares = r.Sum(square(y));
-    return where(squares == 0, 0, sqrt(squares));
+    // f64 holds the square of any f32, which spares a pass.
+    if (DTypeOf(y) == f32) return Cast(Root(r.Sum(square(Cast(y, f64)))), f32);
+    const Tensor scale = r.SafeScale(y);
+    return Root(r.Sum(square(y * scale))) / scale;
   });
 }
 
@@ -171,7 +159,7 @@ Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
   return InFloats("logsumexp", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
     const Tensor peak = r.Run(Op::kMax, stop_gradient(y));
     const Tensor shift = where(isfinite(peak), peak, 0);
-    return log(r.Sum(exp(y - shift))) + shift;
+    return where(peak == -HUGE_VAL, peak, r.LogSumOfExp(y - shift) + shift);
   });
 }
 

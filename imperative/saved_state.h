@@ -11,7 +11,7 @@
 namespace lull::internal {
 
 // Of the keys and their meaning. Raise it when they change, and keep reading the older ones.
-inline constexpr int64_t kStateVersion = 1;
+inline constexpr int64_t kStateVersion = 2;
 
 // While it lives, flushes do not take along what was pending before. That would compute the initial
 // values that a restore is about to replace, and double its memory.
@@ -29,22 +29,20 @@ class LeavePending {
   std::vector<graph::WeakNode> earlier_;
 };
 
-inline const Tensor& EntryOf(const NamedTensors& state, const std::string& key,
-                             const Shape& shape) {
-  const auto found = state.find(key);
-  if (found == state.end()) Fail<ValueError>("the state has no entry '", key, "'");
-  if (ShapeOf(found->second) != shape) {
-    Fail<ShapeError>("the entry '", key, "' must have shape ", shape, ", but has shape ",
-                     ShapeOf(found->second));
-  }
-  return found->second;
-}
+// Throws unless there is one of that shape.
+const Tensor& EntryOf(const NamedTensors& state, const std::string& key, const Shape& shape);
 
-inline void CheckVersion(const NamedTensors& state) {
-  if (const double version = EntryOf(state, "version", {}).item(); version != kStateVersion) {
-    Fail<ValueError>("the state has version ", version, ", but this lull reads only version ",
-                     kStateVersion);
-  }
-}
+// Throws unless this lull can read it.
+int64_t VersionOf(const NamedTensors& state);
+
+// The entries whose keys start with the prefix, without it.
+NamedTensors Under(const NamedTensors& state, const std::string& prefix);
+
+// The value in the variable's type and on its device. Throws ShapeError if it does not fit.
+Tensor RestoredValue(const Variable& variable, const std::string& name, const Tensor& value);
+
+// Assigns computed values, and leaves no write pending: the next step would be batched otherwise
+// than in a run that never stopped, and round otherwise.
+void AssignNow(Variables variables, const Tensors& values);
 
 }  // namespace lull::internal

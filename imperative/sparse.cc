@@ -45,13 +45,9 @@ SparseParts Entries(const Input& values, const Input& indices, const Shape& shap
       .values = padded(values.tensor()), .indices = padded(places), .count = tensor(count, i64)};
 }
 
-// Keeps the rows of `items` whose flag is set. The indices are their positions.
-SparseParts Compress(const Tensor& items, const Tensor& flags) {
-  const Tensor count = sum(flags);
-  const Tensor positions = PositionsOf(flags, CapacityFor(count.item<int64_t>()));
-  return {.values = FirstRows(TakeChecked(items, positions, 0), count),
-          .indices = positions,
-          .count = count};
+// With room for as many as there are, which it reads.
+SparseParts CompressTightly(const Tensor& items, const Tensor& flags) {
+  return Compress(items, flags, CapacityFor(sum(flags).item<int64_t>()));
 }
 
 void CheckRank(Storage storage, const Shape& shape) {
@@ -90,6 +86,14 @@ SparseParts Coalesced(const SparseParts& parts, Size limit) {
   return {.values = AddToZeros(ShapeOf(parts.values), slots, TakeChecked(parts.values, order, 0)),
           .indices = AddToZeros({capacity}, slots, where(starts, sorted, 0)),
           .count = sum(starts)};
+}
+
+SparseParts Compress(const Tensor& items, const Tensor& flags, int64_t capacity) {
+  const Tensor count = sum(flags);
+  const Tensor positions = PositionsOf(flags, capacity);
+  return {.values = FirstRows(TakeChecked(items, positions, 0), count),
+          .indices = positions,
+          .count = count};
 }
 
 int64_t CapacityFor(int64_t count) {
@@ -219,9 +223,9 @@ Tensor to_storage(Input x, Storage storage) {
   const Tensor flags = x != 0;
   if (storage == Storage::row_sparse) {
     const Tensor used = any_of(flatten(expand_dims(flags, 1), 1), 1);
-    return Assemble(storage, Compress(x.tensor(), used), shape);
+    return Assemble(storage, CompressTightly(x.tensor(), used), shape);
   }
-  SparseParts parts = Compress(flatten(x), flatten(flags));
+  SparseParts parts = CompressTightly(flatten(x), flatten(flags));
   parts.indices = parts.indices % std::max<int64_t>(shape[1], 1);
   parts.offsets = pad(cumsum(sum(flags, 1), 0), {{1, 0}});
   return Assemble(storage, parts, shape);

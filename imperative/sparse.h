@@ -30,6 +30,9 @@ Tensor Assemble(Storage storage, const SparseParts& parts, const Shape& shape,
 // The same value with each index once, in order. They lie below the limit.
 SparseParts Coalesced(const SparseParts& parts, Size limit);
 
+// Keeps the rows of `items` whose flag is set, which must fit. The indices are their positions.
+SparseParts Compress(const Tensor& items, const Tensor& flags, int64_t capacity);
+
 // Four to each doubling, so that tensors with about as many entries share their plans.
 int64_t CapacityFor(int64_t count);
 // x, with zeros in its rows from `count` on.

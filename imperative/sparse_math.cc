@@ -21,8 +21,8 @@ struct SparseTerms {
     int64_t capacity() const { return ShapeOf(indices)[0]; }
   };
 
-  std::vector<Run> runs;  // Each over twice as long as the next, so that there are few.
-  int64_t counted = 0;    // The largest capacity among the terms whose counts were known.
+  std::vector<Run> runs;            // Each over twice as long as the next, so that there are few.
+  int64_t counted = 0;              // The largest capacity among the terms whose counts were known.
   bool sorts_earlier_sums = false;  // Whether a term is made from a sum that is pending too.
 };
 
@@ -46,7 +46,8 @@ SparseTerms TermsOf(const Tensor& x, Size limit) {
     parts.indices = RowsOf(parts) * ScalarOf(ShapeOf(x)[1], i64) + parts.indices;
   const Tensor in_use = IotaAlong(ShapeOf(parts.indices), 0, i64) < parts.count;
   return {{{parts.values, where(in_use, parts.indices, ScalarOf(limit, i64))}},
-          is_counted ? parts.capacity() : 0, !is_counted};
+          is_counted ? parts.capacity() : 0,
+          !is_counted};
 }
 
 SparseTerms::Run Joined(std::span<const SparseTerms::Run> runs) {
@@ -70,7 +71,8 @@ SparseTerms Added(BinaryOp op, SparseTerms left, const SparseTerms& right, DType
       runs.pop_back();
     }
   }
-  return {std::move(runs), std::max(left.counted, right.counted), left.sorts_earlier_sums || right.sorts_earlier_sums};
+  return {std::move(runs), std::max(left.counted, right.counted),
+          left.sorts_earlier_sums || right.sorts_earlier_sums};
 }
 
 // A sum has the capacity of all its terms, though they may all be for the same few places. Only its

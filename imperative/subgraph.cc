@@ -14,7 +14,7 @@ struct internal::SubgraphState {
   // All that a trace depends on.
   struct Key {
     std::vector<Form> inputs;
-    DType default_dtype = graph::modes.default_dtype;
+    DType default_dtype = graph::DefaultDType();
     DeviceIndex device = graph::modes.device;
     std::optional<DType> autocast = graph::modes.autocast;
 

@@ -38,6 +38,17 @@ void CopyOut(const Node* node, HostType type, void* out) {
   });
 }
 
+// For a read that names no type, and so may not round.
+template <std::floating_point T>
+void RequireExact(const Tensor& x, const char* read) {
+  if (!IsInteger(DTypeOf(x)) || kernels::SizeOf(DTypeOf(x)) < int64_t{sizeof(T)}) return;
+  for (const int64_t value : x.to_vector<int64_t>()) {
+    if (static_cast<long double>(static_cast<T>(value)) == value) continue;
+    Fail<ValueError>("the ", DTypeOf(x), " ", value, " would be rounded; name a type with ", read,
+                     "<T>(), such as ", read, "<int64_t>()");
+  }
+}
+
 }  // namespace
 
 Tensor::Tensor(const Tensor& other) : node_(Handle(other.node_).Detach()) {}
@@ -95,6 +106,24 @@ Tensor Tensor::to(Options options, Location location) const {
   return kernels::SizeOf(dtype) < kernels::SizeOf(DTypeOf(*this))
              ? MoveTo(Cast(*this, dtype), device)
              : Cast(MoveTo(*this, device), dtype);
+}
+
+double Tensor::item(Location location) const {
+  const Call call("item", location);
+  const auto value = item<double>();
+  RequireExact<double>(*this, "item");
+  return value;
+}
+
+std::vector<float> Tensor::to_vector(Location location) const {
+  const Call call("to_vector", location);
+  if (DTypeOf(*this) == f64) {
+    Fail<ValueError>(
+        "f64 would be rounded to float; name a type with to_vector<T>(), such as "
+        "to_vector<double>()");
+  }
+  RequireExact<float>(*this, "to_vector");
+  return to_vector<float>();
 }
 
 size_t Tensor::compute_size(Location location) const {

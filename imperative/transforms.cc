@@ -61,11 +61,14 @@ class Differentiation {
 
   const Tensors& ys() const { return ys_; }
 
+  // With no cotangents, they are ones.
   Tensors Pull(const Tensors& cotangents, int extra_axes) const {
-    const auto [ys, given] = Seeded(ys_, cotangents);
+    const auto [ys, given] =
+        cotangents.empty() ? std::pair(ys_, Tensors()) : Seeded(ys_, cotangents);
     const std::vector<Node*> targets = NodesOf(xs_);
     DerivativeRequest request(ys, targets, graph::Seek::kNothing);
-    const Seeds seeds = Seeds::For(request.ys(), given, extra_axes, "cotangent");
+    const Seeds seeds =
+        given.empty() ? Seeds() : Seeds::For(request.ys(), given, extra_axes, "cotangent");
     std::vector<std::span<Node* const>> groups;
     groups.reserve(targets.size());
     for (size_t i = 0; i < targets.size(); ++i)
@@ -140,7 +143,8 @@ const Tensor& FloatResult(const Differentiation& call) {
 
 std::pair<Tensor, Tensor> ValueAndGrad(const MultiFunction& function, const Tensor& x) {
   const Differentiation call(function, {x});
-  const auto [values, gradients] = call.Finish(call.Pull({ones_like(FloatResult(call))}, 0));
+  FloatResult(call);
+  const auto [values, gradients] = call.Finish(call.Pull({}, 0));
   return {values[0], gradients[0]};
 }
 

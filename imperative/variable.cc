@@ -96,11 +96,13 @@ Tensor Variable::operator[](std::initializer_list<Index> indices) const {
 
 Tensor Variable::grad(Location location) const {
   graph::SizeTrace::NotePeek();
-  return Wrap(Inspect(*this, "grad", location).grad());
+  const VariableState& state = Inspect(*this, "grad", location);
+  const Tensor sum = Wrap(state.grad());
+  return sum.defined() ? sum.to(state.type().dtype, location) : sum;
 }
 
 void Variable::clear_grad(Location location) {
-  Inspect(*this, "clear_grad", location).UpdateGrad([](Node*) { return Handle(); });
+  Inspect(*this, "clear_grad", location).UpdateGrad([](Node*, auto&) { return Handle(); });
 }
 
 void Variable::assign(const Tensor& value, Location location) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <numeric>
@@ -38,6 +39,14 @@ struct BFloat16 {
 
   uint16_t bits;
 };
+
+// A float that rounds to 16 bits as the value itself would. The nearest one might lie on a tie.
+inline float RoundedToOdd(double value) {
+  const auto nearest = static_cast<float>(value);
+  const uint32_t toward_zero =
+      std::bit_cast<uint32_t>(nearest) - (std::abs(value) < std::abs(nearest) ? 1 : 0);
+  return std::bit_cast<float>(toward_zero | (value != nearest ? 1 : 0));
+}
 
 // Calls visit(T{}) with the type T in which an element is stored. A boolean is a byte, 0 or 1.
 template <class Visitor>

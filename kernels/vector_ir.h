@@ -62,6 +62,7 @@ enum class Function : uint8_t {
   kCosh,
   kTanh,
   kErf,
+  kErfc,
   kAtan2,
   kPow,  // These three take integers too. A zero divisor or a negative power gives 0.
   kFloorDivide,

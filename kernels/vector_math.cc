@@ -67,6 +67,14 @@ LogParts SplitLog(Vector x) {
   return {Convert(shift, f32) - (denormal & kMantissaBits), MultiplyAdd(s, s2 * tail - f, f)};
 }
 
+// RoundedToOdd of kernels/dtype.h, for f64 lanes.
+Vector RoundedToOdd(Vector x) {
+  const Vector nearest = Convert(x, f32);
+  const Vector back = Convert(nearest, f64);
+  const Vector toward_zero = nearest.As(i32) + ToBoolean(Abs(x) < Abs(back));
+  return (toward_zero | (ToBoolean(x != back) & 1)).As(f32);
+}
+
 Vector WithLogEdges(Vector x, Vector ordinary) {
   const Vector not_positive = Select(x == 0, x.Constant(-kInfinity), x.Bits(0x7fc00000));
   return Select(x < kInfinity, Select(0 < x, ordinary, not_positive), x);
@@ -104,6 +112,10 @@ Vector RoundTo(Vector value, DType dtype) {
 Vector Cast(Vector value, DType from, DType to) {
   if (to == boolean) return ToBoolean(value != 0);
   if (from == boolean) value = value & 1;
+  // An integer that f32 would round is infinite in f16 either way.
+  const bool rounds_twice =
+      from == f64 ? SizeOf(to) == 2 : to == bf16 && (from == i32 || from == i64);
+  if (rounds_twice) value = RoundedToOdd(Convert(value, f64));
   return RoundTo(Convert(value, LaneOf(to)), to);
 }
 
@@ -187,6 +199,22 @@ Vector Erf(Vector x) {
   const Vector log_rest = Polynomial(size - 1, {-1.84960556, -2.6389668, -0.843117774, -0.041503083,
                                                 0.00989529863, -0.00182966562, 0.000186558871});
   return Select(1 <= size, 1 - Exp(log_rest), MultiplyAdd(size, excess, size)) | (x & -0.0);
+}
+
+Vector Erfc(Vector x) {
+  if (x.lane != f32) return Call(Function::kErfc, x);
+  const Vector t = 1 / MultiplyAdd(Abs(x), 0.4375, x.Constant(1));
+  // Interpolates exp(x^2) erfc(x) / t at the Chebyshev points of t for x in [0, 10.1].
+  const Vector scaled = Polynomial(t, {0.246784677, 0.247902668, 0.213226897, 0.226998323,
+                                       -0.043203109, 0.326131453, -0.290867206, 0.0730264608});
+  const Vector tail = scaled * t * Exp(Negate(x * x));
+  return Select(x < 0, 2 - tail, tail);
+}
+
+Vector SigmoidSlope(Vector x) {
+  const Vector decayed = Exp(x | -0.0);
+  const Vector total = decayed + 1;
+  return decayed / (total * total);
 }
 
 Vector Sigmoid(Vector x) {

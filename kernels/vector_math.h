@@ -32,5 +32,8 @@ Vector Log1p(Vector x);
 Vector Tanh(Vector x);
 Vector Erf(Vector x);
 Vector Sigmoid(Vector x);
+Vector SigmoidSlope(Vector x);
+// Within what an ulp of x would change, which in the tail is 2 x^2 ulp.
+Vector Erfc(Vector x);
 
 }  // namespace lull::kernels

@@ -47,7 +47,7 @@ std::array<Tensor, N> split(Input x, int axis = 0) {
   return result;
 }
 // One (before, after) pair for each axis, or a single pair for all of them.
-Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, double value = 0);
+Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, HostNumber value = 0);
 
 // Indices are integers, and negative ones count from the end. One that is out of range is a
 // ValueError at the read.

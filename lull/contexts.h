@@ -59,7 +59,8 @@ class NoGrad {
   bool outer_;
 };
 
-// The type and device of new tensors that name none. The type must be a float; it starts as f32.
+// The type and device of new tensors that name none. The type must be a float. For all
+// threads, set Config::default_dtype.
 class Defaults {
  public:
   [[nodiscard]] explicit Defaults(Options options, Location = Location::current());
@@ -68,7 +69,7 @@ class Defaults {
   ~Defaults();
 
  private:
-  DType outer_dtype_;
+  std::optional<DType> outer_dtype_;
   Device outer_device_;
 };
 

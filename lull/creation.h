@@ -48,7 +48,8 @@ Tensor from_pixels(std::span<const uint8_t> rgba, int64_t height, int64_t width,
 
 Tensor zeros(const Shape& shape, Options options = {}, Location = Location::current());
 Tensor ones(const Shape& shape, Options options = {}, Location = Location::current());
-Tensor full(const Shape& shape, double value, Options options = {}, Location = Location::current());
+Tensor full(const Shape& shape, HostNumber value, Options options = {},
+            Location = Location::current());
 Tensor zeros_like(Input x);
 Tensor ones_like(Input x);
 // The n by n identity.
@@ -57,7 +58,7 @@ Tensor eye(int64_t n, Options options = {}, Location = Location::current());
 Tensor arange(Dim stop, Options options = {}, Location = Location::current());
 Tensor arange(Dim start, Dim stop, Dim step = 1, Options options = {},
               Location = Location::current());
-// Evenly spaced, with both ends included.
+// Evenly spaced, with both ends included. Integers are rounded down.
 Tensor linspace(double start, double stop, int64_t count, Options options = {},
                 Location = Location::current());
 

@@ -53,24 +53,25 @@ struct DataParallelOptions {
   int64_t bucket_bytes = 4 << 20;
 };
 
-// Gives the optimizer and its variables rank 0's state, and from then on averages their gradients
-// over the ranks. An update is a collective, and takes effect on all ranks or on none. A variable
-// that only some ranks reach has a gradient of zero on the others, and row-sparse gradients count
-// as dense.
+// Gives the optimizer, its variables and the others of their Parameters rank 0's state, and from
+// then on averages the gradients over the ranks. An update is a collective, and takes effect on all
+// ranks or on none. A variable that only some ranks reach has a gradient of zero on the others.
 struct DataParallel : optim::Optimizer {
   explicit DataParallel(const optim::Optimizer& optimizer, DataParallelOptions options = {},
                         Location = Location::current());
 };
 
-// A collective. Rank 0 saves training_state, the extra entries and each rank's generator, while the
-// others wait.
+// A collective. Rank 0 saves training_state and the extra entries, with whatever of those differs
+// on another rank, while the others wait.
 void save_checkpoint(const std::string& path, const Parameters& parameters,
                      const optim::Optimizer& optimizer, const NamedTensors& extra = {},
                      Location = Location::current());
-// Restores that, or any training_state, at any world size, and returns all of the file's entries.
-// It is a collective: every rank reads the file, and all throw if one cannot. One that it has no
-// generator for gets a new one.
+// Restores that, or any training_state, and returns all of the file's entries. At the same world
+// size each rank gets its own. At another, all get rank 0's, but the mean of the gradients that are
+// yet to be applied, and a generator of their own. It is a collective: every rank reads the file,
+// and all throw if one cannot.
 NamedTensors load_checkpoint(const std::string& path, const Parameters& parameters,
-                             optim::Optimizer& optimizer, Location = Location::current());
+                             optim::Optimizer& optimizer, optim::RestoreOptions options = {},
+                             Location = Location::current());
 
 }  // namespace lull::distributed

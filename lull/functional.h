@@ -38,7 +38,8 @@ struct CrossEntropyOptions {
   Reduction reduction = Reduction::mean;
 };
 // Classes are on the last axis, and the labels are integers of the other axes' shape. A label out
-// of range is a ValueError at the read.
+// of range is a ValueError at the read. Soft labels are floats of the logits' shape, and a class
+// whose label is 0 adds no loss.
 Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options = {});
 // Both must have the same shape.
 Tensor mse_loss(Input prediction, Input target, Reduction reduction = Reduction::mean);

@@ -36,7 +36,7 @@ Tensors gradients(Input y, const Variables& xs, const GradientOptions& options =
 
 struct BackwardOptions {
   Tensor seed;
-  bool accumulate = false;  // Adds to grad() rather than replacing it.
+  bool accumulate = false;  // Adds to grad(), unless an optimizer has applied that.
   bool keep_history = false;
   double clip = 0;  // As in GradientOptions.
 };

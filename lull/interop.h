@@ -81,7 +81,7 @@ Span<T> as_span(Input x) {
 
 // Borrows a tensor in host memory, and calls its deleter as borrow does. Row-major data and its
 // transposes are used in place; other strides cost a copy when the tensor is first needed. If it
-// throws, the caller still owns the tensor.
+// throws, the caller still owns the tensor, unless that is of another major version of DLPack.
 Tensor from_dlpack(DLManagedTensorVersioned* managed, Location = Location::current());
 Tensor from_dlpack(DLManagedTensor* managed, Location = Location::current());
 

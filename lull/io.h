@@ -24,7 +24,8 @@ void save(const std::string& path, const NamedTensors& tensors, const SaveOption
           Location = Location::current());
 // Opens safetensors, Hugging Face's index of such shards, or .npz. Each tensor is read when it is
 // first needed, and that throws if the file has changed in place; replacing or removing it is
-// harmless. 16-bit integers become i32, and unsigned ones of 32 or 64 bits become i64.
+// harmless. 16-bit integers become i32, unsigned ones of 32 or 64 bits i64, and 8-bit floats f32.
+// An entry of a type that lull lacks throws when it is used.
 NamedTensors load(const std::string& path, Location = Location::current());
 Metadata load_metadata(const std::string& path, Location = Location::current());
 
@@ -33,11 +34,14 @@ void save_array(const std::string& path, Input x);
 // Opens .npy as load does. IDX, and either of them gzipped, are read at the call.
 Tensor load_array(const std::string& path, Location = Location::current());
 
-// All that a run needs to resume bit for bit: "version", "parameters.*", "optimizer.*", and
-// "random" for the generator in use. Add your own entries, such as the step, under other names.
+// All that a run needs to resume bit for bit: "version", "parameters.*", "optimizer.*" with any of
+// its variables that the parameters lack, and "random" for the generator in use. Add your own
+// entries, such as the step, under other names.
 NamedTensors training_state(const Parameters& parameters, const optim::Optimizer& optimizer);
+
 // Restores all three, or none.
 void restore_training_state(const NamedTensors& state, const Parameters& parameters,
-                            optim::Optimizer& optimizer, Location = Location::current());
+                            optim::Optimizer& optimizer, optim::RestoreOptions options = {},
+                            Location = Location::current());
 
 }  // namespace lull

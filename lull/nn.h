@@ -28,6 +28,12 @@ Initializer glorot();
 Initializer kaiming();
 }  // namespace init
 
+namespace internal {
+// The prompt numbers its statements from 1. The layers of one that repeats an earlier definition
+// replace the variables which that one's layers took. 0 is no statement.
+void begin_statement(int64_t number, int64_t repeated);
+}  // namespace internal
+
 struct RestoreReport {
   std::vector<std::string> missing, unexpected;
 };
@@ -53,7 +59,8 @@ class Parameters {
   Variables trainable() const;
   // The current values, without history. Names are relative to this namespace.
   NamedTensors state() const;
-  // Assigns all of the values or none, converting their types. If strict, the names must match.
+  // Assigns all of the values or none, converting their types. If strict, the names must match,
+  // though a BatchNorm's num_batches_tracked may be missing, as it is from an older PyTorch.
   RestoreReport restore(const NamedTensors& state, bool strict = true,
                         Location = Location::current()) const;
   // Converts the floating-point variables and their gradients, in place; a type must be a float. No
@@ -61,13 +68,14 @@ class Parameters {
   void to(Options options, Location = Location::current()) const;
 
  private:
-  struct Store;
+  friend internal::Access;
 
-  std::shared_ptr<Store> store_;
+  std::shared_ptr<internal::ParameterStore> store_;
   std::string prefix_;
 };
 
-// Layers have PyTorch's names, layouts and initial values for their variables.
+// Layers have PyTorch's names, layouts and initial values for their variables. A name that another
+// layer has taken is a ValueError: to share weights, copy the layer.
 namespace nn {
 
 struct LinearOptions {
@@ -109,8 +117,7 @@ struct ConvTranspose2d : ConvWeights {
 // The weight's row for each integer. One outside [0, count) is a ValueError at the read.
 struct Embedding {
   // A row_sparse gradient has only the rows that were looked up, and an optimizer then touches only
-  // those. It is dense after all if the weight is also used otherwise, or inside a transform or
-  // loop.
+  // those. It is dense after all if the loss also uses the weight otherwise.
   Embedding(const Parameters& parameters, int64_t count, int64_t width,
             Storage gradient = Storage::dense, Location = Location::current());
   Tensor operator()(Input indices) const;

@@ -18,19 +18,27 @@ struct MinimizeOptions {
   bool keep_history = false;
 };
 
+struct RestoreOptions {
+  // Takes the state of an optimizer of another kind or with other options, and keeps this one's.
+  bool allow_other_options = false;
+};
+
 // A shared handle: copies update the same state. Each update is all or nothing.
 class Optimizer {
  public:
   virtual ~Optimizer();
 
   // Computes the loss, its gradients and the update. Skips variables that the loss does not reach,
-  // throws if it reaches none, and releases history as backward does.
+  // throws if it reaches none, and releases history as backward does. It throws too if backward has
+  // accumulated a gradient that no step has applied.
   void minimize(Input loss, MinimizeOptions options = {});
-  // Updates each trainable variable that has a grad(), even one left by an earlier backward.
+
+  // Updates each trainable variable whose grad() it has yet to apply. Throws if that is for a value
+  // that this thread had already overwritten.
   void step(Location = Location::current());
-  // Clears those. It is needed after each step if gradients accumulate, or if a loss may not reach
-  // every variable.
+  // Discards the gradients.
   void zero_grad();
+
   // One gradient for each variable, in order; an undefined one skips its variable.
   void apply(const Tensors& grads, Location = Location::current());
 
@@ -38,12 +46,12 @@ class Optimizer {
   // Changing it builds no new plan.
   void set_learning_rate(double rate, Location = Location::current());
 
-  // "version", "learning_rate", and for each variable "NAME.step" and its moments: Adam's
-  // "NAME.exp_avg" and "NAME.exp_avg_sq", or Sgd's "NAME.momentum_buffer". NAME is the variable's
-  // name, or its position unless all have distinct names. The other options are not part of it.
+  // Its kind, options and rate, and each variable's count of steps, moments and any gradient that
+  // is yet to be applied. docs/files.md has the keys.
   NamedTensors state() const;
-  // Takes all of it or nothing. The names and shapes must be those that state() gives.
-  void restore(const NamedTensors& state, Location = Location::current());
+  // Takes all of it or nothing. The names, shapes, kind and options must be those of state().
+  void restore(const NamedTensors& state, RestoreOptions options = {},
+               Location = Location::current());
 
  protected:
   Optimizer(Variables variables, internal::UpdateRule rule, Location location);

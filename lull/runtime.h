@@ -9,7 +9,7 @@
 namespace lull {
 
 // Process-wide. Each field starts from the variable of its name: LULL_THREADS, LULL_CACHE_PLANS and
-// so on. No switch changes a result beyond rounding.
+// so on. None but the last changes a result beyond rounding.
 struct Config {
   int threads = 0;          // 0: all cores.
   bool fuse = true;         // Merges elementwise ops and reductions into one kernel.
@@ -29,6 +29,7 @@ struct Config {
   // Bytes that the memo may hold. 0: a sixteenth of memory, or a quarter of memory_limit if that is
   // less; -1: no limit.
   int64_t memo_limit = 0;
+  DType default_dtype = f32;  // Of new floats on every thread, outside Defaults.
 };
 Config config();
 // Throws ValueError for a value out of range, and then changes nothing.
@@ -48,6 +49,7 @@ struct Stats {
   int64_t gpu_waits;           // Times that the host stopped for a GPU.
   int64_t graph_replays;       // Plans that ran as one CUDA graph.
   int64_t elements_computed;   // That ops have written or reduced, in memory or in registers.
+  int64_t gpu_fallbacks;  // Products that no GPU library took, and plans that could not be a graph.
 };
 Stats stats();
 

@@ -24,6 +24,7 @@ namespace internal {
 
 struct Access;
 struct Node;
+class ParameterStore;
 class VariableState;
 
 // A C++ arithmetic type, described at run time.
@@ -51,6 +52,13 @@ Scalar to_scalar(T value) {
 }
 
 }  // namespace internal
+
+// A parameter for a number of any type, which keeps every digit of a large integer.
+struct HostNumber {
+  template <Number T>
+  HostNumber(T number) : value(internal::to_scalar(number)) {}
+  internal::Scalar value;
+};
 
 // A cheap, shareable handle to an immutable value that may not have been computed yet.
 class Tensor {
@@ -89,14 +97,17 @@ class Tensor {
   Tensor operator[](std::initializer_list<Index> indices) const;
 
   // Reads. They compute the value and convert it to T; one that an integer T cannot hold throws.
-  template <Number T = double>
+  // With no type named they never round: that throws too, as does to_vector() of any f64.
+  double item(Location = Location::current()) const;
+  std::vector<float> to_vector(Location = Location::current()) const;
+  template <Number T>
   T item(Location location = Location::current()) const {
     T value{};
     read_one(internal::host_type<T>, &value, location);
     return value;
   }
   // The elements in row-major order.
-  template <Number T = float>
+  template <Number T>
   std::vector<T> to_vector(Location location = Location::current()) const {
     std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(
         compute_size(location));
@@ -121,7 +132,17 @@ class Tensor {
   internal::Node* node_ = nullptr;
 };
 using Tensors = std::vector<Tensor>;
-using NamedTensors = std::map<std::string, Tensor>;
+
+// A std::map, whose `at` throws ValueError with the nearest names.
+class NamedTensors : public std::map<std::string, Tensor> {
+ public:
+  using map::map;
+  NamedTensors() = default;
+  NamedTensors(map tensors) : map(std::move(tensors)) {}
+
+  const Tensor& at(const std::string& name, Location = Location::current()) const;
+  Tensor& at(const std::string& name, Location = Location::current());
+};
 
 // These would read silently; use &, | and ~.
 void operator&&(const Tensor&, const Tensor&) = delete;
@@ -156,11 +177,17 @@ class Variable {
   operator Tensor() const;
   Tensor operator[](const Index& index) const;
   Tensor operator[](std::initializer_list<Index> indices) const;
-  template <Number T = double>
+  double item(Location location = Location::current()) const {
+    return value(location).item(location);
+  }
+  std::vector<float> to_vector(Location location = Location::current()) const {
+    return value(location).to_vector(location);
+  }
+  template <Number T>
   T item(Location location = Location::current()) const {
     return value(location).item<T>(location);
   }
-  template <Number T = float>
+  template <Number T>
   std::vector<T> to_vector(Location location = Location::current()) const {
     return value(location).to_vector<T>(location);
   }

@@ -36,6 +36,13 @@ class Transport {
   int rank = 0, world_size = 1, local_rank = 0;
 };
 
+// The least CPU quota of this process's cgroup and those above it, which ranks may have to share.
+struct CpuQuota {
+  int64_t cores = 0;  // 0 if there is none.
+  int64_t group = 0;  // The same for all of a machine's processes under that quota.
+};
+CpuQuota cpu_quota();
+
 // Once, before any collective.
 void attach(std::unique_ptr<Transport> transport);
 // Runs the collectives that are still pending, and waits for every rank to come here. None may

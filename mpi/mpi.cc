@@ -1,5 +1,5 @@
-// A Transport over MPI 4. Every call is nonblocking, so that a wait can end with the name of the
-// rank at fault.
+// A Transport over MPI 3 or later. Every call is nonblocking, so that a wait can end with the name
+// of the rank at fault.
 #include "lull/mpi.h"
 
 #include <mpi.h>
@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -24,8 +25,15 @@
 #include "lull/runtime.h"
 #include "lull/transport.h"
 
+// The most elements in one call. Before MPI 4 a count is an int, and a test lowers this.
+#ifndef LULL_MPI_MAX_COUNT
+#define LULL_MPI_MAX_COUNT INT_MAX
+#endif
+
 namespace lull::distributed {
 namespace {
+
+constexpr int64_t kMaxCount = LULL_MPI_MAX_COUNT;
 
 // For the other ranks to answer a roll call, or to print their own errors.
 constexpr double kGraceSeconds = 1;
@@ -49,6 +57,30 @@ MPI_Datatype TypeOf(DType dtype) {
          : dtype == i32 ? MPI_INT32_T
          : dtype == i64 ? MPI_INT64_T
                         : MPI_BYTE;
+}
+
+int64_t SizeOf(MPI_Datatype type) {
+  int bytes = 0;
+  Check(MPI_Type_size(type, &bytes));
+  return bytes;
+}
+
+int ThreadsForEachRankOf(MPI_Comm machine) {
+  int ranks = 0;
+  Check(MPI_Comm_size(machine, &ranks));
+  // A launcher may have bound each rank to cores of its own.
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  sched_getaffinity(0, sizeof cores, &cores);
+  Check(MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, machine));
+  int64_t threads = CPU_COUNT(&cores) / ranks;
+
+  const CpuQuota quota = cpu_quota();
+  std::vector<int64_t> groups(ranks);
+  Check(MPI_Allgather(&quota.group, 1, MPI_INT64_T, groups.data(), 1, MPI_INT64_T, machine));
+  if (quota.cores > 0)
+    threads = std::min(threads, quota.cores / std::ranges::count(groups, quota.group));
+  return static_cast<int>(std::max<int64_t>(threads, 1));
 }
 
 // What a crash prints, since MPICH's launcher names only the process's number and host.
@@ -79,36 +111,31 @@ class MpiTransport final : public Transport {
     MPI_Comm machine = MPI_COMM_NULL;
     Check(MPI_Comm_split_type(world_, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine));
     Check(MPI_Comm_rank(machine, &local_rank));
-    Check(MPI_Comm_size(machine, &local_size_));
-    // A launcher may have bound each rank to cores of its own.
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    sched_getaffinity(0, sizeof cores, &cores);
-    Check(MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, machine));
-    local_cores_ = CPU_COUNT(&cores);
+    threads_ = ThreadsForEachRankOf(machine);
     Check(MPI_Comm_free(&machine));
   }
 
-  int ThreadsPerRank() const { return std::max(1, local_cores_ / local_size_); }
+  int ThreadsPerRank() const { return threads_; }
 
   void run(const Exchange& exchange) override {
     const auto& [pattern, dtype, count, from, to, root, may_time_out] = exchange;
-    const MPI_Datatype type = TypeOf(dtype);
-    MPI_Request request = MPI_REQUEST_NULL;
-    switch (pattern) {
-      case Pattern::all_reduce:
-        Check(MPI_Iallreduce_c(from, to, count, type, MPI_SUM, world_, &request));
-        break;
-      case Pattern::reduce_scatter:
-        Check(MPI_Ireduce_scatter_block_c(from, to, count, type, MPI_SUM, world_, &request));
-        break;
-      case Pattern::all_gather:
-        Check(MPI_Iallgather_c(from, count, type, to, count, type, world_, &request));
-        break;
-      case Pattern::broadcast:
-        if (rank == root) std::memcpy(to, from, count);
-        Check(MPI_Ibcast_c(to, count, type, root, world_, &request));
+    const bool has_parts = pattern == Pattern::reduce_scatter || pattern == Pattern::all_gather;
+    if (!has_parts) return RunInPieces(exchange, root, from, to);
+    MPI_Datatype type = TypeOf(dtype);
+    const int64_t part_bytes = count * SizeOf(type);
+    if (count > kMaxCount / world_size) {
+      for (int owner = 0; owner < world_size; ++owner) {
+        pattern == Pattern::all_gather
+            ? RunInPieces(exchange, owner, from, static_cast<char*>(to) + owner * part_bytes)
+            : RunInPieces(exchange, owner, static_cast<const char*>(from) + owner * part_bytes, to);
+      }
+      return;
     }
+    const int size = static_cast<int>(count);
+    MPI_Request request = MPI_REQUEST_NULL;
+    Check(pattern == Pattern::all_gather
+              ? MPI_Iallgather(from, size, type, to, size, type, world_, &request)
+              : MPI_Ireduce_scatter_block(from, to, size, type, MPI_SUM, world_, &request));
     Wait(request, may_time_out);
   }
 
@@ -118,6 +145,27 @@ class MpiTransport final : public Transport {
   }
 
  private:
+  // An exchange, or of one with a part for each rank, the root's part.
+  void RunInPieces(const Exchange& exchange, int root, const void* from, void* to) const {
+    MPI_Datatype type = TypeOf(exchange.dtype);
+    const int64_t bytes = SizeOf(type);
+    for (int64_t done = 0; done < exchange.count; done += kMaxCount) {
+      const int size = static_cast<int>(std::min(kMaxCount, exchange.count - done));
+      const char* source = static_cast<const char*>(from) + done * bytes;
+      char* target = static_cast<char*>(to) + done * bytes;
+      MPI_Request request = MPI_REQUEST_NULL;
+      if (exchange.pattern == Pattern::all_reduce) {
+        Check(MPI_Iallreduce(source, target, size, type, MPI_SUM, world_, &request));
+      } else if (exchange.pattern == Pattern::reduce_scatter) {
+        Check(MPI_Ireduce(source, target, size, type, MPI_SUM, root, world_, &request));
+      } else {
+        if (rank == root) std::memcpy(target, source, size * bytes);
+        Check(MPI_Ibcast(target, size, type, root, world_, &request));
+      }
+      Wait(request, exchange.may_time_out);
+    }
+  }
+
   void TellAll(int tag, const std::string& text) const {
     for (int other = 0; other < world_size; ++other) {
       if (other == rank) continue;
@@ -184,7 +232,7 @@ class MpiTransport final : public Transport {
 
   const double timeout_seconds_;
   MPI_Comm world_ = MPI_COMM_NULL;
-  int local_size_ = 1, local_cores_ = 1;
+  int threads_ = 1;
   std::string reason_;  // It must outlive its sends.
 };
 

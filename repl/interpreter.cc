@@ -13,6 +13,7 @@
 #include <exception>
 #include <iomanip>
 #include <iostream>
+#include <map>
 #include <memory>
 #include <set>
 #include <sstream>
@@ -20,6 +21,7 @@
 #include <tuple>
 #include <vector>
 
+#include "lull/nn.h"
 #include "repl/rehearsal.h"
 
 namespace lull::repl {
@@ -41,11 +43,14 @@ class Repairs : public cling::InterpreterCallbacks {
     }
     if (transaction.getDefinitionShadowNS() != nullptr) {
       declared_ = transaction.getDefinitionShadowNS();
+      statement_of_[declared_] = statement_;
     }
   }
 
   void DefinitionShadowed(const clang::NamedDecl* old) override {
     hidden_.push_back(const_cast<clang::NamedDecl*>(old));
+    if (const auto found = statement_of_.find(old->getDeclContext()); found != statement_of_.end())
+      internal::begin_statement(statement_, found->second);
   }
 
   // The statement's initializers have run, so its declarations stand.
@@ -65,6 +70,13 @@ class Repairs : public cling::InterpreterCallbacks {
 
   // Ends the process once a statement has compiled, before any of it runs.
   void StopBeforeRunning() { rehearsing_ = true; }
+
+  // A block defines its own layers, so one that is typed again repeats them.
+  void Begin(const std::string& text) {
+    const bool is_block = text.find('{') == text.find_first_not_of(" \t");
+    ++statement_;
+    internal::begin_statement(statement_, is_block ? std::exchange(blocks_[text], statement_) : 0);
+  }
 
   void Forget() {
     declared_ = nullptr;
@@ -122,6 +134,9 @@ class Repairs : public cling::InterpreterCallbacks {
   }
 
   bool rehearsing_ = false;
+  int64_t statement_ = 0;
+  std::map<const clang::DeclContext*, int64_t> statement_of_;
+  std::map<std::string, int64_t> blocks_;  // The statement that last ran each.
   int renamed_ = 0, unreturned_ = 0;
   clang::NamespaceDecl* declared_ = nullptr;  // Holds what the statement in hand declares.
   std::vector<clang::NamedDecl*> hidden_;     // The earlier holders of those names.
@@ -197,6 +212,7 @@ bool Interpreter::Run(const Statement& statement, const std::string& file, int l
   }
 
   repairs_->Forget();
+  repairs_->Begin(statement.text());
   const int unreturned = repairs_->unreturned();
   try {
     if (process()) return true;

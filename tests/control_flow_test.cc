@@ -621,5 +621,40 @@ TEST(Loops, ACacheFromOutsideABodyIsRefused) {
   EXPECT_EQ(appending(true).shape(), Shape({3, 1, 1}));
 }
 
+// Deep branches are planned as a sequence.
+Tensor Nested(const Tensor& x, int depth) {
+  if (depth == 0) return x;
+  return cond(
+      x > depth, [&] { return Tensors{x * x * depth}; },
+      [&] { return Tensors{2 * Nested(x + 0.5, depth - 1)}; })[0];
+}
+
+TEST(Branches, NestedDeeplyKeepTheirValuesAndDerivatives) {
+  constexpr int kDepth = 8;
+  const std::vector points = {9.0, 7.25, 3.25, -1.25, -20.0};
+  std::vector<double> values, slopes;
+  for (double x : points) {
+    double factor = 1;
+    int depth = kDepth;
+    while (depth > 0 && x <= depth) {
+      --depth;
+      x += 0.5;
+      factor *= 2;
+    }
+    values.push_back(factor * (depth == 0 ? x : x * x * depth));
+    slopes.push_back(factor * (depth == 0 ? 1 : 2 * x * depth));
+  }
+  const Function f = [](const Tensor& x) { return Nested(x, kDepth); };
+  const Tensor xs = from_data(points, {points.size()});
+  EXPECT_EQ(vmap(f)(xs).to_vector<double>(), values);
+  EXPECT_EQ(vmap(grad(f))(xs).to_vector<double>(), slopes);
+  const auto body = [&](const Tensors& x, const Tensors&) {
+    return LoopResult{.outputs = {f(x[0])}};
+  };
+  EXPECT_EQ(grad([&](const Tensor& all) { return scan(body, {all}, {}).outputs[0]; })(xs)
+                .to_vector<double>(),
+            slopes);
+}
+
 }  // namespace
 }  // namespace lull::test

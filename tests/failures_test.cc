@@ -204,6 +204,14 @@ TEST(Failures, ACheckAfterAFailedOneIsJudgedOnRealValues) {
   EXPECT_ERROR(eval(take(zeros({0, 4096}), tensor({0}))), ValueError, "take", "0");
 }
 
+TEST(Failures, AWriteBeforeAFailedMinimizeIsStillTakenAlong) {
+  Variable w(zeros({2}));
+  w += 1;
+  EXPECT_THROW(optim::Sgd({w}).apply({take(ones({2}), tensor({0, 9}))}), ValueError);
+  eval(tensor(1) + 1);
+  EXPECT_TRUE(w.value().is_evaluated());
+}
+
 TEST(Failures, AFailedMinimizeDoesNotHideAnEarlierWrite) {
   Variable w(ones({2, 3}));
   optim::Sgd sgd({w});

@@ -114,7 +114,7 @@ TEST_F(Formats, DamagedSafetensorsEntry) {
   EXPECT_ERROR(Load(with(first + Entry("b", "F32", "[5]", "[8,28]"))), FileError, "'b'", "cut off");
   EXPECT_ERROR(Load(with(first + Entry("b", "F32", "[3]", "[8,20]"))), FileError, "too long", "4");
   EXPECT_ERROR(Load(with(first + Entry("a", "F32", "[4]", "[8,24]"))), FileError, "'a'", "twice");
-  EXPECT_ERROR(Load(Single("F8_E4M3", "[1]", "a")), FileError, "'w'", "F8_E4M3");
+  EXPECT_ERROR(eval(Load(Single("F4", "[2]", "a")).at("w")), FileError, "'w'", "F4");
   for (const char* shape : {"[-1]", "[1.0]", "[\"1\"]", "1", "null", "[18446744073709551615]"}) {
     EXPECT_ERROR(Load(Single("U8", shape, "a")), FileError, "'w'", "shape") << shape;
   }

@@ -288,14 +288,14 @@ TEST(DlPack, ImportsAnyStrides) {
   EXPECT_TRUE(Is(from_dlpack(&bare.managed), {{0, 1}, {2, 3}}));
 }
 
-TEST(DlPack, BadInputLeavesTheTensorWithTheCaller) {
+TEST(DlPack, BadInputOfAKnownVersionStaysWithTheCaller) {
   const auto import = [](const std::function<void(Foreign&, DLTensor&)>& spoil) {
     Foreign foreign({3, 2}, {20, 3});
     spoil(foreign, foreign.managed.dl_tensor);
     try {
       from_dlpack(&foreign.managed);
     } catch (const Error&) {
-      EXPECT_EQ(foreign.deletions, 0);
+      EXPECT_EQ(foreign.deletions, foreign.managed.version.major != DLPACK_MAJOR_VERSION ? 1 : 0);
       throw;
     }
   };

@@ -101,7 +101,7 @@ TEST(LinearLayer, AppliesItsVariables) {
   Parameters root;
   nn::Linear layer(root / "a", 3, 2), bare(root / "b", 3, 2, {.bias = false});
   EXPECT_FALSE(bare.bias.defined());
-  EXPECT_TRUE(nn::Linear(root / "a", 3, 2).weight.is(layer.weight));
+  EXPECT_TRUE(nn::Linear(layer).weight.is(layer.weight));
   layer.weight.assign(ToTensor(Iota({2, 3})));
   layer.bias.assign(tensor({10.0, 20.0}));
   bare.weight.assign(layer.weight);

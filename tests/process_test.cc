@@ -20,6 +20,7 @@
 #include <optional>
 #include <thread>
 
+#include "lull/transport.h"
 #include "tests/testing/testing.h"
 
 namespace lull::test {
@@ -181,6 +182,7 @@ TEST(CgroupDeathTest, AQuotaOfOneCoreStartsNoThread) {
                                {"cpu/cpu.cfs_period_us", "100000"}}));
     EXPECT_EQ(max(Product()).item(), 512);
     EXPECT_EQ(CountThreads(), 1);
+    EXPECT_EQ(distributed::cpu_quota().cores, 1);
   });
 }
 

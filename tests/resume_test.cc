@@ -128,7 +128,12 @@ TEST_F(Stored1, OpensAndCarriesOn) {
   state["epoch"] = tensor(3);
   restore_training_state(state, parameters, adam);
   state.erase("epoch");
-  EXPECT_EQ(BitsOf(training_state(parameters, adam)), BitsOf(state));
+  NamedTensors again = training_state(parameters, adam);
+  for (const char* added : {"kind", "beta1", "beta2", "epsilon", "weight_decay", "max_norm"})
+    EXPECT_EQ(again.erase(std::string("optimizer.") + added), 1);
+  for (const char* key : {"version", "optimizer.version"})
+    EXPECT_TRUE(Is(std::exchange(again[key], state.at(key)), 2));
+  EXPECT_EQ(BitsOf(again), BitsOf(state));
   EXPECT_EQ(random::normal({4}).to_vector(), draws[2].to_vector());
 
   adam.apply({tensor({2.0, 2.0})});
@@ -156,8 +161,8 @@ TEST_F(Stored1, OneBadEntryChangesNothing) {
     EXPECT_ERROR(restore_with(key, {}), ValueError, "restore_training_state", last);
     EXPECT_ERROR(restore_with(key, ones({3})), ShapeError, last, "(3,)");
   }
-  EXPECT_ERROR(restore_with("version", tensor(2)), ValueError, "version 2", "version 1");
-  EXPECT_ERROR(restore_with("optimizer.version", tensor(2)), ValueError, "version 2");
+  EXPECT_ERROR(restore_with("version", tensor(3)), ValueError, "version 3", "version 2");
+  EXPECT_ERROR(restore_with("optimizer.version", tensor(3)), ValueError, "version 3");
   EXPECT_ERROR(restore_with("optimizer.other.step", tensor(2)), ValueError, "other.step");
   EXPECT_ERROR(restore_with("optimizer.fc.w.step", tensor(-1)), ValueError, "fc.w.step", "-1");
   EXPECT_ERROR(restore_with("optimizer.learning_rate", tensor(kNan)), ValueError, "learning_rate");
@@ -170,8 +175,10 @@ TEST(OptimizerState, UsesPositionsUnlessTheNamesAreDistinct) {
   const Variable a = Parameters().get("w", {1}, init::ones());
   const Variable b = Parameters().get("w", {1}, init::ones()), unnamed(ones({1}));
   EXPECT_EQ(KeysOf(optim::Sgd({a}, {.momentum = 0.5}).state()),
-            Names({"learning_rate", "version", "w.momentum_buffer", "w.step"}));
-  const Names by_position = {"0.step", "1.step", "learning_rate", "version"};
+            Names({"kind", "learning_rate", "max_norm", "momentum", "version", "w.momentum_buffer",
+                   "w.step", "weight_decay"}));
+  const Names by_position = {"0.step",   "1.step",   "kind",    "learning_rate",
+                             "max_norm", "momentum", "version", "weight_decay"};
   EXPECT_EQ(KeysOf(optim::Sgd({a, b}).state()), by_position);
   EXPECT_EQ(KeysOf(optim::Sgd({a, unnamed}).state()), by_position);
   EXPECT_ERROR_HERE(optim::Adam({a}).restore(optim::Sgd({a}).state()), ValueError, "w.exp_avg");

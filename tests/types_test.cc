@@ -51,7 +51,8 @@ TEST(Promotion, HostNumbersAreWeak) {
 }
 
 TEST(Promotion, RankZeroTensorYieldsWithinItsKind) {
-  EXPECT_EQ((ones({2}, f32) * tensor(2.0, f64)).dtype(), f32);
+  EXPECT_EQ((ones({2}, f32) * tensor(2.0, f64)).dtype(), f64);
+  EXPECT_EQ((ones({2}, f16) * tensor(2.0, f32)).dtype(), f16);
   EXPECT_EQ((ones({2}, u8) * tensor(2, i64)).dtype(), u8);
   EXPECT_EQ((ones({2}, i64) * tensor(2.0, f64)).dtype(), f64);
   EXPECT_EQ((ones({}, f32) * tensor(2.0, f64)).dtype(), f64);

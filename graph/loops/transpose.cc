@@ -17,19 +17,21 @@ using Ids = HashSet<Id>;
 
 class Transposer {
  public:
-  Transposer(const BackwardPass& pass, Value loop, std::span<const Cotangent> results)
+  Transposer(const BackwardPass& pass, Value loop, std::span<const Seed> results,
+             absl::FunctionRef<Slope(Id)> slope_of)
       : pass_(pass),
         program_(pass.program),
         forward_(loop),
         parts_(LoopAt(program_, loop.id())),
         results_(results),
+        slope_of_(slope_of),
         copies_(pass.mappers.Add(program_, std::nullopt)) {
     for (const auto& state : parts_.states) roots_.push_back(state.next);
-    for (const auto& [result, cotangent] : results) roots_.push_back(result[1].id());
+    for (const auto& [result, cotangent] : results) roots_.push_back(At(result)[1].id());
     region_ = RegionOf(program_, pass.mappers.free, parts_, roots_);
   }
 
-  std::vector<Cotangent> Run(absl::FunctionRef<bool(Id)> wanted) && {
+  std::vector<Seed> Run(absl::FunctionRef<bool(Id)> wanted) && {
     flowing_ = ReachedFromResults(DependingOn(wanted));
     if (flowing_.empty()) return {};
     CopyBody();
@@ -66,7 +68,7 @@ class Transposer {
   Ids ReachedFromResults(const Ids& among) const {
     Ids found;
     const auto add = [&](Id id) { return among.contains(id) && found.insert(id).second; };
-    for (const auto& [result, cotangent] : results_) add(result[1].id());
+    for (const auto& [result, cotangent] : results_) add(At(result)[1].id());
     for (bool grows = true; std::exchange(grows, false);) {
       for (const Id id : region_.members | std::views::reverse) {
         if (found.contains(id)) std::ranges::for_each(program_.OperandsOf(id), add);
@@ -85,12 +87,19 @@ class Transposer {
     return item.id();
   }
 
-  // Its next value is the gradient for the target.
-  Id AddState(Value first, Id target) {
-    const Id placeholder = LoopPlaceholder(program_, first.type()).id();
-    backward_.states.push_back({placeholder, first.id(), kNone});
+  // Its next value is the gradient for the target. It has tags throughout if that wants them.
+  Cotangent AddState(Cotangent first, Target target) {
+    const Value placeholder = LoopPlaceholder(program_, first.value.type());
+    const bool tagged = target.slope != Slope::kBounded;
+    backward_.states.push_back(
+        {placeholder.id(), (tagged ? Tagged(first) : first).value.id(), kNone});
     targets_.push_back(target);
-    return placeholder;
+    return {placeholder, tagged};
+  }
+
+  Cotangent NoneOf(const Type& type, Slope slope) const {
+    const bool tagged = slope != Slope::kBounded;
+    return {Fill(program_, type, Unselected(tagged)), tagged};
   }
 
   void CopyBody() {
@@ -100,7 +109,10 @@ class Transposer {
                  .device = parts_.device};
     copies_.Bind(parts_.index, At(backward_.index));
     for (const auto& state : parts_.states) {
-      copies_.Bind(state.placeholder, At(AddItem(Stack(forward_, At(state.placeholder)))));
+      // A state that is only passed on is the same in each iteration, and needs no stack.
+      copies_.Bind(state.placeholder, state.next == state.placeholder
+                                          ? Emit(Op::kIdentity, {At(state.first)})
+                                          : At(AddItem(Stack(forward_, At(state.placeholder)))));
     }
     for (const auto& item : parts_.items)
       copies_.Bind(item.placeholder, At(AddItem(At(item.sequence))));
@@ -116,40 +128,48 @@ class Transposer {
     copies_.Map(roots_);
   }
 
-  Value FinalCotangent(Id placeholder) const {
-    Value sum;
+  Cotangent FinalCotangent(Id placeholder, Slope slope) const {
+    Cotangent sum;
     for (const auto& [result, cotangent] : results_) {
-      if (result.op() == Op::kFinal && result[1].id() == placeholder)
-        sum = sum ? sum + cotangent : cotangent;
+      if (At(result).op() == Op::kFinal && At(result)[1].id() == placeholder)
+        sum = Plus(sum, cotangent);
     }
-    return sum ? sum : Fill(program_, At(placeholder).type(), 0);
+    return sum ? CastTo(sum, At(placeholder).dtype()) : NoneOf(At(placeholder).type(), slope);
   }
 
   void Differentiate() {
-    std::vector<Id> ys;
-    std::vector<Id> seeds;
+    std::vector<Seed> seeds;
     // The sums so far come first, so that each part is added onto one, in place if it can be.
-    for (const Value alias : aliases_) {
-      ys.push_back(alias.id());
-      seeds.push_back(AddState(Fill(program_, alias.type(), 0), alias.id()));
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      const Target alias{aliases_[i].id(), slope_of_(receivers_[i])};
+      seeds.push_back({alias.id, AddState(NoneOf(aliases_[i].type(), alias.slope), alias)});
     }
+    // A state's cotangent goes on through the whole body again.
+    const Slope slope = slope_of_(forward_.id());
     for (const auto& [placeholder, first, next] : parts_.states) {
       if (!flowing_.contains(placeholder)) continue;
-      ys.push_back(CopyOf(next));
-      seeds.push_back(AddState(FinalCotangent(placeholder), CopyOf(placeholder)));
+      seeds.push_back({CopyOf(next),
+                       AddState(FinalCotangent(placeholder, slope), {CopyOf(placeholder), slope})});
       receivers_.push_back(first);
     }
     for (const auto& [result, cotangent] : results_) {
-      if (result.op() != Op::kStack || !flowing_.contains(result[1].id())) continue;
-      ys.push_back(CopyOf(result[1].id()));
-      seeds.push_back(AddItem(cotangent));
+      if (At(result).op() != Op::kStack || !flowing_.contains(At(result)[1].id())) continue;
+      seeds.push_back(
+          {CopyOf(At(result)[1].id()), {At(AddItem(cotangent.value)), cotangent.tagged}});
     }
     for (const auto& [placeholder, sequence] : parts_.items) {
       if (!flowing_.contains(placeholder)) continue;
-      targets_.push_back(CopyOf(placeholder));
+      targets_.push_back({CopyOf(placeholder), slope_of_(sequence)});
       receivers_.push_back(sequence);
     }
-    SetComputed(Gradients(pass_, ys, seeds, targets_));
+    gradients_ = Gradients(pass_, seeds, targets_);
+    std::vector<Id> computed;
+    for (size_t i = 0; i < gradients_.size(); ++i) {
+      if (i < backward_.states.size() && targets_[i].slope != Slope::kBounded)
+        gradients_[i] = Tagged(gradients_[i]);
+      computed.push_back(gradients_[i].value.id());
+    }
+    SetComputed(computed);
   }
 
   void SetComputed(std::span<const Id> values) {
@@ -189,26 +209,27 @@ class Transposer {
     SetComputed(reading.Map(backward_.computed()));
   }
 
-  std::vector<Cotangent> Results(Value loop) const {
-    std::vector<Cotangent> cotangents;
-    cotangents.reserve(receivers_.size());
-    for (const auto& state : backward_.states) {
-      const Value receiver = At(receivers_[cotangents.size()]);
-      cotangents.push_back(
-          {receiver, CastTo(Final(loop, At(state.placeholder)), receiver.dtype())});
+  std::vector<Seed> Results(Value loop) const {
+    std::vector<Seed> results;
+    const size_t states = backward_.states.size();
+    for (size_t i = 0; i < receivers_.size(); ++i) {
+      const Type type = At(receivers_[i]).type();
+      const Cotangent all =
+          i < states ? Cotangent{Final(loop, At(backward_.states[i].placeholder)),
+                                 targets_[i].slope != Slope::kBounded}
+                     : Cotangent{Emit(Op::kStack, type, {loop, At(backward_.outputs[i - states])}),
+                                 gradients_[i].tagged};
+      results.push_back({receivers_[i], CastTo(all, type.dtype)});
     }
-    for (const Id output : backward_.outputs) {
-      const Value sequence = At(receivers_[cotangents.size()]);
-      cotangents.push_back({sequence, Emit(Op::kStack, sequence.type(), {loop, At(output)})});
-    }
-    return cotangents;
+    return results;
   }
 
   const BackwardPass& pass_;
   Program& program_;
   const Value forward_;
   const Loop<Id> parts_;
-  const std::span<const Cotangent> results_;
+  const std::span<const Seed> results_;
+  const absl::FunctionRef<Slope(Id)> slope_of_;
   std::vector<Id> roots_;
   Region region_;
   Ids flowing_;  // What lies between a wanted value and a result.
@@ -216,16 +237,18 @@ class Transposer {
   std::vector<Value> aliases_;
   Loop<Id> backward_;
   // For each of its states and then each of its outputs: what that is the gradient for in the copy,
-  // and outside.
-  std::vector<Id> targets_, receivers_;
+  // that gradient, and what it is for outside.
+  std::vector<Target> targets_;
+  std::vector<Cotangent> gradients_;
+  std::vector<Id> receivers_;
 };
 
 }  // namespace
 
-std::vector<Cotangent> PullLoop(const BackwardPass& pass, Value loop,
-                                std::span<const Cotangent> results,
-                                absl::FunctionRef<bool(Id)> wanted) {
-  return Transposer(pass, loop, results).Run(wanted);
+std::vector<Seed> PullLoop(const BackwardPass& pass, Value loop, std::span<const Seed> results,
+                           absl::FunctionRef<bool(Id)> wanted,
+                           absl::FunctionRef<Slope(Id)> slope_of) {
+  return Transposer(pass, loop, results, slope_of).Run(wanted);
 }
 
 }  // namespace lull::graph

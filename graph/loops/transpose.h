@@ -9,14 +9,10 @@
 
 namespace lull::graph {
 
-struct Cotangent {
-  Value of, value;
-};
-
 // From cotangents of the loop's results to those of what it takes from outside, as far as a
-// gradient is `wanted` there.
-std::vector<Cotangent> PullLoop(const BackwardPass& pass, Value loop,
-                                std::span<const Cotangent> results,
-                                absl::FunctionRef<bool(Id)> wanted);
+// gradient is `wanted` there. `slope_of` gives the steepest slope that a value's cotangent meets.
+std::vector<Seed> PullLoop(const BackwardPass& pass, Value loop, std::span<const Seed> results,
+                           absl::FunctionRef<bool(Id)> wanted,
+                           absl::FunctionRef<Slope(Id)> slope_of);
 
 }  // namespace lull::graph

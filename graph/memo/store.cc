@@ -10,9 +10,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "graph/memo/memo.h"
 #include "graph/settings.h"
+#include "kernels/cgroup.h"
 #include "kernels/cuda/backend.h"
 #include "kernels/hash_map.h"
-#include "kernels/host_memory.h"
 
 namespace lull::graph::memo {
 namespace {

@@ -43,13 +43,49 @@ Value AlongRows(Op reduction, Value x) {
 
 Value Masked(Value y, Value scores, Value mask) {
   const Value hidden = scores.Constant(-kInfinity);
-  if (Has(y, kMasked))
-    scores = mask.dtype() == boolean ? Where(mask, scores, hidden) : scores + mask;
+  if (Has(y, kMasked)) {
+    scores = mask.dtype() == boolean ? Where(mask, scores, hidden)
+                                     : Where(mask == -kInfinity, hidden, scores + mask);
+  }
   if (!Has(y, kCausal)) return scores;
   const int64_t queries = scores.shape()[-2];
   const int64_t keys = scores.shape()[-1];
   const Value lead = Iota(y.program(), {keys}) - Iota(y.program(), {queries, 1});
   return Where(lead <= static_cast<double>(keys - queries), scores, hidden);
+}
+
+// Whether each query sees each key, in as small a shape as broadcasts to the scores'.
+Value Visible(Value y) {
+  const Shape scores = ScoresShape(y);
+  const Shape square =
+      Joined(ToShape(kernels::Dims(scores.rank() - 2, 1)), {scores[-2], scores[-1]});
+  return ~(Masked(y, Fill(y.program(), {square, y.dtype()}, 0), Untracked(y[kMask])) == -kInfinity);
+}
+
+// For each row of q, k or v, whether it takes part in one of those scores.
+Value TakesPart(Value y, Value scores, int i) {
+  const Shape own = scores.shape();
+  const int last = own.rank() - 1;
+  if (i == kQueries) return AnyTo(scores, WithSize(own, last, 1));
+  Value keys = AnyTo(scores, WithSize(own, last - 1, 1));
+  if (own[-3] > 1) {
+    const Value grouped = Grouped(keys, y[kKeys]);
+    keys = AnyTo(grouped, WithSize(grouped.shape(), last - 1, 1));
+  }
+  return Transposed(keys);
+}
+
+// Padding may hold anything, and a product would not skip it.
+Value WithoutPadding(Value y, Value x, int i) {
+  const bool may_hide =
+      Has(y, kMasked) || (i == kQueries && Has(y, kCausal) && x.shape()[-2] > y[kKeys].shape()[-2]);
+  return may_hide ? Where(TakesPart(y, Visible(y), i), x, x.Constant(0)) : x;
+}
+
+Value Reaches(Value y, Value flags, int i) {
+  if (i > kValues) return {};
+  const Value rows = AnyTo(flags, WithSize(y.shape(), y.shape().rank() - 1, 1));
+  return TakesPart(y, Emit(Op::kAnd, {rows, Visible(y)}), i);
 }
 
 struct Weights {
@@ -80,11 +116,15 @@ Weights SpellWeights(Value y, Values x) {
         Emit(Op::kCast, {draws}, static_cast<int64_t>(y.dtype())) < x[kDropProbability];
     kept = Where(drops, zero, 1 / (1 - x[kDropProbability]));
   }
-  const Value pulled = times_transposed(x[kAttentionCotangent], x[kValues]) * kept;
+  const Value pulled =
+      Where(scores == -kInfinity, zero, times_transposed(x[kAttentionCotangent], x[kValues])) *
+      kept;
   return {weights * kept, weights * (pulled - AlongRows(Op::kSum, weights * pulled))};
 }
 
-Value SpellGradients(Value y, Values x) {
+Value SpellGradients(Value y, Values operands) {
+  std::vector x(operands.begin(), operands.end());
+  for (const int i : {kKeys, kValues}) x[i] = WithoutPadding(y, x[i], i);
   const auto [dropped, cotangent] = SpellWeights(y, x);
   const Value keys = x[kKeys];
   const Value scaled = Grouped(cotangent * x[kScoreScale], keys);
@@ -104,6 +144,7 @@ Value Pull(Value y, Value cotangent, int i) {
   std::array<Value, kAttentionCotangent + 1> x;
   for (int j = 0; j < kAttentionCotangent; ++j) x[j] = y[j];
   x.back() = cotangent;
+  x[kQueries] = WithoutPadding(y, x[kQueries], kQueries);
   if (i == kMask) return SpellWeights(y, x).cotangent;
 
   const Shape q = x[kQueries].shape();
@@ -206,6 +247,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .worth_keeping = true,
      .zero_without_terms = true,
      .pullback = Pull,
+     .reaches = Reaches,
      .batch = BatchAttention,
      .accepts = Accepts,
      .kernel = Describe},

@@ -38,6 +38,12 @@ Value Pull(Value y, Value cotangent, int i) {
               y.attribute());
 }
 
+// An image reaches only its own results.
+Value Reaches(Value y, Value flags, int i) {
+  const int weights = Parts(y.op(), kItsResult, 0, 1)[kWeights];
+  return weights == kItsResult || weights == i ? Value() : AnyTo(flags, {y.shape()[0], 1, 1, 1});
+}
+
 // With shared weights the batch is more images, and otherwise more groups.
 Value BatchConvolution(const Batch& x) {
   const int weights = Parts(x.y.op(), kItsResult, 0, 1)[kWeights];
@@ -78,6 +84,7 @@ constexpr OpRules Convolution(Op op, const char* name) {
           .worth_keeping = true,
           .zero_without_terms = true,
           .pullback = Pull,
+          .reaches = Reaches,
           .batch = BatchConvolution,
           .order = Order,
           .kernel = Describe};

@@ -1,5 +1,6 @@
 // Elementwise ops: for each, its value in the vector IR, and then its partial derivatives.
 #include <array>
+#include <limits>
 #include <numbers>
 
 #include "graph/call.h"
@@ -98,10 +99,33 @@ Value Atan2Partial(Value y, int i) {
   return (i == 0 ? run : -rise) / (rise * rise + run * run) / scale;
 }
 
-// 1 for the operand that won, and a half for each in a tie.
-Value Share(Value y, Value loses) {
-  return Where(loses, y.Constant(0), Where(y[0] == y[1], y.Constant(0.5), y.Constant(1)));
+// The operands of a tie have a half each.
+Value Share(Value y, int /*i*/) { return Where(y[0] == y[1], y.Constant(0.5), y.Constant(1)); }
+
+Vector IsUnselected(Vector x) { return x.AsInteger() == x.Constant(-0.0).AsInteger(); }
+
+Vector Rescaling(Vector x) {
+  const double limit = x.lane == f32 ? 0x1p126 : 0x1p1022;
+  const auto within = [](Vector power, double high) {
+    return Apply(Opcode::kMin, Apply(Opcode::kMax, power, power.Constant(1 / high)),
+                 power.Constant(high));
+  };
+  const Vector power = within(x & std::numeric_limits<double>::infinity(), limit);
+  return within(power, 0x1p16) / power;
 }
+
+// A softmax ignores a shift, so the cotangents of a row add up to zero. Where one element takes
+// most of the weight, its own is a difference that cancels, and the sum of the others is more
+// accurate.
+Value PullShift(Value y, Value cotangent, int /*i*/) {
+  const int64_t axes = int64_t{1} << (y.shape().rank() + y.attribute());
+  const Value leads = y == 0;
+  const Value dominates = Emit(Op::kSum, {Emit(Op::kExp, {y})}, axes) < 2;
+  const Value others = Emit(Op::kSum, {Where(leads, y.Constant(0), cotangent)}, axes);
+  return Where(Emit(Op::kAnd, {leads, dominates}), -others, cotangent);
+}
+
+Value Bell(Value x) { return 2 * std::numbers::inv_sqrtpi * Emit(Op::kExp, {-(x * x)}); }
 
 // 1 / sqrt(1 - x^2), factored to stay accurate near 1.
 Value AsinPartial(Value y, int /*i*/) { return 1 / Emit(Op::kSqrt, {(1 - y[0]) * (1 + y[0])}); }
@@ -113,43 +137,73 @@ constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, 
           .name = name,
           .kind = OpKind::kElementwise,
           .infer = infer,
+          .slope = Slope::kFinite,
           .partial = partial,
           .batch = BatchBroadcasting,
           .lower = lower};
 }
 
+constexpr OpRules Bounded(OpRules rules) {
+  rules.slope = Slope::kBounded;
+  return rules;
+}
+
+constexpr OpRules Singular(OpRules rules) {
+  rules.slope = Slope::kSingular;
+  return rules;
+}
+
+constexpr OpRules Choosing(OpRules rules, Value (*selects)(Value, int)) {
+  rules.selects = selects;
+  return Bounded(rules);
+}
+
+constexpr OpRules SpelledOut(OpRules rules, Value (*spell_out)(Value, Values)) {
+  rules.spell_out = spell_out;
+  return rules;
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
-    Elementwise(
-        Op::kCopy, "copy", [](Vectors x, Value) { return x[0]; }, One),
-    Elementwise(
+    // Every element that it copies counts as selected.
+    {.op = Op::kCopy, .name = "copy", .kind = OpKind::kElementwise, .infer = InferArithmetic,
+     .pullback = [](Value, Value cotangent, int) { return cotangent; }, .batch = BatchBroadcasting,
+     .lower = [](Vectors x, Value) { return x[0]; }},
+    Bounded(Elementwise(
         Op::kCast, "cast", [](Vectors x, Value y) { return Cast(x[0], y[0].dtype(), y.dtype()); },
-        One, InferCast),
-    Elementwise(Op::kAdd, "add", Binary<Opcode::kAdd>, One),
-    Elementwise(Op::kSubtract, "subtract", Binary<Opcode::kSubtract>,
-                [](Value y, int i) { return y.Constant(i == 0 ? 1 : -1); }),
+        One, InferCast)),
+    Bounded(Elementwise(Op::kAdd, "add", Binary<Opcode::kAdd>, One)),
+    Bounded(Elementwise(Op::kSubtract, "subtract", Binary<Opcode::kSubtract>,
+                [](Value y, int i) { return y.Constant(i == 0 ? 1 : -1); })),
     Elementwise(Op::kMultiply, "multiply", Binary<Opcode::kMultiply>, OtherFactor),
-    Elementwise(Op::kDivide, "divide", Binary<Opcode::kDivide>,
-                [](Value y, int i) { return i == 0 ? 1 / y[1] : -(y / y[1]); }),
-    Elementwise(
-        Op::kScale, "scale", [](Vectors x, Value) { return ZeroWhere(x[0] == 0, x[0] * x[1]); },
-        OtherFactor),
+    Singular(Elementwise(Op::kDivide, "divide", Binary<Opcode::kDivide>,
+                [](Value y, int i) { return i == 0 ? 1 / y[1] : -(y / y[1]); })),
+    Choosing(Elementwise(Op::kMask, "multiply", Binary<Opcode::kMultiply>, One),
+             [](Value y, int) { return 0 < y[1]; }),
+    SpelledOut(Elementwise(Op::kScale, "scale", [](Vectors x, Value) { return Select(IsUnselected(x[0]), x[0], x[0] * x[1] + 0.0); }, nullptr),
+      [](Value y, Values x) { return Where(Emit(Op::kIsSelected, {x[0]}), x[0] * x[1], y.Constant(-0.0)); }),
+    Elementwise(Op::kIsSelected, "is_selected", [](Vectors x, Value) { return ToBoolean(IsUnselected(x[0])) ^ -1; }, ZeroPartial, InferComparison),
+    {.op = Op::kShift, .name = "subtract", .kind = OpKind::kElementwise, .infer = InferArithmetic,
+ .pullback = PullShift,
+     .reaches = [](Value y, Value flags, int) { return AnyTo(flags, y[1].shape()); },
+     .batch = BatchBroadcasting, .lower = Binary<Opcode::kSubtract>},
     Elementwise(Op::kFloorDivide, "floor_divide", Library<Function::kFloorDivide>, ZeroPartial),
-    Elementwise(Op::kModulo, "modulo", Library<Function::kModulo>,
+    Singular(Elementwise(Op::kModulo, "modulo", Library<Function::kModulo>,
                 [](Value y, int i) {
                   return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
-                }),
-    Elementwise(Op::kPow, "pow", Library<Function::kPow>, PowPartial),
-    Elementwise(Op::kAtan2, "atan2", Library<Function::kAtan2>, Atan2Partial),
-    Elementwise(
-        Op::kMaximum, "maximum", [](Vectors x, Value) { return Maximum(x[0], x[1]); },
-        [](Value y, int i) { return Share(y, y[i] < y[1 - i]); }),
-    Elementwise(
-        Op::kMinimum, "minimum", [](Vectors x, Value) { return Minimum(x[0], x[1]); },
-        [](Value y, int i) { return Share(y, y[1 - i] < y[i]); }),
-    Elementwise(
-        Op::kWhere, "where", [](Vectors x, Value) { return Select(x[0], x[1], x[2]); },
-        [](Value y, int i) { return i == 1 ? y[0] : ~y[0]; }),
+                })),
+    Singular(Elementwise(Op::kPow, "pow", Library<Function::kPow>, PowPartial)),
+    Singular(Elementwise(Op::kAtan2, "atan2", Library<Function::kAtan2>, Atan2Partial)),
+    Choosing(Elementwise(Op::kMaximum, "maximum", [](Vectors x, Value) { return Maximum(x[0], x[1]); }, Share),
+   [](Value y, int i) { return ~(y[i] < y[1 - i]); }),
+    Choosing(Elementwise(Op::kMinimum, "minimum", [](Vectors x, Value) { return Minimum(x[0], x[1]); }, Share),
+   [](Value y, int i) { return ~(y[1 - i] < y[i]); }),
+    Choosing(Elementwise(Op::kWhere, "where", [](Vectors x, Value) { return Select(x[0], x[1], x[2]); }, One),
+   [](Value y, int i) { return i == 1 ? y[0] : ~y[0]; }),
 
+    Choosing(Elementwise(Op::kAtLeast, "at_least", [](Vectors x, Value) { return Apply(Opcode::kMax, x[1], x[0]); }, One),
+             [](Value y, int) { return ~(y[0] < y[1]); }),
+    Choosing(Elementwise(Op::kAtMost, "at_most", [](Vectors x, Value) { return Apply(Opcode::kMin, x[1], x[0]); }, One),
+             [](Value y, int) { return ~(y[1] < y[0]); }),
     Elementwise(Op::kEqual, "equal", Compare<Opcode::kEqual>, ZeroPartial, InferComparison),
     Elementwise(Op::kNotEqual, "not_equal", Compare<Opcode::kNotEqual>, ZeroPartial,
                 InferComparison),
@@ -162,8 +216,8 @@ constexpr auto kOps = std::to_array<OpRules>({
     Elementwise(
         Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, ZeroPartial),
 
-    Elementwise(Op::kNegate, "negate", Inline<kernels::Negate>,
-                [](Value y, int) { return y.Constant(-1); }),
+    Bounded(Elementwise(Op::kNegate, "negate", Inline<kernels::Negate>,
+                [](Value y, int) { return y.Constant(-1); })),
     Elementwise(Op::kAbs, "abs", Inline<kernels::Abs>,
                 [](Value y, int) { return Emit(Op::kSign, {y[0]}); }),
     Elementwise(Op::kSign, "sign", Inline<Sign>, ZeroPartial),
@@ -171,41 +225,41 @@ constexpr auto kOps = std::to_array<OpRules>({
     Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, ZeroPartial),
     Elementwise(Op::kTrunc, "trunc", [](Vectors x, Value) { return Select(x[0] < 0, Apply(Opcode::kCeil, x[0]), Apply(Opcode::kFloor, x[0])); }, ZeroPartial),
     Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, ZeroPartial),
-    Elementwise(
-        Op::kRelu, "relu",
-        [](Vectors x, Value) { return Apply(Opcode::kMax, x[0].Constant(0), x[0]); },
-        [](Value y, int) { return Emit(Op::kNotEqual, {y, y.Constant(0)}); }),
+    Choosing(Elementwise(Op::kRelu, "relu", [](Vectors x, Value) { return Apply(Opcode::kMax, x[0].Constant(0), x[0]); }, One),
+   [](Value y, int) { return Emit(Op::kNotEqual, {y, y.Constant(0)}); }),
 
-    Elementwise(Op::kSqrt, "sqrt", Unary<Opcode::kSqrt>, [](Value y, int) { return 0.5 / y; }),
-    Elementwise(Op::kExp, "exp", Inline<kernels::Exp>, [](Value y, int) { return y; }),
-    Elementwise(Op::kExpm1, "expm1", Inline<kernels::Expm1>,
-                [](Value y, int) { return Emit(Op::kExp, {y[0]}); }),
-    Elementwise(Op::kLog, "log", Inline<kernels::Log>, [](Value y, int) { return 1 / y[0]; }),
-    Elementwise(Op::kLog2, "log2", Inline<kernels::Log2>,
-                [](Value y, int) { return std::numbers::log2e / y[0]; }),
-    Elementwise(Op::kLog1p, "log1p", Inline<kernels::Log1p>,
-                [](Value y, int) { return 1 / (1 + y[0]); }),
+    Singular(Elementwise(Op::kSqrt, "sqrt", Unary<Opcode::kSqrt>, [](Value y, int) { return 0.5 / y; })),
+    SpelledOut(Elementwise(Op::kInverseRoot, "rsqrt", [](Vectors x, Value) { return 1 / Apply(Opcode::kSqrt, x[0]); }, nullptr),
+       [](Value, Values x) { return 1 / Emit(Op::kSqrt, {x[0]}); }),
+    Elementwise(Op::kRescaling, "rescaling", Inline<Rescaling>, ZeroPartial),
+    Singular(Elementwise(Op::kExp, "exp", Inline<kernels::Exp>, [](Value y, int) { return y; })),
+    Singular(Elementwise(Op::kExpm1, "expm1", Inline<kernels::Expm1>,
+                [](Value y, int) { return Emit(Op::kExp, {y[0]}); })),
+    Singular(Elementwise(Op::kLog, "log", Inline<kernels::Log>, [](Value y, int) { return 1 / y[0]; })),
+    Singular(Elementwise(Op::kLog2, "log2", Inline<kernels::Log2>,
+                [](Value y, int) { return std::numbers::log2e / y[0]; })),
+    Singular(Elementwise(Op::kLog1p, "log1p", Inline<kernels::Log1p>,
+                [](Value y, int) { return 1 / (1 + y[0]); })),
     Elementwise(Op::kSin, "sin", Library<Function::kSin>,
                 [](Value y, int) { return Emit(Op::kCos, {y[0]}); }),
     Elementwise(Op::kCos, "cos", Library<Function::kCos>,
                 [](Value y, int) { return -Emit(Op::kSin, {y[0]}); }),
     Elementwise(Op::kTan, "tan", Library<Function::kTan>, [](Value y, int) { return 1 + y * y; }),
-    Elementwise(Op::kAsin, "asin", Library<Function::kAsin>, AsinPartial),
-    Elementwise(Op::kAcos, "acos", Library<Function::kAcos>,
-                [](Value y, int i) { return -AsinPartial(y, i); }),
+    Singular(Elementwise(Op::kAsin, "asin", Library<Function::kAsin>, AsinPartial)),
+    Singular(Elementwise(Op::kAcos, "acos", Library<Function::kAcos>,
+                [](Value y, int i) { return -AsinPartial(y, i); })),
     Elementwise(Op::kAtan, "atan", Library<Function::kAtan>,
                 [](Value y, int) { return 1 / (1 + y[0] * y[0]); }),
-    Elementwise(Op::kSinh, "sinh", Library<Function::kSinh>,
-                [](Value y, int) { return Emit(Op::kCosh, {y[0]}); }),
-    Elementwise(Op::kCosh, "cosh", Library<Function::kCosh>,
-                [](Value y, int) { return Emit(Op::kSinh, {y[0]}); }),
-    Elementwise(Op::kTanh, "tanh", Inline<kernels::Tanh>, [](Value y, int) { return 1 - y * y; }),
-    Elementwise(Op::kErf, "erf", Inline<kernels::Erf>,
-                [](Value y, int) {
-                  return 2 * std::numbers::inv_sqrtpi * Emit(Op::kExp, {-(y[0] * y[0])});
-                }),
-    Elementwise(Op::kSigmoid, "sigmoid", Inline<kernels::Sigmoid>,
-                [](Value y, int) { return y * (1 - y); }),
+    Singular(Elementwise(Op::kSinh, "sinh", Library<Function::kSinh>,
+                [](Value y, int) { return Emit(Op::kCosh, {y[0]}); })),
+    Singular(Elementwise(Op::kCosh, "cosh", Library<Function::kCosh>,
+                [](Value y, int) { return Emit(Op::kSinh, {y[0]}); })),
+    // 1 - y * y would lose every digit in the tails, and so would y * (1 - y) for the sigmoid.
+    Elementwise(Op::kTanh, "tanh", Inline<kernels::Tanh>, [](Value y, int) { return 4 * Emit(Op::kSigmoidSlope, {y[0] + y[0]}); }),
+    Elementwise(Op::kErf, "erf", Inline<kernels::Erf>, [](Value y, int) { return Bell(y[0]); }),
+    Elementwise(Op::kErfc, "erfc", Inline<kernels::Erfc>, [](Value y, int) { return -Bell(y[0]); }),
+    Elementwise(Op::kSigmoid, "sigmoid", Inline<kernels::Sigmoid>, [](Value y, int) { return Emit(Op::kSigmoidSlope, {y[0]}); }),
+    Elementwise(Op::kSigmoidSlope, "sigmoid_slope", Inline<kernels::SigmoidSlope>, [](Value y, int) { return y * Emit(Op::kTanh, {-0.5 * y[0]}); }),
 });
 
 }  // namespace

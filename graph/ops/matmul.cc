@@ -79,6 +79,14 @@ Value Pull(Value y, Value cotangent, int i) {
                     y.attribute());
 }
 
+// A row of a reaches only that row of the product, and a column of b only that column.
+Value Reaches(Value y, Value flags, int i) {
+  const bool by_rows = i == 0 || (y.attribute() & kSwapped) != 0;
+  const Shape own = y[i].shape();
+  return AnyTo(i == 1 && by_rows ? Transposed(flags) : flags,
+               WithSize(own, own.rank() - (by_rows ? 1 : 2), 1));
+}
+
 // One product, with all of a stack's rows.
 Value TimesMatrix(Value stack, Value matrix, int64_t swapped) {
   const Shape shape = stack.shape();
@@ -151,6 +159,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .zero_without_terms = true,
      .infer = Infer,
      .pullback = Pull,
+     .reaches = Reaches,
      .batch = BatchMatmul,
      .accepts = Accepts,
      .kernel = Describe},

@@ -95,9 +95,9 @@ Value PullTakeOnto(Value y, Value cotangent, Value sum) {
                    sum.shape());
 }
 
-Value PullTake(Value y, Value cotangent, int /*i*/) {
+Value PullTake(Value y, Value cotangent, int /*i*/, double rest) {
   return PullTakeOnto(y, cotangent,
-                      Fill(y.program(), {y[0].shape(), kernels::LaneOf(y.dtype())}, 0));
+                      Fill(y.program(), {y[0].shape(), kernels::LaneOf(y.dtype())}, rest));
 }
 
 // Indices along an axis that has each element's `length` places in turn.
@@ -157,10 +157,10 @@ Value IsLastForItsPlace(Value indices, int64_t limit) {
 }
 
 // Of the values for one place, the last counts.
-Value PullScatterAssign(Value y, Value cotangent, int i) {
+Value PullScatterAssign(Value y, Value cotangent, int i, double rest) {
   const Value places = y[1];
   if (i == 0) {
-    return Emit(Op::kScatterAssign, {cotangent, places, Fill(y.program(), y[2].type(), 0)},
+    return Emit(Op::kScatterAssign, {cotangent, places, Fill(y.program(), y[2].type(), rest)},
                 y.attribute());
   }
   const int axis = Axis(y);
@@ -168,7 +168,8 @@ Value PullScatterAssign(Value y, Value cotangent, int i) {
   const int64_t count = places.type().size();
   if (count <= 1 || StepOf(y.attribute()) == kDistinct) return taken;
   const Shape along = WithSize(ToShape(kernels::Dims(y.shape().rank() - axis, 1)), 0, count);
-  return Where(ReshapeTo(IsLastForItsPlace(places, y.shape()[axis]), along), taken, y.Constant(0));
+  return Where(ReshapeTo(IsLastForItsPlace(places, y.shape()[axis]), along), taken,
+               y.Constant(rest));
 }
 
 Value BatchScatter(const Batch& x) {
@@ -197,6 +198,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .infer = InferConcat,
      .pullback = PullConcat,
+     .moves_tags = true,
      .batch = BatchAlongAxis,
      .kernel = DescribeConcat},
     {.op = Op::kEmbed,
@@ -204,6 +206,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .takes_argument = true,
      .pullback = PullEmbed,
+     .moves_tags = true,
      .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, NextAxis(x.y.attribute())); },
      .kernel = DescribeEmbed},
     {.op = Op::kEmbedAdd,
@@ -212,13 +215,14 @@ constexpr auto kOps = std::to_array<OpRules>({
      .takes_argument = true,
      .in_place = true,
      .pullback = PullEmbed,
+     .moves_tags = true,
      .batch = BatchAlongAxis,
      .kernel = DescribeEmbed},
     {.op = Op::kTake,
      .name = "take",
      .kind = OpKind::kKernel,
      .infer = InferTake,
-     .pullback = PullTake,
+     .pull_part = PullTake,
      .pull_onto = PullTakeOnto,
      .batch = BatchTake,
      .accepts = TakeAccepts,
@@ -229,6 +233,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .in_place = true,
      .infer = SameType,
      .pullback = PullScatterAdd,
+     .moves_tags = true,
      .batch = BatchScatter,
      .kernel = DescribeScatter},
     {.op = Op::kScatterAssign,
@@ -236,7 +241,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .in_place = true,
      .infer = SameType,
-     .pullback = PullScatterAssign,
+     .pull_part = PullScatterAssign,
      .batch = BatchScatter,
      .kernel = DescribeScatter},
 });

@@ -19,6 +19,11 @@ Value Pull(Value y, Value cotangent, int i) {
              : Emit(kTranspose, y[0].type(), {cotangent, y[1]}, y.attribute());
 }
 
+template <Op kTranspose>
+Value Reaches(Value y, Value flags, int i) {
+  return 0 < Pull<kTranspose>(y, CastTo(flags, y.dtype()), i);
+}
+
 Value BatchPool(const Batch& x) {
   const Value values = Fold(x.Spread(0), 0);
   return x.operands.size() == 1 ? x.RepeatFolded({values}, 0)
@@ -45,6 +50,7 @@ constexpr OpRules Pool(Op op, const char* name) {
           .name = name,
           .kind = OpKind::kKernel,
           .pullback = Pull<kTranspose>,
+          .reaches = Reaches<kTranspose>,
           .batch = BatchPool,
           .order = [](Op, int) { return kChannelsLast; },
           .kernel = Describe<kSpreads>};

@@ -31,7 +31,11 @@ Value Previous(Value x, int64_t attribute) {
 Value PullRecurrence(Value y, Value cotangent, int i) {
   const int64_t back = OtherWay(y.attribute());
   const Value total = Emit(Op::kRecurrence, {cotangent, Previous(y[1], back)}, back);
-  return i == 0 ? total : Emit(Op::kScale, {total, Previous(y, y.attribute())});
+  return i == 0 ? total : total * Previous(y, y.attribute());
+}
+
+Value ReachesEarlier(Value y, Value flags, int i) {
+  return 0 < PullCumsum(y, CastTo(flags, f32), i);
 }
 
 kernels::Kernel DescribeScan(Value y, Views x, const kernels::View& out) {
@@ -59,13 +63,16 @@ constexpr auto kOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .infer = SameType,
      .pullback = PullCumsum,
+     .reaches = ReachesEarlier,
      .batch = BatchAlongAxis,
      .kernel = DescribeScan},
     {.op = Op::kRecurrence,
      .name = "recurrence",
      .kind = OpKind::kKernel,
      .infer = SameType,
+     .slope = Slope::kSingular,
      .pullback = PullRecurrence,
+     .reaches = ReachesEarlier,
      .batch = BatchAlongAxis,
      .kernel = DescribeScan},
     {.op = Op::kArgsort,

@@ -13,10 +13,10 @@ using kernels::View;
 
 Value PassOn(Value /*y*/, Value cotangent, int /*i*/) { return cotangent; }
 
-Value PullElement(Value y, Value cotangent, int /*i*/) {
+Value PullElement(Value y, Value cotangent, int /*i*/, double rest) {
   const DType lane = kernels::LaneOf(y.dtype());
   const Value row = ReshapeTo(CastTo(cotangent, lane), WithAxis(y.shape(), 0, 1));
-  return Emit(Op::kScatterAdd, {Fill(y.program(), {y[0].shape(), lane}, 0), y[1], row});
+  return Emit(Op::kScatterAdd, {Fill(y.program(), {y[0].shape(), lane}, rest), y[1], row});
 }
 
 // The index varies only in its own vmap. One that has escaped from that stays a placeholder.
@@ -131,7 +131,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kElement,
      .name = "element",
      .kind = OpKind::kSource,
-     .pullback = PullElement,
+     .pull_part = PullElement,
      .batch = BatchElement},
     {.op = Op::kCheckpoint, .name = "checkpoint", .kind = OpKind::kSource},
     // See graph/loops/.

@@ -66,8 +66,8 @@ bool ViewSlice(Value y, View& view) {
   return true;
 }
 
-Value PullSlice(Value y, Value cotangent, int /*i*/) {
-  return Emit(Op::kEmbed, y[0].type(), {cotangent, cotangent.Constant(0)}, y.attribute(),
+Value PullSlice(Value y, Value cotangent, int /*i*/, double rest) {
+  return Emit(Op::kEmbed, y[0].type(), {cotangent, cotangent.Constant(rest)}, y.attribute(),
               y.instruction().argument);
 }
 
@@ -119,7 +119,7 @@ constexpr auto kOps = std::to_array<OpRules>({
      .name = "slice",
      .kind = OpKind::kView,
      .takes_argument = true,
-     .pullback = PullSlice,
+     .pull_part = PullSlice,
      .pull_onto =
          [](Value y, Value cotangent, Value sum) {
            return Emit(Op::kEmbedAdd, sum.type(), {sum, cotangent}, y.attribute(),

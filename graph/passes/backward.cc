@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/loops/transpose.h"
+#include "graph/ops/attention.h"
 #include "graph/ops/gather.h"
 #include "graph/passes/joint_pullbacks.h"
 #include "graph/passes/splice.h"
@@ -39,46 +40,115 @@ std::vector<Id> ApplyRule(const BackwardPass& pass, const Rules& rules, Value cu
   return mapper.Map(std::vector(operands.begin() + 2, operands.end()));
 }
 
-Value ThroughPartial(Value cotangent, Value partial) {
+// A 16-bit op's derivative is worked out in f32, since its steps may overflow where it does not.
+Value WidePartial(Value y, int i) {
+  const DType lane = kernels::LaneOf(y.dtype());
+  const Value partial = RulesOf(y.op()).partial(y, i);
+  if (!partial || partial.IsConstant(1) || lane == y.dtype()) return partial;
+  absl::InlinedVector<Value, 2> operands;
+  for (int j = 0; j < y.instruction().operand_count; ++j) operands.push_back(CastTo(y[j], lane));
+  return RulesOf(y.op()).partial(Emit(y.op(), {y.shape(), lane}, operands), i);
+}
+
+Cotangent ThroughElementwise(Value y, Cotangent cotangent, int i, bool wants_tags) {
+  const Value partial = WidePartial(y, i);
   if (!partial) return {};
-  if (partial.dtype() == boolean) return Where(partial, cotangent, cotangent.Constant(0));
-  if (partial.IsConstant(1)) return cotangent;
-  if (partial.IsConstant(-1)) return -cotangent;
-  return Emit(Op::kScale, {cotangent, partial});
+  if (!partial.IsConstant(1)) cotangent = Times(CastTo(cotangent, partial.dtype()), partial);
+  const auto selects = RulesOf(y.op()).selects;
+  if (selects == nullptr) return cotangent;
+  return Restrict(wants_tags ? Tagged(cotangent) : cotangent, selects(y, i));
+}
+
+bool IsProduct(const OpRules& rules) {
+  return rules.kind == OpKind::kKernel && rules.zero_without_terms;
+}
+
+// `ahead` is the steepest slope that the result will meet.
+Cotangent ThroughPullback(Value y, Cotangent cotangent, int i, Slope ahead) {
+  const OpRules& rules = RulesOf(y.op());
+  if (rules.pull_part != nullptr) {
+    if (ahead != Slope::kBounded) cotangent = Tagged(cotangent);
+    return {rules.pull_part(y, cotangent.value, i, Unselected(cotangent.tagged)), cotangent.tagged};
+  }
+  const Value part = rules.pullback(y, cotangent.value, i);
+  if (rules.moves_tags || rules.kind == OpKind::kView || rules.kind == OpKind::kSource)
+    return {part, cotangent.tagged};
+  // Following the tags through a kernel takes a pass of its own.
+  const bool chooses =
+      y.op() == Op::kMaxPool || (y.op() == Op::kAttention && (y.attribute() & kMasked) != 0);
+  const Slope least = IsProduct(rules) ? Slope::kSingular : Slope::kFinite;
+  const bool pays = ahead >= least || y.op() == Op::kRecurrence;
+  if (!part || rules.reaches == nullptr || !pays || !(cotangent.tagged || chooses)) return {part};
+  const Value flags =
+      cotangent.tagged ? SelectedIn(cotangent) : Fill(y.program(), {y.shape(), boolean}, 1);
+  const Value reached = rules.reaches(y, flags, i);
+  if (!reached) return {part};
+  return Restrict(Tagged({SumTo(part, y[i].shape())}), reached);
+}
+
+// Data may hold anything where a mask leaves it out, as padding does.
+bool ReadsData(Value y) {
+  const Program& program = y.program();
+  return std::ranges::any_of(program.OperandsOf(y.id()), [&](Id x) {
+    const Instruction& operand = program.instructions[x];
+    return operand.tracked == 0 && operand.op != Op::kFill &&
+           program.TypeOf(x) == program.TypeOf(y.id());
+  });
+}
+
+// The steepest slope that an instruction's cotangent meets, given that of its operands' cotangents.
+Slope SlopeAt(Value y, Slope below, Tagging tagging) {
+  if (tagging == Tagging::kNone) return Slope::kBounded;
+  const OpRules& rules = RulesOf(y.op());
+  if (rules.partial == ZeroPartial) return Slope::kBounded;
+  if (y.op() == Op::kCheckpoint) return Slope::kSingular;
+  if (IsProduct(rules) && below != Slope::kSingular) return Slope::kBounded;
+  if (rules.slope == Slope::kFinite && ReadsData(y)) return Slope::kSingular;
+  // A loop's body may come before the targets, and a mean only divides by a number.
+  const bool is_finite = y.op() == Op::kLoop || (y.op() == Op::kDivide && y[1].op() == Op::kFill);
+  const Slope slope = std::max(below, is_finite ? Slope::kFinite : rules.slope);
+  return slope == Slope::kFinite && tagging == Tagging::kThorough ? Slope::kSingular : slope;
 }
 
 // Appends the instructions of reverse mode.
 class Backward {
  public:
   // No y comes after `last`.
-  Backward(const BackwardPass& pass, const Rules& rules, std::span<const Id> targets, Id last)
+  Backward(const BackwardPass& pass, const Rules& rules, std::span<const Target> targets, Id last)
       : pass_(pass),
         rules_(rules),
         program_(pass.program),
-        first_(std::min(last, std::ranges::min(targets))),
-        depends_(std::max(last, std::ranges::max(targets)) + 1 - first_),
+        first_(std::min(last, std::ranges::min(targets, {}, &Target::id).id)),
+        depends_(std::max(last, std::ranges::max(targets, {}, &Target::id).id) + 1 - first_),
+        slopes_(depends_.size()),
         cotangents_(depends_.size()) {
     // Nothing before the first target depends on one.
-    for (const Id target : targets) depends_[target - first_] = true;
+    for (const auto [id, slope] : targets) {
+      depends_[id - first_] = true;
+      slopes_[id - first_] = std::max(slopes_[id - first_], slope);
+    }
     for (Id id = first_; id <= last; ++id) {
-      if (program_.instructions[id].has_history != 0 &&
-          std::ranges::any_of(program_.OperandsOf(id),
-                              [&](Id operand) { return Depends(operand); })) {
-        depends_[id - first_] = true;
-        if (program_.batches && program_.instructions[id].op == Op::kMatmul) {
-          for (const Id operand : program_.OperandsOf(id)) ++products_with_[operand];
-        }
+      if (program_.instructions[id].has_history == 0) continue;
+      bool depends = false;
+      Slope below = Slope::kBounded;
+      for (const Id operand : program_.OperandsOf(id)) {
+        depends |= Depends(operand);
+        below = std::max(below, SlopeOf(operand));
+      }
+      slopes_[id - first_] =
+          std::max(slopes_[id - first_], SlopeAt(Value(program_, id), below, pass.tagging));
+      if (!depends) continue;
+      depends_[id - first_] = true;
+      if (program_.batches && program_.instructions[id].op == Op::kMatmul) {
+        for (const Id operand : program_.OperandsOf(id)) ++products_with_[operand];
       }
     }
   }
 
-  void Add(Id id, Value part) {
+  void Add(Id id, Cotangent part) {
     if (!part || !Depends(id)) return;
     if (program_.instructions[id].op == Op::kStack) stack_parts_[id].push_back(part);
-    Value& sum = cotangents_[id - first_];
-    // Run rounds the sum to a 16-bit type once it is complete.
-    const DType lane = kernels::LaneOf(part.dtype());
-    sum = sum ? CastTo(sum, lane) + CastTo(part, lane) : part;
+    cotangents_[id - first_] = Plus(cotangents_[id - first_], part);
   }
 
   void Run() {
@@ -89,8 +159,8 @@ class Backward {
       if (!parts_.empty()) PullParts(y);
       if (auto rows = rows_.extract(id)) ThroughGathers(y, rows.mapped());
       if (auto products = products_.extract(id))
-        PullProducts(std::move(products.mapped()), [&](Value term) { Add(id, term); });
-      if (Value& sum = cotangents_[id - first_]) sum = CastTo(sum, y.dtype());
+        PullProducts(std::move(products.mapped()), [&](Value term) { Add(id, {term}); });
+      if (Cotangent& sum = cotangents_[id - first_]) sum = CastTo(sum, y.dtype());
       if (y.instruction().has_history == 0) continue;
       if (results_.contains(id)) y.op() == Op::kLoop ? ThroughLoop(y) : ThroughCheckpoint(y);
       if (!CotangentOf(id)) continue;
@@ -121,11 +191,12 @@ class Backward {
     }
   }
 
-  // Empty if it is zero.
-  Value CotangentOf(Id id) const { return cotangents_[id - first_]; }
+  Cotangent CotangentOf(Id id) const { return cotangents_[id - first_]; }
 
  private:
   bool Depends(Id id) const { return id >= first_ && depends_[id - first_]; }
+  Slope SlopeOf(Id id) const { return id >= first_ ? slopes_[id - first_] : Slope::kBounded; }
+  bool WantsTags(Id id) const { return SlopeOf(id) != Slope::kBounded; }
 
   // A small part of an array would start its cotangent with zeros, and a term for the whole would
   // then be added to all of those. So a few parts wait, to be added onto such a term in place.
@@ -152,42 +223,56 @@ class Backward {
 
   void Pull(Value y, int i, bool may_wait = true) {
     const OpRules& rules = RulesOf(y.instruction().op);
-    const Value cotangent = CotangentOf(y.id());
+    const Cotangent cotangent = CotangentOf(y.id());
     const Value x = y[i];
+    const bool follows_tags = cotangent.tagged && SlopeOf(x.id()) == Slope::kSingular;
     if (program_.batches && y.op() == Op::kMatmul && products_with_[x.id()] >= kMinJoinedProducts &&
-        IsWorthJoining(y, i)) {
-      return products_[x.id()].push_back({y, cotangent, i});
+        !follows_tags && IsWorthJoining(y, i)) {
+      return products_[x.id()].push_back({y, cotangent.value, i});
     }
-    Value& sum = cotangents_[x.id() - first_];
+    Cotangent& sum = cotangents_[x.id() - first_];
     if (rules.pull_onto != nullptr && x.op() != Op::kMark && x.op() != Op::kStack &&
         x.dtype() == kernels::LaneOf(x.dtype())) {
       if (!sum && may_wait && WaitsForSum(y)) return;
       if (sum) {
-        sum = rules.pull_onto(y, cotangent, sum);
+        sum.value =
+            rules.pull_onto(y, (sum.tagged ? Tagged(cotangent) : cotangent).value, sum.value);
         return;
       }
     }
-    const Value raw = rules.partial != nullptr ? ThroughPartial(cotangent, rules.partial(y, i))
-                                               : rules.pullback(y, cotangent, i);
+    const Cotangent raw = rules.partial != nullptr
+                              ? ThroughElementwise(y, cotangent, i, WantsTags(x.id()))
+                              : ThroughPullback(y, cotangent, i, SlopeOf(x.id()));
     if (!raw) return;
-    const Value part = CastTo(SumTo(raw, x.shape()), x.dtype());
-    const bool leaves_op = x.op() == Op::kMark && pass_.request.watch != Watch::kOff;
-    Add(x.id(), leaves_op ? Marked(part, pass_.request.watch, x.instruction().from.device,
-                                   pass_.request.source)
-                          : part);
+    Cotangent part = CastTo(SumTo(raw, x.shape(), WantsTags(x.id())), x.dtype());
+    if (x.op() == Op::kMark && pass_.request.watch != Watch::kOff) {
+      part.value = Marked(part.value, pass_.request.watch, x.instruction().from.device,
+                          pass_.request.source);
+    }
+    Add(x.id(), part);
   }
 
   void Clamp(Value y) {
     const Value bound = CastTo(pass_.bound, y.dtype());
-    Value& cotangent = cotangents_[y.id() - first_];
+    Value& cotangent = cotangents_[y.id() - first_].value;
     cotangent = Emit(Op::kMinimum, {Emit(Op::kMaximum, {cotangent, -bound}), bound});
   }
 
   void ThroughRule(Value custom) {
     const auto depends = [&](Id operand) { return Depends(operand); };
     if (std::ranges::none_of(program_.OperandsOf(custom.id()), depends)) return;
-    const std::vector<Id> parts = ApplyRule(pass_, rules_, custom, CotangentOf(custom.id()));
-    for (int i = 0; i < std::ssize(parts); ++i) Add(custom[i + 1].id(), Value(program_, parts[i]));
+    const Cotangent cotangent = CotangentOf(custom.id());
+    const std::vector<Id> parts = ApplyRule(pass_, rules_, custom, cotangent.value);
+    for (int i = 0; i < std::ssize(parts); ++i) {
+      const Value x = custom[i + 1];
+      Cotangent part{Value(program_, parts[i])};
+      // A rule knows nothing of tags. Its zero for an element that was left out gets one again.
+      if (cotangent.tagged && WantsTags(x.id()) && x.shape() == custom.shape() &&
+          x.instruction().from.device == custom.instruction().from.device) {
+        part = Restrict(Tagged(part), Emit(Op::kOr, {SelectedIn(cotangent), ~(part.value == 0)}));
+      }
+      Add(x.id(), part);
+    }
   }
 
   // Where they make up x, as those of a split do, their cotangents are joined rather than summed.
@@ -201,17 +286,21 @@ class Backward {
     }
     std::vector<Value> parts;
     parts.reserve(slices.size());
-    for (const Id slice : slices) parts.push_back(CotangentOf(slice));
-    Add(x.id(), Concat(parts, axis));
+    const bool tagged = std::ranges::any_of(slices, [&](Id id) { return CotangentOf(id).tagged; });
+    for (const Id slice : slices)
+      parts.push_back((tagged ? Tagged(CotangentOf(slice)) : CotangentOf(slice)).value);
+    Add(x.id(), {Concat(parts, axis), tagged});
   }
 
   void ReturnRows(Value gather) {
-    const Id cotangent = CotangentOf(gather.id()).id();
+    const Cotangent own = CotangentOf(gather.id());
+    const Id tagged = WantsTags(gather.id()) ? Tagged(own).value.id() : kNone;
     for (int32_t row = 0, rows = static_cast<int32_t>(gather.shape()[0]); row < rows; ++row) {
       const Pick pick = PickOf(program_, gather.id(), row);
       if (pick.source == Pick::kArgument) continue;
       const Id source = gather[pick.source].id();
-      if (Depends(source)) rows_[source].push_back({pick.row, row, cotangent});
+      if (Depends(source))
+        rows_[source].push_back({pick.row, row, WantsTags(source) ? tagged : own.value.id()});
     }
   }
 
@@ -227,7 +316,7 @@ class Backward {
       };
       const size_t last = std::ranges::adjacent_find(rest, differs) - rest.begin();
       const size_t count = std::min(last + 1, rest.size());
-      Add(x.id(), PullRows(x, rest.first(count)));
+      Add(x.id(), PullRows(x, rest.first(count), WantsTags(x.id())));
       rest = rest.subspan(count);
     }
   }
@@ -237,13 +326,13 @@ class Backward {
   template <class Rerun>
   void ThroughRerun(Value call, Op alias, const Rerun& rerun) {
     std::vector<Value> inputs;
-    std::vector<Id> targets;
+    std::vector<Target> targets;
     for (int i = 0; i < call.instruction().operand_count; ++i) {
       inputs.push_back(Emit(alias, {call[i]}, program_.size()));
-      if (Depends(call[i].id())) targets.push_back(inputs[i].id());
+      if (Depends(call[i].id())) targets.push_back({inputs[i].id(), SlopeOf(call[i].id())});
     }
     if (targets.empty()) return;
-    const std::vector<std::pair<Id, Value>> seeds = rerun(inputs);
+    const std::vector<Seed> seeds = rerun(inputs);
     Backward inner(pass_, rules_, targets, program_.size() - 1);
     for (const auto& [id, cotangent] : seeds) inner.Add(id, cotangent);
     inner.Run();
@@ -260,34 +349,35 @@ class Backward {
       const std::shared_ptr<const Program> body = program_.bodies[call.attribute()];
       const std::vector<Id> outputs =
           Splice(program_, *body, Invocation{inputs, call.instruction().argument});
-      std::vector<std::pair<Id, Value>> seeds;
+      std::vector<Seed> seeds;
       for (const Value result : results_[call.id()]) {
-        seeds.emplace_back(outputs[result.attribute()], CotangentOf(result.id()));
+        seeds.push_back({outputs[result.attribute()], CotangentOf(result.id())});
       }
       return seeds;
     });
   }
 
   void ThroughLoop(Value loop) {
-    std::vector<Cotangent> results;
+    std::vector<Seed> results;
     for (const Value result : results_[loop.id()]) {
       // Other loops' stacks are added up row by row, since their sum would need all its rows.
-      const std::vector<Value>& parts = stack_parts_[result.id()];
-      const bool apart = parts.size() > 1 &&
-                         std::ranges::count(parts, Op::kStack, &Value::op) == std::ssize(parts);
-      for (const Value part : apart ? parts : std::vector{CotangentOf(result.id())})
-        results.push_back({result, part});
+      const std::vector<Cotangent>& parts = stack_parts_[result.id()];
+      const bool apart = parts.size() > 1 && std::ranges::all_of(parts, [](Cotangent part) {
+                           return part.value.op() == Op::kStack;
+                         });
+      for (const Cotangent part : apart ? parts : std::vector{CotangentOf(result.id())})
+        results.push_back({result.id(), part});
     }
-    for (const auto [of, value] :
-         PullLoop(pass_, loop, results, [&](Id id) { return Depends(id); })) {
-      Add(of.id(), value);
-    }
+    const auto wanted = [&](Id id) { return Depends(id); };
+    const auto slope_of = [&](Id id) { return SlopeOf(id); };
+    for (const auto [id, cotangent] : PullLoop(pass_, loop, results, wanted, slope_of))
+      Add(id, cotangent);
   }
 
   void ThroughSpelling(Value y) {
     ThroughRerun(y, Op::kIdentity, [&](Values operands) {
       const Value spelled = RulesOf(y.instruction().op).spell_out(y, operands);
-      return std::vector{std::pair(spelled.id(), CotangentOf(y.id()))};
+      return std::vector{Seed{spelled.id(), CotangentOf(y.id())}};
     });
   }
 
@@ -296,7 +386,8 @@ class Backward {
   Program& program_;
   const Id first_;
   std::vector<bool> depends_;
-  std::vector<Value> cotangents_;
+  std::vector<Slope> slopes_;  // The steepest that each cotangent meets on its way to a target.
+  std::vector<Cotangent> cotangents_;
   // Those that have a cotangent, by their operand.
   HashMap<Id, std::vector<Value>> results_;
   HashMap<Id, std::vector<Id>> slices_;
@@ -307,27 +398,28 @@ class Backward {
   HashMap<Id, WaitingParts> parts_;
   HashMap<Id, std::vector<ReturnedRow>> rows_;
   HashMap<Id, std::vector<SharedProduct>> products_;
-  HashMap<Id, int32_t> products_with_;           // How many matmuls use each operand.
-  HashMap<Id, std::vector<Value>> stack_parts_;  // The terms of their cotangents.
+  HashMap<Id, int32_t> products_with_;               // How many matmuls use each operand.
+  HashMap<Id, std::vector<Cotangent>> stack_parts_;  // The terms of their cotangents.
 };
 
 }  // namespace
 
-std::vector<Id> Gradients(const BackwardPass& pass, std::span<const Id> ys,
-                          std::span<const Id> seeds, std::span<const Id> targets) {
+std::vector<Cotangent> Gradients(const BackwardPass& pass, std::span<const Seed> seeds,
+                                 std::span<const Target> targets) {
   Program& program = pass.program;
   const Provenance outer = program.appending;
   Rules rules;
   for (const Id rule : pass.rules) rules[Value(program, rule)[0].instruction().from.source] = rule;
-  Backward backward(pass, rules, targets, std::ranges::max(ys));
-  for (size_t i = 0; i < ys.size(); ++i) backward.Add(ys[i], Value(program, seeds[i]));
+  Backward backward(pass, rules, targets, std::ranges::max(seeds, {}, &Seed::y).y);
+  for (const auto& [y, cotangent] : seeds) backward.Add(y, cotangent);
   backward.Run();
   program.appending = outer;
-  std::vector<Id> gradients;
-  for (const Id target : targets) {
-    const Value gradient = backward.CotangentOf(target);
-    gradients.push_back(
-        (gradient ? gradient : Fill(program, Type(program.TypeOf(target)), 0)).id());
+
+  std::vector<Cotangent> gradients;
+  for (const auto [id, slope] : targets) {
+    const bool tagged = slope != Slope::kBounded;
+    Cotangent& gradient = gradients.emplace_back(backward.CotangentOf(id));
+    if (!gradient) gradient = {Fill(program, Type(program.TypeOf(id)), Unselected(tagged)), tagged};
   }
   return gradients;
 }

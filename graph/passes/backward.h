@@ -4,10 +4,18 @@
 #include <span>
 #include <vector>
 
+#include "graph/cotangent.h"
 #include "graph/passes/mapper.h"
 #include "graph/value.h"
 
 namespace lull::graph {
+
+// Where cotangents get the tags of cotangent.h.
+enum class Tagging : uint8_t {
+  kNone,
+  kAsNeeded,  // Before any slope that is not bounded; across products only before a singular one.
+  kThorough,  // Across products before a finite slope too, which may be the factor of a derivative.
+};
 
 struct BackwardPass {
   Program& program;
@@ -15,10 +23,21 @@ struct BackwardPass {
   Provenance request;         // That of the derivative which it is for.
   std::span<const Id> rules;  // A kRule for each kCustom on the way.
   Value bound;                // If there is one, the cotangent at each mark is clamped to it.
+  Tagging tagging = Tagging::kAsNeeded;
+};
+
+struct Seed {
+  Id y;
+  Cotangent cotangent;
+};
+
+struct Target {
+  Id id;
+  Slope slope = Slope::kBounded;  // The steepest that its gradient will go on to meet.
 };
 
 // Appends the gradient of the sum of each y times its seed, for each target.
-std::vector<Id> Gradients(const BackwardPass& pass, std::span<const Id> ys,
-                          std::span<const Id> seeds, std::span<const Id> targets);
+std::vector<Cotangent> Gradients(const BackwardPass& pass, std::span<const Seed> seeds,
+                                 std::span<const Target> targets);
 
 }  // namespace lull::graph

@@ -12,22 +12,53 @@
 namespace lull::graph {
 namespace {
 
+// A zero in a seed leaves its element out, unless the seed has a derivative of its own.
+Cotangent AsSeed(Value seed) {
+  if (seed.instruction().tracked != 0) return {seed};
+  return Restrict({seed, true}, ~(seed == 0));
+}
+
+// Gradients for a user, from the seeds that the user gave.
+std::vector<Id> Results(BackwardPass pass, std::span<const Id> ys, std::span<const Id> given,
+                        std::span<const Id> wanted, int64_t flags) {
+  const bool chooses = (flags & kSeeded) != 0, keeps_tags = (flags & kKeepsTags) != 0;
+  if (chooses) pass.tagging = Tagging::kThorough;
+  std::vector<Seed> seeds;
+  for (size_t i = 0; i < ys.size(); ++i) {
+    const Value seed(pass.program, given[i]);
+    seeds.push_back({ys[i], chooses ? AsSeed(seed) : Cotangent{seed}});
+  }
+  std::vector<Target> targets;
+  for (const Id id : wanted) targets.push_back({id, keeps_tags ? Slope::kFinite : Slope::kBounded});
+  std::vector<Id> results;
+  for (const Cotangent gradient : Gradients(pass, seeds, targets))
+    results.push_back((keeps_tags ? Tagged(gradient).value : Untagged(gradient)).id());
+  return results;
+}
+
 // A gradient is linear in its seeds, and its transpose is the tangent. So this differentiates a
 // backward pass, which is then dead code.
 std::vector<Id> Tangents(const BackwardPass& pass, const DerivativeOperands<Id>& operands) {
   Program& program = pass.program;
+  std::vector<Seed> seeds;
   std::vector<Id> stand_ins;
   for (const Id id : operands.ys) {
     const Value y(program, id);
-    const Value zeros = Tracked(Fill(program, y.type(), 0));
-    const DeviceIndex device = y.instruction().from.device;
-    stand_ins.push_back(
-        (y.op() == Op::kMark ? Marked(zeros, Watch::kBoundary, device, kNone) : zeros).id());
+    Value zeros = Tracked(Fill(program, y.type(), 0));
+    if (y.op() == Op::kMark)
+      zeros = Marked(zeros, Watch::kBoundary, y.instruction().from.device, kNone);
+    seeds.push_back({id, {zeros}});
+    stand_ins.push_back(zeros.id());
   }
-  BackwardPass unchecked = pass;
-  unchecked.request.watch = std::min(pass.request.watch, Watch::kBoundary);
-  const std::vector<Id> gradients = Gradients(unchecked, operands.ys, stand_ins, operands.targets);
-  return Gradients(pass, gradients, operands.seeds, stand_ins);
+  BackwardPass linear = pass;
+  linear.request.watch = std::min(pass.request.watch, Watch::kBoundary);
+  linear.tagging = Tagging::kNone;
+  std::vector<Target> targets;
+  for (const Id id : operands.targets) targets.push_back({id});
+  std::vector<Id> gradients;
+  for (const Cotangent gradient : Gradients(linear, seeds, targets))
+    gradients.push_back(gradient.value.id());
+  return Results(pass, gradients, operands.seeds, stand_ins, kSeeded);
 }
 
 std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& derivative,
@@ -39,7 +70,7 @@ std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& de
     pass.bound = {
         program, program.Append({.op = Op::kFill, .argument = derivative.argument}, {{}, f64}, {})};
   }
-  return Gradients(pass, operands.ys, operands.seeds, operands.targets);
+  return Results(pass, operands.ys, operands.seeds, operands.targets, derivative.attribute);
 }
 
 }  // namespace

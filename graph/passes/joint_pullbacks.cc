@@ -25,12 +25,14 @@ std::pair<int, int> SummedAxes(Value y, int operand) {
 
 }  // namespace
 
-Value PullRows(Value source, std::span<const ReturnedRow> rows) {
+Cotangent PullRows(Value source, std::span<const ReturnedRow> rows, bool tagged) {
   Program& program = source.program();
   const Type stack = program.TypeOf(rows[0].cotangent);
   const int64_t size = stack.size() / stack.shape[0];
   const Type result{{source.type().size() / size, size}, stack.dtype};
-  const auto zero = Pick{ConstantArgument(program, 0), Pick::kArgument};
+  const auto zero =
+      Pick{ConstantArgument(program, kernels::ElementBits(stack.dtype, Unselected(tagged))),
+           Pick::kArgument};
   std::vector<Pick> picks(result.shape[0], zero);
   std::vector<Pick> repeats;
   std::vector<Pick> places;
@@ -49,7 +51,7 @@ Value PullRows(Value source, std::span<const ReturnedRow> rows) {
     const Value indices = Gather(program, {{std::ssize(places)}, i64}, places);
     sum = Emit(Op::kScatterAdd, {CastTo(sum, lane), indices, CastTo(terms, lane)});
   }
-  return CastTo(ReshapeTo(sum, source.shape()), source.dtype());
+  return CastTo(Cotangent{ReshapeTo(sum, source.shape()), tagged}, source.dtype());
 }
 
 bool IsWorthJoining(Value y, int operand) {

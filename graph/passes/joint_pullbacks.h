@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "graph/value.h"
+#include "graph/cotangent.h"
 
 namespace lull::graph {
 
@@ -16,8 +16,8 @@ struct ReturnedRow {
   Id cotangent;
 };
 
-// The source's cotangent. The rows have one size.
-Value PullRows(Value source, std::span<const ReturnedRow> rows);
+// The source's cotangent. The rows have one size, and are all tagged if it is to be.
+Cotangent PullRows(Value source, std::span<const ReturnedRow> rows, bool tagged);
 
 // A small matmul, and the operand that it shares with others, such as a recurrence's weight.
 struct SharedProduct {

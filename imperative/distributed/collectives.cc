@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "imperative/record.h"
+#include "kernels/cgroup.h"
 #include "kernels/cuda/backend.h"
 #include "kernels/job.h"
 #include "lull/lull.h"
@@ -52,6 +53,8 @@ void CheckShardable(const Shape& shape) {
 }
 
 }  // namespace
+
+CpuQuota cpu_quota() { return kernels::ReadCpuQuota(); }
 
 void attach(std::unique_ptr<Transport> transport) {
   const Call call("attach", Location());

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "graph/collectives.h"
+#include "imperative/nn/parameter_store.h"
 #include "imperative/optim/across_ranks.h"
 #include "imperative/record.h"
+#include "kernels/hash_map.h"
 #include "kernels/job.h"
 #include "lull/lull.h"
 
@@ -22,11 +24,30 @@ uint32_t FingerprintOf(const OptimizerState& state) {
   static constinit std::atomic<int> count = 0;  // Tells two optimizers of one form apart.
   const UpdateRule& rule = state.rule;
   std::ostringstream text;
-  text << std::hexfloat << ++count << rule.decoupled << rule.weight_decay << rule.max_norm;
-  for (const double option : rule.options) text << option;
+  text << std::hexfloat << ++count << rule.kind;
+  for (const auto& [name, value] : OptionsOf(rule)) text << value;
   for (const OptimizerState::Slot& slot : state.slots)
     text << slot.variable.name() << slot.variable.shape();
   return static_cast<uint32_t>(std::hash<std::string>()(text.str()));
+}
+
+// Its variables, and the rest of the model: frozen weights are in the same Parameters.
+Variables ModelOf(const OptimizerState& state) {
+  Variables model;
+  HashSet<const void*> seen;
+  for (const OptimizerState::Slot& slot : state.slots) {
+    model.push_back(slot.variable);
+    seen.insert(&StateOf(slot.variable));
+  }
+  if (state.resumed_by_rank) return model;
+  for (const OptimizerState::Slot& slot : state.slots) {
+    const std::shared_ptr<ParameterStore> store = StateOf(slot.variable).store();
+    if (store == nullptr || !seen.insert(store.get()).second) continue;
+    for (const Variable& other : store->Under("")) {
+      if (!seen.contains(&StateOf(other))) model.push_back(other);
+    }
+  }
+  return model;
 }
 
 }  // namespace
@@ -68,9 +89,9 @@ DataParallel::DataParallel(const optim::Optimizer& optimizer, DataParallelOption
     }
   }
   // One at a time, so that the model is never in memory twice.
-  for (OptimizerState::Slot& slot : slots) {
-    slot.variable.assign(broadcast(slot.variable));
-    eval(slot.variable);
+  for (Variable& variable : ModelOf(*state_)) {
+    variable.assign(broadcast(variable));
+    eval(variable);
   }
 }
 

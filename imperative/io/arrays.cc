@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -30,7 +31,26 @@ constexpr auto kElements = std::to_array<Element>({{boolean, 1, "BOOL", "b1"},
                                                    {i32, 2, "I16", "i2"},
                                                    {i32, 2, "U16", "u2"},
                                                    {i64, 4, "U32", "u4"},
-                                                   {i64, 8, "U64", "u8"}});
+                                                   {i64, 8, "U64", "u8"},
+                                                   {f32, 1, "F8_E4M3"},
+                                                   {f32, 1, "F8_E5M2"},
+                                                   {f32, 1, "F8_E4M3FNUZ"},
+                                                   {f32, 1, "F8_E5M2FNUZ"},
+                                                   {f32, 1, "F8_E8M0"}});
+
+float DecodeFloat8(std::string_view type, int bits) {
+  if (type == "F8_E8M0") return bits == 0xff ? NAN : std::ldexp(1.0F, bits - 127);
+  // FNUZ types have no infinity, a NaN in the place of -0, and a bias that is one higher.
+  const bool fnuz = type.ends_with("FNUZ");
+  const int width = type.starts_with("F8_E4") ? 3 : 2;  // Of the mantissa.
+  const int exponent = (bits & 0x7f) >> width, mantissa = bits & ((1 << width) - 1);
+  const int bias = (width == 3 ? 7 : 15) + (fnuz ? 1 : 0);
+  const float sign = bits < 0x80 ? 1 : -1;
+  if (fnuz ? bits == 0x80 : (bits & 0x7f) > (width == 3 ? 0x7e : 0x7c)) return NAN;
+  if (!fnuz && exponent == 31) return sign * INFINITY;
+  const int digits = exponent == 0 ? mantissa : mantissa + (1 << width);
+  return sign * std::ldexp(static_cast<float>(digits), std::max(exponent, 1) - bias - width);
+}
 
 // Backwards, so that each element may grow in place.
 template <class From, class To = From>
@@ -57,6 +77,10 @@ void ReadRun(const Array& array, const Source& source, int64_t count, std::byte*
   if (array.big_endian) SwapBytes(data, count, element.bytes);
   if (element.dtype == boolean) {
     Transform<uint8_t>(data, count, [](uint8_t x) { return x != 0; });
+  } else if (element.safetensors.starts_with("F8")) {
+    std::array<float, 256> values;
+    for (int bits = 0; bits < 256; ++bits) values[bits] = DecodeFloat8(element.safetensors, bits);
+    Transform<uint8_t, float>(data, count, [&](uint8_t bits) { return values[bits]; });
   } else if (element.numpy == "i2") {
     Transform<int16_t, int32_t>(data, count, std::identity());
   } else if (element.numpy == "u2") {
@@ -101,7 +125,16 @@ const Element& ElementOf(DType dtype) {
 
 const Element* FindElement(std::string_view Element::*format, std::string_view name) {
   const auto* found = std::ranges::find(kElements, name, format);
-  return found != kElements.end() ? found : nullptr;
+  return found != kElements.end() && !name.empty() ? found : nullptr;
+}
+
+Array Unreadable(std::string what, Shape shape, std::string refusal) {
+  Array array{.what = std::move(what),
+              .element = ElementOf(f32),
+              .shape = std::move(shape),
+              .refusal = std::move(refusal)};
+  StoredBytes(array);
+  return array;
 }
 
 int64_t StoredBytes(const Array& array) {
@@ -153,6 +186,11 @@ kernels::Buffer ReadElements(const Array& array, const Source& source) {
 }
 
 Tensor Lazily(const Array& array, SharedFile file, std::function<kernels::Buffer()> read) {
+  if (!array.refusal.empty()) {
+    const auto refuse = [array]() -> kernels::Buffer { Reject(array.what, array.refusal); };
+    return Wrap(
+        graph::OnDefaultDevice(graph::RecordFetched({array.shape, array.element.dtype}, {refuse})));
+  }
   auto fetch = [what = array.what, file = std::move(file), read = std::move(read)] {
     // First, or a change would pass for damage; and last, for one made meanwhile.
     file->RequireUnchanged(what);

@@ -27,7 +27,11 @@ struct Array {
   Element element;
   Shape shape;
   bool big_endian = false, column_major = false;
+  std::string refusal;  // If lull cannot read it, why not: "has the type ...".
 };
+
+// An array that is an error only when it is used, so that the others in its file can be.
+Array Unreadable(std::string what, Shape shape, std::string refusal);
 
 // The bytes that it takes in the file. Throws if the shape is impossible.
 int64_t StoredBytes(const Array& array);

@@ -8,12 +8,17 @@
 #include <atomic>
 #include <cerrno>
 #include <ctime>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace lull::internal::io {
 namespace {
+
+constexpr int64_t kSamplePieces = 32, kPieceBytes = 512;
 
 constinit std::atomic<int64_t> open_files = 0;
 
@@ -22,13 +27,17 @@ constinit std::atomic<int64_t> open_files = 0;
   Reject(NameFile(path), problem, ": ", reason);
 }
 
+bool IsSameTime(const timespec& a, const timespec& b) {
+  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
 // The kernel stamps files from a clock that ticks every 1 to 10 ms, so a write in the same tick as
 // the last would go unnoticed.
 void OutwaitTick(const timespec& stamp) {
   for (int milliseconds = 0; milliseconds < 20; ++milliseconds) {
     timespec now = {};
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    if (std::pair(now.tv_sec, now.tv_nsec) != std::pair(stamp.tv_sec, stamp.tv_nsec)) return;
+    if (!IsSameTime(now, stamp)) return;
     usleep(1000);
   }
 }
@@ -66,8 +75,13 @@ InputFile::InputFile(std::string path)
     close(descriptor_);
     Reject(NameFile(path_), S_ISDIR(status_.st_mode) ? "is a directory" : "is not a regular file");
   }
+  OutwaitTick(status_.st_ctim);
+  absl::Cleanup give_up = [this] { close(descriptor_); };
+  std::error_code unnamed;
+  full_path_ = std::filesystem::canonical(path_, unnamed);
+  sample_hash_ = HashOfSample();
+  std::move(give_up).Cancel();
   ++open_files;
-  OutwaitTick(status_.st_mtim);
 }
 
 InputFile::~InputFile() {
@@ -121,12 +135,29 @@ int InputFile::Duplicate() const {
   return descriptor;
 }
 
-// The time of the last change of status is no guide, since replacing the file changes that too.
+// Removing, replacing, renaming or linking the file is harmless. A new mode or owner may come with
+// a copy, so it is believed only where the sample is the whole file.
+bool InputFile::ExplainsChangeOfStatus(const struct stat& now) const {
+  struct stat named = {};
+  return size() <= kSamplePieces * kPieceBytes || now.st_nlink != status_.st_nlink ||
+         stat(full_path_.c_str(), &named) != 0 || named.st_ino != now.st_ino;
+}
+
+size_t InputFile::HashOfSample() const {
+  const int64_t step = std::max(kPieceBytes, (size() - kPieceBytes) / kSamplePieces);
+  std::string sample;
+  for (int64_t at = 0; at < size(); at += step) sample += ReadText(From(at), kPieceBytes);
+  return std::hash<std::string>()(sample);
+}
+
+// A writer can set the time of modification back, as cp -p does, but not that of the last change of
+// status. A harmless change would hide such a write, so a sample of the bytes is then compared.
 void InputFile::RequireUnchanged(const std::string& what) const {
   struct stat now = {};
   if (fstat(descriptor_, &now) != 0) RejectForErrno(path_, "cannot be read");
-  if (now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
-      now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
+  if (now.st_size != status_.st_size || !IsSameTime(now.st_mtim, status_.st_mtim) ||
+      (!IsSameTime(now.st_ctim, status_.st_ctim) &&
+       (!ExplainsChangeOfStatus(now) || HashOfSample() != sample_hash_))) {
     Reject(what, "cannot be read: the file has changed since it was opened; load it again");
   }
 }

@@ -53,9 +53,14 @@ class InputFile {
   static bool TooMany();
 
  private:
+  bool ExplainsChangeOfStatus(const struct stat& now) const;
+  size_t HashOfSample() const;
+
   std::string path_;
+  std::string full_path_;  // Which no change of folder or of a link affects.
   int descriptor_;
   struct stat status_ = {};
+  size_t sample_hash_ = 0;
 };
 using SharedFile = std::shared_ptr<const InputFile>;
 

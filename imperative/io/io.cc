@@ -102,6 +102,7 @@ Tensor load_array(const std::string& path, Location location) {
     offset += bytes;
     return source(to, bytes);
   });
+  if (!array.refusal.empty()) io::Reject(what, array.refusal);
   if (gzipped) io::RequirePlausible(array, file->size());
   // Inflating twice is the price of never allocating what a header merely claims.
   io::RequireBytes(array, gzipped ? io::CountRest(source, INT64_MAX) : file->size() - offset);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -78,21 +79,24 @@ std::string ReadHeaderText(const std::string& what, const Source& source) {
   return text;
 }
 
-const Element& ElementNamed(const std::string& what, std::string_view descr) {
+Array ArrayOf(const std::string& what, std::string_view descr, const Shape& shape,
+              bool fortran_order) {
   const std::string_view name = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (name.starts_with('O')) {
-    Reject(what, "holds a pickle of Python objects, which could run any code");
-  }
+  if (name.starts_with('O'))
+    return Unreadable(what, shape, "holds a pickle of Python objects, which could run any code");
   const Element* element = FindElement(&Element::numpy, name);
   if (element == nullptr)
-    Reject(what, "has the type '", absl::CHexEscape(descr), "', which lull lacks");
-  return *element;
+    return Unreadable(what, shape,
+                      "has the type '" + absl::CHexEscape(descr) + "', which lull lacks");
+  return {what, *element, shape, descr.starts_with('>'), fortran_order};
 }
 
 }  // namespace
 
 Array ReadNpyHeader(const std::string& what, const Source& source) {
   const std::string text = ReadHeaderText(what, source);
+  if (absl::StrContains(text, "'descr': ["))
+    return Unreadable(what, {}, "has a structured type, which lull lacks");
   std::optional<std::string_view> descr;
   std::optional<bool> fortran_order;
   std::optional<Shape> shape;
@@ -102,7 +106,6 @@ Array ReadNpyHeader(const std::string& what, const Source& source) {
     const std::string_view key = parser.Text();
     parser.Expect(":");
     if (key == "descr") {
-      if (parser.Accept("[")) Reject(what, "has a structured type, which lull lacks");
       descr = parser.Text();
     } else if (key == "fortran_order") {
       fortran_order = parser.Boolean();
@@ -116,7 +119,7 @@ Array ReadNpyHeader(const std::string& what, const Source& source) {
   if (!descr || !fortran_order || !shape) {
     Reject(what, "is damaged: its header lacks one of 'descr', 'fortran_order' and 'shape'");
   }
-  return {what, ElementNamed(what, *descr), *shape, descr->starts_with('>'), *fortran_order};
+  return ArrayOf(what, *descr, *shape, *fortran_order);
 }
 
 std::string NpyHeader(const Tensor& tensor) {

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
+#include "imperative/names.h"
 
 namespace lull::internal::io {
 namespace {
@@ -90,8 +91,29 @@ Array ReadEntryHeader(zip_t* zip, const zip_stat_t& entry, const std::string& wh
     left -= got;
     return got;
   });
-  RequireBytes(array, left);
+  if (array.refusal.empty()) RequireBytes(array, left);
   return array;
+}
+
+bool HoldsArray(zip_t* zip, const zip_stat_t& entry, const std::string& path) {
+  const std::string_view name = entry.name;
+  // macOS adds a twin of each file, for its attributes.
+  if (name.starts_with("__MACOSX/")) return false;
+  if (absl::EndsWithIgnoreCase(name, ".npy") && !name.substr(name.rfind('/') + 1).starts_with("._"))
+    return true;
+  return FormatOf(ReadText(OpenEntry(zip, entry.index, NameEntry(entry.name, path)), 8)) ==
+         Format::kNpy;
+}
+
+[[noreturn]] void RejectWithoutArrays(const std::string& path,
+                                      std::span<const std::string> members) {
+  for (const std::string& name : members) {
+    if (!name.ends_with(".pkl")) continue;
+    Reject(NameEntry(name, path),
+           "is a pickle, as torch.save writes, which could run any code; save it as safetensors "
+           "instead");
+  }
+  Reject(NameFile(path), "is a zip archive with no .npy array in it, only ", Listed(members));
 }
 
 }  // namespace
@@ -100,6 +122,7 @@ Contents ReadNpz(const SharedFile& file) {
   const std::shared_ptr<Archive> archive = OpenArchive(*file);
   zip_t* zip = archive->zip.get();
   Contents contents;
+  std::vector<std::string> others;
   for (int64_t index = 0; index < zip_get_num_entries(zip, 0); ++index) {
     zip_stat_t entry;
     if (zip_stat_index(zip, index, 0, &entry) != 0) {
@@ -107,16 +130,16 @@ Contents ReadNpz(const SharedFile& file) {
     }
     std::string name = entry.name;
     if (name.ends_with('/')) continue;  // A folder.
-    if (name.ends_with(".pkl")) {
-      Reject(NameEntry(name, file->path()),
-             "is a pickle, as torch.save writes, which could run any code; save it as safetensors "
-             "instead");
+    if (!HoldsArray(zip, entry, file->path())) {
+      others.push_back(name);
+      continue;
     }
     if (absl::EndsWithIgnoreCase(name, ".npy")) name.resize(name.size() - 4);
     const Array array = ReadEntryHeader(zip, entry, NameEntry(name, file->path()), file->size());
     if (contents.tensors.contains(name)) Reject(array.what, "is there twice");
     contents.tensors[name] = Lazily(array, file, [=] { return ReadEntry(*archive, entry, array); });
   }
+  if (contents.tensors.empty() && !others.empty()) RejectWithoutArrays(file->path(), others);
   int size = 0;
   if (const char* comment = zip_get_archive_comment(zip, &size, ZIP_FL_ENC_RAW)) {
     contents.metadata = ParseMetadata(std::string(comment, size));

@@ -1,5 +1,6 @@
 // Telling files apart by their first bytes, since their names often lie.
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -15,6 +16,40 @@ using namespace std::string_view_literals;
 std::string_view WithoutLeadingSpace(std::string_view head) {
   if (head.starts_with("\xef\xbb\xbf")) head.remove_prefix(3);
   return absl::StripLeadingAsciiWhitespace(head);
+}
+
+// What people try to load, by the bytes at an offset.
+struct Signature {
+  size_t offset;
+  std::string_view bytes;
+  const char* name;
+};
+
+constexpr auto kSignatures = std::to_array<Signature>({
+    {0, "\x89HDF", "HDF5"},
+    {0, "GGUF", "GGUF"},
+    {4, "TFL3", "a TensorFlow Lite model"},
+    {0, "MATLAB", "a MATLAB file"},
+    {0, "PAR1", "a Parquet table"},
+    {0, "ARROW1", "an Arrow table"},
+    {0, "\x89PNG", "a PNG image"},
+    {0, "\xff\xd8\xff", "a JPEG image"},
+    {0, "BZh", "compressed with bzip2; unpack it first"},
+    {0, "\xfd\x37zXZ", "compressed with xz; unpack it first"},
+    {0, "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
+    {0, "\xff\xfe", "text in UTF-16, such as a CSV table"},
+    {0, "\xfe\xff", "text in UTF-16, such as a CSV table"},
+});
+
+// A protocol buffer that starts with a small ir_version, and goes on to another field of a model.
+bool IsOnnx(std::string_view head) {
+  return head.size() > 2 && head[0] == 8 && head[1] > 0 && head[1] < 32 &&
+         absl::StrContains("\x12\x1a\x22\x28\x32\x3a\x42", head[2]);
+}
+
+bool IsText(std::string_view head) {
+  return std::ranges::none_of(
+      head, [](char c) { return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c); });
 }
 
 const char* Describe(std::string_view head) {
@@ -37,8 +72,10 @@ const char* Describe(std::string_view head) {
   if (WithoutLeadingSpace(head).starts_with('<')) {
     return "an HTML or XML page, perhaps the error page of a failed download";
   }
-  if (head.starts_with("\x89HDF")) return "HDF5";
-  if (head.starts_with("GGUF")) return "GGUF";
+  for (const auto& [offset, bytes, name] : kSignatures) {
+    if (head.substr(std::min(offset, head.size())).starts_with(bytes)) return name;
+  }
+  if (IsOnnx(head)) return "an ONNX model";
   return nullptr;
 }
 
@@ -64,8 +101,11 @@ Format FormatOf(std::string_view head) {
 
 void RejectFormat(const std::string& what, std::string_view head, std::string_view expected) {
   if (const char* kind = Describe(head)) Reject(what, "is not ", expected, ": it is ", kind);
-  Reject(what, "is damaged, cut off or not ", expected, ": it starts with \"",
-         absl::CHexEscape(head.substr(0, 24)), "\"");
+  const std::string start = "starts with \"" + absl::CHexEscape(head.substr(0, 24)) + "\"";
+  // A few letters may be the start of anything.
+  if (IsText(head) && (head.size() > 8 || absl::StrContains(head, '\n')))
+    Reject(what, "is not ", expected, ": it is text, such as a CSV table, and ", start);
+  Reject(what, "is damaged, cut off or not ", expected, ": it ", start);
 }
 
 }  // namespace lull::internal::io

@@ -42,13 +42,18 @@ Entry ParseEntry(const std::string& name, const json& fields, const std::string&
   const auto type = fields.find("dtype");
   if (type == fields.end() || !type->is_string()) Reject(what, "is damaged: it has no \"dtype\"");
   const Element* element = FindElement(&Element::safetensors, type->get<std::string>());
-  if (element == nullptr)
-    Reject(what, "has the type ", type->get<std::string>(), ", which lull lacks");
-  Array array{what, *element, SizesIn(fields, "shape", what)};
+  const Shape shape = SizesIn(fields, "shape", what);
   const std::vector<int64_t> offsets = SizesIn(fields, "data_offsets", what);
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     Reject(what, "is damaged: its \"data_offsets\" are not a range");
   }
+  if (element == nullptr) {
+    return {
+        name,
+        Unreadable(what, shape, "has the type " + type->get<std::string>() + ", which lull lacks"),
+        offsets[0], offsets[1]};
+  }
+  Array array{what, *element, shape};
   if (const int64_t bytes = StoredBytes(array); bytes != offsets[1] - offsets[0]) {
     Reject(what, "is damaged: ", element->safetensors, " of shape ", array.shape, " needs ", bytes,
            " bytes, but its offsets give it ", offsets[1] - offsets[0]);

@@ -2,9 +2,11 @@
 #include <mutex>
 #include <string>
 
+#include "imperative/nn/parameter_store.h"
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/record.h"
 #include "imperative/saved_state.h"
+#include "kernels/hash_map.h"
 
 namespace lull {
 
@@ -12,12 +14,18 @@ using namespace internal;
 
 namespace {
 
-NamedTensors Under(const NamedTensors& state, const std::string& prefix) {
-  NamedTensors part;
-  for (const auto& [key, value] : state) {
-    if (key.starts_with(prefix)) part[key.substr(prefix.size())] = value;
+// The optimizer's variables that the parameters lack, by their keys.
+std::map<std::string, Variable> OtherVariables(const Parameters& parameters,
+                                               const optim::Optimizer& optimizer) {
+  HashSet<const VariableState*> covered;
+  for (const Variable& variable : VariablesOf(parameters)) covered.insert(&StateOf(variable));
+  const OptimizerState& state = Access::state(optimizer);
+  std::map<std::string, Variable> others;
+  for (size_t i = 0; const std::string& prefix : KeyPrefixes(state)) {
+    const Variable& variable = state.slots[i++].variable;
+    if (!covered.contains(&StateOf(variable))) others["optimizer." + prefix + "value"] = variable;
   }
-  return part;
+  return others;
 }
 
 }  // namespace
@@ -29,27 +37,43 @@ NamedTensors training_state(const Parameters& parameters, const optim::Optimizer
                         {"random", random::state()}};
   for (const auto& [key, value] : parameters.state()) state["parameters." + key] = value;
   for (const auto& [key, value] : optimizer.state()) state["optimizer." + key] = value;
+  for (const auto& [key, variable] : OtherVariables(parameters, optimizer))
+    state[key] = stop_gradient(variable);
   return state;
 }
 
 void restore_training_state(const NamedTensors& state, const Parameters& parameters,
-                            optim::Optimizer& optimizer, Location location) {
+                            optim::Optimizer& optimizer, optim::RestoreOptions options,
+                            Location location) {
   const Call call("restore_training_state", location);
   const LeavePending leave_pending;
-  CheckVersion(state);
+  NamedTensors rest = state;
+  Variables others;
+  Tensors values;
+  // Version 1 lacks their values.
+  if (VersionOf(state) > 1) {
+    for (const auto& [key, variable] : OtherVariables(parameters, optimizer)) {
+      values.push_back(RestoredValue(variable, key, EntryOf(state, key, variable.shape())));
+      others.push_back(variable);
+      rest.erase(key);
+    }
+  }
+  eval(values);
+
   const Tensor random_before = random::state();
   const NamedTensors optimizer_before = optimizer.state();
   random::restore(EntryOf(state, "random", {2}));
   bool optimizer_changed = false;
   try {
-    optimizer.restore(Under(state, "optimizer."));
+    optimizer.restore(Under(rest, "optimizer."), options);
     optimizer_changed = true;
-    parameters.restore(Under(state, "parameters."));
+    parameters.restore(Under(rest, "parameters."));
   } catch (...) {
     random::restore(random_before);
     if (optimizer_changed) optimizer.restore(optimizer_before);
     throw;
   }
+  AssignNow(others, values);
 }
 
 }  // namespace lull

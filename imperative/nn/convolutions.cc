@@ -1,4 +1,5 @@
 #include "imperative/nn/initializers.h"
+#include "imperative/nn/parameter_store.h"
 #include "imperative/record.h"
 #include "imperative/windows.h"
 
@@ -19,8 +20,8 @@ ConvWeights GetWeights(const Parameters& parameters, int64_t first, int64_t seco
   const Shape shape = graph::ToShape(window);
   graph::CheckShape(shape);
   const Initializer uniform = UniformFor(kernels::Product(graph::Part(shape, 1, shape.rank())));
-  return {parameters.get("weight", shape, uniform),
-          linear.bias ? parameters.get("bias", {biases}, uniform) : Variable(), options};
+  return {LayerVariable(parameters, "weight", shape, uniform),
+          linear.bias ? LayerVariable(parameters, "bias", {biases}, uniform) : Variable(), options};
 }
 
 }  // namespace

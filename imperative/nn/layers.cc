@@ -1,6 +1,7 @@
 // Linear layers, embeddings and recurrent cells.
 #include "imperative/lookup.h"
 #include "imperative/nn/initializers.h"
+#include "imperative/nn/parameter_store.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
 
@@ -13,9 +14,10 @@ namespace {
 CellWeights GetWeights(const Parameters& parameters, int64_t in, int64_t width, int64_t gates) {
   const int64_t rows = (Size(gates) * width).code();
   const Initializer uniform = UniformFor(width);
-  return {parameters.get("weight_ih", {rows, in}, uniform),
-          parameters.get("weight_hh", {rows, width}, uniform),
-          parameters.get("bias_ih", {rows}, uniform), parameters.get("bias_hh", {rows}, uniform)};
+  return {LayerVariable(parameters, "weight_ih", {rows, in}, uniform),
+          LayerVariable(parameters, "weight_hh", {rows, width}, uniform),
+          LayerVariable(parameters, "bias_ih", {rows}, uniform),
+          LayerVariable(parameters, "bias_hh", {rows}, uniform)};
 }
 
 void CheckState(const CellWeights& weights, const Input& x, const Tensor& state, const char* name) {
@@ -42,8 +44,8 @@ Tensor StateOrZeros(const Tensor& state, const Tensor& x, const CellWeights& wei
 Linear::Linear(const Parameters& parameters, int64_t in, int64_t out, LinearOptions options,
                Location location) {
   const Call call("nn::Linear", location);
-  weight = parameters.get("weight", {out, in}, UniformFor(in));
-  if (options.bias) bias = parameters.get("bias", {out}, UniformFor(in));
+  weight = LayerVariable(parameters, "weight", {out, in}, UniformFor(in));
+  if (options.bias) bias = LayerVariable(parameters, "bias", {out}, UniformFor(in));
 }
 
 Tensor Linear::operator()(Input x) const { return linear(x, weight, bias); }
@@ -54,7 +56,7 @@ Embedding::Embedding(const Parameters& parameters, int64_t count, int64_t width,
   const Call call("nn::Embedding", location);
   if (gradient == Storage::csr)
     Fail<ValueError>("the gradient must be dense or row_sparse, not csr");
-  weight = parameters.get("weight", {count, width}, init::normal(1));
+  weight = LayerVariable(parameters, "weight", {count, width}, init::normal(1));
 }
 
 // Not take, for which -1, a common mark of padding, would be the last row.
@@ -63,11 +65,14 @@ Tensor Embedding::operator()(Input indices) const {
   const Tensor table = weight;
   const Tensor rows = CheckedNumbers(indices.tensor(), ShapeOf(table)[0], "index", "rows");
   if (gradient_storage == Storage::dense) return TakeChecked(table, rows, 0);
-  graph::Detail detail = graph::LookupDetail{};
-  return Reshape(Wrap(graph::Record({.op = Op::kTake,
-                                     .inputs = std::array{NodeOf(table), NodeOf(rows)},
-                                     .attribute = graph::PackStep(0, 1),
-                                     .detail = &detail})),
+  const bool in_body = graph::modes.body != 0;
+  graph::Detail detail = graph::LookupDetail{in_body};
+  const Tensor found = Wrap(graph::Record({.op = Op::kTake,
+                                           .inputs = std::array{NodeOf(table), NodeOf(rows)},
+                                           .attribute = graph::PackStep(0, 1),
+                                           .detail = &detail}));
+  // A body's rows are found by their gradient's tags, and the copy selects each that it looked up.
+  return Reshape(in_body ? Apply(Op::kCopy, {NodeOf(found)}) : found,
                  graph::Joined(ShapeOf(rows), {ShapeOf(table)[1]}));
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "imperative/nn/initializers.h"
+#include "imperative/nn/parameter_store.h"
 #include "imperative/record.h"
 
 namespace lull::nn {
@@ -30,10 +31,10 @@ MultiHeadAttention::MultiHeadAttention(const Parameters& parameters, int64_t wid
     Fail<ValueError>("a width of ", width, " does not divide into ", heads, " heads");
   }
   const int64_t rows = (3 * Size(width)).code();
-  in_proj_weight = parameters.get("in_proj_weight", {rows, width}, init::glorot());
-  in_proj_bias = parameters.get("in_proj_bias", {rows}, init::zeros());
-  out_proj_weight = (parameters / "out_proj").get("weight", {width, width}, UniformFor(width));
-  out_proj_bias = (parameters / "out_proj").get("bias", {width}, init::zeros());
+  in_proj_weight = LayerVariable(parameters, "in_proj_weight", {rows, width}, init::glorot());
+  in_proj_bias = LayerVariable(parameters, "in_proj_bias", {rows}, init::zeros());
+  out_proj_weight = LayerVariable(parameters, "out_proj.weight", {width, width}, UniformFor(width));
+  out_proj_bias = LayerVariable(parameters, "out_proj.bias", {width}, init::zeros());
 }
 
 Tensor MultiHeadAttention::operator()(Input q, Input k, Input v, AttentionOptions options) const {

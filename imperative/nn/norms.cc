@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "imperative/nn/parameter_store.h"
 #include "imperative/normalization.h"
 #include "imperative/record.h"
 
@@ -41,8 +42,8 @@ LayerNorm::LayerNorm(const Parameters& parameters, int64_t width, NormOptions op
     : epsilon(options.epsilon) {
   const Call call("nn::LayerNorm", location);
   CheckEpsilon(epsilon);
-  weight = parameters.get("weight", {width}, init::ones());
-  bias = parameters.get("bias", {width}, init::zeros());
+  weight = LayerVariable(parameters, "weight", {width}, init::ones());
+  bias = LayerVariable(parameters, "bias", {width}, init::zeros());
 }
 
 Tensor LayerNorm::operator()(Input x) const { return layer_norm(x, weight, bias, epsilon); }
@@ -52,7 +53,7 @@ RmsNorm::RmsNorm(const Parameters& parameters, int64_t width, NormOptions option
     : epsilon(options.epsilon) {
   const Call call("nn::RmsNorm", location);
   CheckEpsilon(epsilon);
-  weight = parameters.get("weight", {width}, init::ones());
+  weight = LayerVariable(parameters, "weight", {width}, init::ones());
 }
 
 Tensor RmsNorm::operator()(Input x) const { return rms_norm(x, weight, epsilon); }
@@ -65,8 +66,8 @@ GroupNorm::GroupNorm(const Parameters& parameters, int64_t group_count, int64_t 
   if (groups <= 0 || channels % groups != 0) {
     Fail<ValueError>(channels, " channels do not divide into ", groups, " groups");
   }
-  weight = parameters.get("weight", {channels}, init::ones());
-  bias = parameters.get("bias", {channels}, init::zeros());
+  weight = LayerVariable(parameters, "weight", {channels}, init::ones());
+  bias = LayerVariable(parameters, "bias", {channels}, init::zeros());
 }
 
 Tensor GroupNorm::operator()(Input x) const {
@@ -88,12 +89,15 @@ BatchNorm::BatchNorm(const Parameters& parameters, int64_t channels, BatchNormOp
   if (!(momentum >= 0 && momentum <= 1)) {
     Fail<ValueError>("momentum must lie in [0, 1], but is ", momentum);
   }
-  weight = parameters.get("weight", {channels}, init::ones());
-  bias = parameters.get("bias", {channels}, init::zeros());
-  running_mean = parameters.get("running_mean", {channels}, init::zeros(), /*trainable=*/false);
-  running_var = parameters.get("running_var", {channels}, init::ones(), /*trainable=*/false);
-  num_batches_tracked = parameters.get(
-      "num_batches_tracked", {}, [](const Shape& shape) { return zeros(shape, i64); }, false);
+  weight = LayerVariable(parameters, "weight", {channels}, init::ones());
+  bias = LayerVariable(parameters, "bias", {channels}, init::zeros());
+  running_mean =
+      LayerVariable(parameters, "running_mean", {channels}, init::zeros(), /*trainable=*/false);
+  running_var =
+      LayerVariable(parameters, "running_var", {channels}, init::ones(), /*trainable=*/false);
+  num_batches_tracked = LayerVariable(
+      parameters, "num_batches_tracked", {}, [](const Shape& shape) { return zeros(shape, i64); },
+      false);
 }
 
 Tensor BatchNorm::operator()(Input x, bool training) const {
@@ -111,15 +115,14 @@ Tensor BatchNorm::operator()(Input x, bool training) const {
     for (int axis = 2; axis < shape.rank(); ++axis) axes.push_back(axis);
     const Standardized batch = Standardize(wide, axes, epsilon);
     standard = batch.value;
-    const DType lane = DTypeOf(wide);
-    Follow(running_mean, batch.mean, momentum);
-    Follow(running_var, batch.variance * ScalarOf(count, lane) / ScalarOf(count - 1, lane),
-           momentum);
+    Follow(running_mean, batch.mean(), momentum);
+    Follow(running_var, batch.variance(count - 1), momentum);
     Variable batches = num_batches_tracked;
     batches += 1;
   } else {
-    standard =
-        (wide - PerChannel(running_mean, wide)) * rsqrt(PerChannel(running_var, wide) + epsilon);
+    // A variance that has overflowed shows as NaN, rather than as zeros.
+    const Tensor variance = PerChannel(running_var, wide);
+    standard = (wide - PerChannel(running_mean, wide)) * (rsqrt(variance + epsilon) + 0 * variance);
   }
   return Cast(standard * PerChannel(weight, wide) + PerChannel(bias, wide),
               NormType(x, weight.dtype()));

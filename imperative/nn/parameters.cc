@@ -1,75 +1,14 @@
-#include <algorithm>
-#include <functional>
-#include <map>
-#include <mutex>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "graph/transaction.h"
-#include "imperative/record.h"
+#include "imperative/names.h"
+#include "imperative/nn/parameter_store.h"
 #include "imperative/saved_state.h"
 
 namespace lull {
 
 using namespace internal;
 
-struct Parameters::Store {
-  Variable Find(const std::string& name) {
-    const std::lock_guard lock(mutex);
-    const auto found = by_name.find(name);
-    return found == by_name.end() ? Variable() : in_order[found->second];
-  }
-
-  // If another thread has added one of that name, that one is returned.
-  Variable Add(const Variable& variable) {
-    const std::lock_guard lock(mutex);
-    if (in_order.size() == in_order.capacity()) in_order.reserve(2 * in_order.size() + 1);
-    const auto [entry, is_new] = by_name.try_emplace(variable.name(), in_order.size());
-    if (is_new) in_order.push_back(variable);
-    return in_order[entry->second];
-  }
-
-  Variables Under(const std::string& prefix) {
-    const std::lock_guard lock(mutex);
-    std::vector<size_t> places;
-    for (auto entry = by_name.lower_bound(prefix);
-         entry != by_name.end() && entry->first.starts_with(prefix); ++entry)
-      places.push_back(entry->second);
-    std::ranges::sort(places);
-    Variables found;
-    found.reserve(places.size());
-    for (const size_t place : places) found.push_back(in_order[place]);
-    return found;
-  }
-
-  std::mutex mutex;
-  std::map<std::string, size_t> by_name;  // Places in the list below.
-  Variables in_order;
-};
-
-namespace {
-
-void RequireShape(const Variable& variable, const Shape& shape, const char* source) {
-  if (variable.shape() != shape) {
-    Fail<ShapeError>("the variable ", variable.name(), " has shape ", variable.shape(), ", but ",
-                     source, " has shape ", shape);
-  }
-}
-
-std::string Listed(std::span<const std::string> names) {
-  constexpr size_t kShown = 8;
-  std::string text = absl::StrJoin(names.first(std::min(kShown, names.size())), ", ");
-  if (names.size() > kShown) absl::StrAppend(&text, " and ", names.size() - kShown, " more");
-  return text;
-}
-
-}  // namespace
-
-Parameters::Parameters() : store_(std::make_shared<Store>()) {}
+Parameters::Parameters() : store_(std::make_shared<ParameterStore>()) {}
 
 Parameters Parameters::operator/(std::string_view name) const {
   Parameters child = *this;
@@ -79,27 +18,15 @@ Parameters Parameters::operator/(std::string_view name) const {
 
 Variable Parameters::get(std::string_view name, const Shape& shape, const Initializer& initializer,
                          bool trainable, Location location) const {
-  const std::string full_name = absl::StrCat(prefix_, name);
-  Variable variable = store_->Find(full_name);
-  // Outside the Call, so that an error in the user's initializer names the user's line.
-  const Tensor initial = !variable.defined() && initializer ? initializer(shape) : Tensor();
-  const Call call("Parameters::get", location);
-  if (!variable.defined()) {
-    Access::state(variable) = VariableState::Create(NodeOf(initial), trainable, full_name);
-    if (ShapeOf(initial) != shape) {
-      Fail<ShapeError>("the initializer of ", full_name, " gave shape ", ShapeOf(initial), " for ",
-                       shape);
-    }
-    variable = store_->Add(variable);
-  }
-  RequireShape(variable, shape, "the one asked for");
-  return variable;
+  return store_->Get(absl::StrCat(prefix_, name), shape, initializer, trainable,
+                     /*for_layer=*/false, location);
 }
 
 Variable Parameters::at(std::string_view name, Location location) const {
   const Call call("Parameters::at", location);
   Variable variable = store_->Find(absl::StrCat(prefix_, name));
-  if (!variable.defined()) Fail<ValueError>("there is no variable named ", prefix_, name);
+  if (!variable.defined())
+    Fail<ValueError>("there is no variable named ", prefix_, name, NearestNames(name, state()));
   return variable;
 }
 
@@ -127,7 +54,9 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
   RestoreReport report;
   for (const Variable& variable : store_->Under(prefix_)) {
     std::string name = variable.name().substr(prefix_.size());
-    if (!state.contains(name)) report.missing.push_back(std::move(name));
+    const bool is_optional =
+        name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+    if (!state.contains(name) && !is_optional) report.missing.push_back(std::move(name));
   }
   Variables variables;
   Tensors values;
@@ -137,13 +66,8 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
       report.unexpected.push_back(name);
       continue;
     }
-    RequireShape(variable, ShapeOf(value), "its value");
-    if (IsFloat(DTypeOf(value)) && !IsFloat(variable.dtype())) {
-      Fail<ShapeError>("the variable ", variable.name(), " is ", variable.dtype(),
-                       ", but its value is ", DTypeOf(value));
-    }
     variables.push_back(variable);
-    values.push_back(stop_gradient(value).to({variable.dtype(), variable.device()}));
+    values.push_back(RestoredValue(variable, variable.name(), value));
   }
   if (strict && !(report.missing.empty() && report.unexpected.empty())) {
     Fail<ValueError>(
@@ -153,7 +77,7 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
   }
   // A value that fails must do so before any is assigned.
   eval(values);
-  for (size_t i = 0; i < variables.size(); ++i) variables[i].assign(values[i]);
+  AssignNow(variables, values);
   return report;
 }
 
@@ -172,7 +96,7 @@ void Parameters::to(Options options, Location location) const {
     if (NodeOf(after) == NodeOf(before)) continue;
     VariableState& state = StateOf(variable);
     state.Replace(NodeOf(after));
-    state.UpdateGrad([&](Node* grad) {
+    state.UpdateGrad([&](Node* grad, auto&) {
       return grad == nullptr ? Handle() : Handle(NodeOf(Wrap(Handle(grad)).to(own)));
     });
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "imperative/record.h"
+#include "imperative/sparse.h"
 #include "kernels/job.h"
 #include "lull/lull.h"
 
@@ -53,22 +54,28 @@ Tensors InBuckets(const Tensors& matrices, int64_t bucket_bytes,
   return results;
 }
 
-// Throws if the ranks' updates differ, since their weights then would.
-std::vector<bool> ReachedByAnyRank(const OptimizerState& state, const Tensors& grads) {
+enum Reach : uint8_t { kNothing, kSomeRows, kAllRows };
+
+// The most that any rank's gradient has of each variable. Throws if the ranks' updates differ,
+// since their weights then would.
+std::vector<Reach> ReachOfAnyRank(const OptimizerState& state, const Tensors& grads) {
   constexpr std::array kTerms = {"optimizer, or other options or variables", "learning rate",
                                  "count of steps"};
   std::vector<double> own = {static_cast<double>(state.fingerprint), state.rule.learning_rate, 0};
   for (size_t i = 0; i < grads.size(); ++i) {
     own[2] += static_cast<double>(state.slots[i].steps);
-    own.push_back(grads[i].defined() ? 1 : 0);
+    own.push_back(!grads[i].defined()                         ? kNothing
+                  : grads[i].storage() == Storage::row_sparse ? kSomeRows
+                                                              : kAllRows);
   }
   const std::vector<double> all =
       ReadAlone<double>(distributed::all_gather(from_data(own, {own.size()}, Device::cpu())));
-  std::vector<bool> reached(grads.size());
+  std::vector<Reach> reached(grads.size());
   for (size_t at = 0; at < all.size(); ++at) {
     const size_t column = at % own.size();
     if (column >= kTerms.size()) {
-      if (all[at] != 0) reached[column - kTerms.size()] = true;
+      Reach& most = reached[column - kTerms.size()];
+      most = std::max(most, static_cast<Reach>(static_cast<int>(all[at])));
     } else if (all[at] != all[column]) {
       const std::string problem = graph::Text("rank ", at / own.size(), " updates with another ",
                                               kTerms[column], " than rank 0");
@@ -79,14 +86,42 @@ std::vector<bool> ReachedByAnyRank(const OptimizerState& state, const Tensors& g
   return reached;
 }
 
+// For each gradient that is row-sparse on all ranks, the elements in the rows that any of them has.
+Tensors RowsOfAnyRank(const OptimizerState& state, const Tensors& grads,
+                      std::span<const Reach> reached) {
+  Tensors counts(grads.size());
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (reached[i] != kSomeRows) continue;
+    const Variable& variable = state.slots[i].variable;
+    const graph::Override on(graph::modes.device, StateOf(variable).Current()->device);
+    const Shape rows = {variable.shape()[0]};
+    Tensor own = zeros(rows, f32);
+    if (grads[i].defined()) {
+      const SparseParts parts = PartsOf(grads[i]);
+      own = AddToZeros(rows, parts.indices, FirstRows(ones({parts.capacity()}, f32), parts.count));
+    }
+    counts[i] = expand_dims(own, 0);
+  }
+  Tensors flags = InBuckets(counts, state.across_ranks.value().bucket_bytes,
+                            [](const Tensor& bucket) { return distributed::all_reduce(bucket); });
+  for (size_t i = 0; i < flags.size(); ++i) {
+    if (!flags[i].defined()) continue;
+    const Shape& shape = state.slots[i].variable.shape();
+    flags[i] =
+        Reshape(flags[i] > 0, graph::WithSize(graph::ToShape(Dims(shape.rank(), 1)), 0, shape[0]));
+    if (state.is_sharded()) flags[i] = ShardOf(broadcast_to(flags[i], shape));
+  }
+  return flags;
+}
+
 }  // namespace
 
-Tensors AveragedGradients(const OptimizerState& state, const Tensors& grads) {
+Gradients AveragedGradients(const OptimizerState& state, const Tensors& grads) {
   const auto [shards, bucket_bytes] = state.across_ranks.value();
-  const std::vector<bool> reached = ReachedByAnyRank(state, grads);
+  const std::vector<Reach> reached = ReachOfAnyRank(state, grads);
   Tensors matrices(grads.size());
   for (size_t i = 0; i < grads.size(); ++i) {
-    if (!reached[i]) continue;
+    if (reached[i] == kNothing) continue;
     const Variable& variable = state.slots[i].variable;
     const DType lane = kernels::LaneOf(variable.dtype());
     const Tensor own = grads[i].defined() ? Cast(grads[i], lane)
@@ -101,7 +136,7 @@ Tensors AveragedGradients(const OptimizerState& state, const Tensors& grads) {
       means[i] = (shards ? flatten(means[i]) : Reshape(means[i], state.slots[i].variable.shape())) /
                  world_size();
   }
-  return means;
+  return {std::move(means), RowsOfAnyRank(state, grads, reached)};
 }
 
 Tensor ShardOf(const Tensor& whole) { return flatten(distributed::shard(AsShards(whole))); }

@@ -22,9 +22,15 @@ std::vector<T> ReadAlone(const Tensor& x) {
   return {first, first + x.size()};
 }
 
+struct Gradients {
+  Tensors values;
+  // None, or for each value: where it has entries, if it stands for a row-sparse gradient.
+  Tensors flags;
+};
+
 // For each variable, the mean of the ranks' gradients, or this rank's shard of that. It is
 // undefined if all of theirs are.
-Tensors AveragedGradients(const OptimizerState& state, const Tensors& grads);
+Gradients AveragedGradients(const OptimizerState& state, const Tensors& grads);
 
 Tensor ShardOf(const Tensor& whole);
 // For each variable, the whole of a tensor in its shape. An undefined shard gives none.

@@ -21,6 +21,15 @@ void CheckOption(const char* name, double value, double limit) {
   }
 }
 
+Tensor OptimizerState::Slot::UnappliedGrad() const {
+  const VariableState& state = StateOf(variable);
+  return state.grad_status().number != applied_grad ? Wrap(state.grad()) : Tensor();
+}
+
+void OptimizerState::RetireGrads() {
+  for (Slot& slot : slots) slot.applied_grad = StateOf(slot.variable).MarkGradApplied();
+}
+
 void OptimizerState::Settle(bool wait) {
   if (open_updates.empty()) return;
   if (wait) graph::CloseOpenFlushes();
@@ -64,6 +73,8 @@ Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
     if (!IsFloat(dtype)) Fail<ShapeError>(name, " must be a float, but is ", dtype);
     if (!seen.insert(&StateOf(variable)).second) Fail<ValueError>(name, " is listed twice");
     Slot& slot = state_->slots.emplace_back(std::move(variable));
+    if (const auto grad = StateOf(slot.variable).grad_status(); grad.applied)
+      slot.applied_grad = grad.number;
     for (size_t i = 0; i < rule.moments.size(); ++i) {
       slot.moments.emplace_back(zeros(shape, {kernels::LaneOf(dtype), slot.variable.device()}),
                                 /*trainable=*/false);
@@ -83,8 +94,14 @@ void Optimizer::minimize(Input loss, MinimizeOptions options) {
     const VariableState& variable = StateOf(slot.variable);
     const auto versions =
         variable.trainable() ? request.VersionsOf(variable) : std::span<Node* const>();
-    if (std::ranges::any_of(versions,
-                            [&](const Node* read) { return variable.WrittenHereSince(read); })) {
+    if (variable.grad_status().accumulated && variable.trainable() &&
+        slot.UnappliedGrad().defined()) {
+      Fail<GradientError>(
+          NameOf(slot.variable, groups.size()),
+          " has an accumulated gradient, which minimize would leave out. Call backward with "
+          "accumulate for this loss too, and then step(); or discard it with zero_grad()");
+    }
+    if (variable.WrittenHereSince(versions)) {
       Fail<GradientError>(NameOf(slot.variable, groups.size()),
                           " was written after the loss read it; compute the loss again");
     }
@@ -103,9 +120,20 @@ void Optimizer::step(Location location) {
   const Call call("Optimizer::step", location);
   Tensors grads;
   for (const Slot& slot : state_->slots) {
-    grads.push_back(slot.variable.trainable() ? slot.variable.grad() : Tensor());
+    grads.push_back(slot.variable.trainable() ? slot.UnappliedGrad() : Tensor());
   }
-  apply(grads);
+  try {
+    apply(grads);
+  } catch (const ValueError&) {
+    // No later gradient could mend such a sum, so the next one starts afresh.
+    const auto is_spoiled = [](const Tensor& grad) {
+      return grad.defined() &&
+             !all_of(isfinite(grad.storage() == Storage::dense ? grad : parts(grad)[0]))
+                  .item<bool>();
+    };
+    if (state_->rule.max_norm > 0 && std::ranges::any_of(grads, is_spoiled)) state_->RetireGrads();
+    throw;
+  }
 }
 
 void Optimizer::zero_grad() {
@@ -121,6 +149,12 @@ void Optimizer::apply(const Tensors& grads, Location location) {
   }
   for (size_t i = 0; i < grads.size(); ++i) {
     const Variable& variable = slots[i].variable;
+    if (grads[i].defined() && StateOf(variable).IsStaleGradient(NodeOf(grads[i]))) {
+      Fail<GradientError>(
+          NameOf(variable, i),
+          " was written after the loss read it; compute the loss again. A Tensor made "
+          "from a Variable keeps the value that it had then");
+    }
     if (grads[i].defined() && ShapeOf(grads[i]) != variable.shape()) {
       Fail<ShapeError>(NameOf(variable, i), " has shape ", variable.shape(),
                        ", but its gradient has shape ", ShapeOf(grads[i]));

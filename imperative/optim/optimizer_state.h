@@ -20,6 +20,10 @@ struct OptimizerState {
     Variable variable;
     Variables moments;  // In f32 for a 16-bit variable.
     int64_t steps = 0;
+    uint64_t applied_grad = 0;  // The number of the last gradient that an update has seen.
+
+    // The variable's grad(), unless an update has come after it.
+    Tensor UnappliedGrad() const;
   };
 
   std::recursive_mutex mutex;  // training_state holds it around state().
@@ -27,7 +31,8 @@ struct OptimizerState {
   std::vector<Slot> slots;
   // Set once it is data-parallel, in a job. The moments may then be shards.
   std::optional<distributed::DataParallelOptions> across_ranks;
-  uint32_t fingerprint = 0;  // Of what must be the same on all ranks, and never changes.
+  uint32_t fingerprint = 0;      // Of what must be the same on all ranks, and never changes.
+  bool resumed_by_rank = false;  // By load_checkpoint, so the other variables are each rank's own.
   bool is_sharded() const { return across_ranks && across_ranks->shard_state; }
   // Those that a GPU has yet to answer for, from the oldest on.
   struct OpenUpdate {
@@ -36,9 +41,17 @@ struct OptimizerState {
   };
   std::deque<OpenUpdate> open_updates;
 
+  // No later step applies the gradients that the variables have now.
+  void RetireGrads();
   // Takes back the step counts of the updates that were dropped. Needs the mutex. Without `wait`,
   // it counts on those that are still open, unless one before them was dropped.
   void Settle(bool wait);
 };
+
+// What each variable's keys start with, in a saved state.
+std::vector<std::string> KeyPrefixes(const OptimizerState& state);
+
+// What those of its unapplied gradient end with, by whether that has been accumulated.
+inline constexpr std::array<std::string_view, 2> kGradKeys = {"grad", "accumulated_grad"};
 
 }  // namespace lull::internal

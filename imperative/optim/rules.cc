@@ -27,7 +27,8 @@ UpdateRule SgdRule(const SgdOptions& options, Location location) {
     return rate * moments[0];
   };
   UpdateRule rule{options.learning_rate, options.weight_decay, options.max_norm, {}, change};
-  rule.options = {momentum};
+  rule.kind = "Sgd";
+  rule.options = {{"momentum", momentum}};
   if (momentum != 0) rule.moments = {"momentum_buffer"};
   return rule;
 }
@@ -46,7 +47,8 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
     // Both bias corrections move to the host, which spares each element a multiplication.
     const double root = std::sqrt(1 - std::pow(options.beta2, step));
     const double size = rate * root / (1 - std::pow(options.beta1, step));
-    return size * mean / (sqrt(variance) + options.epsilon * root);
+    // A variance that has overflowed shows as NaN. It would otherwise freeze the weight for good.
+    return (size * mean + 0 * variance) / (sqrt(variance) + options.epsilon * root);
   };
   return {options.learning_rate,
           options.weight_decay,
@@ -54,7 +56,8 @@ UpdateRule AdamRule(const AdamOptions& options, Location location) {
           {"exp_avg", "exp_avg_sq"},
           change,
           /*decoupled=*/false,
-          {options.beta1, options.beta2, options.epsilon}};
+          "Adam",
+          {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}}};
 }
 
 UpdateRule AdamWRule(const AdamWOptions& options, Location location) {
@@ -62,6 +65,7 @@ UpdateRule AdamWRule(const AdamWOptions& options, Location location) {
   const auto [rate, beta1, beta2, epsilon, decay, max_norm] = options;
   UpdateRule rule = AdamRule({rate, beta1, beta2, epsilon, decay, max_norm}, location);
   rule.decoupled = true;
+  rule.kind = "AdamW";
   return rule;
 }
 

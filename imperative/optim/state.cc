@@ -1,16 +1,29 @@
 // An optimizer's state as named tensors.
-#include <mutex>
-#include <set>
-#include <string>
-#include <utility>
-#include <vector>
 
+#include <set>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "imperative/optim/across_ranks.h"
 #include "imperative/optim/optimizer_state.h"
-#include "imperative/record.h"
 #include "imperative/saved_state.h"
 
-namespace lull::optim {
+namespace lull {
+
+std::vector<std::string> internal::KeyPrefixes(const OptimizerState& state) {
+  std::set<std::string> names;
+  for (const OptimizerState::Slot& slot : state.slots) names.insert(slot.variable.name());
+  const bool named = names.size() == state.slots.size() && !names.contains("");
+  std::vector<std::string> prefixes;
+  prefixes.reserve(state.slots.size());
+  for (const OptimizerState::Slot& slot : state.slots) {
+    prefixes.push_back((named ? slot.variable.name() : std::to_string(prefixes.size())) + ".");
+  }
+  return prefixes;
+}
+
+namespace optim {
 
 using namespace internal;
 
@@ -18,17 +31,91 @@ namespace {
 
 using Slot = OptimizerState::Slot;
 
-// What each variable's keys start with.
-std::vector<std::string> Prefixes(const std::vector<Slot>& slots) {
-  std::set<std::string> names;
-  for (const Slot& slot : slots) names.insert(slot.variable.name());
-  const bool named = names.size() == slots.size() && !names.contains("");
-  std::vector<std::string> prefixes;
-  prefixes.reserve(slots.size());
-  for (const Slot& slot : slots) {
-    prefixes.push_back((named ? slot.variable.name() : std::to_string(prefixes.size())) + ".");
+// Takes entries out of a state, so that those that are left over show.
+class Entries {
+ public:
+  explicit Entries(NamedTensors state) : left_(std::move(state)) {}
+
+  const NamedTensors& left() const { return left_; }
+
+  Tensor Take(const std::string& key, const Shape& shape) {
+    Tensor value = EntryOf(left_, key, shape);
+    left_.erase(key);
+    return value;
   }
-  return prefixes;
+
+  Tensor Take(const std::string& key, const Shape& shape, DType dtype) {
+    Tensor value = Take(key, shape);
+    // A variance that has been rounded to zero would make the next step enormous.
+    const DType given = DTypeOf(value);
+    if (given != dtype && (given == f16 || given == bf16 || IsFloat(given) != IsFloat(dtype))) {
+      Fail<ShapeError>("the entry '", key, "' must be ", dtype, ", but is ", given,
+                       IsFloat(dtype) ? "; save an optimizer's state without float_type" : "");
+    }
+    return value;
+  }
+
+ private:
+  NamedTensors left_;
+};
+
+// Takes the kind and the options, and says how they differ from the rule's.
+std::vector<std::string> TakeOptions(Entries& entries, const UpdateRule& rule) {
+  std::vector<std::string> differences;
+  const auto letters =
+      entries.Take("kind", {entries.left().at("kind").size()}, u8).to_vector<uint8_t>();
+  if (const std::string kind(letters.begin(), letters.end()); kind != rule.kind)
+    differences.push_back("its kind is " + absl::CHexEscape(kind) + ", not " + rule.kind);
+  for (const auto& [name, own] : OptionsOf(rule)) {
+    if (!entries.left().contains(name)) continue;
+    const Tensor saved = entries.Take(name, {}, f64);
+    const double value = saved.item();
+    if (value != (DTypeOf(saved) == f32 ? static_cast<float>(own) : own))
+      differences.push_back(absl::StrFormat("its %s is %.15g, not %.15g", name, value, own));
+  }
+  return differences;
+}
+
+struct SavedSlot {
+  int64_t steps;
+  Tensors moments;
+  Tensor grad;
+  bool accumulated = false;
+};
+
+SavedSlot TakeSlot(Entries& entries, const std::string& prefix, const Variable& variable,
+                   const OptimizerState& state) {
+  const std::string step_key = prefix + "step";
+  SavedSlot saved{entries.Take(step_key, {}, i64).item<int64_t>()};
+  CheckOption(step_key.c_str(), static_cast<double>(saved.steps), 0x1p62);
+  const auto take = [&](const std::string& key, DType dtype) {
+    return entries.Take(key, variable.shape(), dtype).to({dtype, variable.device()});
+  };
+  for (const std::string& name : state.rule.moments) {
+    const Tensor whole = stop_gradient(take(prefix + name, kernels::LaneOf(variable.dtype())));
+    saved.moments.push_back(state.is_sharded() ? ShardOf(whole) : whole);
+  }
+  for (const std::string_view name : kGradKeys) {
+    const std::string key = prefix + std::string(name);
+    if (!entries.left().contains(key)) continue;
+    // A 16-bit variable's accumulated gradient is wider.
+    const bool is_wide = DTypeOf(entries.left().at(key)) != variable.dtype();
+    const Tensor grad = take(key, is_wide ? kernels::LaneOf(variable.dtype()) : variable.dtype());
+    saved.grad = keep(saved.grad.defined() ? saved.grad + grad : grad);
+    saved.accumulated = name == kGradKeys[1];
+  }
+  return saved;
+}
+
+void Adopt(const SavedSlot& saved, Slot& slot) {
+  Variables moments;
+  for (const Tensor& moment : saved.moments) moments.emplace_back(moment, /*trainable=*/false);
+  slot.moments = std::move(moments);
+  slot.steps = saved.steps;
+  StateOf(slot.variable).UpdateGrad([&](Node*, VariableState::GradStatus& status) {
+    status = {status.number + 1, saved.accumulated};
+    return Handle(Access::node(saved.grad));
+  });
 }
 
 }  // namespace
@@ -38,68 +125,67 @@ NamedTensors Optimizer::state() const {
   const std::lock_guard lock(state_->mutex);
   state_->Settle(/*wait=*/true);
   const graph::Override on_host(graph::modes.device, graph::kHost);
+  const UpdateRule& rule = state_->rule;
   NamedTensors state = {{"version", tensor(kStateVersion, i64)},
-                        {"learning_rate", tensor(state_->rule.learning_rate, f64)}};
-  const std::vector<std::string> prefixes = Prefixes(state_->slots);
+                        {"kind", from_data(std::vector<uint8_t>(rule.kind.begin(), rule.kind.end()),
+                                           {rule.kind.size()})},
+                        {"learning_rate", tensor(rule.learning_rate, f64)}};
+  for (const auto& [name, value] : OptionsOf(rule)) state[name] = tensor(value, f64);
+  const std::vector<std::string> prefixes = KeyPrefixes(*state_);
   for (size_t i = 0; i < prefixes.size(); ++i) {
     const Slot& slot = state_->slots[i];
     state[prefixes[i] + "step"] = tensor(slot.steps, i64);
-    for (size_t j = 0; j < slot.moments.size(); ++j) {
-      state[prefixes[i] + state_->rule.moments[j]] = slot.moments[j];
-    }
+    for (size_t j = 0; j < slot.moments.size(); ++j)
+      state[prefixes[i] + rule.moments[j]] = slot.moments[j];
+    const VariableState::GradStatus status = StateOf(slot.variable).grad_status();
+    if (const Tensor grad = slot.UnappliedGrad(); grad.defined() && !status.stale)
+      state[prefixes[i] + std::string(kGradKeys[status.accumulated ? 1 : 0])] = grad;
   }
-  for (size_t j = 0; state_->is_sharded() && j < state_->rule.moments.size(); ++j) {
+  for (size_t j = 0; state_->is_sharded() && j < rule.moments.size(); ++j) {
     Tensors shards;
     for (const Slot& slot : state_->slots) shards.push_back(slot.moments[j]);
     const Tensors wholes = WholesOf(*state_, shards);
-    for (size_t i = 0; i < prefixes.size(); ++i)
-      state[prefixes[i] + state_->rule.moments[j]] = wholes[i];
+    for (size_t i = 0; i < prefixes.size(); ++i) state[prefixes[i] + rule.moments[j]] = wholes[i];
   }
   return state;
 }
 
-void Optimizer::restore(const NamedTensors& state, Location location) {
+void Optimizer::restore(const NamedTensors& state, RestoreOptions options, Location location) {
   const Call call("Optimizer::restore", location);
   const LeavePending leave_pending;
-  CheckVersion(state);
-  const NamedTensors own = this->state();
-  for (const auto& [key, value] : own) {
-    const DType given = DTypeOf(EntryOf(state, key, ShapeOf(value)));
-    // A variance that has been rounded to zero would make the next step enormous.
-    if (given == f16 || given == bf16 || IsFloat(given) != IsFloat(DTypeOf(value))) {
-      Fail<ShapeError>(
-          "the entry '", key, "' must be ", DTypeOf(value), ", but is ", given,
-          IsFloat(DTypeOf(value)) ? "; save an optimizer's state without float_type" : "");
-    }
+  const NoGrad no_grad;
+  const std::lock_guard lock(state_->mutex);
+  state_->Settle(/*wait=*/true);
+  Entries entries(state);
+  // Version 1 has no kind, options or gradients.
+  const auto differences =
+      VersionOf(state) > 1 ? TakeOptions(entries, state_->rule) : std::vector<std::string>();
+  if (!differences.empty() && !options.allow_other_options) {
+    const std::vector<std::string>& moments = state_->rule.moments;
+    const std::string first = moments.empty() ? "version" : KeyPrefixes(*state_)[0] + moments[0];
+    Fail<ValueError>("the state is another optimizer's: ", absl::StrJoin(differences, ", and "),
+                     state.contains(first)
+                         ? ". If that is meant, set RestoreOptions::allow_other_options"
+                         : ". It lacks '" + first + "'");
   }
-  for (const auto& [key, value] : state) {
-    if (!own.contains(key)) Fail<ValueError>("this optimizer has no use for the entry '", key, "'");
-  }
-  const double rate = state.at("learning_rate").item();
+  entries.Take("version", {});
+  const double rate = entries.Take("learning_rate", {}, f64).item();
   CheckOption("learning_rate", rate);
 
-  const std::lock_guard lock(state_->mutex);
-  const std::vector<std::string> prefixes = Prefixes(state_->slots);
-  std::vector<int64_t> steps;
-  std::vector<Variables> moments(prefixes.size());
+  std::vector<SavedSlot> saved;
   Tensors values;
-  for (size_t i = 0; i < prefixes.size(); ++i) {
-    const std::string key = prefixes[i] + "step";
-    CheckOption(key.c_str(), steps.emplace_back(state.at(key).item<int64_t>()), 0x1p62);
-    const DType lane = kernels::LaneOf(state_->slots[i].variable.dtype());
-    for (const std::string& name : state_->rule.moments) {
-      values.push_back(stop_gradient(state.at(prefixes[i] + name))
-                           .to({lane, state_->slots[i].variable.device()}));
-      if (state_->is_sharded()) values.back() = ShardOf(values.back());
-      moments[i].emplace_back(values.back(), /*trainable=*/false);
-    }
+  for (const std::string& prefix : KeyPrefixes(*state_)) {
+    saved.push_back(TakeSlot(entries, prefix, state_->slots[saved.size()].variable, *state_));
+    std::ranges::copy(saved.back().moments, std::back_inserter(values));
+    if (saved.back().grad.defined()) values.push_back(saved.back().grad);
   }
+  if (!entries.left().empty())
+    Fail<ValueError>("this optimizer has no use for the entry '", entries.left().begin()->first,
+                     "'");
   eval(values);  // One that fails must do so before any is taken.
   state_->rule.learning_rate = rate;
-  for (size_t i = 0; i < prefixes.size(); ++i) {
-    state_->slots[i].steps = steps[i];
-    state_->slots[i].moments = std::move(moments[i]);
-  }
+  for (size_t i = 0; i < saved.size(); ++i) Adopt(saved[i], state_->slots[i]);
 }
 
-}  // namespace lull::optim
+}  // namespace optim
+}  // namespace lull

@@ -25,20 +25,42 @@ void Write(graph::Transaction& transaction, const Variable& variable,
                     [&](Node* current) { return Handle(NodeOf(next(Wrap(Handle(current))))); });
 }
 
+// f64 holds the square of any f32. Gradients in f64 need a factor that keeps theirs in range.
+Tensor ScaleForSquares(const Tensors& grads, const OptimizerState& state) {
+  Tensor peak;
+  for (const Tensor& grad : grads) {
+    if (!grad.defined() || DTypeOf(grad) != f64 || grad.size() == 0) continue;
+    peak =
+        maximum(MoveTo(max(abs(grad)), graph::modes.device), peak.defined() ? peak : ones({}, f64));
+  }
+  if (!peak.defined()) return peak;
+  if (state.is_sharded()) peak = distributed::all_reduce(peak, distributed::Combine::max);
+  return Apply(Op::kRescaling, {NodeOf(peak)});
+}
+
 void ClipJointNorm(Tensors& grads, const OptimizerState& state) {
   const auto first = std::ranges::find_if(grads, &Tensor::defined);
   if (first == grads.end()) return;
   const graph::Override on(graph::modes.device, NodeOf(*first)->device);
-  Tensor squares = zeros({}, f32);
+  const Tensor scale = ScaleForSquares(grads, state);
+  const auto scaled = [&](const Tensor& x) {
+    return scale.defined() ? x * MoveTo(scale, NodeOf(x)->device) : x;
+  };
+  Tensor squares = zeros({}, f64);
   for (const Tensor& grad : grads) {
-    if (grad.defined()) squares += MoveTo(sum(square(grad)), graph::modes.device);
+    if (grad.defined())
+      squares += MoveTo(sum(square(scaled(Cast(grad, f64)))), graph::modes.device);
   }
   // Batching may round one rank's sum otherwise, and their weights would drift apart.
   if (state.across_ranks)
     squares =
         state.is_sharded() ? distributed::all_reduce(squares) : distributed::broadcast(squares);
+  const Tensor zero = Checked(zeros({}, i64), ~isfinite(squares), [](int64_t, int64_t) {
+    return "a gradient is no longer finite, so max_norm cannot clip it; no variable has changed";
+  });
   // The small term is PyTorch's.
-  const Tensor factor = minimum(state.rule.max_norm / (sqrt(squares) + 1e-6), 1);
+  const Tensor unit = scaled(ones({}, f64)) + zero;
+  const Tensor factor = minimum(state.rule.max_norm * unit / (sqrt(squares) + 1e-6 * unit), 1);
   for (Tensor& grad : grads) {
     if (grad.defined()) grad *= MoveTo(Cast(factor, DTypeOf(grad)), NodeOf(grad)->device);
   }
@@ -48,6 +70,12 @@ void ClipJointNorm(Tensors& grads, const OptimizerState& state) {
 class Touched {
  public:
   Touched() = default;
+  // The elements whose flag is set, of a gradient that has them all.
+  static Touched Where(Tensor flags) {
+    Touched touched;
+    touched.any_ = std::move(flags);
+    return touched;
+  }
   // Leaves the values of those rows in its place, each once, and then zeros.
   explicit Touched(Tensor& row_sparse) {
     const graph::Override on(graph::modes.device, NodeOf(row_sparse)->device);
@@ -66,7 +94,7 @@ class Touched {
     return rows_.defined() ? TakeChecked(whole, rows_, 0) : whole;
   }
   Tensor Written(const Tensor& whole, const Tensor& part) const {
-    if (!rows_.defined()) return part;
+    if (!rows_.defined()) return any_.defined() ? where(any_, part, whole) : part;
     return Apply(Op::kScatterAssign,
                  {NodeOf(whole), NodeOf(rows_), NodeOf(where(any_, part, Read(whole)))});
   }
@@ -99,7 +127,8 @@ void RecordUpdate(const UpdateRule& rule, const OptimizerState::Slot& slot, cons
 
 // Brings each gradient and its moments to the type and device of the arithmetic, which
 // Parameters::to may have changed.
-std::vector<Touched> Prepare(OptimizerState& state, Tensors& grads) {
+std::vector<Touched> Prepare(OptimizerState& state, Gradients& gradients) {
+  Tensors& grads = gradients.values;
   std::vector<Touched> touched(grads.size());
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
@@ -107,6 +136,8 @@ std::vector<Touched> Prepare(OptimizerState& state, Tensors& grads) {
     if (grads[i].storage() == Storage::row_sparse) {
       grads[i] = grads[i].to(lane);
       touched[i] = Touched(grads[i]);
+    } else if (!gradients.flags.empty()) {
+      touched[i] = Touched::Where(std::move(gradients.flags[i]));
     }
     grads[i] = Cast(grads[i], lane);
     const DeviceIndex device = StateOf(state.slots[i].variable).Current()->device;
@@ -119,9 +150,10 @@ std::vector<Touched> Prepare(OptimizerState& state, Tensors& grads) {
 }
 
 // Writes to the targets in the variables' stead.
-void TakeStep(OptimizerState& state, const Variables& targets, Tensors grads,
+void TakeStep(OptimizerState& state, const Variables& targets, Gradients gradients,
               const UpdateFlush& flush) {
-  std::vector<Touched> touched = Prepare(state, grads);
+  std::vector<Touched> touched = Prepare(state, gradients);
+  Tensors& grads = gradients.values;
   if (state.rule.max_norm > 0) ClipJointNorm(grads, state);
   std::vector<OptimizerState::Slot*> updated;
   graph::Transaction transaction;
@@ -141,15 +173,16 @@ void TakeStep(OptimizerState& state, const Variables& targets, Tensors grads,
   std::shared_ptr<graph::OpenFlush> open = flush(vote, transaction.Seal());
   transaction.Keep();
   for (OptimizerState::Slot* slot : updated) ++slot->steps;
+  state.RetireGrads();
   if (open != nullptr) state.open_updates.push_back({std::move(open), std::move(updated)});
 }
 
 // Gathering in the same flush would come before its commit, and so keep the moments from being
 // updated in place.
-void StepShards(OptimizerState& state, Tensors grads, const UpdateFlush& flush) {
-  Variables shards(grads.size());
-  for (size_t i = 0; i < grads.size(); ++i) {
-    if (grads[i].defined())
+void StepShards(OptimizerState& state, Gradients grads, const UpdateFlush& flush) {
+  Variables shards(state.slots.size());
+  for (size_t i = 0; i < shards.size(); ++i) {
+    if (grads.values[i].defined())
       shards[i] = Variable(ShardOf(state.slots[i].variable), /*trainable=*/false);
   }
   TakeStep(state, shards, std::move(grads), flush);
@@ -182,11 +215,11 @@ void Update(OptimizerState& state, Tensors grads, const UpdateFlush& flush) {
   Variables variables;
   variables.reserve(state.slots.size());
   for (const OptimizerState::Slot& slot : state.slots) variables.push_back(slot.variable);
-  if (!state.across_ranks) return TakeStep(state, variables, std::move(grads), flush);
+  if (!state.across_ranks) return TakeStep(state, variables, {std::move(grads)}, flush);
   try {
-    grads = AveragedGradients(state, grads);
-    state.is_sharded() ? StepShards(state, std::move(grads), flush)
-                       : TakeStep(state, variables, std::move(grads), flush);
+    Gradients means = AveragedGradients(state, std::exchange(grads, {}));
+    state.is_sharded() ? StepShards(state, std::move(means), flush)
+                       : TakeStep(state, variables, std::move(means), flush);
   } catch (const std::exception& error) {
     // Or the others could go on to an update that this rank lacks.
     kernels::AbandonJob(error.what());

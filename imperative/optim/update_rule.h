@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,8 +22,16 @@ struct UpdateRule {
       change;
   // Whether the decay shrinks the weight, rather than adding to its gradient.
   bool decoupled = false;
-  std::vector<double> options;  // Those that `change` has captured.
+  std::string kind;
+  std::map<std::string, double> options;  // Those that `change` has captured.
 };
+
+// All but the rate, which may change.
+inline std::map<std::string, double> OptionsOf(const UpdateRule& rule) {
+  std::map options = rule.options;
+  options.insert({{"weight_decay", rule.weight_decay}, {"max_norm", rule.max_norm}});
+  return options;
+}
 
 // Throws ValueError unless the value lies in [0, limit).
 void CheckOption(const char* name, double value, double limit = HUGE_VAL);

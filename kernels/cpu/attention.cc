@@ -1,7 +1,10 @@
 // Attention, a block of one head's rows at a time. The gradients compute the weights again.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
+#include <limits>
+#include <ranges>
 #include <vector>
 
 #include "kernels/cpu/attention_rows.h"
@@ -128,19 +131,47 @@ class Attention {
     rows_.Run(arrays, rows.count, rows.keys);
   }
 
-  void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
-    Weigh(frame, scratch, rows);
-    const Matrix out = RowsOf(kernel_.out, frame, rows);
-    multiply_({rows.count, kernel_.value_width, rows.keys, Scratch(scratch, kScores),
-               KeysOf(kernel_.v, frame, rows), out});
-    // A row that sees nothing is zero even where a value is not finite.
+  template <class T>
+  bool Sees(const Frame& frame, const Rows& rows, int64_t row, int64_t key) const {
+    if (kernel_.causal && key > rows.first + row + kernel_.keys - kernel_.queries) return false;
+    if (!kernel_.mask) return true;
+    const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
+    const int64_t at = row * mask.row_stride + key * mask.column_stride;
+    return kernel_.mask->dtype == boolean
+               ? mask.data[at] != std::byte{0}
+               : reinterpret_cast<const T*>(mask.data)[at] != -std::numeric_limits<T>::infinity();
+  }
+
+  // Multiplies a number for each score by the keys' rows. A hidden row that is not finite spoils
+  // the product, which is then added up again without the hidden ones.
+  void Mix(const Frame& frame, const Rows& rows, const Matrix& factors, const View& keys,
+           int64_t width, const View& to) const {
+    const Matrix from = KeysOf(keys, frame, rows);
+    const Matrix out = RowsOf(to, frame, rows);
+    multiply_({rows.count, width, rows.keys, factors, from, out});
+    if (!kernel_.mask && !kernel_.causal) return;
     VisitLane(kernel_.q.dtype, [&]<class T>(T) {
-      const T* totals = reinterpret_cast<T*>(scratch + (kTotal - kTop) * column_bytes_);
+      const auto at = [](const Matrix& matrix, int64_t row, int64_t column) -> T& {
+        return reinterpret_cast<T*>(
+            matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
+      };
+      // It spoils its column in every row of the block, so the first tells.
+      const auto is_spoiled = [&](int64_t column) { return !std::isfinite(at(out, 0, column)); };
+      if (std::ranges::none_of(std::views::iota(int64_t{0}, width), is_spoiled)) return;
       for (int64_t row = 0; row < rows.count; ++row) {
-        if (totals[row] != 0) continue;
-        std::fill_n(reinterpret_cast<T*>(out.data) + row * out.row_stride, kernel_.value_width, 0);
+        std::fill_n(&at(out, row, 0), width, 0);
+        for (int64_t key = 0; key < rows.keys; ++key) {
+          if (!Sees<T>(frame, rows, row, key)) continue;
+          for (int64_t column = 0; column < width; ++column)
+            at(out, row, column) += at(factors, row, key) * at(from, key, column);
+        }
       }
     });
+  }
+
+  void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
+    Weigh(frame, scratch, rows);
+    Mix(frame, rows, Scratch(scratch, kScores), kernel_.v, kernel_.value_width, kernel_.out);
   }
 
   // All the rows that read one head of keys add to its gradients, so they are one task.
@@ -167,8 +198,7 @@ class Attention {
                    /*add=*/true});
         multiply_({rows.keys, width, rows.count, Transposed(pulled), RowsOf(kernel_.q, frame, rows),
                    k_sum, /*add=*/true});
-        multiply_({rows.count, width, rows.keys, pulled, KeysOf(kernel_.k, frame, rows),
-                   RowsOf(kernel_.gradients[0], frame, rows)});
+        Mix(frame, rows, pulled, kernel_.k, width, kernel_.gradients[0]);
       }
     }
   }

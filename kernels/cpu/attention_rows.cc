@@ -24,6 +24,10 @@ struct Pass {
   Vector Hidden(Vector scores, AttentionRows::Array flags) const {
     return Select(Load(code, boolean, flags), scores, scores.Constant(-kInfinity));
   }
+  static Vector Biased(Vector scores, Vector bias) {
+    return Select(bias == -kInfinity, bias, scores + bias);
+  }
+
   Vector Dropped(Vector x) const {
     if (!kernel.dropout) return x;
     const Vector probability = Read(kProbability);
@@ -34,9 +38,12 @@ struct Pass {
   void Mask() const {
     Vector scores = Read(kScores) * Read(kScale);
     if (kernel.mask) {
-      scores = kernel.mask->dtype == boolean ? Hidden(scores, kMask) : scores + Read(kMask);
+      scores = kernel.mask->dtype == boolean ? Hidden(scores, kMask) : Biased(scores, Read(kMask));
     }
     if (kernel.causal) scores = Hidden(scores, kVisible);
+    // A hidden value may have been NaN.
+    if (kernel.cotangent && (kernel.mask || kernel.causal))
+      Write(ZeroWhere(scores == -kInfinity, Read(kPulled)), kPulled);
     Write(scores, kScores);
     Apply(Opcode::kReduceMax, scores, kTop);
   }

@@ -93,6 +93,7 @@ LibraryFunction Transcendental(Function function) {
     case kCosh: return Each<T>([](T a, T) { return std::cosh(a); });
     case kTanh: return Each<T>([](T a, T) { return std::tanh(a); });
     case kErf: return Each<T>([](T a, T) { return std::erf(a); });
+    case kErfc: return Each<T>([](T a, T) { return std::erfc(a); });
     case kAtan2: return Each<T>([](T a, T b) { return std::atan2(a, b); });
     default: throw std::logic_error("not a transcendental function");
   }

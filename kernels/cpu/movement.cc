@@ -7,23 +7,13 @@
 #include <type_traits>
 
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/copy.h"
 #include "kernels/cpu/ranges.h"
 #include "kernels/cpu/rows.h"
 #include "kernels/loop.h"
 
 namespace lull::kernels::cpu {
 namespace {
-
-double CopyNs(int64_t bytes) { return 2 + 0.1 * static_cast<double>(bytes); }
-
-// Inlines the sizes of single elements, for which a call would cost more than the copy.
-void Copy(std::byte* to, const std::byte* from, int64_t bytes) {
-  switch (bytes) {
-    case 4: std::memcpy(to, from, 4); break;
-    case 8: std::memcpy(to, from, 8); break;
-    default: std::memcpy(to, from, bytes);
-  }
-}
 
 struct Walk : ByteWalk {
   Walk(const Dims& all, const View& view, size_t first, size_t end)
@@ -53,15 +43,6 @@ struct Walk : ByteWalk {
 
   int64_t element_bytes;
 };
-
-RowWriter WriterOf(DType dtype, bool add, int64_t bytes) {
-  return add ? RowAdder(dtype) : bytes <= 8 ? Copy : RowCopier();
-}
-
-void StartFrom(const Address& base, std::byte* out, const Frame& frame, int64_t begin,
-               int64_t end) {
-  if (base.In(frame) != out) Copy(out + begin, base.In(frame) + begin, end - begin);
-}
 
 }  // namespace
 
@@ -155,36 +136,6 @@ Executable BindKernel(const GatherKernel& kernel) {
     }
   };
   return OverRanges(kernel.rows, CopyNs(kernel.row_bytes), body);
-}
-
-// Threads share out the places written to, so that equal indices add up in one fixed order.
-Executable BindKernel(const ScatterKernel& kernel) {
-  const auto write = WriterOf(kernel.dtype, kernel.add, kernel.layout.inner_bytes);
-  const auto body = [kernel, write](const Frame& frame, int64_t begin, int64_t end) {
-    const auto [outer, length, inner] = kernel.layout;
-    const auto* indices = Elements<int64_t>(kernel.indices, frame);
-    const std::byte* values = kernel.values.In(frame);
-    std::byte* out = kernel.out.In(frame);
-    StartFrom(kernel.base, out, frame, begin * inner, end * inner);
-    for (int64_t row = begin / length; row * length < end; ++row) {
-      for (int64_t i = 0; i < kernel.count; ++i) {
-        const int64_t place = row * length + indices[i];
-        if (place < begin || place >= end) continue;
-        write(out + place * inner, values + (row * kernel.count + i) * inner, inner);
-      }
-    }
-  };
-  const auto [outer, length, inner] = kernel.layout;
-  Executable all = OverRanges(outer * length, CopyNs(inner) - CopyNs(0), body);
-  if (scheduler::LanesFor(all.cost_ns) == 1 ||
-      scheduler::LanesFor(static_cast<double>(outer * kernel.count) * CopyNs(inner)) > 1)
-    return all;
-  // In place, a few rows of a large table are not worth another thread.
-  all.run = [kernel, body, copying = all.run](const Frame& frame, std::byte* scratch) {
-    if (kernel.base.In(frame) != kernel.out.In(frame)) return copying(frame, scratch);
-    body(frame, 0, kernel.layout.outer * kernel.layout.length);
-  };
-  return all;
 }
 
 Executable BindKernel(const IotaKernel& kernel) {

@@ -5,6 +5,7 @@
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/ranges.h"
+#include "kernels/loop.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pool.cc"
@@ -97,16 +98,22 @@ struct Window {
     return hn::Add(chosen, hn::Zero(D()));
   }
 
+  // In blocks, as any long sum.
   HWY_INLINE hn::Vec<D> Sum(const T* values) const {
-    auto total = hn::Zero(D());
+    auto total = hn::Zero(D()), part = total;
+    int64_t terms = 0;
     for (int64_t row = 0; row < rows(); ++row) {
-      auto part = hn::Zero(D());
-      for (int64_t column = 0; column < columns(); ++column) {
-        part = hn::Add(part, Load(values + row * row_stride + column * column_stride));
+      for (int64_t first = 0; first < columns(); first += kMaxBlockRows) {
+        const int64_t end = std::min(columns(), first + kMaxBlockRows);
+        for (int64_t column = first; column < end; ++column)
+          part = hn::Add(part, Load(values + row * row_stride + column * column_stride));
+        if ((terms += end - first) < kMaxBlockRows) continue;
+        total = hn::Add(total, part);
+        part = hn::Zero(D());
+        terms = 0;
       }
-      total = hn::Add(total, part);
     }
-    return total;
+    return hn::Add(total, part);
   }
 
   HWY_INLINE void AddAtLargest(hn::Vec<D> value, const T* guide, T* out, bool fresh) const {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/crowded_places.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/ranges.h"
 #include "kernels/loop.h"
@@ -67,7 +68,8 @@ void SumOne(const Arrays<T>& a, int64_t first, int64_t end, int64_t column, bool
 
 // A long row goes in blocks, as any long sum does.
 template <class T>
-void ProductRows(const SparseKernel& kernel, const Frame& frame, int64_t begin, int64_t end) {
+void ProductRows(const SparseKernel& kernel, const CrowdedPlaces* /*crowded*/, const Frame& frame,
+                 int64_t begin, int64_t end) {
   const Arrays<T> a(kernel, frame);
   const auto lanes = static_cast<int64_t>(hn::Lanes(hn::ScalableTag<T>()));
   for (int64_t row = begin; row < end; ++row) {
@@ -87,7 +89,8 @@ void ProductRows(const SparseKernel& kernel, const Frame& frame, int64_t begin, 
 
 // Any entry may add to any row, so threads share out the columns, a cache line at a time.
 template <class T>
-void DenseLines(const SparseKernel& kernel, const Frame& frame, int64_t begin, int64_t end) {
+void DenseLines(const SparseKernel& kernel, const CrowdedPlaces* crowded, const Frame& frame,
+                int64_t begin, int64_t end) {
   const Arrays<T> a(kernel, frame);
   const hn::ScalableTag<T> d;
   const int64_t first = begin * (64 / sizeof(T));
@@ -97,6 +100,11 @@ void DenseLines(const SparseKernel& kernel, const Frame& frame, int64_t begin, i
   for (int64_t row = 0; row < kernel.rows; ++row) {
     const T* const from = a.product + row * a.width;
     for (int64_t i = a.offsets[row]; i < a.offsets[row + 1]; ++i) {
+      if (double* totals = crowded != nullptr ? crowded->TotalsAt(0, a.columns[i]) : nullptr) {
+        for (int64_t column = first; column < last; ++column)
+          totals[column] += a.values[i] * from[column];
+        continue;
+      }
       const auto value = hn::Set(d, a.values[i]);
       T* const to = a.dense + a.columns[i] * a.width;
       for (int64_t column = first; column < last; column += hn::Lanes(d)) {
@@ -107,10 +115,17 @@ void DenseLines(const SparseKernel& kernel, const Frame& frame, int64_t begin, i
       }
     }
   }
+  if (crowded == nullptr) return;
+  for (const int64_t row : crowded->indices()) {
+    const double* totals = crowded->TotalsAt(0, row);
+    for (int64_t column = first; column < last; ++column)
+      a.dense[row * a.width + column] += static_cast<T>(totals[column]);
+  }
 }
 
 template <class T>
-void ValueRows(const SparseKernel& kernel, const Frame& frame, int64_t begin, int64_t end) {
+void ValueRows(const SparseKernel& kernel, const CrowdedPlaces* /*crowded*/, const Frame& frame,
+               int64_t begin, int64_t end) {
   const Arrays<T> a(kernel, frame);
   const hn::ScalableTag<T> d;
   for (int64_t row = begin; row < end; ++row) {
@@ -127,7 +142,8 @@ void ValueRows(const SparseKernel& kernel, const Frame& frame, int64_t begin, in
   if (end == kernel.rows) std::fill(a.values + a.offsets[end], a.values + kernel.capacity, T{});
 }
 
-using SparseFunction = void (*)(const SparseKernel&, const Frame&, int64_t, int64_t);
+using SparseFunction = void (*)(const SparseKernel&, const CrowdedPlaces*, const Frame&, int64_t,
+                                int64_t);
 
 template <class T>
 SparseFunction FunctionFor(SparseKernel::Part result) {
@@ -153,11 +169,21 @@ Executable BindKernel(const SparseKernel& kernel) {
   const int64_t lines = DivideRoundingUp(kernel.width * SizeOf(kernel.dtype), 64);
   const int64_t items = kernel.result == SparseKernel::kDense ? lines : kernel.rows;
   const auto ns = static_cast<double>(2 * (kernel.capacity + kernel.rows) * lines);
-  const auto body = [kernel, run = LULL_DISPATCH(FindSparse)(kernel.dtype, kernel.result)](
-                        const Frame& frame, int64_t begin, int64_t end) {
-    run(kernel, frame, begin, end);
+  const CrowdedPlaces::Sizes sizes{1, kernel.inner, kernel.width, kernel.capacity};
+  const bool scatters = kernel.result == SparseKernel::kDense && kernel.dtype == f32;
+  const int64_t scratch_bytes = scatters ? CrowdedPlaces::ScratchBytes(sizes) : 0;
+  const auto compute = LULL_DISPATCH(FindSparse)(kernel.dtype, kernel.result);
+  const auto run = [=, lanes = scheduler::LanesFor(ns)](const Frame& frame, std::byte* scratch) {
+    std::optional<CrowdedPlaces> found;
+    if (scratch_bytes > 0) {
+      const int64_t entries = Elements<int64_t>(kernel.offsets, frame)[kernel.rows];
+      found.emplace(sizes, std::span(Elements<int64_t>(kernel.columns, frame), entries), scratch);
+    }
+    const CrowdedPlaces* crowded = found && !found->indices().empty() ? &*found : nullptr;
+    ForRanges(items, lanes,
+              [&](int64_t begin, int64_t end) { compute(kernel, crowded, frame, begin, end); });
   };
-  return OverRanges(items, ns / static_cast<double>(items), body);
+  return {run, ns, scratch_bytes};
 }
 
 }  // namespace lull::kernels::cpu

@@ -33,8 +33,7 @@ double CostOf(const LibraryCall& call) {
 }  // namespace
 
 std::string WhyUnavailable(int gpu) try {
-  Gpu::Get(gpu);
-  LoadCompiler();
+  TargetFor(Gpu::Get(gpu).architecture());
   return "";
 } catch (const Error& error) {
   return error.what();
@@ -90,6 +89,8 @@ void ClearCaches() {
   ForgetFunctions();
 }
 
-Counts CurrentCounts() { return {counters.compiled, counters.waits, counters.replays}; }
+Counts CurrentCounts() {
+  return {counters.compiled, counters.waits, counters.replays, counters.fallbacks};
+}
 
 }  // namespace lull::kernels::cuda

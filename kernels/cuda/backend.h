@@ -67,7 +67,7 @@ void SetMemoryLimit(int64_t bytes);
 void ClearCaches();
 
 struct Counts {
-  int64_t compiled, waits, replays;
+  int64_t compiled, waits, replays, fallbacks;
 };
 Counts CurrentCounts();
 

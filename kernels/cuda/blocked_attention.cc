@@ -39,6 +39,7 @@ const Lane hidden = -Infinity<Lane>(), factor = *scale;
 // A row with nothing to attend to gets zeros. In a lane type, the results overwrite their sources.
 constexpr std::string_view kRowsText = R"(
 const auto score = [&](i64 j) { return j > row + lead ? hidden : masked(scores[start + j] * factor, j); };
+const auto pull = [&](i64 j) { return score(j) == hidden ? Lane(0) : pulled[start + j]; };
 Lane top = hidden;
 for (i64 j = rank; j < end; j += team) top = Largest()(top, score(j));
 top = Fold<Largest>(top, 1, (int)team);
@@ -49,20 +50,35 @@ for (i64 run = rank; run < end; run += 256 * team) {
   for (i64 j = run; j < Min(run + 256 * team, end); j += team) {
     const Lane grown = Grown(score(j) - top);
     sum += grown;
-    if (kPulls) products += grown * (pulled[start + j] * kept(j));
+    if (kPulls) products += grown * (pull(j) * kept(j));
   }
   total += sum;
   dot += products;
 }
 total = Fold<Sum>(total, 1, (int)team);
 if (kPulls) dot = Fold<Sum>(dot, 1, (int)team);
-if (!kPulls && rank == 0 && line < lines) totals[line] = total;
 const Lane share = total == 0 ? Lane(0) : 1 / total;
 for (i64 j = rank; j < end; j += team) {
   const Lane weight = Grown(score(j) - top) * share, keep = kept(j);
-  if (kPulls) slopes[start + j] = Narrow<T>(weight * (pulled[start + j] * keep - dot * share) * factor);
+  if (kPulls) slopes[start + j] = Narrow<T>(weight * (pull(j) * keep - dot * share) * factor);
   weights[start + j] = Narrow<T>(weight * keep);
 })";
+
+constexpr std::string_view kSpoiledText = R"(
+if (thread >= count) return;
+const i64 line = thread / width, column = thread % width, row = first_row + line % rows;
+T& out = to[OffsetOf(line, dims, to_strides) + column];
+if (Widen(out) == Widen(out)) return;
+const Lane hidden = -Infinity<Lane>();
+)";
+
+constexpr std::string_view kSkipText = R"(
+const T* values = from + OffsetOf(line, dims, from_strides) + column * column_step;
+Lane total = 0;
+for (i64 j = 0; j < Min(columns, row + lead + 1); ++j) {
+  if (masked(0, j) != hidden) total += Widen(square[line * leap + j]) * Widen(values[j * key_step]);
+}
+out = Narrow<T>(total);)";
 
 // Some rows of some heads' scores, as far along as any of them can see.
 struct Block {
@@ -87,7 +103,6 @@ class Blocks {
     weights_ = dtype_ == lane_ ? scores_ : place(dtype_, rows_ * leap_);
     pulled_ = kernel.cotangent ? place(lane_, rows_ * leap_) : scores_;
     slopes_ = kernel.cotangent && dtype_ != lane_ ? place(dtype_, rows_ * leap_) : pulled_;
-    totals_ = place(lane_, rows_);
     if (SumsInScratch()) {
       k_sums_ = place(lane_, kernel.keys * kernel.width);
       v_sums_ = place(lane_, kernel.keys * kernel.value_width);
@@ -162,10 +177,12 @@ class Blocks {
         .Pointer("const Mask", "mask", mask.address)
         .Numbers("mask_strides", std::span(mask.strides).first(stack_.size() + 1))
         .Number("mask_step", mask.strides.back());
-    return absl::StrCat("const i64 mask_row = OffsetOf(line, dims, mask_strides);\n",
-                        "const auto masked = [&](Lane x, i64 j) {\n",
-                        "  const Mask value = mask[mask_row + j * mask_step];\n  return ",
-                        mask.dtype == boolean ? "value != 0 ? x : hidden" : "x + value", ";\n};\n");
+    return absl::StrCat(
+        "const i64 mask_row = OffsetOf(line, dims, mask_strides);\n",
+        "const auto masked = [&](Lane x, i64 j) {\n",
+        "  const Mask value = mask[mask_row + j * mask_step];\n  return ",
+        mask.dtype == boolean ? "value != 0 ? x : hidden" : "value == hidden ? hidden : x + value",
+        ";\n};\n");
   }
 
   // Defines kept(column), the factor of a weight.
@@ -200,7 +217,6 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
         .Pointer("const Lane", "pulled", pulled_)
         .Pointer("T", "weights", weights_)
         .Pointer("T", "slopes", slopes_)
-        .Pointer("Lane", "totals", totals_)
         .Pointer("const Lane", "scale", kernel_.scale)
         .Number("team", team)
         .Number("lines", lines)
@@ -215,20 +231,36 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
     return text.Finish(lines * team, absl::StrCat(kPlaceText, mask, dropout, kRowsText));
   }
 
-  // A row that sees nothing is zero even where a value is not finite.
-  Generated ClearHiddenRows(const Block& block) const {
-    const View to = RowsOf(kernel_.out, block);
-    const Dims dims = Joined(block.heads, {block.rows, kernel_.value_width});
-    return KernelText("clear_hidden_rows")
-        .Type("T", StoredName(dtype_))
+  // A hidden row of the keys that is not finite leaves NaNs in Mix's product. This adds those
+  // elements up again without the hidden ones.
+  Generated SkipHidden(const Block& block, const Address& square, const View& keys, int64_t width,
+                       const View& result) const {
+    const View from = KeysOf(keys, block);
+    const View to = RowsOf(result, block);
+    const size_t axes = stack_.size() + 1;
+    Dims from_strides(from.strides.begin(), from.strides.begin() + axes);
+    from_strides.back() = 0;
+    const int64_t count = Product(block.heads) * block.rows * width;
+    KernelText text("skip_hidden");
+    text.Type("T", StoredName(dtype_))
         .Type("Lane", StoredName(lane_))
-        .Pointer("const Lane", "totals", totals_)
+        .Pointer("const T", "square", square)
+        .Pointer("const T", "from", from.address)
         .Pointer("T", "to", to.address)
-        .Numbers("dims", dims)
-        .Numbers("strides", to.strides)
-        .Number("count", Product(dims))
-        .Finish(Product(dims), R"(
-if (thread < count && totals[thread / dims[dims.size - 1]] == 0) to[OffsetOf(thread, dims, strides)] = T();)");
+        .Numbers("dims", Joined(block.heads, {block.rows}))
+        .Numbers("from_strides", from_strides)
+        .Numbers("to_strides", std::span(to.strides).first(axes))
+        .Number("key_step", from.strides[axes - 1])
+        .Number("column_step", from.strides[axes])
+        .Number("count", count)
+        .Number("width", width)
+        .Number("first_row", block.first_row)
+        .Number("rows", block.rows)
+        .Number("columns", block.columns)
+        .Number("leap", leap_)
+        .Number("lead", Lead());
+    const std::string mask = DeclareMask(block, text);
+    return text.Finish(count, absl::StrCat(kSpoiledText, mask, kSkipText));
   }
 
   // Leaves rows times the transpose of keys in scratch memory.
@@ -244,6 +276,8 @@ if (thread < count && totals[thread / dims[dims.size - 1]] == 0) to[OffsetOf(thr
     LowerGemm({block.heads, block.rows, width, block.columns, Square(square, dtype_, block),
                KeysOf(keys, block), RowsOf(to, block)},
               turns.Next());
+    if (kernel_.mask || (kernel_.causal && block.first_row + Lead() + 1 < block.columns))
+      turns.Next().launches.emplace_back(SkipHidden(block, square, keys, width, to));
   }
 
   // Adds the transpose of the square times the rows to a key's gradient.
@@ -267,9 +301,6 @@ if (thread < count && totals[thread / dims[dims.size - 1]] == 0) to[OffsetOf(thr
     Score(block, kernel_.q, kernel_.k, kernel_.width, scores_, turns);
     turns.Next().launches.emplace_back(Softmax(block));
     Mix(block, weights_, kernel_.v, kernel_.value_width, kernel_.out, turns);
-    if (kernel_.mask || block.first_row + Lead() < 0) {
-      turns.Next().launches.emplace_back(ClearHiddenRows(block));
-    }
   }
 
   void Pull(const Block& block, ScratchTurns& turns) const {
@@ -292,7 +323,7 @@ if (thread < count && totals[thread / dims[dims.size - 1]] == 0) to[OffsetOf(thr
   int64_t rows_ = 0;
   // Products are in the lane type, and what the softmax makes of them is in the operands' type.
   Address scores_, pulled_, weights_, slopes_;
-  Address totals_, k_sums_, v_sums_;
+  Address k_sums_, v_sums_;
 };
 
 }  // namespace

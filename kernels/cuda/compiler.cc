@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 #include <mutex>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -28,6 +29,8 @@ constexpr size_t kMaxFunctions = 4096;
 struct NvrtcApi {
   Library library{"NVRTC", absl::StrCat("libnvrtc.so.", CUDA_VERSION / 1000)};
   LULL_CUDA_FUNCTION(nvrtcVersion);
+  LULL_CUDA_FUNCTION(nvrtcGetNumSupportedArchs);
+  LULL_CUDA_FUNCTION(nvrtcGetSupportedArchs);
   LULL_CUDA_FUNCTION(nvrtcGetErrorString);
   LULL_CUDA_FUNCTION(nvrtcCreateProgram);
   LULL_CUDA_FUNCTION(nvrtcDestroyProgram);
@@ -37,6 +40,7 @@ struct NvrtcApi {
   LULL_CUDA_FUNCTION(nvrtcGetCUBINSize);
   LULL_CUDA_FUNCTION(nvrtcGetCUBIN);
   std::string version;
+  std::vector<int> architectures;  // In rising order.
 
   void Check(nvrtcResult result, const std::string& log = "") const {
     if (result == NVRTC_SUCCESS) return;
@@ -52,6 +56,10 @@ NvrtcApi Load() {
   int minor = 0;
   nvrtc.Check(nvrtc.nvrtcVersion(&major, &minor));
   nvrtc.version = absl::StrCat(major, ".", minor);
+  int count = 0;
+  nvrtc.Check(nvrtc.nvrtcGetNumSupportedArchs(&count));
+  nvrtc.architectures.resize(count);
+  nvrtc.Check(nvrtc.nvrtcGetSupportedArchs(nvrtc.architectures.data()));
   // NVRTC opens this by name alone, which fails if their folder is not on the loader's path.
   const auto builtins = std::filesystem::path(nvrtc.library.path())
                             .replace_filename("libnvrtc-builtins.so." + nvrtc.version);
@@ -87,7 +95,7 @@ std::string RunNvrtc(const std::string& source, std::span<const char* const> opt
 
 // Machine code, so that the driver compiles nothing, and may be older than NVRTC.
 std::string ImageFor(const Generated& kernel, int architecture) {
-  const std::string target = absl::StrCat("--gpu-architecture=sm_", architecture);
+  const std::string target = absl::StrCat("--gpu-architecture=sm_", TargetFor(architecture));
   // A contracted multiply-add would change a result's bits.
   const std::array options = {target.c_str(), "--std=c++17", "--fmad=false", "--device-int128"};
   const std::string source = absl::StrCat(kPrelude, kernel.source);
@@ -125,7 +133,15 @@ Loaded& Cache() {
 
 }  // namespace
 
-void LoadCompiler() { Nvrtc(); }
+// Machine code runs on later minor versions of its architecture.
+int TargetFor(int architecture) {
+  for (const int known : Nvrtc().architectures | std::views::reverse) {
+    if (known <= architecture && known / 10 == architecture / 10) return known;
+  }
+  throw DeviceError(absl::StrCat("NVRTC is too old: version ", Nvrtc().version,
+                                 " has no code for compute capability ", architecture / 10, ".",
+                                 architecture % 10, "; put a newer one in LULL_CUDA_PATH"));
+}
 
 std::vector<Compiled> Compile(Gpu& gpu, std::span<const Generated* const> kernels) {
   Loaded& cache = Cache();

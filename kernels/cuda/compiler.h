@@ -12,8 +12,9 @@ namespace lull::kernels::cuda {
 // Its module is unloaded with the last reference, so keep it in a Mark while it may be running.
 using Compiled = std::shared_ptr<CUfunc_st>;
 
-// Throws a DeviceError that says what is missing.
-void LoadCompiler();
+// The newest architecture that NVRTC knows and whose code runs on a GPU of this one. Throws a
+// DeviceError that says what is missing.
+int TargetFor(int architecture);
 // Those that are in neither cache are compiled side by side.
 std::vector<Compiled> Compile(Gpu& gpu, std::span<const Generated* const> kernels);
 void ForgetFunctions();

@@ -6,7 +6,7 @@
 namespace lull::kernels::cuda {
 
 struct Counters {
-  std::atomic<int64_t> compiled = 0, waits = 0, replays = 0;
+  std::atomic<int64_t> compiled = 0, waits = 0, replays = 0, fallbacks = 0;
 };
 inline constinit Counters counters;
 

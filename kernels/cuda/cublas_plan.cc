@@ -2,9 +2,12 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 #include <mutex>
+#include <span>
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
@@ -21,21 +24,16 @@ constexpr uint64_t kMaxWorkspaceBytes = uint64_t{32} << 20;
 constexpr size_t kCachedPlans = 2048;
 
 // The version comes first, since it says more than a missing function would.
-Library Open() {
-  struct {
-    Library library{"cuBLASLt", absl::StrCat("libcublasLt.so.", CUBLAS_VER_MAJOR)};
-    LULL_CUDA_FUNCTION(cublasLtGetVersion);
-  } found;
-  if (const size_t version = found.cublasLtGetVersion(); version / 10000 < CUBLAS_VER_MAJOR) {
-    throw DeviceError(absl::StrCat("cuBLASLt is too old: ", found.library.path(), " is version ",
-                                   version / 10000, ".", version / 100 % 100, ", and lull needs ",
-                                   CUBLAS_VER_MAJOR, ".0"));
-  }
-  return std::move(found.library);
+std::string WhyCublasIsTooOld(const Library& library) {
+  LULL_CUDA_FUNCTION(cublasLtGetVersion);
+  const size_t version = cublasLtGetVersion();
+  if (version / 10000 >= CUBLAS_VER_MAJOR) return "";
+  return absl::StrCat("is version ", version / 10000, ".", version / 100 % 100, ", and lull needs ",
+                      CUBLAS_VER_MAJOR, ".0");
 }
 
 struct CublasApi {
-  Library library = Open();
+  Library library{"cuBLASLt", absl::StrCat("libcublasLt.so.", CUBLAS_VER_MAJOR), WhyCublasIsTooOld};
   LULL_CUDA_FUNCTION(cublasLtGetStatusName);
   LULL_CUDA_FUNCTION(cublasLtCreate);
   LULL_CUDA_FUNCTION(cublasLtMatmulDescCreate);
@@ -48,6 +46,7 @@ struct CublasApi {
   LULL_CUDA_FUNCTION(cublasLtMatmulPreferenceDestroy);
   LULL_CUDA_FUNCTION(cublasLtMatmulPreferenceSetAttribute);
   LULL_CUDA_FUNCTION(cublasLtMatmulAlgoGetHeuristic);
+  LULL_CUDA_FUNCTION(cublasLtMatmulAlgoConfigGetAttribute);
   LULL_CUDA_FUNCTION(cublasLtMatmul);
 };
 
@@ -151,22 +150,43 @@ const void* Scale(DType lane, bool one) {
   return lane == f64 ? static_cast<const void*>(&kDoubles[at]) : &kFloats[at];
 }
 
+// Until CUDA 13.4 Update 1, algorithm 66 can be wrong if its splits do not divide k (NVIDIA's issue
+// 6580689).
+bool IsSound(const cublasLtMatmulHeuristicResult_t& result, const CublasProblem& problem) {
+  if (result.state != CUBLAS_STATUS_SUCCESS) return false;
+  const auto read = [&](cublasLtMatmulAlgoConfigAttributes_t name) {
+    int32_t value = 0;
+    size_t written = 0;
+    LULL_CUBLAS(cublasLtMatmulAlgoConfigGetAttribute, &result.algo, name, &value, sizeof value,
+                &written);
+    return value;
+  };
+  const int64_t k = problem.a.transposed ? problem.a.rows : problem.a.columns;
+  const int32_t splits = read(CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
+  return read(CUBLASLT_ALGO_CONFIG_ID) != 66 || splits == 0 || splits == 1 ||
+         (splits > 1 && k % splits == 0);
+}
+
 std::shared_ptr<const CublasPlan> MakePlan(cublasLtHandle_t handle, const CublasProblem& problem) {
   const Operation operation = OperationFor(problem);
   const Layout a = LayoutFor(problem.a, problem.batch);
   const Layout b = LayoutFor(problem.b, problem.batch);
   const Layout d = LayoutFor(problem.d, problem.batch);
-  cublasLtMatmulHeuristicResult_t best{};
+  std::array<cublasLtMatmulHeuristicResult_t, 16> results{};
   int found = 0;
   const cublasStatus_t status = Cublas().cublasLtMatmulAlgoGetHeuristic(
-      handle, operation.get(), a.get(), b.get(), d.get(), d.get(), PreferenceFor(problem).get(), 1,
-      &best, &found);
+      handle, operation.get(), a.get(), b.get(), d.get(), d.get(), PreferenceFor(problem).get(),
+      static_cast<int>(results.size()), results.data(), &found);
   // Whatever it says against an epilogue, the caller can do without one.
   const bool has_bias = problem.bias_alignment != 0;
   if (status == CUBLAS_STATUS_INVALID_VALUE && (has_bias || problem.relu)) return nullptr;
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return nullptr;
   CheckCublas(status, "cublasLtMatmulAlgoGetHeuristic");
-  if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) return nullptr;
+  const std::span offered(results.data(), found);
+  const auto sound =
+      std::ranges::find_if(offered, [&](const auto& result) { return IsSound(result, problem); });
+  if (sound == offered.end()) return nullptr;
+  const cublasLtMatmulHeuristicResult_t best = *sound;
 
   const void* const alpha = Scale(LaneOf(problem.a.dtype), true);
   const void* const beta = Scale(LaneOf(problem.a.dtype), problem.add);

@@ -151,6 +151,7 @@ bool LowerGradients(const AttentionKernel& kernel, const View& statistics, Lower
       // Twice the estimate leaves room for whatever else an engine keeps.
       CudnnGraph graph(/*may_use_tensor_cores=*/true,
                        2 * std::max(kPartBytes, WorkspaceFor(kernel)));
+      graph.NoteAttentionGradients();
       AddAttentionGradients(part, own, dots, graph);
       if (!graph.LowerTo(out)) return false;
     }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernels/cuda/arrays.h"
+#include "kernels/cuda/counters.h"
 #include "kernels/cuda/cudnn_plan.h"
 
 namespace lull::kernels::cuda {
@@ -74,7 +75,10 @@ void CudnnGraph::Operate(cudnnBackendDescriptorType_t type,
 
 bool CudnnGraph::LowerTo(Lowering& out) const {
   const std::shared_ptr<const CudnnPlan> plan = PlanCudnn(*out.gpu, problem_);
-  if (plan == nullptr) return false;
+  if (plan == nullptr) {
+    ++counters.fallbacks;
+    return false;
+  }
   LibraryCall call{operands_};
   if (const int64_t bytes = plan->workspace_bytes; bytes > 0) {
     call.operands.push_back({out.Scratch(bytes), bytes, true});

@@ -50,6 +50,7 @@ struct CudnnProblem {
   std::vector<CudnnId> operations;
   bool may_use_tensor_cores = true;
   int64_t max_workspace_bytes = 0;
+  bool is_attention_gradients = false;
 
   bool operator==(const CudnnProblem&) const = default;
   template <class H>
@@ -69,6 +70,8 @@ class CudnnGraph {
   CudnnGraph(bool may_use_tensor_cores, int64_t max_workspace_bytes)
       : problem_{.may_use_tensor_cores = may_use_tensor_cores,
                  .max_workspace_bytes = max_workspace_bytes} {}
+
+  void NoteAttentionGradients() { problem_.is_attention_gradients = true; }
 
   CudnnTensor Input(const Dims& dims, const View& view) { return InMemory(dims, view, false); }
   CudnnTensor Output(const Dims& dims, const View& view) { return InMemory(dims, view, true); }

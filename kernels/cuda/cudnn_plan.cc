@@ -29,21 +29,16 @@ std::string VersionName(size_t version) {
 }
 
 // The version comes first, since it says more than a missing function would.
-Library Open() {
-  struct {
-    Library library{"cuDNN", absl::StrCat("libcudnn.so.", CUDNN_MAJOR)};
-    LULL_CUDA_FUNCTION(cudnnGetVersion);
-  } found;
-  if (const size_t version = found.cudnnGetVersion(); version < kMinVersion) {
-    throw DeviceError(absl::StrCat("cuDNN is too old: ", found.library.path(), " is version ",
-                                   VersionName(version), ", and lull needs ",
-                                   VersionName(kMinVersion)));
-  }
-  return std::move(found.library);
+std::string WhyTooOld(const Library& library) {
+  LULL_CUDA_FUNCTION(cudnnGetVersion);
+  const size_t version = cudnnGetVersion();
+  if (version >= kMinVersion) return "";
+  return absl::StrCat("is version ", VersionName(version), ", and lull needs ",
+                      VersionName(kMinVersion));
 }
 
 struct CudnnApi {
-  Library library = Open();
+  Library library{"cuDNN", absl::StrCat("libcudnn.so.", CUDNN_MAJOR), WhyTooOld};
   LULL_CUDA_FUNCTION(cudnnGetVersion);
   LULL_CUDA_FUNCTION(cudnnGetErrorString);
   LULL_CUDA_FUNCTION(cudnnGetLastErrorString);
@@ -65,6 +60,18 @@ const CudnnApi& Cudnn() {
 bool IsOutOfMemory(cudnnStatus_t status) {
   return status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
          status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+}
+
+// A fault of the installation, though cuDNN files some of these under "not supported".
+bool IsBroken(cudnnStatus_t status) {
+  constexpr std::array kFaults = {CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
+                                  CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
+                                  CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER,
+                                  CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART,
+                                  CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING,
+                                  CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE,
+                                  CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED};
+  return std::ranges::count(kFaults, status) > 0;
 }
 
 void CheckCudnn(cudnnStatus_t status, const char* call) {
@@ -111,7 +118,8 @@ int64_t Get(const Descriptor& from, Name name, Type type, T* values, int64_t roo
 // False if cuDNN does not support what it describes.
 bool Finalize(const Descriptor& descriptor) {
   const cudnnStatus_t status = Cudnn().cudnnBackendFinalize(descriptor.get());
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED && !IsBroken(status))
+    return false;
   CheckCudnn(status, "cudnnBackendFinalize");
   return true;
 }
@@ -164,6 +172,38 @@ std::vector<Descriptor> Candidates(const Descriptor& graph, cudnnBackendHeurMode
   return candidates;
 }
 
+// The heuristics give attention's gradients an engine of sm_80's on sm_100 to sm_103. From 9.18 on
+// there is a deterministic one for those, which cudnn-frontend names with these knobs. Null if this
+// cuDNN does not take them.
+Descriptor BlackwellGradients(const Descriptor& graph) {
+  constexpr int64_t kEngine = 5;
+  constexpr std::array<std::pair<cudnnBackendKnobType_t, int64_t>, 2> kKnobs = {
+      {{CUDNN_KNOB_TYPE_KERNEL_CFG, 31}, {CUDNN_KNOB_TYPE_STAGES, 2}}};
+  const auto finalize = [](const Descriptor& descriptor) {
+    return Cudnn().cudnnBackendFinalize(descriptor.get()) == CUDNN_STATUS_SUCCESS;
+  };
+  const Descriptor engine = Create(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  Refer(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph);
+  Set(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, &kEngine);
+  if (!finalize(engine)) return nullptr;
+  std::vector<Descriptor> parts = {engine};
+  std::vector<void*> choices;
+  for (const auto& [knob, value] : kKnobs) {
+    const Descriptor& choice = parts.emplace_back(Create(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR));
+    Set(choice, CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, &knob);
+    Set(choice, CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, CUDNN_TYPE_INT64, &value);
+    if (!finalize(choice)) return nullptr;
+    choices.push_back(choice.get());
+  }
+  const Descriptor configuration = Create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  Refer(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+  Set(configuration, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+      choices.data(), std::ssize(choices));
+  if (!finalize(configuration)) return nullptr;
+  parts.push_back(configuration);
+  return {std::make_shared<std::vector<Descriptor>>(std::move(parts)), configuration.get()};
+}
+
 // Winograd's and Fourier's transforms round worse, and spread a NaN beyond its windows.
 bool IsFaithful(const Descriptor& candidate, const CudnnProblem& problem) {
   const Descriptor engine = Create(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
@@ -187,10 +227,7 @@ Descriptor ExecutionPlan(cudnnHandle_t handle, const Descriptor& candidate) {
   Refer(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate);
   const cudnnStatus_t status = Cudnn().cudnnBackendFinalize(plan.get());
   // The choice must not depend on how much memory happens to be free, or hide a broken library.
-  if (IsOutOfMemory(status) || status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
-      status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH) {
-    CheckCudnn(status, "cudnnBackendFinalize");
-  }
+  if (IsOutOfMemory(status) || IsBroken(status)) CheckCudnn(status, "cudnnBackendFinalize");
   return status == CUDNN_STATUS_SUCCESS ? plan : nullptr;
 }
 
@@ -226,23 +263,31 @@ void CreateMissing(Gpu& gpu, Handles& handles) {
   create(handles.planning);
 }
 
-std::shared_ptr<const CudnnPlan> MakePlan(const Handles& handles, const CudnnProblem& problem) {
+std::shared_ptr<const CudnnPlan> MakePlan(const Handles& handles, const CudnnProblem& problem,
+                                          int architecture) {
   const std::vector<Descriptor> graph = BuildGraph(handles.planning, problem);
   if (graph.empty()) return nullptr;
+  const auto attempt = [&](const Descriptor& candidate) -> std::shared_ptr<const CudnnPlan> {
+    if (candidate == nullptr || !IsFaithful(candidate, problem)) return nullptr;
+    const Descriptor plan = ExecutionPlan(handles.planning, candidate);
+    if (plan == nullptr) return nullptr;
+    int64_t bytes = 0;
+    Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
+    if (bytes > problem.max_workspace_bytes) return nullptr;
+    // cuDNN does not promise that a plan outlives what it was made from.
+    return std::make_shared<CudnnPlan>(
+        bytes,
+        [handles, graph, candidate, plan](int lane, auto ids, auto pointers, void* workspace) {
+          Execute(handles.lanes[lane], plan, ids, pointers, workspace);
+        });
+  };
+  if (problem.is_attention_gradients && architecture >= 100 && architecture <= 103 &&
+      CudnnVersion() >= 91800) {
+    if (auto plan = attempt(BlackwellGradients(graph.back()))) return plan;
+  }
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& candidate : Candidates(graph.back(), mode)) {
-      if (!IsFaithful(candidate, problem)) continue;
-      const Descriptor plan = ExecutionPlan(handles.planning, candidate);
-      if (plan == nullptr) continue;
-      int64_t bytes = 0;
-      Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
-      if (bytes > problem.max_workspace_bytes) continue;
-      // cuDNN does not promise that a plan outlives what it was made from.
-      return std::make_shared<CudnnPlan>(
-          bytes,
-          [handles, graph, candidate, plan](int lane, auto ids, auto pointers, void* workspace) {
-            Execute(handles.lanes[lane], plan, ids, pointers, workspace);
-          });
+      if (auto plan = attempt(candidate)) return plan;
     }
   }
   return nullptr;
@@ -261,7 +306,7 @@ std::shared_ptr<const CudnnPlan> PlanCudnn(Gpu& gpu, const CudnnProblem& problem
   const std::lock_guard lock(mutex);
   OnGpu& own = gpus[gpu.index()];
   if (own.handles.planning == nullptr) CreateMissing(gpu, own.handles);
-  return own.plans.Get(problem, [&] { return MakePlan(own.handles, problem); });
+  return own.plans.Get(problem, [&] { return MakePlan(own.handles, problem, gpu.architecture()); });
 }
 
 int64_t CudnnVersion() { return static_cast<int64_t>(Cudnn().cudnnGetVersion()); }

@@ -18,6 +18,8 @@ struct DriverApi {
   LULL_CUDA_FUNCTION(cuDeviceGet);
   LULL_CUDA_FUNCTION(cuDeviceGetAttribute);
   LULL_CUDA_FUNCTION(cuDevicePrimaryCtxRetain);
+  LULL_CUDA_FUNCTION(cuDeviceCanAccessPeer);
+  LULL_CUDA_FUNCTION(cuCtxEnablePeerAccess);
   LULL_CUDA_FUNCTION(cuCtxPushCurrent);
   LULL_CUDA_FUNCTION(cuCtxPopCurrent);
   LULL_CUDA_FUNCTION(cuMemAlloc);

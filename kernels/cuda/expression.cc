@@ -71,10 +71,10 @@ bool Truncates(const VectorInstruction& instruction) {
 std::string FormulaOf(const VectorInstruction& instruction) {
   using enum Opcode;
   constexpr std::array kFunctions = {
-      "exp$5($0)",       "expm1$5($0)",   "log$5($0)",           "log2$5($0)",    "log1p$5($0)",
-      "sin$5($0)",       "cos$5($0)",     "tan$5($0)",           "asin$5($0)",    "acos$5($0)",
-      "atan$5($0)",      "sinh$5($0)",    "cosh$5($0)",          "tanh$5($0)",    "erf$5($0)",
-      "atan2$5($0, $1)", "Power($0, $1)", "FloorDivide($0, $1)", "Modulo($0, $1)"};
+      "exp$5($0)",  "expm1$5($0)",     "log$5($0)",     "log2$5($0)",          "log1p$5($0)",
+      "sin$5($0)",  "cos$5($0)",       "tan$5($0)",     "asin$5($0)",          "acos$5($0)",
+      "atan$5($0)", "sinh$5($0)",      "cosh$5($0)",    "tanh$5($0)",          "erf$5($0)",
+      "erfc$5($0)", "atan2$5($0, $1)", "Power($0, $1)", "FloorDivide($0, $1)", "Modulo($0, $1)"};
   static_assert(kFunctions.size() == static_cast<size_t>(Function::kModulo) + 1);
   switch (instruction.opcode) {
     case kConstant: return Literal(instruction.lane, instruction.immediate);

@@ -61,18 +61,17 @@ Gpu::Gpu(int index) : index_(index) {
   if (index >= count) {
     throw DeviceError(absl::StrCat("the driver sees ", count, count == 1 ? " GPU" : " GPUs"));
   }
-  CUdevice device = 0;
   int major = 0;
   int minor = 0;
-  LULL_CUDA(cuDeviceGet, &device, index);
-  LULL_CUDA(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-  LULL_CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  LULL_CUDA(cuDeviceGet, &device_, index);
+  LULL_CUDA(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device_);
+  LULL_CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device_);
   architecture_ = 10 * major + minor;
   if (architecture_ < kMinArchitecture) {
     throw DeviceError(absl::StrCat("the GPU is too old: its compute capability is ", major, ".",
                                    minor, ", and lull needs 7.5"));
   }
-  LULL_CUDA(cuDevicePrimaryCtxRetain, &context_, device);
+  LULL_CUDA(cuDevicePrimaryCtxRetain, &context_, device_);
   const Current current(*this);
   for (CUstream& lane : lanes_) lane = NewStream();
   uploads_ = NewStream();
@@ -123,6 +122,17 @@ void Gpu::Drain() {
 void Gpu::Order(CUstream earlier, CUstream later) {
   LULL_CUDA(cuEventRecord, order_event_, earlier);
   LULL_CUDA(cuStreamWaitEvent, later, order_event_, 0);
+}
+
+void Gpu::ReachPeer(const Gpu& peer) {
+  if (&peer == this || !peers_.insert(peer.index_).second) return;
+  int can = 0;
+  LULL_CUDA(cuDeviceCanAccessPeer, &can, device_, peer.device_);
+  const CUresult result =
+      can != 0 ? Driver().cuCtxEnablePeerAccess(peer.context_, 0) : CUDA_SUCCESS;
+  // Another library may share the context, and a GPU has only so many links.
+  if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED && result != CUDA_ERROR_TOO_MANY_PEERS)
+    Check(result, "cuCtxEnablePeerAccess");
 }
 
 CUevent Gpu::SpareEvent(size_t number) {

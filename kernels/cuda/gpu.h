@@ -10,6 +10,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -58,6 +59,11 @@ class Gpu {
 
   int index() const { return index_; }
   int architecture() const { return architecture_; }  // 90 for sm_90.
+  // On 10.x and 11.x, a product can be wrong beside another kernel that uses tensor memory
+  // (NVIDIA's issue 5807900).
+  int lanes_beside_cublas() const {
+    return architecture_ / 10 == 10 || architecture_ / 10 == 11 ? 1 : kLanes;
+  }
   CUcontext context() const { return context_; }
   CUstream lane(int number) const { return lanes_[number]; }
   CUstream uploads() const { return uploads_; }
@@ -72,6 +78,8 @@ class Gpu {
   void Drain();
   // Makes `later` wait for the work that `earlier` has now.
   void Order(CUstream earlier, CUstream later);
+  // Lets copies from that GPU go directly if the hardware can, rather than through the host.
+  void ReachPeer(const Gpu& peer);
   // For dependencies within one run.
   CUevent SpareEvent(size_t number);
 
@@ -84,6 +92,7 @@ class Gpu {
   explicit Gpu(int index);
 
   const int index_;
+  CUdevice device_ = 0;
   int architecture_ = 0;
   CUcontext context_ = nullptr;
   std::array<CUstream, kLanes> lanes_{};
@@ -93,6 +102,7 @@ class Gpu {
   std::deque<std::shared_ptr<Mark>> in_flight_;
   std::atomic<uint64_t> placed_ = 0, passed_ = 0;
   std::vector<CUevent> free_events_, spare_events_;
+  std::set<int> peers_;  // That ReachPeer has tried.
   CUevent order_event_ = nullptr;
 };
 

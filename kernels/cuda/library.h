@@ -1,6 +1,7 @@
 // NVIDIA's libraries are opened at their first use, so that one binary runs with or without them.
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace lull::kernels::cuda {
@@ -9,8 +10,9 @@ class Library {
  public:
   // Looks in the folders of LULL_CUDA_PATH, where the system's loader does, and then in the toolkit
   // that lull was built with. `what` is its name for people. Throws DeviceError. It is never
-  // closed.
-  Library(std::string what, const std::string& soname);
+  // closed. One for which `why_too_old` gives a reason, such as "is version 9.10", is passed over.
+  Library(std::string what, const std::string& soname,
+          const std::function<std::string(const Library&)>& why_too_old = nullptr);
 
   // Throws DeviceError.
   void* Find(const char* symbol) const;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/cuda/arrays.h"
+#include "kernels/cuda/counters.h"
 #include "kernels/cuda/cublas.h"
 #include "kernels/cuda/gemm.h"
 #include "kernels/cuda/padded_product.h"
@@ -99,7 +100,9 @@ void LowerOneCall(const Gemm& gemm, Lowering& out) {
   };
   if (all.relu && takes_bias && attempt(all, {})) return;
   if (all.bias && takes_bias && attempt({.bias = all.bias}, {.relu = all.relu})) return;
-  if (!attempt({}, all)) LowerTiled(gemm, out);
+  if (attempt({}, all)) return;
+  ++counters.fallbacks;
+  LowerTiled(gemm, out);
 }
 
 }  // namespace

@@ -205,6 +205,8 @@ for (i64 i = 0; i < count; ++i) {
       ArgsortKernel{
           {1, kernel.count, 8}, i64, /*descending=*/false, kernel.count, kernel.indices, order},
       out);
+  // A long sum goes in blocks, or it would drift.
+  text.Constant("kBlock", kernel.add ? kMaxBlockRows : 0);
   out.launches.emplace_back(text.Pointer("const i64", "order", order).Finish(total, R"(
 if (thread >= total) return;
 const i64 item = (u64)thread / (u64)inner, column = thread - item * inner;
@@ -212,10 +214,15 @@ const i64 row = (u64)item / (u64)count, first = item - row * count, index = indi
 if (first > 0 && indices[order[first - 1]] == index) return;
 T& place = to[(row * length + index) * inner + column];
 T merged = place;
+bool has_blocks = false;
 for (i64 i = first; i < count && indices[order[i]] == index; ++i) {
-  merged = Merge(merged, values[(row * count + order[i]) * inner + column]);
+  const T value = values[(row * count + order[i]) * inner + column];
+  const bool starts_block = kBlock > 0 && i > first && (i - first) % Max<i64>(kBlock, 1) == 0;
+  if (starts_block) place = has_blocks ? Merge(place, merged) : merged;
+  merged = starts_block ? value : Merge(merged, value);
+  has_blocks |= starts_block;
 }
-place = merged;)"));
+place = has_blocks ? Merge(place, merged) : merged;)"));
 }
 
 void Lower(const IotaKernel& kernel, Lowering& out) {

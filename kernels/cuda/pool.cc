@@ -51,13 +51,17 @@ const Range rows = down.Covered(y), columns = across.Covered(x);
 if (kGuided) {
   sum = Add(sum, values[image + FindLargest(guide + image, rows, columns, across.length, channels) * channels]);
 }
+T part = 0;
+int terms = 0;
 for (i64 row = rows.first; !kGuided && row < rows.end; ++row) {
-  T part = 0;
   for (i64 column = columns.first; column < columns.end; ++column) {
     part = Add(part, values[image + (row * across.length + column) * channels]);
+    if (++terms < 256) continue;
+    sum = Add(sum, part);
+    part = terms = 0;
   }
-  sum = Add(sum, part);
 }
+sum = Add(sum, part);
 to[thread] = sum;)";
 
 constexpr std::string_view kSpreadText = R"(

@@ -49,6 +49,19 @@ template <class To, class From> INLINE To As(From from) {
   union { From from; To to; } both = {from};
   return both.to;
 }
+// The compiler sometimes splits an assignment of 16 bytes to global memory into four stores.
+INLINE void StoreWords(void* to, const u32* words) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" :: "l"(__cvta_generic_to_global(to)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}
+template <class P> INLINE void StorePack(P& to, const P& from) {
+  if constexpr (sizeof(P) % 16 != 0) {
+    to = from;
+  } else {
+    const auto words = As<Pack<u32, sizeof(P) / 4>>(from);
+#pragma unroll
+    for (int i = 0; i < sizeof(P) / 16; ++i) StoreWords((char*)&to + 16 * i, words.at + 4 * i);
+  }
+}
 template <class T> INLINE T Min(T a, T b) { return a < b ? a : b; }
 template <class T> INLINE T Max(T a, T b) { return a > b ? a : b; }
 template <class T> INLINE T Infinity() { return (T)As<f32>(0x7f800000); }

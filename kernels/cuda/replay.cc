@@ -87,6 +87,7 @@ void Replayer::Run(Gpu& gpu, std::byte* workspace, std::span<std::byte* const> t
   } catch (const Error&) {
     // Nothing has run. If the fault is not the recording's own, it shows again below.
     recordable_ = false;
+    ++counters.fallbacks;
   }
   if (graph == nullptr) return Enqueue(gpu, script_, workspace, table);
   LULL_CUDA(cuGraphLaunch, graph.get(), gpu.lane(0));

@@ -26,6 +26,7 @@ class Writer {
 
   Script Write(Gpu& gpu, std::span<const Bound> kernels) && {
     const int32_t first_commit = timetable_.first_commit;
+    lanes_ = gpu.lanes_beside_cublas();
     script_.work = Tasks(kernels.first(first_commit), timetable_.work_edges, 0);
     script_.commit = Tasks(kernels.subspan(first_commit), timetable_.commit_edges, first_commit);
     Mirror(gpu);
@@ -38,7 +39,7 @@ class Writer {
     std::vector<double> costs;
     for (const Bound& bound : kernels) costs.push_back(bound.demand.cost_ns);
     std::vector<Script::Task> tasks;
-    for (auto& order : scheduler::AssignStreams(costs, edges, kLanes, kWaitNs)) {
+    for (auto& order : scheduler::AssignStreams(costs, edges, lanes_, kWaitNs)) {
       scratch_offset_ = timetable_.scratch_offsets[first + tasks.size()];
       tasks.push_back({Launches(kernels[tasks.size()].kernel), std::move(order)});
     }
@@ -157,6 +158,7 @@ class Writer {
   const Timetable& timetable_;
   std::vector<Timetable::Place> places_;  // By slot.
   HashMap<std::vector<int64_t>, int64_t> entries_;
+  int lanes_ = 1;
   int64_t scratch_offset_ = 0;
   Script script_;
 };

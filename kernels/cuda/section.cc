@@ -136,13 +136,13 @@ class Writer {
     SubstituteAndAppend(&out_, "$0 x$1;\n", PackOf(access.immediate), access.immediate);
   }
 
-  // $0 is the register side, and $1 is the memory side.
-  void Move(size_t number, std::string_view assignment) {
+  // $0 is the register side, and $1 is the memory side. `whole` moves a Pack.
+  void Move(size_t number, std::string_view assignment, std::string_view whole) {
     const View& operand = loop_.operands[number];
     const std::string name = StrCat("x", number);
     const std::string pointer = Pointer(number);
     if (section_.width > 1 && MovesWhole(operand, section_.width)) {
-      SubstituteAndAppend(&out_, assignment, name, StrCat("*(", PackOf(number), "*)", pointer));
+      SubstituteAndAppend(&out_, whole, name, StrCat("*(", PackOf(number), "*)", pointer));
       return;
     }
     const int64_t stride = section_.width > 1 ? operand.strides.back() : 0;
@@ -153,9 +153,12 @@ class Writer {
 
   void Load(const VectorInstruction& load) {
     Declare(load);
-    Move(load.immediate, "$0 = $1;\n");
+    Move(load.immediate, "$0 = $1;\n", "$0 = $1;\n");
   }
-  void Store(const VectorInstruction& store) { Move(store.immediate, "$1 = $0;\n"); }
+  void Store(const VectorInstruction& store) {
+    const bool in_team = loop_.operands[store.immediate].address.slot == kTeamSlot;
+    Move(store.immediate, "$1 = $0;\n", in_team ? "$1 = $0;\n" : "StorePack($1, $0);\n");
+  }
 
   void StartTotals(const VectorInstruction& reduction) {
     SubstituteAndAppend(&out_,

@@ -88,6 +88,7 @@ Buffer CopyAcross(const Buffer& from, Gpu& gpu) {
   const Gpu::Lock lock(gpu);
   Buffer to = Allocate(gpu, from.bytes());
   if (from.bytes() == 0) return to;
+  gpu.ReachPeer(source.gpu);
   if (ready != nullptr) LULL_CUDA(cuStreamWaitEvent, gpu.lane(0), ready, 0);
   LULL_CUDA(cuMemcpyPeerAsync, OnDevice(to.data()), gpu.context(), OnDevice(from.data()),
             source.gpu.context(), from.bytes(), gpu.lane(0));

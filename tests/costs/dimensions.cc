@@ -143,7 +143,7 @@ constexpr Dimension kDimensions[] = {
        });
        InTurn(n, [&](const Tensor& x) { return twice({x}); });
      }},
-    {"DepthOfSubgraphs", 100,
+    {"DepthOfSubgraphs", 200,
      [](int n) {
        const Subgraph f([](const Tensors& xs) { return Tensors{tanh(xs[0])}; }, {Spec{}});
        InTurn(n, [&](const Tensor& x) { return f({x})[0]; });
@@ -186,10 +186,13 @@ constexpr Dimension kDimensions[] = {
     {"NestingOfCheckpoints", 30, [](int n) { eval(NestedCheckpoints(Leaf(), n)); }},
     {"NestingOfSteps", 100, Nested<Step>},
     {"NestingOfScopes", 100, Nested<Scope>},
-    {"VariablesOfEachLayer", 200,
+    {"VariablesOfEachLayer", 500,
      [](int n) {
-       const Parameters p = Layers(n);
-       for (int i = 0; i < n; ++i) (p / std::to_string(i)).trainable();
+       // Stored values, since only the longer backlog would be measured.
+       const Parameters p;
+       for (int i = 0; i < n; ++i)
+         (p / i).get("weight", {}, [](const Shape&) { return tensor(1.0); });
+       for (int i = 0; i < n; ++i) (p / i).trainable();
      }},
     {"VariablesOfAnOptimizer", 20,
      [](int n) {

@@ -47,6 +47,7 @@ TEST(Growth, IsLinearInEachDimension) {
       "--smc-check=all-non-file --zero-before=RunCounted --dump-after=RunCounted "
       "--callgrind-out-file=" +
       CountsPath() + " " + std::filesystem::read_symlink("/proc/self/exe").string();
+  // NOLINTNEXTLINE(bugprone-command-processor): the paths are the build's own.
   ASSERT_EQ(std::system(command.c_str()), 0);
   for (size_t calls = 0; const Dimension& dimension : Dimensions()) {
     const int64_t small = InstructionsOfCall(++calls), large = InstructionsOfCall(++calls);

@@ -1,6 +1,8 @@
 // A table that is filled a few elements at a time costs what those do, and so does its gradient.
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "lull/lull.h"
 #include "tests/costs/cost.h"
 #include "tests/testing/testing.h"
@@ -127,6 +129,18 @@ TEST(Tables, AreReadAlikeWhetherTheyAreTrackedOrNot) {
     EXPECT_TRUE(Identical(read(grad), Read(read(plain))));
     EXPECT_EQ(sum(grad != 0).item(), sum(read(plain) != 0).item());
   }
+}
+
+TEST(AStateThatIsOnlyPassedOn, IsNotStackedForTheGradient) {
+  const Tensor w = watch(eye(256) * 1.001);
+  const auto body = [](const Tensors&, const Tensors& states) {
+    return LoopResult{.outputs = {}, .states = {matmul(states[0], states[1]), states[1]}};
+  };
+  const Tensor last = scan(body, {zeros({200})}, {ones({1, 256}), w}).states[0];
+  const int64_t before = memory().bytes;
+  reset_peak_memory();
+  EXPECT_TRUE(Is(gradient(last, w)[{3, 5}], 200 * std::pow(1.001, 199)));
+  EXPECT_LT(memory().peak_bytes - before, 5'000'000);
 }
 
 }  // namespace

@@ -133,5 +133,14 @@ TEST_F(LateErrors, AFailedMinimizeDoesNotHideAnEarlierWrite) {
   EXPECT_THROW(sgd.minimize(stale), GradientError);
 }
 
+TEST(ALateError, SaysHowManyLaterStepsAreDropped) {
+  const Defaults on(Gpu());
+  const Variable w(zeros({3}));
+  optim::Sgd sgd({w}, {.learning_rate = 1});
+  for (const int index : {0, 9, 1, 2}) sgd.minimize(take(w, tensor({index})));
+  EXPECT_ERROR(eval(w), ValueError, "9", "so are the 2 steps sent after it");
+  EXPECT_TRUE(Is(w, {-1, 0, 0}));
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -53,6 +53,7 @@ TEST(Libraries, WithNoAlgorithmLeaveTheWorkToGeneratedKernels) {
       }
     }
     EXPECT_EQ(GetCounters().cublas_calls + GetCounters().cudnn_calls, 0);
+    EXPECT_GE(stats().gpu_fallbacks, 6);
   });
 }
 
@@ -69,6 +70,96 @@ TEST(Libraries, ReluIsAnEpilogueUnlessThatDropsNan) {
       EXPECT_TRUE(Is(y, {{4.0, 0.0}, {kNan, kNan}}));
     });
   }
+}
+
+// The simulator ends the process at each of the faults that NVIDIA's release notes list.
+TEST(Cublas, NeverSplitsASumUnevenlyWithAlgorithm66) {
+  for (const int64_t k : {2048, 2049, 8193}) {
+    const auto product = [k] { return Tensors{matmul(Data({16, k}), Data({k, 16}, f32, 2))}; };
+    EXPECT_GT(
+        Added(&Counters::cublas_calls, [&] { EXPECT_TRUE(AgreesWithCpu(product, {0.01, 0})); }), 0);
+  }
+}
+
+TEST(Cublas, GetsAnAlignedBias) {
+  const auto layer = [] {
+    return Tensors{
+        linear(Data({16, 8}, f16), Data({24, 8}, f16, 2), Data({32}, f16, 3)[Slice{1, 25}])};
+  };
+  EXPECT_TRUE(AgreesWithCpu(layer, Roundings(4, f16)));
+}
+
+TEST(Cublas, RunsOnOneStreamWhereThereIsTensorMemory) {
+  IN_NEW_PROCESS({
+    GetSettings().architecture = 100;
+    const auto products = [] {
+      Tensors results;
+      for (const int64_t n : {128, 136, 144})
+        results.push_back(relu(matmul(Data({n, n}), Data({n, n}, f32, 2))));
+      eval(results);
+      return results;
+    };
+    EXPECT_TRUE(AgreesWithCpu(products, {1e-3, 0}));
+    EXPECT_EQ(GetCounters().streams_used, 1);
+  });
+}
+
+TEST(Cublas, GetsNoBatchStrideOfZeroOnSm120) {
+  IN_NEW_PROCESS({
+    GetSettings().architecture = 120;
+    EXPECT_TRUE(AgreesWithCpu(
+        [] { return Tensors{matmul(Data({16, 8}), Data({3, 8, 16}, f32, 2))}; }, {1e-4, 0}));
+    EXPECT_GT(GetCounters().cublas_calls, 0);
+  });
+}
+
+TEST(Cudnn, ABrokenOneIsAnErrorAndNoMissingEngine) {
+  for (const int status : {3005, 3006, 3008, 3009, 4001}) {
+    IN_NEW_PROCESS({
+      GetSettings().cudnn_plan_status = status;
+      const Defaults on(Gpu());
+      EXPECT_ERROR(eval(Convolution(f32)), DeviceError, "cudnnBackendFinalize");
+    });
+  }
+}
+
+TEST(Cudnn, AttentionsGradientsNameTheirEngineOnSm100) {
+  IN_NEW_PROCESS({
+    GetSettings().architecture = 100;
+    const auto attend = [] {
+      const Dims shape = {1, 2, 128, 64};
+      return WithGradients(
+          [](const Tensors& x) { return attention(x[0], x[1], x[2], {.causal = true}); },
+          {Data(shape, bf16), Data(shape, bf16, 2), Data(shape, bf16, 3)});
+    };
+    EXPECT_TRUE(AgreesWithCpu(attend, Roundings(8, bf16)));
+    EXPECT_GT(GetSettings().named_engine_calls, 0);
+  });
+}
+
+TEST(Cudnn, ALaterValueThatIsNanDoesNotReachEarlierRows) {
+  const auto attend = [] {
+    const Tensor v =
+        updated(Data({1, 4, 64, 16}, bf16, 3)[{Slice{}, Slice{0, 2}}], {0, 1, 40}, kNan);
+    return Tensors{
+        attention(Data({1, 4, 64, 16}, bf16), Data({1, 2, 64, 16}, bf16, 2), v, {.causal = true})};
+  };
+  EXPECT_GT(Added(&Counters::cudnn_calls, [&] { EXPECT_TRUE(AgreesWithCpu(attend, {0.05, 0})); }),
+            0);
+}
+
+TEST(Copies, BetweenGpusDoNotPassThroughTheHost) {
+  const Tensor there = Started(arange(3, {f32, Gpu(0)}).to(Gpu(1)));
+  EXPECT_TRUE(Is((there + 1).to(Gpu(0)), {1, 2, 3}));
+  EXPECT_EQ(GetCounters().staged_copies, 0);
+}
+
+TEST(Loops, StoreSixteenBytesWithOneInstruction) {
+  const Defaults on(Gpu());
+  eval(expm1(Data({4096})));
+  EXPECT_TRUE(std::ranges::any_of(simulator::LoadedImages(), [](const std::string& image) {
+    return image.find("StorePack(*(") != std::string::npos;
+  }));
 }
 
 TEST(Libraries, AnAmpereGpuWorksToo) {

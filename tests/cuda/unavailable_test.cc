@@ -86,8 +86,24 @@ TEST(Driver, SeesAnOldGpu) {
 TEST(Nvrtc, IsOlderThanTheGpu) {
   IN_NEW_PROCESS({
     GetSettings().architecture = 200;
-    EXPECT_ERROR(eval(arange(4, Gpu()) + 1), DeviceError, "NVRTC");
-    EXPECT_TRUE(Is(ones({2}) + 1, {2, 2}));
+    ExpectUnavailable("NVRTC");
+  });
+}
+
+TEST(Nvrtc, CompilesForAnEarlierMinorVersionOfTheGpu) {
+  IN_NEW_PROCESS({
+    GetSettings().architecture = 107;
+    EXPECT_TRUE(Is(arange(2, Gpu()) + 1, {1, 2}));
+  });
+}
+
+TEST(Cudnn, AnOldOneGivesWayToTheNext) {
+  IN_NEW_PROCESS({
+    fs::create_symlink(StandIn("libcudnn.so.9"), InFront("libcudnn.so.9"));
+    GetSettings().old_cudnns = 1;
+    const Tensor x = ones({1, 8, 2, 2}, Gpu());
+    EXPECT_TRUE(Is(flatten(conv2d(x, x)), {32}));
+    EXPECT_EQ(GetSettings().old_cudnns, 0);
   });
 }
 

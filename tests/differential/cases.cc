@@ -129,6 +129,7 @@ std::map<std::string, Case> ListedCases() {
       CASE("layer_norm", layer_norm(x[0], x[1], x[2])),
       CASE("rms_norm", rms_norm(x[0], x[1], 1e-3)),
       CASE("cross_entropy", cross_entropy(x[0], x[1])),
+      CASE("cross_entropy soft", cross_entropy(x[0], x[1])),
       CASE("cross_entropy options", cross_entropy(x[0], x[1], {0.1, 2, Reduction::none})),
       CASE("mse_loss", mse_loss(x[0], x[1])),
       CASE("binary_cross_entropy", binary_cross_entropy_with_logits(x[0], x[1], Reduction::sum)),

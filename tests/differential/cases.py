@@ -1,5 +1,6 @@
 """PyTorch's side of each case. cases.cc has lull's, under the same name."""
 
+import itertools
 import operator
 from dataclasses import dataclass
 from functools import partial
@@ -47,6 +48,11 @@ TWINS = [[CUBE, CUBE], [EMPTY, EMPTY]]
 
 def unary(function, low=-3, high=3, types=NUMBERS):
     return Case(function, ANY, types, low, high)
+
+
+def gate(function):
+    """At an infinity, lull gives the limit, and PyTorch may give NaN."""
+    return unary(lambda x: torch.where(x.isinf(), x.relu(), function(x)), types=FLOATS)
 
 
 def binary(function, low=-3, high=3, types=ALL):
@@ -101,17 +107,27 @@ def einsum(equation, *inputs):
 
 
 def attention(q, k, v, mask=None, **options):
-    attend = partial(functional.scaled_dot_product_attention, enable_gqa=True, **options)
     # PyTorch's fused kernel turns a row of NaN scores into zeros; its plain one does not.
     with sdpa_kernel(SDPBackend.MATH):
-        sees_nothing = attend(q, k, torch.ones_like(v), mask) == 0
-        return attend(q, k, v, mask).masked_fill(sees_nothing, 0)
+        return functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **options)
+
+
+def masked_attention(q, k, v, mask, **options):
+    """What a mask hides does not count in lull, so each query gets only the keys that it sees."""
+    mask = mask.expand(len(q), 1, -1, -1)
+    out = attention(q, k, v)  # For its shape and type.
+    for b, i in itertools.product(range(len(q)), range(q.shape[-2])):
+        row = mask[b, :, i : i + 1]
+        seen = (row if row.dtype == torch.bool else ~row.isneginf()).flatten()
+        operands = q[b, :, i : i + 1], k[b][:, seen], v[b][:, seen], row[..., seen]
+        out[b, :, i : i + 1] = attention(*operands, **options) if seen.any() else 0
+    return out
 
 
 def causal_attention(q, k, v):
     """PyTorch's is_causal lines the first query up with the first key, and lull's the last."""
     queries, keys = q.shape[-2], k.shape[-2]
-    return attention(q, k, v, torch.ones(queries, keys).tril(keys - queries) > 0, scale=0.2)
+    return masked_attention(q, k, v, torch.ones(queries, keys).tril(keys - queries) > 0, scale=0.2)
 
 
 def rotary_embedding(x):
@@ -148,10 +164,9 @@ CASES = {
         name: unary(getattr(torch, name), 0.1, 9)
         for name in ("sqrt", "rsqrt", "log", "log2", "log1p")
     },
-    **{
-        name: unary(getattr(functional, name), types=FLOATS)
-        for name in ("silu", "softplus", "gelu")
-    },
+    "softplus": unary(functional.softplus, types=FLOATS),
+    "silu": gate(functional.silu),
+    "gelu": gate(functional.gelu),
     "negate": unary(torch.neg),
     # PyTorch's sign of NaN is 0, and NumPy's and lull's NaN.
     "sign": unary(lambda x: torch.where(x.isnan(), x, x.sign())),
@@ -160,7 +175,7 @@ CASES = {
     "acos": unary(torch.acos, -0.9, 0.9),
     "leaky_relu": unary(partial(functional.leaky_relu, negative_slope=0.2), types=FLOATS),
     "elu": unary(partial(functional.elu, alpha=0.5), types=FLOATS),
-    "gelu_tanh": unary(partial(functional.gelu, approximate="tanh"), types=FLOATS),
+    "gelu_tanh": gate(partial(functional.gelu, approximate="tanh")),
     "not": unary(operator.invert, types=(torch.bool, *INTEGERS)),
     # At a bound, lull passes the gradient on, and PyTorch does not.
     "clip": unary(lambda x: torch.where((x == 1) | (x == 2), x, x.clamp(1, 2))),
@@ -301,10 +316,9 @@ CASES = {
     "adaptive_max_pool2d": Case(lambda x: functional.adaptive_max_pool2d(x, (3, 2)), IMAGES),
     "adaptive_avg_pool2d": Case(lambda x: functional.adaptive_avg_pool2d(x, (3, 7)), IMAGES),
     "attention": Case(attention, HEADS),
-    # Whether a hidden NaN spoils a row depends on the kernel, in PyTorch too.
-    "attention causal": Case(causal_attention, HEADS, non_finite=False),
-    "attention flags": Case(lambda q, k, v, m: attention(q, k, v, m > 0), MASKED, non_finite=False),
-    "attention bias": Case(attention, MASKED),
+    "attention causal": Case(causal_attention, HEADS),
+    "attention flags": Case(lambda q, k, v, m: masked_attention(q, k, v, m > 0), MASKED),
+    "attention bias": Case(masked_attention, MASKED),
     "rotary_embedding": Case(rotary_embedding, [[IMAGE], [(0, 3, 4)]], non_finite=False),
     "softmax": Case(lambda x: x.softmax(1), CUBES),
     "log_softmax": Case(lambda x: x.log_softmax(-1), CUBES),
@@ -324,6 +338,7 @@ CASES = {
         ),
         [[CUBE, Indices((3, 4))]],
     ),
+    "cross_entropy soft": Case(functional.cross_entropy, [[(9, 5), (9, 5)]], low=0, high=1),
     "mse_loss": Case(functional.mse_loss, TWINS),
     # For a logit of -inf, lull gives the limit, and PyTorch NaN.
     "binary_cross_entropy": Case(

@@ -45,6 +45,11 @@ class JobsTest(unittest.TestCase):
         for a, b in zip(actual, expected, strict=True):
             self.assertAlmostEqual(a, b, delta=1e-5)
 
+    def test_long_exchanges_go_in_pieces(self):
+        done = start(2, RANKS + "_in_pieces", "--gtest_filter=Collectives.*")
+        self.assertEqual(done.returncode, 0, done.stdout)
+        self.assertNotIn(" 0 tests", done.stdout)
+
     def test_the_cases_pass_on_every_rank(self):
         for ranks, variables in (
             (0, {}),

@@ -1,4 +1,6 @@
 // A job's weights against those of one process on the joint batch. Every rank runs these in step.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <functional>
@@ -71,6 +73,49 @@ TEST(DataParallel, MatchesOneProcessOnTheJointBatch) {
     ExpectTrainsAsOne<optim::AdamW>(optim::AdamWOptions{.learning_rate = 0.01, .max_norm = 0.2},
                                     parallel);
   }
+}
+
+TEST(DataParallel, GivesFrozenWeightsRank0sValuesToo) {
+  seed(3);
+  Model model;
+  model.hidden.weight.set_trainable(false);
+  const DataParallel sgd(optim::Sgd((model.parameters / "output").trainable()));
+  ExpectAlike(model.parameters.state(), model.parameters.state());
+}
+
+TEST(DataParallel, MovesOnlyTheRowsThatSomeRankLooksUp) {
+  for (const bool shards : {false, true}) {
+    const Parameters parameters;
+    parameters.get("weight", {5, 1}, init::ones());
+    const nn::Embedding words(parameters, 5, 1, Storage::row_sparse);
+    DataParallel adam(optim::Adam(parameters.trainable(), {.learning_rate = 0.1}),
+                      {.shard_state = shards});
+    for (const int row : {0, 1, 1, 1}) adam.minimize(sum(words(tensor({rank() == 0 ? row : 1}))));
+    EXPECT_TRUE(Is(take(flatten(words.weight), tensor({0, 2})), {0.9, 1.0}));
+  }
+}
+
+TEST(DataParallel, ACheckpointHoldsEachRanksOwnState) {
+  const auto job = broadcast(tensor(getpid())).item<int>();
+  const std::string path = testing::TempDir() + "own-" + std::to_string(job) + ".safetensors";
+  for (const bool resumes : {false, true}) {
+    const Parameters parameters;
+    const nn::BatchNorm norm(parameters, 1, {.momentum = 1});
+    DataParallel sgd(optim::Sgd(parameters.trainable(), {.learning_rate = 1}));
+    if (resumes) {
+      EXPECT_TRUE(Is(load_checkpoint(path, parameters, sgd).at("position"), 10 * rank()));
+    } else {
+      eval(norm(full({2, 1}, rank()), /*training=*/true));
+      backward(rank() == 0 ? norm.weight * 0 + norm.bias : norm.bias * 2, {.accumulate = true});
+      save_checkpoint(path, parameters, sgd, {{"position", tensor(10 * rank())}});
+    }
+    EXPECT_TRUE(Is(norm.running_mean, {rank()}));
+    EXPECT_EQ(norm.weight.grad().defined(), rank() == 0);
+    sgd.step();
+    EXPECT_TRUE(Is(norm.bias, {1.0 / world_size() - 2}));
+  }
+  barrier();
+  if (rank() == 0) std::remove(path.c_str());
 }
 
 TEST(DataParallel, TakesOverTheStateOfRank0) {

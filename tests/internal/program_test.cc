@@ -40,7 +40,7 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     // A loop's results have their rules with it.
     if (IsLoopResult(rules.op)) continue;
     EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr ||
-                  rules.spell_out != nullptr,
+                  rules.spell_out != nullptr || rules.pull_part != nullptr,
               without_derivative.contains(rules.op) || !HasValue(rules.op));
     EXPECT_NE(rules.batch != nullptr || rules.expand != nullptr,
               without_batching.contains(rules.op) || !HasValue(rules.op));

@@ -67,6 +67,18 @@ class BatchTest(ReplTest):
             ("abs(-x)", "f32 (2,) [2. 4.]"),
         )
 
+    def test_a_layer_that_is_defined_again_gets_new_weights(self):
+        self.check(
+            "Parameters p;",
+            'nn::Linear a(p / "a", 2, 2);',
+            'nn::Linear a(p / "a", 2, 3);',
+            'nn::Linear a(p / "a", 2, 3);',
+            *['{ nn::Linear local(p / "local", 1, 1); }'] * 2,
+            *['try { nn::Linear(p / "a", 2, 3); } catch (ValueError&) { a.bias += 100; }'] * 2,
+            ('a.weight.is(p.at("a.weight")) && a.weight.shape()[0] == 3', "true"),
+            ("min(a.bias).item() > 150", "true"),
+        )
+
     def test_errors_leave_every_name_usable(self):
         self.check(
             "auto x = arange(3);",

@@ -14,12 +14,13 @@ from gpu_bundle.report import Report
 WORKLOADS = ("mlp", "cnn", "gpt2")
 # What runs unless the user chooses. That group has the barriers and shuffles.
 SELECTION = (*WORKLOADS, "loops_test")
-# The races in NVIDIA's own kernels are not lull's to mend, and checking them is slow.
+# NVIDIA's own kernels are not lull's to mend, and memcheck reports false bad reads in cuBLAS's.
 _NVIDIAS_KERNELS = ("cublas", "cudnn", "cutlass", "gemm", "nvjet", "xmma")
+_ONLY_OURS = [word for k in _NVIDIAS_KERNELS for word in ("--kernel-name-exclude", f"kns={k}")]
 _TOOLS = {
     # lull checks each call's status itself, and NVIDIA's libraries make calls that may fail.
-    "memcheck": ["--report-api-errors", "no"],
-    "racecheck": [word for k in _NVIDIAS_KERNELS for word in ("--kernel-name-exclude", f"kns={k}")],
+    "memcheck": ["--report-api-errors", "no", *_ONLY_OURS],
+    "racecheck": _ONLY_OURS,
 }
 
 

@@ -15,6 +15,7 @@
 
 struct cublasLtContext {
   int device;
+  cudaStream_t stream = nullptr;  // Of its first product.
 };
 
 namespace lull::simulator {
@@ -52,7 +53,11 @@ struct Algorithm {
   Preference needs;
   uint64_t bias_alignment;
   uint64_t problem;  // A hash.
+  int32_t id = 0, splits = 1;
 };
+
+// The major version of the compute capability.
+int64_t Generation() { return GetSettings().architecture / 10; }
 
 // Ours lie in NVIDIA's opaque structs, which a caller may have on its stack.
 template <class Own, class Opaque>
@@ -129,6 +134,11 @@ void CheckShapes(const Problem& problem) {
     Require(matrix.rows > 0 && matrix.columns > 0 && matrix.batch > 0, "cuBLASLt: an empty matrix");
     Require(std::max({matrix.rows, matrix.columns, matrix.leading}) <= INT32_MAX,
             "cuBLASLt: a size needs more than 32 bits");
+    Require(Generation() < 9 || Generation() > 11 ||
+                matrix.leading * SizeOf(TypeOf(matrix.type)) <= INT32_MAX,
+            "cuBLASLt: a leading dimension has 2^31 bytes");
+    Require(Generation() != 12 || matrix.batch == 1 || matrix.batch_stride != 0,
+            "cuBLASLt: a batch stride of 0 on sm_120");
     Require(matrix.leading >= matrix.rows, "cuBLASLt: a leading dimension of ", matrix.leading,
             " for ", matrix.rows, " rows");
     Require(matrix.batch == d.batch && matrix.batch_stride >= 0, "cuBLASLt: the batches differ");
@@ -334,9 +344,32 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   if (*count == 0) return CUBLAS_STATUS_SUCCESS;
   Preference needs = As<Preference>(preference);
   needs.workspace_bytes = std::min(needs.workspace_bytes, kWorkspaceBytes);
-  results[0] = {.workspaceSize = needs.workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
-  return Start(&results[0].algo,
-               Algorithm{needs, AlignmentOf(problem.operation.bias), HashOf(problem)});
+  const Algorithm plain{needs, AlignmentOf(problem.operation.bias), HashOf(problem)};
+  std::vector offered = {plain};
+  // For a long sum, the first choice is algorithm 66 in two splits.
+  if (Generation() >= 9 && Generation() <= 11 && problem.k() > 1024) {
+    offered.push_back(plain);
+    offered[0].id = 66;
+    offered[0].splits = 2;
+  }
+  *count = std::min(wanted, static_cast<int>(offered.size()));
+  for (int i = 0; i < *count; ++i) {
+    results[i] = {.workspaceSize = needs.workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
+    Start(&results[i].algo, offered[i]);
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algorithm,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attribute,
+                                                    void* value, size_t bytes, size_t* written) {
+  Require(attribute == CUBLASLT_ALGO_CONFIG_ID || attribute == CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+          __func__, ": attribute ", attribute, " is not simulated");
+  Require(bytes == sizeof(int32_t), __func__, ": it has 4 bytes");
+  const auto& own = As<Algorithm>(algorithm);
+  std::memcpy(value, attribute == CUBLASLT_ALGO_CONFIG_ID ? &own.id : &own.splits,
+              *written = bytes);
+  return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
@@ -349,9 +382,16 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
       ProblemOf(handle, __func__, operation, {a_layout, b_layout, c_layout, d_layout});
   // With none, it asks its heuristics, for the addresses that it has.
   if (chosen == nullptr && GetSettings().empty_heuristics != 0) return CUBLAS_STATUS_NOT_SUPPORTED;
-  const auto [needs, bias_alignment, hash] =
+  const auto [needs, bias_alignment, hash, id, splits] =
       chosen != nullptr ? As<Algorithm>(chosen) : Algorithm{{0, {}}, 1, HashOf(problem)};
   Require(hash == HashOf(problem), __func__, ": the algorithm was chosen for another problem");
+  Require(id != 66 || problem.k() % splits == 0, __func__,
+          ": algorithm 66 is wrong for uneven splits");
+  Require(!problem.operation.adds_bias() || AlignmentOf(problem.operation.bias) >= 16, __func__,
+          ": the bias is not aligned to 16 bytes");
+  if (handle->stream == nullptr) handle->stream = stream;
+  Require((Generation() != 10 && Generation() != 11) || stream == handle->stream, __func__,
+          ": on this GPU, products on two streams can spoil each other");
   Require(workspace_bytes >= needs.workspace_bytes && AlignmentOf(workspace) == 256, __func__,
           ": the workspace is too small, or not aligned to 256 bytes");
 

@@ -30,7 +30,7 @@ namespace {
 
 using Name = Descriptor::Name;
 
-// An H100 SXM, from its datasheet.
+// An H100 SXM, from its datasheet. With another version, it stands for sm_100 too.
 constexpr std::string_view kDevice = R"({
 "deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 900, "driverVer": 13000, "cudaDeviceId": 0,
 "pciDeviceId": 0, "isTccDriver": 0, "multiProcessorCount": 132, "warpSize": 32,
@@ -60,8 +60,10 @@ void Succeeds(cudnnStatus_t status, const char* what) {
 }
 
 cudnnStatus_t Describe(cudnnBackendDescriptor_t device) {
+  std::string text(kDevice);
+  if (GetSettings().architecture == 100) text.replace(text.find("900"), 3, "1000");
   return REAL(cudnnBackendSetAttribute)(device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
-                                        CUDNN_TYPE_CHAR, kDevice.size(), kDevice.data());
+                                        CUDNN_TYPE_CHAR, std::ssize(text), text.data());
 }
 
 void AttachDevice(cudnnBackendDescriptor_t to, Name name) {
@@ -150,7 +152,11 @@ std::map<int64_t, void*> AddressesIn(const Descriptor& pack) {
 
 extern "C" {
 
-size_t cudnnGetVersion() { return REAL(cudnnGetVersion)(); }
+size_t cudnnGetVersion() {
+  if (GetSettings().old_cudnns == 0) return REAL(cudnnGetVersion)();
+  --GetSettings().old_cudnns;
+  return 91000;
+}
 const char* cudnnGetErrorString(cudnnStatus_t status) { return REAL(cudnnGetErrorString)(status); }
 void cudnnGetLastErrorString(char* text, size_t room) { REAL(cudnnGetLastErrorString)(text, room); }
 
@@ -197,6 +203,11 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t real, Name name,
   }
   Succeeds(REAL(cudnnBackendSetAttribute)(real, name, type, count, values), "an attribute");
   own->attributes[name] = AttributeOf(type, count, values);
+  if (name == CUDNN_ATTR_ENGINE_OPERATION_GRAPH) AttachDevice(real, CUDNN_ATTR_ENGINE_DEVICEPROP);
+  // A plan finds its graph as it does through the heuristics.
+  if (name == CUDNN_ATTR_ENGINECFG_ENGINE)
+    own->attributes[CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH] =
+        own->Child(name).At(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
   if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
     NoteEngine(*own, *static_cast<void* const*>(values));
   return CUDNN_STATUS_SUCCESS;
@@ -206,6 +217,8 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t real) {
   const std::shared_ptr<Descriptor> own = Find(real);
   const bool is_plan = own->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
   if (is_plan) GetServices().may_allocate(__func__);
+  if (const int64_t fault = GetSettings().cudnn_plan_status; is_plan && fault != 0)
+    return static_cast<cudnnStatus_t>(fault);
   const cudnnStatus_t status = REAL(cudnnBackendFinalize)(real);
   own->finalized = status == CUDNN_STATUS_SUCCESS;
   // Any engine may turn a graph down.
@@ -243,6 +256,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   Require(!plan->is_lossy, __func__, ": the engine computes in a narrower type than was asked");
   const Descriptor& graph = plan->Child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
                                 .Child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  if (plan->Child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
+          .attributes.contains(CUDNN_ATTR_ENGINECFG_ENGINE))
+    ++GetSettings().named_engine_calls;
   LibraryWork work = WorkOf(graph, AddressesIn(*pack), plan->uses_tensor_cores);
   if (const int64_t bytes = plan->workspace_bytes; bytes > 0) {
     const int64_t address = pack->Integer(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);

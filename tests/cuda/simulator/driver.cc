@@ -161,6 +161,20 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  const auto lock = LockStarted(__func__);
+  if (!Exists(device) || !Exists(peer)) return CUDA_ERROR_INVALID_DEVICE;
+  *can = device != peer ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  const Call call(__func__);
+  call.Require(flags == 0 && peer != call.context(), "it needs another context, and no flags");
+  return call.context()->peers.insert(peer->device).second ? CUDA_SUCCESS
+                                                           : CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+}
+
 CUresult cuCtxPushCurrent(CUcontext context) {
   Require(context != nullptr, "cuCtxPushCurrent: the context is null");
   ThisThread().contexts.push_back(context);
@@ -232,6 +246,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                            CUcontext from_context, size_t bytes, CUstream stream) {
   const Call call(__func__);
+  if (!to_context->peers.contains(from_context->device)) ++GetState().counters.staged_copies;
   return Copy(call, to_context->device, Pointer(to), from_context->device, Pointer(from), bytes,
               stream);
 }

@@ -60,7 +60,7 @@ inline unsigned long long atomicMin(unsigned long long* at, unsigned long long x
 extern "C" {
 ONE(exp) ONE(exp2) ONE(expm1) ONE(log) ONE(log2) ONE(log1p) ONE(asin)
 ONE(acos) ONE(atan) ONE(sinh) ONE(cosh) ONE(tanh) ONE(erf) ONE(sqrt) ONE(rint) ONE(round) ONE(floor)
-ONE(ceil) ONE(fabs) TWO(atan2) TWO(pow) TWO(fmod) TWO(copysign) TWO(fmax) TWO(fmin)
+ONE(ceil) ONE(erfc) ONE(fabs) TWO(atan2) TWO(pow) TWO(fmod) TWO(copysign) TWO(fmax) TWO(fmin)
 double fma(double, double, double);
 float fmaf(float, float, float);
 long double sinl(long double), cosl(long double), tanl(long double);
@@ -134,6 +134,10 @@ std::string HostSource(const HostKernel& kernel, const std::string& id) {
   std::string source = InNamespace(id + "_", kernel.source);
   ReplaceConversion(source, "cvt.f32.f16", "widen");
   ReplaceConversion(source, "cvt.rn.f16.f32", "narrow");
+  RewriteStatements(source, R"(asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};")",
+                    [](const std::string&) {
+                      return "*(Pack<u32, 4>*)to = {{words[0], words[1], words[2], words[3]}}";
+                    });
   RewriteStatements(source, "__shared__ ", SharedOnHost);
   const std::string function = id + "_::" + kernel.name;
   const std::string type = "decltype(simulator::ParameterOf(" + function + "))";

@@ -2,6 +2,8 @@
 // the real NVRTC check it.
 #include <nvrtc.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -14,11 +16,23 @@ struct _nvrtcProgram {
 };
 
 namespace lull::simulator {
+constexpr std::array kArchitectures = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+
 extern "C" {
 
 nvrtcResult nvrtcVersion(int* major, int* minor) {
   *major = 13;
   *minor = 0;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
+  *count = kArchitectures.size();
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int* architectures) {
+  std::ranges::copy(kArchitectures, architectures);
   return NVRTC_SUCCESS;
 }
 
@@ -51,7 +65,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
     }
   }
   Require(image.architecture != 0, "nvrtcCompileProgram: there is no CUBIN without ", kTarget, "N");
-  if (image.architecture < 75 || image.architecture > 121) return NVRTC_ERROR_INVALID_OPTION;
+  if (std::ranges::count(kArchitectures, image.architecture) == 0)
+    return NVRTC_ERROR_INVALID_OPTION;
   program->image = Serialize(image);
   return NVRTC_SUCCESS;
 }

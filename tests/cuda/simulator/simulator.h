@@ -19,9 +19,12 @@ struct Settings {
   std::atomic<int64_t> capacity = int64_t{4} << 30;  // Of each device, in bytes.
   std::atomic<int64_t> architecture = 90;
   std::atomic<int64_t> driver_version = 13000;
-  std::atomic<int64_t> init_error = 0;        // What cuInit returns.
-  std::atomic<int64_t> empty_heuristics = 0;  // Whether cuBLASLt and cuDNN offer nothing.
-  std::atomic<int64_t> relu_drops_nan = 0;    // In cuBLASLt's epilogue.
+  std::atomic<int64_t> init_error = 0;          // What cuInit returns.
+  std::atomic<int64_t> empty_heuristics = 0;    // Whether cuBLASLt and cuDNN offer nothing.
+  std::atomic<int64_t> relu_drops_nan = 0;      // In cuBLASLt's epilogue.
+  std::atomic<int64_t> old_cudnns = 0;          // So many that are asked their version say 9.10.
+  std::atomic<int64_t> cudnn_plan_status = 0;   // If not 0, what each of its plans fails with.
+  std::atomic<int64_t> named_engine_calls = 0;  // Counts those that no heuristic chose.
   // Whether the next work that runs ruins its context, as an illegal address does.
   std::atomic<int64_t> fault = 0;
 };
@@ -30,7 +33,8 @@ struct Settings {
 struct Counters {
   int64_t kernel_launches = 0, graph_launches = 0, copies = 0;
   int64_t cublas_calls = 0, cudnn_calls = 0;
-  int64_t waits = 0;  // Calls that block, whether or not work was left.
+  int64_t staged_copies = 0;  // Between GPUs without peer access, which go through the host.
+  int64_t waits = 0;          // Calls that block, whether or not work was left.
   int64_t allocations = 0, frees = 0, pinned_allocations = 0;
   int64_t streams_used = 0;  // Those that have had a kernel or a library's call.
   int64_t unfinished = 0;    // Launches, calls and copies that have yet to run.

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "tests/cuda/simulator/rules.h"
@@ -13,6 +14,7 @@
 struct CUctx_st {
   int device;
   CUresult fault = CUDA_SUCCESS;  // It sticks.
+  std::set<int> peers;
 };
 
 namespace lull::simulator {
