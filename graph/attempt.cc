@@ -7,9 +7,11 @@
 #include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/fetch.h"
+#include "graph/footprint.h"
 #include "graph/history.h"
 #include "graph/modes.h"
 #include "graph/open_flushes.h"
+#include "graph/retention.h"
 #include "graph/settings.h"
 #include "kernels/hash_map.h"
 
@@ -43,6 +45,8 @@ Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along)
     capture_ = std::move(spare.back());
     spare.pop_back();
   }
+  bool may_widen = request.take_along && !request.targets.empty() && request.gradient == nullptr &&
+                   request.transaction.empty();
   for (;;) {
     if (!TryCapture(request, taken_along)) {
       // Holding a buffer while waiting would make it look shared.
@@ -50,6 +54,13 @@ Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along)
       if (modes.in_kernel)
         Fail<ScopeError>("a kernel cannot wait for a value that is being computed");
       WaitForClaims(lock);
+    } else if (const int64_t stranded = may_widen ? StrandedBytes(capture_) : 0;
+               stranded > kSlackBytes) {
+      may_widen = false;
+      capture_.Clear();
+      lock.unlock();
+      FlushBacklogIfSmaller(stranded);
+      lock.lock();
     } else if (capture_.unfetched.empty()) {
       break;
     } else {

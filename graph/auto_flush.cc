@@ -126,6 +126,13 @@ void NoteStoredBytes(int64_t bytes) {
   if (total / kMinCheckBytes != (total - bytes) / kMinCheckBytes) ++recording_epoch;
 }
 
+void FlushBacklogIfSmaller(int64_t stranded_bytes) {
+  if (modes.must_stay_lazy || CurrentConfig().pending_limit < 0) return;
+  ThreadGraphs& thread = ThisThread();
+  Backlog backlog = MeasureBacklog(thread);
+  if (backlog.owed_bytes < stranded_bytes) FlushBacklog(thread, std::move(backlog.held), nullptr);
+}
+
 void ComputeEarly(std::span<Node* const> nodes) {
   if (modes.must_stay_lazy || CurrentConfig().pending_limit < 0) return;
   ++counters.forced_flushes;

@@ -15,6 +15,10 @@ void MaybeAutoFlush(ThreadGraphs& thread, Node* node);
 // Counts new stored values, which the pending nodes of any thread may come to pin.
 void NoteStoredBytes(int64_t bytes);
 
+// For a read that would store that many bytes for other pending nodes. It computes those too, if
+// their values take less.
+void FlushBacklogIfSmaller(int64_t stranded_bytes);
+
 // For an op that needs them to bound its own cost. It computes the nodes and nothing else, unless
 // recording must not compute here. Errors are left for the reads.
 void ComputeEarly(std::span<Node* const> nodes);

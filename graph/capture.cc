@@ -11,6 +11,7 @@
 #include "graph/collectives.h"
 #include "graph/derivative.h"
 #include "graph/footprint.h"
+#include "graph/history.h"
 #include "graph/loop.h"
 #include "graph/modes.h"
 #include "graph/retention.h"
@@ -18,6 +19,12 @@
 
 namespace lull::graph {
 namespace {
+
+// How far a flush follows history, which it learns from the derivatives that it meets.
+struct Reach {
+  int64_t floor = std::numeric_limits<int64_t>::max();
+  std::vector<Node*> derivatives;
+};
 
 // Appends nodes in post-order, without recursion.
 class Walker {
@@ -30,9 +37,13 @@ class Walker {
   };
 
   // With a trace, it walks that body alone.
-  Walker(Capture& capture, int64_t& floor, uint64_t trace = 0,
+  Walker(Capture& capture, const Reach& reach, uint64_t trace = 0,
          std::span<Node* const> body_outputs = {})
-      : capture_(capture), floor_(floor), trace_(trace), body_outputs_(body_outputs) {
+      : capture_(capture),
+        reach_(reach),
+        history_(MarkHistory(reach.derivatives, reach.floor)),
+        trace_(trace),
+        body_outputs_(body_outputs) {
     capture.Clear();
   }
 
@@ -41,8 +52,9 @@ class Walker {
   void Keep(Edge root) { capture_.owed.push_back(std::move(root)); }
   const Met& met() const { return met_; }
   bool HasVisited(const Node* node) const { return node->walk == walk_; }
-  // Whether a derivative lowered the floor after history that it needs had been left out.
-  bool CutTooEarly() const { return deepest_cut_ > floor_; }
+  const Reach& reach() const { return reach_; }
+  // Whether it has left out history that a derivative which it met may need.
+  bool CutTooEarly() const { return reach_grew_ && deepest_cut_ > reach_.floor; }
 
   // Returns false as Visit does.
   bool VisitOtherResultsOfLoops() {
@@ -75,7 +87,7 @@ class Walker {
       const bool expands = Expands(node);
       if (next == 0 && trace_ == 0) {
         if ((node->claimed && !IsPromised(node)) || IsAnothersWrite(node)) return false;
-        if (IsDerivative(node->op)) floor_ = std::min(floor_, FloorOf(node));
+        if (expands && IsDerivative(node->op)) NoteDerivative(node);
       }
       const size_t count = expands ? node->inputs.size() : 0;
       if (next == 0 && expands) std::ranges::for_each(node->inputs, Prefetch);
@@ -91,6 +103,13 @@ class Walker {
   }
 
  private:
+  void NoteDerivative(Node* node) {
+    const bool is_new = node->walk != history_;
+    if (is_new) reach_.derivatives.push_back(node);
+    reach_grew_ |= is_new || FloorOf(node) < reach_.floor;
+    reach_.floor = std::min(reach_.floor, FloorOf(node));
+  }
+
   bool IsPromised(const Node* node) const {
     return takes_promises_ && node->claimed && node->op == Op::kVersion && node->value;
   }
@@ -106,8 +125,7 @@ class Walker {
   bool Expands(const Node* node) const {
     if (trace_ != 0) return BelongsToBody(node);
     if (IsPromised(node)) return false;
-    return !node->evaluated.load(std::memory_order_relaxed) ||
-           (node->depth > floor_ && !node->released);
+    return !node->evaluated.load(std::memory_order_relaxed) || node->walk == history_;
   }
 
   // What has an identity of its own stays outside: state, an error's site, a rule, and whatever
@@ -203,7 +221,8 @@ class Walker {
     if (kernels::SizeOf(cast->type.dtype) != 2) return;
     constexpr int kMaxSteps = 4;
     const Node* at = cast->inputs[0];
-    for (int step = 0; step < kMaxSteps && at->references == kEdge && Expands(at); ++step) {
+    for (int step = 0; step < kMaxSteps && at->references == kEdge; ++step) {
+      if (capture_.program.instructions[at->index].input != kNone) return;
       const OpRules& rules = RulesOf(at->op);
       if (rules.kind == OpKind::kKernel && rules.worth_keeping) {
         capture_.nodes[at->index].worth_keeping = false;
@@ -235,10 +254,11 @@ class Walker {
   }
 
   Capture& capture_;
-  int64_t& floor_;
+  Reach reach_;
+  const uint64_t history_;  // Marks the nodes whose history is followed.
   const uint64_t trace_;
   const std::span<Node* const> body_outputs_;
-  bool takes_promises_ = false;
+  bool takes_promises_ = false, reach_grew_ = false;
   int32_t input_count_ = 0;
   int64_t deepest_cut_ = 0;
   Met met_;
@@ -318,9 +338,8 @@ void Capture::Clear() {
 }
 
 void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture) {
-  int64_t floor = 0;
   const auto walk = [&](std::span<Node* const> first) {
-    Walker walker(capture, floor, trace, outputs);
+    Walker walker(capture, {}, trace, outputs);
     for (Node* node : first) walker.Walk(node);
     for (Node* output : outputs) {
       walker.Visit(output);
@@ -340,8 +359,7 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
     if (!node->evaluated) roots.push_back(node.get());
   }
 
-  int64_t floor =
-      request.gradient != nullptr ? FloorOf(request.gradient) : std::numeric_limits<int64_t>::max();
+  Reach reach;
   std::optional<Walker> walker;
   // Walking these first puts them in their turn, whatever this rank happens to read.
   std::vector<Node*> collectives;
@@ -350,7 +368,8 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
     return !met.empty() && (collectives = CollectivesInTurn(met)) != met;
   };
   const auto walk = [&](std::span<Node* const> first) {
-    walker.emplace(capture, floor);
+    if (walker && walker->CutTooEarly()) reach = walker->reach();
+    walker.emplace(capture, reach);
     if (takes_promises) walker->TakePromises();
     return WalkInTurn(*walker, collectives, request.gradient) &&
            std::ranges::all_of(first, [&](Node* node) { return walker->Walk(node); }) &&
@@ -380,8 +399,7 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   const bool watches = met.watch || watch != Watch::kOff;
   const bool has_unknown = std::ranges::any_of(capture.program.types, HasUnknownSize);
   if (met.placeholder || has_unknown) FindAbstract(capture);
-  if (met.released && floor != std::numeric_limits<int64_t>::max())
-    FailDerivativesThatLostHistory(capture);
+  if (met.released && !walker->reach().derivatives.empty()) FailDerivativesThatLostHistory(capture);
   if (met.clip || watches) MarkResultsOfOps(capture, watch);
   // Marks and segments follow single ops, and a loop's pieces number their arguments afresh. A
   // derivative's collectives take their order from the instructions'.

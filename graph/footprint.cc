@@ -63,6 +63,8 @@ int64_t PeakBytes(const Program& program, std::span<const Id> ids, std::span<con
   struct Life {
     size_t base;  // The place of the instruction whose memory it is.
     size_t end;
+    size_t parts_end = 0;  // Of the uses through small views.
+    int64_t parts_bytes = 0;
     int32_t uses = 0;
     bool in_registers = false, is_output = false;
   };
@@ -81,7 +83,13 @@ int64_t PeakBytes(const Program& program, std::span<const Id> ids, std::span<con
       if (source == ids.size()) continue;
       if (is_alias) lives[place].base = lives[source].base;
       Life& life = lives[lives[source].base];
-      life.end = place;
+      const int64_t bytes = CappedBytes(program.TypeOf(operand));
+      if (!IsSmallPart(bytes, BytesMade(program, ids[life.base]))) {
+        life.end = place;
+      } else if (!is_alias) {
+        life.parts_end = place;
+        life.parts_bytes += bytes;
+      }
       life.in_registers = ++life.uses == 1 && ReadsInStep(program, id, operand);
     }
   }
@@ -96,8 +104,11 @@ int64_t PeakBytes(const Program& program, std::span<const Id> ids, std::span<con
     const Life& life = lives[place];
     if (life.is_output || life.in_registers) continue;
     const int64_t bytes = BytesMade(program, ids[place]);
+    // ReadPartsEarly copies the parts, if they are small together too.
+    const int64_t lasting = IsSmallPart(life.parts_bytes, bytes) ? life.parts_bytes : bytes;
     changes[place] += bytes;
-    changes[life.end + 1] -= bytes;
+    changes[life.end + 1] -= bytes - lasting;
+    changes[std::max(life.end, life.parts_end) + 1] -= lasting;
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
   return std::ranges::max(changes);

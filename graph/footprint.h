@@ -50,6 +50,9 @@ inline bool IsFar(int64_t distance, int64_t bytes) {
   return distance > std::max(kSlackBytes / 4, 2 * bytes);
 }
 
+// Whether a copy of that much is cheaper than keeping the whole array.
+inline bool IsSmallPart(int64_t bytes, int64_t whole_bytes) { return 2 * bytes <= whole_bytes; }
+
 // The most that those instructions have alive at once, besides the outputs. They are in order.
 int64_t PeakBytes(const Program& program, std::span<const Id> ids, std::span<const Id> outputs);
 int64_t PeakBytes(const Program& program);

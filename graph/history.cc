@@ -62,6 +62,20 @@ Survey SurveyHistory(std::span<Node* const> ys, std::span<Node* const> targets, 
   return survey;
 }
 
+uint64_t MarkHistory(std::span<Node* const> derivatives, int64_t floor) {
+  const uint64_t walk = NewWalk();
+  for (Node* node : derivatives) node->walk = walk;
+  for (std::vector<Node*> stack(derivatives.begin(), derivatives.end()); !stack.empty();) {
+    const Node* node = stack.back();
+    stack.pop_back();
+    for (Node* input : node->inputs) {
+      if (input->depth > floor && !input->released && std::exchange(input->walk, walk) != walk)
+        stack.push_back(input);
+    }
+  }
+  return walk;
+}
+
 std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* const> targets,
                                  int64_t floor) {
   std::vector<Node*> history;

@@ -27,6 +27,10 @@ struct Survey {
 // GradientError if some of that has been released. Needs GraphMutex().
 Survey SurveyHistory(std::span<Node* const> ys, std::span<Node* const> targets, Seek seek);
 
+// Stamps these pending derivatives and their history above the floor with a new walk, which it
+// returns. Needs GraphMutex().
+uint64_t MarkHistory(std::span<Node* const> derivatives, int64_t floor);
+
 // The kCustom nodes on the way from the targets to the ys. Needs GraphMutex().
 std::vector<Edge> CustomsBetween(std::span<Node* const> ys, std::span<Node* const> targets,
                                  int64_t floor);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/derivative.h"
+#include "graph/footprint.h"
 
 namespace lull::graph {
 namespace {
@@ -109,6 +110,18 @@ void ChooseKept(Capture& capture) {
   ChooseWanted(capture);
   ChooseStored(capture);
   ChooseOverwritable(capture);
+}
+
+int64_t StrandedBytes(const Capture& capture) {
+  int64_t total = 0, largest = 0;
+  for (const Id id : capture.program.outputs) {
+    const Captured& captured = capture.nodes[id];
+    if (captured.root || captured.outside == 0 || captured.outside >= kHandle) continue;
+    const int64_t bytes = CappedBytes(capture.program.TypeOf(id));
+    total += bytes;
+    largest = std::max(largest, bytes);
+  }
+  return total - largest;
 }
 
 }  // namespace lull::graph

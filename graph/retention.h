@@ -2,6 +2,8 @@
 // overwrite.
 #pragma once
 
+#include <cstdint>
+
 #include "graph/capture.h"
 
 namespace lull::graph {
@@ -10,5 +12,9 @@ namespace lull::graph {
 void ChooseReleased(Id gradient, Capture& capture);
 // After that, fills in the program's outputs and which inputs are overwritable.
 void ChooseKept(Capture& capture);
+
+// The bytes that it stores only because nodes outside it use them, less the largest such value,
+// which eager evaluation would hold too.
+int64_t StrandedBytes(const Capture& capture);
 
 }  // namespace lull::graph

@@ -59,7 +59,7 @@ class PartReader {
  private:
   bool IsView(Id id) const { return program_.RulesAt(id).kind == OpKind::kView; }
   int64_t BytesAt(Id id) const { return CappedBytes(program_.TypeOf(id)); }
-  bool IsPart(Id id) const { return IsView(id) && 2 * BytesAt(id) <= BytesAt(bases_[id]); }
+  bool IsPart(Id id) const { return IsView(id) && IsSmallPart(BytesAt(id), BytesAt(bases_[id])); }
 
   // Not a fill, nor an input that outlives the run.
   bool CanDie(Id base) const {
@@ -85,7 +85,7 @@ class PartReader {
       array.writer = user;
       array.lookups.clear();
     } else if (array.writer != kNone && program_.instructions[user].op == Op::kTake &&
-               2 * BytesAt(user) <= BytesAt(base)) {
+               IsSmallPart(BytesAt(user), BytesAt(base))) {
       array.lookups.push_back(user);
     }
   }
@@ -100,7 +100,7 @@ class PartReader {
     });
     int64_t bytes = 0;
     for (const Id part : array.parts) bytes += BytesAt(part);
-    if (2 * bytes > BytesAt(base)) array.parts.clear();
+    if (!IsSmallPart(bytes, BytesAt(base))) array.parts.clear();
     std::ranges::sort(array.parts);
   }
 

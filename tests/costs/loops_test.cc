@@ -35,6 +35,21 @@ TEST(State, ThatIsReadOnlyThroughASummaryIsComputedOnce) {
   }
 }
 
+TEST(State, WhoseHistoryNoGradientReachesIsNotWalked) {
+  Variable w(zeros({})), source(ones({}));
+  optim::Sgd sgd({w}, {.learning_rate = 0.25});
+  Tensor target = zeros({});
+  const Cost cost = CostOf([&] {
+    for (int i = 0; i < 200; ++i) {
+      target = 0.5 * target + source;
+      sgd.minimize(square(w - stop_gradient(target)));
+    }
+  });
+  EXPECT_LE(cost.plans, 5);
+  EXPECT_NEAR(w.value().item(), 2, 1e-6);
+  EXPECT_NEAR(gradient(target, source).item(), 2, 1e-6);
+}
+
 TEST(State, OfNewtonsMethodStaysShort) {
   const Tensor a = Batch(1000, 2);
   Tensor x = Batch(1000, 1);

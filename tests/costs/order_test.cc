@@ -39,6 +39,35 @@ TEST_F(Order, TwoTotalsOfEachValue) {
   EXPECT_EQ(tops.item(), 299 * 150);
 }
 
+TEST_F(Order, TwoTotalsThatAreReadInTurn) {
+  Tensor means = zeros({}), tops = zeros({});
+  for (int i = 0; i < kCount; ++i) {
+    const Tensor y = Product(i);
+    means += mean(y);
+    tops += max(y);
+  }
+  ExpectSmallPeak([&] {
+    EXPECT_EQ(tops.item(), 299 * 150);
+    EXPECT_NEAR(means.item(), 299 * 150, 0.5);
+  });
+}
+
+TEST_F(Order, TwoSummariesBesideElementsOfOtherValues) {
+  const Tensor identity = eye(16);
+  Tensor means = zeros({});
+  Tensors numbers;
+  for (int i = 0; i < kCount; ++i) {
+    const Tensor y = matmul(random::uniform({16'384, 16}), identity);
+    means += mean(y);
+    numbers.push_back(max(y));
+    numbers.push_back(matmul(column_, row_)[{i, 0}]);
+  }
+  const Tensor all = stack(std::exchange(numbers, {}));
+  ExpectSmallPeak([&] { eval({all, means}); });
+  EXPECT_NEAR(mean(all).item(), 1, 1e-3);
+  EXPECT_NEAR(means.item(), kCount / 2.0, 0.1);
+}
+
 TEST_F(Order, ASumThatTakesEachNewTermFirst) {
   Tensor total = zeros({512, 512});
   for (int i = 0; i < kCount; ++i) total = Product(i) + total;

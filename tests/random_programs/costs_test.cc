@@ -102,7 +102,7 @@ TEST(RandomLoops, CostNoMoreThanEagerEvaluation) {
   for (int64_t seed = first; seed < first + count; ++seed) {
     const Script script(seed);
     const std::string failure = script.Check();
-    ASSERT_TRUE(failure.empty()) << "LULL_TEST_SEED=" << seed << " disagrees; "
+    EXPECT_TRUE(failure.empty()) << "LULL_TEST_SEED=" << seed << " disagrees; "
                                  << Shrunk(script, failure, std::mem_fn(&Script::Check));
   }
 }
