@@ -131,6 +131,7 @@ SharedPool::Released ReleaseSlab(Slab* slab) {
   uint32_t generation = 0;
   for (Node& node : slab->nodes) {
     node.type = {};
+    node.inputs.shrink_to_fit();  // An empty list keeps its memory.
     generation = std::max(generation, node.generation.load(std::memory_order_relaxed));
   }
   madvise(slab, sizeof(Slab), MADV_DONTNEED);
