@@ -78,19 +78,29 @@ TEST(Heap, CountsThePeakOfBlocksAndTasks) {
 
 // With lull `margin` times each of its limits.
 std::vector<std::string> Statuses(double margin) {
-  const auto bytes = static_cast<int64_t>((64 * 1000 + 8 * 500) * margin);
-  Cell empty{.tasks = 1000, .edges = 500};
-  empty.runs = {{"lull", 100 * margin}, {"tbb-flow", 900}, {"taskflow", 300}, {"serial", 1}};
-  Cell busy{.tasks = 1000, .edges = 500, .task_ns = 1e4, .bound_ns = 990, .ideal_ns = 990};
-  busy.runs = {{.runner = "lull", .run_ns = 1100 * margin, .bytes = bytes},
-               {.runner = "lull-no-costs", .run_ns = 1100 * margin, .bytes = bytes},
-               {.runner = "tbb-flow", .run_ns = 1000}};
-  Cell narrow{.tasks = 1000, .task_ns = 1e4, .bound_ns = 800, .ideal_ns = 1000};
-  narrow.runs = {{"lull", 1000}};
-  const Results results{
-      {empty, busy, narrow},
-      {{"chain", "lull", 1000, 0, 1}, {"chain", "lull", 1000000, 0, 3981 * margin}},
-      {{"lull", 2, 0, 0.001 * margin}}};
+  const auto run = [&](double task_ns, double ns, double ideal_efficiency = 1) {
+    return benchmark::UserCounters{{"tasks", 1000},
+                                   {"edges", 500},
+                                   {"task_ns", task_ns},
+                                   {"per_task_ns", ns},
+                                   {"efficiency", 990 / ns},
+                                   {"ideal_efficiency", ideal_efficiency},
+                                   {"bytes", (64 * 1000 + 8 * 500) * margin}};
+  };
+  const auto build = [](double tasks, double ns) {
+    return benchmark::UserCounters{{"tasks", tasks}, {"edges", 0}, {"per_task_ns", ns / tasks}};
+  };
+  const Results results = {{"run/empty/lull", run(0, 100 * margin)},
+                           {"run/empty/tbb-flow", run(0, 900)},
+                           {"run/empty/taskflow", run(0, 300)},
+                           {"run/empty/serial", run(0, 1)},
+                           {"run/busy/lull", run(1e4, 1100 * margin)},
+                           {"run/busy/lull-no-costs", run(1e4, 1100 * margin)},
+                           {"run/busy/tbb-flow", run(1e4, 1000)},
+                           {"run/narrow/lull", run(1e4, 1250, 0.8)},
+                           {"build/chain/tasks:1000/lull", build(1e3, 1)},
+                           {"build/chain/tasks:1000000/lull", build(1e6, 3981 * margin)},
+                           {"idle/threads:2/lull", {{"cores", 0.001 * margin}}}};
   std::vector<std::string> statuses;
   for (const Verdict& verdict : Judge(results)) statuses.push_back(verdict.status());
   return statuses;

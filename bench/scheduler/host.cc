@@ -1,8 +1,6 @@
 #include "bench/scheduler/host.h"
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
@@ -49,13 +47,6 @@ std::string ProcessorName() {
     if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
   }
   return "unknown";
-}
-
-double Quantile(std::vector<double> samples, double share) {
-  std::ranges::sort(samples);
-  const double place = share * static_cast<double>(samples.size() - 1);
-  return std::lerp(samples[static_cast<size_t>(place)],
-                   samples[static_cast<size_t>(std::ceil(place))], place - std::floor(place));
 }
 
 }  // namespace lull::bench

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 namespace lull::bench {
 
@@ -12,10 +11,7 @@ double OtherThreadsCpuNs();
 // Waits until the other threads sleep, since one runner's spinning workers would slow the next.
 // Gives up after 50 ms.
 void Settle();
+// Google Benchmark's context lacks the model.
 std::string ProcessorName();
-
-// Of one or more samples.
-double Quantile(std::vector<double> samples, double share);
-inline double Median(const std::vector<double>& samples) { return Quantile(samples, 0.5); }
 
 }  // namespace lull::bench

@@ -8,11 +8,6 @@ from typing import Any
 
 Row = dict[str, Any]
 
-# Imported by name, since the linters' environment does not have it.
-matplotlib = importlib.import_module("matplotlib")
-figures = importlib.import_module("matplotlib.figure")
-ticker = importlib.import_module("matplotlib.ticker")
-
 # Runner: label, colour, line. The last is drawn on top.
 STYLES = {
     "serial": ("serial loop", "#888888", ":"),
@@ -25,13 +20,31 @@ SIZES = {16: "16", 1024: "1K", 1048576: "1M"}
 LENGTHS = {100: "0.1", 1000: "1", 10000: "10", 100000: "100"}
 
 
+def library(module: str = "") -> Any:
+    """Imports matplotlib late and by name, since the tests and the linters do not have it."""
+    return importlib.import_module("matplotlib" + module)
+
+
+def read(results: dict[str, Any], kind: str) -> list[Row]:
+    """The medians of the "run" or "build" benchmarks, with the parts of their names as fields."""
+    rows = []
+    for row in sorted(results["benchmarks"], key=lambda row: row["family_index"]):
+        first, shape, *sizes, runner, _ = row["run_name"].split("/")
+        # A single repetition has no median.
+        if first == kind and (row["repetitions"] == 1 or row.get("aggregate_name") == "median"):
+            numbers = {key: int(value) for key, value in (size.split(":") for size in sizes)}
+            rows.append(row | numbers | {"shape": shape, "runner": runner})
+    return rows
+
+
 def select(rows: list[Row], **wanted: object) -> list[Row]:
     return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
 
 
 def draw(axes: Any, rows: list[Row], x: str, y: str) -> None:
+    ticker = library(".ticker")
     for runner, (label, colour, line) in STYLES.items():
-        points = sorted((row[x], row[y]) for row in select(rows, runner=runner) if row[y])
+        points = sorted((row[x], row[y]) for row in select(rows, runner=runner) if y in row)
         if points:
             xs, ys = zip(*points, strict=True)
             axes.plot(xs, ys, line, color=colour, label=label, linewidth=1.5)
@@ -52,16 +65,19 @@ def draw(axes: Any, rows: list[Row], x: str, y: str) -> None:
 
 
 def plot(results: dict[str, Any]) -> Any:
-    threads = max(row["threads"] for row in results["runs"])
-    runs = select(results["runs"], threads=threads)
+    runs = read(results, "run")
+    if not runs:
+        raise SystemExit("plot: the results have no run/ benchmark")
+    threads = max(row["threads"] for row in runs)
+    runs = select(runs, threads=threads)
     tasks = min((row["tasks"] for row in runs), key=lambda size: abs(size - 1024))
     shapes = list(dict.fromkeys(row["shape"] for row in runs))
     measures = [
         ("ns per empty task", select(runs, task_ns=0), "tasks", "per_task_ns"),
         (f"efficiency, {tasks:,} tasks", select(runs, tasks=tasks), "task_ns", "efficiency"),
-        ("ns per task to build", results["builds"], "tasks", "per_task_ns"),
+        ("ns per task to build", read(results, "build"), "tasks", "per_task_ns"),
     ]
-    figure = figures.Figure(figsize=(9, 5.6), layout="constrained")
+    figure = library(".figure").Figure(figsize=(9, 5.6), layout="constrained")
     grid = figure.subplots(len(measures), len(shapes), sharey="row", squeeze=False)
     for line, (label, rows, x, y) in zip(grid, measures, strict=True):
         line[0].set_ylabel(label)
@@ -73,17 +89,17 @@ def plot(results: dict[str, Any]) -> Any:
     figure.legend(
         handles=list(lines.values())[::-1], loc="outside lower center", ncols=5, frameon=False
     )
-    figure.suptitle(f"{threads} threads of {results['processor']}", fontsize="medium")
+    figure.suptitle(f"{threads} threads of {results['context']['processor']}", fontsize="medium")
     return figure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="plot", description=__doc__)
-    parser.add_argument("results", type=Path, help="the file that --json wrote")
+    parser.add_argument("results", type=Path, help="the file that --benchmark_out wrote")
     parser.add_argument("output", type=Path, help="an .svg or .png file")
     args = parser.parse_args()
     # Text stays text, and the same results give the same bytes.
-    matplotlib.rcParams.update(
+    library().rcParams.update(
         {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "lull", "axes.titlesize": 10}
     )
     figure = plot(json.loads(args.results.read_text()))

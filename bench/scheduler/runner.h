@@ -12,9 +12,10 @@ namespace lull::bench {
 inline constexpr std::array<std::string_view, 8> kRunners = {
     "lull",   "lull-no-inline", "lull-no-costs", "lull-costs-low", "lull-costs-high",
     "serial", "tbb-flow",       "taskflow"};
+// lull as it is, and its peers.
+inline constexpr std::array<std::string_view, 3> kLibraries = {"lull", "tbb-flow", "taskflow"};
 
 inline bool IsLull(std::string_view runner) { return runner.starts_with("lull"); }
-inline bool IsPeer(std::string_view runner) { return !IsLull(runner) && runner != "serial"; }
 
 // Its constructor readies the threads and the inputs, which are not part of the build.
 class Runner {

@@ -1,12 +1,16 @@
 // Holds the results against the scheduler's targets.
 #pragma once
 
+#include <benchmark/benchmark.h>
+
+#include <map>
 #include <string>
 #include <vector>
 
-#include "bench/scheduler/results.h"
-
 namespace lull::bench {
+
+// The median counters of each benchmark, by the name that grid.h gives it.
+using Results = std::map<std::string, benchmark::UserCounters>;
 
 struct Reading {
   double value;
@@ -20,15 +24,22 @@ struct Verdict {
   std::vector<Reading> readings;  // The worst first.
 
   int misses() const;
-  // "met", "missed", or "not measured" if the filters left it no reading.
+  // "met", "missed", or "not measured" if the filter left it no reading.
   std::string status() const;
 };
 
 std::vector<Verdict> Judge(const Results& results);
 
-// Such as "tree, 1024 x 10 us, 2 threads".
-std::string Describe(const Cell& cell);
-// Three digits and a unit.
-std::string FormatNs(double ns);
+// Displays what --benchmark_format asks for, and then the verdicts.
+class TargetReporter : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& context) override { return display_->ReportContext(context); }
+  void ReportRuns(const std::vector<Run>& runs) override;
+  void Finalize() override;
+
+ private:
+  BenchmarkReporter* display_ = benchmark::CreateDefaultDisplayReporter();  // The library owns it.
+  Results results_;
+};
 
 }  // namespace lull::bench

@@ -37,7 +37,9 @@ Calibration Calibrate() {
     }
     overshoots.push_back(static_cast<double>(__rdtsc() - expected) / kSpins);
   }
-  return {static_cast<double>(__rdtsc() - start) / (NowNs() - start_ns), Median(overshoots)};
+  const double ticks_per_ns = static_cast<double>(__rdtsc() - start) / (NowNs() - start_ns);
+  std::ranges::sort(overshoots);
+  return {ticks_per_ns, overshoots[overshoots.size() / 2]};
 }
 
 }  // namespace
