@@ -18,9 +18,10 @@ namespace {
 std::string DescribeAbstract(const Node* placeholder) {
   if (placeholder->op != Op::kPlaceholder)
     return "the tensor has no value, since its size is known only inside a Subgraph";
-  constexpr std::array kRoles = {"an element of ", "the cotangent of the rule for ",
-                                 "a value inside ", "an input of ", "an element of "};
-  return Text("the tensor has no value, since it depends on ", kRoles.at(placeholder->attribute),
+  constexpr std::array kRoles = {"a value inside ", "an element of ", "an element of ",
+                                 "the cotangent of the rule for ", "an input of "};
+  return Text("the tensor has no value, since it depends on ",
+              kRoles.at(static_cast<size_t>(placeholder->attribute.As<Role>())),
               Describe(placeholder->origin),
               ". Return it from that function, or log it with debug");
 }

@@ -13,6 +13,7 @@
 #include "graph/open_flushes.h"
 #include "graph/retention.h"
 #include "graph/settings.h"
+#include "graph/stretches.h"
 #include "kernels/hash_map.h"
 
 namespace lull::graph {
@@ -45,8 +46,8 @@ Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along)
     capture_ = std::move(spare.back());
     spare.pop_back();
   }
-  bool may_widen = request.take_along && !request.targets.empty() && request.gradient == nullptr &&
-                   request.transaction.empty();
+  bool may_split = request.take_along && request.gradient == nullptr && request.transaction.empty();
+  bool may_widen = may_split && !request.targets.empty();
   for (;;) {
     if (!TryCapture(request, taken_along)) {
       // Holding a buffer while waiting would make it look shared.
@@ -60,6 +61,13 @@ Attempt::Attempt(const FlushRequest& request, std::span<const Edge> taken_along)
       capture_.Clear();
       lock.unlock();
       FlushBacklogIfSmaller(stranded);
+      lock.lock();
+    } else if (const auto stretches = may_split ? FindStretches(capture_) : std::vector<Frontier>();
+               !stretches.empty()) {
+      may_split = false;
+      capture_.Clear();
+      lock.unlock();
+      ComputeStretches(stretches);
       lock.lock();
     } else if (capture_.unfetched.empty()) {
       break;

@@ -133,7 +133,8 @@ class Walker {
   bool BelongsToBody(const Node* node) const {
     return node->trace == trace_ && !node->evaluated && !node->claimed && !node->released &&
            node->step == step_ &&
-           (node->detail == nullptr || node->op == Op::kCheckpoint || NumbersOf(node) != nullptr) &&
+           (node->detail == nullptr || node->op == Op::kCheckpoint || NumbersOf(node) != nullptr ||
+            RulesOf(node->op).attribute.is_wide) &&
            node->op != Op::kPlaceholder && node->op != Op::kInput && node->op != Op::kCollective &&
            node->origin.in.watch == Watch::kOff && node->tracked == (node->depth > 0) &&
            (!node->is_held() || std::ranges::count(body_outputs_, node) > 0);
@@ -169,11 +170,14 @@ class Walker {
     instruction.from.device = node->device;
     if (expands) {
       // A check's attribute tells the flush which one failed, and keeps checks from being merged.
-      instruction.attribute = CanFail(node->op) ? PackSource(node->device, id) : node->attribute;
+      instruction.attribute = node->attribute;
+      if (CanFail(node->op)) instruction.attribute = CheckTag{id, node->device};
+      if (rules.attribute.is_wide)
+        instruction.attribute = program.Intern(std::get<WideAttribute>(*node->detail));
       met_.placeholder |= node->op == Op::kPlaceholder;
       met_.loop |= node->op == Op::kLoop;
       if (IsLoopResult(node->op) && !node->evaluated) running_loops_.push_back(node->inputs[0]);
-      met_.clip |= node->op == Op::kGradient && Clips(node->attribute);
+      met_.clip |= node->op == Op::kGradient && node->attribute.As<DerivativeSpec>().clips;
       met_.watch |= node->origin.in.watch != Watch::kOff;
       if (CanFail(node->op))
         capture_.checks.push_back(
@@ -245,7 +249,7 @@ class Walker {
 
   void AddBody(const BodyDetail& detail, Instruction& owner) {
     Program& program = capture_.program;
-    owner.attribute = std::ssize(program.bodies);
+    owner.attribute = Number{std::ssize(program.bodies)};
     owner.argument =
         std::exchange(program.argument_count, program.argument_count + detail.body->argument_count);
     program.bodies.push_back(detail.body);
@@ -289,24 +293,33 @@ bool WalkInTurn(Walker& walker, std::span<Node* const> collectives, Node* gradie
   return true;
 }
 
-// A walk from the roots finishes one before it starts the next, and so may keep a value from each
-// iteration of a loop. The order of the calls is that of eager evaluation, and needs no more
-// memory.
-std::vector<Node*> InOrderOfCalls(const Capture& capture) {
+struct TimedId {
+  uint32_t time;
+  Id id;
+};
+
+// Inputs and fills are left out, and so come just before their first users.
+std::vector<TimedId> ByTime(const Capture& capture) {
   const Program& program = capture.program;
   std::vector<uint32_t> times(program.size());  // Numbers of calls wrap.
-  std::vector<Id> ids;
+  std::vector<TimedId> ids;
   for (Id id = 0; id < program.size(); ++id) {
-    // Inputs and fills come just before their first users.
     if (program.OperandsOf(id).empty()) continue;
     times[id] = capture.nodes[id].node->origin.number - call_count - 1;
     // A transform's call starts before those in its body.
     for (const Id operand : program.OperandsOf(id)) times[id] = std::max(times[id], times[operand]);
-    ids.push_back(id);
+    ids.push_back({times[id], id});
   }
-  std::ranges::stable_sort(ids, {}, [&](Id id) { return times[id]; });
-  std::vector<Node*> nodes(ids.size());
-  std::ranges::transform(ids, nodes.begin(), [&](Id id) { return capture.nodes[id].node; });
+  std::ranges::stable_sort(ids, {}, &TimedId::time);
+  return ids;
+}
+
+// A walk from the roots finishes one before it starts the next, and so may keep a value from each
+// iteration of a loop. The order of the calls is that of eager evaluation, and needs no more
+// memory.
+std::vector<Node*> InOrderOfCalls(const Capture& capture) {
+  std::vector<Node*> nodes;
+  for (const TimedId timed : ByTime(capture)) nodes.push_back(capture.nodes[timed.id].node);
   return nodes;
 }
 
@@ -319,6 +332,7 @@ void Capture::Clear() {
   program.outputs.clear();
   program.output_devices.clear();
   program.bodies.clear();
+  program.wide_attributes.clear();
   program.overwritable.clear();
   program.argument_count = 0;
   program.batches = false;
@@ -335,6 +349,15 @@ void Capture::Clear() {
   broken_promise = nullptr;
   aftermath.clear();
   gradient = kNone;
+}
+
+std::vector<std::vector<Id>> CallsInOrder(const Capture& capture) {
+  std::vector<std::vector<Id>> calls;
+  for (std::optional<uint32_t> last; const auto [time, id] : ByTime(capture)) {
+    if (std::exchange(last, time) != time) calls.emplace_back();
+    calls.back().push_back(id);
+  }
+  return calls;
 }
 
 void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture) {

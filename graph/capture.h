@@ -76,6 +76,9 @@ struct Capture {
 bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along,
                   bool takes_promises, Capture& capture);
 
+// The instructions that have operands, by the call that recorded them. Needs GraphMutex().
+std::vector<std::vector<Id>> CallsInOrder(const Capture& capture);
+
 // Fills `capture` with the pending nodes of a trace that the outputs need. Every other node is an
 // input. Needs GraphMutex().
 void CaptureBody(std::span<Node* const> outputs, uint64_t trace, Capture& capture);

@@ -25,10 +25,8 @@ Handle RecordCollective(Node* x, Collective what) {
   const std::lock_guard turn_lock(turn_mutex);
   const Override stay_lazy(modes.must_stay_lazy, true);
   what.device = x->device;
-  Handle node = Record({.op = Op::kCollective,
-                        .inputs = std::array{x},
-                        .attribute = what.Pack(),
-                        .argument = ++last_turn});
+  Handle node = Record(
+      {.op = Op::kCollective, .inputs = std::array{x}, .attribute = what, .argument = ++last_turn});
   const std::lock_guard lock(GraphMutex());
   return PendingCollectives().emplace_back(std::move(node));
 }

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "graph/node.h"
-#include "graph/ops/collective.h"
 
 namespace lull::graph {
 

@@ -69,7 +69,7 @@ struct Drawing {
   std::set<std::pair<size_t, size_t>> arrows;
 };
 
-Drawing Draw(std::span<Node* const> targets) {
+Drawing DrawingOf(std::span<Node* const> targets) {
   Drawing drawing;
   const std::lock_guard lock(GraphMutex());
   const uint64_t walk = NewWalk();
@@ -90,7 +90,7 @@ Drawing Draw(std::span<Node* const> targets) {
 }  // namespace
 
 std::string ToDot(std::span<Node* const> targets) {
-  const Drawing drawing = Draw(targets);
+  const Drawing drawing = DrawingOf(targets);
   std::string text =
       "digraph lull {\n  node [shape=box, fontname=sans, fontsize=10];\n  fontname=sans;\n  "
       "labeljust=l;\n";

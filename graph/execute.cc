@@ -126,8 +126,8 @@ class Salvage {
         Inherit(id);
       }
       // A check runs even if nothing uses it, which one that cannot succeed must not.
-      Op& op = program_.instructions[id].op;
-      if (damage_[id].fatal && op == Op::kCheck) op = Op::kIdentity;
+      if (damage_[id].fatal && program_.instructions[id].op == Op::kCheck)
+        MakeAlias(program_.instructions[id]);
     }
     if (!is_news && !bad_values.empty()) FailReruns(*bad_values.begin());
   }

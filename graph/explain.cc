@@ -33,7 +33,8 @@ std::string Difference(const Program& now, const Program& then, Id id) {
     return Text("is ", x.dtype, " ", x.shape, ", and was ", y.dtype, " ", y.shape);
   }
   if (!std::ranges::equal(now.OperandsOf(id), then.OperandsOf(id))) return "has other operands";
-  if (a.attribute != b.attribute) return "has other axes or options";
+  if (!std::ranges::equal(now.AttributeWordsOf(id), then.AttributeWordsOf(id)))
+    return "has other axes or options";
   if (a.tracked != b.tracked || a.has_history != b.has_history) return "is tracked differently";
   if (a.from.watch != b.from.watch || a.from.thrifty != b.from.thrifty)
     return "is under other guards";

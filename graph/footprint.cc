@@ -10,17 +10,9 @@ namespace lull::graph {
 bool SharesMemory(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   if (instruction.input != kNone) return false;
-  switch (instruction.op) {
-    case Op::kIdentity:
-    case Op::kVersion:
-    case Op::kCustom:
-    case Op::kElement:
-    case Op::kMark:
-    case Op::kGate:
-    case Op::kStored:
-    case Op::kSparse: return true;
-    default: return RulesOf(instruction.op).kind == OpKind::kView;
-  }
+  const OpKind kind = RulesOf(instruction.op).kind;
+  return kind == OpKind::kView || kind == OpKind::kAlias || instruction.op == Op::kElement ||
+         instruction.op == Op::kGate;
 }
 
 int64_t BytesMade(const Program& program, Id id) {
@@ -34,7 +26,7 @@ int64_t BytesMade(const Program& program, Id id) {
   // A loop with a test may stop long before its limit.
   const Id loop = program.OperandsOf(id)[0];
   const bool may_stop =
-      program.instructions[loop].op == Op::kLoop && HasTest(program.instructions[loop].attribute);
+      program.instructions[loop].op == Op::kLoop && program.Attr<LoopSpec>(loop).has_test;
   return may_stop ? CappedBytes(program.TypeOf(program.OperandsOf(id)[1])) : CappedBytes(type);
 }
 

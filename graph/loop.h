@@ -15,8 +15,6 @@ namespace lull::graph {
 // A loop that may run longer is given this many, which no memory holds.
 inline constexpr int64_t kMaxLoopRows = int64_t{1} << 44;
 
-constexpr bool HasTest(int64_t attribute) { return (attribute & 1) != 0; }
-
 template <class T>
 struct Loop {
   // A placeholder for the value at the start of an iteration.
@@ -40,23 +38,22 @@ struct Loop {
   bool reverse = false;        // From the last index to the first.
   DeviceIndex device = kHost;  // Of the test.
 
-  static Loop Unpack(int64_t attribute, std::span<const T> operands) {
+  static Loop Unpack(Attribute attribute, std::span<const T> operands) {
+    const auto spec = attribute.As<LoopSpec>();
     Loop loop{.index = operands[0],
               .count = operands[1],
-              .reverse = (attribute & 2) != 0,
-              .device = static_cast<DeviceIndex>(attribute >> 2)};
+              .reverse = spec.reverse != 0,
+              .device = static_cast<DeviceIndex>(spec.device)};
     auto at = operands.begin() + 2;
-    if (HasTest(attribute)) loop.test = {*at++};
-    for (int64_t i = 0; i < (attribute >> 10 & kMask); ++i, at += 3)
-      loop.states.push_back({at[0], at[1], at[2]});
-    for (int64_t i = 0; i < attribute >> 36; ++i, at += 2) loop.items.push_back({at[0], at[1]});
+    if (spec.has_test) loop.test = {*at++};
+    for (int64_t i = 0; i < spec.states; ++i, at += 3) loop.states.push_back({at[0], at[1], at[2]});
+    for (int64_t i = 0; i < spec.items; ++i, at += 2) loop.items.push_back({at[0], at[1]});
     loop.outputs.assign(at, operands.end());
     return loop;
   }
 
-  int64_t attribute() const {
-    return std::ssize(items) << 36 | std::ssize(states) << 10 | static_cast<uint8_t>(device) << 2 |
-           (reverse ? 2 : 0) | std::ssize(test);
+  LoopSpec attribute() const {
+    return {std::ssize(states), std::ssize(items), device, !test.empty(), reverse};
   }
 
   std::vector<T> operands() const {
@@ -83,9 +80,6 @@ struct Loop {
     all.insert(all.end(), outputs.begin(), outputs.end());
     return all;
   }
-
- private:
-  static constexpr int64_t kMask = (1 << 26) - 1;
 };
 
 constexpr bool IsLoopResult(Op op) {

@@ -137,7 +137,7 @@ struct FetchDetail {
 };
 using Detail =
     std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, LoopDetail, DualDetail,
-                 BodyDetail, SparseDetail, LookupDetail, NumbersDetail, FetchDetail>;
+                 BodyDetail, SparseDetail, LookupDetail, NumbersDetail, FetchDetail, WideAttribute>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {
@@ -170,7 +170,7 @@ struct lull::internal::Node {
   absl::InlinedVector<Node*, 2> inputs;
   graph::Type type;
   union {
-    int64_t attribute = 0;
+    graph::Attribute attribute = {};
     Node* next_free;  // While it is dead.
   };
   uint64_t argument = 0;

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <span>
 
+#include "graph/attribute.h"
+#include "graph/ops/attributes.h"
 #include "graph/shapes.h"
 #include "kernels/buffer.h"
 #include "kernels/kernel.h"
@@ -20,7 +22,7 @@ inline Device DeviceAt(DeviceIndex index) {
   return index == kHost ? Device::cpu() : Device::cuda(index);
 }
 
-// The comments give the operands, and the attribute after a semicolon.
+// The comments give the operands. Each op's row in the table names its attribute.
 enum class Op : uint8_t {
   // Sources, and ops that stand for another value.
   kInput,        // A stored value.
@@ -31,11 +33,11 @@ enum class Op : uint8_t {
   kTangent,      // Likewise, for each y.
   kCustom,       // value, arguments...: the value, whose derivative is a user's rule.
   kRule,         // a kCustom, a placeholder for its cotangent, those of its arguments...
-  kVmap,         // placeholders for its index..., values...; PackVmap. Its results stack those.
-  kPlaceholder,  // ; its Role. It never has a value. Planning puts something else in its place.
+  kVmap,         // placeholders for its index..., values... Its results stack those.
+  kPlaceholder,  // It never has a value. Planning puts something else in its place.
   kElement,      // x, a kVmap's index: that element of x.
-  kMark,         // x; the instruction that fails if its Watch finds something.
-  kCheckpoint,   // The inputs of a body; which body. A gradient runs that again.
+  kMark,         // x: that value, which a debug level looks at.
+  kCheckpoint,   // The inputs of a body. A gradient runs that again.
   kLoop,         // See loop.h.
   kStack,        // a kLoop, a value of its body: that in each iteration, and zeros after the last.
   kFinal,        // a kLoop, the placeholder of a state: that after the last iteration.
@@ -43,18 +45,18 @@ enum class Op : uint8_t {
   kGate,         // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
   kStored,       // value, history: the value, whose derivative goes to the history.
   kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
-  kResult,       // an op with several results; which one.
-  kTransfer,     // x; PackSource(its device, the result's).
+  kResult,       // an op with several results: one of those.
+  kTransfer,     // x
   // Views.
-  kBarrier,  // x; a number of its own, so that what follows it is not merged with anything.
+  kBarrier,  // x. Its number is its own, so what follows it is not merged with anything.
   kReshape,
   kBroadcast,
-  kTranspose,  // x; PackOrder.
-  kSlice,      // x; PackStep. The argument is the start.
-  kPart,       // x; PackPart. One of equal slices, whose start is structure.
+  kTranspose,
+  kSlice,  // x. The argument is the start.
+  kPart,   // x. One of equal slices, whose start is structure.
   // Elementwise. Operands broadcast, and have one lane type.
   kCopy,
-  kCast,  // x; the type.
+  kCast,
   kAdd,
   kSubtract,
   kMultiply,
@@ -62,7 +64,7 @@ enum class Op : uint8_t {
   kMask,        // x, zeros and ones: their product, which selects as a kWhere does.
   kScale,       // a tagged cotangent, factor: their product, with its tags. See cotangent.h.
   kIsSelected,  // a tagged cotangent
-  kShift,  // x, its maximum; the axis, from the end. Their difference, for a softmax along that.
+  kShift,       // x, its maximum: their difference, for a softmax. The axis counts from the end.
   kFloorDivide,
   kModulo,
   kPow,
@@ -109,41 +111,42 @@ enum class Op : uint8_t {
   kErfc,
   kSigmoid,
   kSigmoidSlope,
-  // Reductions of a lane type. x; a bit for each axis, which stays with size 1. The extreme
+  // Reductions of a lane type. Each axis stays, with size 1. The extreme
   // of nothing is 0.
   kSum,
   kMax,
   kMin,
   kProduct,
   // Ops with a kernel of their own. FoldBiases may give the first two a vector to add.
-  kMatmul,              // a, b, of rank 2 or more; MatmulFlags.
-  kConvolution,         // input, weights; PackWindow.
-  kConvolutionInput,    // weights, output; likewise. Its transpose for the input.
-  kConvolutionWeights,  // input, output; likewise. Its transpose for the weights.
+  kMatmul,              // a, b, of rank 2 or more.
+  kConvolution,         // input, weights
+  kConvolutionInput,    // weights, output: its transpose for the input.
+  kConvolutionWeights,  // input, output: its transpose for the weights.
   kPack,                // weights: their bytes, for a product. PackWeights describes its kernel.
-  kMaxPool,             // x, guide; likewise. x where the guide is largest in each window.
+  kMaxPool,             // x, guide: x where the guide is largest in each window.
   kMaxUnpool,           // Its transpose.
-  kSumPool,             // x; likewise.
-  kSumUnpool,           // Its transpose.
-  kAttention,           // See ops/attention.h.
+  kSumPool,
+  kSumUnpool,  // Its transpose.
+  kAttention,  // See ops/attention.h.
   kAttentionGradients,
-  kSparseProduct,  // CSR columns, offsets, and two of a SparseKernel's parts; the third.
-  kConcat,         // parts...; the axis.
-  kEmbed,          // x, fill; as for kSlice, whose transpose it is.
-  kEmbedAdd,       // base, x; likewise.
-  kTake,           // x, checked indices; PackStep(axis, how many axes they count through).
+  kSparseProduct,  // CSR columns, offsets, and two of a SparseKernel's parts: the third.
+  kConcat,         // parts...
+  kEmbed,          // x, fill: the transpose of a kSlice, with that argument.
+  kEmbedAdd,       // base, x: the same, added to the base.
+  kRoll,           // x. The argument is the shift, from 0 to the length.
+  kTake,           // x, checked indices
   kGather,         // See ops/gather.h.
-  kScatterAdd,     // x, indices, values; the axis.
-  kScatterAssign,  // Likewise, or PackStep(axis, kDistinct) if no index comes twice.
-  kCumsum,         // x, of a lane type; PackStep(axis, 1), or -1 to run from the end.
-  kRecurrence,     // terms, factors; likewise. y[i] = y[i - 1] * factors[i] + terms[i].
-  kArgsort,  // x, of a lane type; PackStep(axis, 1), or -1 to descend. It may keep only the first.
+  kScatterAdd,     // x, indices, values
+  kScatterAssign,  // x, indices, values. Of the values for one place, the last counts.
+  kCumsum,         // x, of a lane type.
+  kRecurrence,     // terms, factors: y[i] = y[i - 1] * factors[i] + terms[i].
+  kArgsort,        // x, of a lane type. It may keep only the first.
   kIota,
-  kRandom,  // seed, limit; PackDraw. The argument numbers the draw.
+  kRandom,  // seed, limit. The argument numbers the draw.
   kCheck,   // i64 values, a flag for each bad one: the values, or a failure. The
             // argument is a size for its message.
   kCall,    // arrays...: a user's kernel, which fails as a check does. The argument is its address.
-  kCollective,  // x, what must run before it...; see ops/collective.h. The argument is its turn.
+  kCollective,  // x, what must run before it... The argument is its turn.
   kCount,
 };
 
@@ -157,14 +160,21 @@ constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kCall; }
 
 // No pass may run such an op again, or put it off for want of data.
 constexpr bool HasEffect(Op op) { return CanFail(op) || op == Op::kCollective; }
-// The attribute of a kIdentity that is tracked whatever its operand is.
-inline constexpr int64_t kWatched = 1;
+enum class OpKind : uint8_t {
+  // These run no kernel, and have no view either.
+  kSource,       // A value from outside, or the same everywhere.
+  kAlias,        // Its first operand's value, with another identity or history.
+  kTransform,    // Expansion replaces it.
+  kControlFlow,  // Planning cuts the program at it.
+  kTransfer,     // Planning cuts the program at it too.
+  kResult,       // One of those of an op that has several.
 
-// What a placeholder stands for.
-// A vmap adds a kSeedOffset to the seed of each draw. It is zero, but varies with the element.
-enum Role : uint8_t { kElementIndex, kCotangent, kLoopValue, kSubgraphInput, kSeedOffset };
-
-enum class OpKind : uint8_t { kSource, kView, kElementwise, kReduction, kKernel };
+  kView,
+  kElementwise,
+  kReduction,
+  kKernel,
+};
+constexpr bool IsStructural(OpKind kind) { return kind < OpKind::kView; }
 
 // How large an op's derivative can get, and so whether a zero could turn into NaN against it.
 enum class Slope : uint8_t {
@@ -187,8 +197,13 @@ inline bool HasUnknownSize(const Type& type) {
   return std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; });
 }
 
+// The number of an instruction. Operands come before their users.
+using Id = int32_t;
+inline constexpr int32_t kNone = -1;
+
 class Value;
 struct Batch;
+struct Program;
 using Types = std::span<const Type* const>;
 using Values = std::span<const Value>;
 using Vectors = std::span<const kernels::Vector>;
@@ -199,6 +214,12 @@ struct OpRules {
   Op op;
   const char* name;
   OpKind kind;
+  AttributeType attribute;
+  // Every op states these two. Whether the same operands and argument always give the same value,
+  // with no effect, so that the memo may serve it:
+  bool (*is_pure)(const Program& program, Id id) = nullptr;
+  // Whether AutoBatch may run several as one, through `batch`.
+  bool (*is_batchable)(const Program& program, Id id) = nullptr;
   bool takes_argument = false;
   // Whether history keeps its value, rather than computing it again for a gradient.
   bool worth_keeping = false;
@@ -206,12 +227,14 @@ struct OpRules {
   bool zero_without_terms = false;
   // Whether its kernel can put the result in its first operand's memory.
   bool in_place = false;
-  // Throws ShapeError. Sizes may be unknown here, and in no other rule. Null where the caller
-  // states the type.
-  Type (*infer)(Types operands, int64_t attribute) = nullptr;
+  // Every op has one of these two. `infer` throws ShapeError, and is the only rule in which sizes
+  // may be unknown. `fits` is for an op whose caller states the type, and tells whether that can
+  // be.
+  Type (*infer)(Types operands, Attribute attribute) = nullptr;
+  bool (*fits)(Value y) = nullptr;
   // The same value from other ops, for an op whose form depends on its sizes. It needs no rule
   // below.
-  Value (*expand)(Value x, int64_t attribute) = nullptr;
+  Value (*expand)(Value x, Attribute attribute) = nullptr;
 
   // Forward mode needs no rule of its own, since it is the transpose of these.
   Slope slope = Slope::kBounded;
@@ -246,7 +269,7 @@ struct OpRules {
   // dense in some order. Null: only if it is dense in its own order.
   bool (*accepts)(int i, const Shape& shape, const kernels::View& view) = nullptr;
   // The order of axes that a kernel likes for operand i or kItsResult, which it always accepts.
-  int64_t (*order)(Op op, int i) = [](Op, int) { return kRowMajor; };
+  Order (*order)(Op op, int i) = [](Op, int) { return kRowMajor; };
   kernels::Kernel (*kernel)(Value y, Views x, const kernels::View& out) = nullptr;
 };
 inline constexpr int kItsResult = -1;
@@ -259,36 +282,5 @@ inline constinit OpTable op_table{};
 Value ZeroPartial(Value y, int i);
 
 inline const OpRules& RulesOf(Op op) { return *op_table[static_cast<size_t>(op)]; }
-
-// Attributes.
-constexpr int64_t PackStep(int axis, int64_t step) { return step * 16 + axis; }
-constexpr int AxisOf(int64_t attribute) { return static_cast<int>(attribute & 15); }
-constexpr int64_t StepOf(int64_t attribute) { return attribute >> 4; }
-static_assert(Shape::max_rank == 16);
-inline constexpr int64_t kDistinct = 1;
-
-// A Program names few devices, since an instruction runs where its users do. A transfer names that
-// of its operand, and so does a check, which may have no user.
-constexpr int64_t PackSource(DeviceIndex source, int32_t rest) {
-  return int64_t{static_cast<uint8_t>(source)} << 32 | static_cast<uint32_t>(rest);
-}
-constexpr DeviceIndex SourceOf(int64_t attribute) {
-  return static_cast<DeviceIndex>(attribute >> 32);
-}
-
-// It has placeholders for each device that its body uses.
-constexpr int64_t PackVmap(int64_t count, size_t indices) {
-  return count << 8 | static_cast<int64_t>(indices);
-}
-
-// Its elements are those of a longer draw from `first` on, which is a multiple of 4.
-constexpr int64_t PackDraw(kernels::Distribution distribution, int64_t first = 0) {
-  return first | static_cast<int64_t>(distribution);
-}
-
-inline constexpr int64_t kMaxParts = int64_t{1} << 29;
-constexpr int64_t PackPart(int axis, int64_t index, int64_t parts) {
-  return PackStep(axis, parts * kMaxParts + index);
-}
 
 }  // namespace lull::graph

@@ -1,12 +1,15 @@
 #include "graph/plan_cache.h"
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <mutex>
+#include <numeric>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "absl/hash/hash.h"
 #include "graph/settings.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/hash_map.h"
@@ -113,6 +116,66 @@ PlanCache& Cache() {
   return cache;
 }
 
+// Counts the plans that have been built for each mix of ops and types.
+class Mixes {
+ public:
+  void NotePlanFor(const Program& program, const Config& config) {
+    if (program.loop || HasDerivatives(program)) return;
+    const size_t hash = HashOfMix(program);
+    const std::lock_guard lock(mutex_);
+    if (mixes_.size() == kMaxMixes) mixes_.clear();
+    Mix& mix = mixes_[hash];
+    if (++mix.plans != kMaxPlansPerMix) return;
+    const bool batches = config.auto_batch && program.batches && AutoBatch(program);
+    mix.churn = batches ? Churn::kWithBatches : Churn::kWithoutBatches;
+    any_churns_ = true;
+  }
+
+  Churn Find(const Program& program) {
+    if (!any_churns_.load(std::memory_order_relaxed) || HasPlanFor(program)) return Churn::kNone;
+    const size_t hash = HashOfMix(program);
+    const std::lock_guard lock(mutex_);
+    const auto found = mixes_.find(hash);
+    return found != mixes_.end() ? found->second.churn : Churn::kNone;
+  }
+
+  void Clear() {
+    const std::lock_guard lock(mutex_);
+    mixes_.clear();
+    any_churns_ = false;
+  }
+
+ private:
+  static constexpr size_t kMaxMixes = 4096;
+  static constexpr int64_t kMaxPlansPerMix = 8;
+
+  struct Mix {
+    int64_t plans = 0;
+    Churn churn = Churn::kNone;
+  };
+
+  // It depends on neither the order of the instructions, nor how often one comes.
+  static size_t HashOfMix(const Program& program) {
+    std::vector<size_t> types;
+    types.reserve(program.types.size());
+    for (const auto& [shape, dtype] : program.types)
+      types.push_back(absl::HashOf(dtype, absl::MakeConstSpan(shape.begin(), shape.end())));
+    HashSet<size_t> kinds;
+    for (const Instruction& each : program.instructions)
+      kinds.insert(absl::HashOf(each.op, types[each.type]));
+    return std::accumulate(kinds.begin(), kinds.end(), size_t{0});
+  }
+
+  std::mutex mutex_;
+  HashMap<size_t, Mix> mixes_;
+  std::atomic<bool> any_churns_ = false;
+};
+
+Mixes& AllMixes() {
+  static Mixes& mixes = *new Mixes;
+  return mixes;
+}
+
 // The settings that shape a plan.
 uint64_t Fingerprint(const Config& config) {
   return uint64_t(config.threads) << 5 | uint64_t{config.memoize} << 4 |
@@ -133,7 +196,9 @@ std::shared_ptr<const Plan> PlanFor(const Program& program) {
   }
   auto plan = std::make_shared<const Plan>(MakePlan(program, config));
   ++counters.plans_built;
-  if (config.cache_plans) Cache().Insert(program, hash, Fingerprint(config), plan);
+  if (!config.cache_plans) return plan;
+  Cache().Insert(program, hash, Fingerprint(config), plan);
+  AllMixes().NotePlanFor(program, config);
   return plan;
 }
 
@@ -142,12 +207,15 @@ bool HasPlanFor(const Program& program) {
   return config.cache_plans && Cache().Find(program, Hash(program), Fingerprint(config)) != nullptr;
 }
 
+Churn ChurnOf(const Program& program) { return AllMixes().Find(program); }
+
 std::optional<NearestPlan> FindNearestPlan(const Program& program) {
   return Cache().Nearest(program, Fingerprint(CurrentConfig()));
 }
 
 void ClearPlans() {
   Cache().Clear();
+  AllMixes().Clear();
   kernels::cpu::ClearCodeCache();
 }
 

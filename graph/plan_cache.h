@@ -2,6 +2,7 @@
 // used go first.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 
@@ -14,6 +15,11 @@ namespace lull::graph {
 std::shared_ptr<const Plan> PlanFor(const Program& program);
 
 bool HasPlanFor(const Program& program);
+
+// Whether the program has no plan, though many have been built for its mix of ops and types.
+enum class Churn : uint8_t { kNone, kWithoutBatches, kWithBatches };
+Churn ChurnOf(const Program& program);
+
 // The key of the cached plan that is most like that program, for explaining a miss.
 struct NearestPlan {
   Program key;

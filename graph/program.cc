@@ -24,6 +24,21 @@ uint64_t QuickHash(const Type& type) {
 
 }  // namespace
 
+std::span<const int64_t> Program::AttributeWordsOf(Id id) const {
+  const Instruction& instruction = instructions[id];
+  if (RulesOf(instruction.op).attribute.is_wide) return WideAttributeOf(instruction).words();
+  return instruction.attribute.words();
+}
+
+Attribute Program::Intern(const WideAttribute& attribute) {
+  // A bounded search keeps capturing and planning linear.
+  constexpr ptrdiff_t kSearched = 32;
+  const auto first = wide_attributes.end() - std::min(kSearched, std::ssize(wide_attributes));
+  const auto index = std::find(first, wide_attributes.end(), attribute) - wide_attributes.begin();
+  if (index == std::ssize(wide_attributes)) wide_attributes.push_back(attribute);
+  return static_cast<WideIndex>(index);
+}
+
 int32_t Program::NumberOf(const Type& type) {
   int32_t& recent = recent_types[QuickHash(type) % recent_types.size()];
   if (recent >= std::ssize(types) || types[recent] != type) {
@@ -51,14 +66,20 @@ bool Program::operator==(const Program& other) const {
          operands == other.operands && types == other.types && outputs == other.outputs &&
          output_devices == other.output_devices && overwritable == other.overwritable &&
          argument_count == other.argument_count && constants == other.constants &&
-         loop == other.loop && batches == other.batches && feeds_loops == other.feeds_loops &&
+         wide_attributes == other.wide_attributes && loop == other.loop &&
+         batches == other.batches && feeds_loops == other.feeds_loops &&
          std::ranges::equal(bodies, other.bodies, {}, content, content);
+}
+
+bool HasDerivatives(const Program& program) {
+  return std::ranges::any_of(program.instructions, IsDerivative, &Instruction::op);
 }
 
 size_t Hash(const Program& program) {
   size_t hash = absl::HashOf(Bytes<Instruction>(program.instructions), Bytes<Id>(program.operands),
                              Bytes<Id>(program.outputs), Bytes<uint8_t>(program.overwritable),
-                             Bytes<DeviceIndex>(program.output_devices), program.batches);
+                             Bytes<DeviceIndex>(program.output_devices),
+                             Bytes<WideAttribute>(program.wide_attributes), program.batches);
   for (const auto& [shape, dtype] : program.types) {
     hash = absl::HashOf(hash, dtype, Bytes<int64_t>({shape.begin(), shape.end()}));
   }
@@ -71,6 +92,7 @@ Program EmptyLike(const Program& program) {
                 .overwritable = program.overwritable,
                 .argument_count = program.argument_count,
                 .constants = program.constants,
+                .wide_attributes = program.wide_attributes,
                 .loop = program.loop,
                 .batches = program.batches,
                 .feeds_loops = program.feeds_loops};

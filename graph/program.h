@@ -14,10 +14,6 @@
 
 namespace lull::graph {
 
-// The number of an instruction. Operands come before their users.
-using Id = int32_t;
-inline constexpr int32_t kNone = -1;
-
 // Where an instruction comes from. Passes hand it on, so that a kernel can name its line.
 struct Provenance {
   Id source = kNone;       // In the Program that was captured.
@@ -37,9 +33,15 @@ struct Instruction {
   // The input buffer that holds its value. It may have history, its op and operands, besides.
   int32_t input = kNone;
   int32_t argument = kNone;
-  int64_t attribute = 0;
+  Attribute attribute = {};
   Provenance from;
 };
+
+// Turns it into another name for its first operand.
+inline void MakeAlias(Instruction& instruction) {
+  instruction.op = Op::kIdentity;
+  instruction.attribute = {};
+}
 
 // What makes a program the body of a loop. Its inputs are the states, then the items, then what it
 // captures. Its outputs are the next states, then what is stacked, then the test if there is one.
@@ -72,6 +74,7 @@ struct Program {
   int32_t argument_count = 0;
   // Arguments that passes have added, numbered from argument_count on.
   std::vector<uint64_t> constants;
+  std::vector<WideAttribute> wide_attributes;
   std::optional<LoopForm> loop;
   // Whether independent ops of one signature may share a kernel: those that AutoBatch groups, and
   // the products with one weight that a backward pass joins.
@@ -95,6 +98,22 @@ struct Program {
     return index >= 0 ? std::optional(constants[index]) : std::nullopt;
   }
 
+  template <class T>
+  T Attr(Id id) const {
+    if constexpr (Attribute::kHolds<T>) {
+      return instructions[id].attribute.As<T>();
+    } else {
+      return WideAttributeOf(instructions[id]).As<T>();
+    }
+  }
+  const WideAttribute& WideAttributeOf(const Instruction& instruction) const {
+    return wide_attributes[static_cast<size_t>(instruction.attribute.As<WideIndex>())];
+  }
+  // The attribute's bytes, wherever they lie.
+  std::span<const int64_t> AttributeWordsOf(Id id) const;
+
+  // What an instruction holds in its place. Equal ones mostly get the same.
+  Attribute Intern(const WideAttribute& attribute);
   // Its place in `types`. Mostly an earlier one, which keeps the key short.
   int32_t NumberOf(const Type& type);
   // Fills in the instruction's type and operands.
@@ -102,6 +121,12 @@ struct Program {
 
   bool operator==(const Program& other) const;
 };
+
+inline bool IsPure(const Program& program, Id id) {
+  return program.RulesAt(id).is_pure(program, id);
+}
+
+bool HasDerivatives(const Program& program);
 
 size_t Hash(const Program& program);
 

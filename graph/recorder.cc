@@ -84,7 +84,7 @@ void ShareIfStored(Node* node) {
 Recipe Transferring(Node* const& source, DeviceIndex device) {
   return {.op = Op::kTransfer,
           .inputs = {&source, 1},
-          .attribute = PackSource(source->device, device),
+          .attribute = Route{source->device, device},
           .device = device};
 }
 

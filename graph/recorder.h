@@ -19,7 +19,7 @@ enum class Tracking : uint8_t {
 struct Recipe {
   Op op;
   std::span<Node* const> inputs;
-  int64_t attribute = 0;
+  Attribute attribute = {};
   uint64_t argument = 0;
   Tracking tracking = Tracking::kInherited;
   Detail* detail = nullptr;  // Moved from.

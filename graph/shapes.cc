@@ -1,6 +1,7 @@
 #include "graph/shapes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "graph/call.h"
 
@@ -69,37 +70,30 @@ void CheckShape(const Shape& shape) {
   }
 }
 
-int64_t PackOrder(std::span<const int64_t> order) {
-  uint64_t packed = 0;
-  for (size_t axis = 0; axis < order.size(); ++axis) packed |= uint64_t(order[axis]) << (4 * axis);
-  return static_cast<int64_t>(packed);
-}
-
-Dims UnpackOrder(int64_t order, int rank) {
+Dims Order::Axes(int rank) const {
   Dims axes(rank);
-  for (int place = 0; place < rank; ++place) axes[place] = OrderAt(order, place);
+  for (int place = 0; place < rank; ++place) axes[place] = (*this)[place];
   return axes;
 }
 
-int64_t Inverse(int64_t order, int rank) {
-  Dims places(rank);
-  for (int place = 0; place < rank; ++place) places[OrderAt(order, place)] = place;
-  return PackOrder(places);
+Order Order::Inverse() const {
+  std::array<int64_t, Shape::max_rank> places{};
+  for (int place = 0; place < Shape::max_rank; ++place) places[(*this)[place]] = place;
+  return Order(places);
 }
 
-Dims Permute(const Dims& dims, int64_t order) {
+Dims Permute(const Dims& dims, Order order) {
   Dims result(dims.size());
-  for (int place = 0; place < std::ssize(dims); ++place)
-    result[place] = dims[OrderAt(order, place)];
+  for (int place = 0; place < std::ssize(dims); ++place) result[place] = dims[order[place]];
   return result;
 }
 
-Dims StridesIn(const Shape& shape, int64_t order) {
+Dims StridesIn(const Shape& shape, Order order) {
   Dims strides(shape.rank());
   int64_t stride = 1;
   for (int place = shape.rank() - 1; place >= 0; --place) {
-    strides[OrderAt(order, place)] = stride;
-    stride *= shape[OrderAt(order, place)];
+    strides[order[place]] = stride;
+    stride *= shape[order[place]];
   }
   return strides;
 }
@@ -112,10 +106,10 @@ Dims BroadcastStrides(const Dims& strides, const Shape& from, const Shape& to) {
   return result;
 }
 
-bool IsDense(const Shape& shape, const kernels::View& view, int64_t order) {
+bool IsDense(const Shape& shape, const kernels::View& view, Order order) {
   int64_t stride = 1;
   for (int place = shape.rank() - 1; place >= 0; --place) {
-    const int axis = OrderAt(order, place);
+    const int axis = order[place];
     if (shape[axis] != 1 && view.strides[axis] != stride) return kernels::Product(shape) == 0;
     stride *= shape[axis];
   }

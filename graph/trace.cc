@@ -91,7 +91,7 @@ std::vector<Handle> RecordResults(Node* op, std::span<Node* const> likes, const 
     const bool inherits = like->tracked || IsDerivative(op->op);
     results.push_back(Record({.op = Op::kResult,
                               .inputs = {&op, 1},
-                              .attribute = std::ssize(results),
+                              .attribute = Number{std::ssize(results)},
                               .tracking = inherits ? Tracking::kInherited : Tracking::kNever,
                               .device = like->device},
                              type));

@@ -23,18 +23,18 @@ bool Value::IsConstant(double number) const {
          program_->ConstantOf(id_) == kernels::ElementBits(dtype(), number);
 }
 
-Value Emit(Op op, std::initializer_list<Value> operands, int64_t attribute) {
+Value Emit(Op op, std::initializer_list<Value> operands, Attribute attribute) {
   absl::InlinedVector<const Type*, 3> types;
   for (const Value operand : operands) types.push_back(&operand.program().TypeOf(operand.id()));
   return Emit(op, RulesOf(op).infer(types, attribute), operands, attribute);
 }
 
-Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64_t attribute,
+Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, Attribute attribute,
            int32_t argument) {
   return Emit(op, type, Values(operands), attribute, argument);
 }
 
-Value Emit(Op op, const Type& type, Values operands, int64_t attribute, int32_t argument) {
+Value Emit(Op op, const Type& type, Values operands, Attribute attribute, int32_t argument) {
   Instruction instruction{.op = op, .argument = argument, .attribute = attribute};
   absl::InlinedVector<Id, 3> ids;
   for (const Value operand : operands) {
@@ -84,7 +84,7 @@ Value Tracked(Value x) {
 }
 
 Value Marked(Value x, Watch watch, DeviceIndex device, Id blamed) {
-  const Value mark = Emit(Op::kMark, {x}, blamed);
+  const Value mark = Emit(Op::kMark, {x}, CheckTag{blamed, device});
   Provenance& from = x.program().instructions.back().from;
   from.watch = watch;
   from.device = device;
@@ -92,7 +92,7 @@ Value Marked(Value x, Watch watch, DeviceIndex device, Id blamed) {
 }
 
 Value CastTo(Value x, DType dtype) {
-  return x.dtype() == dtype ? x : Emit(Op::kCast, {x}, static_cast<int64_t>(dtype));
+  return x.dtype() == dtype ? x : Emit(Op::kCast, {x}, CastType{dtype});
 }
 
 Value ReshapeTo(Value x, const Shape& shape) {
@@ -105,14 +105,14 @@ Value BroadcastTo(Value x, const Shape& shape) {
 
 Value MoveAxis(Value x, int from, int to) {
   if (from == to) return x;
-  kernels::Dims order = UnpackOrder(kRowMajor, x.shape().rank());
+  kernels::Dims order = kRowMajor.Axes(x.shape().rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
-  return Emit(Op::kTranspose, {x}, PackOrder(order));
+  return Emit(Op::kTranspose, {x}, Order(order));
 }
 
 Value SliceOf(Value x, int axis, int64_t start, int64_t count) {
-  return Emit(Op::kSlice, {WithSize(x.shape(), axis, count), x.dtype()}, {x}, PackStep(axis, 1),
+  return Emit(Op::kSlice, {WithSize(x.shape(), axis, count), x.dtype()}, {x}, Strided(axis, 1),
               ConstantArgument(x.program(), start));
 }
 
@@ -121,20 +121,19 @@ Value Concat(Values parts, int axis) {
   int64_t length = 0;
   for (const Value part : parts) length += part.program().TypeOf(part.id()).shape[axis];
   return Emit(Op::kConcat, {WithSize(parts[0].shape(), axis, length), parts[0].dtype()}, parts,
-              axis);
+              Axis{axis});
 }
 
 std::optional<int64_t> FixedStart(const Program& program, Id y) {
   const Instruction& instruction = program.instructions[y];
-  if (instruction.op != Op::kSlice || StepOf(instruction.attribute) != 1) return std::nullopt;
+  if (instruction.op != Op::kSlice || program.Attr<Strided>(y).step != 1) return std::nullopt;
   return program.ConstantOf(y);
 }
 
 bool MakeUpOneValue(const Program& program, std::span<const Id> slices, int axis) {
   int64_t end = 0;
   for (const Id slice : slices) {
-    if (FixedStart(program, slice) != end ||
-        AxisOf(program.instructions[slice].attribute) != axis ||
+    if (FixedStart(program, slice) != end || program.Attr<Strided>(slice).axis != axis ||
         program.OperandsOf(slice)[0] != program.OperandsOf(slices[0])[0]) {
       return false;
     }
@@ -145,16 +144,15 @@ bool MakeUpOneValue(const Program& program, std::span<const Id> slices, int axis
 
 Value SumTo(Value x, const Shape& shape) {
   const Shape from = x.shape();
-  int64_t axes = 0;
+  AxisSet axes;
   for (int axis = 0; axis < from.rank(); ++axis) {
     const int own = axis - from.rank() + shape.rank();
-    if (from[axis] != (own < 0 ? 1 : shape[own])) axes |= int64_t{1} << axis;
+    if (from[axis] != (own < 0 ? 1 : shape[own])) axes.insert(axis);
   }
   // A bias's gradient needs only the totals of images, which spreading a maximum leaves as they
   // were.
-  constexpr int64_t kImageAxes = 0b1100;
-  if (x.instruction().op == Op::kMaxUnpool && (axes & kImageAxes) == kImageAxes) x = x[0];
-  if (axes != 0) {
+  if (x.instruction().op == Op::kMaxUnpool && axes.contains(2) && axes.contains(3)) x = x[0];
+  if (!axes.empty()) {
     x = CastTo(Emit(Op::kSum, {CastTo(x, kernels::LaneOf(x.dtype()))}, axes), x.dtype());
   }
   return ReshapeTo(x, shape);

@@ -26,7 +26,11 @@ class Value {
   Shape shape() const { return program_->TypeOf(id_).shape; }
   DType dtype() const { return program_->TypeOf(id_).dtype; }
   Op op() const { return instruction().op; }
-  int64_t attribute() const { return instruction().attribute; }
+  Attribute attribute() const { return instruction().attribute; }
+  template <class T>
+  T Attr() const {
+    return program_->Attr<T>(id_);
+  }
   // Operand i.
   Value operator[](int i) const { return {*program_, program_->OperandsOf(id_)[i]}; }
 
@@ -40,10 +44,10 @@ class Value {
 };
 
 // The result is tracked if it is a float and an operand is tracked.
-Value Emit(Op op, std::initializer_list<Value> operands, int64_t attribute = 0);
-Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, int64_t attribute = 0,
+Value Emit(Op op, std::initializer_list<Value> operands, Attribute attribute = {});
+Value Emit(Op op, const Type& type, std::initializer_list<Value> operands, Attribute attribute = {},
            int32_t argument = kNone);
-Value Emit(Op op, const Type& type, Values operands, int64_t attribute = 0,
+Value Emit(Op op, const Type& type, Values operands, Attribute attribute = {},
            int32_t argument = kNone);
 // The number of an argument that has these bits in every run.
 int32_t ConstantArgument(Program& program, uint64_t bits);

@@ -151,13 +151,13 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   std::ranges::transform(operands, inputs.begin(), [](const Tensor& x) { return NodeOf(x); });
   const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), lane};
   graph::CheckShape(type.shape);
-  const int flags = (options.causal ? graph::kCausal : 0) | (masked ? graph::kMasked : 0) |
-                    (drops ? graph::kDrops : 0);
-  const Tensor result = Cast(
-      Wrap(graph::Record(
-          {.op = Op::kAttention, .inputs = inputs, .attribute = flags, .argument = draw.number},
-          type)),
-      dtype);
+  graph::Detail mode = graph::WideAttribute(
+      graph::AttentionMode{.causal = options.causal, .masked = masked, .drops = drops});
+  const Tensor result =
+      Cast(Wrap(graph::Record(
+               {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode},
+               type)),
+           dtype);
   const bool has_heads = std::max({ShapeOf(q).rank(), ShapeOf(k).rank(), ShapeOf(v).rank()}) > 2;
   return has_heads ? result : squeeze(result, 0);
 }

@@ -166,7 +166,7 @@ class LoopRecorder {
     const bool tracked = IsFloat(type.dtype) && !graph::modes.no_grad;
     return Hold(Wrap(graph::Record(
         {.op = Op::kPlaceholder,
-         .attribute = graph::kLoopValue,
+         .attribute = graph::Role::kLoopValue,
          .argument = transform_.number(),
          .tracking = tracked ? graph::Tracking::kAlways : graph::Tracking::kNever,
          .device = device,

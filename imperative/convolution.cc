@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "graph/ops/window.h"
 #include "imperative/autocast.h"
 #include "imperative/promotion.h"
 #include "imperative/record.h"
@@ -102,11 +101,9 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
                      length(0, axes == 1 ? 0 : options.output_padding.rows),
                      length(1, options.output_padding.columns)},
                     DTypeOf(images)};
-    const int64_t attribute = graph::PackWindow(window);
     const Tensor sums =
-        transposed
-            ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, attribute)
-            : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, attribute);
+        transposed ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, window)
+                   : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, window);
     return bias.defined() ? sums + Reshape(Factor(bias, dtype), {channels.code(), 1, 1}) : sums;
   });
   const Tensor rounded = Cast(result, dtype);

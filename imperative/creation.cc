@@ -16,7 +16,7 @@ using namespace internal;
 namespace {
 
 Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
-  return Apply(Op::kFill, {shape, dtype}, {}, 0, ScalarBits(value, dtype));
+  return Apply(Op::kFill, {shape, dtype}, {}, Attribute(), ScalarBits(value, dtype));
 }
 
 Tensor Iota(int64_t count, DType dtype) { return IotaAlong({count}, 0, dtype); }

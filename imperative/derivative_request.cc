@@ -168,16 +168,16 @@ Tensors DerivativeRequest::Gradients(Groups groups, Seeds seeds, double clip) {
   Tensors sums(groups.size());
   if (versions.empty()) return sums;
   if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(versions);
-  int flags = (clip > 0 ? graph::kClips : 0) | (seeds.tensors.empty() ? 0 : graph::kSeeded);
+  graph::DerivativeSpec spec{.clips = clip > 0, .is_seeded = !seeds.tensors.empty()};
   for (size_t i = seeds.tensors.size(); i < ys_.size(); ++i) {
     const graph::Override on(graph::modes.device, ys_[i]->device);
     seeds.tensors.push_back(ones(ys_[i]->type.shape, ys_[i]->type.dtype));
   }
   const bool may_be_sparse = survey_.met_lookup && seeds.extra.rank() == 0 && !transform_.nested();
   const Lookups lookups = may_be_sparse ? Lookups(ys_) : Lookups();
-  if (lookups.needs_tags()) flags |= graph::kKeepsTags;
+  spec.keeps_tags = lookups.needs_tags();
   const Tensors parts =
-      Record(Op::kGradient, lookups.TargetsFor(std::move(versions)), seeds, clip, flags);
+      Record(Op::kGradient, lookups.TargetsFor(std::move(versions)), seeds, clip, spec);
   std::span<const Tensor> left = parts;
   for (size_t i = 0; i < groups.size(); ++i) {
     for (const Node* target : groups[i]) {
@@ -190,12 +190,12 @@ Tensors DerivativeRequest::Gradients(Groups groups, Seeds seeds, double clip) {
 
 Tensors DerivativeRequest::Tangents(std::span<Node* const> targets, const Seeds& seeds) {
   if (!variables_.empty() && graph::CurrentWatch() != graph::Watch::kOff) CheckNotWritten(targets);
-  return Record(Op::kTangent, targets, seeds, 0, graph::kSeeded);
+  return Record(Op::kTangent, targets, seeds, 0, {.is_seeded = true});
 }
 
 // Extra axes are a vmap over the seeds.
 Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const Seeds& seeds,
-                                  double clip, int flags) {
+                                  double clip, graph::DerivativeSpec spec) {
   // A derivative's own collectives take their turn at its request: after all that were called
   // before, and before any that follow.
   if (survey_.met_collective) {
@@ -223,16 +223,17 @@ Tensors DerivativeRequest::Record(Op op, std::span<Node* const> targets, const S
   for (const Tensor& seed : given) inputs.push_back(NodeOf(seed));
   inputs.insert(inputs.end(), targets.begin(), targets.end());
   for (const Handle& rule : rules) inputs.push_back(rule.get());
+  spec.ys = ys_.size();
+  spec.rules = rules.size();
   graph::Detail detail = graph::DerivativeDetail{survey_.floor};
-  derivative_ = graph::Edge(
-      graph::Record({.op = op,
-                     .inputs = inputs,
-                     .attribute = graph::PackDerivative(ys_.size(), rules.size(), flags),
-                     .argument = std::bit_cast<uint64_t>(clip),
-                     .detail = &detail,
-                     .device = graph::kHost},
-                    {})
-          .get());
+  derivative_ = graph::Edge(graph::Record({.op = op,
+                                           .inputs = inputs,
+                                           .attribute = spec,
+                                           .argument = std::bit_cast<uint64_t>(clip),
+                                           .detail = &detail,
+                                           .device = graph::kHost},
+                                          {})
+                                .get());
   graph::ThreadGraphs& thread = graph::ThisThread();
   ++thread.derivatives;
   thread.history_at_risk |= survey_.met_stored;

@@ -50,7 +50,8 @@ class DerivativeRequest {
                                         std::span<Node* const> writes = {});
 
  private:
-  Tensors Record(Op op, std::span<Node* const> targets, const Seeds& seeds, double clip, int flags);
+  Tensors Record(Op op, std::span<Node* const> targets, const Seeds& seeds, double clip,
+                 graph::DerivativeSpec spec);
 
   // Not computing anything before Run is what makes it one flush, and all or nothing.
   graph::Transform transform_;

@@ -117,15 +117,15 @@ Tensor Import(Managed* managed, Location location) {
 
   const Dims strides(given.strides, given.strides + shape.rank());
   if (graph::IsDense(shape, {.strides = strides})) return borrow(data, shape, type.dtype, deleter);
-  Dims order = graph::UnpackOrder(graph::kRowMajor, shape.rank());
+  Dims order = graph::kRowMajor.Axes(shape.rank());
   std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
-  const int64_t packed = graph::PackOrder(order);
+  const graph::Order packed(order);
   const Shape in_memory = graph::ToShape(graph::Permute(kernels::ToDims(shape), packed));
   if (!graph::IsDense(in_memory, {.strides = graph::Permute(strides, packed)})) {
     return CopyStrided(data, type, strides, deleter);
   }
   const Tensor stored = borrow(data, in_memory, type.dtype, deleter);
-  return Apply(Op::kTranspose, {NodeOf(stored)}, graph::Inverse(packed, shape.rank()));
+  return Apply(Op::kTranspose, {NodeOf(stored)}, packed.Inverse());
 }
 
 }  // namespace

@@ -17,11 +17,10 @@ using graph::Seek;
 namespace {
 
 Tensor Alias(const Input& x, graph::Tracking tracking) {
-  return Wrap(
-      graph::Record({.op = Op::kIdentity,
-                     .inputs = std::array{NodeOf(x)},
-                     .attribute = tracking == graph::Tracking::kAlways ? graph::kWatched : 0,
-                     .tracking = tracking}));
+  return Wrap(graph::Record({.op = Op::kIdentity,
+                             .inputs = std::array{NodeOf(x)},
+                             .attribute = graph::Alias{tracking == graph::Tracking::kAlways},
+                             .tracking = tracking}));
 }
 
 std::string Describe(const Input& x, size_t position) {

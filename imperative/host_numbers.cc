@@ -64,7 +64,7 @@ Tensor ApplyToNumbers(Op op, std::initializer_list<Node*> inputs, const Operand&
 }
 
 Tensor ExactlyInF64(const Tensor& x) {
-  Tensor wide = Apply(Op::kCast, {NodeOf(x)}, static_cast<int64_t>(f64));
+  Tensor wide = Apply(Op::kCast, {NodeOf(x)}, graph::CastType{f64});
   for (const auto [rounded, exact] : NumbersOf(NodeOf(x))->entries) {
     if (rounded != exact) wide = where(x == rounded, exact, wide);
   }

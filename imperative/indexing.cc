@@ -230,7 +230,7 @@ Tensor updated(Input x, std::initializer_list<Index> indices, Operand values) {
       Reshape(x.tensor(), around(graph::CountOf(graph::Part(shape, first, last))));
   const Tensor rows = Reshape(spread, around(ShapeOf(places)[0]));
   return Reshape(Apply(Op::kScatterAssign, {NodeOf(merged), NodeOf(places), NodeOf(rows)},
-                       graph::PackStep(first, selection.gathered.empty() ? graph::kDistinct : 0)),
+                       graph::Scatter{first, selection.gathered.empty()}),
                  shape);
 }
 

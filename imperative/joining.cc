@@ -29,8 +29,9 @@ Tensor concat(const Tensors& parts, int axis, Location location) {
   for (const Tensor& part : parts)
     inputs.push_back(
         NodeOf(DTypeOf(part) == dtype ? part : converted.emplace_back(Cast(part, dtype))));
-  return Wrap(graph::Record(
-      {.op = Op::kConcat, .inputs = inputs, .attribute = AxisIn(ShapeOf(parts[0]), axis)}));
+  return Wrap(graph::Record({.op = Op::kConcat,
+                             .inputs = inputs,
+                             .attribute = graph::Axis{AxisIn(ShapeOf(parts[0]), axis)}}));
 }
 
 Tensor stack(const Tensors& parts, int axis, Location location) {
@@ -58,7 +59,7 @@ Tensors split(Input x, int64_t parts, int axis) {
   }
   Tensors result;
   for (int64_t i = 0; i < parts; ++i) {
-    result.push_back(Apply(Op::kPart, {NodeOf(x)}, graph::PackPart(axis, i, parts)));
+    result.push_back(Apply(Op::kPart, {NodeOf(x)}, graph::EqualPart(axis, i, parts)));
   }
   return result;
 }
@@ -82,7 +83,7 @@ Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, Host
     const Size size = Size(before) + ShapeOf(x)[axis] + after;
     if (before == 0 && after == 0) continue;
     result = Apply(Op::kEmbed, {graph::WithSize(ShapeOf(result), axis, size), DTypeOf(x)},
-                   {NodeOf(result), NodeOf(fill)}, graph::PackStep(axis, 1), before);
+                   {NodeOf(result), NodeOf(fill)}, graph::Strided(axis, 1), before);
   }
   return result;
 }

@@ -31,7 +31,8 @@ Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
   const int64_t count = ShapeOf(added)[axis];
   if (room.defined() && size + count <= ShapeOf(room)[axis]) {
     const Tensor places = IotaAlong({count}, 0, i64) + size;
-    return Apply(Op::kScatterAssign, {NodeOf(room), NodeOf(places), NodeOf(added)}, axis);
+    return Apply(Op::kScatterAssign, {NodeOf(room), NodeOf(places), NodeOf(added)},
+                 graph::Scatter{axis});
   }
   const auto capacity =
       static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(size + count, kMinCapacity)));

@@ -43,7 +43,7 @@ Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const 
 }
 
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
-  return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, graph::PackStep(axis, axes)),
+  return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, graph::TakeAxes{axis, axes}),
                  TakenShape(ShapeOf(x), ShapeOf(indices), axis, axes));
 }
 
@@ -82,7 +82,9 @@ Tensor Scatter(Op op, const Tensor& x, const Tensor& indices, const Operand& val
   const Tensor spread =
       Reshape(broadcast_to(ValuesFor(x, values, lane), TakenShape(shape, ShapeOf(indices), axis)),
               graph::WithSize(shape, axis, graph::CountOf(ShapeOf(places))));
-  return Cast(Apply(op, {NodeOf(Cast(x, lane)), NodeOf(places), NodeOf(spread)}, axis), dtype);
+  return Cast(
+      Apply(op, {NodeOf(Cast(x, lane)), NodeOf(places), NodeOf(spread)}, graph::Scatter{axis}),
+      dtype);
 }
 
 Tensor MatchLabels(const Tensor& labels, Size classes, std::optional<int64_t> ignored) {

@@ -19,7 +19,7 @@ Tensor Peak(const Tensor& x, int axis) { return Reducer(x, axis).Run(Op::kMax, s
 // Less its largest element, which changes no softmax and keeps exp from overflowing.
 Tensor Shifted(const Tensor& x, int axis) {
   return Apply(Op::kShift, {NodeOf(x), NodeOf(Peak(x, axis))},
-               AxisIn(ShapeOf(x), axis) - ShapeOf(x).rank());
+               graph::Axis{AxisIn(ShapeOf(x), axis) - ShapeOf(x).rank()});
 }
 
 Tensor Reduce(const Tensor& losses, Reduction reduction, const Operand& count) {

@@ -7,7 +7,7 @@ namespace lull::internal {
 Tensor MappedAxis::ElementOf(const Tensor& x) {
   const Shape& shape = ShapeOf(x);
   return Apply(Op::kElement, {graph::Part(shape, 1, shape.rank()), DTypeOf(x)},
-               {NodeOf(x), PlaceholderFor(graph::kElementIndex, NodeOf(x)->device)});
+               {NodeOf(x), PlaceholderFor(graph::Role::kElementIndex, NodeOf(x)->device)});
 }
 
 Tensors MappedAxis::Stack(const Tensors& values) {
@@ -17,22 +17,24 @@ Tensors MappedAxis::Stack(const Tensors& values) {
   inputs.reserve(placeholders_.size() + outputs.size());
   for (const Handle& node : placeholders_) inputs.push_back(node.get());
   inputs.insert(inputs.end(), outputs.begin(), outputs.end());
-  const Handle node = graph::Record({.op = Op::kVmap,
-                                     .inputs = inputs,
-                                     .attribute = graph::PackVmap(count_, placeholders_.size()),
-                                     .argument = transform_.number(),
-                                     .device = graph::kHost},
-                                    {});
+  const Handle node =
+      graph::Record({.op = Op::kVmap,
+                     .inputs = inputs,
+                     .attribute = graph::VmapSpec{count_, std::ssize(placeholders_)},
+                     .argument = transform_.number(),
+                     .device = graph::kHost},
+                    {});
   return Wrap(graph::RecordResults(node.get(), outputs, {count_}));
 }
 
 Tensor MappedAxis::Vary(const Tensor& seed) {
-  return Apply(Op::kAdd, {NodeOf(seed), PlaceholderFor(graph::kSeedOffset, NodeOf(seed)->device)});
+  return Apply(Op::kAdd,
+               {NodeOf(seed), PlaceholderFor(graph::Role::kSeedOffset, NodeOf(seed)->device)});
 }
 
 Node* MappedAxis::PlaceholderFor(graph::Role role, DeviceIndex device) {
   for (const Handle& node : placeholders_) {
-    if (node->attribute == role && node->device == device) return node.get();
+    if (node->attribute.As<graph::Role>() == role && node->device == device) return node.get();
   }
   const graph::Override call(graph::current_call, origin_);
   return placeholders_

@@ -13,7 +13,9 @@ namespace lull::internal {
 
 class MappedAxis {
  public:
-  explicit MappedAxis(int64_t count) : count_(count) {}
+  explicit MappedAxis(int64_t count) : count_(count) {
+    if (count > graph::VmapSpec::kMaxCount) Fail<ShapeError>("it cannot map ", count, " elements");
+  }
 
   // Its first axis has the count.
   Tensor ElementOf(const Tensor& x);

@@ -12,10 +12,11 @@ namespace {
 // a times the matrix b or its transpose, with a's leading axes as the rows of one product.
 Tensor TimesMatrix(const Tensor& a, const Tensor& b, bool transposed) {
   const Shape& shape = ShapeOf(a);
-  if (shape.rank() == 2) return Apply(Op::kMatmul, {NodeOf(a), NodeOf(b)}, transposed ? 1 : 0);
+  if (shape.rank() == 2)
+    return Apply(Op::kMatmul, {NodeOf(a), NodeOf(b)}, graph::Matmul{transposed});
   const int last = shape.rank() - 1;
   const Tensor rows = Reshape(a, {graph::CountOf(graph::Part(shape, 0, last)).code(), shape[last]});
-  const Tensor product = Apply(Op::kMatmul, {NodeOf(rows), NodeOf(b)}, transposed ? 1 : 0);
+  const Tensor product = Apply(Op::kMatmul, {NodeOf(rows), NodeOf(b)}, graph::Matmul{transposed});
   return Reshape(product, graph::WithSize(shape, last, ShapeOf(product)[1]));
 }
 

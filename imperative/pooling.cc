@@ -1,4 +1,3 @@
-#include "graph/ops/window.h"
 #include "imperative/record.h"
 #include "imperative/windows.h"
 
@@ -16,9 +15,8 @@ struct Pooling {
   Tensor Of(Op op, const Tensor& images) const {
     const Shape& shape = ShapeOf(images);
     const Type type{{shape[0], shape[1], rows.code(), columns.code()}, DTypeOf(images)};
-    const int64_t attribute = graph::PackWindow(window);
-    return op == Op::kMaxPool ? Apply(op, type, {NodeOf(images), NodeOf(images)}, attribute)
-                              : Apply(op, type, {NodeOf(images)}, attribute);
+    return op == Op::kMaxPool ? Apply(op, type, {NodeOf(images), NodeOf(images)}, window)
+                              : Apply(op, type, {NodeOf(images)}, window);
   }
 };
 

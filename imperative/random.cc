@@ -36,7 +36,7 @@ Tensor Draw(Distribution distribution, const Shape& shape, DType dtype, int64_t 
   graph::CheckShape(shape);
   const auto [seed, draw] = NextDraw();
   return Apply(Op::kRandom, {shape, dtype}, {NodeOf(seed), graph::RecordScalar(i64, limit).get()},
-               static_cast<int64_t>(distribution), draw);
+               graph::Draw{.distribution = distribution}, draw);
 }
 
 DType FloatOption(const Options& options) {

@@ -35,17 +35,24 @@ Tensors Wrap(std::vector<Handle> nodes) {
   return tensors;
 }
 
-Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64_t attribute,
+Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, Attribute attribute,
              uint64_t argument) {
   graph::CheckShape(type.shape);
   return Wrap(graph::Record(
       {.op = op, .inputs = inputs, .attribute = attribute, .argument = argument}, type));
 }
 
+Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs,
+             const graph::WideAttribute& attribute, uint64_t argument) {
+  graph::Detail detail = attribute;
+  return Wrap(
+      graph::Record({.op = op, .inputs = inputs, .argument = argument, .detail = &detail}, type));
+}
+
 Tensor Cast(const Tensor& x, DType dtype) {
   if (DTypeOf(x) == dtype) return x;
   if (dtype == f64 && NumbersOf(NodeOf(x)) != nullptr) return ExactlyInF64(x);
-  return Apply(Op::kCast, {NodeOf(x)}, static_cast<int64_t>(dtype));
+  return Apply(Op::kCast, {NodeOf(x)}, graph::CastType{dtype});
 }
 
 Tensor MoveTo(const Tensor& x, DeviceIndex device) {
@@ -59,7 +66,7 @@ Tensor Reshape(const Tensor& x, const Shape& shape) {
 Tensor SliceAxis(const Tensor& x, int axis, Size start, Size count, int64_t step) {
   const bool steps = !count.known() || count.code() > 1;
   return Apply(Op::kSlice, {graph::WithSize(ShapeOf(x), axis, count), DTypeOf(x)}, {NodeOf(x)},
-               graph::PackStep(axis, steps ? step : 1), start.code());
+               graph::Strided(axis, steps ? step : 1), start.code());
 }
 
 Tensor ScalarOf(Size size, DType dtype) {

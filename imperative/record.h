@@ -21,6 +21,7 @@
 
 namespace lull::internal {
 
+using graph::Attribute;
 using graph::DefaultDType;
 using graph::DeviceIndex;
 using graph::Fail;
@@ -99,11 +100,13 @@ inline Tensor Wrap(Handle node) {
 Tensors Wrap(std::vector<Handle> nodes);
 
 // Records a primitive, whose type comes from its rule or is stated.
-inline Tensor Apply(Op op, std::initializer_list<Node*> inputs, int64_t attribute = 0) {
+inline Tensor Apply(Op op, std::initializer_list<Node*> inputs, Attribute attribute = {}) {
   return Wrap(graph::Record({.op = op, .inputs = inputs, .attribute = attribute}));
 }
-Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, int64_t attribute = 0,
+Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, Attribute attribute = {},
              uint64_t argument = 0);
+Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs,
+             const graph::WideAttribute& attribute, uint64_t argument = 0);
 
 // These return x itself where nothing changes.
 Tensor Cast(const Tensor& x, DType dtype);

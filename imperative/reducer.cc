@@ -4,7 +4,7 @@ namespace lull::internal {
 
 Reducer::Reducer(const Input& x, const Axes& axes) {
   const Shape& shape = ShapeOf(x);
-  for (const int64_t axis : AxesIn(shape, axes)) mask_ |= int64_t{1} << axis;
+  for (const int64_t axis : AxesIn(shape, axes)) axes_.insert(static_cast<int>(axis));
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (covers(axis)) {
       count_ = count_ * shape[axis];

@@ -10,10 +10,10 @@ class Reducer {
  public:
   Reducer(const Input& x, const Axes& axes);
 
-  bool covers(int axis) const { return (mask_ >> axis & 1) != 0; }
+  bool covers(int axis) const { return axes_.contains(axis); }
   Size count() const { return count_; }
 
-  Tensor Run(Op op, const Tensor& x) const { return Apply(op, {NodeOf(x)}, mask_); }
+  Tensor Run(Op op, const Tensor& x) const { return Apply(op, {NodeOf(x)}, axes_); }
   Tensor Sum(const Tensor& x) const { return Run(Op::kSum, x); }
   Tensor Mean(const Tensor& x) const { return Sum(x) / ScalarOf(count_, DTypeOf(x)); }
   Tensor Finish(const Tensor& result, bool keep_dims) const {
@@ -41,7 +41,7 @@ class Reducer {
   Tensor LogSumOfExp(const Tensor& x) const;
 
  private:
-  int64_t mask_ = 0;
+  graph::AxisSet axes_;
   Size count_ = 1;
   Dims kept_;
 };

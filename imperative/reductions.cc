@@ -100,7 +100,7 @@ Tensor prod(Input x, const Axes& axes, bool keep_dims) {
 
 Tensor cumsum(Input x, int axis) {
   const Call call("cumsum", x);
-  const int64_t along = graph::PackStep(AxisIn(ShapeOf(x), axis), 1);
+  const graph::Directed along{AxisIn(ShapeOf(x), axis)};
   const DType dtype = TotalType(DTypeOf(x));
   return Cast(Apply(Op::kCumsum, {NodeOf(Cast(x.tensor(), kernels::LaneOf(dtype)))}, along), dtype);
 }
@@ -113,7 +113,7 @@ Tensor cumprod(Input x, int axis) {
   // Adding -0 changes nothing, not even a zero's sign.
   const Tensor terms =
       where(IotaAlong(ShapeOf(x), axis, i64) == 0, factors, Convert(-0.0, DTypeOf(factors)));
-  return Cast(Apply(Op::kRecurrence, {NodeOf(terms), NodeOf(factors)}, graph::PackStep(axis, 1)),
+  return Cast(Apply(Op::kRecurrence, {NodeOf(terms), NodeOf(factors)}, graph::Directed{axis}),
               dtype);
 }
 

@@ -92,7 +92,7 @@ Handle Trace(const Found& found) {
     Fail<GradientError>("it has no derivative, but one is asked for that passes through it");
 
   const Tensor cotangent = Wrap(graph::Record({.op = Op::kPlaceholder,
-                                               .attribute = graph::kCotangent,
+                                               .attribute = graph::Role::kCotangent,
                                                .argument = transform.number(),
                                                .tracking = graph::Tracking::kAlways,
                                                .least_depth = transform.leaf_depth()},

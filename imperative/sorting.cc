@@ -15,7 +15,7 @@ Tensor Ranking(const Tensor& x, int axis, Size count, int64_t direction) {
   const Tensor numbers = DTypeOf(x) == boolean ? Cast(x, u8) : x;
   return Apply(Op::kArgsort, {graph::WithSize(ShapeOf(x), axis, count), i64},
                {NodeOf(Cast(numbers, kernels::LaneOf(DTypeOf(x))))},
-               graph::PackStep(axis, direction));
+               graph::Directed{axis, direction < 0});
 }
 
 Tensor PositionsOfAll(const Tensor& flags) { return PositionsOf(flags, SizeFrom(sum(flags))); }

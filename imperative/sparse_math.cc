@@ -93,7 +93,7 @@ Tensor CsrTimesDense(const Tensor& a, const Tensor& b) {
       Apply(Op::kSparseProduct, {graph::WithSize(ShapeOf(matrix), 0, ShapeOf(a)[0]), DTypeOf(b)},
             {NodeOf(parts.indices), NodeOf(parts.offsets), NodeOf(Cast(parts.values, DTypeOf(b))),
              NodeOf(matrix)},
-            kernels::SparseKernel::kProduct);
+            graph::SparseProduct{kernels::SparseKernel::kProduct});
   return Reshape(product, graph::WithSize(ShapeOf(b), 0, ShapeOf(a)[0]));
 }
 

@@ -74,7 +74,7 @@ class SubgraphTrace::Tracer {
     const auto placeholder = [&](const Type& type) {
       return Wrap(graph::Record(
           {.op = Op::kPlaceholder,
-           .attribute = graph::kSubgraphInput,
+           .attribute = graph::Role::kSubgraphInput,
            .argument = transform_.number(),
            .tracking = IsFloat(type.dtype) ? graph::Tracking::kAlways : graph::Tracking::kNever},
           type));
@@ -138,7 +138,8 @@ class SubgraphTrace::Tracer {
   Step StepFor(const Node* node) {
     if (HasOwnIdentity(node) || node->trace != transform_.number()) result_.can_replay_ = false;
     const bool is_cut = !node->tracked && std::ranges::any_of(node->inputs, &Node::tracked);
-    const bool is_watch = node->op == Op::kIdentity && node->attribute == graph::kWatched;
+    const bool is_watch =
+        node->op == Op::kIdentity && node->attribute.As<graph::Alias>().is_watched;
     Step step{.recipe = {.op = node->op,
                          .attribute = node->attribute,
                          .argument = node->argument,

@@ -80,14 +80,14 @@ Tensor transpose(Input x, const Axes& order) {
     Fail<ShapeError>("the order ", ToShape(axes), " must name each axis of shape ", ShapeOf(x));
   }
   if (std::ranges::is_sorted(axes)) return x.tensor();
-  return Apply(Op::kTranspose, {NodeOf(x)}, graph::PackOrder(axes));
+  return Apply(Op::kTranspose, {NodeOf(x)}, graph::Order(axes));
 }
 
 Tensor swapaxes(Input x, int a, int b) {
   const Call call("swapaxes", x);
   Dims order = AxesIn(ShapeOf(x), {});
   std::swap(order[AxisIn(ShapeOf(x), a)], order[AxisIn(ShapeOf(x), b)]);
-  return Apply(Op::kTranspose, {NodeOf(x)}, graph::PackOrder(order));
+  return Apply(Op::kTranspose, {NodeOf(x)}, graph::Order(order));
 }
 
 Tensor squeeze(Input x, const Axes& axes) {
@@ -132,10 +132,7 @@ Tensor roll(Input x, int64_t shift, int axis) {
   // The shift modulo the size, by way of a shift that is not negative, which cannot overflow.
   const auto remainder = [&](Size n) { return Min(n - n / size * size, size); };
   const Size moved = shift >= 0 ? remainder(shift) : Max(size - 1 - remainder(~shift), 0);
-  const Tensor rolled = concat({SliceAxis(x.tensor(), axis, size - moved, moved),
-                                SliceAxis(x.tensor(), axis, 0, size - moved)},
-                               axis);
-  return Reshape(rolled, ShapeOf(x));  // So that an unknown size stays the same one.
+  return Apply(Op::kRoll, NodeOf(x)->type, {NodeOf(x)}, graph::Directed{axis}, moved.code());
 }
 
 Tensor tile(Input x, const Shape& times) {

@@ -166,6 +166,7 @@ struct AttentionKernel {
   struct Dropout {
     Address probability, seed;
     int32_t draw_argument;
+    int64_t first = 0;  // Of a longer draw.
   };
   Dims batch;
   int64_t heads, key_heads, queries, keys, width, value_width;
@@ -216,6 +217,14 @@ struct EmbedKernel {
   int64_t count, step;
   int32_t start_argument;
   Address base, values, out;
+};
+
+// out[(i + shift) % length] = values[i], or the other way round. The shift is at most the length.
+struct RollKernel {
+  AroundAxis layout;
+  bool backwards;
+  int32_t shift_argument;
+  Address values, out;
 };
 
 // out[outer, i, inner] = source[outer, indices[i], inner]. Indices are i64 and in range, and count
@@ -338,9 +347,9 @@ struct CollectiveKernel {
 
 using Kernel =
     std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
-                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, EmbedKernel, TakeKernel,
-                 GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, IotaKernel, RandomKernel,
-                 CheckKernel, HostKernel, CollectiveKernel>;
+                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, EmbedKernel, RollKernel,
+                 TakeKernel, GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, IotaKernel,
+                 RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
 
 // A kernel that is bound for the CPU. Any number of threads may run it at once.
 struct Executable {

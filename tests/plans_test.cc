@@ -148,8 +148,8 @@ TEST(Plans, CacheIsBounded) {
 
 TEST(Plans, LargePlansThatNeverRecurDoNotPileUp) {
   const auto plans_for = [](int length) {
-    const Tensor w = Stored({4});
-    Tensor x = Stored({4});
+    const Tensor w = Stored({4 + length});
+    Tensor x = Stored({4 + length});
     for (int i = 0; i < 3000 + length; ++i) x = x * w;
     return StatsOf([&] { eval(x); }).plans_built;
   };

@@ -125,7 +125,7 @@ class Stacker {
     Instruction instruction = source_.instructions[id];
     instruction.input = kNone;
     if (instruction.op == Op::kCheck)
-      instruction.attribute = PackSource(SourceOf(instruction.attribute), kBatchedCheck);
+      instruction.attribute = CheckTag{kBatchedCheck, source_.Attr<CheckTag>(id).device};
     return {result_, result_.Append(instruction, source_.TypeOf(id), operands)};
   }
 
@@ -143,18 +143,18 @@ class Stacker {
 
   // Each slice has a start of its own, among the arguments.
   Value ByTaking(Batch x, std::span<const Id> members) {
-    const int axis = AxisOf(x.y.attribute());
+    const int axis = x.y.Attr<Strided>().axis;
     const int64_t length = x.y.shape()[axis];
     picks_.clear();
     for (const Id id : members)
       picks_.push_back({source_.instructions[id].argument, Pick::kArgument});
     Value indices = Stack({{1}, i64}, picks_);
     if (length > 1) {
-      const int32_t step = ConstantArgument(result_, StepOf(x.y.attribute()));
+      const int32_t step = ConstantArgument(result_, x.y.Attr<Strided>().step);
       const Id scalar = result_.Append({.op = Op::kFill, .argument = step}, {{}, i64}, {});
       indices = indices + Iota(result_, {length}) * Value(result_, scalar);
     }
-    x.y = Emit(Op::kTake, {x.y[0], Placeholder(result_, {{length}, i64})}, PackStep(axis, 1));
+    x.y = Emit(Op::kTake, {x.y[0], Placeholder(result_, {{length}, i64})}, TakeAxes{axis});
     x.operands.push_back(indices);
     return RulesOf(Op::kTake).batch(x);
   }
@@ -166,7 +166,7 @@ class Stacker {
     const Instruction& instruction = source_.instructions[first];
     const auto differs = [&](Id operand) { return source_.TypeOf(operand) != part; };
     if (instruction.op != Op::kConcat || std::ranges::any_of(source_.OperandsOf(first), differs) ||
-        kernels::Product(Part(part.shape, 0, AxisOf(instruction.attribute))) != 1) {
+        kernels::Product(Part(part.shape, 0, instruction.attribute.As<Axis>().axis)) != 1) {
       return {};
     }
     picks_.clear();

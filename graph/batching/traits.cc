@@ -6,7 +6,6 @@
 #include "absl/hash/hash.h"
 #include "graph/derivative.h"
 #include "graph/footprint.h"
-#include "graph/ops/attention.h"
 #include "kernels/hash_map.h"
 
 namespace lull::graph::batching {
@@ -74,16 +73,6 @@ std::vector<Usage> FindUsage(const Program& program, std::vector<int32_t>& heigh
     }
   }
   return usage;
-}
-
-// The others make values, stand for others, or have an argument that a batch could not share.
-bool HasBatches(const Instruction& instruction) {
-  const Op op = instruction.op;
-  if (op == Op::kAttention) return (instruction.attribute & kDrops) == 0;
-  if (op == Op::kIdentity || op == Op::kTransfer || op == Op::kSlice) return true;
-  const OpRules& rules = RulesOf(op);
-  return rules.kind != OpKind::kSource && !rules.takes_argument && op != Op::kIota &&
-         op != Op::kSparseProduct && op != Op::kCollective;
 }
 
 Kind KindOf(Op op) {
@@ -174,7 +163,7 @@ class TraitFinder {
         static_cast<uint8_t>(instruction.from.device) << 8 | instruction.tracked << 2 |
         instruction.has_history << 1 | (instruction.input != kNone ? 1 : 0);
     return {flags << 32 | FactsOf(id).number,
-            instruction.op == Op::kCheck ? 0 : instruction.attribute};
+            instruction.op == Op::kCheck ? 0 : instruction.attribute.words()[0]};
   }
 
   // Returns whether an earlier instruction takes its place.
@@ -204,7 +193,7 @@ class TraitFinder {
     return !usage.is_target && !usage.is_update && usage.derivatives < kLaterDerivatives &&
            bytes > 0 && bytes <= kLargeBytes &&
            program_.instructions[id].operand_count <= kMaxOperands &&
-           HasBatches(program_.instructions[id]);
+           program_.RulesAt(id).is_batchable(program_, id);
   }
 
   // The operand that a batch should have in common: a weight, or a table. Or kNone.

@@ -10,10 +10,10 @@
 namespace lull::graph {
 namespace {
 
-Value Largest(Value x) { return ReshapeTo(Emit(Op::kMax, {x}, 1), {}); }
+Value Largest(Value x) { return ReshapeTo(Emit(Op::kMax, {x}, AxisSet{0}), {}); }
 
 Value Moved(Value x, DeviceIndex from, DeviceIndex to) {
-  return from == to ? x : Emit(Op::kTransfer, {x}, PackSource(from, to));
+  return from == to ? x : Emit(Op::kTransfer, {x}, Route{from, to});
 }
 
 // Both values have the elements' axis, or `otherwise` is a scalar.
@@ -136,7 +136,7 @@ class BatchedLoop::Builder {
     batched_.states.back().next = (result_.counter_ + CastTo(active, i64)).id();
     const Value own = Iota(program_, {outer_.count()});
     const Value sources = Where(active, own, Largest(Where(active, own, own.Constant(0))));
-    return MapperFor([&](Value x) { return Emit(Op::kTake, {x, sources}, PackStep(0, 1)); });
+    return MapperFor([&](Value x) { return Emit(Op::kTake, {x, sources}, TakeAxes{}); });
   }
 
   Mapper& outer_;

@@ -51,10 +51,11 @@ void NumberSources(LoopCut::Piece& piece) {
   for (Id id = 0; id < body.size(); ++id) {
     Instruction& instruction = body.instructions[id];
     if (instruction.from.source != kNone) instruction.from.source = number(instruction.from.source);
-    if (instruction.op == Op::kBarrier) instruction.attribute = id;
+    if (instruction.op == Op::kBarrier) instruction.attribute = Number{id};
     if (!CanFail(instruction.op)) continue;
-    const auto check = static_cast<Id>(instruction.attribute);
-    instruction.attribute += number(check) - check;
+    auto check = body.Attr<CheckTag>(id);
+    check.id = number(check.id);
+    instruction.attribute = check;
   }
 }
 
@@ -62,6 +63,10 @@ void NumberSources(LoopCut::Piece& piece) {
 
 void Localize(LoopCut::Piece& piece, const Program& whole) {
   NumberArguments(piece, whole);
+  for (Instruction& instruction : piece.program.instructions) {
+    if (RulesOf(instruction.op).attribute.is_wide)
+      instruction.attribute = piece.program.Intern(whole.WideAttributeOf(instruction));
+  }
   if (piece.program.loop) NumberSources(piece);
 }
 

@@ -28,7 +28,7 @@ class Liveness {
       const Instruction& instruction = program.instructions[id];
       if (instruction.op == Op::kCheck && instruction.input == kNone &&
           free.Of(program, id).empty()) {
-        Need(id, SourceOf(instruction.attribute));
+        Need(id, program.Attr<CheckTag>(id).device);
       }
     }
     while (!pending_.empty()) {
@@ -59,7 +59,7 @@ class Liveness {
     if (instruction.input != kNone) return;
     if (IsAlias(instruction)) return Need(operands[0], device);
     if (instruction.op == Op::kLoop) return VisitLoop(LoopAt(program_, id));
-    if (instruction.op == Op::kTransfer) return Need(operands[0], SourceOf(instruction.attribute));
+    if (instruction.op == Op::kTransfer) return Need(operands[0], program_.Attr<Route>(id).from);
     for (size_t i = 0; i < operands.size(); ++i) {
       const bool is_value =
           IsLoopResult(instruction.op) ? i == 1 : instruction.op != Op::kGate || i == 0;

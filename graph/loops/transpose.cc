@@ -7,13 +7,41 @@
 #include <ranges>
 #include <utility>
 
+#include "graph/footprint.h"
 #include "graph/loops/region.h"
+#include "graph/ops/matrices.h"
 #include "kernels/hash_map.h"
 
 namespace lull::graph {
 namespace {
 
 using Ids = HashSet<Id>;
+
+// Whether it runs once for each row of its stacks, and more than once.
+bool IsScan(Value loop) {
+  Value count(loop.program(), LoopAt(loop.program(), loop.id()).count);
+  while (count.op() == Op::kGate) count = count[0];
+  return !loop.Attr<LoopSpec>().has_test && count.op() == Op::kFill && RowsOf(loop) > 1;
+}
+
+// Matrices with as many rows, for the product of a's transpose and b.
+struct Factors {
+  Value a, b;
+};
+
+// Whether it is a product of matrices that are much smaller together than it is.
+bool IsOuterProduct(Value y) {
+  return y.op() == Op::kMatmul && y.shape().rank() == 2 &&
+         IsSmallPart(y[0].type().bytes() + y[1].type().bytes(), y.type().bytes());
+}
+
+Factors FactorsOf(Value product) {
+  const auto transposed = [](Value x) {
+    return x.op() == Op::kTranspose && x.Attr<Order>() != kRowMajor ? x[0] : Transposed(x);
+  };
+  return {transposed(product[0]),
+          product.Attr<Matmul>().transposes_b ? transposed(product[1]) : product[1]};
+}
 
 class Transposer {
  public:
@@ -34,9 +62,11 @@ class Transposer {
   std::vector<Seed> Run(absl::FunctionRef<bool(Id)> wanted) && {
     flowing_ = ReachedFromResults(DependingOn(wanted));
     if (flowing_.empty()) return {};
+    const Id first_copy = program_.size();
     CopyBody();
     Differentiate();
-    ReadFromStacks();
+    ReadFromStacks(first_copy);
+    if (MayKeepMore() && IsScan(forward_)) DeferProducts();
     return Results(EmitLoop(program_, backward_, RowsOf(forward_)));
   }
 
@@ -44,6 +74,8 @@ class Transposer {
   Value At(Id id) const { return {program_, id}; }
   Id CopyOf(Id id) { return copies_.Map({&id, 1})[0]; }
   bool HasHistory(Id id) const { return program_.instructions[id].has_history != 0; }
+
+  bool MayKeepMore() const { return pass_.request.thrifty == 0; }
 
   Ids DependingOn(absl::FunctionRef<bool(Id)> wanted) const {
     Ids found;
@@ -128,13 +160,14 @@ class Transposer {
     copies_.Map(roots_);
   }
 
-  Cotangent FinalCotangent(Id placeholder, Slope slope) const {
+  Cotangent FinalCotangent(Target state) const {
     Cotangent sum;
     for (const auto& [result, cotangent] : results_) {
-      if (At(result).op() == Op::kFinal && At(result)[1].id() == placeholder)
+      if (At(result).op() == Op::kFinal && At(result)[1].id() == state.id)
         sum = Plus(sum, cotangent);
     }
-    return sum ? CastTo(sum, At(placeholder).dtype()) : NoneOf(At(placeholder).type(), slope);
+    const Type type{At(state.id).shape(), state.is_wide ? f32 : At(state.id).dtype()};
+    return sum ? CastTo(sum, type.dtype) : NoneOf(type, state.slope);
   }
 
   void Differentiate() {
@@ -148,8 +181,9 @@ class Transposer {
     const Slope slope = slope_of_(forward_.id());
     for (const auto& [placeholder, first, next] : parts_.states) {
       if (!flowing_.contains(placeholder)) continue;
-      seeds.push_back({CopyOf(next),
-                       AddState(FinalCotangent(placeholder, slope), {CopyOf(placeholder), slope})});
+      const bool is_wide = IsNarrowTable(At(next));
+      seeds.push_back({CopyOf(next), AddState(FinalCotangent({placeholder, slope, is_wide}),
+                                              {CopyOf(placeholder), slope, is_wide})});
       receivers_.push_back(first);
     }
     for (const auto& [result, cotangent] : results_) {
@@ -165,6 +199,7 @@ class Transposer {
     gradients_ = Gradients(pass_, seeds, targets_);
     std::vector<Id> computed;
     for (size_t i = 0; i < gradients_.size(); ++i) {
+      if (targets_[i].is_wide) gradients_[i] = CastTo(gradients_[i], f32);
       if (i < backward_.states.size() && targets_[i].slope != Slope::kBounded)
         gradients_[i] = Tagged(gradients_[i]);
       computed.push_back(gradients_[i].value.id());
@@ -189,7 +224,19 @@ class Transposer {
                                [&](Id placeholder) { return states.contains(placeholder); });
   }
 
-  void ReadFromStacks() {
+  // Binds each copy to what it is a copy of.
+  Mapper& Originals() {
+    Mapper& originals = pass_.mappers.Add(program_, std::nullopt);
+    for (const std::vector<Id>& ids : {parts_.placeholders(), region_.captured, region_.members}) {
+      for (const Id id : ids) {
+        if (CopyOf(id) != id) originals.Bind(CopyOf(id), At(id));
+      }
+    }
+    return originals;
+  }
+
+  void ReadFromStacks(Id first_copy) {
+    const Id end_of_copy = program_.size();
     Mapper& reading = pass_.mappers.Add(program_, std::nullopt);
     Ids states;
     for (const auto& state : parts_.states) states.insert(state.placeholder);
@@ -198,15 +245,60 @@ class Transposer {
     Ids allowed(own.begin(), own.end());
     for (const Id outer : pass_.mappers.free.Of(program_, forward_.id())) allowed.insert(outer);
     const auto is_allowed = [&](Id placeholder) { return allowed.contains(placeholder); };
+    Ids inner_scans;  // Their copies.
     for (const Id id : region_.members) {
       const OpRules& rules = program_.RulesAt(id);
-      const bool is_costly =
-          rules.worth_keeping && rules.kind == OpKind::kKernel && pass_.request.thrifty == 0;
-      if ((is_costly || IsSmallPartOfState(id, states)) &&
-          std::ranges::all_of(pass_.mappers.free.Of(program_, id), is_allowed))
+      const bool is_costly = rules.worth_keeping && rules.kind == OpKind::kKernel && MayKeepMore();
+      const bool is_scan = rules.op == Op::kLoop && MayKeepMore() && IsScan(At(id));
+      if (!(is_costly || is_scan || IsSmallPartOfState(id, states)) ||
+          !std::ranges::all_of(pass_.mappers.free.Of(program_, id), is_allowed))
+        continue;
+      if (is_scan) {
+        inner_scans.insert(CopyOf(id));
+      } else {
         reading.Bind(CopyOf(id), At(AddItem(Stack(forward_, At(id)))));
+      }
+    }
+    // An inner scan would otherwise run again for each loop around it. Its results include the
+    // stacks that its own backward loop reads.
+    if (!inner_scans.empty()) {
+      Mapper& originals = Originals();
+      for (Id id = first_copy; id < end_of_copy; ++id) {
+        if (IsLoopResult(At(id).op()) && inner_scans.contains(At(id)[0].id()))
+          reading.Bind(id, At(AddItem(Stack(forward_, originals.CopyOf(id)))));
+      }
     }
     SetComputed(reading.Map(backward_.computed()));
+  }
+
+  // A captured weight's gradient would get a term as large as the weight in each iteration. One
+  // product over stacks of the terms' thin factors gives their sum.
+  void DeferProducts() {
+    deferred_.resize(aliases_.size());
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      std::vector<Value> kept;
+      Value sum = At(backward_.states[i].next);
+      for (; sum.op() == Op::kAdd; sum = sum[0]) {
+        const bool is_deferred = sum[1].type() == sum.type() && IsOuterProduct(sum[1]);
+        is_deferred ? deferred_[i].push_back(FactorsOf(sum[1])) : kept.push_back(sum[1]);
+      }
+      if (deferred_[i].empty()) continue;
+      for (const Value term : kept | std::views::reverse) {
+        if (!term.IsConstant(0)) sum = sum + term;  // The products leave no tags to clear.
+      }
+      backward_.states[i].next = sum.id();
+    }
+    for (const std::vector<Factors>& products : deferred_) {
+      for (const auto& [a, b] : products)
+        backward_.outputs.insert(backward_.outputs.end(), {a.id(), b.id()});
+    }
+  }
+
+  // The rows of that matrix in all the iterations.
+  Value AllRows(Value loop, Value rows) const {
+    const auto item = std::ranges::find(backward_.items, rows.id(), &Loop<Id>::Item::placeholder);
+    const Value stack = item != backward_.items.end() ? At(item->sequence) : Stack(loop, rows);
+    return ReshapeTo(stack, {stack.shape()[0] * rows.shape()[0], rows.shape()[1]});
   }
 
   std::vector<Seed> Results(Value loop) const {
@@ -214,11 +306,16 @@ class Transposer {
     const size_t states = backward_.states.size();
     for (size_t i = 0; i < receivers_.size(); ++i) {
       const Type type = At(receivers_[i]).type();
-      const Cotangent all =
+      Cotangent all =
           i < states ? Cotangent{Final(loop, At(backward_.states[i].placeholder)),
                                  targets_[i].slope != Slope::kBounded}
                      : Cotangent{Emit(Op::kStack, type, {loop, At(backward_.outputs[i - states])}),
                                  gradients_[i].tagged};
+      if (i < deferred_.size() && !deferred_[i].empty() &&
+          backward_.states[i].next == backward_.states[i].placeholder)
+        all = {};
+      for (const auto& [a, b] : i < deferred_.size() ? deferred_[i] : std::vector<Factors>())
+        all = Plus(all, {Emit(Op::kMatmul, {Transposed(AllRows(loop, a)), AllRows(loop, b)})});
       results.push_back({receivers_[i], CastTo(all, type.dtype)});
     }
     return results;
@@ -241,6 +338,7 @@ class Transposer {
   std::vector<Target> targets_;
   std::vector<Cotangent> gradients_;
   std::vector<Id> receivers_;
+  std::vector<std::vector<Factors>> deferred_;  // For each alias.
 };
 
 }  // namespace

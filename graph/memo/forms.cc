@@ -1,8 +1,8 @@
 #include "graph/memo/forms.h"
 
 #include <algorithm>
+#include <iterator>
 
-#include "graph/ops/attention.h"
 #include "graph/ops/gather.h"
 #include "kernels/hash_map.h"
 
@@ -23,10 +23,11 @@ void AddList(const auto& list, Form& form) {
 void AddOp(const Program& program, Id id, Form& form) {
   const Instruction& instruction = program.instructions[id];
   const Type& type = program.TypeOf(id);
-  // A check's attribute only says where it is.
   form.insert(form.end(), {static_cast<int64_t>(instruction.op), static_cast<int64_t>(type.dtype),
-                           instruction.op == Op::kCheck ? 0 : instruction.attribute,
                            instruction.operand_count});
+  // A check's attribute only says where it is.
+  if (instruction.op != Op::kCheck)
+    std::ranges::copy(program.AttributeWordsOf(id), std::back_inserter(form));
   AddList(type.shape, form);
 }
 
@@ -42,7 +43,7 @@ class TaskWriter {
     form_.push_back(std::ssize(task_.members));
     for (const Id member : task_.members) {
       AddOp(program_, member, form_);
-      form_.insert(form_.end(), {layout_.orders[member], PlaceIn(task_.writes, member)});
+      form_.insert(form_.end(), {layout_.orders[member].word(), PlaceIn(task_.writes, member)});
       for (const Id operand : program_.OperandsOf(member)) AddOperand(operand);
       if (program_.instructions[member].op == Op::kGather) {
         AddPicks(member);
@@ -137,13 +138,6 @@ void DescribeProgram(const Program& program, Form& form) {
     form.insert(form.end(), {loop->states, loop->items, loop->stacks, loop->padded,
                              loop->has_test ? 1 : 0, loop->reverse ? 1 : 0});
   }
-}
-
-bool IsPure(const Instruction& instruction) {
-  const Op op = instruction.op;
-  if (op == Op::kAttention || op == Op::kAttentionGradients)
-    return (instruction.attribute & kDrops) == 0;
-  return op != Op::kRandom && op != Op::kCall && op != Op::kCollective;
 }
 
 }  // namespace lull::graph::memo

@@ -16,7 +16,4 @@ void DescribeTask(const Layout& layout, const Task& task, Form& form,
 // For an expanded program.
 void DescribeProgram(const Program& program, Form& form);
 
-// Draws are never served, and a user's kernel may have effects.
-bool IsPure(const Instruction& instruction);
-
 }  // namespace lull::graph::memo

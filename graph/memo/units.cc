@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -98,7 +99,7 @@ class UnitFinder {
   // An input that the run overwrites, as a training step does its weights, cannot recur.
   void Link(size_t task, bool may_recur) {
     Draft& draft = drafts_[task];
-    draft.recurs = may_recur && IsPure(program_.instructions[tasks_[task].members[0]]);
+    draft.recurs = may_recur && IsPure(program_, tasks_[task].members[0]);
     draft.follows_check = IsCheck(task);
     if (const Id base = ReusableSlot(layout_, tasks_[task]); base != kNone)
       is_reusable_[base] = true;
@@ -206,7 +207,8 @@ Units FindUnits(const Schedule& schedule, std::span<const kernels::Demand> deman
 }
 
 Units UnitOfLoop(const Program& body, int32_t argument_count, const Config& config) {
-  if (!config.memoize || !std::ranges::all_of(body.instructions, IsPure)) return {};
+  const auto is_pure = [&](Id id) { return IsPure(body, id); };
+  if (!config.memoize || !std::ranges::all_of(std::views::iota(0, body.size()), is_pure)) return {};
   Units units{.argument_count = argument_count,
               .input_count = static_cast<int32_t>(body.overwritable.size()),
               .task_count = 1};

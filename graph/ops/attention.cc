@@ -10,6 +10,7 @@
 
 #include "graph/ops/batch.h"
 #include "graph/ops/matrices.h"
+#include "graph/ops/random.h"
 #include "graph/ops/tables.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
@@ -21,7 +22,7 @@ using kernels::View;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool Has(Value y, AttentionFlag flag) { return (y.attribute() & flag) != 0; }
+AttentionMode ModeOf(Value y) { return y.Attr<AttentionMode>(); }
 
 Shape ScoresShape(Value y) {
   const Shape queries = y[kQueries].shape();
@@ -38,16 +39,16 @@ Value Grouped(Value x, Value keys) {
 }
 
 Value AlongRows(Op reduction, Value x) {
-  return Emit(reduction, {x}, int64_t{1} << (x.shape().rank() - 1));
+  return Emit(reduction, {x}, AxisSet{x.shape().rank() - 1});
 }
 
 Value Masked(Value y, Value scores, Value mask) {
   const Value hidden = scores.Constant(-kInfinity);
-  if (Has(y, kMasked)) {
+  if (ModeOf(y).masked) {
     scores = mask.dtype() == boolean ? Where(mask, scores, hidden)
                                      : Where(mask == -kInfinity, hidden, scores + mask);
   }
-  if (!Has(y, kCausal)) return scores;
+  if (!ModeOf(y).causal) return scores;
   const int64_t queries = scores.shape()[-2];
   const int64_t keys = scores.shape()[-1];
   const Value lead = Iota(y.program(), {keys}) - Iota(y.program(), {queries, 1});
@@ -77,8 +78,8 @@ Value TakesPart(Value y, Value scores, int i) {
 
 // Padding may hold anything, and a product would not skip it.
 Value WithoutPadding(Value y, Value x, int i) {
-  const bool may_hide =
-      Has(y, kMasked) || (i == kQueries && Has(y, kCausal) && x.shape()[-2] > y[kKeys].shape()[-2]);
+  const bool may_hide = ModeOf(y).masked ||
+                        (i == kQueries && ModeOf(y).causal && x.shape()[-2] > y[kKeys].shape()[-2]);
   return may_hide ? Where(TakesPart(y, Visible(y), i), x, x.Constant(0)) : x;
 }
 
@@ -97,7 +98,8 @@ struct Weights {
 Weights SpellWeights(Value y, Values x) {
   const Shape shape = ScoresShape(y);
   const auto times_transposed = [&](Value rows, Value other) {
-    return ReshapeTo(Emit(Op::kMatmul, {Grouped(rows, other), other}, 1), shape);
+    return ReshapeTo(Emit(Op::kMatmul, {Grouped(rows, other), other}, Matmul{.transposes_b = true}),
+                     shape);
   };
   const Value scores =
       Masked(y, times_transposed(x[kQueries], x[kKeys]) * x[kScoreScale], x[kMask]);
@@ -108,12 +110,11 @@ Weights SpellWeights(Value y, Values x) {
   const Value weights = grown * Where(total == 0, zero, 1 / total);
 
   Value kept = scores.Constant(1);
-  if (Has(y, kDrops)) {
+  if (ModeOf(y).drops) {
     const Value draws =
-        Emit(Op::kRandom, {shape, f32}, {x[kDropSeed], x[kDropSeed]},
-             static_cast<int64_t>(kernels::Distribution::kUniform), y.instruction().argument);
-    const Value drops =
-        Emit(Op::kCast, {draws}, static_cast<int64_t>(y.dtype())) < x[kDropProbability];
+        EmitDraw({shape, f32}, x[kDropSeed], x[kDropSeed],
+                 {ModeOf(y).draws, kernels::Distribution::kUniform}, y.instruction().argument);
+    const Value drops = Emit(Op::kCast, {draws}, CastType{y.dtype()}) < x[kDropProbability];
     kept = Where(drops, zero, 1 / (1 - x[kDropProbability]));
   }
   const Value pulled =
@@ -137,7 +138,7 @@ Value SpellGradients(Value y, Values operands) {
       {product(scaled, keys, kQueries),
        product(Transposed(scaled), Grouped(x[kQueries], keys), kKeys),
        product(Transposed(Grouped(dropped, keys)), Grouped(x[kAttentionCotangent], keys), kValues)},
-      flat ? 0 : y.shape().rank() - 3);
+      Axis{flat ? 0 : y.shape().rank() - 3});
 }
 
 Value Pull(Value y, Value cotangent, int i) {
@@ -164,7 +165,14 @@ Value Pull(Value y, Value cotangent, int i) {
 Value BatchAttention(const Batch& x) {
   const Value y = x.y;
   // The kernel would draw afresh for each element, which only a seed that varies asks for.
-  if (Has(y, kDrops) && !x.Varies(kDropSeed)) return BatchOneByOne(x);
+  if (ModeOf(y).drops && !x.Varies(kDropSeed)) return BatchOneByOne(x);
+  AttentionMode mode = ModeOf(y);
+  if (mode.drops) {
+    const std::optional<Chunk> draws = JointDraws(x, mode.draws, kernels::Product(ScoresShape(y)));
+    if (!draws) return BatchInChunksOfOne(x);
+    mode.draws = *draws;
+  }
+  const Attribute attribute = mode.drops ? y.program().Intern(mode) : y.attribute();
   Batch::Operands operands = x.operands;
   for (const int i : {kQueries, kKeys, kValues, kAttentionCotangent}) {
     if (i < std::ssize(operands)) operands[i] = x.Spread(i);
@@ -176,10 +184,10 @@ Value BatchAttention(const Batch& x) {
     operands[kQueries] = operands[kQueries] * x.Aligned(kScoreScale);
     operands[kScoreScale] = x[kScoreScale].Constant(1);
   }
-  if (y.shape().rank() != 1) return x.Repeat(operands, y.attribute());
+  if (y.shape().rank() != 1) return x.Repeat(operands, attribute);
 
   // Flat gradients have all of q's first.
-  const Value all = Emit(y.op(), {{x.count * y.shape()[0]}, y.dtype()}, operands, y.attribute(),
+  const Value all = Emit(y.op(), {{x.count * y.shape()[0]}, y.dtype()}, operands, attribute,
                          y.instruction().argument);
   std::array<Value, 3> parts;
   for (int64_t i = 0, start = 0; i < 3; ++i) {
@@ -187,7 +195,7 @@ Value BatchAttention(const Batch& x) {
     parts[i] = ReshapeTo(SliceOf(all, 0, start, x.count * size), {x.count, size});
     start += x.count * size;
   }
-  return Emit(Op::kConcat, x.type(), parts, 1);
+  return Emit(Op::kConcat, x.type(), parts, Axis{1});
 }
 
 std::array<View, 3> GradientsIn(Value y, View all) {
@@ -218,19 +226,19 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                                   .keys = scores[-1],
                                   .width = y[kKeys].shape()[-1],
                                   .value_width = y[kValues].shape()[-1],
-                                  .causal = Has(y, kCausal),
+                                  .causal = ModeOf(y).causal,
                                   .q = matrix(kQueries),
                                   .k = matrix(kKeys),
                                   .v = matrix(kValues),
                                   .scale = x[kScoreScale]->address,
                                   .out = out};
-  if (Has(y, kMasked)) {
+  if (ModeOf(y).masked) {
     kernel.mask = View{x[kMask]->address, x[kMask]->dtype,
                        BroadcastStrides(x[kMask]->strides, y[kMask].shape(), scores)};
   }
-  if (Has(y, kDrops)) {
-    kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address,
-                      y.instruction().argument};
+  if (ModeOf(y).drops) {
+    kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address, y.instruction().argument,
+                      ModeOf(y).draws.first};
   }
   if (x.size() > kAttentionCotangent) {
     kernel.cotangent = matrix(kAttentionCotangent);
@@ -239,13 +247,29 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
   return kernel;
 }
 
+bool DropsNothing(const Program& program, Id id) { return !program.Attr<AttentionMode>(id).drops; }
+
+Type Infer(Types x, Attribute /*attribute*/) {
+  const Shape& queries = x[kQueries]->shape;
+  return {WithSize(queries, queries.rank() - 1, x[kValues]->shape[-1]), x[kQueries]->dtype};
+}
+
+bool FitsGradients(Value y) {
+  return y.type().size() ==
+         y[kQueries].type().size() + y[kKeys].type().size() + y[kValues].type().size();
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kAttention,
      .name = "attention",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<AttentionMode>,
+     .is_pure = DropsNothing,
+     .is_batchable = DropsNothing,
      .takes_argument = true,
      .worth_keeping = true,
      .zero_without_terms = true,
+     .infer = Infer,
      .pullback = Pull,
      .reaches = Reaches,
      .batch = BatchAttention,
@@ -254,8 +278,12 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kAttentionGradients,
      .name = "attention_gradients",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<AttentionMode>,
+     .is_pure = DropsNothing,
+     .is_batchable = Never,
      .takes_argument = true,
      .zero_without_terms = true,
+     .fits = FitsGradients,
      .spell_out = SpellGradients,
      .batch = BatchAttention,
      .accepts = Accepts,

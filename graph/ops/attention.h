@@ -1,4 +1,4 @@
-// The operands and the attribute of kAttention and kAttentionGradients.
+// The operands of kAttention and kAttentionGradients.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,5 @@ enum AttentionOperand : uint8_t {
   kDropSeed,
   kAttentionCotangent,  // For kAttentionGradients alone.
 };
-
-enum AttentionFlag : uint8_t { kCausal = 1, kMasked = 2, kDrops = 4 };
 
 }  // namespace lull::graph

@@ -1,5 +1,6 @@
 #include "graph/ops/batch.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "graph/shapes.h"
@@ -14,7 +15,7 @@ Batch::Operands EachOperand(const Batch& x, const Convert& convert) {
   return operands;
 }
 
-Value Again(Value y, const Type& type, Values operands, int64_t attribute) {
+Value Again(Value y, const Type& type, Values operands, Attribute attribute) {
   Instruction instruction = y.instruction();
   instruction.attribute = attribute;
   absl::InlinedVector<Id, 3> ids;
@@ -28,6 +29,10 @@ Value Batch::Spread(int i) const {
   return BroadcastTo(operands[i], WithAxis(y[i].shape(), 0, count));
 }
 
+Batch::Operands Batch::AllSpread() const {
+  return EachOperand(*this, [&](int i) { return Spread(i); });
+}
+
 Value Batch::Aligned(int i, int rank) const {
   if (!Varies(i)) return operands[i];
   const Shape shape = y[i].shape();
@@ -39,7 +44,7 @@ Value Batch::Element(int i, int64_t index) const {
   return Varies(i) ? ReshapeTo(SliceOf(operands[i], 0, index, 1), y[i].shape()) : operands[i];
 }
 
-Value Batch::Repeat(Values sources, int64_t attribute) const {
+Value Batch::Repeat(Values sources, Attribute attribute) const {
   return Again(y, type(), sources, attribute);
 }
 
@@ -59,13 +64,7 @@ Value Unfold(Value x, int axis, int64_t count) {
   return MoveAxis(ReshapeTo(x, WithAxis(one, axis, count)), axis, 0);
 }
 
-Value BatchAlike(const Batch& x) {
-  return x.Repeat(EachOperand(x, [&](int i) { return x.Spread(i); }), x.y.attribute());
-}
-
-Value BatchAlongAxis(const Batch& x) {
-  return x.Repeat(EachOperand(x, [&](int i) { return x.Spread(i); }), NextAxis(x.y.attribute()));
-}
+Value BatchAlike(const Batch& x) { return x.Repeat(x.AllSpread(), x.y.attribute()); }
 
 Value BatchBroadcasting(const Batch& x) {
   return x.Repeat(EachOperand(x, [&](int i) { return x.Aligned(i); }), x.y.attribute());
@@ -78,7 +77,24 @@ Value BatchOneByOne(const Batch& x) {
     results.push_back(
         ReshapeTo(Again(x.y, x.y.type(), operands, x.y.attribute()), WithAxis(x.y.shape(), 0, 1)));
   }
-  return Emit(Op::kConcat, x.type(), results, 0);
+  return Emit(Op::kConcat, x.type(), results, Axis{0});
+}
+
+std::optional<Chunk> JointDraws(const Batch& x, Chunk own, int64_t size) {
+  if (own.total == 0 && x.chunk.total == 0) return Chunk{};
+  if (own.total != 0 && x.count > 1) return std::nullopt;
+  const int64_t each = own.total != 0 ? own.total : size;
+  return Chunk{x.chunk.first * each + own.first, std::max(x.chunk.total, x.count) * each};
+}
+
+Value BatchInChunksOfOne(const Batch& x) {
+  std::vector<Value> results;
+  for (int64_t index = 0; index < x.count; ++index) {
+    const auto own = [&](int i) { return x.Varies(i) ? SliceOf(x[i], 0, index, 1) : x[i]; };
+    const Chunk chunk{x.chunk.first + index, std::max(x.chunk.total, x.count)};
+    results.push_back(RulesOf(x.y.op()).batch({x.y, 1, EachOperand(x, own), chunk}));
+  }
+  return Concat(results, 0);
 }
 
 }  // namespace lull::graph

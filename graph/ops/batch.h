@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "graph/value.h"
@@ -17,7 +18,7 @@ struct Batch {
   Value y;
   int64_t count;
   Operands operands;
-  int64_t first = 0;  // The number of the first element, if they are a chunk of a vmap.
+  Chunk chunk = {};  // Of a vmap's elements.
 
   Value operator[](int i) const { return operands[i]; }
   bool Varies(int i) const { return operands[i].shape().rank() != y[i].shape().rank(); }
@@ -25,14 +26,15 @@ struct Batch {
 
   // With the new axis, whether it varies or not.
   Value Spread(int i) const;
+  Operands AllSpread() const;
   // In a shape that broadcasts as the original did to that rank, or to y's.
   Value Aligned(int i, int rank) const;
   Value Aligned(int i) const { return Aligned(i, y.shape().rank()); }
   Value Element(int i, int64_t index) const;
 
   // y's op on other operands, with the new axis in its result.
-  Value Repeat(Values sources, int64_t attribute) const;
-  Value Repeat(std::initializer_list<Value> sources, int64_t attribute) const {
+  Value Repeat(Values sources, Attribute attribute) const;
+  Value Repeat(std::initializer_list<Value> sources, Attribute attribute) const {
     return Repeat(Values(sources), attribute);
   }
   // The same for operands that give a result which is folded at that axis.
@@ -43,14 +45,27 @@ struct Batch {
 Value Fold(Value x, int axis);
 Value Unfold(Value x, int axis, int64_t count);
 
-// For an attribute that has an axis in its low bits.
-constexpr int64_t NextAxis(int64_t attribute) { return attribute + 1; }
+// The attribute of an op along an axis, once a new one stands before that.
+template <class T>
+T WithNextAxis(Value y) {
+  T attribute = y.Attr<T>();
+  ++attribute.axis;
+  return attribute;
+}
 
 // For ops that take no notice of axes, that work along one, and that broadcast.
 Value BatchAlike(const Batch& x);
-Value BatchAlongAxis(const Batch& x);
+template <class T>
+Value BatchAlongAxis(const Batch& x) {
+  return x.Repeat(x.AllSpread(), WithNextAxis<T>(x.y));
+}
 Value BatchBroadcasting(const Batch& x);
 // For any op, with a kernel for each element.
 Value BatchOneByOne(const Batch& x);
+
+// For an op that draws `size` numbers, which are that chunk of a draw: the chunk that all of x's
+// elements draw. Empty if theirs are not neighbours, and BatchInChunksOfOne must see to them.
+std::optional<Chunk> JointDraws(const Batch& x, Chunk own, int64_t size);
+Value BatchInChunksOfOne(const Batch& x);
 
 }  // namespace lull::graph

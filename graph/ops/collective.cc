@@ -1,6 +1,5 @@
 // The op that exchanges an array with the other ranks. Each kind is linear, and is the transpose of
 // another.
-#include "graph/ops/collective.h"
 
 #include <array>
 
@@ -11,10 +10,10 @@
 namespace lull::graph {
 namespace {
 
-Type InferCollective(Types operands, int64_t attribute) {
+Type InferCollective(Types operands, Attribute attribute) {
   const auto& [shape, dtype] = *operands[0];
   const int64_t ranks = kernels::JobTransport()->world_size;
-  switch (Collective::Unpack(attribute).kind) {
+  switch (attribute.As<Collective>().kind) {
     case Collective::kAllGather: return {WithSize(shape, 0, shape[0] * ranks), dtype};
     case Collective::kReduceScatter: return {WithSize(shape, 0, shape[0] / ranks), dtype};
     default: return *operands[0];
@@ -23,7 +22,7 @@ Type InferCollective(Types operands, int64_t attribute) {
 
 Value PullCollective(Value y, Value cotangent, int i) {
   if (i > 0) return {};
-  const Collective forward = Collective::Unpack(y.attribute());
+  const Collective forward = y.Attr<Collective>();
   const Collective backward{
       .kind = forward.kind == Collective::kAllGather       ? Collective::kReduceScatter
               : forward.kind == Collective::kReduceScatter ? Collective::kAllGather
@@ -31,7 +30,7 @@ Value PullCollective(Value y, Value cotangent, int i) {
       .device = forward.device,
       .in_derivative = true};
   const Value total =
-      Emit(Op::kCollective, {CastTo(cotangent, kernels::LaneOf(y.dtype()))}, backward.Pack());
+      Emit(Op::kCollective, {CastTo(cotangent, kernels::LaneOf(y.dtype()))}, backward);
   if (forward.kind != Collective::kBroadcast) return total;
   // The others must use the sum too, or it would be dead code for them.
   const bool is_root = kernels::JobTransport()->rank == forward.root;
@@ -39,7 +38,7 @@ Value PullCollective(Value y, Value cotangent, int i) {
 }
 
 kernels::Kernel DescribeCollective(Value y, Views x, const kernels::View& out) {
-  const Collective what = Collective::Unpack(y.attribute());
+  const Collective what = y.Attr<Collective>();
   return kernels::CollectiveKernel{.kind = what.kind,
                                    .root = what.root,
                                    .in_derivative = what.in_derivative,
@@ -54,6 +53,9 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kCollective,
      .name = "collective",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Collective>,
+     .is_pure = Never,
+     .is_batchable = Never,
      .worth_keeping = true,
      .infer = InferCollective,
      .pullback = PullCollective,

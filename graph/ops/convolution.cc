@@ -55,14 +55,14 @@ Value BatchConvolution(const Batch& x) {
   return x.RepeatFolded({folded(0), folded(1)}, axis_of(kItsResult));
 }
 
-int64_t Order(Op op, int i) {
+Order OrderOf(Op op, int i) {
   return Parts(op, kItsResult, 0, 1)[kWeights] == i || i == 2 ? kRowMajor : kChannelsLast;
 }
 
 kernels::Kernel Describe(Value y, Views x, const View& out) {
   const Op op = y.instruction().op;
   const auto [input, weights, output] = Parts(op, y.shape(), y[0].shape(), y[1].shape());
-  kernels::Sweep sweep = SweepOf(y.attribute(), input, output);
+  kernels::Sweep sweep = SweepOf(y, input, output);
   sweep.down.size = weights[2];
   sweep.across.size = weights[3];
   const int64_t groups = input[1] / weights[1];
@@ -77,16 +77,26 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                            .bias = x.size() == 3 ? std::optional(x[2]->address) : std::nullopt};
 }
 
+bool Fits(Value y) {
+  const auto [input, weights, output] = Parts(y.op(), y.shape(), y[0].shape(), y[1].shape());
+  return input.rank() == 4 && weights.rank() == 4 && output.rank() == 4 && input[0] == output[0] &&
+         weights[0] == output[1] && (weights[1] == 0 || input[1] % weights[1] == 0);
+}
+
 constexpr OpRules Convolution(Op op, const char* name) {
   return {.op = op,
           .name = name,
           .kind = OpKind::kKernel,
+          .attribute = kAttribute<Window>,
+          .is_pure = Always,
+          .is_batchable = Always,
           .worth_keeping = true,
           .zero_without_terms = true,
+          .fits = Fits,
           .pullback = Pull,
           .reaches = Reaches,
           .batch = BatchConvolution,
-          .order = Order,
+          .order = OrderOf,
           .kernel = Describe};
 }
 

@@ -42,18 +42,18 @@ Shape JointShape(Types operands) {
 }
 
 // A scalar beside a 16-bit float may be an f32, so that it is not rounded before the op.
-Type InferArithmetic(Types operands, int64_t /*attribute*/) {
+Type InferArithmetic(Types operands, Attribute /*attribute*/) {
   const DType first = operands.front()->dtype;
   const DType last = operands.back()->dtype;
   return {JointShape(operands), first == f16 || first == bf16 ? first : last};
 }
 
-Type InferComparison(Types operands, int64_t /*attribute*/) {
+Type InferComparison(Types operands, Attribute /*attribute*/) {
   return {JointShape(operands), boolean};
 }
 
-Type InferCast(Types operands, int64_t dtype) {
-  return {operands[0]->shape, static_cast<DType>(dtype)};
+Type InferCast(Types operands, Attribute cast) {
+  return {operands[0]->shape, cast.As<CastType>().to};
 }
 
 template <Opcode kOpcode>
@@ -118,7 +118,7 @@ Vector Rescaling(Vector x) {
 // most of the weight, its own is a difference that cancels, and the sum of the others is more
 // accurate.
 Value PullShift(Value y, Value cotangent, int /*i*/) {
-  const int64_t axes = int64_t{1} << (y.shape().rank() + y.attribute());
+  const AxisSet axes{y.shape().rank() + y.Attr<Axis>().axis};
   const Value leads = y == 0;
   const Value dominates = Emit(Op::kSum, {Emit(Op::kExp, {y})}, axes) < 2;
   const Value others = Emit(Op::kSum, {Where(leads, y.Constant(0), cotangent)}, axes);
@@ -132,10 +132,12 @@ Value AsinPartial(Value y, int /*i*/) { return 1 / Emit(Op::kSqrt, {(1 - y[0]) *
 
 constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, Value),
                               Value (*partial)(Value, int),
-                              Type (*infer)(Types, int64_t) = InferArithmetic) {
+                              Type (*infer)(Types, Attribute) = InferArithmetic) {
   return {.op = op,
           .name = name,
           .kind = OpKind::kElementwise,
+          .is_pure = Always,
+          .is_batchable = Always,
           .infer = infer,
           .slope = Slope::kFinite,
           .partial = partial,
@@ -158,6 +160,11 @@ constexpr OpRules Choosing(OpRules rules, Value (*selects)(Value, int)) {
   return Bounded(rules);
 }
 
+constexpr OpRules Taking(AttributeType attribute, OpRules rules) {
+  rules.attribute = attribute;
+  return rules;
+}
+
 constexpr OpRules SpelledOut(OpRules rules, Value (*spell_out)(Value, Values)) {
   rules.spell_out = spell_out;
   return rules;
@@ -165,12 +172,12 @@ constexpr OpRules SpelledOut(OpRules rules, Value (*spell_out)(Value, Values)) {
 
 constexpr auto kOps = std::to_array<OpRules>({
     // Every element that it copies counts as selected.
-    {.op = Op::kCopy, .name = "copy", .kind = OpKind::kElementwise, .infer = InferArithmetic,
+    {.op = Op::kCopy, .name = "copy", .kind = OpKind::kElementwise, .is_pure = Always, .is_batchable = Always, .infer = InferArithmetic,
      .pullback = [](Value, Value cotangent, int) { return cotangent; }, .batch = BatchBroadcasting,
      .lower = [](Vectors x, Value) { return x[0]; }},
-    Bounded(Elementwise(
+    Taking(kAttribute<CastType>, Bounded(Elementwise(
         Op::kCast, "cast", [](Vectors x, Value y) { return Cast(x[0], y[0].dtype(), y.dtype()); },
-        One, InferCast)),
+        One, InferCast))),
     Bounded(Elementwise(Op::kAdd, "add", Binary<Opcode::kAdd>, One)),
     Bounded(Elementwise(Op::kSubtract, "subtract", Binary<Opcode::kSubtract>,
                 [](Value y, int i) { return y.Constant(i == 0 ? 1 : -1); })),
@@ -182,7 +189,7 @@ constexpr auto kOps = std::to_array<OpRules>({
     SpelledOut(Elementwise(Op::kScale, "scale", [](Vectors x, Value) { return Select(IsUnselected(x[0]), x[0], x[0] * x[1] + 0.0); }, nullptr),
       [](Value y, Values x) { return Where(Emit(Op::kIsSelected, {x[0]}), x[0] * x[1], y.Constant(-0.0)); }),
     Elementwise(Op::kIsSelected, "is_selected", [](Vectors x, Value) { return ToBoolean(IsUnselected(x[0])) ^ -1; }, ZeroPartial, InferComparison),
-    {.op = Op::kShift, .name = "subtract", .kind = OpKind::kElementwise, .infer = InferArithmetic,
+    {.op = Op::kShift, .name = "subtract", .kind = OpKind::kElementwise, .attribute = kAttribute<Axis>, .is_pure = Always, .is_batchable = Always, .infer = InferArithmetic,
  .pullback = PullShift,
      .reaches = [](Value y, Value flags, int) { return AnyTo(flags, y[1].shape()); },
      .batch = BatchBroadcasting, .lower = Binary<Opcode::kSubtract>},

@@ -33,7 +33,7 @@ Value BatchGather(const Batch& x) {
     const Shape by_row = {x.count, x.y[i].type().size() / size, size};
     operands.push_back(MoveAxis(ReshapeTo(x.Spread(i), by_row), 0, 1));
   }
-  const Value gathered = Emit(Op::kGather, {{rows, x.count, size}, x.y.dtype()}, operands, 0,
+  const Value gathered = Emit(Op::kGather, {{rows, x.count, size}, x.y.dtype()}, operands, {},
                               x.y.instruction().argument);
   return ReshapeTo(MoveAxis(gathered, 1, 0), x.type().shape);
 }
@@ -50,11 +50,25 @@ kernels::Kernel Describe(Value y, Views x, const kernels::View& out) {
   return kernel;
 }
 
+bool Fits(Value y) {
+  for (int64_t row = 0; row < y.shape()[0]; ++row) {
+    const Pick pick = PickOf(y.program(), y.id(), row);
+    if (pick.source == Pick::kArgument) continue;
+    const Type source = y[pick.source].type();
+    const int64_t end = (pick.row + 1) * (y.type().size() / y.shape()[0]);
+    if (source.dtype != y.dtype() || source.size() < end) return false;
+  }
+  return true;
+}
+
 // Its derivative is in passes/joint_pullbacks.cc.
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kGather,
      .name = "gather",
      .kind = OpKind::kKernel,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = Fits,
      .batch = BatchGather,
      .kernel = Describe},
 });

@@ -17,45 +17,46 @@ using kernels::View;
 
 Shape BatchOf(const Shape& shape) { return Part(shape, 0, shape.rank() - 2); }
 
-Type Infer(Types x, int64_t swapped) {
+Type Infer(Types x, Attribute attribute) {
+  const bool swapped = attribute.As<Matmul>().transposes_b;
   const Shape& a = x[0]->shape;
   const Shape& b = x[1]->shape;
-  if (!RequireEqual(a[-1], b[swapped != 0 ? -1 : -2])) {
+  if (!RequireEqual(a[-1], b[swapped ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", a, " and ", b);
   }
   if (a.rank() == 2 && b.rank() == 2) {
-    Type type{{a[0], b[swapped != 0 ? 0 : 1]}, x[0]->dtype};
+    Type type{{a[0], b[swapped ? 0 : 1]}, x[0]->dtype};
     CheckShape(type.shape);
     return type;
   }
   const std::optional<Shape> batch = Broadcast(BatchOf(a), BatchOf(b));
   if (!batch) Fail<ShapeError>("the leading axes of ", a, " and ", b, " do not broadcast");
   Dims dims = kernels::ToDims(*batch);
-  dims.insert(dims.end(), {a[-2], b[swapped != 0 ? -2 : -1]});
+  dims.insert(dims.end(), {a[-2], b[swapped ? -2 : -1]});
   Type type{ToShape(dims), x[0]->dtype};
   CheckShape(type.shape);
   return type;
 }
 
 // The order that swaps the last two axes.
-int64_t ColumnMajor(const Shape& shape) {
-  Dims order = UnpackOrder(kRowMajor, shape.rank());
+Order ColumnMajor(const Shape& shape) {
+  Dims order = kRowMajor.Axes(shape.rank());
   std::swap(order.end()[-1], order.end()[-2]);
-  return PackOrder(order);
+  return Order(order);
 }
 
 // With those batch axes merged into the one that a product sums over, which is -1 or -2. They are
 // left with size 1.
 Value MergedInto(Value x, int rank, std::span<const int64_t> axes, int summed) {
   const Shape shape = Joined(ToShape(Dims(rank - x.shape().rank(), 1)), x.shape());
-  Dims order = UnpackOrder(kRowMajor, rank);
+  Dims order = kRowMajor.Axes(rank);
   Dims merged = kernels::ToDims(shape);
   for (const int64_t axis : axes) {
     order.erase(std::ranges::find(order, axis));
     order.insert(order.end() + summed, axis);
     merged.end()[summed] *= std::exchange(merged[axis], 1);
   }
-  return ReshapeTo(Emit(Op::kTranspose, {ReshapeTo(x, shape)}, PackOrder(order)), ToShape(merged));
+  return ReshapeTo(Emit(Op::kTranspose, {ReshapeTo(x, shape)}, Order(order)), ToShape(merged));
 }
 
 // An operand that a batch shares gets one product over the whole batch, rather than a gradient for
@@ -72,40 +73,40 @@ Value Pull(Value y, Value cotangent, int i) {
   const double each = static_cast<double>(kernels::Product(BatchOf(shape))) *
                       static_cast<double>(own[-2] * own[-1]);
   if (shared.empty() || each <= static_cast<double>(y.type().size() + other.type().size()))
-    return PullMatmul(other, cotangent, i, y.attribute());
-  const int other_axis = i == 1 || (y.attribute() & kSwapped) != 0 ? -2 : -1;
+    return PullMatmul(other, cotangent, i, y.Attr<Matmul>());
+  const int other_axis = i == 1 || y.Attr<Matmul>().transposes_b ? -2 : -1;
   return PullMatmul(MergedInto(other, shape.rank(), shared, other_axis),
                     MergedInto(cotangent, shape.rank(), shared, i == 1 ? -2 : -1), i,
-                    y.attribute());
+                    y.Attr<Matmul>());
 }
 
 // A row of a reaches only that row of the product, and a column of b only that column.
 Value Reaches(Value y, Value flags, int i) {
-  const bool by_rows = i == 0 || (y.attribute() & kSwapped) != 0;
+  const bool by_rows = i == 0 || y.Attr<Matmul>().transposes_b;
   const Shape own = y[i].shape();
   return AnyTo(i == 1 && by_rows ? Transposed(flags) : flags,
                WithSize(own, own.rank() - (by_rows ? 1 : 2), 1));
 }
 
 // One product, with all of a stack's rows.
-Value TimesMatrix(Value stack, Value matrix, int64_t swapped) {
+Value TimesMatrix(Value stack, Value matrix, bool swapped) {
   const Shape shape = stack.shape();
   const int last = shape.rank() - 1;
   const Value rows = ReshapeTo(stack, {kernels::Product(Part(shape, 0, last)), shape[last]});
-  const Value product = Emit(Op::kMatmul, {rows, matrix}, swapped);
+  const Value product = Emit(Op::kMatmul, {rows, matrix}, Matmul{swapped});
   return ReshapeTo(product, WithSize(shape, last, product.shape()[1]));
 }
 
 Value BatchMatmul(const Batch& x) {
-  const int64_t swapped = x.y.attribute();
+  const bool swapped = x.y.Attr<Matmul>().transposes_b;
   const auto is_shared = [&](int i) { return !x.Varies(i) && x[i].shape().rank() == 2; };
   if (is_shared(1)) return TimesMatrix(x[0], x[1], swapped);
   if (is_shared(0)) {
-    return Transposed(TimesMatrix(swapped != 0 ? x[1] : Transposed(x[1]), x[0], kSwapped));
+    return Transposed(TimesMatrix(swapped ? x[1] : Transposed(x[1]), x[0], /*swapped=*/true));
   }
   // An outer product, such as one example's gradient for a weight, can then fuse with its users.
   if (x[0].shape()[-1] == 1) {
-    return x.Aligned(0) * (swapped != 0 ? Transposed(x.Aligned(1)) : x.Aligned(1));
+    return x.Aligned(0) * (swapped ? Transposed(x.Aligned(1)) : x.Aligned(1));
   }
   return BatchBroadcasting(x);
 }
@@ -137,8 +138,8 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                                .b = MatrixOperand(y[1].shape(), *x[1], batch),
                                .out = out.address,
                                .dtype = y.dtype(),
-                               .relu = (y.attribute() & kRectified) != 0};
-  if ((y.attribute() & kSwapped) != 0) Transpose(kernel.b);
+                               .relu = y.Attr<Matmul>().relu};
+  if (y.Attr<Matmul>().transposes_b) Transpose(kernel.b);
   if (x.size() == 3) kernel.bias = View{x[2]->address, x[2]->dtype, {0, 1}};
   if (!IsDense(shape, out)) {
     // The transpose of a product is the product of the transposes, the other way round.
@@ -155,6 +156,9 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kMatmul,
      .name = "matmul",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Matmul>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .worth_keeping = true,
      .zero_without_terms = true,
      .infer = Infer,
@@ -168,9 +172,9 @@ constexpr auto kOps = std::to_array<OpRules>({
 }  // namespace
 
 // Each product is arranged to come out dense in its operand's own layout.
-Value PullMatmul(Value other, Value cotangent, int i, int64_t flags) {
-  const bool swapped = flags != 0;
-  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, swapped ? 0 : 1);
+Value PullMatmul(Value other, Value cotangent, int i, Matmul matmul) {
+  const bool swapped = matmul.transposes_b;
+  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, Matmul{!swapped});
   return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), other})
                  : Emit(Op::kMatmul, {Transposed(other), cotangent});
 }

@@ -8,14 +8,11 @@
 
 namespace lull::graph {
 
-// b's last two axes are swapped; FoldRelus has left a relu to it.
-enum MatmulFlags : uint8_t { kSwapped = 1, kRectified = 2 };
-
 // With the last two axes swapped.
 Value Transposed(Value x);
 
 // The cotangent for a matmul's operand i, from its other operand.
-Value PullMatmul(Value other, Value cotangent, int i, int64_t flags);
+Value PullMatmul(Value other, Value cotangent, int i, Matmul matmul);
 
 // The view with a matrix's strides as BLAS wants them, if they can be. An axis of size 1 may have
 // any stride.

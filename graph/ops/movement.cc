@@ -13,10 +13,8 @@ namespace {
 using kernels::Kernel;
 using kernels::View;
 
-int Axis(Value y) { return AxisOf(y.attribute()); }
-
-Type InferConcat(Types parts, int64_t attribute) {
-  const int axis = AxisOf(attribute);
+Type InferConcat(Types parts, Attribute attribute) {
+  const int axis = attribute.As<Axis>().axis;
   const Shape& first = parts[0]->shape;
   Size length = 0;
   for (const Type* part : parts) {
@@ -35,7 +33,7 @@ Type InferConcat(Types parts, int64_t attribute) {
 
 Value PullConcat(Value y, Value cotangent, int i) {
   const Program& program = y.program();
-  const int axis = Axis(y);
+  const int axis = y.Attr<Axis>().axis;
   int64_t start = 0;
   for (const Id part : program.OperandsOf(y.id()).first(i))
     start += program.TypeOf(part).shape[axis];
@@ -43,9 +41,9 @@ Value PullConcat(Value y, Value cotangent, int i) {
 }
 
 Kernel DescribeConcat(Value y, Views x, const View& out) {
-  kernels::ConcatKernel kernel{.layout = Around(y.type(), Axis(y)), .out = out.address};
+  kernels::ConcatKernel kernel{.layout = Around(y.type(), y.Attr<Axis>().axis), .out = out.address};
   for (int i = 0; i < std::ssize(x); ++i) {
-    kernel.parts.push_back({x[i]->address, y[i].shape()[Axis(y)]});
+    kernel.parts.push_back({x[i]->address, y[i].shape()[y.Attr<Axis>().axis]});
   }
   return kernel;
 }
@@ -59,39 +57,57 @@ Value PullEmbed(Value y, Value cotangent, int i) {
 Kernel DescribeEmbed(Value y, Views x, const View& out) {
   const bool add = y.instruction().op == Op::kEmbedAdd;
   const int values = add ? 1 : 0;
-  return kernels::EmbedKernel{.layout = Around(y.type(), Axis(y)),
+  return kernels::EmbedKernel{.layout = Around(y.type(), y.Attr<Strided>().axis),
                               .dtype = y.dtype(),
                               .add = add,
-                              .count = y[values].shape()[Axis(y)],
-                              .step = StepOf(y.attribute()),
+                              .count = y[values].shape()[y.Attr<Strided>().axis],
+                              .step = y.Attr<Strided>().step,
                               .start_argument = y.instruction().argument,
                               .base = x[1 - values]->address,
                               .values = x[values]->address,
                               .out = out.address};
 }
 
-int LastAxis(int64_t attribute) {
-  return AxisOf(attribute) + static_cast<int>(StepOf(attribute)) - 1;
+bool FitsEmbed(Value y) { return IsSliceOf(y[0].type(), y.type(), y.Attr<Strided>()); }
+
+bool FitsEmbedAdd(Value y) {
+  return y.type() == y[0].type() && IsSliceOf(y[1].type(), y.type(), y.Attr<Strided>());
 }
 
+Value PullRoll(Value y, Value cotangent, int /*i*/) {
+  return Emit(Op::kRoll, cotangent.type(), {cotangent}, y.Attr<Directed>().Reversed(),
+              y.instruction().argument);
+}
+
+Kernel DescribeRoll(Value y, Views x, const View& out) {
+  return kernels::RollKernel{.layout = Around(y.type(), y.Attr<Directed>().axis),
+                             .backwards = y.Attr<Directed>().reverse,
+                             .shift_argument = y.instruction().argument,
+                             .values = x[0]->address,
+                             .out = out.address};
+}
+
+int LastAxis(TakeAxes axes) { return axes.axis + axes.count - 1; }
+
 // With one axis of that size in place of the indexed ones, or with those merged.
-Shape Replaced(const Shape& shape, int64_t attribute, std::optional<Size> size) {
+Shape Replaced(const Shape& shape, TakeAxes axes, std::optional<Size> size) {
   kernels::Dims dims = kernels::ToDims(shape);
-  const int first = AxisOf(attribute);
-  dims[first] = size.value_or(CountOf(Part(shape, first, LastAxis(attribute) + 1))).code();
-  dims.erase(dims.begin() + first + 1, dims.begin() + LastAxis(attribute) + 1);
+  const int first = axes.axis;
+  dims[first] = size.value_or(CountOf(Part(shape, first, LastAxis(axes) + 1))).code();
+  dims.erase(dims.begin() + first + 1, dims.begin() + LastAxis(axes) + 1);
   return ToShape(dims);
 }
 
-Type InferTake(Types x, int64_t attribute) {
-  Type type{Replaced(x[0]->shape, attribute, CountOf(x[1]->shape)), x[0]->dtype};
+Type InferTake(Types x, Attribute attribute) {
+  Type type{Replaced(x[0]->shape, attribute.As<TakeAxes>(), CountOf(x[1]->shape)), x[0]->dtype};
   CheckShape(type.shape);
   return type;
 }
 
 Value PullTakeOnto(Value y, Value cotangent, Value sum) {
-  const Value merged = ReshapeTo(sum, Replaced(sum.shape(), y.attribute(), std::nullopt));
-  return ReshapeTo(Emit(Op::kScatterAdd, {merged, y[1], CastTo(cotangent, sum.dtype())}, Axis(y)),
+  const Value merged = ReshapeTo(sum, Replaced(sum.shape(), y.Attr<TakeAxes>(), std::nullopt));
+  return ReshapeTo(Emit(Op::kScatterAdd, {merged, y[1], CastTo(cotangent, sum.dtype())},
+                        Scatter{y.Attr<TakeAxes>().axis}),
                    sum.shape());
 }
 
@@ -107,14 +123,14 @@ Value Staggered(const Batch& x, Value indices, int64_t length) {
 }
 
 Value BatchTake(const Batch& x) {
-  const int64_t attribute = x.y.attribute();
-  if (!x.Varies(1)) return x.Repeat({x[0], x[1]}, NextAxis(attribute));
-  const int axis = AxisOf(attribute);
-  const int64_t length = Replaced(x.y[0].shape(), attribute, std::nullopt)[axis];
+  const auto axes = x.y.Attr<TakeAxes>();
+  if (!x.Varies(1)) return x.Repeat({x[0], x[1]}, WithNextAxis<TakeAxes>(x.y));
+  const int axis = axes.axis;
+  const int64_t length = Replaced(x.y[0].shape(), axes, std::nullopt)[axis];
   const Value taken = x.Varies(0)
                           ? Emit(Op::kTake, {MoveAxis(x[0], 0, axis), Staggered(x, x[1], length)},
-                                 PackStep(axis, StepOf(attribute) + 1))
-                          : Emit(Op::kTake, {x[0], x[1]}, attribute);
+                                 TakeAxes{axis, axes.count + 1})
+                          : Emit(Op::kTake, {x[0], x[1]}, axes);
   return Unfold(taken, axis, x.count);
 }
 
@@ -125,8 +141,8 @@ bool TakeAccepts(int i, const Shape& shape, const View& view) {
 
 Kernel DescribeTake(Value y, Views x, const View& out) {
   return kernels::TakeKernel{.dims = kernels::ToDims(y[0].shape()),
-                             .first_axis = Axis(y),
-                             .last_axis = LastAxis(y.attribute()),
+                             .first_axis = y.Attr<TakeAxes>().axis,
+                             .last_axis = LastAxis(y.Attr<TakeAxes>()),
                              .count = y[1].type().size(),
                              .source = *x[0],
                              .indices = x[1]->address,
@@ -134,7 +150,7 @@ Kernel DescribeTake(Value y, Views x, const View& out) {
 }
 
 Value PullScatterAdd(Value y, Value cotangent, int i) {
-  return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, PackStep(Axis(y), 1));
+  return i == 0 ? cotangent : Emit(Op::kTake, {cotangent, y[1]}, TakeAxes{y.Attr<Scatter>().axis});
 }
 
 // For each index, whether no later one is equal to it. They lie below the limit.
@@ -146,10 +162,10 @@ Value IsLastForItsPlace(Value indices, int64_t limit) {
   if (constexpr int64_t kSortCost = 32; count >= limit / kSortCost) {
     const Value order = Iota(program, {count});
     const Value last = Emit(Op::kScatterAssign, {Fill(program, {{limit}, i64}, 0), places, order});
-    return Emit(Op::kTake, {last, places}, PackStep(0, 1)) == order;
+    return Emit(Op::kTake, {last, places}, TakeAxes{}) == order;
   }
-  const Value order = Emit(Op::kArgsort, places.type(), {places}, PackStep(0, 1));
-  const Value sorted = Emit(Op::kTake, {places, order}, PackStep(0, 1));
+  const Value order = Emit(Op::kArgsort, places.type(), {places}, Directed{});
+  const Value sorted = Emit(Op::kTake, {places, order}, TakeAxes{});
   const Value next =
       Concat(std::array{SliceOf(sorted, 0, 1, count - 1), Fill(program, {{1}, i64}, -1)}, 0);
   return Emit(Op::kScatterAssign,
@@ -160,21 +176,22 @@ Value IsLastForItsPlace(Value indices, int64_t limit) {
 Value PullScatterAssign(Value y, Value cotangent, int i, double rest) {
   const Value places = y[1];
   if (i == 0) {
-    return Emit(Op::kScatterAssign, {cotangent, places, Fill(y.program(), y[2].type(), rest)},
+    return Emit(Op::kScatterAssign,
+                {cotangent, places, Fill(y.program(), {y[2].shape(), cotangent.dtype()}, rest)},
                 y.attribute());
   }
-  const int axis = Axis(y);
-  const Value taken = Emit(Op::kTake, {cotangent, places}, PackStep(axis, 1));
+  const int axis = y.Attr<Scatter>().axis;
+  const Value taken = Emit(Op::kTake, {cotangent, places}, TakeAxes{axis});
   const int64_t count = places.type().size();
-  if (count <= 1 || StepOf(y.attribute()) == kDistinct) return taken;
+  if (count <= 1 || y.Attr<Scatter>().is_distinct) return taken;
   const Shape along = WithSize(ToShape(kernels::Dims(y.shape().rank() - axis, 1)), 0, count);
   return Where(ReshapeTo(IsLastForItsPlace(places, y.shape()[axis]), along), taken,
-               y.Constant(rest));
+               cotangent.Constant(rest));
 }
 
 Value BatchScatter(const Batch& x) {
-  const int axis = Axis(x.y);
-  if (!x.Varies(1)) return x.Repeat({x.Spread(0), x[1], x.Spread(2)}, NextAxis(x.y.attribute()));
+  const int axis = x.y.Attr<Scatter>().axis;
+  if (!x.Varies(1)) return x.Repeat({x.Spread(0), x[1], x.Spread(2)}, WithNextAxis<Scatter>(x.y));
   const Value places = Staggered(x, x[1], x.y.shape()[axis]);
   return Unfold(
       Emit(x.y.op(), {Fold(x.Spread(0), axis), places, Fold(x.Spread(2), axis)}, x.y.attribute()),
@@ -182,7 +199,7 @@ Value BatchScatter(const Batch& x) {
 }
 
 Kernel DescribeScatter(Value y, Views x, const View& out) {
-  return kernels::ScatterKernel{.layout = Around(y.type(), Axis(y)),
+  return kernels::ScatterKernel{.layout = Around(y.type(), y.Attr<Scatter>().axis),
                                 .dtype = y.dtype(),
                                 .add = y.instruction().op == Op::kScatterAdd,
                                 .count = y[1].type().size(),
@@ -196,31 +213,57 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kConcat,
      .name = "concat",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Axis>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .infer = InferConcat,
      .pullback = PullConcat,
      .moves_tags = true,
-     .batch = BatchAlongAxis,
+     .batch = BatchAlongAxis<Axis>,
      .kernel = DescribeConcat},
     {.op = Op::kEmbed,
      .name = "embed",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Strided>,
+     .is_pure = Always,
+     .is_batchable = Never,
      .takes_argument = true,
+     .fits = FitsEmbed,
      .pullback = PullEmbed,
      .moves_tags = true,
-     .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, NextAxis(x.y.attribute())); },
+     .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, WithNextAxis<Strided>(x.y)); },
      .kernel = DescribeEmbed},
     {.op = Op::kEmbedAdd,
      .name = "embed_add",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Strided>,
+     .is_pure = Always,
+     .is_batchable = Never,
      .takes_argument = true,
      .in_place = true,
+     .fits = FitsEmbedAdd,
      .pullback = PullEmbed,
      .moves_tags = true,
-     .batch = BatchAlongAxis,
+     .batch = BatchAlongAxis<Strided>,
      .kernel = DescribeEmbed},
+    {.op = Op::kRoll,
+     .name = "roll",
+     .kind = OpKind::kKernel,
+     .attribute = kAttribute<Directed>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .takes_argument = true,
+     .infer = SameType,
+     .pullback = PullRoll,
+     .moves_tags = true,
+     .batch = BatchAlongAxis<Directed>,
+     .kernel = DescribeRoll},
     {.op = Op::kTake,
      .name = "take",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<TakeAxes>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .infer = InferTake,
      .pull_part = PullTake,
      .pull_onto = PullTakeOnto,
@@ -230,6 +273,9 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kScatterAdd,
      .name = "scatter_add",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Scatter>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .in_place = true,
      .infer = SameType,
      .pullback = PullScatterAdd,
@@ -239,6 +285,9 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kScatterAssign,
      .name = "scatter_assign",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Scatter>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .in_place = true,
      .infer = SameType,
      .pull_part = PullScatterAssign,

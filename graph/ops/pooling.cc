@@ -38,10 +38,15 @@ kernels::Kernel Describe(Value y, Views x, const View& out) {
                              .dtype = y.dtype(),
                              .batch = input[0],
                              .channels = input[1],
-                             .sweep = SweepOf(y.attribute(), input, output),
+                             .sweep = SweepOf(y, input, output),
                              .values = x[0]->address,
                              .guide = x.size() == 2 ? std::optional(x[1]->address) : std::nullopt,
                              .out = out.address};
+}
+
+bool Fits(Value y) {
+  return y.shape().rank() == 4 && y[0].shape().rank() == 4 && y.dtype() == y[0].dtype() &&
+         Part(y.shape(), 0, 2) == Part(y[0].shape(), 0, 2);
 }
 
 template <Op kTranspose, bool kSpreads>
@@ -49,6 +54,10 @@ constexpr OpRules Pool(Op op, const char* name) {
   return {.op = op,
           .name = name,
           .kind = OpKind::kKernel,
+          .attribute = kAttribute<Window>,
+          .is_pure = Always,
+          .is_batchable = Always,
+          .fits = Fits,
           .pullback = Pull<kTranspose>,
           .reaches = Reaches<kTranspose>,
           .batch = BatchPool,

@@ -9,10 +9,10 @@
 namespace lull::graph {
 namespace {
 
-Type Infer(Types x, int64_t axes) {
+Type Infer(Types x, Attribute axes) {
   kernels::Dims dims = kernels::ToDims(x[0]->shape);
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if ((axes >> axis & 1) != 0) dims[axis] = 1;
+  for (int axis = 0; axis < std::ssize(dims); ++axis) {
+    if (axes.As<AxisSet>().contains(axis)) dims[axis] = 1;
   }
   return {ToShape(dims), x[0]->dtype};
 }
@@ -20,7 +20,7 @@ Type Infer(Types x, int64_t axes) {
 // Multiplies in f64, and sets powers of two aside before a partial product could leave its range.
 class ScaledProduct {
  public:
-  ScaledProduct(Value x, int64_t axes)
+  ScaledProduct(Value x, AxisSet axes)
       : axes_(axes), dtype_(x.dtype()), steps_(Fill(x.program(), {{}, f64}, 0)) {}
 
   // `count` is the number of the input's elements in each of x's.
@@ -48,19 +48,19 @@ class ScaledProduct {
                  Where(down, steps_.Constant(1 / kStep), steps_.Constant(1)));
   }
 
-  const int64_t axes_;
+  const AxisSet axes_;
   const DType dtype_;
   Value steps_;  // How many times kStep the true product is.
 };
 
 // Multiplies one half by the other until one element is left. Nothing is divided, so derivatives
 // of every order are right where there are zeros. Each partial product passes through `in_range`.
-Value ProductByHalves(Value x, int64_t axes, absl::FunctionRef<Value(Value, int64_t)> in_range) {
+Value ProductByHalves(Value x, AxisSet axes, absl::FunctionRef<Value(Value, int64_t)> in_range) {
   int64_t count = 1;
   x = in_range(x, count);
   for (int axis = 0; axis < x.shape().rank(); ++axis) {
-    if ((axes >> axis & 1) == 0) continue;
-    if (x.shape()[axis] == 0) x = Emit(Op::kSum, {x}, int64_t{1} << axis) + 1;
+    if (!axes.contains(axis)) continue;
+    if (x.shape()[axis] == 0) x = Emit(Op::kSum, {x}, AxisSet{axis}) + 1;
     const int64_t all = count * x.shape()[axis];
     Value odd_ones;
     for (int64_t size = x.shape()[axis]; size > 1; size /= 2) {
@@ -76,7 +76,8 @@ Value ProductByHalves(Value x, int64_t axes, absl::FunctionRef<Value(Value, int6
   return x;
 }
 
-Value ExpandProduct(Value x, int64_t axes) {
+Value ExpandProduct(Value x, Attribute attribute) {
+  const auto axes = attribute.As<AxisSet>();
   const auto plainly = [&] { return ProductByHalves(x, axes, [](Value y, int64_t) { return y; }); };
   if (!kernels::IsFloat(x.dtype())) return plainly();
   ScaledProduct scaled(x, axes);
@@ -97,12 +98,15 @@ Value PullExtreme(Value y, Value cotangent, int /*i*/, double rest) {
   return Where(wins, cotangent / winners, y.Constant(rest));
 }
 
-Value BatchReduction(const Batch& x) { return x.Repeat({x[0]}, x.y.attribute() << 1); }
+Value BatchReduction(const Batch& x) { return x.Repeat({x[0]}, x.y.Attr<AxisSet>().Shifted()); }
 
 constexpr OpRules Extreme(Op op, const char* name, kernels::Opcode fold) {
   return {.op = op,
           .name = name,
           .kind = OpKind::kReduction,
+          .attribute = kAttribute<AxisSet>,
+          .is_pure = Always,
+          .is_batchable = Always,
           .worth_keeping = true,
           .zero_without_terms = true,
           .infer = Infer,
@@ -115,6 +119,9 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kSum,
      .name = "sum",
      .kind = OpKind::kReduction,
+     .attribute = kAttribute<AxisSet>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .worth_keeping = true,
      .zero_without_terms = true,
      .infer = Infer,
@@ -127,6 +134,9 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kProduct,
      .name = "product",
      .kind = OpKind::kReduction,
+     .attribute = kAttribute<AxisSet>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .worth_keeping = true,
      .infer = Infer,
      .expand = ExpandProduct,

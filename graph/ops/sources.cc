@@ -1,7 +1,12 @@
 // Ops that make values, stand for others, or vouch for them.
+#include <algorithm>
 #include <array>
+#include <optional>
 
+#include "graph/derivative.h"
+#include "graph/loop.h"
 #include "graph/ops/batch.h"
+#include "graph/ops/random.h"
 #include "graph/ops/tables.h"
 #include "graph/value.h"
 
@@ -21,34 +26,37 @@ Value PullElement(Value y, Value cotangent, int /*i*/, double rest) {
 
 // The index varies only in its own vmap. One that has escaped from that stays a placeholder.
 Value BatchElement(const Batch& x) {
-  if (!x.Varies(1)) return x.Repeat({x[0], x[1]}, 0);
-  return x[0].shape()[0] == x.count ? x[0] : SliceOf(x[0], 0, x.first, x.count);
+  if (!x.Varies(1)) return x.Repeat({x[0], x[1]}, {});
+  return x[0].shape()[0] == x.count ? x[0] : SliceOf(x[0], 0, x.chunk.first, x.count);
 }
 
-kernels::Distribution DistributionOf(Value y) {
-  return static_cast<kernels::Distribution>(y.attribute() % 4);
-}
-
-// A seed that varies asks for fresh numbers for each element. One larger draw gives them, and each
-// chunk of a vmap takes its own part of that.
+// A seed that varies asks for fresh numbers for each element, and one larger draw gives them.
 Value BatchRandom(const Batch& x) {
   using kernels::Distribution;
-  const bool permutes = DistributionOf(x.y) == Distribution::kPermutation;
-  const int64_t first = x.first * x.y.type().size();
-  const int64_t spare = first % 4;
+  const auto own = x.y.Attr<Draw>();
+  const std::optional<Chunk> chunk = JointDraws(x, own.chunk, x.y.type().size());
+  if (!chunk) return BatchInChunksOfOne(x);
+  const bool permutes = own.distribution == Distribution::kPermutation;
   const Type type = x.type();
-  const Value all =
-      Emit(Op::kRandom,
-           {spare == 0 ? type.shape : Shape{spare + type.size()}, permutes ? f64 : type.dtype},
-           {x.Element(0, 0), x.Element(1, 0)},
-           PackDraw(permutes ? Distribution::kUniform : DistributionOf(x.y), first - spare),
-           x.y.instruction().argument);
-  const Value own = spare == 0 ? all : ReshapeTo(SliceOf(all, 0, spare, type.size()), type.shape);
-  return permutes ? Emit(Op::kArgsort, type, {own}, PackStep(1, 1)) : own;
+  const Value all = EmitDraw(
+      {type.shape, permutes ? f64 : type.dtype}, x.Element(0, 0), x.Element(1, 0),
+      {*chunk, permutes ? Distribution::kUniform : own.distribution}, x.y.instruction().argument);
+  return permutes ? Emit(Op::kArgsort, type, {all}, Directed{1}) : all;
 }
 
-// The attribute counts the axes that vmaps have added, above a check's own bits.
-constexpr int64_t kOneMappedAxis = int64_t{1} << 48;
+bool FitsRandom(Value y) {
+  const auto draw = y.Attr<Draw>();
+  const bool counts = draw.distribution >= kernels::Distribution::kInteger;
+  return (counts ? y.dtype() == i64 : y.dtype() == f32 || y.dtype() == f64) &&
+         y[0].type() == Type{{}, i64} && draw.chunk.first % 4 == 0;
+}
+
+Kernel DescribeRandom(Value y, Views x, const View& out) {
+  const auto draw = y.Attr<Draw>();
+  return kernels::RandomKernel{
+      draw.distribution, y.dtype(),     y.type().size(), y.instruction().argument,
+      x[0]->address,     x[1]->address, out.address,     draw.chunk.first};
+}
 
 // What the elements share has size 1 along the new axis, and so is not copied.
 Value BatchCall(const Batch& x) {
@@ -56,13 +64,15 @@ Value BatchCall(const Batch& x) {
   for (int i = 0; i < std::ssize(x.operands); ++i) {
     operands.push_back(x.Varies(i) ? x[i] : ReshapeTo(x[i], WithAxis(x[i].shape(), 0, 1)));
   }
-  return x.Repeat(operands, x.y.attribute() + kOneMappedAxis);
+  auto check = x.y.Attr<CheckTag>();
+  ++check.mapped_axes;
+  return x.Repeat(operands, check);
 }
 
 Kernel DescribeCall(Value y, Views x, const View& out) {
-  const int axes = static_cast<int>(y.attribute() / kOneMappedAxis);
+  const int axes = y.Attr<CheckTag>().mapped_axes;
   const Shape batch = Part(y.shape(), 0, axes);
-  kernels::HostKernel kernel{.check = static_cast<int32_t>(y.attribute()),
+  kernels::HostKernel kernel{.check = y.Attr<CheckTag>().id,
                              .function_argument = y.instruction().argument,
                              .batch = kernels::ToDims(batch),
                              .out_bytes = y.type().bytes() / kernels::Product(batch),
@@ -77,113 +87,264 @@ Kernel DescribeCall(Value y, Views x, const View& out) {
   return kernel;
 }
 
+int OperandCount(Value y) { return y.instruction().operand_count; }
+
+bool HasNoOperands(Value y) { return OperandCount(y) == 0; }
+
+bool FitsDerivative(Value y) {
+  const DerivativeOperands parts(y.op(), y.attribute(), y.program().OperandsOf(y.id()));
+  return !parts.ys.empty() && !parts.targets.empty() &&
+         parts.seeds.size() == (y.op() == Op::kGradient ? parts.ys : parts.targets).size();
+}
+
+bool FitsLoop(Value y) {
+  const Program& program = y.program();
+  const auto loop = Loop<Id>::Unpack(y.attribute(), program.OperandsOf(y.id()));
+  const auto is_kept = [&](const Loop<Id>::State& state) {
+    const Type& type = program.TypeOf(state.placeholder);
+    return program.TypeOf(state.first) == type && program.TypeOf(state.next) == type;
+  };
+  const auto is_row = [&](const Loop<Id>::Item& item) {
+    const Shape& rows = program.TypeOf(item.sequence).shape;
+    return Part(rows, 1, rows.rank()) == program.TypeOf(item.placeholder).shape;
+  };
+  return std::ranges::all_of(loop.states, is_kept) && std::ranges::all_of(loop.items, is_row);
+}
+
+bool IsRowOf(Value row, Value rows) {
+  return row.type() == Type{Part(rows.shape(), 1, rows.shape().rank()), rows.dtype()};
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
-    {.op = Op::kInput, .name = "input", .kind = OpKind::kSource},
-    {.op = Op::kFill, .name = "fill", .kind = OpKind::kSource, .takes_argument = true},
+    {.op = Op::kInput,
+     .name = "input",
+     .kind = OpKind::kSource,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = HasNoOperands},
+    {.op = Op::kFill,
+     .name = "fill",
+     .kind = OpKind::kSource,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .takes_argument = true,
+     .fits = HasNoOperands},
     {.op = Op::kIdentity,
      .name = "identity",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kAlias,
+     .attribute = kAttribute<Alias>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .infer = SameType,
      .pullback = PassOn,
      .batch = BatchAlike},
     {.op = Op::kSparse,
      .name = "sparse",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kAlias,
+     .is_pure = Always,
+     .is_batchable = Never,
      .infer = SameType,
      .pullback = PassOn,
      .batch = BatchAlike},
     {.op = Op::kStored,
      .name = "stored",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kAlias,
+     .is_pure = Always,
+     .is_batchable = Never,
      .infer = SameType,
      .pullback = [](Value, Value cotangent, int i) { return i == 1 ? cotangent : Value(); },
      .batch = BatchAlike},
     {.op = Op::kTransfer,
      .name = "transfer",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kTransfer,
+     .attribute = kAttribute<Route>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .worth_keeping = true,
      .infer = SameType,
      .pullback =
          [](Value y, Value cotangent, int) {
-           const auto target = static_cast<DeviceIndex>(y.attribute());
-           return Emit(Op::kTransfer, {cotangent}, PackSource(target, SourceOf(y.attribute())));
+           const auto [from, to] = y.Attr<Route>();
+           return Emit(Op::kTransfer, {cotangent}, Route{to, from});
          },
      .batch = BatchAlike},
-    {.op = Op::kPack, .name = "pack", .kind = OpKind::kSource},
-    {.op = Op::kVersion, .name = "version", .kind = OpKind::kSource, .infer = SameType},
+    {.op = Op::kPack,
+     .name = "pack",
+     .kind = OpKind::kSource,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y.dtype() == u8 && OperandCount(y) == 1; }},
+    {.op = Op::kVersion,
+     .name = "version",
+     .kind = OpKind::kAlias,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .infer = SameType},
     {.op = Op::kMark,
      .name = "mark",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kAlias,
+     .attribute = kAttribute<CheckTag>,
+     .is_pure = Always,
+     .is_batchable = Never,
      .infer = SameType,
      .pullback = PassOn,
      .batch = BatchAlike},
     // These are expanded, and never reach a kernel.
-    {.op = Op::kGradient, .name = "gradient", .kind = OpKind::kSource, .takes_argument = true},
-    {.op = Op::kTangent, .name = "tangent", .kind = OpKind::kSource},
+    {.op = Op::kGradient,
+     .name = "gradient",
+     .kind = OpKind::kTransform,
+     .attribute = kAttribute<DerivativeSpec>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .takes_argument = true,
+     .fits = FitsDerivative},
+    {.op = Op::kTangent,
+     .name = "tangent",
+     .kind = OpKind::kTransform,
+     .attribute = kAttribute<DerivativeSpec>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = FitsDerivative},
     {.op = Op::kCustom,
      .name = "custom",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kAlias,
+     .is_pure = Always,
+     .is_batchable = Never,
      .infer = SameType,
      .batch = BatchAlike},
-    {.op = Op::kRule, .name = "rule", .kind = OpKind::kSource},
-    {.op = Op::kVmap, .name = "vmap", .kind = OpKind::kSource},
-    {.op = Op::kPlaceholder, .name = "placeholder", .kind = OpKind::kSource},
+    {.op = Op::kRule,
+     .name = "rule",
+     .kind = OpKind::kTransform,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y[1].op() == Op::kPlaceholder; }},
+    {.op = Op::kVmap,
+     .name = "vmap",
+     .kind = OpKind::kTransform,
+     .attribute = kAttribute<VmapSpec>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y.Attr<VmapSpec>().placeholders <= OperandCount(y); }},
+    {.op = Op::kPlaceholder,
+     .name = "placeholder",
+     .kind = OpKind::kSource,
+     .attribute = kAttribute<Role>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = HasNoOperands},
     {.op = Op::kElement,
      .name = "element",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kTransform,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return IsRowOf(y, y[0]); },
      .pull_part = PullElement,
      .batch = BatchElement},
-    {.op = Op::kCheckpoint, .name = "checkpoint", .kind = OpKind::kSource},
+    {.op = Op::kCheckpoint,
+     .name = "checkpoint",
+     .kind = OpKind::kTransform,
+     .attribute = kAttribute<Number>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y.Attr<Number>().value < std::ssize(y.program().bodies); }},
     // See graph/loops/.
-    {.op = Op::kLoop, .name = "loop", .kind = OpKind::kSource},
-    {.op = Op::kStack, .name = "stack", .kind = OpKind::kSource, .worth_keeping = true},
-    {.op = Op::kFinal, .name = "final", .kind = OpKind::kSource, .worth_keeping = true},
-    {.op = Op::kIterations, .name = "iterations", .kind = OpKind::kSource},
+    {.op = Op::kLoop,
+     .name = "loop",
+     .kind = OpKind::kControlFlow,
+     .attribute = kAttribute<LoopSpec>,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = FitsLoop},
+    {.op = Op::kStack,
+     .name = "stack",
+     .kind = OpKind::kControlFlow,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .worth_keeping = true,
+     .fits = [](Value y) { return y[0].op() == Op::kLoop && IsRowOf(y[1], y); }},
+    {.op = Op::kFinal,
+     .name = "final",
+     .kind = OpKind::kControlFlow,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .worth_keeping = true,
+     .fits = [](Value y) { return y[0].op() == Op::kLoop && y.type() == y[1].type(); }},
+    {.op = Op::kIterations,
+     .name = "iterations",
+     .kind = OpKind::kControlFlow,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y[0].op() == Op::kLoop && y.dtype() == i64; }},
     {.op = Op::kGate,
      .name = "gate",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kControlFlow,
+     .is_pure = Always,
+     .is_batchable = Never,
      .infer = SameType,
      .pullback = PassOn,
-     .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, 0); }},
+     .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, {}); }},
     {.op = Op::kResult,
      .name = "result",
-     .kind = OpKind::kSource,
+     .kind = OpKind::kResult,
+     .attribute = kAttribute<Number>,
+     .is_pure = Always,
+     .is_batchable = Never,
      .worth_keeping = true,
+     .fits = [](Value y) { return !HasValue(y[0].op()); },
      .batch = [](const Batch& x) { return x.Repeat({x[0]}, x.y.attribute()); }},
     {.op = Op::kIota,
      .name = "iota",
      .kind = OpKind::kKernel,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y.dtype() == i32 || y.dtype() == i64; },
      .kernel = [](Value y, Views, const View& out) -> Kernel {
        return kernels::IotaKernel{y.dtype(), y.type().size(), out.address};
      }},
     {.op = Op::kRandom,
      .name = "random",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<Draw>,
+     .is_pure = Never,
+     .is_batchable = Never,
      .takes_argument = true,
+     .fits = FitsRandom,
      .batch = BatchRandom,
-     .kernel = [](Value y, Views x, const View& out) -> Kernel {
-       return kernels::RandomKernel{
-           DistributionOf(y), y.dtype(),     y.type().size(), y.instruction().argument,
-           x[0]->address,     x[1]->address, out.address,     y.attribute() / 4 * 4};
-     }},
+     .kernel = DescribeRandom},
     {.op = Op::kCheck,
      .name = "check",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<CheckTag>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .infer = SameType,
      .batch = BatchAlike,
      .kernel = [](Value y, Views x, const View& out) -> Kernel {
-       return kernels::CheckKernel{static_cast<int32_t>(y.attribute()), y.type().size(),
-                                   x[0]->address, x[1]->address, out.address};
+       return kernels::CheckKernel{y.Attr<CheckTag>().id, y.type().size(), x[0]->address,
+                                   x[1]->address, out.address};
      }},
     {.op = Op::kCall,
      .name = "call",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<CheckTag>,
+     .is_pure = Never,
+     .is_batchable = Never,
      .takes_argument = true,
+     .fits = [](Value y) { return y.Attr<CheckTag>().mapped_axes <= y.shape().rank(); },
      .batch = BatchCall,
      .kernel = DescribeCall},
 });
 
 }  // namespace
+
+Value EmitDraw(const Type& type, Value seed, Value limit, Draw draw, int32_t argument) {
+  const int64_t spare = draw.chunk.first % 4;
+  draw.chunk.first -= spare;
+  const Value all =
+      Emit(Op::kRandom, {spare == 0 ? type.shape : Shape{spare + type.size()}, type.dtype},
+           {seed, limit}, seed.program().Intern(draw), argument);
+  return spare == 0 ? all : ReshapeTo(SliceOf(all, 0, spare, type.size()), type.shape);
+}
 
 std::span<const OpRules> SourceOps() { return kOps; }
 

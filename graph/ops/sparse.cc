@@ -10,35 +10,38 @@ namespace {
 
 using kernels::SparseKernel;
 
+SparseKernel::Part ResultOf(Value y) { return y.Attr<SparseProduct>().result; }
+
 // After the columns and the offsets come the parts other than the result, in order.
 int OperandFor(int64_t part, int64_t result) {
   return static_cast<int>(2 + part - (part > result ? 1 : 0));
 }
 
 Value PartOf(Value y, int64_t part) {
-  return part == y.attribute() ? y : y[OperandFor(part, y.attribute())];
+  return part == ResultOf(y) ? y : y[OperandFor(part, ResultOf(y))];
 }
 
 Value Pull(Value y, Value cotangent, int i) {
-  const int64_t wanted = i - 2 + (i - 2 >= y.attribute() ? 1 : 0);
+  const int64_t wanted = i - 2 + (i - 2 >= ResultOf(y) ? 1 : 0);
   std::array operands = {y[0], y[1], y, y};
   for (int64_t part = 0; part < 3; ++part) {
     if (part != wanted)
-      operands[OperandFor(part, wanted)] = part == y.attribute() ? cotangent : PartOf(y, part);
+      operands[OperandFor(part, wanted)] = part == ResultOf(y) ? cotangent : PartOf(y, part);
   }
-  return Emit(Op::kSparseProduct, y[i].type(), operands, wanted);
+  return Emit(Op::kSparseProduct, y[i].type(), operands,
+              SparseProduct{static_cast<SparseKernel::Part>(wanted)});
 }
 
 // Where only the dense side varies, the elements stand side by side in it.
 Value BatchProduct(const Batch& x) {
-  if (x.y.attribute() == SparseKernel::kValues || x.Varies(0) || x.Varies(1) || x.Varies(2))
+  if (ResultOf(x.y) == SparseKernel::kValues || x.Varies(0) || x.Varies(1) || x.Varies(2))
     return BatchOneByOne(x);
   return x.RepeatFolded({x[0], x[1], x[2], Fold(x[3], 1)}, 1);
 }
 
 kernels::Kernel Describe(Value y, Views x, const kernels::View& out) {
   const Shape dense = PartOf(y, SparseKernel::kDense).shape();
-  SparseKernel kernel{.result = static_cast<SparseKernel::Part>(y.attribute()),
+  SparseKernel kernel{.result = ResultOf(y),
                       .dtype = y.dtype(),
                       .rows = y[1].shape()[0] - 1,
                       .inner = dense[0],
@@ -53,12 +56,22 @@ kernels::Kernel Describe(Value y, Views x, const kernels::View& out) {
   return kernel;
 }
 
+bool Fits(Value y) {
+  const Shape product = {y[1].shape()[0] - 1, PartOf(y, SparseKernel::kDense).shape()[-1]};
+  return PartOf(y, SparseKernel::kValues).shape() == y[0].shape() &&
+         PartOf(y, SparseKernel::kProduct).shape() == product;
+}
+
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kSparseProduct,
      .name = "sparse_matmul",
      .kind = OpKind::kKernel,
+     .attribute = kAttribute<SparseProduct>,
+     .is_pure = Always,
+     .is_batchable = Never,
      .worth_keeping = true,
      .zero_without_terms = true,
+     .fits = Fits,
      .pullback = Pull,
      .batch = BatchProduct,
      .kernel = Describe},

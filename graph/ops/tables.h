@@ -1,9 +1,10 @@
 // The families of primitives, which RulesOf joins into one table.
 #pragma once
 
+#include <cstdlib>
 #include <span>
 
-#include "graph/op.h"
+#include "graph/value.h"
 
 namespace lull::graph {
 
@@ -22,7 +23,22 @@ std::span<const OpRules> ScanOps();
 std::span<const OpRules> CollectiveOps();
 
 // What several families use.
-inline Type SameType(Types operands, int64_t /*attribute*/) { return *operands[0]; }
+inline bool Always(const Program& /*program*/, Id /*id*/) { return true; }
+inline bool Never(const Program& /*program*/, Id /*id*/) { return false; }
+
+// Whether they differ at most in their length along the axis.
+inline bool AgreeBeside(const Type& a, const Type& b, int axis) {
+  return axis < a.shape.rank() && axis < b.shape.rank() && a.dtype == b.dtype &&
+         WithSize(a.shape, axis, 0) == WithSize(b.shape, axis, 0);
+}
+
+// Whether `part` could be every step-th element along an axis of `whole`.
+inline bool IsSliceOf(const Type& part, const Type& whole, Strided slice) {
+  return AgreeBeside(part, whole, slice.axis) &&
+         (part.shape[slice.axis] - 1) * std::abs(int64_t{slice.step}) < whole.shape[slice.axis];
+}
+
+inline Type SameType(Types operands, Attribute /*attribute*/) { return *operands[0]; }
 
 inline kernels::AroundAxis Around(const Type& type, int axis) {
   const Shape& shape = type.shape;

@@ -41,18 +41,18 @@ bool ViewBroadcast(Value y, View& view) {
 }
 
 Value PullTranspose(Value y, Value cotangent, int /*i*/) {
-  return Emit(Op::kTranspose, {cotangent}, Inverse(y.attribute(), y.shape().rank()));
+  return Emit(Op::kTranspose, {cotangent}, y.Attr<Order>().Inverse());
 }
 
 Value BatchTranspose(const Batch& x) {
   Dims order = {0};
-  for (const int64_t axis : UnpackOrder(x.y.attribute(), x.y.shape().rank()))
-    order.push_back(axis + 1);
-  return x.Repeat({x[0]}, PackOrder(order));
+  for (const int64_t axis : x.y.Attr<Order>().Axes(x.y.shape().rank())) order.push_back(axis + 1);
+  return x.Repeat({x[0]}, Order(order));
 }
 
 bool ViewSlice(Value y, View& view) {
-  int64_t& stride = view.strides[AxisOf(y.attribute())];
+  const auto slice = y.Attr<Strided>();
+  int64_t& stride = view.strides[slice.axis];
   const int64_t bytes = stride * kernels::SizeOf(view.dtype);
   if (const auto start = y.program().ConstantOf(y.id())) {
     view.address.offset += static_cast<int64_t>(*start) * bytes;
@@ -62,7 +62,7 @@ bool ViewSlice(Value y, View& view) {
     view.address.terms.push_back({y.instruction().argument, bytes});
   }
   // A step that is never taken could overflow.
-  if (y.shape()[AxisOf(y.attribute())] > 1) stride *= StepOf(y.attribute());
+  if (y.shape()[slice.axis] > 1) stride *= slice.step;
   return true;
 }
 
@@ -71,21 +71,35 @@ Value PullSlice(Value y, Value cotangent, int /*i*/, double rest) {
               y.instruction().argument);
 }
 
-Type InferPart(Types x, int64_t attribute) {
-  const int axis = AxisOf(attribute);
+Type InferPart(Types x, Attribute attribute) {
+  const auto part = attribute.As<EqualPart>();
   const Shape& shape = x[0]->shape;
-  return {WithSize(shape, axis, Size(shape[axis]) / (StepOf(attribute) / kMaxParts)), x[0]->dtype};
+  return {WithSize(shape, part.axis, Size(shape[part.axis]) / part.count), x[0]->dtype};
 }
 
-Value ExpandPart(Value x, int64_t attribute) {
-  const int64_t count = x.shape()[AxisOf(attribute)] / (StepOf(attribute) / kMaxParts);
-  return SliceOf(x, AxisOf(attribute), StepOf(attribute) % kMaxParts * count, count);
+Value ExpandPart(Value x, Attribute attribute) {
+  const auto part = attribute.As<EqualPart>();
+  const int64_t length = x.shape()[part.axis] / part.count;
+  return SliceOf(x, part.axis, part.index * length, length);
 }
+
+bool FitsReshape(Value y) {
+  return y.dtype() == y[0].dtype() && y.type().size() == y[0].type().size();
+}
+
+bool FitsBroadcast(Value y) {
+  return y.dtype() == y[0].dtype() && Broadcast(y[0].shape(), y.shape()) == y.shape();
+}
+
+bool FitsSlice(Value y) { return IsSliceOf(y.type(), y[0].type(), y.Attr<Strided>()); }
 
 constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kBarrier,
      .name = "barrier",
      .kind = OpKind::kView,
+     .attribute = kAttribute<Number>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .infer = SameType,
      .pullback = [](Value, Value cotangent, int) { return cotangent; },
      .batch = BatchAlike,
@@ -93,46 +107,62 @@ constexpr auto kOps = std::to_array<OpRules>({
     {.op = Op::kReshape,
      .name = "reshape",
      .kind = OpKind::kView,
+     .is_pure = Always,
+     .is_batchable = Always,
+     .fits = FitsReshape,
      .pullback = [](Value y, Value cotangent, int) { return ReshapeTo(cotangent, y[0].shape()); },
      .batch = BatchAlike,
      .view = ViewReshape},
     {.op = Op::kBroadcast,
      .name = "broadcast",
      .kind = OpKind::kView,
+     .is_pure = Always,
+     .is_batchable = Always,
+     .fits = FitsBroadcast,
      .pullback = [](Value, Value cotangent, int) { return cotangent; },
      .batch = BatchBroadcasting,
      .view = ViewBroadcast},
     {.op = Op::kTranspose,
      .name = "transpose",
      .kind = OpKind::kView,
-     .infer = [](Types x, int64_t order) -> Type {
-       return {ToShape(Permute(kernels::ToDims(x[0]->shape), order)), x[0]->dtype};
+     .attribute = kAttribute<Order>,
+     .is_pure = Always,
+     .is_batchable = Always,
+     .infer = [](Types x, Attribute order) -> Type {
+       return {ToShape(Permute(kernels::ToDims(x[0]->shape), order.As<Order>())), x[0]->dtype};
      },
      .pullback = PullTranspose,
      .batch = BatchTranspose,
      .view =
          [](Value y, View& view) {
-           view.strides = Permute(view.strides, y.attribute());
+           view.strides = Permute(view.strides, y.Attr<Order>());
            return true;
          }},
     {.op = Op::kSlice,
      .name = "slice",
      .kind = OpKind::kView,
+     .attribute = kAttribute<Strided>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .takes_argument = true,
+     .fits = FitsSlice,
      .pull_part = PullSlice,
      .pull_onto =
          [](Value y, Value cotangent, Value sum) {
-           return Emit(Op::kEmbedAdd, sum.type(), {sum, cotangent}, y.attribute(),
-                       y.instruction().argument);
+           return Emit(Op::kEmbedAdd, sum.type(), {sum, CastTo(cotangent, sum.dtype())},
+                       y.attribute(), y.instruction().argument);
          },
-     .batch = BatchAlongAxis,
+     .batch = BatchAlongAxis<Strided>,
      .view = ViewSlice},
     {.op = Op::kPart,
      .name = "part",
      .kind = OpKind::kView,
+     .attribute = kAttribute<EqualPart>,
+     .is_pure = Always,
+     .is_batchable = Always,
      .infer = InferPart,
      .expand = ExpandPart,
-     .batch = BatchAlongAxis},
+     .batch = BatchAlongAxis<EqualPart>},
 });
 
 }  // namespace

@@ -1,23 +1,18 @@
-// The attribute of convolutions and pools.
+// What convolutions and pools share.
 #pragma once
 
-#include <array>
-#include <cstdint>
-
+#include "graph/value.h"
 #include "kernels/kernel.h"
-#include "lull/types.h"
 
 namespace lull::graph {
 
-// Down the rows, and along the columns. A convolution leaves the sizes to its weights.
-using Window = std::array<kernels::Slide, 2>;
-
-// Its eight numbers do not fit in an attribute, so that is the number of an entry in a table.
-int64_t PackWindow(const Window& window);
-// The window's way from images of one shape to those of the other.
-kernels::Sweep SweepOf(int64_t attribute, const Shape& input, const Shape& output);
+// The way of y's window from images of one shape to those of the other.
+inline kernels::Sweep SweepOf(Value y, const Shape& input, const Shape& output) {
+  const auto [down, across] = y.Attr<Window>();
+  return {{down, input[2], output[2]}, {across, input[3], output[3]}};
+}
 
 // Both kinds of op run on images with their channels innermost.
-inline constexpr auto kChannelsLast = static_cast<int64_t>(0xfedcba9876541320);
+inline constexpr Order kChannelsLast(std::array<int64_t, 4>{0, 2, 3, 1});
 
 }  // namespace lull::graph

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "graph/loops/transpose.h"
-#include "graph/ops/attention.h"
 #include "graph/ops/gather.h"
 #include "graph/passes/joint_pullbacks.h"
 #include "graph/passes/splice.h"
@@ -71,11 +70,10 @@ Cotangent ThroughPullback(Value y, Cotangent cotangent, int i, Slope ahead) {
     return {rules.pull_part(y, cotangent.value, i, Unselected(cotangent.tagged)), cotangent.tagged};
   }
   const Value part = rules.pullback(y, cotangent.value, i);
-  if (rules.moves_tags || rules.kind == OpKind::kView || rules.kind == OpKind::kSource)
-    return {part, cotangent.tagged};
+  if (rules.moves_tags || rules.kind <= OpKind::kView) return {part, cotangent.tagged};
   // Following the tags through a kernel takes a pass of its own.
   const bool chooses =
-      y.op() == Op::kMaxPool || (y.op() == Op::kAttention && (y.attribute() & kMasked) != 0);
+      y.op() == Op::kMaxPool || (y.op() == Op::kAttention && y.Attr<AttentionMode>().masked);
   const Slope least = IsProduct(rules) ? Slope::kSingular : Slope::kFinite;
   const bool pays = ahead >= least || y.op() == Op::kRecurrence;
   if (!part || rules.reaches == nullptr || !pays || !(cotangent.tagged || chooses)) return {part};
@@ -123,7 +121,8 @@ class Backward {
         slopes_(depends_.size()),
         cotangents_(depends_.size()) {
     // Nothing before the first target depends on one.
-    for (const auto [id, slope] : targets) {
+    for (const auto [id, slope, is_wide] : targets) {
+      if (is_wide) wide_.insert(id);
       depends_[id - first_] = true;
       slopes_[id - first_] = std::max(slopes_[id - first_], slope);
     }
@@ -139,6 +138,7 @@ class Backward {
           std::max(slopes_[id - first_], SlopeAt(Value(program_, id), below, pass.tagging));
       if (!depends) continue;
       depends_[id - first_] = true;
+      if (IsNarrowTable(Value(program_, id))) NoteTable(Value(program_, id));
       if (program_.batches && program_.instructions[id].op == Op::kMatmul) {
         for (const Id operand : program_.OperandsOf(id)) ++products_with_[operand];
       }
@@ -148,6 +148,7 @@ class Backward {
   void Add(Id id, Cotangent part) {
     if (!part || !Depends(id)) return;
     if (program_.instructions[id].op == Op::kStack) stack_parts_[id].push_back(part);
+    if (!wide_.empty() && wide_.contains(id)) part = CastTo(part, f32);
     cotangents_[id - first_] = Plus(cotangents_[id - first_], part);
   }
 
@@ -160,7 +161,7 @@ class Backward {
       if (auto rows = rows_.extract(id)) ThroughGathers(y, rows.mapped());
       if (auto products = products_.extract(id))
         PullProducts(std::move(products.mapped()), [&](Value term) { Add(id, {term}); });
-      if (Cotangent& sum = cotangents_[id - first_]) sum = CastTo(sum, y.dtype());
+      if (Cotangent& sum = cotangents_[id - first_]) sum = CastTo(sum, CotangentType(y));
       if (y.instruction().has_history == 0) continue;
       if (results_.contains(id)) y.op() == Op::kLoop ? ThroughLoop(y) : ThroughCheckpoint(y);
       if (!CotangentOf(id)) continue;
@@ -198,6 +199,18 @@ class Backward {
   Slope SlopeOf(Id id) const { return id >= first_ ? slopes_[id - first_] : Slope::kBounded; }
   bool WantsTags(Id id) const { return SlopeOf(id) != Slope::kBounded; }
 
+  // A table that is written a part at a time has a cotangent that is too. Rounding that to 16 bits
+  // at each step would pass over all of it.
+  void NoteTable(Value table) {
+    wide_.insert(table.id());
+    for (Value x = table[0]; x.op() == Op::kReshape && wide_.insert(x.id()).second;) x = x[0];
+  }
+
+  DType CotangentType(Value y) const {
+    const DType lane = kernels::LaneOf(y.dtype());
+    return lane == y.dtype() || wide_.contains(y.id()) ? lane : y.dtype();
+  }
+
   // A small part of an array would start its cotangent with zeros, and a term for the whole would
   // then be added to all of those. So a few parts wait, to be added onto such a term in place.
   bool WaitsForSum(Value part) {
@@ -232,7 +245,7 @@ class Backward {
     }
     Cotangent& sum = cotangents_[x.id() - first_];
     if (rules.pull_onto != nullptr && x.op() != Op::kMark && x.op() != Op::kStack &&
-        x.dtype() == kernels::LaneOf(x.dtype())) {
+        CotangentType(x) == kernels::LaneOf(x.dtype())) {
       if (!sum && may_wait && WaitsForSum(y)) return;
       if (sum) {
         sum.value =
@@ -244,7 +257,7 @@ class Backward {
                               ? ThroughElementwise(y, cotangent, i, WantsTags(x.id()))
                               : ThroughPullback(y, cotangent, i, SlopeOf(x.id()));
     if (!raw) return;
-    Cotangent part = CastTo(SumTo(raw, x.shape(), WantsTags(x.id())), x.dtype());
+    Cotangent part = CastTo(SumTo(raw, x.shape(), WantsTags(x.id())), CotangentType(x));
     if (x.op() == Op::kMark && pass_.request.watch != Watch::kOff) {
       part.value = Marked(part.value, pass_.request.watch, x.instruction().from.device,
                           pass_.request.source);
@@ -279,7 +292,7 @@ class Backward {
   void ThroughSlices(Value x) {
     std::vector<Id> slices = std::move(slices_.extract(x.id()).mapped());
     std::ranges::stable_sort(slices, {}, [&](Id slice) { return FixedStart(program_, slice); });
-    const int axis = AxisOf(program_.instructions[slices[0]].attribute);
+    const int axis = program_.Attr<Strided>(slices[0]).axis;
     if (!MakeUpOneValue(program_, slices, axis)) {
       for (const Id slice : slices) Pull(Value(program_, slice), 0);
       return;
@@ -328,7 +341,8 @@ class Backward {
     std::vector<Value> inputs;
     std::vector<Target> targets;
     for (int i = 0; i < call.instruction().operand_count; ++i) {
-      inputs.push_back(Emit(alias, {call[i]}, program_.size()));
+      inputs.push_back(
+          Emit(alias, {call[i]}, alias == Op::kBarrier ? Number{program_.size()} : Attribute()));
       if (Depends(call[i].id())) targets.push_back({inputs[i].id(), SlopeOf(call[i].id())});
     }
     if (targets.empty()) return;
@@ -346,12 +360,12 @@ class Backward {
     ThroughRerun(call, Op::kBarrier, [&](Values operands) {
       std::vector<Id> inputs;
       for (const Value operand : operands) inputs.push_back(operand.id());
-      const std::shared_ptr<const Program> body = program_.bodies[call.attribute()];
+      const std::shared_ptr<const Program> body = program_.bodies[call.Attr<Number>().value];
       const std::vector<Id> outputs =
           Splice(program_, *body, Invocation{inputs, call.instruction().argument});
       std::vector<Seed> seeds;
       for (const Value result : results_[call.id()]) {
-        seeds.push_back({outputs[result.attribute()], CotangentOf(result.id())});
+        seeds.push_back({outputs[result.Attr<Number>().value], CotangentOf(result.id())});
       }
       return seeds;
     });
@@ -388,6 +402,7 @@ class Backward {
   std::vector<bool> depends_;
   std::vector<Slope> slopes_;  // The steepest that each cotangent meets on its way to a target.
   std::vector<Cotangent> cotangents_;
+  HashSet<Id> wide_;  // The 16-bit values whose cotangents stay in f32.
   // Those that have a cotangent, by their operand.
   HashMap<Id, std::vector<Value>> results_;
   HashMap<Id, std::vector<Id>> slices_;
@@ -404,6 +419,12 @@ class Backward {
 
 }  // namespace
 
+bool IsNarrowTable(Value x) {
+  if (x.dtype() != f16 && x.dtype() != bf16) return false;
+  if (x.op() == Op::kReshape) x = x[0];
+  return RulesOf(x.op()).in_place;
+}
+
 std::vector<Cotangent> Gradients(const BackwardPass& pass, std::span<const Seed> seeds,
                                  std::span<const Target> targets) {
   Program& program = pass.program;
@@ -416,7 +437,7 @@ std::vector<Cotangent> Gradients(const BackwardPass& pass, std::span<const Seed>
   program.appending = outer;
 
   std::vector<Cotangent> gradients;
-  for (const auto [id, slope] : targets) {
+  for (const auto [id, slope, is_wide] : targets) {
     const bool tagged = slope != Slope::kBounded;
     Cotangent& gradient = gradients.emplace_back(backward.CotangentOf(id));
     if (!gradient) gradient = {Fill(program, Type(program.TypeOf(id)), Unselected(tagged)), tagged};

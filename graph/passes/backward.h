@@ -34,7 +34,11 @@ struct Seed {
 struct Target {
   Id id;
   Slope slope = Slope::kBounded;  // The steepest that its gradient will go on to meet.
+  bool is_wide = false;           // It is a 16-bit leaf, whose gradient may stay in f32.
 };
+
+// Whether it is a 16-bit array of which an op has written a part.
+bool IsNarrowTable(Value x);
 
 // Appends the gradient of the sum of each y times its seed, for each target.
 std::vector<Cotangent> Gradients(const BackwardPass& pass, std::span<const Seed> seeds,

@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "graph/ops/collective.h"
 #include "graph/passes/liveness.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewrite.h"
@@ -74,7 +73,7 @@ Id LinkTo(Program& program, Predecessor earlier, DeviceIndex device) {
   if (earlier.device == device) return earlier.id;
   const Value value(program, earlier.id);
   const Value element = SliceOf(ReshapeTo(value, {value.type().size()}), 0, 0, 1);
-  return Emit(Op::kTransfer, {element}, PackSource(earlier.device, device)).id();
+  return Emit(Op::kTransfer, {element}, Route{earlier.device, device}).id();
 }
 
 }  // namespace
@@ -96,12 +95,12 @@ Program ChainCollectives(Program program) {
       if (!CanFail(instruction.op) || instruction.input != kNone || IsZeros(program, id)) continue;
       follows_checks = true;
       // One that is abstract runs in a loop or a vmap, whose results lead here if they matter.
-      if (!abstract[id]) earlier.push_back({copy.renamed[id], SourceOf(instruction.attribute)});
+      if (!abstract[id]) earlier.push_back({copy.renamed[id], program.Attr<CheckTag>(id).device});
       continue;
     }
-    Collective what = Collective::Unpack(instruction.attribute);
+    Collective what = instruction.attribute.As<Collective>();
     what.follows_checks |= std::exchange(follows_checks, false);
-    instruction.attribute = what.Pack();
+    instruction.attribute = what;
     std::vector<Id> operands = {copy.OperandsOf(id)[0]};
     for (const Predecessor one : earlier) operands.push_back(LinkTo(copy.result, one, what.device));
     copy.renamed[id] = copy.result.Append(instruction, program.TypeOf(id), operands);

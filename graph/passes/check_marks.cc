@@ -12,7 +12,7 @@ namespace lull::graph {
 namespace {
 
 Value Any(Value flags) {
-  const int64_t all_axes = (int64_t{1} << flags.shape().rank()) - 1;
+  const AxisSet all_axes = AxisSet::All(flags.shape().rank());
   return 0 < ReshapeTo(Emit(Op::kMax, {CastTo(flags, f32)}, all_axes), {});
 }
 
@@ -23,8 +23,7 @@ Value HasInfinity(Value x) {
 void Check(Value flag, const Instruction& mark, const Finding& finding) {
   Program& program = flag.program();
   const Instruction fill{.op = Op::kFill, .argument = ConstantArgument(program, finding.Pack())};
-  Emit(Op::kCheck, {Value(program, program.Append(fill, {{}, i64}, {})), flag},
-       PackSource(mark.from.device, static_cast<Id>(mark.attribute)));
+  Emit(Op::kCheck, {Value(program, program.Append(fill, {{}, i64}, {})), flag}, mark.attribute);
 }
 
 }  // namespace
@@ -54,7 +53,7 @@ Program CheckMarks(Program program) {
     } else {
       copy.Keep(id);
     }
-    if (program.RulesAt(id).kind != OpKind::kSource) continue;
+    if (!IsStructural(program.RulesAt(id).kind)) continue;
     const Value source(copy.result, copy.renamed[id]);
     excuse = kernels::IsFloat(source.dtype()) && source.type().size() != 0 ? HasInfinity(source)
                                                                            : Value();

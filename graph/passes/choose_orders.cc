@@ -31,12 +31,12 @@ struct Vote {
 };
 
 Dims RowMajor(const Program& program, Id id) {
-  return UnpackOrder(kRowMajor, program.TypeOf(id).shape.rank());
+  return kRowMajor.Axes(program.TypeOf(id).shape.rank());
 }
 
 // The same order on the other side of a transpose.
-Dims Renamed(Dims order, int64_t names) {
-  for (int64_t& axis : order) axis = OrderAt(names, static_cast<int>(axis));
+Dims Renamed(Dims order, Order names) {
+  for (int64_t& axis : order) axis = names[static_cast<int>(axis)];
   return order;
 }
 
@@ -47,7 +47,7 @@ bool SameInMemory(const Dims& a, const Dims& b, const Shape& shape) {
 }
 
 // These take operand i of a kernel, or kItsResult.
-int64_t OwnOrder(const Program& program, Id kernel, int i) {
+Order OwnOrder(const Program& program, Id kernel, int i) {
   return program.RulesAt(kernel).order(program.instructions[kernel].op, i);
 }
 
@@ -55,13 +55,13 @@ bool Accepts(const Program& program, Id kernel, int i, const Dims& order) {
   const auto accepts = program.RulesAt(kernel).accepts;
   const Type& type = program.TypeOf(i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
   return accepts != nullptr &&
-         accepts(i, type.shape, {{}, type.dtype, StridesIn(type.shape, PackOrder(order))});
+         accepts(i, type.shape, {{}, type.dtype, StridesIn(type.shape, Order(order))});
 }
 
 // Its own order, unless the kernel can take even the opposite.
 Dims OpinionOfKernel(const Program& program, Id kernel, int i) {
   const Type& type = program.TypeOf(i == kItsResult ? kernel : program.OperandsOf(kernel)[i]);
-  const Dims order = UnpackOrder(OwnOrder(program, kernel, i), type.shape.rank());
+  const Dims order = OwnOrder(program, kernel, i).Axes(type.shape.rank());
   return Accepts(program, kernel, i, {order.rbegin(), order.rend()}) ? Dims() : order;
 }
 
@@ -83,8 +83,7 @@ Opinions Offered(const Program& program) {
     } else if (program.RulesAt(id).kind == OpKind::kKernel) {
       order = OpinionOfKernel(program, id, kItsResult);
     } else if (instruction.op == Op::kTranspose) {
-      order = Renamed(offered[operands[0]],
-                      Inverse(instruction.attribute, program.TypeOf(id).shape.rank()));
+      order = Renamed(offered[operands[0]], program.Attr<Order>(id).Inverse());
     } else if (instruction.op == Op::kSlice || instruction.op == Op::kBarrier) {
       order = offered[operands[0]];
     } else if (instruction.op == Op::kInput || instruction.op == Op::kReshape) {
@@ -95,7 +94,7 @@ Opinions Offered(const Program& program) {
 }
 
 // The order in which each value's last reader wants it. Loops want their own, if it is chosen.
-Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
+Opinions Wanted(const Program& program, std::span<const Order> loop_orders) {
   Opinions wanted(program.size());
   for (const Id output : program.outputs) wanted[output] = RowMajor(program, output);
   for (Id id = program.size() - 1; id >= 0; --id) {
@@ -107,7 +106,7 @@ Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
       if (program.RulesAt(id).kind == OpKind::kKernel) {
         order = OpinionOfKernel(program, id, i);
       } else if (instruction.op == Op::kTranspose) {
-        order = Renamed(wanted[id], instruction.attribute);
+        order = Renamed(wanted[id], program.Attr<Order>(id));
       } else if (instruction.op == Op::kBarrier ||
                  (FixedStart(program, id) && !RunsInLoop(program, operand))) {
         order = wanted[id];
@@ -115,7 +114,7 @@ Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
         order = RowMajor(program, operand);
       } else if (!loop_orders.empty() && RunsInLoop(program, id) &&
                  SpansLoop(program, id, operand)) {
-        order = UnpackOrder(loop_orders[id], DomainOf(program, id).rank());
+        order = loop_orders[id].Axes(DomainOf(program, id).rank());
       }
     }
   }
@@ -123,8 +122,8 @@ Opinions Wanted(const Program& program, std::span<const int64_t> loop_orders) {
 }
 
 // Row-major wins a tie.
-int64_t Elect(std::span<const Vote> votes, const Shape& domain) {
-  std::vector<Dims> candidates = {UnpackOrder(kRowMajor, domain.rank())};
+Order Elect(std::span<const Vote> votes, const Shape& domain) {
+  std::vector<Dims> candidates = {kRowMajor.Axes(domain.rank())};
   for (const Vote& vote : votes) {
     const auto same = [&](const Dims& order) { return SameInMemory(order, vote.order, domain); };
     if (candidates.size() < kMaxCandidates && std::ranges::none_of(candidates, same)) {
@@ -138,10 +137,10 @@ int64_t Elect(std::span<const Vote> votes, const Shape& domain) {
     }
     return total;
   });
-  return best == candidates.begin() ? kRowMajor : PackOrder(*best);
+  return best == candidates.begin() ? kRowMajor : Order(*best);
 }
 
-void ChooseForLoops(const Program& program, std::vector<int64_t>& orders) {
+void ChooseForLoops(const Program& program, std::vector<Order>& orders) {
   const Opinions offered = Offered(program);
   const Opinions wanted = Wanted(program, {});
   const std::vector<Id> leaders = LoopLeaders(program);
@@ -165,8 +164,8 @@ void ChooseForLoops(const Program& program, std::vector<int64_t>& orders) {
 
 }  // namespace
 
-std::vector<int64_t> ChooseOrders(const Program& program) {
-  std::vector<int64_t> orders(program.size(), kRowMajor);
+std::vector<Order> ChooseOrders(const Program& program) {
+  std::vector<Order> orders(program.size(), kRowMajor);
   bool varied = false;  // Whether anything has, or asks for, another order.
   for (Id id = 0; id < program.size(); ++id) {
     orders[id] = OwnOrder(program, id, kItsResult);
@@ -179,7 +178,7 @@ std::vector<int64_t> ChooseOrders(const Program& program) {
   for (Id id = 0; id < program.size(); ++id) {
     if (program.RulesAt(id).kind == OpKind::kKernel && !wanted[id].empty() &&
         Accepts(program, id, kItsResult, wanted[id])) {
-      orders[id] = PackOrder(wanted[id]);
+      orders[id] = Order(wanted[id]);
     }
   }
   return orders;

@@ -20,8 +20,8 @@ Cotangent AsSeed(Value seed) {
 
 // Gradients for a user, from the seeds that the user gave.
 std::vector<Id> Results(BackwardPass pass, std::span<const Id> ys, std::span<const Id> given,
-                        std::span<const Id> wanted, int64_t flags) {
-  const bool chooses = (flags & kSeeded) != 0, keeps_tags = (flags & kKeepsTags) != 0;
+                        std::span<const Id> wanted, DerivativeSpec spec) {
+  const bool chooses = spec.is_seeded, keeps_tags = spec.keeps_tags;
   if (chooses) pass.tagging = Tagging::kThorough;
   std::vector<Seed> seeds;
   for (size_t i = 0; i < ys.size(); ++i) {
@@ -58,7 +58,7 @@ std::vector<Id> Tangents(const BackwardPass& pass, const DerivativeOperands<Id>&
   std::vector<Id> gradients;
   for (const Cotangent gradient : Gradients(linear, seeds, targets))
     gradients.push_back(gradient.value.id());
-  return Results(pass, gradients, operands.seeds, stand_ins, kSeeded);
+  return Results(pass, gradients, operands.seeds, stand_ins, {.is_seeded = true});
 }
 
 std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& derivative,
@@ -66,11 +66,12 @@ std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& de
   const DerivativeOperands operands(derivative.op, derivative.attribute, all);
   BackwardPass pass{program, mappers, derivative.from, operands.rules};
   if (derivative.op == Op::kTangent) return Tangents(pass, operands);
-  if (Clips(derivative.attribute)) {
+  const auto spec = derivative.attribute.As<DerivativeSpec>();
+  if (spec.clips) {
     pass.bound = {
         program, program.Append({.op = Op::kFill, .argument = derivative.argument}, {{}, f64}, {})};
   }
-  return Results(pass, operands.ys, operands.seeds, operands.targets, derivative.attribute);
+  return Results(pass, operands.ys, operands.seeds, operands.targets, spec);
 }
 
 }  // namespace
@@ -79,13 +80,14 @@ std::vector<Id> Derive(Program& program, Mappers& mappers, const Instruction& de
 Program Expand(const Program& program) {
   Program result = EmptyLike(program);
   Mappers mappers;
-  result.outputs = Splice(result, program, std::nullopt,
-                          [&](const Instruction& instruction, std::span<const Id> operands) {
-                            if (IsDerivative(instruction.op))
-                              return Derive(result, mappers, instruction, operands);
-                            if (instruction.op != Op::kVmap) return std::vector<Id>();
-                            return Vectorize(result, mappers, instruction.attribute, operands);
-                          });
+  result.outputs =
+      Splice(result, program, std::nullopt,
+             [&](const Instruction& instruction, std::span<const Id> operands) {
+               if (IsDerivative(instruction.op))
+                 return Derive(result, mappers, instruction, operands);
+               if (instruction.op != Op::kVmap) return std::vector<Id>();
+               return Vectorize(result, mappers, instruction.attribute.As<VmapSpec>(), operands);
+             });
   return result;
 }
 

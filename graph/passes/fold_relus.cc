@@ -1,6 +1,5 @@
 #include <vector>
 
-#include "graph/ops/matrices.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewrite.h"
 
@@ -16,8 +15,9 @@ Program FoldRelus(Program program) {
       product = program.OperandsOf(product)[0];
     }
     if (uses[product] != 1 || program.instructions[product].op != Op::kMatmul) continue;
-    program.instructions[product].attribute |= kRectified;
-    program.instructions[id].op = Op::kIdentity;
+    program.instructions[product].attribute =
+        Matmul{program.Attr<Matmul>(product).transposes_b, /*relu=*/true};
+    MakeAlias(program.instructions[id]);
     any = true;
   }
   return any ? Simplify(program) : program;

@@ -93,7 +93,7 @@ class LoopBuilder {
   Layout& layout_;
   Task& task_;
   const Shape domain_;
-  const int64_t order_;
+  const Order order_;
   kernels::Loop loop_;
   HashMap<Id, Vector> registers_;
 };

@@ -36,8 +36,7 @@ class UserJoiner {
   std::vector<Group> Run() && {
     for (Id id = program_.size() - 1; id >= 0; --id) {
       const OpKind kind = program_.RulesAt(id).kind;
-      if (kind != OpKind::kSource && kind != OpKind::kView && program_.TypeOf(id).size() != 0)
-        Add(id);
+      if (kind > OpKind::kView && program_.TypeOf(id).size() != 0) Add(id);
     }
     for (Group& group : groups_) std::ranges::reverse(group);
     std::ranges::reverse(groups_);

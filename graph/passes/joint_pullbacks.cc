@@ -20,7 +20,7 @@ constexpr int64_t kFewElements = 4096;
 
 // The axis of the cotangent, and that of the other operand, over which the product's term sums.
 std::pair<int, int> SummedAxes(Value y, int operand) {
-  return operand == 1 ? std::pair(0, 0) : std::pair(1, y.attribute() == kSwapped ? 0 : 1);
+  return operand == 1 ? std::pair(0, 0) : std::pair(1, y.Attr<Matmul>().transposes_b ? 0 : 1);
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ void PullProducts(std::vector<SharedProduct> products, absl::FunctionRef<void(Va
   // In the order of the forward pass, in which the operands may already lie side by side.
   std::ranges::reverse(products);
   const auto form = [](const SharedProduct& one) {
-    return std::pair(one.operand, one.y.attribute());
+    return std::pair(one.operand, one.y.Attr<Matmul>().transposes_b);
   };
   std::ranges::stable_sort(products, {}, form);
   for (auto next = products.begin(); next != products.end();) {
@@ -80,7 +80,7 @@ void PullProducts(std::vector<SharedProduct> products, absl::FunctionRef<void(Va
       others.push_back(next->y[1 - first.operand]);
     }
     const Value cotangent = Concat(cotangents, own_axis);
-    add(PullMatmul(Concat(others, other_axis), cotangent, first.operand, first.y.attribute()));
+    add(PullMatmul(Concat(others, other_axis), cotangent, first.operand, first.y.Attr<Matmul>()));
   }
 }
 

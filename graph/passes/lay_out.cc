@@ -14,7 +14,7 @@ using kernels::View;
 
 class Resolver {
  public:
-  Resolver(const Program& source, std::span<const int64_t> orders) : layout_{EmptyLike(source)} {
+  Resolver(const Program& source, std::span<const Order> orders) : layout_{EmptyLike(source)} {
     layout_.views.reserve(source.size());
     std::vector<Id> renamed(source.size());
     std::vector<Id> operands;
@@ -43,7 +43,7 @@ class Resolver {
   Program& program() { return layout_.program; }
 
   Id Add(const Instruction& instruction, const Type& type, std::span<const Id> operands,
-         int64_t order = kRowMajor) {
+         Order order = kRowMajor) {
     const Id id = program().Append(instruction, type, operands);
     layout_.orders.push_back(order);
     layout_.views.push_back({{.slot = id},
@@ -67,8 +67,8 @@ class Resolver {
     return id;
   }
 
-  Id Copy(Id id, int64_t order = kRowMajor) {
-    const auto [entry, is_new] = copies_.try_emplace({id, order});
+  Id Copy(Id id, Order order = kRowMajor) {
+    const auto [entry, is_new] = copies_.try_emplace({id, order.word()});
     if (is_new) {
       entry->second = Add({.op = Op::kCopy, .from = program().instructions[id].from},
                           Type(program().TypeOf(id)), std::array{id}, order);
@@ -79,7 +79,7 @@ class Resolver {
   Id Readable(Id id, const OpRules& reader, int i) {
     const Shape& shape = program().TypeOf(id).shape;
     const View& view = layout_.views[id];
-    const int64_t order = reader.order(reader.op, i);
+    const Order order = reader.order(reader.op, i);
     return (reader.accepts != nullptr ? reader.accepts(i, shape, view)
                                       : IsDense(shape, view, order))
                ? id

@@ -33,7 +33,7 @@ Value Mapper::CopyOf(Id id) {
 }
 
 Mapper& Mapper::Inner() {
-  Mapper& inner = all_.Add(program_, count_, first_element_);
+  Mapper& inner = all_.Add(program_, count_, chunk_);
   inner.binds_only_placeholders_ = false;
   inner.outer_ = this;
   inner.first_ = first_;
@@ -43,7 +43,7 @@ Mapper& Mapper::Inner() {
 void Mapper::MapAncestors(std::span<const Id> ids) {
   const Provenance outer = program_.appending;
   for (const Id id : UnmappedAncestors(ids)) {
-    Batch x{.y = Value(program_, id), .count = count_.value_or(0), .first = first_element_};
+    Batch x{.y = Value(program_, id), .count = count_.value_or(0), .chunk = chunk_};
     if (x.y.op() == Op::kPlaceholder && outer_ != nullptr) mapped_[id] = outer_->CopyOf(id).id();
     bool changes = false;
     for (const Id operand : program_.OperandsOf(id)) {
@@ -111,10 +111,10 @@ Value Mapper::Copy(const Batch& x) {
 // It stays a checkpoint, of a batched body. A body has no kCustom.
 Value Mapper::BatchCheckpoint(const Batch& x) const {
   Instruction call = x.y.instruction();
-  const std::shared_ptr<const Program> original = program_.bodies[call.attribute];
+  const std::shared_ptr<const Program> original = program_.bodies[x.y.Attr<Number>().value];
   Program body{.argument_count = original->argument_count};
   Mappers inner;
-  Mapper& mapper = inner.Add(body, count_, first_element_);
+  Mapper& mapper = inner.Add(body, count_, chunk_);
   std::vector<Id> operands;
   std::vector<Id> inputs;
   for (int i = 0; i < std::ssize(x.operands); ++i) {
@@ -126,7 +126,7 @@ Value Mapper::BatchCheckpoint(const Batch& x) const {
     if (x.Varies(i)) mapper.Bind(inputs.back(), given);
   }
   body.outputs = mapper.Map(Splice(body, *original, Invocation{inputs, 0}));
-  call.attribute = std::ssize(program_.bodies);
+  call.attribute = Number{std::ssize(program_.bodies)};
   program_.bodies.push_back(std::make_shared<Program>(std::move(body)));
   return {program_, program_.Append(call, x.type(), operands)};
 }

@@ -22,8 +22,8 @@ struct Mappers;
 // those values have that many along a new first axis, and so do the copies.
 class Mapper {
  public:
-  Mapper(Program& program, Mappers& all, std::optional<int64_t> count, int64_t first_element)
-      : program_(program), all_(all), count_(count), first_element_(first_element) {}
+  Mapper(Program& program, Mappers& all, std::optional<int64_t> count, Chunk chunk)
+      : program_(program), all_(all), count_(count), chunk_(chunk) {}
 
   // Nothing that depends on it may have been mapped yet.
   void Bind(Id placeholder, Value value);
@@ -48,7 +48,7 @@ class Mapper {
   Program& program_;
   Mappers& all_;
   const std::optional<int64_t> count_;
-  const int64_t first_element_;  // See Batch::first.
+  const Chunk chunk_;
   bool binds_only_placeholders_ = true;
   Mapper* outer_ = nullptr;
   Id first_ = std::numeric_limits<Id>::max();  // Nothing before it depends on a placeholder.
@@ -64,8 +64,8 @@ struct Mappers {
     Mapper* mapper;
   };
 
-  Mapper& Add(Program& program, std::optional<int64_t> count, int64_t first_element = 0) {
-    return mappers.emplace_back(program, *this, count, first_element);
+  Mapper& Add(Program& program, std::optional<int64_t> count, Chunk chunk = {}) {
+    return mappers.emplace_back(program, *this, count, chunk);
   }
 
   std::deque<Mapper> mappers;

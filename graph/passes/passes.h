@@ -80,14 +80,14 @@ Program FoldRelus(Program program);
 // For each instruction, the order of axes in which it runs, if it is a loop, and lays out its
 // result. It follows the operands and the readers, so as to spare strided reads and copies. Inputs
 // and outputs are row-major.
-std::vector<int64_t> ChooseOrders(const Program& program);
+std::vector<Order> ChooseOrders(const Program& program);
 
 // A program whose values all have a place in memory. The slot of an instruction that is not a view
 // is its Id; a fill's slot is its argument, read with strides of zero.
 struct Layout {
   Program program;
   std::vector<kernels::View> views;
-  std::vector<int64_t> orders;
+  std::vector<Order> orders;
   std::vector<bool> seams;  // The values that share no loop with their users, if there are any.
 
   Id SlotOf(Id id) const { return views[id].address.slot; }

@@ -32,7 +32,7 @@ Lifetimes::Lifetimes(const Program& program, Id end_of_forward)
     const OpKind kind = RulesOf(op).kind;
     const std::span<const Id> operands = program.OperandsOf(id);
     base[id] = kind == OpKind::kView ? base[operands[0]] : id;
-    repeats[id] = kind != OpKind::kSource && !HasEffect(op);
+    repeats[id] = !IsStructural(kind) && !HasEffect(op);
     for (const Id operand : operands) last_use[base[operand]] = id;
   }
   for (const Id output : program.outputs) {
@@ -132,7 +132,7 @@ class Rematerializer {
     return result;
   }
 
-  static constexpr int64_t kBarrier = int64_t{1} << 32;  // No other pass uses this number.
+  static constexpr Number kBarrier{int64_t{1} << 32};  // No other pass uses this number.
 
   Rewrite copy_;
   const Lifetimes& lifetimes_;

@@ -96,7 +96,8 @@ class PartReader {
     std::erase_if(array.parts, [&](Id part) {
       if (array.writer != kNone && last_uses_[part] >= array.writer) return false;
       const int64_t distance = distances.Between(std::max(array.last_use, base), last_uses_[part]);
-      return is_input || !IsFar(distance, BytesAt(base));
+      // The copy is cheap, so the array waits for no other of its size.
+      return is_input || !IsFar(distance, BytesAt(base) / 4);
     });
     int64_t bytes = 0;
     for (const Id part : array.parts) bytes += BytesAt(part);

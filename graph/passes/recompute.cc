@@ -111,7 +111,7 @@ class Recomputer {
   Id Again(Id id, int32_t stage) {
     if (const auto found = copies_.find({id, stage}); found != copies_.end()) return found->second;
     if (!cheap_[id]) {
-      return Emit(Op::kBarrier, {Value(copy_.result, copy_.renamed[id])}, -stage).id();
+      return Emit(Op::kBarrier, {Value(copy_.result, copy_.renamed[id])}, Number{-stage}).id();
     }
     std::vector<Id> operands;
     for (const Id operand : copy_.source.OperandsOf(id)) operands.push_back(Again(operand, stage));

@@ -20,11 +20,6 @@ bool DoesNothing(const Program& program, Id id) {
     return program.TypeOf(id) == program.TypeOf(program.OperandsOf(id)[0]);
   };
   switch (instruction.op) {
-    case Op::kIdentity:
-    case Op::kSparse:
-    case Op::kCustom:
-    case Op::kStored:
-    case Op::kVersion: return true;
     case Op::kMark: return instruction.from.watch < Watch::kNan;
     case Op::kReshape:
     case Op::kBroadcast:
@@ -32,8 +27,8 @@ bool DoesNothing(const Program& program, Id id) {
     case Op::kMax:
     case Op::kMin: return same_type();
     case Op::kSlice:
-    case Op::kEmbed: return StepOf(instruction.attribute) == 1 && same_type();
-    default: return false;
+    case Op::kEmbed: return program.Attr<Strided>(id).step == 1 && same_type();
+    default: return RulesOf(instruction.op).kind == OpKind::kAlias;
   }
 }
 
@@ -44,7 +39,7 @@ struct SameValue {
   size_t operator()(Id id) const {
     const Instruction& i = program->instructions[id];
     const Shape& shape = program->TypeOf(id).shape;
-    return absl::HashOf(i.op, i.input, i.argument, i.attribute,
+    return absl::HashOf(i.op, i.input, i.argument, i.attribute.words()[0],
                         absl::MakeConstSpan(program->OperandsOf(id)),
                         absl::MakeConstSpan(shape.begin(), shape.end()));
   }
@@ -137,7 +132,7 @@ Program Simplify(const Program& program) {
       renamed[id] = operands[0];
       continue;
     } else if (instruction.op == Op::kConcat &&
-               MakeUpOneValue(result, operands, AxisOf(instruction.attribute))) {
+               MakeUpOneValue(result, operands, program.Attr<Axis>(id).axis)) {
       renamed[id] = result.OperandsOf(operands[0])[0];
       continue;
     } else {

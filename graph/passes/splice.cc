@@ -24,7 +24,8 @@ std::vector<Id> Inline(Program& program, const Program& source,
   return Splice(program, source, invocation,
                 [&](const Instruction& instruction, std::span<const Id> operands) {
                   if (instruction.op != Op::kCheckpoint) return std::vector<Id>();
-                  const std::shared_ptr<const Program> body = program.bodies[instruction.attribute];
+                  const std::shared_ptr<const Program> body =
+                      program.bodies[instruction.attribute.As<Number>().value];
                   return Inline(program, *body, Invocation{operands, instruction.argument});
                 });
 }
@@ -48,8 +49,11 @@ std::vector<Id> Splice(Program& program, const Program& source,
     if (invocation) {
       instruction.argument = ArgumentIn(program, source, id, invocation->first_argument);
       instruction.from = owner;
+      if (source.RulesAt(id).attribute.is_wide)
+        instruction.attribute = program.Intern(source.WideAttributeOf(instruction));
     }
-    if (instruction.op == Op::kCheckpoint) instruction.attribute += first_body;
+    if (instruction.op == Op::kCheckpoint)
+      instruction.attribute = Number{first_body + source.Attr<Number>(id).value};
     program.appending = instruction.from;
     program.appending.watch = Watch::kOff;
     operands.clear();
@@ -59,12 +63,12 @@ std::vector<Id> Splice(Program& program, const Program& source,
       continue;
     }
     if (instruction.op == Op::kResult && results_of.contains(source.OperandsOf(id)[0])) {
-      operands = {results_of[source.OperandsOf(id)[0]][instruction.attribute]};
-      instruction.op = Op::kIdentity;
+      operands = {results_of[source.OperandsOf(id)[0]][source.Attr<Number>(id).value]};
+      MakeAlias(instruction);
     }
     if (const auto rule = RulesOf(instruction.op).expand) {
       operands = {rule(Value(program, operands[0]), instruction.attribute).id()};
-      instruction.op = Op::kIdentity;
+      MakeAlias(instruction);
     }
     const Watch watch = instruction.op != Op::kMark
                             ? std::exchange(instruction.from.watch, Watch::kOff)

@@ -80,14 +80,14 @@ class Splitter {
     for (Id id = program_.size() - 1; id >= 0; --id) {
       const Instruction& instruction = program_.instructions[id];
       if (instruction.op == Op::kCheck && sites_[id].empty()) {
-        Request(id, SourceOf(instruction.attribute), 0, /*leaves=*/false);
+        Request(id, program_.Attr<CheckTag>(id).device, 0, /*leaves=*/false);
       }
       const bool crosses = instruction.op == Op::kTransfer;
       for (Site& site : sites_[id]) {
         site.depth = std::max(site.depth, least);
         deepest = std::max(deepest, site.depth);
         for (const Id operand : program_.OperandsOf(id)) {
-          Request(operand, crosses ? SourceOf(instruction.attribute) : site.device,
+          Request(operand, crosses ? program_.Attr<Route>(id).from : site.device,
                   site.depth + (crosses ? 1 : 0), crosses);
         }
       }
@@ -104,6 +104,7 @@ class Splitter {
       entry->second.part = {site.device,
                             {.argument_count = program_.argument_count,
                              .constants = program_.constants,
+                             .wide_attributes = program_.wide_attributes,
                              .feeds_loops = program_.feeds_loops}};
     }
     return entry->second;
@@ -130,7 +131,7 @@ class Splitter {
       return;
     }
     if (instruction.op == Op::kTransfer) {
-      const Site& source = SiteOf(program_.OperandsOf(id)[0], SourceOf(instruction.attribute));
+      const Site& source = SiteOf(program_.OperandsOf(id)[0], program_.Attr<Route>(id).from);
       split_.transfers.push_back({source.value, site.value = split_.value_count++, site.device});
       return;
     }
@@ -205,7 +206,8 @@ bool UsesGpu(const Program& program) {
   return std::ranges::any_of(program.output_devices, is_gpu) ||
          std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
            return instruction.op == Op::kTransfer ||
-                  (instruction.op == Op::kCheck && is_gpu(SourceOf(instruction.attribute)));
+                  (instruction.op == Op::kCheck &&
+                   is_gpu(instruction.attribute.As<CheckTag>().device));
          });
 }
 

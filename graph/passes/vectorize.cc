@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "graph/footprint.h"
-#include "graph/ops/attention.h"
 
 namespace lull::graph {
 namespace {
@@ -13,18 +12,13 @@ struct Body {
   std::vector<Id> members;  // Sorted.
   // Of tracked values that the elements share, and whose gradient is made for each.
   int64_t shared_bytes = 0;
-  bool draws = false;
-  // Whether its draws, if it has any, come out the same in chunks. Attention makes its own, and an
-  // outer vmap would lay each chunk's out differently.
-  bool draws_in_chunks = true;
 };
 
 Body FindBody(const Program& program, FreePlaceholders& free, std::span<const Id> placeholders,
               std::span<const Id> outputs) {
   const auto is_own = [&](Id id) { return std::ranges::count(placeholders, id) > 0; };
   const auto varies = [&](Id id) { return std::ranges::any_of(free.Of(program, id), is_own); };
-  const auto is_seed = [&](Id id) { return program.instructions[id].attribute == kSeedOffset; };
-  Body body{.draws = std::ranges::any_of(placeholders, is_seed)};
+  Body body;
   HashSet<Id> seen;
   for (std::vector<Id> stack(outputs.begin(), outputs.end()); !stack.empty();) {
     const Id id = stack.back();
@@ -33,17 +27,11 @@ Body FindBody(const Program& program, FreePlaceholders& free, std::span<const Id
     body.members.push_back(id);
     const std::span<const Id> operands = program.OperandsOf(id);
     stack.insert(stack.end(), operands.begin(), operands.end());
-    const Instruction& instruction = program.instructions[id];
-    if (instruction.op == Op::kCheckpoint) body.draws_in_chunks = false;
-    if (instruction.op != Op::kAttention) continue;
-    if ((instruction.attribute & kDrops) != 0) body.draws_in_chunks = false;
+    if (program.instructions[id].op != Op::kAttention) continue;
     for (const Id x : operands) {
       if (program.instructions[x].tracked != 0 && !varies(x))
         body.shared_bytes = std::max(body.shared_bytes, CappedBytes(program.TypeOf(x)));
     }
-  }
-  for (const Id output : outputs) {
-    for (const Id id : free.Of(program, output)) body.draws_in_chunks &= is_own(id) || !is_seed(id);
   }
   std::ranges::sort(body.members);
   return body;
@@ -51,7 +39,6 @@ Body FindBody(const Program& program, FreePlaceholders& free, std::span<const Id
 
 int64_t ChunkSize(const Program& program, const Body& body, std::span<const Id> outputs,
                   int64_t count) {
-  if (body.draws && !body.draws_in_chunks) return count;
   const auto each =
       static_cast<double>(PeakBytes(program, body.members, outputs) + 2 * body.shared_bytes);
   double results = 0;
@@ -67,9 +54,9 @@ int64_t ChunkSize(const Program& program, const Body& body, std::span<const Id> 
 
 }  // namespace
 
-std::vector<Id> Vectorize(Program& program, Mappers& mappers, int64_t attribute,
+std::vector<Id> Vectorize(Program& program, Mappers& mappers, VmapSpec vmap,
                           std::span<const Id> operands) {
-  const auto [count, placeholder_count] = std::div(attribute, PackVmap(1, 0));
+  const int64_t count = vmap.count, placeholder_count = vmap.placeholders;
   const std::span<const Id> placeholders = operands.first(placeholder_count);
   const std::span<const Id> outputs = operands.subspan(placeholder_count);
   const int64_t chunk =
@@ -77,9 +64,9 @@ std::vector<Id> Vectorize(Program& program, Mappers& mappers, int64_t attribute,
   std::vector<std::vector<Value>> parts(outputs.size());
   for (int64_t first = 0; first == 0 || first < count; first += std::max<int64_t>(chunk, 1)) {
     const int64_t size = std::min(chunk, count - first);
-    Mapper& mapper = mappers.Add(program, size, first);
+    Mapper& mapper = mappers.Add(program, size, size == count ? Chunk{} : Chunk{first, count});
     for (const Id id : placeholders) {
-      const bool is_seed = program.instructions[id].attribute == kSeedOffset;
+      const bool is_seed = program.Attr<Role>(id) == Role::kSeedOffset;
       const Value value = is_seed ? Fill(program, {{size}, i64}, 0) : Iota(program, {size});
       mapper.Bind(id, is_seed || first == 0 ? value : value + static_cast<double>(first));
     }

@@ -11,7 +11,7 @@ namespace lull::graph {
 
 // Appends the body for all the elements, and returns the results. If their temporaries would take
 // much more memory together than the results do, it takes the elements a chunk at a time.
-std::vector<Id> Vectorize(Program& program, Mappers& mappers, int64_t attribute,
+std::vector<Id> Vectorize(Program& program, Mappers& mappers, VmapSpec vmap,
                           std::span<const Id> operands);
 
 }  // namespace lull::graph

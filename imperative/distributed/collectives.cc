@@ -34,7 +34,7 @@ Tensor Exchanged(const Tensor& x, Collective what) {
   // There is nothing to send, but a rank that has something must hear of it.
   barrier(x);
   const Type* const type = &node->type;
-  return Reshape(x, graph::RulesOf(Op::kCollective).infer({&type, 1}, what.Pack()).shape);
+  return Reshape(x, graph::RulesOf(Op::kCollective).infer({&type, 1}, what).shape);
 }
 
 Tensor Summed(const Tensor& x, Collective what, int64_t divisor = 1) {

@@ -69,7 +69,7 @@ Tensor Embedding::operator()(Input indices) const {
   graph::Detail detail = graph::LookupDetail{in_body};
   const Tensor found = Wrap(graph::Record({.op = Op::kTake,
                                            .inputs = std::array{NodeOf(table), NodeOf(rows)},
-                                           .attribute = graph::PackStep(0, 1),
+                                           .attribute = graph::TakeAxes{},
                                            .detail = &detail}));
   // A body's rows are found by their gradient's tags, and the copy selects each that it looked up.
   return Reshape(in_body ? Apply(Op::kCopy, {NodeOf(found)}) : found,

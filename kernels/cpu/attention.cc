@@ -122,10 +122,10 @@ class Attention {
     if (const auto& dropout = kernel_.dropout) {
       set(kProbability, dropout->probability.In(frame), 0);
       for (int64_t row = 0; row < rows.count; ++row) {
-        FillUniform(*Elements<uint64_t>(dropout->seed, frame),
-                    frame.arguments[dropout->draw_argument],
-                    (rows.head * kernel_.queries + rows.first + row) * kernel_.keys, rows.keys,
-                    arrays.pointers[kDraws] + row * row_bytes_);
+        FillUniform(
+            *Elements<uint64_t>(dropout->seed, frame), frame.arguments[dropout->draw_argument],
+            dropout->first + (rows.head * kernel_.queries + rows.first + row) * kernel_.keys,
+            rows.keys, arrays.pointers[kDraws] + row * row_bytes_);
       }
     }
     rows_.Run(arrays, rows.count, rows.keys);

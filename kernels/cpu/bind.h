@@ -15,6 +15,7 @@ Executable BindKernel(const PackKernel& kernel);
 Executable BindKernel(const PoolKernel& kernel);
 Executable BindKernel(const ConcatKernel& kernel);
 Executable BindKernel(const EmbedKernel& kernel);
+Executable BindKernel(const RollKernel& kernel);
 Executable BindKernel(const TakeKernel& kernel);
 Executable BindKernel(const GatherKernel& kernel);
 Executable BindKernel(const ScatterKernel& kernel);

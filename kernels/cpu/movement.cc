@@ -97,6 +97,32 @@ Executable BindKernel(const EmbedKernel& kernel) {
   return OverRanges(kernel.layout.outer, CopyNs(row_bytes), body);
 }
 
+Executable BindKernel(const RollKernel& kernel) {
+  const int64_t row_bytes = kernel.layout.length * kernel.layout.inner_bytes;
+  const int64_t bytes = kernel.layout.outer * row_bytes;
+  // Threads share out blocks of the result, however few rows it has.
+  constexpr int64_t kBlockBytes = 4096;
+  const auto body = [=](const Frame& frame, int64_t first_block, int64_t end_block) {
+    const int64_t shift =
+        static_cast<int64_t>(frame.arguments[kernel.shift_argument]) * kernel.layout.inner_bytes;
+    const int64_t head = kernel.backwards ? row_bytes - shift : shift;  // Comes from a row's end.
+    const int64_t begin = first_block * kBlockBytes, end = std::min(bytes, end_block * kBlockBytes);
+    const std::byte* const values = kernel.values.In(frame);
+    std::byte* const out = kernel.out.In(frame);
+    const auto move = [&](int64_t from, int64_t to, int64_t distance) {
+      from = std::max(from, begin);
+      to = std::min(to, end);
+      if (from < to) Copy(out + from, values + from + distance, to - from);
+    };
+    for (int64_t row = begin / row_bytes * row_bytes; row < end; row += row_bytes) {
+      move(row, row + head, row_bytes - head);
+      move(row + head, row + row_bytes, -head);
+    }
+  };
+  return OverRanges(DivideRoundingUp(bytes, kBlockBytes), CopyNs(std::min(bytes, kBlockBytes)),
+                    body);
+}
+
 Executable BindKernel(const TakeKernel& kernel) {
   const Walk outer(kernel.dims, kernel.source, 0, kernel.first_axis);
   const Walk indexed(kernel.dims, kernel.source, kernel.first_axis, kernel.last_axis + 1);

@@ -195,7 +195,7 @@ class Blocks {
         .Pointer("const Lane", "probability", kernel_.dropout->probability)
         .Pointer("const u64", "seed", kernel_.dropout->seed)
         .Pointer("const u64", "draw", ArgumentAt(kernel_.dropout->draw_argument))
-        .Number("first_draw", draws.address.offset)
+        .Number("first_draw", kernel_.dropout->first + draws.address.offset)
         .Numbers("draw_strides", std::span(draws.strides).first(stack_.size() + 1));
     return R"(const i64 draw_row = first_draw + OffsetOf(line, dims, draw_strides);
 const Lane chance = *probability, boost = 1 / (1 - chance);

@@ -79,6 +79,7 @@ void Lower(const PoolKernel& kernel, Lowering& out);
 void Lower(const AttentionKernel& kernel, Lowering& out);
 void Lower(const ConcatKernel& kernel, Lowering& out);
 void Lower(const EmbedKernel& kernel, Lowering& out);
+void Lower(const RollKernel& kernel, Lowering& out);
 void Lower(const TakeKernel& kernel, Lowering& out);
 void Lower(const GatherKernel& kernel, Lowering& out);
 void Lower(const ScatterKernel& kernel, Lowering& out);

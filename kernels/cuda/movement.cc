@@ -103,6 +103,27 @@ void Lower(const EmbedKernel& kernel, Lowering& out) {
   Lower(loop, out);
 }
 
+void Lower(const RollKernel& kernel, Lowering& out) {
+  const int64_t word = WordBytes(kernel.layout.inner_bytes, {kernel.values, kernel.out});
+  const int64_t inner = kernel.layout.inner_bytes / word;
+  const int64_t count = BytesOf(kernel.layout) / word;
+  out.launches.emplace_back(KernelText("roll")
+                                .Type("Word", WordName(word))
+                                .Pointer("const Word", "from", kernel.values)
+                                .Pointer("const i64", "shift", ArgumentAt(kernel.shift_argument))
+                                .Pointer("Word", "to", kernel.out)
+                                .Number("step", kernel.backwards ? inner : -inner)
+                                .Number("row_words", kernel.layout.length * inner)
+                                .Number("count", count)
+                                .Finish(count, R"(
+if (thread >= count) return;
+const i64 at = (u64)thread % (u64)row_words;
+const i64 source = at + *shift * step;
+const i64 wrap = source < 0 ? row_words : source >= row_words ? -row_words : 0;
+to[thread] = from[thread - at + source + wrap];
+)"));
+}
+
 void Lower(const TakeKernel& kernel, Lowering& out) {
   const ByteWalk outer(kernel.dims, kernel.source, 0, kernel.first_axis);
   const ByteWalk indexed(kernel.dims, kernel.source, kernel.first_axis, kernel.last_axis + 1);

@@ -271,5 +271,63 @@ TEST(SparseSums, KeepNoHistoryPastNoGrad) {
   EXPECT_TRUE(Is(gradient(sum(cut + tracked), values), {{1, 1}}));
 }
 
+TEST(State, ThatIsReadAtIrregularGapsBuildsFewPlans) {
+  for (const bool adds_batches : {false, true}) {
+    Tensor total = zeros({100});
+    int64_t steps = 0;
+    const Cost cost = CostOf([&] {
+      for (int gap = 1; gap <= 150; ++gap) {
+        for (int i = 0; i < gap; ++i, ++steps)
+          total = adds_batches ? total + max(Batch(100, 1)) : abs(total) + 1;
+        EXPECT_EQ(mean(total).item(), steps);
+      }
+    });
+    EXPECT_LE(cost.plans, 25);
+  }
+}
+
+TEST(State, OfSeveralLargeTensorsIsNotHeldThreeTimes) {
+  constexpr int64_t kFields = 12, kSize = 2 * kMegabyte;
+  const Cost cost = CostOf([] {
+    Tensors fields;
+    for (int i = 0; i < kFields; ++i) fields.push_back(Batch(kSize, 1));
+    for (int step = 0; step < 4; ++step) {
+      for (int i = 0; i < kFields; ++i)
+        fields[i] = 0.5 * (fields[i] + roll(fields[(i + 1) % kFields], 1, 0));
+    }
+    eval(fields);
+    EXPECT_TRUE(all_of(fields[0] == 1));
+  });
+  EXPECT_LE(cost.peak_bytes, 2 * (kFields + 3) * 4 * kSize);  // Eagerly, with three temporaries.
+}
+
+TEST(Roll, BuildsOnePlanForAllShifts) {
+  const Tensor x = watch(arange(100, f32));
+  eval(x);
+  const Cost cost = CostOf([&] {
+    for (int64_t shift = -150; shift < 150; ++shift) {
+      const int64_t source = (200 - shift) % 100;
+      EXPECT_EQ(argmax(gradient(roll(x, shift, 0)[0], x)).item(), source);
+    }
+  });
+  EXPECT_LE(cost.plans, 2);
+}
+
+TEST(NestedScans, AreNotComputedAgainAtEachLevel) {
+  constexpr int kDepth = 10;
+  const Tensor w = watch(ones({1000}));
+  const std::function<Tensor(const Tensor&, int)> nest = [&](const Tensor& x, int depth) {
+    const auto body = [&](const Tensors&, const Tensors& states) {
+      return LoopResult{.states = {nest(states[0], depth - 1)}};
+    };
+    return depth == 0 ? x * w : scan(body, {zeros({2})}, {x}).states[0];
+  };
+  Tensor grad;
+  const Cost cost = CostOf([&] { grad = gradient(sum(nest(ones({1000}), kDepth)), w); });
+  EXPECT_TRUE(all_of(grad == 1 << kDepth));
+  // A host loop has one product in each iteration, and its gradient two and a sum.
+  EXPECT_LE(cost.elements, 3 * 4 * (w.size() << kDepth));
+}
+
 }  // namespace
 }  // namespace lull::test

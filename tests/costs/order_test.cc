@@ -177,6 +177,52 @@ TEST(Vmap, DrawsInChunksWhatItDrawsAtOnce) {
   EXPECT_TRUE(Identical(some, expected));
 }
 
+TEST(Vmap, DrawsInNestedChunksWhatItDrawsAtOnce) {
+  constexpr int64_t kSize = 250'001;
+  const Slice few{{}, {}, 50'000};
+  // The inner one is in chunks, or only the outer one.
+  for (const auto [outer, inner] : {std::pair(3, 67), std::pair(67, 3)}) {
+    random::seed(7);
+    const Array expected = Read(random::uniform({outer, inner, kSize})[{ellipsis, few}]);
+    random::seed(7);
+    const Tensor some = vmap(vmap([&](const Tensor&) { return random::uniform({kSize})[few]; }))(
+        zeros({outer, inner}));
+    EXPECT_LT(CostOf([&] { eval(some); }).peak_bytes, 64 * kMegabyte);
+    EXPECT_TRUE(Identical(some, expected));
+  }
+}
+
+TEST(Vmap, DropsInChunksWhatAttentionDropsAtOnce) {
+  const Tensor scales = watch(ones({101, 1, 1, 1}));
+  const auto attend = [](const Tensor& scale) {
+    const Tensor keys = zeros({1, 3, 1});
+    return attention(keys, keys, scale * ones({1, 3, 100'001}), {.dropout = 0.5});
+  };
+  random::seed(7);
+  const Array expected = Read(mean(attend(scales), {-1, -2, -3}));
+  random::seed(7);
+  const Tensor means = vmap([&](const Tensor& scale) { return mean(attend(scale)); })(scales);
+  EXPECT_LT(CostOf([&] { eval(means); }).peak_bytes, 64 * kMegabyte);
+  EXPECT_TRUE(Matches(means, expected));
+  // Each mean is linear in its scale. The gradient's chunks are smaller than those above.
+  EXPECT_TRUE(Matches(flatten(gradient(sum(means), scales)), expected));
+}
+
+TEST(SharedOperand, OfAScanGetsOneProduct) {
+  for (const bool on_left : {false, true}) {
+    const Tensor w = watch(eye(512) * 1.001);
+    const auto body = [&](const Tensors&, const Tensors& x) {
+      return LoopResult{.states = {on_left ? matmul(w, x[0]) : matmul(x[0], w)}};
+    };
+    const Tensor first = reshape(arange(512, f32), on_left ? Shape{512, 1} : Shape{1, 512});
+    Tensor grad;
+    const Cost cost =
+        CostOf([&] { grad = gradient(sum(scan(body, {zeros({200})}, {first}).states[0]), w); });
+    EXPECT_LT(cost.elements, 10 * w.size());  // A term for each iteration would take 400.
+    EXPECT_TRUE(Is(grad[{3, 5}], (on_left ? 5 : 3) * 200 * std::pow(1.001, 199)));
+  }
+}
+
 TEST(SharedOperand, OfAMatmulGetsOneGradient) {
   const Tensor w = watch(ones({512, 512}));
   const Tensor columns = broadcast_to(reshape(arange(500, f32), {500, 1, 1}), {500, 512, 2});

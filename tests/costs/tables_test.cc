@@ -143,5 +143,40 @@ TEST(AStateThatIsOnlyPassedOn, IsNotStackedForTheGradient) {
   EXPECT_LT(memory().peak_bytes - before, 5'000'000);
 }
 
+TEST(Tables, Of16BitsHaveGradientsOfLinearCost) {
+  for (const bool in_scan : {false, true}) {
+    const auto cost_of = [in_scan](int64_t n) {
+      return CostOf([&] {
+        const Tensor start = watch(zeros({n, 64}, bf16));
+        const auto body = [](const Tensors& items, const Tensors& states) {
+          return LoopResult{
+              .states = {updated(states[0], {items[0]}, states[0][items[0] - 1] / 2)}};
+        };
+        Tensor table = in_scan ? scan(body, {arange(n - 1) + 1}, {start}).states[0] : start;
+        for (int64_t i = 1; !in_scan && i < n; ++i) table = updated(table, {i}, table[i - 1] / 2);
+        const Tensor grad = gradient(sum(table), start);
+        EXPECT_EQ(grad.dtype(), bf16);
+        EXPECT_TRUE(all_of(grad[0] == 2) & all_of(grad[Slice{1, {}}] == 0));  // 1 + 1/2 + ...
+      });
+    };
+    EXPECT_LT(cost_of(3000).elements, 12 * cost_of(300).elements);
+  }
+}
+
+TEST(Tables, AreNotStackedForTheGradientOfNestedScans) {
+  const Tensor start = watch(zeros({2000, 64}));
+  const auto outer = [](const Tensors& rows, const Tensors& tables) {
+    const auto inner = [](const Tensors& i, const Tensors& t) {
+      return LoopResult{.states = {updated(t[0], {i[0]}, sin(t[0][i[0] - 1]))}};
+    };
+    return scan(inner, rows, tables);
+  };
+  const Cost cost = CostOf([&] {
+    const Tensor table = scan(outer, {reshape(arange(2000), {200, 10})}, {start}).states[0];
+    EXPECT_TRUE(all_of(gradient(sum(table), start)[-1] == 2000));  // The slope of sin at 0 is 1.
+  });
+  EXPECT_LT(cost.peak_bytes, 10 * kMegabyte);  // A table for each outer iteration would take 100.
+}
+
 }  // namespace
 }  // namespace lull::test

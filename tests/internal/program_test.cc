@@ -52,7 +52,8 @@ TEST(Simplify, MergesEqualWorkAndDropsDeadWork) {
   const Value x = AddInput(program, {2, 3});
   Emit(Op::kTanh, {x});
   const Value twice = Emit(Op::kExp, {x * 2}) + Emit(Op::kExp, {x * 2});
-  program.outputs = {(Emit(Op::kSum, {twice}, 1) + Emit(Op::kSum, {twice}, 2)).id()};
+  program.outputs = {
+      (Emit(Op::kSum, {twice}, AxisSet{0}) + Emit(Op::kSum, {twice}, AxisSet{1})).id()};
 
   const Program simple = Simplify(program);
   EXPECT_EQ(Count(simple, Op::kTanh), 0);
@@ -65,7 +66,7 @@ TEST(PlanCommit, OverwritesOnlyWhatIsFreeAndReadInStep) {
     Program program;
     const Value x = AddInput(program, {4, 4});
     program.overwritable[0] = free;
-    const Value other = transposed ? Emit(Op::kTranspose, {x}, PackOrder(kernels::Dims{1, 0})) : x;
+    const Value other = transposed ? Emit(Op::kTranspose, {x}, Order(kernels::Dims{1, 0})) : x;
     program.outputs = {(x + other).id()};
     Layout layout = LayOut(Simplify(program));
     std::vector<Task> tasks = FormTasks(layout, /*fuse=*/true);

@@ -1,6 +1,7 @@
 // Every statement keeps the states bounded and smooth, so that rounding errors do not grow.
 #include "tests/random_programs/host_loop.h"
 
+#include <functional>
 #include <vector>
 
 namespace lull::test {
@@ -25,7 +26,7 @@ void Views(HostLoop& p) {
   const int kind = p.Below(3);
   x = kind == 0   ? flip(x, p.Below(2))
       : kind == 1 ? transpose(p.Named(transpose(x)))
-                  : roll(x, 1, 0);
+                  : roll(x, p.iteration, p.Below(2));
 }
 
 void Product(HostLoop& p) {
@@ -114,6 +115,22 @@ void Scan(HostLoop& p) {
   x = scan(body, {items}, {x}).states[0];
 }
 
+// A recurrence with a shared weight, in nested scans, and a step down its gradient.
+void TrainThroughScans(HostLoop& p) {
+  const NoGrad tracking(false);
+  const Tensor w = watch(stop_gradient(p.matrix));
+  const std::function<Tensor(Tensor, int)> nest = [&](Tensor x, int depth) {
+    if (depth == 0) return tanh(matmul(x, w));
+    const auto body = [&](const Tensors&, const Tensors& now) {
+      return LoopResult{.states = {nest(now[0], depth - 1)}};
+    };
+    return p.is_eager ? nest(nest(x, depth - 1), depth - 1)
+                      : scan(body, {zeros({2})}, {x}).states[0];
+  };
+  const Tensor last = nest(stop_gradient(p.AnyState()[Slice{0, 1}]), 1 + p.Below(3));
+  p.matrix = stop_gradient(w - 0.01 * gradient(mean(square(last)), w));
+}
+
 void Vmap(HostLoop& p) {
   const Tensor x = p.AnyState();
   const Function each = [&](const Tensor& row) { return mean(matmul(x * row, p.matrix)); };
@@ -153,6 +170,7 @@ constexpr Statement kStatements[] = {
     {"UpdateATable", UpdateATable},
     {"AddASparseTerm", AddASparseTerm},
     {"Scan", Scan},
+    {"TrainThroughScans", TrainThroughScans},
     {"Vmap", Vmap},
     {"Branch", Branch},
 };
