@@ -15,6 +15,7 @@ _LIBRARIES = {
         "absl_throw_delegate",
     ]),
     "benchmark": (["benchmark"], ["benchmark"]),
+    "cli11": (["CLI"], []),
     "dlpack": (["dlpack"], []),
     "dnnl": (["oneapi/dnnl"], ["dnnl"]),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),

@@ -1,5 +1,6 @@
 #include "bench/choice.h"
 
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 
@@ -8,28 +9,32 @@
 namespace bench {
 
 Choice choose(int argc, char** argv, const std::vector<std::string>& operands) {
-  const examples::Flags flags =
-      examples::parse_flags(argc, argv, {"--device", "--size"}, 1 + operands.size());
-  const std::string size = text_flag(flags, "--size", "full");
+  examples::Flags flags(argv[0], "Runs one workload.");
+  std::string name, size = "full";
+  std::vector<std::string> values(operands.size());
+  flags.add("WORKLOAD", name, "its name");
+  for (size_t i = 0; i < operands.size(); ++i) {
+    flags.add(operands[i], values[i], "");
+    flags.require(operands[i]);
+  }
+  flags.add("--size", size, "full or small");
+  if (!flags.parse(argc, argv)) std::exit(0);
   const bool small = size == "small";
+  if (!small && size != "full") throw std::invalid_argument("--size must be full or small");
   std::map<std::string, WorkloadSpec> all = gpu_workloads(small);
   all.insert(workloads().begin(), workloads().end());
-
-  if (flags.help || flags.operands.size() != 1 + operands.size() ||
-      !all.contains(flags.operands[0]) || (!small && size != "full")) {
-    std::string usage = "give WORKLOAD";
-    for (const std::string& operand : operands) usage += " " + operand;
-    usage += " [--device cpu|cuda|cuda:N] [--size full|small]. The workloads are:";
-    for (const auto& [name, spec] : all) usage += " " + name;
-    throw std::invalid_argument(usage);
+  if (!all.contains(name)) {
+    std::string names;
+    for (const auto& [known, spec] : all) names += " " + known;
+    throw std::invalid_argument("name a workload:" + names);
   }
-  WorkloadSpec spec = all.at(flags.operands[0]);
+  WorkloadSpec spec = all.at(name);
   if (small) spec.steps_per_round = 3;
-  return {spec, chosen_device(flags), small, {flags.operands.begin() + 1, flags.operands.end()}};
+  return {spec, chosen_device(flags), small, values};
 }
 
 lull::Device chosen_device(const examples::Flags& flags) {
-  return flags.values.contains("--device") ? device_flag(flags) : lull::Device::cpu();
+  return flags.given("--device") ? flags.device() : lull::Device::cpu();
 }
 
 }  // namespace bench

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench/workloads.h"
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace bench {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bench/report.h"
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "examples/text/decoding.h"
 #include "examples/text/gpt2_files.h"
 #include "lull/lull.h"
@@ -27,10 +27,14 @@ double bytes_read(const examples::Gpt2& model, int64_t positions) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--model", "--tokens"});
-  const int count = integer_flag(flags, "--tokens", 128, 1);
-  const examples::Gpt2 model =
-      examples::load_gpt2(examples::find_gpt2(text_flag(flags, "--model", examples::default_gpt2)));
+  examples::Flags flags("decode", "Times GPT-2's greedy decoding.");
+  std::string name = examples::default_gpt2;
+  int count = 128;
+  flags.add("--model", name, "a folder, or a model on Hugging Face");
+  flags.add("--tokens", count, 1, "how many to add");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.given("--device") ? flags.device() : lull::Device::cpu());
+  const examples::Gpt2 model = examples::load_gpt2(examples::find_gpt2(name));
 
   // "Alan Turing theorized that computers would one day become"
   std::vector<int> unseen = {36235, 39141, 18765, 1143, 326, 9061, 561, 530, 1110, 1716};

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bench/report.h"
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "examples/vision/resnet_files.h"
 #include "lull/lull.h"
 
@@ -24,10 +24,16 @@ lull::Tensor make_image(int number) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--model", "--images"});
-  lull::Tensors images(integer_flag(flags, "--images", 64, 1));
+  examples::Flags flags("resnet", "Times ResNet-18 on one image at a time.");
+  std::string name = examples::default_resnet;
+  int count = 64;
+  flags.add("--model", name, "a folder, or a model on Hugging Face");
+  flags.add("--images", count, 1, "how many to classify");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.given("--device") ? flags.device() : lull::Device::cpu());
+  lull::Tensors images(count);
   for (size_t i = 0; i < images.size(); ++i) images[i] = make_image(i);
-  const auto folder = examples::find_resnet(text_flag(flags, "--model", examples::default_resnet));
+  const auto folder = examples::find_resnet(name);
   const examples::ResNet18 model = examples::load_resnet(folder).model;
 
   const lull::NoGrad no_grad;

@@ -11,7 +11,7 @@
 
 #include "bench/choice.h"
 #include "bench/workloads.h"
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -68,8 +68,9 @@ int main(int argc, char** argv) try {
   arguments.insert(arguments.begin() + 1, warm_rounds.data());
   int count = argc + 1;
   benchmark::Initialize(&count, arguments.data());
-  const lull::Defaults on(
-      bench::chosen_device(examples::parse_flags(count, arguments.data(), {"--device"})));
+  examples::Flags flags("workloads", "Times the workloads.");
+  if (!flags.parse(count, arguments.data())) return 0;
+  const lull::Defaults on(bench::chosen_device(flags));
 
   for (const auto& [name, spec] : bench::workloads()) register_workload(name, spec);
   const bool matched = benchmark::RunSpecifiedBenchmarks() > 0;

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <vector>
 
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -53,14 +53,12 @@ void solve(int steps) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--steps", "--device"});
-  if (flags.help) {
-    std::cout << "Usage: bratu [--steps N] [--device NAME]\nSolves a differential equation with a "
-                 "network.\n";
-    return 0;
-  }
-  const lull::Defaults on(examples::device_flag(flags));
-  solve(examples::integer_flag(flags, "--steps", 2000, 1));
+  examples::Flags flags("bratu", "Solves a differential equation with a network.");
+  int steps = 2000;
+  flags.add("--steps", steps, 1, "updates");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.device());
+  solve(steps);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "bratu: " << error.what() << '\n';

@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "examples/fetch.h"
-#include "examples/flags.h"
+#include "examples/common/fetch.h"
+#include "examples/common/flags.h"
 #include "examples/vision/dataset.h"
 #include "examples/vision/resnet_files.h"
 #include "lull/lull.h"
@@ -18,18 +18,11 @@ namespace {
 using lull::Slice;
 using lull::Tensor;
 
-constexpr char usage[] =
-    R"(Usage: fine_tune [--images N] [--epochs N] [--model NAME] [--data DIR] [--device D]
-
-Trains a new last layer for a frozen ResNet-18. Compare the epochs' times with LULL_MEMOIZE=0.
-
-  --images N    how many to train on, and to test on (default: 1024)
-  --epochs N    passes over them (default: 20)
-  --model NAME  a folder, or a model on Hugging Face (default: timm/resnet18.a1_in1k)
-  --data DIR    a folder with Fashion-MNIST's four IDX files (default: fetched once)
-  --device D    cpu, cuda or cuda:N (default: a GPU if there is one)
-  --help        print this text
-)";
+struct Request {
+  int images = 1024, epochs = 20;
+  std::string model = default_resnet;
+  std::filesystem::path data;
+};
 
 constexpr int64_t kBatch = 32, kZoom = 4;
 
@@ -39,15 +32,12 @@ Tensor as_photos(const Tensor& images) {
   return repeat(expand_dims(repeat(repeat(grey, kZoom, 1), kZoom, 2), 1), 3, 1);
 }
 
-void fine_tune(const Flags& flags) {
-  const int64_t images = integer_flag(flags, "--images", 1024, 1);
-  const int epochs = integer_flag(flags, "--epochs", 20, 1);
-  const lull::Defaults on(device_flag(flags));
-  const auto folder = flags.values.contains("--data") ? users_path(flags.values.at("--data"))
-                                                      : fetch_fashion_mnist();
+void fine_tune(const Request& request) {
+  const int64_t images = request.images;
+  const int epochs = request.epochs;
+  const auto folder = request.data.empty() ? fetch_fashion_mnist() : request.data;
   const Dataset train = load_dataset(folder, "train"), test = load_dataset(folder, "t10k");
-  const ResNet18 backbone =
-      load_resnet(find_resnet(text_flag(flags, "--model", default_resnet))).model;
+  const ResNet18 backbone = load_resnet(find_resnet(request.model)).model;
   for (lull::Variable variable : backbone.parameters.trainable()) variable.set_trainable(false);
 
   const lull::Parameters parameters;
@@ -87,13 +77,18 @@ void fine_tune(const Flags& flags) {
 }  // namespace examples
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags =
-      examples::parse_flags(argc, argv, {"--images", "--epochs", "--model", "--data", "--device"});
-  if (flags.help) {
-    std::fputs(examples::usage, stdout);
-  } else {
-    examples::fine_tune(flags);
-  }
+  examples::Flags flags("fine_tune",
+                        "Trains a new last layer for a frozen ResNet-18. Compare the epochs' times "
+                        "with LULL_MEMOIZE=0.");
+  examples::Request request;
+  flags.add("--images", request.images, 1, "how many to train on, and to test on");
+  flags.add("--epochs", request.epochs, 1, "passes over them");
+  flags.add("--model", request.model, "a folder, or a model on Hugging Face");
+  flags.add("--data", request.data,
+            "a folder with Fashion-MNIST's four IDX files (default: fetched once)");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.device());
+  examples::fine_tune(request);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "fine_tune: %s\n", error.what());

@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -82,13 +82,12 @@ void run(int steps) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--steps", "--device"});
-  if (flags.help) {
-    std::cout << "Usage: gcn [--steps N] [--device NAME]\nClassifies the nodes of a graph.\n";
-    return 0;
-  }
-  const lull::Defaults on(examples::device_flag(flags));
-  run(examples::integer_flag(flags, "--steps", 100, 1));
+  examples::Flags flags("gcn", "Classifies the nodes of a graph.");
+  int steps = 100;
+  flags.add("--steps", steps, 1, "updates");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.device());
+  run(steps);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "gcn: " << error.what() << '\n';

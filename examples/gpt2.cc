@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "examples/files.h"
-#include "examples/flags.h"
+#include "examples/common/files.h"
+#include "examples/common/flags.h"
 #include "examples/text/decoding.h"
 #include "examples/text/fine_tuning.h"
 #include "examples/text/gpt2_files.h"
@@ -27,29 +27,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char usage[] = R"(Usage: gpt2 [FLAG...] [PROMPT]
-       gpt2 [FLAG...] --fine-tune FILE --save DIR [PROMPT]
-
-Continues the prompt with GPT-2, after fine-tuning it if asked to. Put "--" before a prompt that
-starts with a dash.
-
-  --model NAME       a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE
-                     or ~/.cache/lull (default: openai-community/gpt2)
-  --tokens N         the most tokens to add (default: 64)
-  --temperature T    0 takes the likeliest token, and more samples (default: 0, or 1 with --top-k)
-  --top-k K          sample among the K likeliest tokens, or among all if 0 (default: 50)
-  --seed N           for sampling and fine-tuning (default: 0)
-  --device D         cpu, cuda or cuda:N (default: a GPU if there is one)
-
-  --fine-tune FILE   train on this UTF-8 text
-  --save DIR         the folder for the result, which --model and transformers both load
-  --steps N          updates (default: 50)
-  --batch N          examples in each update, for each process under mpirun (default: 2)
-  --context N        tokens in each example (default: 128)
-  --learning-rate R  at the first step (default: 5e-5)
-  --help             print this text
-)";
-
+constexpr char summary[] =
+    "Continues the prompt with GPT-2, after fine-tuning it if asked to. Put \"--\" before a prompt "
+    "that starts with a dash.";
 constexpr char default_prompt[] = "Alan Turing theorized that computers would one day become";
 
 struct Training {
@@ -65,37 +45,39 @@ struct Request {
   std::optional<Training> training;
 };
 
-std::optional<Training> parse_training(const Flags& flags) {
-  if (!flags.values.contains("--fine-tune")) {
-    for (const std::string name :
-         {"--save", "--steps", "--batch", "--context", "--learning-rate"}) {
-      if (flags.values.contains(name)) throw std::invalid_argument(name + " needs --fine-tune");
-    }
-    return std::nullopt;
-  }
-  if (!flags.values.contains("--save")) throw std::invalid_argument("--fine-tune needs --save");
-  return Training{.text = users_path(flags.values.at("--fine-tune")),
-                  .folder = users_path(flags.values.at("--save")),
-                  .options = {.steps = integer_flag(flags, "--steps", 50, 1),
-                              .batch = integer_flag(flags, "--batch", 2, 1),
-                              .context = integer_flag(flags, "--context", 128, 1),
-                              .learning_rate = number_flag(flags, "--learning-rate", 5e-5)}};
-}
+// Empty if the help was asked for.
+std::optional<Request> parse_request(Flags& flags, int argc, const char* const* argv) {
+  Request request = {
+      .model = default_gpt2, .tokens = 64, .seed = 0, .sampling = {.temperature = 0, .top_k = 50}};
+  Training training = {.options = {.steps = 50, .batch = 2, .context = 128, .learning_rate = 5e-5}};
+  std::string prompt = default_prompt;
+  flags.add("PROMPT", prompt, "the text to continue");
+  flags.add("--model", request.model,
+            "a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE or "
+            "~/.cache/lull");
+  flags.add("--tokens", request.tokens, 1, "the most tokens to add");
+  flags.add("--temperature", request.sampling.temperature,
+            "0 takes the likeliest token, and more samples (1 with --top-k)");
+  flags.add("--top-k", request.sampling.top_k, 0,
+            "sample among so many of the likeliest tokens, or among all if 0");
+  flags.add("--seed", request.seed, 0, "for sampling and fine-tuning");
+  flags.add("--fine-tune", training.text, "train on this UTF-8 text");
+  flags.add("--save", training.folder,
+            "the folder for the result, which --model and transformers both load");
+  flags.add("--steps", training.options.steps, 1, "updates");
+  flags.add("--batch", training.options.batch, 1,
+            "examples in each update, for each process under mpirun");
+  flags.add("--context", training.options.context, 1, "tokens in each example");
+  flags.add("--learning-rate", training.options.learning_rate, "at the first step");
+  flags.require_with("--fine-tune", "--save");
+  for (const char* name : {"--save", "--steps", "--batch", "--context", "--learning-rate"})
+    flags.require_with(name, "--fine-tune");
+  if (!flags.parse(argc, argv)) return std::nullopt;
 
-Request parse_request(const Flags& flags) {
-  const double temperature = flags.values.contains("--top-k") ? 1 : 0;
-  Request request = {.model = text_flag(flags, "--model", default_gpt2),
-                     .tokens = integer_flag(flags, "--tokens", 64, 1),
-                     .seed = integer_flag(flags, "--seed", 0, 0),
-                     .sampling = {.temperature = number_flag(flags, "--temperature", temperature),
-                                  .top_k = integer_flag(flags, "--top-k", 50, 0)},
-                     .training = parse_training(flags)};
-  if (!flags.operands.empty()) {
-    request.prompt = flags.operands[0];
-    if (request.prompt->empty()) throw std::invalid_argument("the prompt is empty");
-  } else if (!request.training) {
-    request.prompt = default_prompt;
-  }
+  if (prompt.empty()) throw std::invalid_argument("the prompt is empty");
+  if (flags.given("--top-k") && !flags.given("--temperature")) request.sampling.temperature = 1;
+  if (flags.given("--fine-tune")) request.training = training;
+  if (flags.given("PROMPT") || !request.training) request.prompt = prompt;
   return request;
 }
 
@@ -169,18 +151,12 @@ void run(const Request& request) {
 }  // namespace examples
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(
-      argc, argv,
-      {"--model", "--tokens", "--temperature", "--top-k", "--seed", "--fine-tune", "--save",
-       "--steps", "--batch", "--context", "--learning-rate", "--device"},
-      1);
-  if (flags.help) {
-    std::cout << examples::usage;
-  } else {
-    lull::distributed::init();
-    const lull::Defaults on(examples::device_flag(flags));
-    examples::run(examples::parse_request(flags));
-  }
+  examples::Flags flags("gpt2", examples::summary);
+  const std::optional<examples::Request> request = examples::parse_request(flags, argc, argv);
+  if (!request) return 0;
+  lull::distributed::init();
+  const lull::Defaults on(flags.device());
+  examples::run(*request);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "gpt2: " << error.what() << "\n";

@@ -5,7 +5,7 @@
 #include <exception>
 #include <iostream>
 
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -77,13 +77,12 @@ void fit(int steps) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--steps", "--device"});
-  if (flags.help) {
-    std::cout << "Usage: ode [--steps N] [--device NAME]\nFits a differential equation to data.\n";
-    return 0;
-  }
-  const lull::Defaults on({lull::f64, examples::device_flag(flags)});
-  fit(examples::integer_flag(flags, "--steps", 1000, 1));
+  examples::Flags flags("ode", "Fits a differential equation to data.");
+  int steps = 1000;
+  flags.add("--steps", steps, 1, "updates");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on({lull::f64, flags.device()});
+  fit(steps);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "ode: " << error.what() << '\n';

@@ -4,7 +4,7 @@
 #include <exception>
 #include <iostream>
 
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -59,12 +59,9 @@ void find_wrong_labels() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--device"});
-  if (flags.help) {
-    std::cout << "Usage: per_example [--device NAME]\nFinds wrong labels by their gradients.\n";
-    return 0;
-  }
-  const lull::Defaults on(examples::device_flag(flags));
+  examples::Flags flags("per_example", "Finds wrong labels by their gradients.");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.device());
   find_wrong_labels();
   return 0;
 } catch (const std::exception& error) {

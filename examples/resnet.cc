@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "examples/vision/image.h"
 #include "examples/vision/preprocessing.h"
 #include "examples/vision/resnet_files.h"
@@ -15,17 +15,6 @@
 
 namespace examples {
 namespace {
-
-constexpr char usage[] = R"(Usage: resnet [--model NAME] [--top N] [--device D] IMAGE
-
-Prints the likeliest classes of a JPEG or PNG: each one's probability, number and name.
-
-  --model NAME  a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE or
-                ~/.cache/lull (default: timm/resnet18.a1_in1k)
-  --top N       how many classes to print (default: 5)
-  --device D    cpu, cuda or cuda:N (default: a GPU if there is one)
-  --help        print this text
-)";
 
 // Empty if there are none to be had.
 std::vector<std::string> class_names(const PretrainedResNet& resnet) try {
@@ -36,13 +25,9 @@ std::vector<std::string> class_names(const PretrainedResNet& resnet) try {
   return {};
 }
 
-void classify(const Flags& flags) {
-  if (flags.operands.empty()) throw std::invalid_argument("name an image; see --help");
-  const int64_t top = integer_flag(flags, "--top", 5, 1);
-  const lull::Defaults on(device_flag(flags));
-  const Image image = read_image(users_path(flags.operands[0]));
-  const PretrainedResNet resnet =
-      load_resnet(find_resnet(text_flag(flags, "--model", default_resnet)));
+void classify(const std::filesystem::path& file, const std::string& model, int64_t top) {
+  const Image image = read_image(file);
+  const PretrainedResNet resnet = load_resnet(find_resnet(model));
   const std::vector<std::string> names = class_names(resnet);
 
   const lull::NoGrad no_grad;
@@ -61,13 +46,21 @@ void classify(const Flags& flags) {
 }  // namespace examples
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags =
-      examples::parse_flags(argc, argv, {"--model", "--top", "--device"}, 1);
-  if (flags.help) {
-    std::fputs(examples::usage, stdout);
-  } else {
-    examples::classify(flags);
-  }
+  examples::Flags flags(
+      "resnet",
+      "Prints the likeliest classes of an image: each one's probability, number and name.");
+  std::filesystem::path image;
+  std::string model = examples::default_resnet;
+  int top = 5;
+  flags.add("IMAGE", image, "a JPEG or PNG");
+  flags.require("IMAGE");
+  flags.add("--model", model,
+            "a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE or "
+            "~/.cache/lull");
+  flags.add("--top", top, 1, "how many classes to print");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.device());
+  examples::classify(image, model, top);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "resnet: %s\n", error.what());

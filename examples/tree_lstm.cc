@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "examples/flags.h"
+#include "examples/common/flags.h"
 #include "lull/lull.h"
 
 namespace {
@@ -90,14 +90,13 @@ void run(int steps) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const examples::Flags flags = examples::parse_flags(argc, argv, {"--steps", "--device"});
-  if (flags.help) {
-    std::cout << "Usage: tree_lstm [--steps N] [--device NAME]\nLearns to evaluate formulas. "
-                 "Compare it with LULL_AUTO_BATCH=0.\n";
-    return 0;
-  }
-  const lull::Defaults on(examples::device_flag(flags));
-  run(examples::integer_flag(flags, "--steps", 200, 1));
+  examples::Flags flags("tree_lstm",
+                        "Learns to evaluate formulas. Compare it with LULL_AUTO_BATCH=0.");
+  int steps = 200;
+  flags.add("--steps", steps, 1, "updates");
+  if (!flags.parse(argc, argv)) return 0;
+  const lull::Defaults on(flags.device());
+  run(steps);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "tree_lstm: " << error.what() << '\n';

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/dtype.h"
+#include "kernels/ir/dtype.h"
 #include "lull/errors.h"
 
 namespace lull::kernels {

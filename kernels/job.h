@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/kernel.h"
+#include "kernels/ir/kernel.h"
 #include "lull/transport.h"
 
 namespace lull::kernels {
@@ -17,7 +17,7 @@ void JoinJob(std::unique_ptr<distributed::Transport> transport);
 void FinishJob();
 // Tells the other ranks. Only the first call counts, and from then on every collective throws.
 void EndJob(const std::string& reason) noexcept;
-// The same, with this rank named as the one that has failed.
+// Ends the job, and names this rank as the one that has failed.
 void AbandonJob(const std::string& reason) noexcept;
 
 // After a failed check. Until the job is abandoned, collectives do nothing, so that the run can go

@@ -3,7 +3,7 @@
 load("@lull_deps//:paths.bzl", "PREFIX")
 
 _COPTS = [
-    "-std=c++20 -O1 -DNDEBUG -fPIC -fvisibility=hidden -Wall -Wextra",
+    "-std=c++20 -Og -DNDEBUG -fPIC -fvisibility=hidden -Wall -Wextra",
     "-fno-rtti",  # As cling has none for the classes that a plugin derives from.
     "-isystem " + PREFIX + "/include",
 ]

@@ -16,7 +16,7 @@ namespace lull::scheduler {
 namespace {
 
 // A fork and join costs 1 to 2.5 us, and moves data between the cores' caches.
-constexpr double kMinLaneNs = 6000;
+constexpr double kMinWorkerNs = 6000;
 
 std::atomic<tbb::task_arena*> current_arena = nullptr;
 bool is_forked = false;  // Written only while the process has one thread.
@@ -34,7 +34,7 @@ tbb::task_arena* ArenaWith(int threads) {
   return &arenas.try_emplace(threads, threads).first->second;
 }
 
-// A lane's share of a loop, on a cache line of its own.
+// A worker's share of a loop, on a cache line of its own.
 struct alignas(64) Share {
   std::atomic<int64_t> next;
   int64_t end;
@@ -54,32 +54,34 @@ int Threads() { return Arena().max_concurrency(); }
 
 void SetThreads(int threads) { current_arena.store(ArenaWith(threads)); }
 
-int LanesFor(double cost_ns) {
-  if (cost_ns < 2 * kMinLaneNs) return 1;
-  return static_cast<int>(std::min<double>(cost_ns / kMinLaneNs, Threads()));
+int WorkersFor(double cost_ns) {
+  if (cost_ns < 2 * kMinWorkerNs) return 1;
+  return static_cast<int>(std::min<double>(cost_ns / kMinWorkerNs, Threads()));
 }
 
-void ParallelFor(int64_t count, int lanes, const std::function<void(int64_t, int)>& body) {
-  lanes = static_cast<int>(std::min<int64_t>(lanes, count));
-  if (lanes <= 1 || !HasWorkers()) {
+void ParallelFor(int64_t count, int workers, const std::function<void(int64_t, int)>& body) {
+  workers = static_cast<int>(std::min<int64_t>(workers, count));
+  if (workers <= 1 || !HasWorkers()) {
     for (int64_t index = 0; index < count; ++index) body(index, 0);
     return;
   }
-  // A lane starts on the same share in every loop, which is still in its cache, then helps others.
-  std::vector<Share> shares(lanes);
-  for (int lane = 0; lane < lanes; ++lane) {
-    shares[lane].next.store(count * lane / lanes, std::memory_order_relaxed);
-    shares[lane].end = count * (lane + 1) / lanes;
+  // A worker starts on the same share in every loop, which is still in its cache, then helps
+  // others.
+  std::vector<Share> shares(workers);
+  for (int worker = 0; worker < workers; ++worker) {
+    shares[worker].next.store(count * worker / workers, std::memory_order_relaxed);
+    shares[worker].end = count * (worker + 1) / workers;
   }
-  const auto work = [&](int lane) {
-    for (int turn = 0; turn < lanes; ++turn) {
-      Share& share = shares[(lane + turn) % lanes];
-      for (int64_t index = share.next++; index < share.end; index = share.next++) body(index, lane);
+  const auto work = [&](int worker) {
+    for (int turn = 0; turn < workers; ++turn) {
+      Share& share = shares[(worker + turn) % workers];
+      for (int64_t index = share.next++; index < share.end; index = share.next++)
+        body(index, worker);
     }
   };
   // Isolated, or while it waits it could take on a graph's worker, and hold up its own task.
   ForkAndJoin</*kIsolated=*/true>([&](Group& group) {
-    for (int lane = 1; lane < lanes; ++lane) group.run([&work, lane] { work(lane); });
+    for (int worker = 1; worker < workers; ++worker) group.run([&work, worker] { work(worker); });
     work(0);
   });
 }

@@ -12,11 +12,11 @@ int Threads();
 // 0, or more than the process may use, means all cores. Work in flight is not disturbed.
 void SetThreads(int threads);
 
-// How many lanes to split work of this cost into; 1 if a fork would not pay.
-int LanesFor(double cost_ns);
+// How many workers to split work of this cost into; 1 if a fork would not pay.
+int WorkersFor(double cost_ns);
 
-// Calls body(index, lane) once for each index in [0, count). No two calls with the same lane in
-// [0, lanes) overlap, so a lane may own scratch memory. The first exception is rethrown.
-void ParallelFor(int64_t count, int lanes, const std::function<void(int64_t, int)>& body);
+// Calls body(index, worker) once for each index in [0, count). No two calls with the same worker in
+// [0, workers) overlap, so a worker may own scratch memory. The first exception is rethrown.
+void ParallelFor(int64_t count, int workers, const std::function<void(int64_t, int)>& body);
 
 }  // namespace lull::scheduler

@@ -1,7 +1,7 @@
 """The macros behind the tests of lull's public API."""
 
-# The tests' own code needs no more, and it compiles in half the time.
-_COPTS = ["-O1"]
+# The tests' own code needs no more, and it compiles in a third of the time.
+TEST_COPTS = ["-Og"]
 
 _DEPS = [
     "//:lull",
@@ -9,28 +9,39 @@ _DEPS = [
     "@lull_deps//:gtest_main",
 ]
 
-def lull_test_library(name, **kwargs):
+def lull_test_library(name, deps = [], **kwargs):
     """Declares code that tests share.
 
     Args:
       name: the target's name.
+      deps: with //tests/testing among them, its header comes precompiled, which halves a compile.
       **kwargs: passed on to cc_library.
     """
-    native.cc_library(name = name, testonly = True, copts = _COPTS, linkstatic = True, **kwargs)
+    precompiled = "//tests/testing" in deps
+    native.cc_library(
+        name = name,
+        testonly = True,
+        additional_compiler_inputs = ["//tests/testing:precompiled"] if precompiled else [],
+        copts = TEST_COPTS + (["-include", "tests/testing/precompiled.h"] if precompiled else []),
+        linkstatic = True,
+        deps = deps,
+        **kwargs
+    )
 
-def lull_test(name, srcs = None, deps = [], data = [], each_isa = False, size = "medium"):
+def lull_test(name, srcs = None, deps = [], data = [], env = {}, each_isa = False, size = "medium"):
     """Declares a test.
 
     Args:
       name: the target's name.
-      srcs: its sources; by default, the name with ".cc".
+      srcs: its sources; by default, the file of that name in the package or one of its folders.
       deps: what it needs beside lull, GoogleTest and //tests/testing.
       data: the files that it reads.
+      env: variables to set for it.
       each_isa: whether to compile it once and run it under each LULL_ISA, as NAME_avx2 and so on.
         LULL_ISA is a ceiling, so a machine that lacks a set runs the best that it has.
       size: Bazel's size of the test.
     """
-    srcs = srcs or [name + ".cc"]
+    srcs = srcs or native.glob(["**/%s.cc" % name], allow_empty = False)
     if native.package_name() == "tests/internal":
         # Linked in, the API works on the same layers as the test, and not on liblull.so's own.
         deps = depset(deps + ["//imperative"]).to_list()
@@ -45,9 +56,9 @@ def lull_test(name, srcs = None, deps = [], data = [], each_isa = False, size = 
         visibility = ["//tests:__subpackages__"],
     )
     if not each_isa:
-        native.cc_test(name = name, deps = [name + "_lib"], **common)
+        native.cc_test(name = name, env = env, deps = [name + "_lib"], **common)
         return
     isas = ["avx512", "avx2", "baseline"]
     for isa in isas:
-        native.cc_test(name = name + "_" + isa, env = {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
+        native.cc_test(name = name + "_" + isa, env = env | {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
     native.test_suite(name = name, tests = [name + "_" + isa for isa in isas])

@@ -39,3 +39,4 @@ dependencies:
   - benchmark=1.9.5
   - taskflow=4.0.0
   - dlpack=1.3
+  - cli11=2.7.2

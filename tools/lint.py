@@ -165,7 +165,7 @@ def lint(files: Sequence[Path], *, fix: bool, with_tidy: bool) -> Iterator[tuple
     yield "clang-format", run("clang-format", ["-i"] if fix else ["--dry-run", "--Werror"], cpp)
     mode = "--mode=fix" if fix else "--mode=check"
     yield "buildifier", run("buildifier", [mode, "--lint=warn", BUILDIFIER_WARNINGS], bazel)
-    yield "shellcheck", run("shellcheck", [], shell)
+    yield "shellcheck", run("shellcheck", ["--external-sources"], shell)
     yield "ruff format", run("ruff", ["format"] if fix else ["format", "--diff"], python)
     yield "ruff check", run("ruff", ["check", "--fix"] if fix else ["check"], python)
     yield "mypy", run("mypy", ["--strict"], [path for path in python if path.parts[0] != "tests"])

@@ -106,7 +106,7 @@ def _best(
 
 def _fetch(repository: str) -> str:
     files = "config.json", "model.safetensors"
-    return run(ROOT / "examples/fetch_from_hub.sh", repository, *files).strip()
+    return run(ROOT / "examples/common/fetch_from_hub.sh", repository, *files).strip()
 
 
 def _run_lull(program: str, *flags: str) -> Report:

@@ -3,10 +3,10 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "examples/fetch.h"
-#include "examples/files.h"
-#include "examples/json_file.h"
-#include "examples/weights.h"
+#include "examples/common/fetch.h"
+#include "examples/common/files.h"
+#include "examples/common/json_file.h"
+#include "examples/common/weights.h"
 
 namespace examples {
 namespace {

@@ -1,7 +1,7 @@
 // Reads Hugging Face's tokenizer.json.
 #include <stdexcept>
 
-#include "examples/json_file.h"
+#include "examples/common/json_file.h"
 #include "examples/text/tokenizer.h"
 
 namespace examples {

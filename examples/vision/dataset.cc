@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "examples/files.h"
+#include "examples/common/files.h"
 #include "lull/lull.h"
 
 namespace examples {

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "examples/files.h"
+#include "examples/common/files.h"
 
 namespace examples {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <stdexcept>
 
-#include "examples/fetch.h"
-#include "examples/json_file.h"
-#include "examples/weights.h"
+#include "examples/common/fetch.h"
+#include "examples/common/json_file.h"
+#include "examples/common/weights.h"
 
 namespace examples {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "examples/fetch.h"
-#include "examples/flags.h"
+#include "examples/common/fetch.h"
+#include "examples/common/flags.h"
 #include "examples/vision/dataset.h"
 #include "examples/vision/progress_bar.h"
 #include "lull/mpi.h"
@@ -15,17 +15,6 @@ namespace {
 
 namespace distributed = lull::distributed;
 using lull::Tensor;
-
-constexpr char usage[] = R"(Usage: %s [--data DIR] [--epochs N] [--device D]
-
-Trains %s on Fashion-MNIST and prints its test accuracy. Under mpirun, the processes share each batch.
-
-  --data DIR  a folder with the four IDX files, gzipped or not, such as train-images-idx3-ubyte.gz
-              (default: fetch them once into $LULL_CACHE or ~/.cache/lull)
-  --epochs N  passes over the training set (default: %d)
-  --device D  cpu, cuda or cuda:N (default: a GPU if there is one)
-  --help      print this text
-)";
 
 // With the training set's mean and deviation.
 Tensor standardized(const Tensor& images) {
@@ -78,17 +67,20 @@ double percent_correct(const Classifier& model, const Dataset& data) {
 }  // namespace
 
 int train_and_test(const Recipe& recipe, int argc, const char* const* argv) try {
-  const Flags flags = parse_flags(argc, argv, {"--data", "--epochs", "--device"});
-  if (flags.help) {
-    std::printf(usage, recipe.program, recipe.summary, recipe.epochs);
-    return 0;
-  }
-  const int epochs = integer_flag(flags, "--epochs", recipe.epochs, 1);
+  Flags flags(recipe.program, std::string("Trains ") + recipe.summary +
+                                  " on Fashion-MNIST and prints its test accuracy. Under mpirun, "
+                                  "the processes share each batch.");
+  std::filesystem::path folder;
+  int epochs = recipe.epochs;
+  flags.add("--data", folder,
+            "a folder with the four IDX files, gzipped or not (default: fetched once into "
+            "$LULL_CACHE or ~/.cache/lull)");
+  flags.add("--epochs", epochs, 1, "passes over the training set");
+  if (!flags.parse(argc, argv)) return 0;
   distributed::init();
   distributed::seed(0);
-  const lull::Defaults on(device_flag(flags));
-  const auto folder = flags.values.contains("--data") ? users_path(flags.values.at("--data"))
-                                                      : fetch_fashion_mnist();
+  const lull::Defaults on(flags.device());
+  if (folder.empty()) folder = fetch_fashion_mnist();
   const Dataset training_set = load_dataset(folder, "train");
   const Dataset test_set = load_dataset(folder, "t10k");
 

@@ -8,11 +8,10 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "graph/base/settings.h"
 #include "graph/memo/memo.h"
-#include "graph/settings.h"
-#include "kernels/cgroup.h"
-#include "kernels/cuda/backend.h"
-#include "kernels/hash_map.h"
+#include "kernels/memory/cgroup.h"
+#include "kernels/memory/hash_map.h"
 
 namespace lull::graph::memo {
 namespace {
@@ -45,7 +44,7 @@ struct Tables {
   uint32_t salt = 1;  // Changing it forgets the sightings.
   int64_t bytes = 0, budget = 0;
   int64_t paused_until = 0;
-  std::atomic<int64_t> yields = 0;
+  std::atomic<int64_t> releases = 0;
 };
 
 // A dropped value may be the parent of others, and so on without end. Without the memory for that,
@@ -64,27 +63,12 @@ void Forget(uint64_t identity) noexcept try {
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
 }
 
-bool YieldIfAny() noexcept try {
-  const int64_t before = Yields();
-  Yield();
-  return Yields() != before;
+bool ReleaseIfAny() noexcept try {
+  const int64_t before = ReleaseCount();
+  ReleaseMemory();
+  return ReleaseCount() != before;
 } catch (const std::exception&) {
   return false;
-}
-
-Tables& All() {
-  static Tables& tables = []() -> Tables& {
-    static constexpr kernels::BufferCache kCache{Forget, YieldIfAny};
-    kernels::BufferPool::SetCache(&kCache);
-    return *new Tables;
-  }();
-  return tables;
-}
-
-// A form is counted for each entry, though most are shared.
-int64_t BytesOf(const Key& key) {
-  return kEntryBytes + kParentBytes * std::ssize(key.parents) +
-         8 * (std::ssize(key.words) + std::ssize(*key.form));
 }
 
 int64_t BudgetFor(const Config& config) {
@@ -93,6 +77,21 @@ int64_t BudgetFor(const Config& config) {
     return config.memo_limit > 0 ? config.memo_limit : std::numeric_limits<int64_t>::max();
   const int64_t share = kernels::UsableHostBytes() / 16;
   return config.memory_limit > 0 ? std::min(share, config.memory_limit / 4) : share;
+}
+
+Tables& All() {
+  static Tables& tables = []() -> Tables& {
+    static constexpr kernels::BufferCache kCache{Forget, ReleaseIfAny};
+    kernels::BufferPool::SetCache(&kCache);
+    return *new Tables{.budget = BudgetFor(CurrentConfig())};
+  }();
+  return tables;
+}
+
+// A key is counted for each entry, though most are shared.
+int64_t BytesOf(const Key& key) {
+  return kEntryBytes + kParentBytes * std::ssize(key.parents) +
+         8 * (std::ssize(key.words) + std::ssize(*key.kernel_key));
 }
 
 }  // namespace
@@ -112,7 +111,7 @@ Entry* LockedStore::Find(uint64_t hash, const Key& key) {
   if (found == All().entries.end()) return nullptr;
   const Key& own = found->second.key;
   const bool matches = own.parents == key.parents && own.words == key.words &&
-                       (own.form == key.form || *own.form == *key.form);
+                       (own.kernel_key == key.kernel_key || *own.kernel_key == *key.kernel_key);
   return matches ? &found->second : nullptr;
 }
 
@@ -246,7 +245,8 @@ void LockedStore::EraseAll() {
   ++all.salt;
 }
 
-void Configure(const Config& config) {
+void UpdateBudget() {
+  const Config config = CurrentConfig();
   LockedStore store;
   All().budget = BudgetFor(config);
   All().paused_until = 0;
@@ -259,15 +259,15 @@ void Clear() {
   store.EraseAll();
 }
 
-void Yield() {
+void ReleaseMemory() {
   LockedStore store;
   if (All().entries.empty()) return;
   store.EraseAll();
   All().paused_until = counters.flushes + kPausedFlushes;
-  ++All().yields;
+  ++All().releases;
 }
 
-int64_t Yields() { return All().yields; }
+int64_t ReleaseCount() { return All().releases; }
 
 Usage UsageOf(std::optional<kernels::DeviceIndex> device) {
   const LockedStore store;
@@ -275,8 +275,7 @@ Usage UsageOf(std::optional<kernels::DeviceIndex> device) {
   for (const auto& [hash, entry] : All().entries) {
     if (device.value_or(kHost) == kHost) usage.bytes += BytesOf(entry.key);
     for (const kernels::Buffer& value : entry.values) {
-      const bool on_host = value.device_memory() == nullptr;
-      if (device && *device != (on_host ? kHost : kernels::cuda::GpuOf(value))) continue;
+      if (device && *device != value.device()) continue;
       usage.bytes += value.bytes();
       if (value.references() > 1) continue;
       ++usage.own_buffers;

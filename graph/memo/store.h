@@ -1,4 +1,4 @@
-// The memo's entries. Each is a form with its sources: arguments, buffers and other entries. It
+// The memo's entries. Each is a key with its sources: arguments, buffers and other entries. It
 // names those by number, so it keeps none alive, and it goes as soon as one of them does.
 #pragma once
 
@@ -11,13 +11,13 @@
 #include <vector>
 
 #include "graph/memo/units.h"
-#include "kernels/buffer.h"
+#include "kernels/memory/buffer.h"
 
 namespace lull::graph::memo {
 
 // Compared exactly. A hash only finds the entry to compare with.
 struct Key {
-  std::shared_ptr<const Form> form;
+  std::shared_ptr<const KernelKey> kernel_key;
   std::vector<uint64_t> parents;  // The identities of buffers, and the serials of entries.
   std::vector<uint64_t> words;    // Arguments, and the versions of those buffers.
 };
@@ -27,7 +27,7 @@ inline double WorthOf(double cost_ns, int64_t bytes, uint32_t interval) {
   return cost_ns / static_cast<double>(std::max<int64_t>(bytes, 1)) / interval;
 }
 
-// Of a value that has repeated, or of one on the way to it.
+// What keeping a value would gain, if it has repeated or leads to one that has.
 struct Prospect {
   uint32_t interval = 0;  // In flushes. 0 if it is neither.
   double worth = 0;
@@ -37,7 +37,7 @@ struct Entry {
   Key key;
   uint64_t serial = 0;
   std::vector<kernels::Buffer> values;  // None if it is only on the way to others.
-  int64_t bytes = 0;                    // Of those, and of the entry itself.
+  int64_t bytes = 0;                    // What the values and the entry itself take.
   double cost_ns = 0;
   uint32_t last_used = 0, interval = 1;  // In flushes.
   std::list<uint64_t>::iterator turn;

@@ -6,18 +6,15 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
-#include "graph/memo/forms.h"
+#include "graph/lowering/lowering.h"
+#include "graph/memo/kernel_keys.h"
+#include "kernels/backends.h"
 
 namespace lull::graph::memo {
 namespace {
 
-// What a kernel must cost, in nanoseconds, before skipping it gains anything.
-struct Prices {
-  double lookup;  // Of each unit on the way.
-  double entry;   // Of a kept value. On a GPU, each choice of those has its own CUDA graph.
-};
-constexpr Prices kHostPrices = {200, 1000}, kGpuPrices = {200, 4000};
-
+// For each unit on the way to a value.
+constexpr double kLookupNs = 200;
 // Along a path of cheap kernels, a run looks for only so many, or for one in this long.
 constexpr double kMaxSights = 32, kMaxGapNs = 20'000;
 
@@ -33,13 +30,14 @@ struct Draft {
   double unseen_ns = 0;             // The part of that gain after the last that may be kept.
 };
 
-Form StartOfForm(const Config& config) {
+KernelKey StartOfKey(const Config& config) {
   return {config.threads, config.fuse ? 1 : 0, config.jit ? 1 : 0, config.tf32 ? 1 : 0};
 }
 
-void AddUnit(Units& units, Unit unit, Form form, bool may_keep) {
-  units.heads.push_back({absl::HashOf(form), static_cast<int32_t>(units.sources.size()), may_keep});
-  unit.form = std::make_shared<const Form>(std::move(form));
+void AddUnit(Units& units, Unit unit, KernelKey kernel_key, bool may_keep) {
+  units.heads.push_back(
+      {absl::HashOf(kernel_key), static_cast<int32_t>(units.sources.size()), may_keep});
+  unit.kernel_key = std::make_shared<const KernelKey>(std::move(kernel_key));
   units.all.push_back(std::move(unit));
 }
 
@@ -122,16 +120,16 @@ class UnitFinder {
   }
 
   void Weigh(std::span<const kernels::Demand> demands) {
-    const Prices prices = units_.device == kHost ? kHostPrices : kGpuPrices;
+    const double entry_ns = kernels::BackendOf(units_.device).traits().memo_entry_ns;
     double total_ns = 0;
     for (size_t task = 0; task < tasks_.size(); ++task)
       total_ns += drafts_[task].recurs ? demands[task].cost_ns : 0;
-    const double gap_ns = std::max(prices.entry, std::min(total_ns / kMaxSights, kMaxGapNs));
+    const double gap_ns = std::max(entry_ns, std::min(total_ns / kMaxSights, kMaxGapNs));
     for (size_t task = 0; task < tasks_.size(); ++task) {
       Draft& draft = drafts_[task];
       if (!draft.recurs) continue;
       draft.cost_ns = demands[task].cost_ns;
-      draft.gain_ns = draft.unseen_ns = draft.cost_ns - prices.lookup;
+      draft.gain_ns = draft.unseen_ns = draft.cost_ns - kLookupNs;
       for (const Id slot : tasks_[task].reads) {
         if (writers_[slot] == kNone) continue;
         const Draft& source = drafts_[writers_[slot]];
@@ -147,10 +145,10 @@ class UnitFinder {
         if (outputs_[slot] != kNone || is_reusable_[slot]) copied_bytes += bytes;
       }
       const double least_ns =
-          std::max(prices.entry, kCopyNsPerByte * static_cast<double>(copied_bytes));
+          std::max(entry_ns, kCopyNsPerByte * static_cast<double>(copied_bytes));
       const bool is_an_end = draft.is_needed || tasks_[task].is_optional;
       // A loop is known by the very buffers that it takes, however cheap they are.
-      draft.may_keep = (program_.feeds_loops && output_bytes > 0) ||
+      draft.may_keep = (program_.options.feeds_loops && output_bytes > 0) ||
                        (draft.gain_ns >= least_ns && (is_an_end || draft.unseen_ns >= gap_ns));
       if (draft.may_keep) draft.unseen_ns = 0;
     }
@@ -159,19 +157,19 @@ class UnitFinder {
   void Add(size_t number, const Config& config) {
     const Task& task = tasks_[number];
     Draft& draft = drafts_[number];
-    Form form = StartOfForm(config);
-    form.push_back(units_.device);
-    DescribeTask(layout_, task, form, units_.sources);
+    KernelKey kernel_key = StartOfKey(config);
+    kernel_key.push_back(units_.device);
+    DescribeTask(layout_, task, kernel_key, units_.sources);
     for (const Id slot : task.reads) {
       if (const int32_t input = program_.instructions[slot].input; input != kNone) {
         units_.sources.push_back(units_.argument_count + input);
-        form.push_back(-1);
+        kernel_key.push_back(-1);
       } else if (const int32_t writer = writers_[slot]; writer != kNone) {
         units_.sources.push_back(units_.first_unit() + drafts_[writer].unit);
-        form.push_back(std::ranges::find(tasks_[writer].writes, slot) -
-                       tasks_[writer].writes.begin());
+        kernel_key.push_back(std::ranges::find(tasks_[writer].writes, slot) -
+                             tasks_[writer].writes.begin());
       } else {
-        form.push_back(-2);
+        kernel_key.push_back(-2);
       }
     }
     Unit unit{.task = static_cast<int32_t>(number),
@@ -186,10 +184,10 @@ class UnitFinder {
     const auto is_output = [&](Id slot) { return outputs_[slot] != kNone; };
     if (draft.may_keep && std::ranges::any_of(task.writes, is_output))
       units_.with_outputs.push_back(draft.unit);
-    AddUnit(units_, std::move(unit), std::move(form), draft.may_keep);
+    AddUnit(units_, std::move(unit), std::move(kernel_key), draft.may_keep);
   }
 
-  const Layout& layout_;
+  const PlacedProgram& layout_;
   const Program& program_;
   const std::vector<Task>& tasks_;
   std::vector<Draft> drafts_;
@@ -214,10 +212,10 @@ Units UnitOfLoop(const Program& body, int32_t argument_count, const Config& conf
               .task_count = 1};
   units.sources.resize(units.first_unit());
   std::iota(units.sources.begin(), units.sources.end(), 0);
-  Form form = StartOfForm(config);
-  DescribeProgram(body, form);
+  KernelKey kernel_key = StartOfKey(config);
+  DescribeProgram(body, kernel_key);
   constexpr double kTypicalLoopNs = 1e6;
-  AddUnit(units, {.cost_ns = kTypicalLoopNs, .is_needed = true}, std::move(form),
+  AddUnit(units, {.cost_ns = kTypicalLoopNs, .is_needed = true}, std::move(kernel_key),
           /*may_keep=*/true);
   return units;
 }

@@ -7,21 +7,18 @@
 #include <span>
 #include <vector>
 
-#include "graph/schedule.h"
+#include "graph/lowering/schedule.h"
+#include "kernels/backend.h"
 #include "lull/runtime.h"
 
 namespace lull::graph::memo {
 
 // All that decides what a kernel makes of its sources. Plans that have the same kernel agree on it.
-using Form = std::vector<int64_t>;
+using KernelKey = std::vector<int64_t>;
 
 // A pure kernel whose sources may recur.
 struct Unit {
-  struct Write {
-    Id slot;
-    int64_t bytes;
-    int32_t output = kNone;  // One of the plan's that it is.
-  };
+  using Write = kernels::SlotWrite;
 
   int64_t bytes() const {
     int64_t total = 0;
@@ -30,7 +27,7 @@ struct Unit {
   }
 
   int32_t task = 0;
-  std::shared_ptr<const Form> form;
+  std::shared_ptr<const KernelKey> kernel_key;
   absl::InlinedVector<Write, 1> writes;
   double cost_ns = 0;        // With its share of the units before it.
   bool is_needed = false;    // Something other than a unit takes its result.
@@ -41,7 +38,7 @@ struct Unit {
 struct Units {
   // What every run goes through, kept small.
   struct Head {
-    uint64_t seed;  // A hash of the form.
+    uint64_t seed;  // A hash of the key.
     int32_t sources_end;
     bool may_keep;  // Whether it saves enough to be looked for.
   };

@@ -4,10 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "graph/passes/liveness.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
+#include "graph/program/free_placeholders.h"
+#include "graph/program/liveness.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
 
 namespace lull::graph {
 namespace {
@@ -40,7 +41,7 @@ std::vector<Id> EarliestOrder(const Program& program, std::span<const Id> collec
     for (const Id operand : program.OperandsOf(id)) {
       const Op op = program.instructions[operand].op;
       if (op == Op::kIdentity || op == Op::kReshape || op == Op::kCast || op == Op::kConcat ||
-          op == Op::kEmbed || op == Op::kFill)
+          op == Op::kPad || op == Op::kFill)
         hurries[operand] = true;
     }
   }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
 
 namespace lull::graph {
 namespace {
@@ -20,9 +20,9 @@ Value HasInfinity(Value x) {
   return Any(Emit(Op::kAbs, {x}) == std::numeric_limits<double>::infinity());
 }
 
-void Check(Value flag, const Instruction& mark, const Finding& finding) {
+void Check(Value flag, const Instruction& mark, const NanReport& report) {
   Program& program = flag.program();
-  const Instruction fill{.op = Op::kFill, .argument = ConstantArgument(program, finding.Pack())};
+  const Instruction fill{.op = Op::kFill, .argument = ConstantArgument(program, report.Pack())};
   Emit(Op::kCheck, {Value(program, program.Append(fill, {{}, i64}, {})), flag}, mark.attribute);
 }
 
@@ -35,7 +35,7 @@ Program CheckMarks(Program program) {
   std::vector<Value> excused(program.size());
   for (Id id = 0; id < program.size(); ++id) {
     const Instruction& instruction = program.instructions[id];
-    copy.result.appending = instruction.from;
+    copy.result.build.appending = instruction.from;
     Value& excuse = excused[id];
     for (const Id operand : program.OperandsOf(id)) {
       const Value other = excused[operand];
@@ -43,17 +43,18 @@ Program CheckMarks(Program program) {
     }
     if (instruction.op == Op::kMark) {
       const Value x(copy.result, copy.renamed[id] = copy.OperandsOf(id)[0]);
-      Finding finding{id, instruction.from.source, instruction.from.derivative != 0, false};
-      Check(Any(Emit(Op::kNotEqual, {x, x})), instruction, finding);
-      finding.is_infinity = true;
-      if (instruction.from.watch == Watch::kInfinity) {
+      NanReport report{id, instruction.from.source, instruction.from.derivative != 0, false};
+      Check(Any(Emit(Op::kNotEqual, {x, x})), instruction, report);
+      report.is_infinity = true;
+      if (instruction.from.debug == DebugLevel::kInfinity) {
         Check(excuse ? Emit(Op::kAnd, {HasInfinity(x), ~excuse}) : HasInfinity(x), instruction,
-              finding);
+              report);
       }
     } else {
       copy.Keep(id);
     }
-    if (!IsStructural(program.RulesAt(id).kind)) continue;
+    const OpKind kind = program.RulesAt(id).kind;
+    if (!IsStructural(kind) || kind == OpKind::kResult) continue;
     const Value source(copy.result, copy.renamed[id]);
     excuse = kernels::IsFloat(source.dtype()) && source.type().size() != 0 ? HasInfinity(source)
                                                                            : Value();

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
+#include "graph/program/fusibility.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
 
 namespace lull::graph {
 namespace {

@@ -1,7 +1,7 @@
 #include <vector>
 
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
+#include "graph/program/rewrite.h"
 
 namespace lull::graph {
 

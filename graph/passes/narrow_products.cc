@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "graph/ops/attention.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
+#include "graph/program/ops/attention.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
 
 namespace lull::graph {
 namespace {
@@ -26,6 +26,11 @@ bool IsFactor(Op op, size_t i) {
   return !IsAttention(op) || i <= kValues || i == kAttentionCotangent;
 }
 
+// A view, or a result of a kernel that has several.
+bool PassesOn(const Program& program, Id id) {
+  return program.RulesAt(id).kind == OpKind::kView || program.instructions[id].op == Op::kResult;
+}
+
 // For each value, the one type to which all its users round it, through any views; else f32.
 std::vector<DType> RoundedTo(const Program& program) {
   std::vector<std::optional<DType>> wanted(program.size());
@@ -33,9 +38,9 @@ std::vector<DType> RoundedTo(const Program& program) {
   std::vector<DType> rounded(program.size());
   for (Id id = program.size() - 1; id >= 0; --id) {
     rounded[id] = wanted[id].value_or(f32);
-    const DType dtype = program.instructions[id].op == Op::kCast    ? program.TypeOf(id).dtype
-                        : program.RulesAt(id).kind == OpKind::kView ? rounded[id]
-                                                                    : f32;
+    const DType dtype = program.instructions[id].op == Op::kCast ? program.TypeOf(id).dtype
+                        : PassesOn(program, id)                  ? rounded[id]
+                                                                 : f32;
     for (const Id operand : program.OperandsOf(id)) {
       wanted[operand] = wanted[operand].value_or(dtype) == dtype ? dtype : f32;
     }
@@ -57,7 +62,7 @@ class Narrower {
       const Op op = source_.instructions[id].op;
       if (IsProduct(op)) {
         NarrowProduct(id);
-      } else if (op == Op::kCast || source_.RulesAt(id).kind == OpKind::kView) {
+      } else if (op == Op::kCast || PassesOn(source_, id)) {
         Follow(id, source_.OperandsOf(id)[0]);
       }
     }

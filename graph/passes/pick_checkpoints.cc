@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
 
 namespace lull::graph {
 namespace {
 
-// Of the forward pass, which is all that comes before `end`.
+// How long the values of the forward pass live. That pass is all that comes before `end`.
 struct Lifetimes {
   Lifetimes(const Program& program, Id end_of_forward);
 
@@ -145,7 +145,7 @@ class Rematerializer {
 Program PickCheckpoints(Program program) {
   const auto backward =
       std::ranges::find_if(program.instructions, [](const Instruction& instruction) {
-        return instruction.from.derivative != 0 && instruction.from.thrifty != 0;
+        return instruction.from.derivative != 0 && instruction.from.auto_checkpoint != 0;
       });
   if (backward == program.instructions.end()) return program;
   const Lifetimes lifetimes(program, static_cast<Id>(backward - program.instructions.begin()));

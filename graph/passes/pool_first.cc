@@ -3,13 +3,13 @@
 #include <array>
 
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
+#include "graph/program/rewrite.h"
 
 namespace lull::graph {
 namespace {
 
 // The relu that only this pool uses, perhaps through the reshape that gives one image a batch axis.
-// Or kNone.
+// It is kNone if there is none.
 Id ReluIn(const Program& program, Id pool, std::span<const int32_t> uses) {
   if (program.instructions[pool].op != Op::kMaxPool) return kNone;
   const auto moves = [&](Id id) {

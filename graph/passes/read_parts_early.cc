@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/footprint.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
-#include "kernels/hash_map.h"
+#include "graph/program/footprint.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
+#include "kernels/memory/hash_map.h"
 
 namespace lull::graph {
 namespace {
 
 // Copying a smaller array costs less than a kernel that would spare the copy.
 constexpr int64_t kMinWholeBytes = 4096;
-// Of the instructions that move ahead with one lookup, which keeps the pass linear.
+// Only so many instructions move ahead with one lookup, which keeps the pass linear.
 constexpr size_t kMaxMoved = 64;
 
 // What becomes of an array that has memory of its own.
@@ -141,7 +141,7 @@ class PartReader {
   const Program& program_;
   Rewrite copy_;
   std::vector<Id> bases_;      // The instruction whose memory each is.
-  std::vector<Id> last_uses_;  // Of parts.
+  std::vector<Id> last_uses_;  // For each part.
   HashMap<Id, Array> arrays_;
 };
 

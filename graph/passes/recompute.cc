@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "graph/passes/fuse.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/rewrite.h"
-#include "graph/value.h"
-#include "kernels/hash_map.h"
-#include "kernels/vector_math.h"
+#include "graph/program/fusibility.h"
+#include "graph/program/rewrite.h"
+#include "graph/program/value.h"
+#include "kernels/ir/vector_math.h"
+#include "kernels/memory/hash_map.h"
 
 namespace lull::graph {
 namespace {

@@ -5,10 +5,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "absl/types/span.h"
-#include "graph/footprint.h"
-#include "graph/passes/liveness.h"
 #include "graph/passes/passes.h"
-#include "graph/value.h"
+#include "graph/program/footprint.h"
+#include "graph/program/free_placeholders.h"
+#include "graph/program/liveness.h"
+#include "graph/program/value.h"
 
 namespace lull::graph {
 namespace {
@@ -20,14 +21,14 @@ bool DoesNothing(const Program& program, Id id) {
     return program.TypeOf(id) == program.TypeOf(program.OperandsOf(id)[0]);
   };
   switch (instruction.op) {
-    case Op::kMark: return instruction.from.watch < Watch::kNan;
+    case Op::kMark: return instruction.from.debug < DebugLevel::kNan;
     case Op::kReshape:
     case Op::kBroadcast:
     case Op::kConcat:
     case Op::kMax:
     case Op::kMin: return same_type();
     case Op::kSlice:
-    case Op::kEmbed: return program.Attr<Strided>(id).step == 1 && same_type();
+    case Op::kPad: return program.Attr<Strided>(id).step == 1 && same_type();
     default: return RulesOf(instruction.op).kind == OpKind::kAlias;
   }
 }
@@ -109,7 +110,7 @@ class MergeBudget {
 Program Simplify(const Program& program) {
   const std::vector<bool> live = LiveValues(program);
   Program result = EmptyLike(program);
-  // With room for all, since it may not grow; see kernels/hash_map.h.
+  // With room for all, since it may not grow; see kernels/memory/hash_map.h.
   absl::flat_hash_set<Id, SameValue, SameValue> seen(program.instructions.size() * 8 / 7 + 16,
                                                      {&result}, {&result});
   std::vector<Id> renamed(program.size());

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
-#include "graph/footprint.h"
+#include "graph/program/footprint.h"
 
 namespace lull::graph {
 namespace {
@@ -105,7 +105,7 @@ class Splitter {
                             {.argument_count = program_.argument_count,
                              .constants = program_.constants,
                              .wide_attributes = program_.wide_attributes,
-                             .feeds_loops = program_.feeds_loops}};
+                             .options = program_.options}};
     }
     return entry->second;
   }
@@ -137,12 +137,14 @@ class Splitter {
     }
     const bool is_fill = instruction.op == Op::kFill;
     if (is_fill && !site.leaves) return;
+    if (instruction.op == Op::kResult)
+      site.depth = SiteOf(program_.OperandsOf(id)[0], site.device).depth;
     Builder& builder = BuilderFor(site);
     std::vector<Id> operands;
     for (const Id operand : program_.OperandsOf(id)) operands.push_back(Import(builder, operand));
     Program& program = builder.part.program;
     const Id own = builder.renamed[id] = program.Append(instruction, program_.TypeOf(id), operands);
-    if (!site.leaves && site.earliest_user == site.depth) return;
+    if (!HasValue(instruction.op) || (!site.leaves && site.earliest_user == site.depth)) return;
     program.outputs.push_back(own);
     builder.part.outputs.push_back(site.value = split_.value_count++);
     const int32_t input = ViewedInput(id);

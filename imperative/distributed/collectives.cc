@@ -1,13 +1,15 @@
 // The job, its collectives, and each rank's share of data and draws.
-#include "graph/collectives.h"
+#include "graph/nodes/collectives.h"
 
 #include <utility>
 
-#include "imperative/record.h"
-#include "kernels/cgroup.h"
-#include "kernels/cuda/backend.h"
+#include "graph/flush/flush.h"
+#include "imperative/core/record.h"
+#include "kernels/backends.h"
 #include "kernels/job.h"
-#include "lull/lull.h"
+#include "kernels/memory/cgroup.h"
+#include "lull/distributed.h"
+#include "lull/nn.h"
 
 namespace lull::distributed {
 
@@ -19,7 +21,7 @@ namespace {
 
 // Alone too, so that the mistake shows before a job does.
 void CheckOutsideBodies() {
-  if (graph::modes.body != 0 || graph::modes.in_kernel) {
+  if (graph::tracing.body != 0 || graph::tracing.in_kernel) {
     Fail<ScopeError>(
         "a collective cannot be inside vmap, a loop, a branch, a Subgraph, a kernel or a "
         "gradient's rule");
@@ -68,7 +70,8 @@ void detach() {
   const Call call("detach", Location());
   if (JobTransport() == nullptr) return;
   graph::FlushCollectives();
-  kernels::cuda::ClearCaches();  // Waits for those that a GPU has yet to run.
+  // This waits for those that a GPU has yet to run.
+  for (const kernels::Backend* backend : kernels::AllBackends()) backend->ClearCaches();
   kernels::FinishJob();
 }
 

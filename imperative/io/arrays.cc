@@ -8,9 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "graph/flush.h"
-#include "graph/settings.h"
-#include "imperative/record.h"
+#include "graph/base/settings.h"
+#include "graph/flush/flush.h"
+#include "imperative/core/record.h"
+#include "lull/nn.h"
 
 namespace lull::internal::io {
 namespace {
@@ -42,7 +43,7 @@ float DecodeFloat8(std::string_view type, int bits) {
   if (type == "F8_E8M0") return bits == 0xff ? NAN : std::ldexp(1.0F, bits - 127);
   // FNUZ types have no infinity, a NaN in the place of -0, and a bias that is one higher.
   const bool fnuz = type.ends_with("FNUZ");
-  const int width = type.starts_with("F8_E4") ? 3 : 2;  // Of the mantissa.
+  const int width = type.starts_with("F8_E4") ? 3 : 2;  // The mantissa's bits.
   const int exponent = (bits & 0x7f) >> width, mantissa = bits & ((1 << width) - 1);
   const int bias = (width == 3 ? 7 : 15) + (fnuz ? 1 : 0);
   const float sign = bits < 0x80 ? 1 : -1;

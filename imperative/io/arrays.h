@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "imperative/io/input_file.h"
-#include "kernels/buffer.h"
+#include "kernels/memory/buffer.h"
 #include "lull/tensor.h"
 
 namespace lull::internal::io {

@@ -14,6 +14,9 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "lull/io.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 
 namespace lull::internal::io {
 namespace {

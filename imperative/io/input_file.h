@@ -8,7 +8,9 @@
 #include <memory>
 #include <string>
 
-#include "graph/call.h"
+#include "graph/base/call.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 
 namespace lull::internal::io {
 

@@ -1,12 +1,17 @@
 // Saving and loading: the checks of the arguments, and the choice of a format.
+#include "lull/io.h"
+
 #include <memory>
 #include <string>
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "graph/lowering/lowering.h"
+#include "imperative/core/record.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/sparse_entries.h"
-#include "imperative/record.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 
 namespace lull {
 
@@ -53,7 +58,7 @@ void save(const std::string& path, const NamedTensors& tensors, const SaveOption
   io::OutputFile file(path);
   eval(values);  // In one flush, since they may share work.
   const NoGrad no_grad;
-  const graph::Override forgetful(graph::modes.memoizes, false);
+  const graph::Override forgetful(graph::tracing.memoizes, false);
   const auto convert = [&](const Tensor& x) {
     return options.float_type && IsFloat(DTypeOf(x)) ? Cast(x, *options.float_type) : x;
   };

@@ -7,6 +7,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "imperative/io/input_file.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 #include "nlohmann/json.hpp"
 
 namespace lull::internal::io {

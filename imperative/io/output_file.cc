@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "graph/lowering/lowering.h"
 #include "imperative/io/input_file.h"
 
 namespace lull::internal::io {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "graph/lowering/lowering.h"
+
 namespace lull::internal::io {
 
 class OutputFile {

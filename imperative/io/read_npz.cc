@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "imperative/core/names.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
-#include "imperative/names.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 
 namespace lull::internal::io {
 namespace {

@@ -7,9 +7,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "imperative/core/record.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
-#include "imperative/record.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 #include "nlohmann/json.hpp"
 
 namespace lull::internal::io {

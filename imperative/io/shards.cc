@@ -6,6 +6,8 @@
 
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 #include "nlohmann/json.hpp"
 
 namespace lull::internal::io {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/strip.h"
+#include "imperative/core/record.h"
 #include "imperative/io/formats.h"
-#include "imperative/record.h"
 
 namespace lull::internal::io {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "imperative/core/record.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/json.h"
-#include "imperative/record.h"
 
 namespace lull::internal::io {
 namespace {

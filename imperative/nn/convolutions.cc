@@ -1,7 +1,10 @@
+#include "imperative/core/record.h"
 #include "imperative/nn/initializers.h"
 #include "imperative/nn/parameter_store.h"
-#include "imperative/record.h"
-#include "imperative/windows.h"
+#include "imperative/ops/windows.h"
+#include "lull/attention.h"
+#include "lull/convolution.h"
+#include "lull/nn.h"
 
 namespace lull::nn {
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
-#include "imperative/record.h"
+#include "imperative/core/record.h"
+#include "lull/nn.h"
 
 namespace lull::init {
 

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "imperative/record.h"
+#include "imperative/core/record.h"
+#include "lull/nn.h"
 
 namespace lull::internal {
 

@@ -1,9 +1,11 @@
 // Linear layers, embeddings and recurrent cells.
-#include "imperative/lookup.h"
+#include "imperative/core/promotion.h"
+#include "imperative/core/record.h"
 #include "imperative/nn/initializers.h"
 #include "imperative/nn/parameter_store.h"
-#include "imperative/promotion.h"
-#include "imperative/record.h"
+#include "imperative/ops/lookup.h"
+#include "lull/convolution.h"
+#include "lull/nn.h"
 
 namespace lull::nn {
 
@@ -65,7 +67,7 @@ Tensor Embedding::operator()(Input indices) const {
   const Tensor table = weight;
   const Tensor rows = CheckedNumbers(indices.tensor(), ShapeOf(table)[0], "index", "rows");
   if (gradient_storage == Storage::dense) return TakeChecked(table, rows, 0);
-  const bool in_body = graph::modes.body != 0;
+  const bool in_body = graph::tracing.body != 0;
   graph::Detail detail = graph::LookupDetail{in_body};
   const Tensor found = Wrap(graph::Record({.op = Op::kTake,
                                            .inputs = std::array{NodeOf(table), NodeOf(rows)},

@@ -1,9 +1,11 @@
 #include <array>
 #include <utility>
 
+#include "imperative/core/record.h"
 #include "imperative/nn/initializers.h"
 #include "imperative/nn/parameter_store.h"
-#include "imperative/record.h"
+#include "lull/attention.h"
+#include "lull/nn.h"
 
 namespace lull::nn {
 

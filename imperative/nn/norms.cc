@@ -1,8 +1,10 @@
 #include <vector>
 
+#include "imperative/core/record.h"
 #include "imperative/nn/parameter_store.h"
-#include "imperative/normalization.h"
-#include "imperative/record.h"
+#include "imperative/ops/normalization.h"
+#include "lull/convolution.h"
+#include "lull/nn.h"
 
 namespace lull::nn {
 

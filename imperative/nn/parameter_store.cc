@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "absl/strings/str_cat.h"
+#include "lull/attention.h"
+#include "lull/nn.h"
 
 namespace lull::internal {
 namespace {

@@ -7,7 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "imperative/record.h"
+#include "imperative/core/record.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 
 namespace lull::internal {
 

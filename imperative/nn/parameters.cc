@@ -1,8 +1,11 @@
 #include "absl/strings/str_cat.h"
-#include "graph/transaction.h"
-#include "imperative/names.h"
+#include "graph/flush/transaction.h"
+#include "imperative/core/names.h"
+#include "imperative/core/saved_state.h"
 #include "imperative/nn/parameter_store.h"
-#include "imperative/saved_state.h"
+#include "lull/attention.h"
+#include "lull/nn.h"
+#include "lull/runtime.h"
 
 namespace lull {
 
@@ -44,7 +47,7 @@ NamedTensors Parameters::state() const {
     for (const Variable& variable : variables)
       state[variable.name().substr(prefix_.size())] = variable;
   }
-  for (auto& [name, value] : state) value = stop_gradient(value);
+  for (auto& [name, value] : state) value = Detach(value);
   return state;
 }
 

@@ -5,10 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "imperative/record.h"
-#include "imperative/sparse.h"
+#include "imperative/core/record.h"
+#include "imperative/ops/sparse.h"
 #include "kernels/job.h"
-#include "lull/lull.h"
+#include "lull/distributed.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
 
 namespace lull::internal {
 namespace {

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/flush.h"
+#include "graph/flush/flush.h"
+#include "imperative/core/record.h"
 #include "imperative/optim/optimizer_state.h"
-#include "imperative/record.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
 #include "lull/tensor.h"
 
 namespace lull::internal {

@@ -3,14 +3,16 @@
 #include <utility>
 #include <vector>
 
-#include "graph/flush.h"
-#include "imperative/derivative_request.h"
-#include "imperative/lookup.h"
+#include "graph/flush/flush.h"
+#include "imperative/core/record.h"
+#include "imperative/ops/lookup.h"
+#include "imperative/ops/sparse.h"
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/optim/update.h"
-#include "imperative/record.h"
-#include "imperative/sparse.h"
-#include "kernels/hash_map.h"
+#include "imperative/transforms/derivative_request.h"
+#include "kernels/memory/hash_map.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
 
 namespace lull {
 namespace internal {
@@ -32,13 +34,13 @@ void OptimizerState::RetireGrads() {
 
 void OptimizerState::Settle(bool wait) {
   if (open_updates.empty()) return;
-  if (wait) graph::CloseOpenFlushes();
+  if (wait) graph::CloseInFlightFlushes();
   graph::CloseAnsweredFlushes();
   for (; !open_updates.empty(); open_updates.pop_front()) {
     const std::optional<bool> dropped = graph::WasDropped(*open_updates.front().flush);
     if (!dropped) return;
     if (!*dropped) continue;
-    graph::CloseOpenFlushes();
+    graph::CloseInFlightFlushes();
     for (Slot* slot : open_updates.front().slots) --slot->steps;
   }
 }

@@ -8,9 +8,12 @@
 #include <optional>
 #include <vector>
 
-#include "graph/open_flushes.h"
+#include "graph/flush/in_flight_flushes.h"
 #include "imperative/optim/update_rule.h"
 #include "lull/distributed.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
+#include "lull/runtime.h"
 #include "lull/tensor.h"
 
 namespace lull::internal {
@@ -36,7 +39,7 @@ struct OptimizerState {
   bool is_sharded() const { return across_ranks && across_ranks->shard_state; }
   // Those that a GPU has yet to answer for, from the oldest on.
   struct OpenUpdate {
-    std::shared_ptr<graph::OpenFlush> flush;
+    std::shared_ptr<graph::InFlightFlush> flush;
     std::vector<Slot*> slots;
   };
   std::deque<OpenUpdate> open_updates;

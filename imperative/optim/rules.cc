@@ -1,8 +1,9 @@
 // Host numbers are arguments of a plan, so neither the rate nor the step count changes one.
 #include <cmath>
 
+#include "imperative/core/record.h"
 #include "imperative/optim/update_rule.h"
-#include "imperative/record.h"
+#include "lull/optim.h"
 
 namespace lull::optim {
 

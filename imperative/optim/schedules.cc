@@ -5,8 +5,10 @@
 #include <numbers>
 #include <utility>
 
-#include "graph/call.h"
+#include "graph/base/call.h"
 #include "imperative/optim/update_rule.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
 
 namespace lull::optim {
 

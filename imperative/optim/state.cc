@@ -5,9 +5,12 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "imperative/core/saved_state.h"
 #include "imperative/optim/across_ranks.h"
 #include "imperative/optim/optimizer_state.h"
-#include "imperative/saved_state.h"
+#include "lull/gradients.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
 
 namespace lull {
 

@@ -6,15 +6,18 @@
 #include <utility>
 #include <vector>
 
-#include "graph/collectives.h"
-#include "graph/transaction.h"
-#include "imperative/lookup.h"
+#include "graph/flush/transaction.h"
+#include "graph/nodes/collectives.h"
+#include "imperative/core/record.h"
+#include "imperative/ops/lookup.h"
+#include "imperative/ops/sparse.h"
+#include "imperative/ops/sparse_math.h"
 #include "imperative/optim/across_ranks.h"
-#include "imperative/record.h"
-#include "imperative/sparse.h"
-#include "imperative/sparse_math.h"
 #include "kernels/job.h"
-#include "lull/lull.h"
+#include "lull/distributed.h"
+#include "lull/gradients.h"
+#include "lull/nn.h"
+#include "lull/optim.h"
 
 namespace lull::internal {
 namespace {
@@ -170,7 +173,7 @@ void TakeStep(OptimizerState& state, const Variables& targets, Gradients gradien
     const Tensor token = zeros({}, {i32, state.slots[0].variable.device()});
     vote = {Wrap(graph::RecordCollective(NodeOf(token), {.kind = graph::Collective::kBarrier}))};
   }
-  std::shared_ptr<graph::OpenFlush> open = flush(vote, transaction.Seal());
+  std::shared_ptr<graph::InFlightFlush> open = flush(vote, transaction.Seal());
   transaction.Keep();
   for (OptimizerState::Slot* slot : updated) ++slot->steps;
   state.RetireGrads();
@@ -203,13 +206,13 @@ void StepShards(OptimizerState& state, Gradients grads, const UpdateFlush& flush
 
 }  // namespace
 
-std::shared_ptr<graph::OpenFlush> FlushWrites(const Tensors& targets,
-                                              std::span<Node* const> writes) {
+std::shared_ptr<graph::InFlightFlush> FlushWrites(const Tensors& targets,
+                                                  std::span<Node* const> writes) {
   return graph::Flush({.targets = NodesOf(targets), .transaction = writes});
 }
 
 void Update(OptimizerState& state, Tensors grads, const UpdateFlush& flush) {
-  const graph::Override stay_lazy(graph::modes.must_stay_lazy, true);
+  const graph::Override stay_lazy(graph::tracing.must_stay_lazy, true);
   const std::lock_guard lock(state.mutex);
   state.Settle(/*wait=*/false);
   Variables variables;
@@ -221,7 +224,7 @@ void Update(OptimizerState& state, Tensors grads, const UpdateFlush& flush) {
     state.is_sharded() ? StepShards(state, std::move(means), flush)
                        : TakeStep(state, variables, std::move(means), flush);
   } catch (const std::exception& error) {
-    // Or the others could go on to an update that this rank lacks.
+    // The other ranks must not go on to an update that this one lacks.
     kernels::AbandonJob(error.what());
     throw;
   }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "lull/optim.h"
 #include "lull/tensor.h"
 
 namespace lull::internal {

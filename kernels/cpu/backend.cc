@@ -1,10 +1,20 @@
 #include "kernels/cpu/backend.h"
 
+#include <cstring>
+#include <memory>
 #include <variant>
 
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/sequence.h"
 
 namespace lull::kernels::cpu {
+
+// Outside any unnamed namespace, where its declaration names the overload that a kernel's file has.
+template <class Description>
+Executable BindWithoutJit(const Description& description) {
+  Executable BindKernel(const Description&);
+  return BindKernel(description);
+}
 
 Executable Bind(const Kernel& kernel, bool jit) {
   return std::visit(
@@ -12,10 +22,60 @@ Executable Bind(const Kernel& kernel, bool jit) {
         if constexpr (requires { BindKernel(description, jit); }) {
           return BindKernel(description, jit);
         } else {
-          return BindKernel(description);
+          return BindWithoutJit(description);
         }
       },
       kernel);
+}
+
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  Traits traits() const override {
+    return {.has_product_epilogues = false, .computes_slowly = true, .memo_entry_ns = 1000};
+  }
+  std::string WhyUnavailable(DeviceIndex /*device*/) const override { return ""; }
+
+  bool Supports(KernelKind /*kind*/) const override { return true; }
+  std::optional<PackKernel> PackingFor(const Kernel& kernel) const override {
+    if (const auto* matmul = std::get_if<MatmulKernel>(&kernel)) return cpu::PackingFor(*matmul);
+    const auto* convolution = std::get_if<ConvolutionKernel>(&kernel);
+    return convolution != nullptr ? cpu::PackingFor(*convolution) : std::nullopt;
+  }
+  std::unique_ptr<Sequence> Bind(DeviceIndex /*device*/, std::span<const Kernel* const> kernels,
+                                 BindOptions options, MakeTimetable place) const override {
+    return std::make_unique<HostSequence>(kernels, options.jit, place);
+  }
+
+  Buffer Allocate(DeviceIndex /*device*/, int64_t bytes) const override { return Buffer(bytes); }
+  void Copy(const Buffer& to, int64_t to_at, const Buffer& from, int64_t from_at,
+            int64_t bytes) const override {
+    std::memcpy(to.data() + to_at, from.data() + from_at, bytes);
+  }
+  void ZeroFrom(const Buffer& buffer, int64_t first) const override {
+    std::memset(buffer.data() + first, 0, buffer.bytes() - first);
+  }
+  Buffer Transfer(const Buffer& buffer, DeviceIndex /*to*/) const override { return buffer; }
+  void Await(const Buffer& /*buffer*/) const override {}
+
+  BufferPool::Usage UsageOf(std::optional<DeviceIndex> /*device*/) const override {
+    return BufferPool::usage();
+  }
+  void ResetPeaks() const override { BufferPool::ResetPeak(); }
+  void SetMemoryLimit(int64_t bytes) const override { BufferPool::SetLimit(bytes); }
+  void ClearCaches() const override {
+    ClearCodeCache();
+    BufferPool::Clear();
+  }
+  Counts counts() const override { return {.compiled = CompiledCount()}; }
+};
+
+}  // namespace
+
+const Backend& TheBackend() {
+  static const Backend& backend = *new CpuBackend;
+  return backend;
 }
 
 }  // namespace lull::kernels::cpu

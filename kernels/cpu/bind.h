@@ -1,31 +1,31 @@
-// One overload for each kind of kernel.
+// From a kernel's description to code that runs it. Thread-safe.
 #pragma once
 
-#include "kernels/kernel.h"
+#include <cstdint>
+#include <optional>
+
+#include "kernels/ir/kernel.h"
 
 namespace lull::kernels::cpu {
 
+// Prepares a kernel for this processor and the current number of threads. With `jit`, fused loops
+// get machine code where the processor and their types allow it.
+Executable Bind(const Kernel& kernel, bool jit);
+
+// Bind calls the overload of BindKernel for the description. Only those that take `jit` need a
+// declaration.
 Executable BindKernel(const FusedKernel& kernel, bool jit);
 Executable BindKernel(const IteratedKernel& kernel, bool jit);
 Executable BindKernel(const AttentionKernel& kernel, bool jit);
-Executable BindKernel(const MatmulKernel& kernel);
-Executable BindKernel(const SparseKernel& kernel);
-Executable BindKernel(const ConvolutionKernel& kernel);
-Executable BindKernel(const PackKernel& kernel);
-Executable BindKernel(const PoolKernel& kernel);
-Executable BindKernel(const ConcatKernel& kernel);
-Executable BindKernel(const EmbedKernel& kernel);
-Executable BindKernel(const RollKernel& kernel);
-Executable BindKernel(const TakeKernel& kernel);
-Executable BindKernel(const GatherKernel& kernel);
-Executable BindKernel(const ScatterKernel& kernel);
-Executable BindKernel(const ScanKernel& kernel);
-Executable BindKernel(const ArgsortKernel& kernel);
-Executable BindKernel(const IotaKernel& kernel);
-Executable BindKernel(const RandomKernel& kernel);
-Executable BindKernel(const CheckKernel& kernel);
-Executable BindKernel(const HostKernel& kernel);
-Executable BindKernel(const CollectiveKernel& kernel);
+
+// See Backend::PackingFor.
+std::optional<PackKernel> PackingFor(const MatmulKernel& kernel);
+std::optional<PackKernel> PackingFor(const ConvolutionKernel& kernel);
+
+// The number of loops for which machine code has been generated.
+int64_t CompiledCount();
+// Forgets generated code. Executables keep what they use.
+void ClearCodeCache();
 
 template <class T>
 T* Elements(const Address& address, const Frame& frame) {

@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/kernel.h"
+#include "kernels/ir/kernel.h"
 
 namespace lull::kernels::cuda {
 
@@ -25,7 +25,7 @@ inline constexpr int32_t kGateSlot = -5;      // A word that stops the commit on
 inline constexpr int64_t kAlignment = 256;
 
 inline constexpr int kBlockThreads = 256;
-inline constexpr int kLanes = 4;  // The streams over which a plan's branches spread.
+inline constexpr int kStreams = 4;  // The streams over which a plan's branches spread.
 
 // A kernel of ours, which KernelText writes.
 struct Generated {
@@ -47,7 +47,7 @@ struct LibraryCall {
   // Enqueues the work, under the GPU's mutex and with its context current. The stream may be
   // capturing, so it must neither allocate nor wait. Each pointer is at least as aligned as
   // AlignmentOf says. Throws DeviceError.
-  std::function<void(int lane, CUstream stream, std::span<void* const> operands)> enqueue;
+  std::function<void(int stream_index, CUstream stream, std::span<void* const> operands)> enqueue;
   // If so it may do both, and its plan is never captured.
   bool needs_host = false;
 };
@@ -68,8 +68,8 @@ struct Lowering {
 
 // These append launches. They run with the GPU's context current but without its mutex, from any
 // thread, and choose by the description alone, so that a plan that is built again gives the same
-// bits.
-void Lower(const Loop& loop, Lowering& out);  // It need not be coalesced.
+// bits. The host runs a kernel that has no overload here.
+void Lower(const LoopNest& loop, Lowering& out);  // It need not be coalesced.
 void Lower(const FusedKernel& kernel, Lowering& out);
 void Lower(const IteratedKernel& kernel, Lowering& out);
 void Lower(const MatmulKernel& kernel, Lowering& out);
@@ -78,7 +78,7 @@ void Lower(const ConvolutionKernel& kernel, Lowering& out);
 void Lower(const PoolKernel& kernel, Lowering& out);
 void Lower(const AttentionKernel& kernel, Lowering& out);
 void Lower(const ConcatKernel& kernel, Lowering& out);
-void Lower(const EmbedKernel& kernel, Lowering& out);
+void Lower(const PadKernel& kernel, Lowering& out);
 void Lower(const RollKernel& kernel, Lowering& out);
 void Lower(const TakeKernel& kernel, Lowering& out);
 void Lower(const GatherKernel& kernel, Lowering& out);
@@ -89,9 +89,7 @@ void Lower(const IotaKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
 void Lower(const CollectiveKernel& kernel, Lowering& out);
-// These throw.
-void Lower(const PackKernel& kernel, Lowering& out);
-void Lower(const HostKernel& kernel, Lowering& out);
+
 // Converts between float types on the way. Both sides may be strided.
 void LowerCopy(const Dims& dims, const View& from, const View& to, Lowering& out);
 

@@ -95,7 +95,8 @@ class PlainBazelTest(BazelTest):
 
     def test_compiles_lull_with_the_clients_compiler_and_its_own_options(self) -> None:
         actions = self.workspace.bazel(
-            "aquery", r'inputs(".*/graph/ops/views\.cc", mnemonic(CppCompile, deps(//:train)))'
+            "aquery",
+            r'inputs(".*/graph/program/program_0\.cc", mnemonic(CppCompile, deps(//:train)))',
         )
         self.assertIn(" -O2 ", actions)
         self.assertNotRegex(actions, r"-O0|-ffast-math|-fvisibility|-iquote\.")

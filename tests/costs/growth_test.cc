@@ -43,7 +43,7 @@ void RunEachAtBothSizes() {
 TEST(Growth, IsLinearInEachDimension) {
   if (std::getenv("LULL_TEST_COUNTED") != nullptr) return RunEachAtBothSizes();
   const std::string command =
-      "LULL_TEST_COUNTED=1 $LULL_PREFIX/bin/valgrind --quiet --tool=callgrind "
+      "LULL_TEST_COUNTED=1 LULL_VERIFY=0 $LULL_PREFIX/bin/valgrind --quiet --tool=callgrind "
       "--smc-check=all-non-file --zero-before=RunCounted --dump-after=RunCounted "
       "--callgrind-out-file=" +
       CountsPath() + " " + std::filesystem::read_symlink("/proc/self/exe").string();

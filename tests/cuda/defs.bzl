@@ -42,7 +42,7 @@ def cuda_test(name, deps = [], simulated = False, both_orders = False):
         name = name + "_lib",
         srcs = [name + ".cc"],
         tags = NEEDS_TOOLKIT,
-        deps = deps + [":testing", "@lull_deps//:gtest_main"] + ([_SIMULATOR] if simulated else []),
+        deps = deps + [":testing", "//tests/testing", "@lull_deps//:gtest_main"] + ([_SIMULATOR] if simulated else []),
         alwayslink = True,
     )
     _test(name, [name + "_lib"], simulated = simulated)

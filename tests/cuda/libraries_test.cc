@@ -33,7 +33,16 @@ Calls CallsOf(const Compute& compute, Tolerance tolerance) {
 
 // For what is too large to simulate. The room that each way needs tells them apart.
 int64_t ScratchBytesOf(const kernels::Kernel& kernel) {
-  return kernels::cuda::Bind(0, std::array{&kernel}, /*tf32=*/false)[0].demand.scratch_bytes;
+  // The kernel has no real operands, so binding must stop before it is laid out.
+  const auto stop = [](auto demands, int64_t) -> kernels::Timetable {
+    throw kernels::Demand(demands[0]);
+  };
+  try {
+    kernels::cuda::TheBackend()->Bind(0, std::array{&kernel}, {}, stop);
+  } catch (const kernels::Demand& demand) {
+    return demand.scratch_bytes;
+  }
+  throw std::logic_error("Bind asked for no timetable");
 }
 
 Tolerance ForSums(DType dtype) { return Roundings(dtype == f16 || dtype == bf16 ? 8 : 256, dtype); }

@@ -20,7 +20,7 @@ class HubTest(MachineTest):
         self.folder = self.cache / "models/some/model"
 
     def start_fetch(self, repository: str = "some/model"):
-        return self.start(ROOT / "examples/fetch_from_hub.sh", repository, *FILES)
+        return self.start(ROOT / "examples/common/fetch_from_hub.sh", repository, *FILES)
 
     def assert_fetched(self, process) -> None:
         self.assertEqual(self.output_of(process), str(self.folder))

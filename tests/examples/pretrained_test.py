@@ -29,7 +29,9 @@ PROSE = (
 class PretrainedTest(ProgramTest):
     def fetch(self, repository: str, *files: str) -> Path:
         files = "config.json", "model.safetensors", *files
-        return Path(self.run_program("examples/fetch_from_hub.sh", repository, *files)[0].strip())
+        return Path(
+            self.run_program("examples/common/fetch_from_hub.sh", repository, *files)[0].strip()
+        )
 
     def assert_logits_match(self, name: str, ours: array, theirs: torch.Tensor) -> None:
         difference = np.abs(np.asarray(ours) - theirs.flatten().numpy()).max()

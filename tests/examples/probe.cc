@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "examples/files.h"
+#include "examples/common/files.h"
 #include "examples/text/gpt2_files.h"
 #include "examples/text/tokenizer.h"
 #include "examples/vision/resnet_files.h"

@@ -58,10 +58,10 @@ class ResNetTest(ProgramTest):
 
     def test_bad_arguments(self) -> None:
         for reason, *arguments in (
-            ("name an image",),
+            ("IMAGE is required",),
             ("No such file", "absent.png"),
             ("it is a folder", "small"),
-            ("--top needs a whole number", "wide.jpg", "--top=0"),
+            ("--top: Value", "wide.jpg", "--top=0"),
         ):
             self.assert_refuses(reason, RESNET, "--model=small", *arguments)
 

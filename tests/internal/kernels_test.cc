@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "kernels/buffer.h"
-#include "kernels/cpu/backend.h"
-#include "kernels/cpu/convolution.h"
-#include "kernels/philox.h"
-#include "kernels/vector_math.h"
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/products/convolution.h"
+#include "kernels/ir/philox.h"
+#include "kernels/ir/vector_math.h"
+#include "kernels/memory/buffer.h"
 
 namespace lull::kernels {
 namespace {
@@ -24,7 +24,7 @@ bool HasGeneratedCode() {
          (isa == nullptr || std::string(isa) != "baseline");
 }
 
-void RunLoop(const Loop& loop, std::vector<std::byte*> slots, bool jit) {
+void RunLoop(const LoopNest& loop, std::vector<std::byte*> slots, bool jit) {
   const Executable executable = cpu::Bind(FusedKernel{.loops = {loop}}, jit);
   const Buffer scratch(executable.scratch_bytes);
   executable.run({slots.data(), nullptr}, scratch.data());
@@ -67,7 +67,7 @@ TEST(Loops, TouchNothingPastTheirTails) {
       Guarded<float> x(n), y(n), total(1);
       Guarded<int8_t> in(n), out(n);
       for (int64_t i = 0; i < n; ++i) x[i] = static_cast<float>(in[i] = static_cast<int8_t>(i - 9));
-      Loop loop{
+      LoopNest loop{
           .dims = {n},
           .operands = {
               {{0}, f32, {1}}, {{1}, i8, {1}}, {{2}, f32, {1}}, {{3}, i8, {1}}, {{4}, f32, {0}}}};
@@ -94,7 +94,8 @@ TEST(Loops, GathersAndSixteenBitFloatsStayWithinTheirArrays) {
         x[3 * i] = static_cast<float>(i);
         in[i] = ElementBits(dtype, -2.0 * i);
       }
-      Loop loop{.dims = {n}, .operands = {{{0}, f32, {3}}, {{1}, dtype, {1}}, {{2}, dtype, {1}}}};
+      LoopNest loop{.dims = {n},
+                    .operands = {{{0}, f32, {3}}, {{1}, dtype, {1}}, {{2}, dtype, {1}}}};
       Store(RoundTo(Load(loop.code, f32, 0) - Load(loop.code, dtype, 1), dtype), dtype, 2);
       RunLoop(loop, {x.bytes(), in.bytes(), out.bytes()}, /*jit=*/true);
       for (int64_t i = 0; i < n; ++i) ASSERT_EQ(out[i], ElementBits(dtype, 3.0 * i));
@@ -119,14 +120,14 @@ TEST(GeneratedCode, MixesSixtyFourBitLanesWithAllOthers) {
         const uint64_t bits = ElementBits(narrow, -3.0 * i);
         std::memcpy(&in[i * SizeOf(narrow)], &bits, SizeOf(narrow));
       }
-      Loop loop{.dims = {n},
-                .operands = {{{0}, f64, {2}},
-                             {{1}, narrow, {1}},
-                             {{2}, f64, {1}},
-                             {{3}, narrow, {1}},
-                             {{4}, f64, {0}},
-                             {{5}, i64, {1}},
-                             {{6}, i64, {0}}}};
+      LoopNest loop{.dims = {n},
+                    .operands = {{{0}, f64, {2}},
+                                 {{1}, narrow, {1}},
+                                 {{2}, f64, {1}},
+                                 {{3}, narrow, {1}},
+                                 {{4}, f64, {0}},
+                                 {{5}, i64, {1}},
+                                 {{6}, i64, {0}}}};
       const Vector squares = Load(loop.code, f64, 0) + Convert(Load(loop.code, narrow, 1), f64);
       const Vector root = Call(Function::kPow, squares, squares.Constant(0.5));
       Store(root, f64, 2);
@@ -151,7 +152,7 @@ TEST(GeneratedCode, MixesSixtyFourBitLanesWithAllOthers) {
 }
 
 TEST(GeneratedCode, SpillsMoreLiveValuesThanThereAreRegisters) {
-  Loop loop{.dims = {21}, .operands = {{{0}, f32, {1}}, {{1}, f32, {1}}}};
+  LoopNest loop{.dims = {21}, .operands = {{{0}, f32, {1}}, {{1}, f32, {1}}}};
   const Vector x = Load(loop.code, f32, 0);
   std::vector<Vector> terms(100);
   for (int k = 0; k < 100; ++k) terms[k] = x + k;

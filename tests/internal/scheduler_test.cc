@@ -323,12 +323,12 @@ TEST(TaskGraph, RejectsCyclesUnknownTasksAndBadCosts) {
   EXPECT_THAT(Rejection([] { TaskGraph::WithoutCosts(-2, {}); }), testing::HasSubstr("-2"));
 }
 
-TEST(ParallelFor, VisitsEachIndexOnceAndNeverSharesALane) {
-  std::vector<std::atomic<int>> visits(10007), in_lane(3);
-  ParallelFor(std::ssize(visits), 3, [&](int64_t index, int lane) {
-    EXPECT_EQ(++in_lane[lane], 1);
+TEST(ParallelFor, VisitsEachIndexOnceAndNeverSharesAWorker) {
+  std::vector<std::atomic<int>> visits(10007), busy(3);
+  ParallelFor(std::ssize(visits), 3, [&](int64_t index, int worker) {
+    EXPECT_EQ(++busy[worker], 1);
     ++visits[index];
-    --in_lane[lane];
+    --busy[worker];
   });
   for (const auto& count : visits) ASSERT_EQ(count, 1);
 }

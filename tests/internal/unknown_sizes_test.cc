@@ -6,8 +6,8 @@
 #include <random>
 #include <vector>
 
-#include "graph/size_solver.h"
-#include "imperative/record.h"
+#include "graph/base/size_solver.h"
+#include "imperative/core/record.h"
 #include "tests/testing/op_tables.h"
 #include "tests/testing/testing.h"
 

@@ -1,4 +1,4 @@
-"""Tests examples/fetch_fashion_mnist.sh on small files, with stand-ins for apt and dpkg."""
+"""Tests examples/common/fetch_fashion_mnist.sh on small files, with stand-ins for apt and dpkg."""
 
 import gzip
 import hashlib
@@ -44,7 +44,7 @@ class FetchTest(MachineTest):
             (self.home / f"package/{name}.gz").write_bytes(gzip.compress(content, mtime=2))
 
     def start_fetch(self):
-        return self.start(ROOT / "examples/fetch_fashion_mnist.sh", self.sums)
+        return self.start(ROOT / "examples/common/fetch_fashion_mnist.sh", self.sums)
 
     def assert_fetched(self, process):
         folder = Path(self.output_of(process))

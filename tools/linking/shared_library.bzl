@@ -53,7 +53,7 @@ def _link(ctx, toolchain, features):
         mnemonic = "Privatize",
     )
 
-# A cc_library would put all of this repository on the client's include path, graph/node.h too.
+# A cc_library would put all of this repository on the client's include path, graph/nodes/node.h too.
 def _include_folder(ctx):
     folder = ctx.label.name + "_files/include"
     links = []

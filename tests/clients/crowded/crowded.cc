@@ -8,12 +8,12 @@
 #include "absl/base/config.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "graph/node.h"
-#include "graph/op.h"
-#include "kernels/buffer.h"
+#include "graph/nodes/node.h"
+#include "graph/program/op.h"
+#include "kernels/memory/buffer.h"
 #include "lull/lull.h"
 
-#if __has_include("graph/flush.h") || __has_include("xbyak/xbyak.h")
+#if __has_include("graph/flush/flush.h") || __has_include("xbyak/xbyak.h")
 #error "The client can see lull's private headers."
 #endif
 

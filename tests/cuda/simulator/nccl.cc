@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cuda/nccl_api.h"
+#include "kernels/cuda/ops/nccl_api.h"
 #include "tests/cuda/simulator/rules.h"
 #include "tests/cuda/simulator/services.h"
 #include "tests/cuda/simulator/toolkit.h"

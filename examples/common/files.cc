@@ -1,0 +1,24 @@
+#include "examples/common/files.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+
+namespace examples {
+
+std::string read_file(const std::filesystem::path& path) {
+  if (is_directory(path)) throw_file_error("cannot read ", path, ": it is a folder");
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw_file_error("cannot read ", path, ": ", std::strerror(errno));
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  std::ofstream file(path, std::ios::binary);
+  file << bytes;
+  file.close();
+  if (!file) throw_file_error("cannot write ", path, ": ", std::strerror(errno));
+}
+
+}  // namespace examples

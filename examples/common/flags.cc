@@ -1,0 +1,86 @@
+#include "examples/common/flags.h"
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+#include <cstdlib>
+#include <iostream>
+#include <stdexcept>
+
+#include "CLI/CLI.hpp"
+
+namespace examples {
+
+Flags::Flags(const std::string& program, const std::string& summary)
+    : app_(std::make_unique<CLI::App>(summary, program)) {
+  app_->option_defaults()->take_last()->always_capture_default();
+  app_->add_option("--device", device_, "cpu, cuda or cuda:N")->type_name("NAME");
+}
+
+Flags::~Flags() = default;
+
+void Flags::add(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help);
+}
+
+void Flags::add_integer(const std::string& name, const std::function<void(int)>& set,
+                        int64_t fallback, int least, const std::string& help) {
+  // CLI11 would read 010 as 8.
+  const auto decimal = [](const std::string& text) {
+    return text.empty() ? "nothing"
+                        : text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
+  };
+  app_->add_option_function<int>(name, set, help)
+      ->default_str(std::to_string(fallback))
+      ->transform(decimal)
+      ->check(CLI::Range(least, INT_MAX).description(""));
+}
+
+void Flags::add(const std::string& name, double& value, const std::string& help) {
+  const auto check = [](const std::string& text) {
+    const double number = text.empty() ? -1 : std::strtod(text.c_str(), nullptr);
+    return std::isfinite(number) && number >= 0
+               ? ""
+               : "needs a number that is not negative, not '" + text + "'";
+  };
+  app_->add_option(name, value, help)->check(check);
+}
+
+void Flags::add(const std::string& name, std::filesystem::path& value, const std::string& help) {
+  const auto set = [&value](const std::string& text) { value = users_path(text); };
+  app_->add_option_function<std::string>(name, set, help)->type_name("PATH");
+}
+
+void Flags::require(const std::string& name) { app_->get_option(name)->required(); }
+
+void Flags::require_with(const std::string& name, const std::string& other) {
+  app_->get_option(name)->needs(other);
+}
+
+bool Flags::parse(int argc, const char* const* argv) try {
+  app_->parse(argc, argv);
+  return true;
+} catch (const CLI::CallForHelp&) {
+  std::cout << app_->help();
+  return false;
+} catch (const CLI::ParseError& error) {
+  throw std::invalid_argument(error.what() + std::string("; see --help"));
+}
+
+bool Flags::given(const std::string& name) const { return app_->count(name) > 0; }
+
+lull::Device Flags::device() const try {
+  const lull::Device device =
+      given("--device") ? lull::Device::named(device_) : lull::distributed::device();
+  if (device.available()) return device;
+  throw std::invalid_argument("the device is not available: " + device.why_unavailable());
+} catch (const lull::ValueError& error) {
+  throw std::invalid_argument(error.what());
+}
+
+std::filesystem::path users_path(const std::string& path) {
+  const char* const folder = std::getenv("BUILD_WORKING_DIRECTORY");
+  return std::filesystem::path(folder != nullptr ? folder : "") / path;
+}
+
+}  // namespace examples

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "graph/lowering/fuse.h"
+#include "graph/lowering/lowering.h"
+#include "kernels/ir/loop_nest.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::FusedKernel;
+using kernels::LoopNest;
+using kernels::View;
+
+// A block of rows must keep what these loops pass on within the cache.
+constexpr size_t kMaxChainedLoops = 16;
+// Longer rows come so few to a block that partial column sums would rival the input in size.
+constexpr int64_t kMaxSummedColumns = 512;
+
+bool FitsRows(const LoopNest& loop, int64_t rows) {
+  const bool sums_columns = ReducesAlong(loop, 0, /*partly=*/true);
+  return loop.dims[0] % rows == 0 &&
+         kernels::Product(loop.dims) / rows <=
+             (sums_columns ? kMaxSummedColumns : kernels::kMaxBlockColumns);
+}
+
+// The rows of a chain that starts with this loop, or 0 if none can.
+int64_t RowsOf(const LoopNest& loop) {
+  const bool starts = loop.dims.size() > 1 && FitsRows(loop, loop.dims[0]) &&
+                      ReducesAlong(loop, loop.dims.size() - 1, /*partly=*/true);
+  return starts ? loop.dims[0] : 0;
+}
+
+bool KeepsToRows(const LoopNest& loop, Id slot, int64_t rows, const Program& program) {
+  return std::ranges::all_of(loop.operands, [&](const View& operand) {
+    return operand.address.slot != slot ||
+           StaysInRow(loop, operand, rows, program.TypeOf(slot).size());
+  });
+}
+
+bool CanJoin(const Task& chain, const Task& task, const Program& program) {
+  const auto* first = std::get_if<FusedKernel>(&chain.kernel);
+  const auto* next = std::get_if<FusedKernel>(&task.kernel);
+  if (first == nullptr || next == nullptr || first->rows == 0 ||
+      first->loops.size() == kMaxChainedLoops || !FitsRows(next->loops[0], first->rows)) {
+    return false;
+  }
+  return std::ranges::all_of(task.reads, [&](Id slot) {
+    const auto keeps = [&](const LoopNest& loop) {
+      return KeepsToRows(loop, slot, first->rows, program);
+    };
+    return std::ranges::count(chain.writes, slot) == 0 ||
+           (keeps(next->loops[0]) && std::ranges::all_of(first->loops, keeps));
+  });
+}
+
+void Join(Task& chain, Task& task) {
+  std::get<FusedKernel>(chain.kernel)
+      .loops.push_back(std::move(std::get<FusedKernel>(task.kernel).loops[0]));
+  chain.members.insert(chain.members.end(), task.members.begin(), task.members.end());
+  for (const Id slot : task.reads) {
+    if (std::ranges::count(chain.writes, slot) == 0) chain.reads.push_back(slot);
+  }
+  chain.writes.insert(chain.writes.end(), task.writes.begin(), task.writes.end());
+}
+
+// What no other task reads, and is no output, needs no memory of its own.
+void MakeLocal(const PlacedProgram& layout, std::vector<Task>& tasks) {
+  std::vector<bool> shared = OutputSlots(layout);
+  for (const Task& task : tasks) {
+    for (const Id slot : task.reads) shared[slot] = true;
+  }
+  for (Task& task : tasks) {
+    auto* kernel = std::get_if<FusedKernel>(&task.kernel);
+    if (kernel == nullptr || kernel->loops.size() == 1) continue;
+    const auto local = std::ranges::partition(task.writes, [&](Id slot) { return shared[slot]; });
+    kernel->local_slots.assign(local.begin(), local.end());
+    task.writes.erase(local.begin(), local.end());
+  }
+}
+
+}  // namespace
+
+void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks) {
+  std::vector<int32_t> writer(layout.program.size(), kNone);
+  int32_t kept = 0;
+  Hoisting hoisting(layout);
+  for (Task& task : tasks) {
+    // A task may move up to its last producer, and no further.
+    int32_t home = kNone;
+    for (const Id slot : task.reads) home = std::max(home, writer[slot]);
+    const bool joins = home != kNone && CanJoin(tasks[home], task, layout.program) &&
+                       hoisting.Allows(home, task.writes);
+    if (!joins) home = kept++;
+    hoisting.Note(home, task.writes);
+    for (const Id slot : task.writes) writer[slot] = home;
+    if (joins) {
+      Join(tasks[home], task);
+      continue;
+    }
+    if (auto* kernel = std::get_if<FusedKernel>(&task.kernel))
+      kernel->rows = RowsOf(kernel->loops[0]);
+    if (&tasks[home] != &task) tasks[home] = std::move(task);
+  }
+  tasks.resize(kept);
+  MakeLocal(layout, tasks);
+}
+
+}  // namespace lull::graph

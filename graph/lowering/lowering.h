@@ -1,0 +1,84 @@
+// From a simplified Program for one device to its kernels, in this order.
+#pragma once
+
+#include <cstdint>
+#include <ranges>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/program/program.h"
+#include "kernels/backend.h"
+#include "kernels/ir/kernel.h"
+
+namespace lull::graph {
+
+// For each instruction, the order of axes in which it runs, if it is a loop, and lays out its
+// result. It follows the operands and the readers, so as to spare strided reads and copies. Inputs
+// and outputs are row-major.
+std::vector<Order> ChooseOrders(const Program& program);
+
+// A program whose values all have a place in memory. The slot of an instruction that is not a view
+// is its Id; a fill's slot is its argument, read with strides of zero.
+struct PlacedProgram {
+  Program program;
+  std::vector<kernels::View> views;
+  std::vector<Order> orders;
+  std::vector<bool>
+      fusion_breaks;  // The values that share no loop with their users, if there are any.
+
+  Id SlotOf(Id id) const { return views[id].address.slot; }
+  // An instruction's own, or those of all its results, which follow it.
+  auto SlotsWrittenBy(Id id) const {
+    if (HasValue(program.instructions[id].op)) return std::views::iota(id, id + 1);
+    Id end = id + 1;
+    while (end < program.size() && program.RulesAt(end).kind == OpKind::kResult) ++end;
+    return std::views::iota(id + 1, end);
+  }
+};
+// Follows ChooseOrders, and adds a copy wherever a kernel or an output cannot use a view as it is.
+PlacedProgram LayOut(const Program& program);
+
+// The memo keeps whole kernels, so this ends a costly expression where another input
+// joins it. If its own inputs stay the same it is spared, and if not, little is lost.
+void BreakFusionForMemo(PlacedProgram& layout);
+
+// A kernel, and the slots that it touches.
+struct Task {
+  kernels::Kernel kernel;
+  absl::InlinedVector<Id, 2> members;  // The instructions that it computes.
+  absl::InlinedVector<Id, 4> reads, writes;
+  // It runs only for the memo. Its result has no place otherwise, and its readers do without.
+  bool is_optional = false;
+  bool in_place = false;  // Whether it builds its one result in its ReusableSlot.
+};
+
+// Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
+// same shape share a loop, and pass their values in registers.
+std::vector<Task> FormTasks(PlacedProgram& layout, bool fuse);
+
+// Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
+void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks);
+
+// Packs weights in a task of their own, once for all the products that use them. Where
+// only the memo could make that pay, the task is optional.
+void PackWeights(PlacedProgram& layout, std::vector<Task>& tasks, const kernels::Backend& backend);
+
+// A slot that takes over the memory of an input, or of a slot that has done so before it.
+struct Overwrite {
+  Id output, input;
+};
+struct Commit {
+  size_t first_task;  // From here on, tasks cannot fail, and start after all the others.
+  std::vector<Overwrite> overwrites;
+};
+// Lets scatters and final loops, such as an optimizer's update, work in place, and moves them to
+// the end. A scatter into a temporary works in place where it stands.
+Commit PlanCommit(const PlacedProgram& layout, std::vector<Task>& tasks);
+
+// The slot in whose memory the task could build its one result, or kNone.
+Id ReusableSlot(const PlacedProgram& layout, const Task& task);
+
+// For each slot, whether it holds an output.
+std::vector<bool> OutputSlots(const PlacedProgram& layout);
+
+}  // namespace lull::graph

@@ -1,0 +1,128 @@
+#include "graph/lowering/schedule.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "graph/lowering/lowering.h"
+#include "graph/lowering/plan_memory.h"
+#include "graph/passes/passes.h"
+#include "graph/program/after_pass.h"
+#include "kernels/backends.h"
+
+namespace lull::graph {
+namespace {
+
+Program Tune(Program program, kernels::Backend::Traits traits, bool fuse) {
+  const auto run = [&](const char* name, const auto& pass) {
+    program = pass(std::move(program));
+    AfterPass(name, Phase::kSimplified, program);
+  };
+  const bool has_epilogues = traits.has_product_epilogues;
+  if (fuse) run("Recompute", Recompute);
+  if (fuse)
+    run("FoldBiases",
+        [&](Program x) { return FoldBiases(std::move(x), /*always=*/has_epilogues); });
+  if (has_epilogues) run("NarrowProducts", NarrowProducts);
+  if (has_epilogues && fuse) run("FoldRelus", FoldRelus);
+  run("JoinResults", JoinResults);
+  return program;
+}
+
+// Automatic batches have the sizes of this step's trees or sequences.
+void MarkVaryingSizes(const PlacedProgram& layout, std::vector<Task>& tasks) {
+  std::vector<bool> follows_gather(layout.program.size());
+  for (Task& task : tasks) {
+    if (!std::holds_alternative<kernels::GatherKernel>(task.kernel) &&
+        std::ranges::none_of(task.reads, [&](Id slot) { return follows_gather[slot]; }))
+      continue;
+    for (const Id slot : task.writes) follows_gather[slot] = true;
+    if (auto* matmul = std::get_if<kernels::MatmulKernel>(&task.kernel)) matmul->sizes_vary = true;
+  }
+}
+
+std::string PrintKernels(const Schedule& schedule) {
+  const auto list = [](std::span<const Id> ids) {
+    return absl::StrJoin(ids, "",
+                         [](std::string* text, Id id) { absl::StrAppend(text, " %", id); });
+  };
+  std::string text;
+  for (size_t i = 0; const std::string& line : schedule.Describe()) {
+    const Task& task = schedule.tasks[i++];
+    absl::StrAppend(&text, "kernel ", line, "; computes", list(task.members), "; reads",
+                    list(task.reads), "; writes", list(task.writes), "\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
+  const kernels::Backend& backend = kernels::BackendOf(device);
+  const auto after = [&](const char* pass) {
+    AfterPass(pass, Phase::kLowered, layout.program, [&] { return PrintKernels(*this); });
+  };
+  layout = LayOut(Tune(std::move(program), backend.traits(), fuse));
+  after("LayOut");
+  if (fuse && backend.traits().computes_slowly && !layout.program.loop) BreakFusionForMemo(layout);
+  tasks = FormTasks(layout, fuse);
+  after("FormTasks");
+  if (fuse) ChainRows(layout, tasks);
+  after("ChainRows");
+  MarkVaryingSizes(layout, tasks);
+  PackWeights(layout, tasks, backend);
+  after("PackWeights");
+  commit = PlanCommit(layout, tasks);
+  after("PlanCommit");
+}
+
+kernels::Timetable Schedule::MakeTimetable(std::span<const kernels::Demand> demands,
+                                           int64_t alignment) const {
+  const Program& program = layout.program;
+  const MemoryPlan memory = PlanMemory(layout, tasks, commit, demands, alignment);
+  const int64_t argument_bytes = 8 * (program.argument_count + std::ssize(program.constants));
+  const int64_t temporaries_at = kernels::RoundUp(argument_bytes, alignment);
+  kernels::Timetable table{.arena = static_cast<int32_t>(program.overwritable.size()),
+                           .arena_bytes = temporaries_at + memory.arena_bytes,
+                           .slot_count = program.size(),
+                           .constants = program.constants,
+                           .scratch_offsets = memory.scratch_offsets,
+                           .first_commit = static_cast<int32_t>(commit.first_task)};
+  for (int32_t task = 0; task < std::ssize(tasks); ++task) {
+    if (tasks[task].is_optional) table.optional.push_back({task, tasks[task].writes[0]});
+  }
+  for (int64_t& offset : table.scratch_offsets) offset += temporaries_at;
+  for (const int32_t first = table.first_commit; const auto [before, after] : memory.edges) {
+    if (after < first) table.work_edges.push_back({before, after});
+    if (before >= first) table.commit_edges.push_back({before - first, after - first});
+  }
+
+  std::vector<int32_t> buffer_of(program.size());
+  for (Id slot = 0; slot < program.size(); ++slot)
+    buffer_of[slot] = program.instructions[slot].input;
+  for (const auto [output, input] : commit.overwrites) {
+    table.overwritten_buffers.push_back(buffer_of[output] = buffer_of[input]);
+  }
+  for (const Id output : program.outputs) {
+    int32_t& buffer = buffer_of[layout.SlotOf(output)];
+    if (buffer == kNone) {
+      table.new_output_bytes.push_back(program.TypeOf(output).bytes());
+      buffer = table.arena + static_cast<int32_t>(table.new_output_bytes.size());
+    }
+    table.output_buffers.push_back(buffer);
+  }
+  for (Id slot = 0; slot < program.size(); ++slot) {
+    const int64_t offset = memory.slot_offsets[slot];
+    if (buffer_of[slot] != kNone) {
+      table.places.push_back({slot, buffer_of[slot], 0});
+    } else if (offset != MemoryPlan::kNowhere) {
+      table.places.push_back({slot, table.arena, temporaries_at + offset});
+    } else if (program.instructions[slot].op == Op::kFill) {
+      table.places.push_back({slot, table.arena, int64_t{8} * program.instructions[slot].argument});
+    }
+  }
+  return table;
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,25 @@
+// Which instructions could share a loop.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/program/value.h"
+
+namespace lull::graph {
+
+// Whether it is an elementwise op or a reduction.
+bool RunsInLoop(const Program& program, Id id);
+// The shape that such an op's loop runs over.
+const Shape& DomainOf(const Program& program, Id id);
+// Whether the user could take the operand from a register of the same loop.
+bool ReadsInStep(const Program& program, Id user, Id operand);
+
+// An elementwise op's cost, in vector instructions.
+int CostOf(Value y);
+
+// For each instruction, one that stands for all those that could share a loop with it. A loop over
+// fewer elements than that does not count.
+std::vector<Id> LoopLeaders(const Program& program, int64_t min_size = 0);
+
+}  // namespace lull::graph

@@ -1,0 +1,113 @@
+// A convolution and its two transposes, which are each other's derivatives.
+#include <array>
+
+#include "graph/base/shapes.h"
+#include "graph/program/ops/batch.h"
+#include "graph/program/ops/tables.h"
+#include "graph/program/ops/window.h"
+#include "graph/program/value.h"
+
+namespace lull::graph {
+namespace {
+
+using kernels::ConvolutionKernel;
+using kernels::View;
+using enum ConvolutionKernel::Part;
+
+// The op that computes each part. Its operands are the other two, in this order.
+constexpr std::array kOpFor = {Op::kConvolutionInput, Op::kConvolutionWeights, Op::kConvolution};
+
+ConvolutionKernel::Part ResultPart(Op op) {
+  return op == kOpFor[kInput] ? kInput : op == kOpFor[kWeights] ? kWeights : kOutput;
+}
+
+// The three parts, from an op's result and its two operands.
+template <class T>
+std::array<T, 3> Parts(Op op, const T& result, const T& first, const T& second) {
+  if (ResultPart(op) == kInput) return {result, first, second};
+  if (ResultPart(op) == kWeights) return {first, result, second};
+  return {first, second, result};
+}
+
+Value PullConvolution(Value y, Value cotangent, int i) {
+  const Op op = y.instruction().op;
+  const auto [input, weights, output] = Parts(op, cotangent, y[0], y[1]);
+  const int wanted = i < ResultPart(op) ? i : i + 1;
+  return Emit(kOpFor[wanted], y[i].type(),
+              {wanted == kInput ? weights : input, wanted == kOutput ? weights : output},
+              y.attribute());
+}
+
+// An image reaches only its own results.
+Value ConvolutionReaches(Value y, Value flags, int i) {
+  const int weights = Parts(y.op(), kItsResult, 0, 1)[kWeights];
+  return weights == kItsResult || weights == i ? Value() : AnyTo(flags, {y.shape()[0], 1, 1, 1});
+}
+
+// With shared weights the batch is more images, and otherwise more groups.
+Value BatchConvolution(const Batch& x) {
+  const int weights = Parts(x.y.op(), kItsResult, 0, 1)[kWeights];
+  const bool shared = weights != kItsResult && !x.Varies(weights);
+  const auto axis_of = [&](int i) { return shared || i == weights ? 0 : 1; };
+  const auto folded = [&](int i) {
+    return shared && i == weights ? x[i] : Fold(x.Spread(i), axis_of(i));
+  };
+  return x.RepeatFolded({folded(0), folded(1)}, axis_of(kItsResult));
+}
+
+Order OrderOf(Op op, int i) {
+  return Parts(op, kItsResult, 0, 1)[kWeights] == i || i == 2 ? kRowMajor : kChannelsLast;
+}
+
+auto DescribeConvolution(Value y, Views x, const View& out) {
+  const Op op = y.instruction().op;
+  const auto [input, weights, output] = Parts(op, y.shape(), y[0].shape(), y[1].shape());
+  kernels::Sweep sweep = SweepOf(y, input, output);
+  sweep.down.size = weights[2];
+  sweep.across.size = weights[3];
+  const int64_t groups = input[1] / weights[1];
+  return ConvolutionKernel{.result = ResultPart(op),
+                           .dtype = y.dtype(),
+                           .batch = input[0],
+                           .groups = groups,
+                           .in_channels = weights[1],
+                           .out_channels = weights[0] / groups,
+                           .sweep = sweep,
+                           .parts = Parts(op, out.address, x[0]->address, x[1]->address),
+                           .bias = x.size() == 3 ? std::optional(x[2]->address) : std::nullopt};
+}
+
+bool FitsConvolution(Value y) {
+  const auto [input, weights, output] = Parts(y.op(), y.shape(), y[0].shape(), y[1].shape());
+  return input.rank() == 4 && weights.rank() == 4 && output.rank() == 4 && input[0] == output[0] &&
+         weights[0] == output[1] && (weights[1] == 0 || input[1] % weights[1] == 0);
+}
+
+constexpr OpRules Convolution(Op op, const char* name) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kKernel,
+          .attribute = kAttribute<Window>,
+          .is_pure = Always,
+          .is_batchable = Always,
+          .worth_keeping = true,
+          .zero_without_terms = true,
+          .fits = FitsConvolution,
+          .pullback = PullConvolution,
+          .reaches = ConvolutionReaches,
+          .batch = BatchConvolution,
+          .order = OrderOf,
+          .kernel = kKernel<DescribeConvolution>};
+}
+
+constexpr auto kConvolutionOps = std::to_array<OpRules>({
+    Convolution(Op::kConvolution, "convolution"),
+    Convolution(Op::kConvolutionInput, "convolution_input"),
+    Convolution(Op::kConvolutionWeights, "convolution_weights"),
+});
+
+}  // namespace
+
+std::span<const OpRules> ConvolutionOps() { return kConvolutionOps; }
+
+}  // namespace lull::graph

@@ -1,0 +1,69 @@
+#include "imperative/core/autocast.h"
+#include "imperative/core/promotion.h"
+#include "imperative/core/record.h"
+#include "imperative/ops/sparse_math.h"
+#include "lull/convolution.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+// a times the matrix b or its transpose, with a's leading axes as the rows of one product.
+Tensor TimesMatrix(const Tensor& a, const Tensor& b, bool transposed) {
+  const Shape& shape = ShapeOf(a);
+  if (shape.rank() == 2)
+    return Apply(Op::kMatmul, {NodeOf(a), NodeOf(b)}, graph::Matmul{transposed});
+  const int last = shape.rank() - 1;
+  const Tensor rows = Reshape(a, {graph::CountOf(graph::Part(shape, 0, last)).code(), shape[last]});
+  const Tensor product = Apply(Op::kMatmul, {NodeOf(rows), NodeOf(b)}, graph::Matmul{transposed});
+  return Reshape(product, graph::WithSize(shape, last, ShapeOf(product)[1]));
+}
+
+}  // namespace
+
+Tensor matmul(Input a, Input b) {
+  const Call call("matmul", a);
+  const Shape& left = ShapeOf(a);
+  const Shape& right = ShapeOf(b);
+  if (left.rank() == 0 || right.rank() == 0) {
+    Fail<ShapeError>("both sides need an axis, but the shapes are ", left, " and ", right);
+  }
+  if (!RequireEqual(left[-1], right[right.rank() == 1 ? -1 : -2])) {
+    Fail<ShapeError>("the inner sizes must match, but the shapes are ", left, " and ", right);
+  }
+  const DType dtype = ProductType(Promote(DTypeOf(a), DTypeOf(b)));
+  const Tensor y = Factor(b.tensor(), dtype);
+  if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
+    return Cast(CsrTimesDense(a.tensor(), y), dtype);
+  }
+  const Tensor x = Factor(a.tensor(), dtype);
+  if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), false), -1), dtype);
+  if (right.rank() == 2) return Cast(TimesMatrix(x, y, false), dtype);
+  if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}), dtype);
+  return Cast(squeeze(Apply(Op::kMatmul, {NodeOf(expand_dims(x, 0)), NodeOf(y)}), -2), dtype);
+}
+
+Tensor linear(Input x, Input weight, const Tensor& bias) {
+  const Call call("linear", x);
+  const Shape& shape = ShapeOf(weight);
+  if (shape.rank() != 2 || ShapeOf(x).rank() == 0 || !RequireEqual(ShapeOf(x)[-1], shape[1])) {
+    Fail<ShapeError>("x must be [..., in] and the weight [out, in], but the shapes are ",
+                     ShapeOf(x), " and ", shape);
+  }
+  DType dtype = Promote(DTypeOf(x), DTypeOf(weight));
+  if (bias.defined()) {
+    if (!RequireEqual(ShapeOf(bias), Shape{shape[0]})) {
+      Fail<ShapeError>("the weight's shape is ", shape, ", so the bias cannot have shape ",
+                       ShapeOf(bias));
+    }
+    dtype = Promote(dtype, DTypeOf(bias));
+  }
+  dtype = ProductType(dtype);
+  const Tensor product =
+      TimesMatrix(Factor(x.tensor(), dtype), Factor(weight.tensor(), dtype), true);
+  return Cast(bias.defined() ? product + Factor(bias, dtype) : product, dtype);
+}
+
+}  // namespace lull

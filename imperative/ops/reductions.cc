@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <cmath>
+
+#include "imperative/core/promotion.h"
+#include "imperative/core/record.h"
+#include "imperative/ops/reducer.h"
+#include "lull/convolution.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+DType TotalType(DType dtype) { return IsFloat(dtype) ? dtype : i64; }
+
+Tensor Total(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
+  const Call call(name, x);
+  const Reducer reduction(x, axes);
+  const DType dtype = TotalType(DTypeOf(x));
+  const Tensor lanes = Cast(x.tensor(), kernels::LaneOf(dtype));
+  return reduction.Finish(Cast(reduction.Run(op, lanes), dtype), keep_dims);
+}
+
+// Generated code reduces f32 alone, which holds every narrow type exactly.
+DType ExtremeLane(DType dtype) { return kernels::SizeOf(dtype) < 4 ? f32 : dtype; }
+
+void RequireElements(const Input& x, const Reducer& reduction) {
+  const Shape& shape = ShapeOf(x);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (reduction.covers(axis) && !RequireAtMost(1, shape[axis])) {
+      Fail<ShapeError>("axis ", axis, " of shape ", shape, " is empty, so it has no extreme");
+    }
+  }
+}
+
+Tensor Extreme(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
+  const Call call(name, x);
+  const Reducer reduction(x, axes);
+  RequireElements(x, reduction);
+  const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
+  return reduction.Finish(Cast(reduction.Run(op, lanes), DTypeOf(x)), keep_dims);
+}
+
+Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
+  const Call call(name, x);
+  const NoGrad no_grad;
+  const Reducer reduction(x, axis);
+  RequireElements(x, reduction);
+  const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
+  const Tensor wins = (lanes == reduction.Run(op, lanes)) | isnan(lanes);
+  const Size count = reduction.count();
+  const DType dtype = count.known() && count.code() <= 1 << 24 ? f32 : i64;
+  const Tensor index = IotaAlong(ShapeOf(x), AxisIn(ShapeOf(x), axis), dtype);
+  const Tensor first = reduction.Run(Op::kMin, where(wins, index, ScalarOf(count, dtype)));
+  return reduction.Finish(Cast(first, i64), false);
+}
+
+template <class Body>
+Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_dims,
+                const Body& body) {
+  const Call call(name, x);
+  const Reducer reduction(x, axes);
+  return reduction.Finish(InFloatLanes(x, [&](const Tensor& y) { return body(reduction, y); }),
+                          keep_dims);
+}
+
+// The variance of the spread's offsets.
+Tensor Variance(const Reducer& reduction, const Reducer::Spread& spread, int ddof) {
+  Tensor squares = spread.squares;
+  // The derivative of this form is exactly 0 for equal elements. Its value would take a third pass.
+  if (NodeOf(squares)->tracked) {
+    const Tensor history = reduction.Sum(square(spread.offsets - spread.shift));
+    squares = Apply(Op::kStored, {NodeOf(Detach(squares)), NodeOf(history)});
+  }
+  return squares / ScalarOf(Max(reduction.count() - ddof, 0), DTypeOf(squares));
+}
+
+// As in PyTorch, a norm of zero passes back zeros, not 0 / 0. They are computed ones, since a where
+// would hide an infinite slope behind them.
+Tensor Root(const Tensor& squares) {
+  if (!NodeOf(squares)->tracked) return sqrt(squares);
+  const Tensor is_zero = Cast(squares == 0, DTypeOf(squares));
+  return sqrt(squares + is_zero) * (1 - is_zero);
+}
+
+// A sum of zeros and ones may round, but never to zero.
+Tensor CountTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
+  return sum(Cast(flags, f32), axes, keep_dims);
+}
+
+}  // namespace
+
+Tensor sum(Input x, const Axes& axes, bool keep_dims) {
+  return Total("sum", Op::kSum, x, axes, keep_dims);
+}
+
+Tensor prod(Input x, const Axes& axes, bool keep_dims) {
+  return Total("prod", Op::kProduct, x, axes, keep_dims);
+}
+
+Tensor cumsum(Input x, int axis) {
+  const Call call("cumsum", x);
+  const graph::Directed along{AxisIn(ShapeOf(x), axis)};
+  const DType dtype = TotalType(DTypeOf(x));
+  return Cast(Apply(Op::kCumsum, {NodeOf(Cast(x.tensor(), kernels::LaneOf(dtype)))}, along), dtype);
+}
+
+Tensor cumprod(Input x, int axis) {
+  const Call call("cumprod", x);
+  axis = AxisIn(ShapeOf(x), axis);
+  const DType dtype = TotalType(DTypeOf(x));
+  const Tensor factors = Cast(x.tensor(), kernels::LaneOf(dtype));
+  // Adding -0 changes nothing, not even a zero's sign.
+  const Tensor terms =
+      where(IotaAlong(ShapeOf(x), axis, i64) == 0, factors, Convert(-0.0, DTypeOf(factors)));
+  return Cast(Apply(Op::kRecurrence, {NodeOf(terms), NodeOf(factors)}, graph::Directed{axis}),
+              dtype);
+}
+
+Tensor max(Input x, const Axes& axes, bool keep_dims) {
+  return Extreme("max", Op::kMax, x, axes, keep_dims);
+}
+
+Tensor min(Input x, const Axes& axes, bool keep_dims) {
+  return Extreme("min", Op::kMin, x, axes, keep_dims);
+}
+
+Tensor argmax(Input x, int axis) { return ArgExtreme("argmax", Op::kMax, x, axis); }
+Tensor argmin(Input x, int axis) { return ArgExtreme("argmin", Op::kMin, x, axis); }
+
+Tensor mean(Input x, const Axes& axes, bool keep_dims) {
+  return InFloats("mean", x, axes, keep_dims,
+                  [](const Reducer& r, const Tensor& y) { return r.Mean(y); });
+}
+
+Tensor var(Input x, const Axes& axes, bool keep_dims, int ddof) {
+  return InFloats("var", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
+    return Variance(r, r.SpreadOf(y, std::nullopt), ddof);
+  });
+}
+
+Tensor stddev(Input x, const Axes& axes, bool keep_dims, int ddof) {
+  return InFloats("stddev", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
+    const Reducer::Spread spread = r.SpreadOf(y, 0);
+    return Root(Variance(r, spread, ddof)) / spread.scale;
+  });
+}
+
+Tensor l2_norm(Input x, const Axes& axes, bool keep_dims) {
+  return InFloats("l2_norm", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
+    // f64 holds the square of any f32, which spares a pass.
+    if (DTypeOf(y) == f32) return Cast(Root(r.Sum(square(Cast(y, f64)))), f32);
+    const Tensor scale = r.SafeScale(y);
+    return Root(r.Sum(square(y * scale))) / scale;
+  });
+}
+
+Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
+  return InFloats("logsumexp", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
+    const Tensor peak = r.Run(Op::kMax, Detach(y));
+    const Tensor shift = where(isfinite(peak), peak, 0);
+    return where(peak == -HUGE_VAL, peak, r.LogSumOfExp(y - shift) + shift);
+  });
+}
+
+Tensor any_of(Input x, const Axes& axes, bool keep_dims) {
+  const Call call("any_of", x);
+  return CountTrue(x != 0, axes, keep_dims) != 0;
+}
+
+Tensor all_of(Input x, const Axes& axes, bool keep_dims) {
+  const Call call("all_of", x);
+  return CountTrue(x == 0, axes, keep_dims) == 0;
+}
+
+bool allclose(Input a, Operand b, double rtol, double atol) {
+  const Call call("allclose", a);
+  const NoGrad no_grad;
+  const Tensor x = Cast(a.tensor(), f64);
+  const Tensor y = Convert(b, f64);
+  return all_of((x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))).item<bool>();
+}
+
+}  // namespace lull

@@ -1,0 +1,160 @@
+// The handle, and reads.
+#include <algorithm>
+#include <vector>
+
+#include "graph/flush/flush.h"
+#include "imperative/core/host_data.h"
+#include "imperative/core/promotion.h"
+#include "imperative/core/record.h"
+#include "imperative/ops/sparse.h"
+#include "lull/attention.h"
+#include "lull/convolution.h"
+
+namespace lull {
+
+using namespace internal;
+
+namespace {
+
+const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
+  const Call call(name, location);
+  return *NodeOf(tensor);
+}
+
+// The user's code would take an unknown size's code for a number, so asking for one ends the trace.
+const Shape& Reveal(const Node& node) {
+  if (graph::current_call.name == nullptr && HasUnknownSize(node.type)) {
+    graph::SizeTrace::NotePeek();
+    Fail<ShapeError>("a size is unknown while a Subgraph traces its body");
+  }
+  return node.type.shape;
+}
+
+void CopyOut(const Node* node, HostType type, void* out) {
+  const kernels::Buffer elements = graph::OnHost(node);
+  kernels::VisitStored(node->type.dtype, [&]<class From>(From) {
+    VisitHost(type, [&]<class To>(To) {
+      ConvertElements(reinterpret_cast<const From*>(elements.data()), node->type.size(),
+                      static_cast<To*>(out));
+    });
+  });
+}
+
+// For a read that names no type, and so may not round.
+template <std::floating_point T>
+void RequireExact(const Tensor& x, const char* read) {
+  if (!IsInteger(DTypeOf(x)) || kernels::SizeOf(DTypeOf(x)) < int64_t{sizeof(T)}) return;
+  for (const int64_t value : x.to_vector<int64_t>()) {
+    if (static_cast<long double>(static_cast<T>(value)) == value) continue;
+    Fail<ValueError>("the ", DTypeOf(x), " ", value, " would be rounded; name a type with ", read,
+                     "<T>(), such as ", read, "<int64_t>()");
+  }
+}
+
+}  // namespace
+
+Tensor::Tensor(const Tensor& other) : node_(Handle(other.node_).Detach()) {}
+
+Tensor& Tensor::operator=(const Tensor& other) & {
+  if (this != &other) *this = Tensor(other);
+  return *this;
+}
+
+void Tensor::release() noexcept { graph::Release(node_, graph::kHandle); }
+
+const Shape& Tensor::shape(Location location) const {
+  return Reveal(Inspect(*this, "shape", location));
+}
+
+int64_t Tensor::size(Location location) const {
+  return graph::CountOf(Reveal(Inspect(*this, "size", location))).code();
+}
+
+DType Tensor::dtype(Location location) const {
+  return Inspect(*this, "dtype", location).type.dtype;
+}
+
+Device Tensor::device(Location location) const {
+  return graph::DeviceAt(Inspect(*this, "device", location).device);
+}
+
+Options Tensor::options(Location location) const {
+  return {Inspect(*this, "options", location).type.dtype, device()};
+}
+
+Storage Tensor::storage(Location location) const {
+  const graph::SparseDetail* sparse = SparseOf(&Inspect(*this, "storage", location));
+  return sparse != nullptr ? sparse->storage : Storage::dense;
+}
+
+bool Tensor::is_evaluated(Location location) const {
+  const Call call("is_evaluated", location);
+  graph::CloseInFlightFlushes();
+  return std::ranges::all_of(StoredNodes({*this}),
+                             [](const Node* node) { return node->evaluated.load(); });
+}
+
+Tensor Tensor::to(Options options, Location location) const {
+  const Call call("to", location);
+  const DType dtype = options.dtype.value_or(DTypeOf(*this));
+  const DeviceIndex device = options.device ? IndexOf(*options.device) : NodeOf(*this)->device;
+  if (SparseOf(node_) != nullptr && (device != node_->device || dtype != DTypeOf(*this))) {
+    // Entries for one place add up, which to another kind of number gives another sum.
+    const bool keeps_sums =
+        KindOf(dtype) == KindOf(DTypeOf(*this)) || (IsInteger(DTypeOf(*this)) && IsFloat(dtype));
+    return Cast(ConvertSparse(*this, keeps_sums ? dtype : DTypeOf(*this), device), dtype);
+  }
+  // The narrower type crosses.
+  return kernels::SizeOf(dtype) < kernels::SizeOf(DTypeOf(*this))
+             ? MoveTo(Cast(*this, dtype), device)
+             : Cast(MoveTo(*this, device), dtype);
+}
+
+double Tensor::item(Location location) const {
+  const Call call("item", location);
+  const auto value = item<double>();
+  RequireExact<double>(*this, "item");
+  return value;
+}
+
+std::vector<float> Tensor::to_vector(Location location) const {
+  const Call call("to_vector", location);
+  if (DTypeOf(*this) == f64) {
+    Fail<ValueError>(
+        "f64 would be rounded to float; name a type with to_vector<T>(), such as "
+        "to_vector<double>()");
+  }
+  RequireExact<float>(*this, "to_vector");
+  return to_vector<float>();
+}
+
+size_t Tensor::compute_size(Location location) const {
+  const Call call("to_vector", location);
+  return Read(*this)->type.size();
+}
+
+void Tensor::read_all(HostType type, void* out, Location location) const {
+  const Call call("to_vector", location);
+  CopyOut(node_, type, out);
+}
+
+void Tensor::read_one(HostType type, void* out, Location location) const {
+  const Call call("item", location);
+  if (size() != 1) Fail<ShapeError>("it needs exactly one element, but the shape is ", shape());
+  CopyOut(Read(*this), type, out);
+}
+
+Tensor::operator bool() const {
+  const Call call("truth test", Location());
+  return item<bool>();
+}
+
+void eval(const Tensors& tensors, Location location) {
+  const Call call("eval", location);
+  const std::vector<Node*> nodes = StoredNodes(tensors);
+  graph::Flush({.targets = nodes});
+  for (const Node* node : nodes) graph::ThrowIfFailed(node);
+  for (const Node* node : nodes) graph::Await(node);
+}
+
+}  // namespace lull

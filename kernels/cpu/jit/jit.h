@@ -1,0 +1,53 @@
+// Machine code for vector IR, cached by its exact instructions. Sizes and row strides are
+// arguments, so loops of any shape share it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/loops/block.h"
+#include "kernels/ir/kernel.h"
+
+namespace lull::kernels::cpu {
+
+// Pages that were filled while writable, and are now executable and read-only.
+class MachineCode {
+ public:
+  // Null if the system refuses executable memory.
+  static std::shared_ptr<const MachineCode> Load(std::span<const uint8_t> bytes);
+  MachineCode(const MachineCode&) = delete;
+  MachineCode& operator=(const MachineCode&) = delete;
+  ~MachineCode();
+
+  void operator()(const Block& block) const {
+    reinterpret_cast<void (*)(const Block*)>(pages_)(&block);
+  }
+
+ private:
+  MachineCode(void* pages, size_t size) : pages_(pages), size_(size) {}
+
+  void* pages_;
+  size_t size_;
+};
+
+// Null if the loop needs the interpreter: for an instruction that the processor lacks, or a strided
+// operand narrower than 32 bits.
+std::shared_ptr<const MachineCode> Compile(const LoopNest& loop);
+
+// How an operand is laid out along a row.
+enum class Access : uint8_t {
+  kContiguous,
+  kPerRow,    // One element.
+  kStrided,   // Of elements of 32 bits or more, which are gathered.
+  kStreamed,  // Contiguous and aligned, and written past the caches.
+};
+
+// AVX2 cannot multiply i64, take its maximum or minimum, or convert it to or from a float.
+bool CanEmitX86(const VectorInstruction& instruction, Isa isa);
+// Position-independent code for void(const Block*).
+std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa);
+
+}  // namespace lull::kernels::cpu

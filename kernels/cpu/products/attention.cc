@@ -1,0 +1,222 @@
+// Attention, a block of one head's rows at a time. The gradients compute the weights again.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <limits>
+#include <ranges>
+#include <vector>
+
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/ops/random.h"
+#include "kernels/cpu/products/attention_rows.h"
+#include "kernels/cpu/products/gemm.h"
+#include "scheduler/threads.h"
+
+namespace lull::kernels::cpu {
+namespace {
+
+using enum AttentionRows::Array;
+
+// Enough to pay for packing the keys, and few enough to skip most of what a causal mask hides.
+constexpr int64_t kBlockRows = 64;
+constexpr double kNsPerScore = 1;
+
+class Attention {
+ public:
+  Attention(const AttentionKernel& kernel, bool jit)
+      : kernel_(kernel),
+        rows_(kernel, jit),
+        multiply_(HighwayGemm(kernel.q.dtype)),
+        size_(SizeOf(kernel.q.dtype)),
+        height_(std::min(kBlockRows, kernel.queries)),
+        // An odd number of lines keeps a column's elements in different sets of the cache.
+        row_bytes_(WholeLines(kernel.keys * size_) | 64),
+        column_bytes_(WholeLines(height_ * size_)),
+        worker_bytes_(3 * column_bytes_ + Matrices() * height_ * row_bytes_),
+        workers_(scheduler::WorkersFor(cost_ns())) {
+    // A row's flags are those of the row below, from one further on.
+    if (kernel.causal) {
+      visible_.resize(kernel.keys, std::byte{1});
+      visible_.resize(kernel.keys + kernel.queries);
+    }
+  }
+
+  double cost_ns() const {
+    const double products = kernel_.cotangent ? 2.5 : 1;
+    return static_cast<double>(Product(kernel_.batch) * kernel_.heads) *
+           static_cast<double>((kernel_.queries + 4) * kernel_.keys) *
+           (kNsPerScore + products * NsPerMultiplyAdd(kernel_.q.dtype) *
+                              static_cast<double>(kernel_.width + kernel_.value_width));
+  }
+  int64_t scratch_bytes() const { return workers_ * worker_bytes_; }
+
+  void operator()(const Frame& frame, std::byte* scratch) const {
+    const int64_t blocks = DivideRoundingUp(kernel_.queries, height_);
+    const auto run = [&](int64_t index, int worker) {
+      std::byte* own = scratch + worker * worker_bytes_;
+      if (kernel_.cotangent) return PullKeyHead(frame, own, index);
+      Attend(frame, own, BlockAt(index / blocks, index % blocks * height_));
+    };
+    const int64_t tasks = kernel_.cotangent ? kernel_.key_heads : kernel_.heads * blocks;
+    scheduler::ParallelFor(Product(kernel_.batch) * tasks, workers_, std::cref(run));
+  }
+
+ private:
+  // Some rows of one head's scores, as far along as any of them can see. Heads count through the
+  // batch.
+  struct Rows {
+    int64_t head, key_head, first, count, keys;
+  };
+
+  int64_t Matrices() const { return kernel_.dropout ? 3 : kernel_.cotangent ? 2 : 1; }
+  int64_t SharingKeys() const { return kernel_.heads / kernel_.key_heads; }
+
+  Rows BlockAt(int64_t head, int64_t first) const {
+    const int64_t end = std::min(first + height_, kernel_.queries);
+    const int64_t unseen = kernel_.causal ? kernel_.queries - end : 0;
+    return {head, head / SharingKeys(), first, end - first,
+            std::max<int64_t>(kernel_.keys - unseen, 1)};
+  }
+
+  Matrix Stacked(const View& view, const Frame& frame, int64_t heads, int64_t head,
+                 int64_t row) const {
+    Dims stack = kernel_.batch;
+    stack.push_back(heads);
+    return MatrixAt(view, frame, stack, head, row, 0);
+  }
+  Matrix RowsOf(const View& view, const Frame& frame, const Rows& rows) const {
+    return Stacked(view, frame, kernel_.heads, rows.head, rows.first);
+  }
+  Matrix KeysOf(const View& view, const Frame& frame, const Rows& rows) const {
+    return Stacked(view, frame, kernel_.key_heads, rows.key_head, 0);
+  }
+  Matrix Scratch(std::byte* scratch, AttentionRows::Array array) const {
+    return {scratch + 3 * column_bytes_ + array * height_ * row_bytes_, row_bytes_ / size_, 1};
+  }
+
+  // Leaves the weights in scratch memory.
+  void Weigh(const Frame& frame, std::byte* scratch, const Rows& rows) const {
+    multiply_({rows.count, rows.keys, kernel_.width, RowsOf(kernel_.q, frame, rows),
+               Transposed(KeysOf(kernel_.k, frame, rows)), Scratch(scratch, kScores)});
+
+    AttentionRows::Arrays arrays;
+    const auto set = [&arrays](int array, std::byte* pointer, int64_t row_stride) {
+      arrays.pointers[array] = pointer;
+      arrays.row_strides[array] = row_stride;
+    };
+    for (int array = 0; array < Matrices(); ++array) {
+      set(array, Scratch(scratch, AttentionRows::Array(array)).data, row_bytes_);
+    }
+    for (const int array : {kTop, kTotal, kDot}) {
+      set(array, scratch + (array - kTop) * column_bytes_, size_);
+    }
+    set(kScale, kernel_.scale.In(frame), 0);
+    if (kernel_.mask) {
+      const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
+      set(kMask, mask.data, mask.row_stride * SizeOf(kernel_.mask->dtype));
+    }
+    if (kernel_.causal) {
+      set(kVisible, const_cast<std::byte*>(&visible_[kernel_.queries - 1 - rows.first]), -1);
+    }
+    if (const auto& dropout = kernel_.dropout) {
+      set(kProbability, dropout->probability.In(frame), 0);
+      for (int64_t row = 0; row < rows.count; ++row) {
+        FillUniform(
+            *Elements<uint64_t>(dropout->seed, frame), frame.arguments[dropout->draw_argument],
+            dropout->first + (rows.head * kernel_.queries + rows.first + row) * kernel_.keys,
+            rows.keys, arrays.pointers[kDraws] + row * row_bytes_);
+      }
+    }
+    rows_.Run(arrays, rows.count, rows.keys);
+  }
+
+  template <class T>
+  bool Sees(const Frame& frame, const Rows& rows, int64_t row, int64_t key) const {
+    if (kernel_.causal && key > rows.first + row + kernel_.keys - kernel_.queries) return false;
+    if (!kernel_.mask) return true;
+    const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
+    const int64_t at = row * mask.row_stride + key * mask.column_stride;
+    return kernel_.mask->dtype == boolean
+               ? mask.data[at] != std::byte{0}
+               : reinterpret_cast<const T*>(mask.data)[at] != -std::numeric_limits<T>::infinity();
+  }
+
+  // Multiplies a number for each score by the keys' rows. A hidden row that is not finite spoils
+  // the product, which is then added up again without the hidden ones.
+  void Mix(const Frame& frame, const Rows& rows, const Matrix& factors, const View& keys,
+           int64_t width, const View& to) const {
+    const Matrix from = KeysOf(keys, frame, rows);
+    const Matrix out = RowsOf(to, frame, rows);
+    multiply_({rows.count, width, rows.keys, factors, from, out});
+    if (!kernel_.mask && !kernel_.causal) return;
+    VisitLane(kernel_.q.dtype, [&]<class T>(T) {
+      const auto at = [](const Matrix& matrix, int64_t row, int64_t column) -> T& {
+        return reinterpret_cast<T*>(
+            matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
+      };
+      // It spoils its column in every row of the block, so the first tells.
+      const auto is_spoiled = [&](int64_t column) { return !std::isfinite(at(out, 0, column)); };
+      if (std::ranges::none_of(std::views::iota(int64_t{0}, width), is_spoiled)) return;
+      for (int64_t row = 0; row < rows.count; ++row) {
+        std::fill_n(&at(out, row, 0), width, 0);
+        for (int64_t key = 0; key < rows.keys; ++key) {
+          if (!Sees<T>(frame, rows, row, key)) continue;
+          for (int64_t column = 0; column < width; ++column)
+            at(out, row, column) += at(factors, row, key) * at(from, key, column);
+        }
+      }
+    });
+  }
+
+  void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
+    Weigh(frame, scratch, rows);
+    Mix(frame, rows, Scratch(scratch, kScores), kernel_.v, kernel_.value_width, kernel_.out);
+  }
+
+  // All the rows that read one head of keys add to its gradients, so they are one task.
+  void PullKeyHead(const Frame& frame, std::byte* scratch, int64_t key_head) const {
+    const int64_t width = kernel_.width;
+    const int64_t value_width = kernel_.value_width;
+    const Matrix k_sum = Stacked(kernel_.gradients[1], frame, kernel_.key_heads, key_head, 0);
+    const Matrix v_sum = Stacked(kernel_.gradients[2], frame, kernel_.key_heads, key_head, 0);
+    for (int64_t row = 0; row < kernel_.keys; ++row) {
+      std::memset(k_sum.data + row * k_sum.row_stride * size_, 0, width * size_);
+      std::memset(v_sum.data + row * v_sum.row_stride * size_, 0, value_width * size_);
+    }
+
+    const Matrix weights = Scratch(scratch, kScores);
+    const Matrix pulled = Scratch(scratch, kPulled);
+    for (int64_t head = key_head * SharingKeys(); head < (key_head + 1) * SharingKeys(); ++head) {
+      for (int64_t first = 0; first < kernel_.queries; first += height_) {
+        const Rows rows = BlockAt(head, first);
+        const Matrix cotangent = RowsOf(*kernel_.cotangent, frame, rows);
+        multiply_({rows.count, rows.keys, value_width, cotangent,
+                   Transposed(KeysOf(kernel_.v, frame, rows)), pulled});
+        Weigh(frame, scratch, rows);
+        multiply_({rows.keys, value_width, rows.count, Transposed(weights), cotangent, v_sum,
+                   /*add=*/true});
+        multiply_({rows.keys, width, rows.count, Transposed(pulled), RowsOf(kernel_.q, frame, rows),
+                   k_sum, /*add=*/true});
+        Mix(frame, rows, pulled, kernel_.k, width, kernel_.gradients[0]);
+      }
+    }
+  }
+
+  AttentionKernel kernel_;
+  AttentionRows rows_;
+  GemmFunction multiply_;
+  int64_t size_, height_;
+  int64_t row_bytes_, column_bytes_, worker_bytes_;  // Of scratch memory.
+  int workers_;
+  std::vector<std::byte> visible_;
+};
+
+}  // namespace
+
+Executable BindKernel(const AttentionKernel& kernel, bool jit) {
+  const Attention attention(kernel, jit);
+  return {attention, attention.cost_ns(), attention.scratch_bytes()};
+}
+
+}  // namespace lull::kernels::cpu

@@ -1,0 +1,207 @@
+#include "kernels/cuda/codegen/section.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
+#include "kernels/cuda/codegen/expression.h"
+#include "kernels/memory/hash_map.h"
+
+namespace lull::kernels::cuda {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+using absl::SubstituteAndAppend;
+
+// Below this, the threads that wide loads would spare are idle anyway.
+constexpr int64_t kMinWideElements = 4096;
+constexpr int64_t kWidestLoadBytes = 16;
+// Eight copies of more would crowd the instruction cache.
+constexpr size_t kMaxEightfoldCode = 256;
+
+// Numbers the operands in the order of their use, so that equal loops have equal text.
+void DropUnusedOperands(LoopNest& loop) {
+  std::vector<View> used;
+  HashMap<uint64_t, uint64_t> renamed;
+  for (VectorInstruction& instruction : loop.code) {
+    if (instruction.opcode != Opcode::kLoad && !Writes(instruction.opcode)) continue;
+    const auto [entry, is_new] = renamed.try_emplace(instruction.immediate, used.size());
+    if (is_new) used.push_back(loop.operands[instruction.immediate]);
+    instruction.immediate = entry->second;
+  }
+  loop.operands = std::move(used);
+}
+
+// Whether each `width` neighbours are one aligned Pack.
+bool MovesWhole(const View& operand, int width) {
+  const int64_t size = SizeOf(operand.dtype);
+  const int64_t bytes = std::min(size * width, kWidestLoadBytes);
+  return operand.strides.back() == 1 && AlignmentOf(operand.address, size * width) % bytes == 0 &&
+         std::all_of(operand.strides.begin(), operand.strides.end() - 1,
+                     [&](int64_t stride) { return stride * size % bytes == 0; });
+}
+
+int ChooseWidth(const LoopNest& loop) {
+  if (Product(loop.dims) < kMinWideElements) return 1;
+  for (const int width : {8, 4}) {
+    const auto gains = [width](const View& operand) {
+      return MovesWhole(operand, width) && (width == 4 || SizeOf(operand.dtype) == 2);
+    };
+    if (loop.dims.back() % width == 0 && std::ranges::any_of(loop.operands, gains) &&
+        (width == 4 || loop.code.size() <= kMaxEightfoldCode)) {
+      return width;
+    }
+  }
+  return 1;
+}
+
+class Writer {
+ public:
+  Writer(const Section& section, const std::string& prefix, KernelText& text)
+      : section_(section), loop_(section.loop), prefix_(prefix), text_(text) {}
+
+  std::string Write() && {
+    SubstituteAndAppend(&out_, "{\nconstexpr int kWidth = $0, kTotals = $1;\n", section_.width,
+                        section_.folds_innermost ? 1 : section_.width);
+    Coordinates("item", section_.kept_axes, section_.kept_dims);
+    ForEach(IsReduction, &Writer::StartTotals);
+    out_ += section_.folded_axes.empty()
+                ? "if (active && rank == 0) {\n"
+                : "for (i64 step = first + rank; active && step < end; step += high / low) {\n";
+    Coordinates("step", section_.folded_axes, section_.folded_dims);
+    ForEach([](Opcode opcode) { return opcode == Opcode::kLoad; }, &Writer::Load);
+    ForEach([](Opcode opcode) { return opcode == Opcode::kStore; }, &Writer::Declare);
+    StrAppend(&out_, "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) {\n", Statements(loop_.code),
+              "}\n");
+    ForEach([](Opcode opcode) { return opcode == Opcode::kStore; }, &Writer::Store);
+    out_ += "}\n";
+    ForEach(IsReduction, &Writer::FinishTotals);
+    return out_ + "}\n";
+  }
+
+ private:
+  // Once for each operand.
+  void ForEach(bool (*wanted)(Opcode), void (Writer::*write)(const VectorInstruction&)) {
+    std::vector<bool> done(loop_.operands.size());
+    for (const VectorInstruction& instruction : loop_.code) {
+      if (!wanted(instruction.opcode) || done[instruction.immediate]) continue;
+      done[instruction.immediate] = true;
+      (this->*write)(instruction);
+    }
+  }
+
+  std::string Number(int64_t value) {
+    std::string name = StrCat(prefix_, "n", numbers_++);
+    text_.Number(name, value);
+    return name;
+  }
+
+  void Coordinates(const char* index, const std::vector<size_t>& axes, const Dims& dims) {
+    if (axes.empty()) return;
+    SubstituteAndAppend(&out_, "u64 $0_left = $0;\n", index);
+    for (size_t i = axes.size(); i-- > 0;) {
+      const char* scale = axes[i] + 1 == loop_.dims.size() ? " * kWidth" : "";
+      SubstituteAndAppend(&out_,
+                          i == 0 ? "const i64 c$1 = $0_left$2;\n"
+                                 : "const i64 c$1 = $0_left % (u64)$3$2;\n$0_left /= (u64)$3;\n",
+                          index, axes[i], scale, i == 0 ? "" : Number(dims[i]));
+    }
+  }
+
+  // The address of an operand's first element at the current coordinates.
+  std::string Pointer(size_t number) {
+    const View& operand = loop_.operands[number];
+    const char* type = StoredName(operand.dtype);
+    const bool in_team = operand.address.slot == kTeamSlot;
+    std::string pointer = StrCat(prefix_, "p", number);
+    if (in_team) {
+      pointer = StrCat("(", type, "*)(team_memory + ", Number(operand.address.offset), ")");
+    } else {
+      text_.Pointer(type, pointer, operand.address);
+    }
+    for (size_t axis = in_team ? 1 : 0; axis < loop_.dims.size(); ++axis) {
+      const int64_t stride = operand.strides[axis];
+      if (stride != 0) StrAppend(&pointer, " + c", axis, stride == 1 ? "" : " * " + Number(stride));
+    }
+    return StrCat("(", pointer, ")");
+  }
+
+  std::string PackOf(size_t number) const {
+    return StrCat("Pack<", StoredName(loop_.operands[number].dtype), ", kWidth>");
+  }
+
+  void Declare(const VectorInstruction& access) {
+    SubstituteAndAppend(&out_, "$0 x$1;\n", PackOf(access.immediate), access.immediate);
+  }
+
+  // $0 is the register side, and $1 is the memory side. `whole` moves a Pack.
+  void Move(size_t number, std::string_view assignment, std::string_view whole) {
+    const View& operand = loop_.operands[number];
+    const std::string name = StrCat("x", number);
+    const std::string pointer = Pointer(number);
+    if (section_.width > 1 && MovesWhole(operand, section_.width)) {
+      SubstituteAndAppend(&out_, whole, name, StrCat("*(", PackOf(number), "*)", pointer));
+      return;
+    }
+    const int64_t stride = section_.width > 1 ? operand.strides.back() : 0;
+    out_ += "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) ";
+    SubstituteAndAppend(&out_, assignment, name + ".at[v]",
+                        pointer + (stride == 0 ? "[0]" : StrCat("[v * ", Number(stride), "]")));
+  }
+
+  void Load(const VectorInstruction& load) {
+    Declare(load);
+    Move(load.immediate, "$0 = $1;\n", "$0 = $1;\n");
+  }
+  void Store(const VectorInstruction& store) {
+    const bool in_team = loop_.operands[store.immediate].address.slot == kTeamSlot;
+    Move(store.immediate, "$1 = $0;\n", in_team ? "$1 = $0;\n" : "StorePack($1, $0);\n");
+  }
+
+  void StartTotals(const VectorInstruction& reduction) {
+    SubstituteAndAppend(&out_,
+                        "Pack<$0, kTotals> x$1;\n"
+                        "#pragma unroll\nfor (int v = 0; v < kTotals; ++v) x$1.at[v] = $2;\n",
+                        StoredName(reduction.lane), reduction.immediate,
+                        Literal(reduction.lane, IdentityOf(reduction.opcode, reduction.lane)));
+  }
+
+  // What a reduction writes is dense over the kept axes.
+  void FinishTotals(const VectorInstruction& reduction) {
+    const std::string pointer = Pointer(reduction.immediate);
+    SubstituteAndAppend(&out_,
+                        "#pragma unroll\nfor (int v = 0; v < kTotals; ++v) {\n"
+                        "const auto total = Fold<$0>(x$1.at[v], low, high);\n"
+                        "if (active && rank == 0) $2[part * $3 * kTotals + v] = total;\n}\n",
+                        FoldName(reduction.opcode), reduction.immediate, pointer,
+                        Number(section_.items()));
+  }
+
+  const Section& section_;
+  const LoopNest& loop_;
+  const std::string& prefix_;
+  KernelText& text_;
+  std::string out_;
+  int numbers_ = 0;
+};
+
+}  // namespace
+
+Section::Section(LoopNest body, const std::vector<bool>& is_folded)
+    : loop(std::move(body)), folds_innermost(is_folded.back()) {
+  DropUnusedOperands(loop);
+  width = ChooseWidth(loop);
+  for (size_t axis = 0; axis < loop.dims.size(); ++axis) {
+    (is_folded[axis] ? folded_axes : kept_axes).push_back(axis);
+    (is_folded[axis] ? folded_dims : kept_dims)
+        .push_back(loop.dims[axis] / (axis + 1 == loop.dims.size() ? width : 1));
+  }
+}
+
+std::string WriteSection(const Section& section, const std::string& prefix, KernelText& text) {
+  return Writer(section, prefix, text).Write();
+}
+
+}  // namespace lull::kernels::cuda

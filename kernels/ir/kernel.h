@@ -1,0 +1,373 @@
+// What kernels compute, as plain data with no addresses in it. A back end binds each description
+// once, and a plan then runs it many times.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/ir/dtype.h"
+#include "kernels/ir/vector_ir.h"
+
+namespace lull::kernels {
+
+struct CheckFailure {
+  int32_t check;
+  int64_t value;
+};
+
+// What changes from run to run.
+struct Frame {
+  std::byte* const* slots;                   // The address of each value.
+  const uint64_t* arguments;                 // Scalars, indices and random counters.
+  std::function<void(CheckFailure)> report;  // From any thread.
+  const std::atomic<bool>* has_reported = nullptr;
+};
+
+// Where an array starts: in a slot, at an offset that may depend on arguments. In bytes.
+struct Address {
+  struct Term {
+    int32_t argument;
+    int64_t stride;
+    bool operator==(const Term&) const = default;
+  };
+
+  int32_t slot = 0;
+  int64_t offset = 0;
+  absl::InlinedVector<Term, 1> terms;
+
+  bool operator==(const Address&) const = default;
+  int64_t OffsetWith(const uint64_t* arguments) const {
+    int64_t total = offset;
+    for (const auto [argument, stride] : terms) {
+      total += static_cast<int64_t>(arguments[argument]) * stride;
+    }
+    return total;
+  }
+  std::byte* In(const Frame& frame) const {
+    return frame.slots[slot] + OffsetWith(frame.arguments);
+  }
+};
+
+// A strided array. A stride is 0 along a broadcast axis, and along an axis that is reduced into it.
+struct View {
+  Address address;
+  DType dtype;
+  Dims strides;
+
+  bool operator==(const View&) const = default;
+};
+
+// Runs the code at every point of `dims`. What it writes is dense over the axes that it keeps.
+struct LoopNest {
+  Dims dims;
+  std::vector<View> operands;
+  VectorCode code;
+  // Whether it has the memory that it writes to itself: not in place, and in no chain of loops.
+  bool may_stream = true;
+};
+
+// Elementwise math and reductions. Several loops run block by block over `rows`, which divides the
+// first dim of each; a block reads only the same block of what earlier loops wrote.
+struct FusedKernel {
+  std::vector<LoopNest> loops;
+  int64_t rows = 0;
+  std::vector<int32_t> local_slots;  // Used by these loops alone, and so given no memory.
+};
+
+// Runs a loop of one axis as many times as an argument says, which is not 0. Each operand moves on
+// by its step, in elements, from one run to the next. The stores come last, and may be to what it
+// loads.
+struct IteratedKernel {
+  LoopNest loop;
+  std::vector<int64_t> steps;
+  int32_t count_argument;
+};
+
+// out[batch, m, n] = a[batch, m, k] b[batch, k, n]. One of each matrix's two strides is 1, and the
+// other spans it. The output is dense.
+struct MatmulKernel {
+  Dims batch;
+  int64_t m, n, k;
+  View a, b;
+  std::optional<View> bias;  // Added to each product. Its strides are {0, 1} or {1, 0}.
+  Address out;
+  // Only a GPU's plans have these. Where a, b and the bias are 16-bit floats, out is their type or
+  // f32, and sums are f32 in any case.
+  DType dtype = a.dtype;  // The result's.
+  bool relu = false;      // After the bias. It keeps a NaN.
+
+  // Only the CPU's have these.
+  std::optional<Address> packed;  // b, as a PackKernel leaves it. In a run it may be null.
+  bool sizes_vary = false;        // Its sizes are unlikely to recur, so no set-up would pay.
+};
+
+// A window's way along one axis of an image. At place i it covers the elements
+// i * stride - padding + j * dilation, for each j below its size. With a stride of 0 it adapts, and
+// covers each element that overlaps the i-th of as many equal parts as there are places.
+struct Slide {
+  int64_t size = 0, stride = 0, padding = 0, dilation = 1;
+  auto operator<=>(const Slide&) const = default;
+};
+struct SweepAxis : Slide {
+  int64_t length, places;
+};
+struct Sweep {
+  SweepAxis down, across;
+};
+
+// One part of a convolution from the other two. Images are dense, with their channels innermost,
+// and weights are [groups, out_channels, in_channels, rows, columns].
+struct ConvolutionKernel {
+  enum Part : uint8_t { kInput, kWeights, kOutput };
+  Part result;
+  DType dtype;  // A lane type, or on a GPU a 16-bit float, whose sums are f32.
+  int64_t batch, groups;
+  int64_t in_channels, out_channels;  // For each group.
+  Sweep sweep;
+  std::array<Address, 3> parts;
+  std::optional<Address> bias;  // For each channel of an output that is the result.
+};
+
+// For the CPU: lays a product's weights out in the order in which it reads them.
+struct PackKernel {
+  Dims dims;  // A matmul's b's, or a convolution's weights'. The packed ones take their place.
+  View weights;
+  std::vector<uint8_t> format;  // oneDNN's, for a convolution.
+  int64_t bytes;
+  Address out;
+};
+
+// The sum of the values in each window, or with a guide, the value where that is largest: at its
+// last NaN, or else its first maximum. A zero comes out positive. Images are as for a convolution,
+// and no window is empty.
+struct PoolKernel {
+  bool spreads;  // The transpose: from a value for each window back to the image.
+  DType dtype;   // A lane type.
+  int64_t batch, channels;
+  Sweep sweep;
+  Address values;
+  std::optional<Address> guide;
+  Address out;
+};
+
+// Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
+// weight is dropped if the element of a uniform f32 draw in the scores' shape is below the
+// probability. On a GPU, q, k, v, the cotangent and the results may all be one 16-bit float type.
+// The scale, the probability and a mask that is not boolean have its lane type.
+struct AttentionKernel {
+  struct Dropout {
+    Address probability, seed;
+    int32_t draw_argument;
+    int64_t first = 0;  // Where it starts in a longer draw.
+  };
+  Dims batch;
+  int64_t heads, key_heads, queries, keys, width, value_width;
+  bool causal;
+  View q, k, v;
+  Address scale;  // Not zero or negative.
+  std::optional<View> mask;
+  std::optional<Dropout> dropout;
+  // If there is one, it writes the gradients for q, k and v instead of out. Rows are contiguous in
+  // all that it writes.
+  std::optional<View> cotangent;
+  View out;
+  std::array<View, 3> gradients;
+};
+
+// One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part
+// is its values. Those past the last offset count as zeros. All are dense, and of one lane type.
+struct SparseKernel {
+  enum Part : uint8_t { kValues, kDense, kProduct };
+  Part result;
+  DType dtype;
+  int64_t rows, inner, width, capacity;
+  Address columns, offsets;  // i64, and checked.
+  std::array<Address, 3> parts;
+};
+
+// The kernels below take dense arrays, seen as [outer, length, inner bytes] around one axis.
+// Where there is a base, out may be the same memory.
+struct AroundAxis {
+  int64_t outer, length, inner_bytes;
+};
+
+struct ConcatKernel {
+  struct Part {
+    Address address;
+    int64_t length;
+  };
+  AroundAxis layout;  // The result's.
+  absl::InlinedVector<Part, 2> parts;
+  Address out;
+};
+
+// out = base, then out[start + i * step] = or += values[i].
+struct PadKernel {
+  AroundAxis layout;  // The result's.
+  DType dtype;        // A lane type, to add.
+  bool add;           // If not, base is one element, to fill with.
+  int64_t count, step;
+  int32_t start_argument;
+  Address base, values, out;
+};
+
+// out[(i + shift) % length] = values[i], or the other way round. The shift is at most the length.
+struct RollKernel {
+  AroundAxis layout;
+  bool backwards;
+  int32_t shift_argument;
+  Address values, out;
+};
+
+// out[outer, i, inner] = source[outer, indices[i], inner]. Indices are i64 and in range, and count
+// through the source's axes [first_axis, last_axis] in row-major order. The source may be strided.
+struct TakeKernel {
+  Dims dims;  // The source's.
+  int first_axis, last_axis;
+  int64_t count;
+  View source;
+  Address indices, out;
+};
+
+// Each row of out is a row of one of the sources, or is filled with an argument. The arguments from
+// `table` on say which, with a word for each row.
+struct GatherKernel {
+  struct Pick {
+    static constexpr int32_t kArgument = -1;
+    int32_t row;     // For kArgument, the argument's number.
+    int32_t source;  // The source's number, or kArgument.
+  };
+  int64_t rows, row_bytes;
+  DType dtype;
+  int32_t table;
+  std::vector<Address> sources;
+  Address out;
+};
+
+// out = base, then out[indices[i]] = or += values[i], in order.
+struct ScatterKernel {
+  AroundAxis layout;  // The result's.
+  DType dtype;        // A lane type, to add.
+  bool add;
+  int64_t count;
+  Address base, indices, values, out;
+};
+
+// out[0] = terms[0], and out[i] = out[i - 1] * factors[i] + terms[i], or the same from the other
+// end.
+struct ScanKernel {
+  AroundAxis layout;
+  DType dtype;  // A lane type.
+  bool backwards;
+  Address terms;
+  std::optional<Address> factors;  // All 1 by default.
+  Address out;
+};
+
+// The i64 indices of the first `count` values in sorted order. Stable, with NaN as the largest.
+struct ArgsortKernel {
+  AroundAxis layout;  // The values'.
+  DType dtype;        // A lane type.
+  bool descending;
+  int64_t count;
+  Address values, out;
+};
+
+// out[i] = i
+struct IotaKernel {
+  DType dtype;  // i32 or i64.
+  int64_t count;
+  Address out;
+};
+
+enum class Distribution : uint8_t {
+  kUniform,      // f32 or f64.
+  kNormal,       // f32 or f64.
+  kInteger,      // i64, below a limit.
+  kPermutation,  // i64.
+};
+
+// Element i comes from Philox at the counter ((first + i) / elements per block, draw) under the key
+// `seed`.
+struct RandomKernel {
+  Distribution distribution;
+  DType dtype;
+  int64_t count;
+  int32_t draw_argument;
+  Address seed, limit, out;
+  int64_t first = 0;  // A multiple of 4, and 0 for a permutation.
+};
+
+// Copies i64 values. If a flag is set, it reports the first such value and writes zeros instead,
+// with which later kernels are safe to run.
+struct CheckKernel {
+  int32_t check;
+  int64_t count;
+  Address values, flags, out;
+};
+
+// Fills `out` from dense inputs, or returns false. It throws nothing.
+using HostFunction =
+    std::function<bool(std::span<const std::byte* const> inputs, std::span<std::byte> out)>;
+
+// Calls the HostFunction whose address is an argument, for each element of the batch. If that
+// fails, so does the check.
+struct HostKernel {
+  struct Input {
+    Address address;
+    Dims strides;  // In bytes, along the batch.
+  };
+  int32_t check, function_argument;
+  Dims batch;
+  int64_t out_bytes;  // For each element of the batch.
+  std::vector<Input> inputs;
+  Address out;
+};
+
+// Exchanges a dense array with the other ranks of the job, each of which runs the same.
+struct CollectiveKernel {
+  enum Kind : uint8_t { kAllReduce, kReduceScatter, kAllGather, kBroadcast, kBarrier };
+  Kind kind;
+  int32_t root;
+  bool in_derivative;
+  DType dtype;  // A lane type, to add.
+  Dims dims;    // The values' shape.
+  // Whether checks have run since the collective before it. After a failed one it sends nothing.
+  bool follows_checks;
+  Address values, out;
+};
+
+using Kernel =
+    std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
+                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, PadKernel, RollKernel,
+                 TakeKernel, GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, IotaKernel,
+                 RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
+
+// Which of those a description is.
+enum class KernelKind : uint8_t {};
+template <class Description, size_t kIndex = 0>
+consteval KernelKind KindOf() {
+  if constexpr (std::is_same_v<Description, std::variant_alternative_t<kIndex, Kernel>>) {
+    return KernelKind{kIndex};
+  } else {
+    return KindOf<Description, kIndex + 1>();
+  }
+}
+
+// A kernel that is bound for the CPU. Any number of threads may run it at once.
+struct Executable {
+  std::function<void(const Frame&, std::byte* scratch)> run;
+  double cost_ns = 0;  // On one thread.
+  int64_t scratch_bytes = 0;
+};
+
+}  // namespace lull::kernels

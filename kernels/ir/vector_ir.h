@@ -1,0 +1,150 @@
+// The vector IR: what a fused loop does to one element. Every back end consumes this.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "lull/types.h"
+
+namespace lull::kernels {
+
+// Registers hold untyped bits, and each instruction reads them as its own lane type. A mask is a
+// lane of all ones or all zeros.
+enum class Opcode : uint8_t {
+  kConstant,   // The immediate's bits.
+  kLoad,       // Operand number `immediate`, widened from `memory`.
+  kStore,      // Narrows a, which must fit, to `memory`, into operand number `immediate`.
+  kReduceSum,  // Folds a into operand number `immediate`.
+  kReduceMax,  // NaN wins.
+  kReduceMin,  // NaN wins.
+  kConvert,    // From lane type `memory`. Truncates; a float out of range gives the lowest integer.
+  kRoundToF16,   // An f32, which stays an f32.
+  kCall,         // Function number `immediate` of a and b.
+  kAdd,          // Integers wrap.
+  kSubtract,     //
+  kMultiply,     //
+  kDivide,       // Floats only, down to kCeil.
+  kMultiplyAdd,  // a * b + c, fused where the processor can.
+  kSqrt,
+  kRound,  // Halves go to the even neighbour.
+  kFloor,
+  kCeil,
+  kMin,  // a < b ? a : b
+  kMax,  // a > b ? a : b
+  kAnd,
+  kAndNot,  // ~a & b
+  kOr,
+  kXor,
+  kShiftLeft,   // By the immediate; integers only.
+  kShiftRight,  // Copies the sign.
+  kEqual,       // Comparisons give masks.
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kSelect,  // mask a ? b : c
+};
+
+// What is left to the platform's math library.
+enum class Function : uint8_t {
+  kExp,
+  kExpm1,
+  kLog,
+  kLog2,
+  kLog1p,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kErf,
+  kErfc,
+  kAtan2,
+  kPow,  // These three take integers too. A zero divisor or a negative power gives 0.
+  kFloorDivide,
+  kModulo,
+};
+
+// The number of the instruction that computes a value, or kNoRegister.
+using Register = int32_t;
+inline constexpr Register kNoRegister = -1;
+
+struct VectorInstruction {
+  Opcode opcode;
+  DType lane;
+  DType memory = lane;
+  std::array<Register, 3> sources = {kNoRegister, kNoRegister, kNoRegister};
+  uint64_t immediate = 0;
+
+  bool operator==(const VectorInstruction&) const = default;
+  template <class H>
+  friend H AbslHashValue(H state, const VectorInstruction& i) {
+    return H::combine(std::move(state), i.opcode, i.lane, i.memory, i.sources, i.immediate);
+  }
+};
+using VectorCode = std::vector<VectorInstruction>;
+
+constexpr bool IsReduction(Opcode opcode) {
+  return opcode >= Opcode::kReduceSum && opcode <= Opcode::kReduceMin;
+}
+constexpr bool Writes(Opcode opcode) { return opcode == Opcode::kStore || IsReduction(opcode); }
+
+// The bits with which a reduction starts.
+uint64_t IdentityOf(Opcode reduction, DType lane);
+
+// For each register, the last instruction that reads it; its own number if none does.
+std::vector<Register> LastUses(const VectorCode& code);
+
+// A register under construction, so that formulas can be written with operators.
+struct Vector {
+  VectorCode* code;
+  Register id;
+  DType lane;
+
+  // A constant of this lane type.
+  Vector Constant(double value) const;
+  Vector Bits(uint64_t bits) const;
+  // Its bits, read as another lane type of the same width.
+  Vector As(DType other) const { return {code, id, other}; }
+  Vector AsInteger() const { return As(lane == f32 || lane == i32 ? i32 : i64); }
+};
+
+Vector Append(VectorCode& code, const VectorInstruction& instruction);
+// These have a's lane type; Select has b's.
+Vector Apply(Opcode opcode, Vector a, uint64_t immediate = 0);
+Vector Apply(Opcode opcode, Vector a, Vector b, uint64_t immediate = 0);
+Vector MultiplyAdd(Vector a, Vector b, Vector c);
+Vector Select(Vector mask, Vector b, Vector c);
+Vector Convert(Vector a, DType lane);
+Vector Call(Function function, Vector a);
+Vector Call(Function function, Vector a, Vector b);
+
+#define LULL_VECTOR_OPERATOR(symbol, opcode)                                           \
+  inline Vector operator symbol(Vector a, Vector b) { return Apply(opcode, a, b); }    \
+  inline Vector operator symbol(Vector a, double b) { return a symbol a.Constant(b); } \
+  inline Vector operator symbol(double a, Vector b) { return b.Constant(a) symbol b; }
+LULL_VECTOR_OPERATOR(+, Opcode::kAdd)
+LULL_VECTOR_OPERATOR(-, Opcode::kSubtract)
+LULL_VECTOR_OPERATOR(*, Opcode::kMultiply)
+LULL_VECTOR_OPERATOR(/, Opcode::kDivide)
+LULL_VECTOR_OPERATOR(&, Opcode::kAnd)
+LULL_VECTOR_OPERATOR(|, Opcode::kOr)
+LULL_VECTOR_OPERATOR(^, Opcode::kXor)
+LULL_VECTOR_OPERATOR(==, Opcode::kEqual)
+LULL_VECTOR_OPERATOR(!=, Opcode::kNotEqual)
+LULL_VECTOR_OPERATOR(<, Opcode::kLess)
+LULL_VECTOR_OPERATOR(<=, Opcode::kLessEqual)
+#undef LULL_VECTOR_OPERATOR
+
+inline Vector operator<<(Vector a, int bits) { return Apply(Opcode::kShiftLeft, a, bits); }
+inline Vector operator>>(Vector a, int bits) { return Apply(Opcode::kShiftRight, a, bits); }
+// Zero where the mask is set, and a elsewhere.
+inline Vector ZeroWhere(Vector mask, Vector a) {
+  return Apply(Opcode::kAndNot, mask.As(a.lane), a);
+}
+
+}  // namespace lull::kernels

@@ -1,0 +1,40 @@
+// What a GPU has no kernel for runs on the host. Such an op is not "on both back ends".
+#include <algorithm>
+#include <variant>
+#include <vector>
+
+#include "kernels/cuda/backend.h"
+#include "tests/cuda/testing.h"
+
+namespace lull::test {
+namespace {
+
+TEST(HostFallback, TheKernelsThatAGpuLacks) {
+  using kernels::KindOf;
+  std::vector<kernels::KernelKind> lacking;
+  for (uint8_t kind = 0; kind < std::variant_size_v<kernels::Kernel>; ++kind) {
+    if (!kernels::cuda::TheBackend()->Supports(kernels::KernelKind{kind}))
+      lacking.push_back(kernels::KernelKind{kind});
+  }
+  EXPECT_EQ(lacking, (std::vector{
+                         KindOf<kernels::PackKernel>(),  // A GPU asks for no packing.
+                         KindOf<kernels::HostKernel>(),  // A user's own.
+                     }));
+}
+
+TEST(HostFallback, GivesItsValueOnTheGpuAndIsExplained) {
+  const auto reversed = custom_op(
+      {.name = "reversed", .run = [](const KernelInputs& inputs, const KernelResult& result) {
+         std::ranges::reverse_copy(inputs[0].as<float>(), result.as<float>().begin());
+       }});
+  const Tensor x = tensor({1.0, 2.0, 3.0});
+  const Tensor y = reversed({x.to(Gpu()) * 2}) + 1;
+  const std::string note = "for cuda:0, which has no such kernel";
+  EXPECT_NE(explain({y}).find(note), std::string::npos) << explain({y});
+  EXPECT_EQ(y.device(), Gpu());
+  EXPECT_TRUE(Is(y, {7, 5, 3}));
+  EXPECT_EQ(explain({reversed({x})}).find(note), std::string::npos);
+}
+
+}  // namespace
+}  // namespace lull::test
