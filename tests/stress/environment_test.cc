@@ -69,7 +69,7 @@ TEST(EnvironmentDeathTest, DumpWritesEachPassOfANewPlan) {
   const auto read = [](double x) { return sum(exp(tensor({x, x}))).item(); };
   ExpectUnder({{"LULL_DUMP", folder}}, [&] { read(1), read(2); });
   std::map<std::string, std::string> texts;  // By the pass.
-  for (const std::filesystem::path file : std::filesystem::directory_iterator(folder)) {
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
     const std::string name = file.stem();
     std::string& text = texts[name.substr(name.rfind('-') + 1)];
     EXPECT_EQ(text, "") << name << " is of a cached plan";
