@@ -10,20 +10,29 @@ from pathlib import Path
 from bench.comparison.chart import Bar, draw
 from bench.comparison.contest import compare_headers, compare_overheads, compare_workload
 from bench.comparison.data_parallel import compare_data_parallel
+from bench.comparison.ops import compare_ops
 from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.reuse import compare_memo, compare_scale
+from bench.comparison.science import compare_science
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 
 WITHOUT_PEERS = {"overheads": compare_overheads, "memo": compare_memo, "scale": compare_scale}
 IN_ROUNDS = {**PRETRAINED, "data_parallel": compare_data_parallel, "header": compare_headers}
-NAMES = (*WORKLOADS, *WITHOUT_PEERS, *IN_ROUNDS)
+# These have many cases, and the arguments after their name choose among those.
+WITH_WORDS = {"ops": compare_ops, "science": compare_science}
+NAMES = (*WORKLOADS, *WITHOUT_PEERS, *IN_ROUNDS, *WITH_WORDS)
+ROUNDS = 5
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="WORKLOAD", help=f"{', '.join(NAMES)} (default: all)"
+        "names",
+        nargs="*",
+        metavar="WORKLOAD",
+        help=f"{', '.join(NAMES)} (default: all). Any words after {' or '.join(WITH_WORDS)} choose"
+        " the cases whose names hold one",
     )
     parser.add_argument(
         "--peers",
@@ -32,7 +41,10 @@ def parse_arguments() -> argparse.Namespace:
         help=f"the peers to time (default: {','.join(PEERS)}); libtorch always checks the results",
     )
     parser.add_argument(
-        "--rounds", type=int, default=5, help="runs of each library; the best counts (default: 5)"
+        "--rounds",
+        type=int,
+        help=f"runs of each library; the best counts (default: {ROUNDS}, and 1 for"
+        f" {' and '.join(WITH_WORDS)})",
     )
     parser.add_argument(
         "--pairs",
@@ -42,17 +54,20 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="where to draw an SVG chart")
     args = parser.parse_intermixed_args()
+    end = next((i + 1 for i, name in enumerate(args.names) if name in WITH_WORDS), len(args.names))
+    args.names, args.words = args.names[:end], args.names[end:]
     for kind, given, known in ("workload", args.names, NAMES), ("peer", args.peers, PEERS):
         for name in given:
             if name not in known:
                 parser.error(f"unknown {kind} '{name}'; choose from {', '.join(known)}")
-    if args.rounds < 1 or args.pairs < 0:
+    if (args.rounds is not None and args.rounds < 1) or args.pairs < 0:
         parser.error("--rounds must be at least 1, and --pairs at least 0")
     return args
 
 
 def main() -> int:
     args = parse_arguments()
+    rounds = args.rounds or ROUNDS
     failures = []
     bars: list[Bar] = []
     for name in args.names or NAMES:
@@ -60,9 +75,11 @@ def main() -> int:
             if name in WITHOUT_PEERS:
                 met = WITHOUT_PEERS[name]()
             elif name in IN_ROUNDS:
-                met = IN_ROUNDS[name](args.rounds)
+                met = IN_ROUNDS[name](rounds)
+            elif name in WITH_WORDS:
+                met = WITH_WORDS[name](args.words, args.rounds or 1)
             else:
-                met = compare_workload(WORKLOADS[name], args.peers, args.rounds, args.pairs, bars)
+                met = compare_workload(WORKLOADS[name], args.peers, rounds, args.pairs, bars)
         except BenchmarkError as error:
             print(f"\n{name} does not count: {error}")
             met = False

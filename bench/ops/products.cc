@@ -1,0 +1,41 @@
+// The rows of products, convolutions and attention.
+#include "bench/ops/inputs.h"
+#include "bench/ops/table.h"
+#include "lull/lull.h"
+
+namespace bench::ops {
+namespace {
+
+using namespace lull;
+
+// clang-format off
+constexpr Row kRows[] = {
+  {"matmul", "KxK KxK", kFloats, OP(matmul(a, b)), "a @ b", "a @ b"},
+  {"matmul of integers", "HxK KxH", "i32 i64", OP(matmul(a, b)), "a @ b", "a @ b"},
+  {"matmul by a vector", "RxC C", kFloats, OP(matmul(a, b)), "a @ b", "a @ b"},
+  {"matmul of vectors", "N N", "f32 f64 backward", OP(matmul(a, b)), "a @ b", "a @ b"},
+  {"matmul batched", "KxHxH KxHxH", "f32 backward", OP(matmul(a, b)), "a @ b", "a @ b"},
+  {"einsum", "BxKxH BxHxK", kFloats, OP(einsum("bij,bjk->bki", {a, b})), "torch.einsum('bij,bjk->bki', a, b).contiguous()"},
+  {"linear", "KxK KxK K", kFloats, OP(linear(a, b, c)), "F.linear(a, b, c)", "a @ b.T + c"},
+
+  {"conv1d", "Bx16xK 32x16x5 32", kFloats, OP(conv1d(a, b, c)), "F.conv1d(a, b, c)"},
+  {"conv2d", "Bx16xHxH 32x16x3x3 32", kFloats, OP(conv2d(a, b, c, {.padding = 1})), "F.conv2d(a, b, c, padding=1)"},
+  {"conv_transpose1d", "Bx16xK 16x32x4", kFloats, OP(conv_transpose1d(a, b, {}, {.stride = 2})), "F.conv_transpose1d(a, b, stride=2)"},
+  {"conv_transpose2d", "Bx16xHxH 16x8x4x4", kFloats, OP(conv_transpose2d(a, b, {}, {.stride = 2})), "F.conv_transpose2d(a, b, stride=2)"},
+  {"attention", "1x4xKx32 1x4xKx32 1x4xKx32", kFloats, OP(attention(a, b, c, {.causal = true})), "attention(a, b, c, is_causal=True)"},
+
+  {"nn::Linear", "Kx96", "f32 backward", WITH(Layer<nn::Linear>(a, 96, 200), m(a)), "m = layer(a, nn.Linear(96, 200)); m(a)"},
+  {"nn::Conv1d", "Bx16xK", "f32 backward", WITH(Layer<nn::Conv1d>(a, 16, 24, 3), m(a)), "m = layer(a, nn.Conv1d(16, 24, 3)); m(a)"},
+  {"nn::Conv2d", "Bx3xHxH", "f32 backward", WITH(Layer<nn::Conv2d>(a, 3, 24, 5), m(a)), "m = layer(a, nn.Conv2d(3, 24, 5)); m(a)"},
+  {"nn::ConvTranspose2d", "Bx8xHxH", "f32 backward", WITH(Layer<nn::ConvTranspose2d>(a, 8, 3, 3), m(a)), "m = layer(a, nn.ConvTranspose2d(8, 3, 3)); m(a)"},
+  {"nn::LstmCell", "Kx48 Kx96 Kx96", kFloats, WITH(Layer<nn::LstmCell>(a, 48, 96), m(a, {b, c}).hidden), "m = layer(a, nn.LSTMCell(48, 96)); m(a, (b, c))[0]"},
+  {"nn::GruCell", "Kx48 Kx96", kFloats, WITH(Layer<nn::GruCell>(a, 48, 96), m(a, b)), "m = layer(a, nn.GRUCell(48, 96)); m(a, b)"},
+  {"nn::MultiHeadAttention", "BxHx96", kFloats, WITH(Layer<nn::MultiHeadAttention>(a, 96, 4), m(a, a, a)), "m = layer(a, nn.MultiheadAttention(96, 4, batch_first=True)).eval(); m(a, a, a, need_weights=False)[0].contiguous()"},
+};
+// clang-format on
+
+}  // namespace
+
+Rows ProductRows() { return kRows; }
+
+}  // namespace bench::ops
