@@ -20,7 +20,7 @@ _LIBRARIES = {
     "dnnl": (["oneapi/dnnl"], ["dnnl"]),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),
-    "hwy": (["hwy"], ["hwy"]),
+    "hwy": (["hwy"], ["hwy_contrib", "hwy"]),
     "jpeg": (["turbojpeg.h"], ["turbojpeg"]),
     "json": (["nlohmann"], []),
     "pcre2": (["pcre2.h"], ["pcre2-8"]),

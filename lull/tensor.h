@@ -109,14 +109,9 @@ class Tensor {
   // The elements in row-major order.
   template <Number T>
   std::vector<T> to_vector(Location location = Location::current()) const {
-    std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(
-        compute_size(location));
-    read_all(internal::host_type<T>, values.data(), location);
-    if constexpr (std::same_as<T, bool>) {
-      return {values.begin(), values.end()};
-    } else {
-      return values;
-    }
+    const std::shared_ptr<const void> elements = read_all(internal::host_type<T>, location);
+    const T* const first = static_cast<const T*>(elements.get());
+    return std::vector<T>(first, first + size());
   }
   // Reads a tensor of exactly one element.
   explicit operator bool() const;
@@ -125,9 +120,8 @@ class Tensor {
   friend internal::Access;
 
   void release() noexcept;
-  size_t compute_size(Location location) const;
   void read_one(internal::HostType type, void* out, Location location) const;
-  void read_all(internal::HostType type, void* out, Location location) const;
+  std::shared_ptr<const void> read_all(internal::HostType type, Location location) const;
 
   internal::Node* node_ = nullptr;
 };

@@ -1,10 +1,11 @@
 #include "examples/common/flags.h"
 
-#include <algorithm>
+#include <charconv>
 #include <climits>
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
+#include <span>
 #include <stdexcept>
 
 #include "CLI/CLI.hpp"
@@ -26,14 +27,19 @@ void Flags::add(const std::string& name, std::string& value, const std::string& 
 void Flags::add_integer(const std::string& name, const std::function<void(int)>& set,
                         int64_t fallback, int least, const std::string& help) {
   // CLI11 would read 010 as 8.
-  const auto decimal = [](const std::string& text) {
-    return text.empty() ? "nothing"
-                        : text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
+  const auto read = [=](const std::string& text) {
+    int number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size() || number < least) {
+      throw CLI::ValidationError(name, "needs a whole number from " + std::to_string(least) +
+                                           " to " + std::to_string(INT_MAX) + ", not '" + text +
+                                           "'");
+    }
+    set(number);
   };
-  app_->add_option_function<int>(name, set, help)
-      ->default_str(std::to_string(fallback))
-      ->transform(decimal)
-      ->check(CLI::Range(least, INT_MAX).description(""));
+  app_->add_option_function<std::string>(name, read, help)
+      ->type_name("INT")
+      ->default_str(std::to_string(fallback));
 }
 
 void Flags::add(const std::string& name, double& value, const std::string& help) {
@@ -47,7 +53,10 @@ void Flags::add(const std::string& name, double& value, const std::string& help)
 }
 
 void Flags::add(const std::string& name, std::filesystem::path& value, const std::string& help) {
-  const auto set = [&value](const std::string& text) { value = users_path(text); };
+  const auto set = [name, &value](const std::string& text) {
+    if (text.empty()) throw CLI::ValidationError(name, "needs a path");
+    value = users_path(text);
+  };
   app_->add_option_function<std::string>(name, set, help)->type_name("PATH");
 }
 
@@ -58,11 +67,20 @@ void Flags::require_with(const std::string& name, const std::string& other) {
 }
 
 bool Flags::parse(int argc, const char* const* argv) try {
+  // CLI11 would take the next word for the value of "--save=".
+  for (const std::string word : std::span(argv + 1, argv + argc)) {
+    if (word == "--") break;
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      throw CLI::ValidationError(word.substr(0, word.size() - 1), "needs a value");
+  }
   app_->parse(argc, argv);
   return true;
 } catch (const CLI::CallForHelp&) {
   std::cout << app_->help();
   return false;
+} catch (const CLI::ExtrasError&) {
+  throw std::invalid_argument("not expected: " + CLI::detail::join(app_->remaining(), " ") +
+                              "; see --help");
 } catch (const CLI::ParseError& error) {
   throw std::invalid_argument(error.what() + std::string("; see --help"));
 }

@@ -118,7 +118,7 @@ void FlushRun::Abandon() {
 }
 
 // Only a buffer that nothing else will have, since a flush that speculates on it may overwrite it.
-// And none of the host's, since nothing would hold that write back.
+// The host's values are not offered, since nothing would hold that write back.
 void FlushRun::OfferSpeculativeValues() {
   if (!run_.answer.clean()) return;
   HashMap<uint64_t, int> owners;

@@ -35,8 +35,23 @@ int64_t OutputBytes(const Program& program) {
   return bytes;
 }
 
+// A hash of the user's call, and of the op, since a transform records before and after its
+// function.
+size_t SiteOf(const Capture& capture, Id id) {
+  const Origin& origin = capture.nodes[id].node->origin;
+  return absl::HashOf(static_cast<const void*>(origin.name), capture.program.instructions[id].op,
+                      origin.location.line(), origin.location.column());
+}
+
+// A training step stays whole.
 bool MaySplit(const Capture& capture) {
-  return !capture.communicates && !HasDerivatives(capture.program);
+  if (capture.communicates) return false;
+  HashMap<size_t, int> repeats;
+  for (Id id = 0; id < capture.program.size(); ++id) {
+    if (IsDerivative(capture.program.instructions[id].op)) ++repeats[SiteOf(capture, id)];
+  }
+  return std::ranges::all_of(
+      repeats, [](const auto& site) { return site.second >= kMinRepeatedDerivatives; });
 }
 
 // How much a stretch may make, or 0 if the whole flush fits in twice the peak of eager evaluation.
@@ -78,9 +93,7 @@ std::vector<Iteration> FindIterations(const Capture& capture,
   HashSet<size_t> sites;
   size_t hash = 0;
   for (size_t call = 0; call < calls.size(); ++call) {
-    const Origin& origin = capture.nodes[calls[call][0]].node->origin;
-    const size_t site = absl::HashOf(static_cast<const void*>(origin.name), origin.location.line(),
-                                     origin.location.column());
+    const size_t site = SiteOf(capture, calls[call][0]);
     if (!sites.insert(site).second) {
       iterations.push_back({call, std::exchange(hash, 0)});
       sites = {site};

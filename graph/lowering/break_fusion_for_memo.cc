@@ -12,6 +12,8 @@ namespace {
 // In vector instructions: ten times a round trip through memory for each element, and some 20
 // microseconds in all.
 constexpr float kBreakCost = 300, kBreakWork = 1e6;
+// A table that depends on no input is far likelier to recur, so two round trips are enough.
+constexpr float kTableBreakCost = 60;
 // With fewer elements, no loop has that much work.
 constexpr int64_t kMinBreakSize = 256;
 
@@ -34,7 +36,8 @@ void BreakFusionForMemo(PlacedProgram& layout) {
     costs[id] = static_cast<float>(price->second);
     for (const Id operand : program.OperandsOf(id)) {
       if (!ReadsInStep(program, id, operand)) continue;
-      const float least = std::max(kBreakCost, kBreakWork / static_cast<float>(type.size()));
+      const float least = std::max(inputs[operand] == 0 ? kTableBreakCost : kBreakCost,
+                                   kBreakWork / static_cast<float>(type.size()));
       if (costs[operand] >= least && inputs[operand] != inputs[id]) {
         layout.fusion_breaks.resize(program.size());
         layout.fusion_breaks[operand] = true;

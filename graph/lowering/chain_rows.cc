@@ -56,6 +56,14 @@ bool CanJoin(const Task& chain, const Task& task, const Program& program) {
   });
 }
 
+// Whether its results are so small that all of a chain's would take less than its first loop reads.
+bool IsStatistic(const Program& program, const Task& chain, const Task& task) {
+  int64_t elements = 0;
+  for (const Id slot : task.writes) elements += program.TypeOf(slot).size();
+  return elements <= kernels::Product(std::get<FusedKernel>(chain.kernel).loops[0].dims) /
+                         int64_t{kMaxChainedLoops};
+}
+
 void Join(Task& chain, Task& task) {
   std::get<FusedKernel>(chain.kernel)
       .loops.push_back(std::move(std::get<FusedKernel>(task.kernel).loops[0]));
@@ -91,8 +99,9 @@ void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks) {
     // A task may move up to its last producer, and no further.
     int32_t home = kNone;
     for (const Id slot : task.reads) home = std::max(home, writer[slot]);
-    const bool joins = home != kNone && CanJoin(tasks[home], task, layout.program) &&
-                       hoisting.Allows(home, task.writes);
+    const bool joins =
+        home != kNone && CanJoin(tasks[home], task, layout.program) &&
+        (IsStatistic(layout.program, tasks[home], task) || hoisting.Allows(home, task.writes));
     if (!joins) home = kept++;
     hoisting.Note(home, task.writes);
     for (const Id slot : task.writes) writer[slot] = home;

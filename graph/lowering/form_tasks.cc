@@ -1,4 +1,5 @@
 // Lowers groups of instructions to kernel descriptions.
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -32,40 +33,57 @@ std::vector<bool> StoredSlots(const PlacedProgram& layout, const std::vector<Gro
   return stored;
 }
 
+// The members' domains may differ in axes of size 1, so the loop has none of those.
 class LoopBuilder {
  public:
   LoopBuilder(PlacedProgram& layout, Task& task)
-      : layout_(layout),
-        task_(task),
-        domain_(DomainOf(layout.program, task.members[0])),
-        order_(layout.orders[task.members[0]]) {
-    loop_.dims = Permute(kernels::ToDims(domain_), order_);
-  }
+      : layout_(layout), program_(layout.program), task_(task) {}
 
   kernels::LoopNest Build(const std::vector<bool>& stored) && {
-    Program& program = layout_.program;
     for (const Id id : task_.members) {
-      absl::InlinedVector<Vector, 3> operands;
-      for (const Id operand : program.OperandsOf(id)) operands.push_back(Read(operand));
-      const OpRules& rules = program.RulesAt(id);
-      const DType dtype = program.TypeOf(id).dtype;
+      Enter(id);
+      const OpRules& rules = program_.RulesAt(id);
       if (rules.kind == OpKind::kReduction) {
-        Apply(rules.fold, operands[0], Write(id));
+        const Vector terms = Read(program_.OperandsOf(id)[0]);
+        Apply(rules.fold, terms, Write(id));
         continue;
       }
-      const Vector result = RoundTo(rules.lower(operands, Value(program, id)), dtype);
-      registers_.emplace(id, result);
-      if (stored[id]) Store(result, dtype, Write(id));
+      const Vector result = Compute(id);
+      computed_.emplace(id, result);
+      if (stored[id]) Store(result, program_.TypeOf(id).dtype, Write(id));
     }
+    loop_.dims = InLoop(kernels::ToDims(*domain_));
+    loop_.code = Pruned(loop_.code);
     Coalesce(loop_);
     return std::move(loop_);
   }
 
  private:
-  int AddOperand(Id id) {
+  void Enter(Id member) {
+    const Shape& domain = DomainOf(program_, member);
+    if (domain_ != nullptr && *domain_ == domain) return;
+    domain_ = &domain;
+    axes_ = layout_.orders[member].Axes(domain.rank());
+    axes_.erase(
+        std::ranges::remove(axes_, 1, [&](int64_t axis) { return domain.begin()[axis]; }).begin(),
+        axes_.end());
+    form_ = 0;
+    for (const int64_t axis : axes_) form_ |= 1U << (domain.rank() - axis);
+  }
+
+  kernels::Dims InLoop(const kernels::Dims& dims) const {
+    kernels::Dims kept;
+    for (const int64_t axis : axes_) kept.push_back(dims[axis]);
+    return kept;
+  }
+
+  int AddOperand(Id id, bool is_table = false) {
     View view = layout_.views[id];
     view.strides =
-        Permute(BroadcastStrides(view.strides, layout_.program.TypeOf(id).shape, domain_), order_);
+        is_table ? kernels::Dims(axes_.size())
+                 : InLoop(BroadcastStrides(view.strides, program_.TypeOf(id).shape, *domain_));
+    if (IsIndex(program_.instructions[view.address.slot].op))
+      view.address.slot = kernels::kIndexSlot;
     loop_.operands.push_back(std::move(view));
     return static_cast<int>(loop_.operands.size() - 1);
   }
@@ -75,28 +93,66 @@ class LoopBuilder {
     return AddOperand(id);
   }
 
-  Vector Read(Id id) {
-    const auto [entry, is_new] = registers_.try_emplace(id);
-    if (!is_new) return entry->second;
-    const Program& program = layout_.program;
+  int AddSource(Id id, bool is_table = false) {
     const Id slot = layout_.SlotOf(id);
-    const DType dtype = program.TypeOf(id).dtype;
-    const std::optional<uint64_t> bits = program.ConstantOf(slot);
-    if (program.instructions[slot].op == Op::kFill && bits && dtype == kernels::LaneOf(dtype)) {
+    if (!IsIndex(program_.instructions[slot].op)) task_.reads.push_back(slot);
+    return AddOperand(id, is_table);
+  }
+
+  Vector Compute(Id id) {
+    const std::span<const Id> sources = program_.OperandsOf(id);
+    const DType dtype = program_.TypeOf(id).dtype;
+    if (program_.instructions[id].op == Op::kPieces)
+      return Load(loop_.code, dtype, AddAccess(sources));
+    if (program_.instructions[id].op == Op::kLookUp) {
+      const Vector places = Read(sources[1]);
+      return LookUp(places, dtype, AddSource(sources[0], /*is_table=*/true));
+    }
+    absl::InlinedVector<Vector, 3> operands;
+    for (const Id operand : sources) operands.push_back(Read(operand));
+    return LowerElement(Value(program_, id), operands);
+  }
+
+  int AddAccess(std::span<const Id> sources) {
+    kernels::Access& access = loop_.accesses.emplace_back();
+    kernels::Access::Piece piece;
+    for (const Id id : sources.first(sources.size() - 1)) {
+      if (program_.instructions[id].op == Op::kBound) {
+        piece.bounds.push_back({AddOperand(id), program_.Attr<Number>(id).value});
+      } else {
+        piece.operand = AddSource(id);
+        access.pieces.push_back(std::exchange(piece, {}));
+      }
+    }
+    return access.operand = AddSource(sources.back());
+  }
+
+  Vector Read(Id id) {
+    const Id slot = layout_.SlotOf(id);
+    if (const auto member = computed_.find(slot); member != computed_.end()) return member->second;
+    const auto [entry, is_new] =
+        loaded_.try_emplace({id, program_.TypeOf(id).size() == 1 ? 0 : form_});
+    if (!is_new) return entry->second;
+    const DType dtype = program_.TypeOf(id).dtype;
+    const std::optional<uint64_t> bits = program_.ConstantOf(slot);
+    if (program_.instructions[slot].op == Op::kFill && bits && dtype == kernels::LaneOf(dtype)) {
       return entry->second =
                  Append(loop_.code,
                         {.opcode = kernels::Opcode::kConstant, .lane = dtype, .immediate = *bits});
     }
-    task_.reads.push_back(slot);
-    return entry->second = Load(loop_.code, dtype, AddOperand(id));
+    return entry->second = Load(loop_.code, dtype, AddSource(id));
   }
 
   PlacedProgram& layout_;
+  Program& program_;
   Task& task_;
-  const Shape domain_;
-  const Order order_;
+  // The current member's domain, its axes in the loop, and a bit for each counted from the end.
+  const Shape* domain_ = nullptr;
+  kernels::Dims axes_;
+  uint32_t form_ = 0;
   kernels::LoopNest loop_;
-  HashMap<Id, Vector> registers_;
+  HashMap<Id, Vector> computed_;
+  HashMap<std::pair<Id, uint32_t>, Vector> loaded_;  // The form decides how an operand broadcasts.
 };
 
 // The views of a kernel's results, within that of them all.

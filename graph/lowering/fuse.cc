@@ -18,9 +18,18 @@ namespace {
 constexpr size_t kMaxGroupSize = 128;
 
 bool CanShareLoop(const PlacedProgram& layout, Id user, Id operand) {
-  return ReadsInStep(layout.program, user, operand) &&
-         layout.orders[user] == layout.orders[operand] &&
-         (layout.fusion_breaks.empty() || !layout.fusion_breaks[operand]);
+  const Program& program = layout.program;
+  // Axes of size 1 change nothing in a row-major walk.
+  Id source = operand;
+  while (OnlyChangesUnitAxes(program, source)) source = program.OperandsOf(source)[0];
+  const bool in_step =
+      (source == operand && ReadsInStep(program, user, operand)) ||
+      (program.RulesAt(source).kind == OpKind::kElementwise && RunsInLoop(program, user) &&
+       layout.orders[user] == kRowMajor &&
+       program.TypeOf(operand).size() == kernels::Product(DomainOf(program, user)) &&
+       !IsTableOf(program, user, operand));
+  return in_step && layout.orders[user] == layout.orders[source] &&
+         (layout.fusion_breaks.empty() || !layout.fusion_breaks[source]);
 }
 
 // From the outputs back: an elementwise op joins the first of its users to run.

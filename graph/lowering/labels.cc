@@ -21,11 +21,13 @@ int64_t BytesOf(const PlacedProgram& layout, const Task& task) {
     for (const Id operand : program.OperandsOf(member)) {
       const Id slot = layout.SlotOf(operand);
       const Op op = program.instructions[slot].op;
-      if (op == Op::kFill ||
+      if (HasNoMemory(op) ||
           (slot >= task.members[0] && std::ranges::count(task.members, slot) > 0))
         continue;
       int64_t bytes = std::min(program.TypeOf(operand).bytes(), program.TypeOf(slot).bytes());
       if (program.instructions[member].op == Op::kTake) bytes = std::min(bytes, written);
+      if (IsTableOf(program, member, operand))
+        bytes = std::min(bytes, program.TypeOf(member).bytes());
       read.emplace_back(operand, bytes);
     }
   }

@@ -36,7 +36,8 @@ struct PlacedProgram {
   }
 };
 // Follows ChooseOrders, and adds a copy wherever a kernel or an output cannot use a view as it is.
-PlacedProgram LayOut(const Program& program);
+// Iotas and the movements of pieces.h become views too.
+PlacedProgram LayOut(Program program);
 
 // The memo keeps whole kernels, so this ends a costly expression where another input
 // joins it. If its own inputs stay the same it is spared, and if not, little is lost.

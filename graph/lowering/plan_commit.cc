@@ -35,7 +35,10 @@ std::vector<Overwrite> FindOverwrites(const Task& task, const PlacedProgram& lay
     const View& view = loop.operands[instruction.immediate];
     const Id slot = view.address.slot;
     if (instruction.opcode == Opcode::kLoad) {
-      if (std::ranges::count(task.reads, slot) == 1 && is_free(slot)) loaded.push_back(&view);
+      // A piece, unlike other views as large as their slot, may start anywhere.
+      const bool is_whole = slot != kernels::kIndexSlot && view.address == kernels::Address{slot};
+      if (is_whole && std::ranges::count(task.reads, slot) == 1 && is_free(slot))
+        loaded.push_back(&view);
       continue;
     }
     const auto input = std::ranges::find_if(loaded, [&](const View* candidate) {

@@ -20,6 +20,7 @@ Program Tune(Program program, kernels::Backend::Traits traits, bool fuse) {
     AfterPass(name, Phase::kSimplified, program);
   };
   const bool has_epilogues = traits.has_product_epilogues;
+  if (fuse) run("UnrollShortAxes", UnrollShortAxes);
   if (fuse) run("Recompute", Recompute);
   if (fuse)
     run("FoldBiases",
@@ -27,6 +28,7 @@ Program Tune(Program program, kernels::Backend::Traits traits, bool fuse) {
   if (has_epilogues) run("NarrowProducts", NarrowProducts);
   if (has_epilogues && fuse) run("FoldRelus", FoldRelus);
   run("JoinResults", JoinResults);
+  if (fuse) run("MovementToLoops", MovementToLoops);
   return program;
 }
 
@@ -56,12 +58,35 @@ std::string PrintKernels(const Schedule& schedule) {
   return text;
 }
 
+// Each slot that is read must have been written, once. Empty if that is so.
+std::string ProblemOfTasks(const Schedule& schedule) {
+  const Program& program = schedule.layout.program;
+  std::vector<bool> is_written(program.size());
+  for (Id id = 0; id < program.size(); ++id)
+    is_written[id] = program.instructions[id].input != kNone ||
+                     HasNoMemory(program.instructions[id].op) || program.TypeOf(id).size() == 0;
+  for (const Task& task : schedule.tasks) {
+    for (const Id slot : task.reads) {
+      if (!is_written[slot])
+        return Text("the kernel of %", task.members[0], " reads %", slot, " before any writes it");
+    }
+    for (const Id slot : task.writes) {
+      if (is_written[slot] && program.TypeOf(slot).size() != 0)
+        return Text("%", slot, " is written twice");
+      is_written[slot] = true;
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
   const kernels::Backend& backend = kernels::BackendOf(device);
   const auto after = [&](const char* pass) {
-    AfterPass(pass, Phase::kLowered, layout.program, [&] { return PrintKernels(*this); });
+    AfterPass(
+        pass, Phase::kLowered, layout.program, [&] { return PrintKernels(*this); },
+        [&] { return ProblemOfTasks(*this); });
   };
   layout = LayOut(Tune(std::move(program), backend.traits(), fuse));
   after("LayOut");

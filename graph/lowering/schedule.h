@@ -20,7 +20,7 @@ struct KernelLabel {
   int64_t elements;  // For Stats::elements_computed.
 };
 
-// Those of the kernels that are not skipped.
+// The elements computed by the kernels that are not skipped.
 int64_t ElementsOf(std::span<const KernelLabel> labels, const std::vector<bool>& skipped = {});
 
 struct Schedule {

@@ -107,6 +107,10 @@ class TaskWriter {
       AddArgument(argument);
     }
     AddList(view.strides, kernel_key_);
+    if (HasNoMemory(program_.instructions[slot].op)) {
+      kernel_key_.insert(kernel_key_.end(), {static_cast<int64_t>(program_.instructions[slot].op),
+                                             program_.instructions[slot].attribute.words()[0]});
+    }
     if (is_fill) AddArgument(program_.instructions[slot].argument);
   }
 

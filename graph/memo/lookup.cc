@@ -193,7 +193,7 @@ void Lookup::Finish(const RunResult& result) try {
     values.clear();
     for (size_t i = 0; i < unit.writes.size(); ++i) values.push_back(next++->buffer);
     if (actions_[number] == Action::kServe) continue;
-    const auto passes = [](const auto& verdict) { return verdict->Wait().clean(); };
+    const auto passes = [](const auto& checks) { return checks->Wait().clean(); };
     if (unit.follows_check && !std::ranges::all_of(result.pending_checks, passes)) continue;
     LockedStore().Fill(HashOf(number), serials_[number], values, unit.cost_ns);
   }

@@ -19,8 +19,8 @@ class RefCountGuard {
     // Dekker's protocol. The newcomer's membarrier stands in for the fence that would go here.
     first_is_busy_.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    solo_ = !has_company_.load(std::memory_order_relaxed);
-    if (!solo_) [[unlikely]] {
+    is_biased_ = !has_company_.load(std::memory_order_relaxed);
+    if (!is_biased_) [[unlikely]] {
       first_is_busy_.store(false, std::memory_order_release);
       role_ = Role::kOneOfSeveral;
     }
@@ -28,15 +28,15 @@ class RefCountGuard {
   RefCountGuard(const RefCountGuard&) = delete;
   RefCountGuard& operator=(const RefCountGuard&) = delete;
   ~RefCountGuard() {
-    if (solo_) first_is_busy_.store(false, std::memory_order_release);
+    if (is_biased_) first_is_busy_.store(false, std::memory_order_release);
   }
 
   // Whether no other thread can touch a node or a variable until the section ends.
-  bool solo() const { return solo_; }
+  bool is_biased() const { return is_biased_; }
 
   // Returns the new count.
   uint64_t Add(std::atomic<uint64_t>& count, uint64_t amount) const {
-    if (!solo_) return count.fetch_add(amount, std::memory_order_acq_rel) + amount;
+    if (!is_biased_) return count.fetch_add(amount, std::memory_order_acq_rel) + amount;
     const uint64_t sum = count.load(std::memory_order_relaxed) + amount;
     count.store(sum, std::memory_order_relaxed);
     return sum;
@@ -49,7 +49,7 @@ class RefCountGuard {
 
   static inline constinit thread_local Role role_ = Role::kUnknown;
   static inline constinit std::atomic<bool> first_is_busy_ = false, has_company_ = false;
-  bool solo_ = false;
+  bool is_biased_ = false;
 };
 
 }  // namespace lull::graph

@@ -77,7 +77,7 @@ void CheckSafeToRecord();
 void CheckSafeToUse(const Node* node);
 
 inline void TakeAlong(Node* node) { ThisThread().taken_along.emplace_back(node); }
-// Those of them that are still held and pending. All are then forgotten.
+// The nodes to take along that are still held and pending. All are then forgotten.
 std::vector<Edge> ClaimTakenAlong();
 
 }  // namespace lull::graph

@@ -16,7 +16,7 @@ Handle LastPendingCollective();
 
 // These need GraphMutex().
 
-// Those that a walk has met, with the pending ones that must run first, each in its turn.
+// The collectives that a walk has met, with the pending ones that must run first, each in its turn.
 std::vector<Node*> CollectivesInTurn(std::span<Node* const> met);
 // Lets go of those that have run.
 void RetireCollectives() noexcept;

@@ -41,7 +41,7 @@ Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, b
 }
 
 Handle VariableState::Current() const {
-  if (const graph::RefCountGuard section; section.solo()) {
+  if (const graph::RefCountGuard section; section.is_biased()) {
     section.Add(current_->references, graph::kHandle);
     return Handle::Adopt(current_.get());
   }

@@ -45,6 +45,16 @@ Program FallBackToHost(Program program) {
   Rewrite copy(program);
   for (Id id = 0; id < program.size(); ++id) {
     std::vector<Id> operands = copy.OperandsOf(id);
+    if (const auto decompose = program.RulesAt(id).decompose;
+        moves(id) && decompose != nullptr && HasValue(program.instructions[id].op)) {
+      std::vector<Value> values;
+      values.reserve(operands.size());
+      for (const Id operand : operands) values.emplace_back(copy.result, operand);
+      copy.result.build.appending = program.instructions[id].from;
+      copy.renamed[id] = decompose({copy.result, copy.Append(id, operands)}, values)[0].id();
+      copy.result.build.appending = {};
+      continue;
+    }
     if (moves(id)) {
       for (Id& operand : operands) operand = OnHost(Value(copy.result, operand), devices[id]);
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include "graph/passes/passes.h"
@@ -29,6 +30,8 @@ Id KernelBehind(Program& program, Id concat, std::span<const int32_t> uses) {
 Program JoinResults(Program program) {
   if (std::ranges::count(program.instructions, Op::kResult, &Instruction::op) == 0) return program;
   const std::vector<int32_t> uses = CountUses(program);
+  const auto joins = [&](Id id) { return KernelBehind(program, id, uses) != kNone; };
+  if (std::ranges::none_of(std::views::iota(0, program.size()), joins)) return program;
   Rewrite copy(program);
   for (Id id = 0; id < program.size(); ++id) {
     const Id kernel = KernelBehind(program, id, uses);

@@ -64,7 +64,16 @@ Program FoldRelus(Program program);
 // k and v wants their gradients.
 Program JoinResults(Program program);
 
-// Moves each kernel that its device's back end lacks to the host, between transfers.
+// Turns sums into large slices, takes of single elements, pools of few channels and the copies of
+// large checks into elementwise ops, which can share a loop.
+Program MovementToLoops(Program program);
+
+// Computes values with a short last axis as one array for each place along it, if they are made by
+// broadcasting and only reduced.
+Program UnrollShortAxes(Program program);
+
+// Decomposes each op whose kernel its device's back end lacks, or else moves it to the host,
+// between transfers.
 Program FallBackToHost(Program program);
 bool LacksKernel(DeviceIndex device, const OpRules& rules);
 

@@ -35,7 +35,7 @@ struct LoopCall {
 };
 
 struct PlanStep {
-  // The last three are the whole plan of a loop's body.
+  // A KernelLoop, HostLoop or PlanLoop is the whole plan of a loop's body.
   std::variant<Stage, Transfer, Separation, LoopCall, KernelLoop, HostLoop, PlanLoop> work;
   std::vector<int32_t> inputs, outputs;
   // What its own arguments and captured instructions are in the whole program, if they differ.
@@ -49,7 +49,7 @@ struct PlanStep {
 // Values are numbered: first the program's inputs, then what steps give.
 struct Plan {
   std::vector<PlanStep> steps;
-  // If so, its one step takes its inputs and gives its outputs, and no value has a number.
+  // Whether its one step takes its inputs and gives its outputs, and no value has a number.
   bool is_one_step = false;
   std::vector<int32_t> outputs;
   std::vector<size_t> last_uses;  // For each value, the last step that takes it.

@@ -104,7 +104,9 @@ PlanCache& Cache() {
 class Mixes {
  public:
   void NotePlanFor(const Program& program, const Config& config) {
-    if (program.loop || HasDerivatives(program)) return;
+    const auto derivatives =
+        std::ranges::count_if(program.instructions, IsDerivative, &Instruction::op);
+    if (program.loop || (derivatives > 0 && derivatives < kMinRepeatedDerivatives)) return;
     const size_t hash = HashOfMix(program);
     const std::lock_guard lock(mutex_);
     if (mixes_.Find(hash) == nullptr) mixes_.Insert(hash, {});

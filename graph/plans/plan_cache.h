@@ -16,6 +16,9 @@ std::shared_ptr<const Plan> PlanFor(const Program& program);
 
 bool HasPlanFor(const Program& program);
 
+// A training step has fewer from one call. A loop that takes one in each iteration is many steps.
+inline constexpr int kMinRepeatedDerivatives = 4;
+
 // Whether the program has no plan, though many have been built for its mix of ops and types.
 enum class Churn : uint8_t { kNone, kWithoutBatches, kWithBatches };
 Churn ChurnOf(const Program& program);

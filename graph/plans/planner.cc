@@ -52,7 +52,8 @@ Plan OneStep(auto work) {
 Plan PlanBody(const Program& body, const Planning& planning) {
   if (HasLoops(body)) return OneStep(MakePlanLoop(body, planning));
   const Program plain = Optimize(body);
-  if (IsOneKernel(plain, planning.config)) return OneStep(MakeKernelLoop(plain, planning));
+  if (std::optional<KernelLoop> loop = MakeKernelLoop(plain, planning))
+    return OneStep(*std::move(loop));
   return UsesGpu(plain) ? OneStep(MakePlanLoop(body, planning))
                         : OneStep(MakeHostLoop(body, planning));
 }

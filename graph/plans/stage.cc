@@ -1,6 +1,7 @@
 #include "graph/plans/stage.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "graph/base/settings.h"
@@ -47,7 +48,8 @@ void Bind(const Schedule& schedule, const Config& config, Stage& stage) {
                        .Bind(stage.device, kernels, {config.jit, config.tf32}, place);
 }
 
-// Those that the memo spares, and the optional ones to which it gives no place. It may be empty.
+// The kernels that the memo spares, and the optional ones to which it gives no place. It may be
+// empty.
 std::vector<bool> SkippedKernels(const Stage& stage, const memo::Lookup& lookup) {
   std::vector<bool> skipped = lookup.SkippedTasks();
   if (!stage.optional.empty()) skipped.resize(stage.labels.size());
@@ -75,6 +77,7 @@ Stage MakeStage(Program program, DeviceIndex device, const Planning& planning, b
 }
 
 RunResult Run(const Stage& stage, const RunRequest& request) {
+  if (stage.sequence == nullptr) throw std::logic_error("this plan was made only to be explained");
   memo::Lookup lookup(stage.units, request);
   Timeline* const timeline = request.timeline;
   std::vector<kernels::KernelSpan> spans(timeline != nullptr ? stage.labels.size() : 0);

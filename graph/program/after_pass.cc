@@ -31,11 +31,11 @@ void Dump(const std::filesystem::path& folder, const char* pass, const std::stri
 }  // namespace
 
 void AfterPass(const char* pass, Phase phase, const Program& program,
-               absl::FunctionRef<std::string()> notes) {
+               absl::FunctionRef<std::string()> notes, absl::FunctionRef<std::string()> problems) {
   const auto& [dump_folder, verifies] = CurrentDiagnostics();
   if (!dump_folder.empty()) Dump(dump_folder, pass, Print(program) + notes());
   if (!verifies) return;
-  if (const std::string problem = Verify(program, phase); !problem.empty())
+  if (const std::string problem = Verify(program, phase) + problems(); !problem.empty())
     throw std::logic_error(Text("a fault of lull's: after ", pass, ", ", problem));
 }
 

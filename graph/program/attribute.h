@@ -23,6 +23,7 @@ template <size_t kMinBytes, size_t kMaxBytes>
 class AttributeStorage {
  public:
   template <class T>
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the lower bound may be 0.
   static constexpr bool kHolds = kMinBytes < sizeof(T) && sizeof(T) <= kMaxBytes;
 
   AttributeStorage() = default;

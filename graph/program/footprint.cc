@@ -18,7 +18,7 @@ bool SharesMemory(const Program& program, Id id) {
 int64_t BytesMade(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   const Op op = instruction.op;
-  if (instruction.input != kNone || op == Op::kFill || op == Op::kPlaceholder || !HasValue(op) ||
+  if (instruction.input != kNone || HasNoMemory(op) || op == Op::kPlaceholder || !HasValue(op) ||
       SharesMemory(program, id))
     return 0;
   const Type& type = program.TypeOf(id);

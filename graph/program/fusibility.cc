@@ -1,6 +1,8 @@
 #include "graph/program/fusibility.h"
 
+#include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "kernels/ir/vector_math.h"
 
@@ -18,7 +20,29 @@ const Shape& DomainOf(const Program& program, Id id) {
 
 bool ReadsInStep(const Program& program, Id user, Id operand) {
   return RunsInLoop(program, user) && program.RulesAt(operand).kind == OpKind::kElementwise &&
-         program.TypeOf(operand).shape == DomainOf(program, user);
+         program.TypeOf(operand).shape == DomainOf(program, user) &&
+         !IsTableOf(program, user, operand);
+}
+
+bool IsTableOf(const Program& program, Id user, Id operand) {
+  return program.instructions[user].op == Op::kLookUp && program.OperandsOf(user)[0] == operand;
+}
+
+bool OnlyChangesUnitAxes(const Program& program, Id id) {
+  const auto spanning = std::views::filter([](int64_t size) { return size != 1; });
+  return program.instructions[id].op == Op::kReshape &&
+         std::ranges::equal(program.TypeOf(id).shape | spanning,
+                            program.TypeOf(program.OperandsOf(id)[0]).shape | spanning);
+}
+
+kernels::Vector LowerElement(Value y, Vectors operands) {
+  const OpRules& rules = RulesOf(y.op());
+  // The negation of the lowest integer wraps.
+  bool is_exact = rules.is_exact && (kernels::IsFloat(y.dtype()) || y.op() == Op::kCopy);
+  for (int i = 0; is_exact && i < std::ssize(operands); ++i)
+    is_exact = y[i].dtype() == y.dtype() || y[i].dtype() == boolean;
+  const kernels::Vector value = rules.lower(operands, y);
+  return is_exact ? value : RoundTo(value, y.dtype());
 }
 
 int CostOf(Value y) {
@@ -31,9 +55,7 @@ int CostOf(Value y) {
   int cost = 0;
   for (const kernels::VectorInstruction& instruction : code) {
     using enum kernels::Opcode;
-    constexpr int kCallCost = 200;  // The math library takes one lane at a time.
-    if (instruction.opcode != kLoad && instruction.opcode != kConstant)
-      cost += instruction.opcode == kCall ? kCallCost : 1;
+    if (instruction.opcode != kLoad && instruction.opcode != kConstant) ++cost;
   }
   return cost;
 }

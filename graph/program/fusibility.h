@@ -14,7 +14,13 @@ bool RunsInLoop(const Program& program, Id id);
 const Shape& DomainOf(const Program& program, Id id);
 // Whether the user could take the operand from a register of the same loop.
 bool ReadsInStep(const Program& program, Id user, Id operand);
+// Whether the user looks elements up in the operand.
+bool IsTableOf(const Program& program, Id user, Id operand);
+// Whether it is a reshape that only adds or drops axes of size 1.
+bool OnlyChangesUnitAxes(const Program& program, Id id);
 
+// An elementwise op's value in the vector IR, rounded to its type.
+kernels::Vector LowerElement(Value y, Vectors operands);
 // An elementwise op's cost, in vector instructions.
 int CostOf(Value y);
 

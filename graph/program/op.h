@@ -28,6 +28,8 @@ enum class Op : uint8_t {
   // Sources, and ops that stand for another value.
   kInput,        // A stored value.
   kFill,         // Every element is the argument.
+  kIndex,        // A kIota, once LayOut has made it a view with no memory.
+  kBound,        // The same, for a piece that lies where it is below the attribute.
   kIdentity,     // x
   kVersion,      // value, the version before: a variable's state, and a leaf for gradients.
   kGradient,     // See derivative.h. It has a result for each target.
@@ -55,10 +57,14 @@ enum class Op : uint8_t {
   kReshape,
   kBroadcast,
   kTranspose,
-  kSlice,  // x. The argument is the start.
-  kPart,   // x. One of equal slices, whose start is structure.
+  kSlice,   // x. The argument is the start.
+  kPart,    // x. One of equal slices, whose start is structure.
+  kWindow,  // x. LayOut gives it any view of x, for a piece.
   // Elementwise. Operands broadcast, and have one lane type.
   kCopy,
+  kPieces,  // For each piece, its kBounds and then its kWindow. See graph/lowering/pieces.h.
+  kLookUp,  // a table of one axis, places: its elements there. The table does not broadcast.
+  kRank,    // an i32 or f32, an index: an i64 with a key above the index's complement.
   kCast,
   kAdd,
   kSubtract,
@@ -144,6 +150,8 @@ enum class Op : uint8_t {
   kCumsum,         // x, of a lane type.
   kRecurrence,     // terms, factors: y[i] = y[i - 1] * factors[i] + terms[i].
   kArgsort,        // x, of a lane type. It may keep only the first.
+  kSort,           // x, of a lane type.
+  kPositions,      // flags: where the first few along the last axis are set, and then zeros.
   kIota,
   kRandom,      // seed, limit. The argument numbers the draw.
   kCheck,       // i64 values, a flag for each bad one: the values, or a failure. The
@@ -160,6 +168,8 @@ constexpr bool HasValue(Op op) {
   return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule &&
          op != Op::kLoop && op != Op::kTuple && op != Op::kAttentionGradients;
 }
+constexpr bool IsIndex(Op op) { return op == Op::kIndex || op == Op::kBound; }
+constexpr bool HasNoMemory(Op op) { return op == Op::kFill || IsIndex(op); }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kHostCall; }
 
 // No pass may run such an op again, or put it off for want of data.
@@ -226,7 +236,7 @@ struct OpRules {
   OpKind kind;
   AttributeType attribute;
   // Every op states these two. Whether the same operands and argument always give the same value,
-  // with no effect, so that the memo may serve it:
+  // or the same failure, so that the memo may serve it:
   bool (*is_pure)(const Program& program, Id id) = nullptr;
   // Whether AutoBatch may run several as one, through `batch`.
   bool (*is_batchable)(const Program& program, Id id) = nullptr;
@@ -266,13 +276,15 @@ struct OpRules {
   // The cotangent added onto a sum, for an op that reads only a part of its one float operand.
   Value (*pull_onto)(Value y, Value cotangent, Value sum) = nullptr;
   // In place of all these rules: its results from other ops on the operands x, to differentiate
-  // instead.
+  // instead. A back end that lacks its kernel runs those.
   std::vector<Value> (*decompose)(Value y, Values x) = nullptr;
   // Its results for many sets of operands, along a new first axis.
   Value (*batch)(const Batch& x) = nullptr;
 
   // An elementwise op in the vector IR, before rounding to its type.
   kernels::Vector (*lower)(Vectors x, Value y) = nullptr;
+  // Whether that rounding changes nothing, if each operand has the result's type or is boolean.
+  bool is_exact = false;
   // How a reduction folds.
   kernels::Opcode fold = kernels::Opcode::kReduceSum;
   // Turns its operand's view into a view's own. False if the operand must be made dense first.

@@ -20,7 +20,8 @@ struct Provenance {
   uint8_t derivative = 0;       // Whether it computes a derivative of that.
   uint8_t auto_checkpoint = 0;  // Whether that derivative picks its own checkpoints.
   DebugLevel debug = DebugLevel::kOff;
-  DeviceIndex device = kHost;  // Only captured instructions have their own.
+  // That of a captured instruction, or the one for which FallBackToHost runs it on the host.
+  DeviceIndex device = kHost;
 };
 
 struct Instruction {

@@ -104,6 +104,11 @@ Value ReshapeTo(Value x, const Shape& shape) {
   return x.shape() == shape ? x : Emit(Op::kReshape, {shape, x.dtype()}, {x});
 }
 
+Value Reshaped(Value x, const Shape& shape) {
+  while (x.op() == Op::kReshape) x = x[0];
+  return ReshapeTo(x, shape);
+}
+
 Value BroadcastTo(Value x, const Shape& shape) {
   return x.shape() == shape ? x : Emit(Op::kBroadcast, {shape, x.dtype()}, {x});
 }

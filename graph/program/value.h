@@ -68,6 +68,8 @@ Value Marked(Value x, DebugLevel debug, DeviceIndex device, Id blamed);
 // These return x itself where nothing changes.
 Value CastTo(Value x, DType dtype);
 Value ReshapeTo(Value x, const Shape& shape);
+// The same, but of what x is a reshape of, if it is one.
+Value Reshaped(Value x, const Shape& shape);
 Value BroadcastTo(Value x, const Shape& shape);
 Value MoveAxis(Value x, int from, int to);
 // The transpose of BroadcastTo.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "graph/program/loop.h"
 #include "graph/program/print.h"
 #include "graph/program/value.h"
 
@@ -17,7 +18,10 @@ bool IsAllowed(const Instruction& instruction, Phase phase) {
   if (phase == Phase::kExpanded) return true;
   if (instruction.input != kNone) return op == Op::kInput;
   switch (rules.kind) {
-    case OpKind::kSource: return op == Op::kFill || (op == Op::kPack && phase == Phase::kLowered);
+    case OpKind::kSource:
+      return op == Op::kFill ||
+             (op != Op::kInput && op != Op::kPlaceholder && phase == Phase::kLowered);
+    case OpKind::kKernel: return rules.kernel.describe != nullptr || phase == Phase::kSimplified;
     case OpKind::kAlias: return op == Op::kMark && phase == Phase::kSimplified;
     case OpKind::kTransfer: return phase == Phase::kSimplified;
     case OpKind::kTransform:
@@ -31,7 +35,7 @@ bool RefersWithinProgram(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   const auto is_below = [](int64_t number, int64_t end) { return 0 <= number && number < end; };
   const int64_t arguments = program.argument_count + std::ssize(program.constants);
-  return is_below(instruction.type, std::ssize(program.types)) &&
+  return is_below(instruction.type, std::ssize(program.types)) && instruction.first_operand >= 0 &&
          instruction.first_operand + instruction.operand_count <= std::ssize(program.operands) &&
          std::ranges::all_of(program.OperandsOf(id), [&](Id x) { return is_below(x, id); }) &&
          (instruction.argument == kNone || instruction.op == Op::kCheckpoint ||
@@ -49,8 +53,10 @@ std::string ProblemOfType(Value y) try {
   // Only the trace of a Subgraph could tell.
   const auto is_unknown = [](const Type* type) { return HasUnknownSize(*type); };
   if (HasUnknownSize(y.type()) || std::ranges::any_of(types, is_unknown)) return "";
+  if (types.empty() && rules.kind != OpKind::kSource && y.op() != Op::kIota &&
+      y.op() != Op::kCheckpoint && y.op() != Op::kGather)
+    return "it has no operands";
   if (rules.infer == nullptr) return rules.fits(y) ? "" : "its type does not fit its operands";
-  if (types.empty()) return "it has no operands";
   Type inferred = rules.infer(types, y.attribute());
   if (y.op() == Op::kMatmul && y.dtype() == f32) inferred.dtype = kernels::LaneOf(inferred.dtype);
   return inferred == y.type() ? ""

@@ -8,6 +8,7 @@
 
 #include "graph/program/region.h"
 #include "graph/program/rewrite.h"
+#include "kernels/memory/hash_map.h"
 
 namespace lull::graph {
 namespace {

@@ -56,7 +56,7 @@ class Mapper {
   std::map<Id, BatchedLoop> loops_;
 };
 
-// Those of one program. They are kept, since the rule of a kCustom comes only with a later
+// The mappers of one program. They are kept, since the rule of a kCustom comes only with a later
 // derivative, and must then be mapped as the op was.
 struct Mappers {
   struct Original {

@@ -134,6 +134,14 @@ class Transposer {
     return {Fill(program_, type, Unselected(tagged)), tagged};
   }
 
+  bool IsReadInParts(Id captured) const {
+    return kernels::SizeOf(At(captured).dtype()) == 2 &&
+           std::ranges::any_of(region_.members, [&](Id id) {
+             return program_.RulesAt(id).pull_onto != nullptr &&
+                    program_.OperandsOf(id)[0] == captured;
+           });
+  }
+
   void CopyBody() {
     backward_ = {.index = LoopPlaceholder(program_, {{}, i64}).id(),
                  .count = Iterations(forward_).id(),
@@ -152,7 +160,9 @@ class Transposer {
     for (const Id id : region_.captured) {
       Value x = At(id);
       if (flowing_.contains(id)) {
-        x = aliases_.emplace_back(Emit(Op::kIdentity, {CastTo(x, kernels::LaneOf(x.dtype()))}));
+        // A cast of a table would make the gradient for each part as large as the whole.
+        if (!IsReadInParts(id)) x = CastTo(x, kernels::LaneOf(x.dtype()));
+        x = aliases_.emplace_back(Emit(Op::kIdentity, {x}));
         receivers_.push_back(id);
       }
       copies_.Bind(id, CastTo(x, At(id).dtype()));
@@ -174,8 +184,10 @@ class Transposer {
     std::vector<Seed> seeds;
     // The sums so far come first, so that each part is added onto one, in place if it can be.
     for (size_t i = 0; i < aliases_.size(); ++i) {
-      const Target alias{aliases_[i].id(), slope_of_(receivers_[i])};
-      seeds.push_back({alias.id, AddState(NoneOf(aliases_[i].type(), alias.slope), alias)});
+      const Type type{aliases_[i].shape(), kernels::LaneOf(aliases_[i].dtype())};
+      const Target alias{aliases_[i].id(), slope_of_(receivers_[i]),
+                         /*is_wide=*/type != aliases_[i].type()};
+      seeds.push_back({alias.id, AddState(NoneOf(type, alias.slope), alias)});
     }
     // A state's cotangent goes on through the whole body again.
     const Slope slope = slope_of_(forward_.id());

@@ -13,7 +13,7 @@ struct DataSize {
   int64_t code;
 };
 
-// Those of the Subgraph whose body is being traced, if there is one.
+// The sizes read by the Subgraph whose body is being traced, if there is one.
 inline constinit thread_local std::vector<DataSize>* data_sizes = nullptr;
 
 // An i64 scalar as a size. It is read now, unless a Subgraph's body is being traced.

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "imperative/core/record.h"
+#include "kernels/host_copy.h"
 
 namespace lull::internal {
 
@@ -74,7 +75,7 @@ template <class T>
 using Computed = std::conditional_t<Number<T>, T, float>;
 
 template <class From, class To>
-void ConvertElements(const From* in, size_t count, To* out) {
+void ConvertInOrder(const From* in, size_t count, To* out) {
   for (size_t i = 0; i < count; ++i) {
     const auto value = static_cast<Computed<From>>(in[i]);
     if (!CanHold<To>(value)) {
@@ -89,6 +90,19 @@ void ConvertElements(const From* in, size_t count, To* out) {
     // The caller's type may be another of the same size, such as long long for long.
     std::memcpy(out + i, &element, sizeof element);
   }
+}
+
+template <class From, class To>
+void ConvertElements(const From* in, size_t count, To* out) {
+  // An error is about the first value that does not fit.
+  if (count <= 1 || (Integer<To> && !std::same_as<From, To>)) return ConvertInOrder(in, count, out);
+  kernels::ForEachPart(static_cast<int64_t>(count * sizeof(To)), [=](int64_t first, int64_t bytes) {
+    if constexpr (std::same_as<From, To>) {
+      std::memcpy(static_cast<void*>(out + first / sizeof(To)), in + first / sizeof(To), bytes);
+    } else {
+      ConvertInOrder(in + first / sizeof(To), bytes / sizeof(To), out + first / sizeof(To));
+    }
+  });
 }
 
 template <class From>

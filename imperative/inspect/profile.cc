@@ -11,7 +11,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "graph/lowering/lowering.h"
 #include "graph/lowering/run.h"
 #include "imperative/core/record.h"
 #include "imperative/inspect/table.h"

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "kernels/host_copy.h"
 #include "lull/io.h"
 #include "lull/nn.h"
 #include "lull/runtime.h"
@@ -94,16 +95,20 @@ InputFile::~InputFile() {
 
 Source InputFile::From(int64_t offset) const {
   return [this, offset](void* to, int64_t bytes) mutable {
-    int64_t done = 0;
-    while (done < bytes) {
-      const int64_t got = TEMP_FAILURE_RETRY(
-          pread(descriptor_, static_cast<char*>(to) + done, bytes - done, offset + done));
-      if (got < 0) RejectForErrno(path_, "cannot be read");
-      if (got == 0) break;
-      done += got;
-    }
+    // Only the file's end cuts a part short.
+    std::atomic<int64_t> done = 0;
+    kernels::ForEachPart(bytes, [&](int64_t at, int64_t count) {
+      for (const int64_t end = at + count; at < end;) {
+        const int64_t got = TEMP_FAILURE_RETRY(
+            pread(descriptor_, static_cast<char*>(to) + at, end - at, offset + at));
+        if (got < 0) RejectForErrno(path_, "cannot be read");
+        if (got == 0) break;
+        at += got;
+        done += got;
+      }
+    });
     offset += done;
-    return done;
+    return done.load();
   };
 }
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "graph/lowering/lowering.h"
 #include "imperative/core/record.h"
 #include "imperative/io/formats.h"
 #include "imperative/io/sparse_entries.h"

@@ -10,7 +10,6 @@
 #include <system_error>
 #include <utility>
 
-#include "graph/lowering/lowering.h"
 #include "imperative/io/input_file.h"
 
 namespace lull::internal::io {

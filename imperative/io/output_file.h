@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "graph/lowering/lowering.h"
-
 namespace lull::internal::io {
 
 class OutputFile {

@@ -11,7 +11,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "graph/transforms/transforms.h"
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"

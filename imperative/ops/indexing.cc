@@ -1,7 +1,9 @@
 // x[...], by NumPy's rules.
 #include <algorithm>
+#include <optional>
 #include <ranges>
 #include <span>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -214,12 +216,41 @@ Tensor Select(const Tensor& x, std::span<const Index> indices) {
   return Reshape(TakeChecked(x, places, first, last - first), result);
 }
 
+// The shape of a selection that is a box of at least half of a large array.
+std::optional<Shape> LargeBoxOf(const Type& type, const Selection& selection) {
+  constexpr int64_t kMinSize = 256;
+  if (HasUnknownSize(type) || type.size() < kMinSize || !selection.gathered.empty())
+    return std::nullopt;
+  Dims counts;
+  for (const Pick& pick : selection.picks) {
+    if (pick.step != 1) return std::nullopt;
+    counts.push_back(pick.count.code());
+  }
+  return 2 * kernels::Product(counts) >= type.size() ? std::optional(graph::ToShape(counts))
+                                                     : std::nullopt;
+}
+
+// As pads, which the loops around it can take in. In place, it would touch nearly as much.
+Tensor WithBox(const Tensor& x, const Selection& selection, const Tensor& values) {
+  std::vector<std::pair<int64_t, int64_t>> margins;
+  for (int axis = 0; const Pick& pick : selection.picks)
+    margins.emplace_back(pick.start.code(),
+                         ShapeOf(x)[axis++] - pick.start.code() - pick.count.code());
+  return where(pad(broadcast_to(Convert(true, boolean), ShapeOf(values)), margins),
+               pad(values, margins), x);
+}
+
 }  // namespace
 
 Tensor updated(Input x, std::initializer_list<Index> indices, Operand values) {
   const Call call("updated", x);
   const Shape& shape = ShapeOf(x);
   const Selection selection(shape, indices);
+  if (const std::optional<Shape> box = LargeBoxOf(NodeOf(x)->type, selection)) {
+    const Tensor spread =
+        broadcast_to(ValuesFor(x.tensor(), values, DTypeOf(x)), graph::ToShape(selection.dims));
+    return WithBox(x.tensor(), selection, Reshape(spread, *box));
+  }
   const auto [first, last, places, result] = Places(shape, selection);
   const auto around = [&, first = first, last = last](Size length) {
     const Shape outer = graph::Part(shape, 0, first);

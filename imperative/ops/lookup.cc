@@ -33,7 +33,8 @@ Tensor CheckedIndices(const Tensor& indices, Size size, int axis) {
     return graph::Text("index ", index, " is out of range for axis ", axis, " of size ", limit);
   };
   // A bad index stays as it was given, for the message.
-  return Checked(where((wide < 0) & ~bad, wide + ScalarOf(size, i64), wide), bad, describe, size);
+  return Checked(where(bad, wide, where(wide < 0, wide + ScalarOf(size, i64), wide)), bad, describe,
+                 size);
 }
 
 Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const char* of_what) {
@@ -60,12 +61,7 @@ Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis) {
 }
 
 Tensor PositionsOf(const Tensor& flags, Size capacity) {
-  // The others all land in one place past the end.
-  const Tensor slots = where(flags, cumsum(flags, 0) - 1, ScalarOf(capacity, i64));
-  const Tensor all =
-      Apply(Op::kScatterAssign, {NodeOf(zeros({(capacity + 1).code()}, i64)), NodeOf(slots),
-                                 NodeOf(IotaAlong(ShapeOf(flags), 0, i64))});
-  return SliceAxis(all, 0, 0, capacity);
+  return Apply(Op::kPositions, {{capacity.code()}, i64}, {NodeOf(flags)});
 }
 
 Tensor ValuesFor(const Tensor& x, const Operand& values, DType dtype) {

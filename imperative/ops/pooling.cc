@@ -116,6 +116,9 @@ Tensor adaptive_max_pool2d(Input x, PerAxis result_size) {
 Tensor adaptive_avg_pool2d(Input x, PerAxis result_size) {
   const Call call("adaptive_avg_pool2d", x);
   const Pooling pooling = Adaptive(ShapeOf(x), result_size);
+  // A reduction reads any layout as it is.
+  if (result_size.rows == 1 && result_size.columns == 1 && IsFloat(DTypeOf(x)))
+    return mean(x, {-2, -1}, /*keep_dims=*/true);
   return Average(x, pooling, [&](const Tensor& images) { return Counts(images, pooling, false); });
 }
 

@@ -22,9 +22,6 @@ Tensor Total(const char* name, Op op, const Input& x, const Axes& axes, bool kee
   return reduction.Finish(Cast(reduction.Run(op, lanes), dtype), keep_dims);
 }
 
-// Generated code reduces f32 alone, which holds every narrow type exactly.
-DType ExtremeLane(DType dtype) { return kernels::SizeOf(dtype) < 4 ? f32 : dtype; }
-
 void RequireElements(const Input& x, const Reducer& reduction) {
   const Shape& shape = ShapeOf(x);
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -38,7 +35,7 @@ Tensor Extreme(const char* name, Op op, const Input& x, const Axes& axes, bool k
   const Call call(name, x);
   const Reducer reduction(x, axes);
   RequireElements(x, reduction);
-  const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
+  const Tensor lanes = Cast(x.tensor(), kernels::LaneOf(DTypeOf(x)));
   return reduction.Finish(Cast(reduction.Run(op, lanes), DTypeOf(x)), keep_dims);
 }
 
@@ -47,13 +44,19 @@ Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
   const NoGrad no_grad;
   const Reducer reduction(x, axis);
   RequireElements(x, reduction);
-  const Tensor lanes = Cast(x.tensor(), ExtremeLane(DTypeOf(x)));
-  const Tensor wins = (lanes == reduction.Run(op, lanes)) | isnan(lanes);
+  const Tensor lanes = Cast(x.tensor(), kernels::LaneOf(DTypeOf(x)));
   const Size count = reduction.count();
-  const DType dtype = count.known() && count.code() <= 1 << 24 ? f32 : i64;
-  const Tensor index = IotaAlong(ShapeOf(x), AxisIn(ShapeOf(x), axis), dtype);
-  const Tensor first = reduction.Run(Op::kMin, where(wins, index, ScalarOf(count, dtype)));
-  return reduction.Finish(Cast(first, i64), false);
+  const Tensor index = IotaAlong(ShapeOf(x), AxisIn(ShapeOf(x), axis), i64);
+  // Where a value and an index fit one word, one pass finds both.
+  if (kernels::SizeOf(DTypeOf(lanes)) == 4 && count.known() && count.code() <= UINT32_MAX) {
+    const Tensor keys = op == Op::kMax ? lanes : IsFloat(DTypeOf(lanes)) ? -lanes : -1 - lanes;
+    const Tensor best = reduction.Run(Op::kMax, Apply(Op::kRank, {NodeOf(keys), NodeOf(index)}));
+    return reduction.Finish(Apply(Op::kAnd, {NodeOf(-1 - best), NodeOf(ScalarOf(UINT32_MAX, i64))}),
+                            false);
+  }
+  const Tensor wins = (lanes == reduction.Run(op, lanes)) | isnan(lanes);
+  const Tensor first = reduction.Run(Op::kMin, where(wins, index, ScalarOf(count, i64)));
+  return reduction.Finish(first, false);
 }
 
 template <class Body>
@@ -84,9 +87,10 @@ Tensor Root(const Tensor& squares) {
   return sqrt(squares + is_zero) * (1 - is_zero);
 }
 
-// A sum of zeros and ones may round, but never to zero.
-Tensor CountTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
-  return sum(Cast(flags, f32), axes, keep_dims);
+// The maximum of no elements is 0.
+Tensor AnyTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
+  const Reducer reduction(flags, axes);
+  return reduction.Finish(Cast(reduction.Run(Op::kMax, Cast(flags, i32)), boolean), keep_dims);
 }
 
 }  // namespace
@@ -166,12 +170,12 @@ Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
 
 Tensor any_of(Input x, const Axes& axes, bool keep_dims) {
   const Call call("any_of", x);
-  return CountTrue(x != 0, axes, keep_dims) != 0;
+  return AnyTrue(Cast(x.tensor(), boolean), axes, keep_dims);
 }
 
 Tensor all_of(Input x, const Axes& axes, bool keep_dims) {
   const Call call("all_of", x);
-  return CountTrue(x == 0, axes, keep_dims) == 0;
+  return ~AnyTrue(~Cast(x.tensor(), boolean), axes, keep_dims);
 }
 
 bool allclose(Input a, Operand b, double rtol, double atol) {

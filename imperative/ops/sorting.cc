@@ -10,13 +10,12 @@ using namespace internal;
 
 namespace {
 
+Tensor InLanes(const Tensor& x) { return Cast(x, kernels::LaneOf(DTypeOf(x))); }
+
 // The indices of the first `count` elements in that direction.
 Tensor Ranking(const Tensor& x, int axis, Size count, int64_t direction) {
   const NoGrad no_grad;
-  // In a register true is -1, which would sort before false.
-  const Tensor numbers = DTypeOf(x) == boolean ? Cast(x, u8) : x;
-  return Apply(Op::kArgsort, {graph::WithSize(ShapeOf(x), axis, count), i64},
-               {NodeOf(Cast(numbers, kernels::LaneOf(DTypeOf(x))))},
+  return Apply(Op::kArgsort, {graph::WithSize(ShapeOf(x), axis, count), i64}, {NodeOf(InLanes(x))},
                graph::Directed{axis, direction < 0});
 }
 
@@ -32,7 +31,11 @@ Tensor argsort(Input x, int axis) {
 
 Tensor sort(Input x, int axis) {
   const Call call("sort", x);
-  return TakeAlongChecked(x.tensor(), argsort(x, axis), AxisIn(ShapeOf(x), axis));
+  axis = AxisIn(ShapeOf(x), axis);
+  // A gradient needs the indices.
+  if (NodeOf(x)->tracked && !graph::modes.no_grad)
+    return TakeAlongChecked(x.tensor(), argsort(x, axis), axis);
+  return Cast(Apply(Op::kSort, {NodeOf(InLanes(x.tensor()))}, graph::Axis{axis}), DTypeOf(x));
 }
 
 TopK topk(Input x, int64_t k, int axis) {
@@ -49,7 +52,7 @@ TopK topk(Input x, int64_t k, int axis) {
 Tensor nonzero(Input x) {
   const Call call("nonzero", x);
   const Shape& shape = ShapeOf(x);
-  Tensor left = PositionsOfAll(flatten(x != 0));
+  Tensor left = PositionsOfAll(flatten(Cast(x.tensor(), boolean)));
   if (shape.rank() == 0) return zeros({ShapeOf(left)[0], 0}, i64);
   Tensors coordinates(shape.rank());
   for (int axis = shape.rank() - 1; axis > 0; --axis) {

@@ -1,5 +1,7 @@
 // The handle, and reads.
 #include <algorithm>
+#include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "graph/flush/flush.h"
@@ -128,14 +130,17 @@ std::vector<float> Tensor::to_vector(Location location) const {
   return to_vector<float>();
 }
 
-size_t Tensor::compute_size(Location location) const {
+std::shared_ptr<const void> Tensor::read_all(HostType type, Location location) const {
   const Call call("to_vector", location);
-  return Read(*this)->type.size();
-}
-
-void Tensor::read_all(HostType type, void* out, Location location) const {
-  const Call call("to_vector", location);
-  CopyOut(node_, type, out);
+  const Node* node = Read(*this);
+  if (IsStoredAs(node->type.dtype, type)) {
+    const auto stored = std::make_shared<kernels::Buffer>(graph::OnHost(node));
+    return {stored, stored->data()};
+  }
+  const auto converted = std::make_shared_for_overwrite<std::max_align_t[]>(
+      kernels::DivideRoundingUp(node->type.size() * type.bytes, sizeof(std::max_align_t)));
+  CopyOut(node, type, converted.get());
+  return {converted, converted.get()};
 }
 
 void Tensor::read_one(HostType type, void* out, Location location) const {

@@ -27,6 +27,20 @@ Tensor Repeat(const Tensor& x, int axis, int64_t times, bool after) {
   return Reshape(broadcast_to(Reshape(x, {outer, 1, inner}), {outer, times, inner}), repeated);
 }
 
+Tensor TileTwo(const Tensor& x, int axis, int64_t down, int64_t across) {
+  if (down <= 1 || across <= 1)
+    return Repeat(Repeat(x, axis + 1, across, /*after=*/false), axis, down, /*after=*/false);
+  const Shape& shape = ShapeOf(x);
+  const int64_t outer = graph::CountOf(graph::Part(shape, 0, axis)).code();
+  const int64_t inner = graph::CountOf(graph::Part(shape, axis + 1, shape.rank())).code();
+  const Shape tiled = graph::WithSize(graph::WithSize(shape, axis, Size(shape[axis]) * down),
+                                      axis + 1, Size(shape[axis + 1]) * across);
+  graph::CheckShape(tiled);
+  return Reshape(broadcast_to(Reshape(x, {outer, 1, shape[axis], 1, inner}),
+                              {outer, down, shape[axis], across, inner}),
+                 tiled);
+}
+
 // Column less row, for each place of the last two axes.
 Tensor Diagonals(const Input& x) {
   const Shape& shape = ShapeOf(x);
@@ -142,8 +156,11 @@ Tensor tile(Input x, const Shape& times) {
   Dims dims = ToDims(ShapeOf(x));
   dims.insert(dims.begin(), std::max(times.rank() - ShapeOf(x).rank(), 0), 1);
   Tensor result = Reshape(x.tensor(), ToShape(dims));
-  for (int axis = -1; axis >= -times.rank(); --axis) {
-    result = Repeat(result, AxisIn(ShapeOf(result), axis), times[axis], /*after=*/false);
+  // Two axes at a time take one copy.
+  for (int axis = -1; axis >= -times.rank(); axis -= 2) {
+    const int at = AxisIn(ShapeOf(result), axis);
+    result = axis > -times.rank() ? TileTwo(result, at - 1, times[axis - 1], times[axis])
+                                  : Repeat(result, at, times[axis], /*after=*/false);
   }
   return result;
 }

@@ -10,6 +10,7 @@
 #include "imperative/ops/sparse.h"
 #include "kernels/memory/hash_map.h"
 #include "lull/runtime.h"
+#include "lull/subgraph.h"
 
 namespace lull::internal {
 

@@ -10,6 +10,7 @@
 #include "imperative/core/record.h"
 #include "imperative/ops/random.h"
 #include "lull/runtime.h"
+#include "lull/transforms.h"
 
 namespace lull::internal {
 

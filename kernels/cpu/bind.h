@@ -17,6 +17,7 @@ Executable Bind(const Kernel& kernel, bool jit);
 Executable BindKernel(const FusedKernel& kernel, bool jit);
 Executable BindKernel(const IteratedKernel& kernel, bool jit);
 Executable BindKernel(const AttentionKernel& kernel, bool jit);
+Executable BindKernel(const RandomKernel& kernel, bool jit);
 
 // See Backend::PackingFor.
 std::optional<PackKernel> PackingFor(const MatmulKernel& kernel);

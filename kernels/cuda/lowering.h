@@ -48,7 +48,7 @@ struct LibraryCall {
   // capturing, so it must neither allocate nor wait. Each pointer is at least as aligned as
   // AlignmentOf says. Throws DeviceError.
   std::function<void(int stream_index, CUstream stream, std::span<void* const> operands)> enqueue;
-  // If so it may do both, and its plan is never captured.
+  // Whether `enqueue` may allocate and wait after all. Its plan is then never captured.
   bool needs_host = false;
 };
 
@@ -79,13 +79,11 @@ void Lower(const PoolKernel& kernel, Lowering& out);
 void Lower(const AttentionKernel& kernel, Lowering& out);
 void Lower(const ConcatKernel& kernel, Lowering& out);
 void Lower(const PadKernel& kernel, Lowering& out);
-void Lower(const RollKernel& kernel, Lowering& out);
 void Lower(const TakeKernel& kernel, Lowering& out);
 void Lower(const GatherKernel& kernel, Lowering& out);
 void Lower(const ScatterKernel& kernel, Lowering& out);
 void Lower(const ScanKernel& kernel, Lowering& out);
 void Lower(const ArgsortKernel& kernel, Lowering& out);
-void Lower(const IotaKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
 void Lower(const CollectiveKernel& kernel, Lowering& out);

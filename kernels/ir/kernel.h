@@ -66,6 +66,27 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
+// The slot of an i32 or i64 view that has no memory. Element number i of that slot is i.
+inline constexpr int32_t kIndexSlot = -1000;
+
+// An operand that lies in pieces, as a pad or a roll does. A load of it reads the first piece whose
+// bounds hold, and the operand's own view if none does. A view may reach outside its slot where it
+// is not read.
+struct Access {
+  // It holds if 0 <= index < length. The index is an i64 in kIndexSlot, which varies along one
+  // axis.
+  struct Bound {
+    int32_t index;
+    int64_t length;
+  };
+  struct Piece {
+    int32_t operand;
+    absl::InlinedVector<Bound, 2> bounds;
+  };
+  int32_t operand;
+  std::vector<Piece> pieces;
+};
+
 // Runs the code at every point of `dims`. What it writes is dense over the axes that it keeps.
 struct LoopNest {
   Dims dims;
@@ -73,6 +94,7 @@ struct LoopNest {
   VectorCode code;
   // Whether it has the memory that it writes to itself: not in place, and in no chain of loops.
   bool may_stream = true;
+  std::vector<Access> accesses;  // Their numbers are those of operands.
 };
 
 // Elementwise math and reductions. Several loops run block by block over `rows`, which divides the
@@ -206,6 +228,7 @@ struct ConcatKernel {
     int64_t length;
   };
   AroundAxis layout;  // The result's.
+  DType dtype;
   absl::InlinedVector<Part, 2> parts;
   Address out;
 };
@@ -218,14 +241,6 @@ struct PadKernel {
   int64_t count, step;
   int32_t start_argument;
   Address base, values, out;
-};
-
-// out[(i + shift) % length] = values[i], or the other way round. The shift is at most the length.
-struct RollKernel {
-  AroundAxis layout;
-  bool backwards;
-  int32_t shift_argument;
-  Address values, out;
 };
 
 // out[outer, i, inner] = source[outer, indices[i], inner]. Indices are i64 and in range, and count
@@ -282,11 +297,17 @@ struct ArgsortKernel {
   Address values, out;
 };
 
-// out[i] = i
-struct IotaKernel {
-  DType dtype;  // i32 or i64.
-  int64_t count;
-  Address out;
+// The values in the order of an ascending ArgsortKernel.
+struct SortKernel {
+  AroundAxis layout;
+  DType dtype;  // A lane type.
+  Address values, out;
+};
+
+// For each row of booleans, the i64 positions of the first that are set, and then zeros.
+struct PositionsKernel {
+  int64_t rows, length, capacity;
+  Address flags, out;
 };
 
 enum class Distribution : uint8_t {
@@ -312,7 +333,8 @@ struct RandomKernel {
 struct CheckKernel {
   int32_t check;
   int64_t count;
-  Address values, flags, out;
+  Address values, flags;
+  std::optional<Address> out;  // Without one, it only reports.
 };
 
 // Fills `out` from dense inputs, or returns false. It throws nothing.
@@ -348,9 +370,9 @@ struct CollectiveKernel {
 
 using Kernel =
     std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
-                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, PadKernel, RollKernel,
-                 TakeKernel, GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, IotaKernel,
-                 RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
+                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, PadKernel, TakeKernel,
+                 GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, SortKernel,
+                 PositionsKernel, RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
 
 // Which of those a description is.
 enum class KernelKind : uint8_t {};

@@ -12,7 +12,7 @@ namespace lull::kernels {
 inline constexpr int64_t kMaxBlockColumns = 4096;
 inline constexpr int64_t kMaxBlockRows = 256;
 // Each reduction of a loop may take a register for good.
-inline constexpr int kMaxReductions = 4;
+inline constexpr int kMaxReductions = 8;
 
 // Drops axes of size 1, and merges neighbours that every operand walks as one. One axis remains.
 void Coalesce(LoopNest& loop);

@@ -13,6 +13,7 @@ uint64_t IdentityOf(Opcode reduction, DType lane) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     return ElementBits(lane, lowest ? -kInfinity : kInfinity);
   }
+  if (lane == u8) return lowest ? 0 : UINT8_MAX;
   const uint64_t sign = uint64_t{1} << (8 * SizeOf(lane) - 1);
   return lowest ? sign : sign - 1;
 }
@@ -26,6 +27,42 @@ std::vector<Register> LastUses(const VectorCode& code) {
     }
   }
   return last;
+}
+
+VectorCode Pruned(const VectorCode& code, const std::vector<bool>& keep) {
+  std::vector<bool> live = keep;
+  for (size_t at = code.size(); at-- > 0;) {
+    for (const Register source : code[at].sources) {
+      if (live[at] && source != kNoRegister) live[source] = true;
+    }
+  }
+  VectorCode pruned;
+  std::vector<Register> renamed(code.size());
+  for (size_t at = 0; at < code.size(); ++at) {
+    if (!live[at]) continue;
+    renamed[at] = static_cast<Register>(pruned.size());
+    for (Register& source : pruned.emplace_back(code[at]).sources) {
+      if (source != kNoRegister) source = renamed[source];
+    }
+  }
+  return pruned;
+}
+
+VectorCode Pruned(const VectorCode& code) {
+  std::vector<bool> writes;
+  writes.reserve(code.size());
+  for (const VectorInstruction& instruction : code) writes.push_back(Writes(instruction.opcode));
+  return Pruned(code, writes);
+}
+
+VectorCode WithoutFormulas(const VectorCode& code) {
+  VectorCode plain = code;
+  for (const VectorInstruction& call : code) {
+    if (call.opcode == Opcode::kCall)
+      plain[call.sources[2]] = {
+          .opcode = Opcode::kConstant, .lane = call.lane, .immediate = Unknown(SizeOf(call.lane))};
+  }
+  return Pruned(plain);
 }
 
 Vector Append(VectorCode& code, const VectorInstruction& instruction) {
@@ -61,10 +98,23 @@ Vector Convert(Vector a, DType lane) {
   return Append(*a.code, {Opcode::kConvert, lane, a.lane, {a.id, kNoRegister, kNoRegister}});
 }
 
-Vector Call(Function function, Vector a) { return Call(function, a, a); }
+namespace {
+
+// No other instruction may read c, which WithoutFormulas replaces.
+Vector AppendCall(Function function, Vector a, Vector b, Vector c) {
+  return Append(
+      *a.code,
+      {Opcode::kCall, a.lane, a.lane, {a.id, b.id, c.id}, static_cast<uint64_t>(function)});
+}
+
+}  // namespace
 
 Vector Call(Function function, Vector a, Vector b) {
-  return Apply(Opcode::kCall, a, b, static_cast<uint64_t>(function));
+  return AppendCall(function, a, b, a.Bits(Unknown(SizeOf(a.lane))));
+}
+
+Vector Call(Function function, Vector a, Vector b, Vector holds, Vector formula) {
+  return AppendCall(function, a, b, Select(holds, formula, a.Bits(Unknown(SizeOf(a.lane)))));
 }
 
 }  // namespace lull::kernels

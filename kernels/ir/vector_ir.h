@@ -14,13 +14,14 @@ namespace lull::kernels {
 enum class Opcode : uint8_t {
   kConstant,   // The immediate's bits.
   kLoad,       // Operand number `immediate`, widened from `memory`.
+  kLookUp,     // The same, but that operand's element number a, which is an i64.
   kStore,      // Narrows a, which must fit, to `memory`, into operand number `immediate`.
   kReduceSum,  // Folds a into operand number `immediate`.
   kReduceMax,  // NaN wins.
   kReduceMin,  // NaN wins.
   kConvert,    // From lane type `memory`. Truncates; a float out of range gives the lowest integer.
   kRoundToF16,   // An f32, which stays an f32.
-  kCall,         // Function number `immediate` of a and b.
+  kCall,         // Function number `immediate` of a and b. It is c, except where c is Unknown().
   kAdd,          // Integers wrap.
   kSubtract,     //
   kMultiply,     //
@@ -45,29 +46,18 @@ enum class Opcode : uint8_t {
   kSelect,  // mask a ? b : c
 };
 
-// What is left to the platform's math library.
+// What a formula leaves to the platform's math library for rare operands.
 enum class Function : uint8_t {
-  kExp,
-  kExpm1,
-  kLog,
-  kLog2,
-  kLog1p,
   kSin,
   kCos,
   kTan,
-  kAsin,
-  kAcos,
-  kAtan,
-  kSinh,
-  kCosh,
-  kTanh,
-  kErf,
-  kErfc,
-  kAtan2,
   kPow,  // These three take integers too. A zero divisor or a negative power gives 0.
   kFloorDivide,
   kModulo,
 };
+
+// The bits of a lane that a formula has left so: the highest integer, which as a float is a NaN.
+constexpr uint64_t Unknown(int64_t lane_bytes) { return (uint64_t{1} << (8 * lane_bytes - 1)) - 1; }
 
 // The number of the instruction that computes a value, or kNoRegister.
 using Register = int32_t;
@@ -92,12 +82,22 @@ constexpr bool IsReduction(Opcode opcode) {
   return opcode >= Opcode::kReduceSum && opcode <= Opcode::kReduceMin;
 }
 constexpr bool Writes(Opcode opcode) { return opcode == Opcode::kStore || IsReduction(opcode); }
+constexpr bool HasOperand(Opcode opcode) {
+  return opcode >= Opcode::kLoad && opcode <= Opcode::kReduceMin;
+}
 
 // The bits with which a reduction starts.
 uint64_t IdentityOf(Opcode reduction, DType lane);
 
 // For each register, the last instruction that reads it; its own number if none does.
 std::vector<Register> LastUses(const VectorCode& code);
+
+// The instructions to keep, and what they need.
+VectorCode Pruned(const VectorCode& code, const std::vector<bool>& keep);
+// Without what no store or reduction needs.
+VectorCode Pruned(const VectorCode& code);
+// Leaves every lane of each call to the library. A formula needs a fused multiply-add.
+VectorCode WithoutFormulas(const VectorCode& code);
 
 // A register under construction, so that formulas can be written with operators.
 struct Vector {
@@ -120,8 +120,9 @@ Vector Apply(Opcode opcode, Vector a, Vector b, uint64_t immediate = 0);
 Vector MultiplyAdd(Vector a, Vector b, Vector c);
 Vector Select(Vector mask, Vector b, Vector c);
 Vector Convert(Vector a, DType lane);
-Vector Call(Function function, Vector a);
 Vector Call(Function function, Vector a, Vector b);
+// The formula's value where the mask says that it holds, and the library's elsewhere.
+Vector Call(Function function, Vector a, Vector b, Vector holds, Vector formula);
 
 #define LULL_VECTOR_OPERATOR(symbol, opcode)                                           \
   inline Vector operator symbol(Vector a, Vector b) { return Apply(opcode, a, b); }    \

@@ -1,4 +1,4 @@
-// Element types and math functions in the vector IR, each written once for every back end.
+// Element types and exact operations in the vector IR, each written once for every back end.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,8 @@ namespace lull::kernels {
 
 // In registers a boolean is an i32 mask, and a narrow type is widened to its lane type.
 Vector Load(VectorCode& code, DType dtype, int operand);
+// The operand's element number `place`, which is an i64.
+Vector LookUp(Vector place, DType dtype, int operand);
 void Store(Vector value, DType dtype, int operand);
 // Rounds or wraps a lane to what dtype can hold.
 Vector RoundTo(Vector value, DType dtype);
@@ -23,17 +25,8 @@ Vector Abs(Vector x);
 Vector Maximum(Vector a, Vector b);
 Vector Minimum(Vector a, Vector b);
 
-// Within 4 ulp over the whole range. f32 is computed inline; f64 calls the math library.
-Vector Exp(Vector x);
-Vector Expm1(Vector x);
-Vector Log(Vector x);
-Vector Log2(Vector x);
-Vector Log1p(Vector x);
-Vector Tanh(Vector x);
-Vector Erf(Vector x);
-Vector Sigmoid(Vector x);
-Vector SigmoidSlope(Vector x);
-// Within what an ulp of x would change, which in the tail is 2 x^2 ulp.
-Vector Erfc(Vector x);
+// As in Python. An integer divided by zero gives 0.
+Vector FloorDivide(Vector a, Vector b);
+Vector Modulo(Vector a, Vector b);
 
 }  // namespace lull::kernels

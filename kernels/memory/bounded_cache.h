@@ -33,11 +33,13 @@ class BoundedCache {
 
   // Replaces any value for that key. A failed allocation leaves the cache whole.
   void Insert(const Key& key, Value value, int64_t weight = 0) {
-    if (weight > max_weight_) return;
+    if (weight > max_weight_) return Erase(key);
     std::list<Entry> added;
     added.push_back({key, std::move(value), weight});
-    Erase(key);
-    index_.emplace(key, added.begin());
+    if (const auto [place, is_new] = index_.try_emplace(key, added.begin()); !is_new) {
+      weight_ -= place->second->weight;
+      entries_.erase(std::exchange(place->second, added.begin()));
+    }
     entries_.splice(entries_.begin(), added);
     weight_ += weight;
     while (entries_.size() > max_size_ || weight_ > max_weight_) Erase(entries_.back().key);

@@ -286,6 +286,19 @@ TEST(State, ThatIsReadAtIrregularGapsBuildsFewPlans) {
   }
 }
 
+TEST(State, ThatFollowsAGradientAndIsReadAtIrregularGapsBuildsFewPlans) {
+  const Function slope = grad([](const Tensor& x) { return 2 * x; });
+  Tensor x = zeros({16});
+  int64_t steps = 0;
+  const Cost cost = CostOf([&] {
+    for (int gap = 1; gap <= 150; ++gap) {
+      for (int i = 0; i < gap; ++i, ++steps) x = stop_gradient(x + slope(x));
+      EXPECT_EQ(mean(x).item(), 2 * steps);
+    }
+  });
+  EXPECT_LE(cost.plans, 25);
+}
+
 TEST(State, OfSeveralLargeTensorsIsNotHeldThreeTimes) {
   constexpr int64_t kFields = 12, kSize = 2 * kMegabyte;
   const Cost cost = CostOf([] {

@@ -27,6 +27,24 @@ TEST(Tables, AreFilledInPlaceByAHostLoop) {
   }
 }
 
+TEST(Tables, ThatAScanReadsGetTheirGradientInPlace) {
+  for (const DType dtype : {f32, bf16, f16}) {
+    const Tensor table = watch(zeros({5000, 64}, dtype) + 0);
+    eval(table);
+    const auto add_row = [&](const Tensors& index, const Tensors& total) {
+      return LoopResult{{}, {total[0] + table[index[0]]}};
+    };
+    Tensor slope;
+    const Cost cost = CostOf([&] {
+      slope =
+          gradient(sum(scan(add_row, {arange(100) % 50}, {zeros({64}, dtype)}).states[0]), table);
+      eval(slope);
+    });
+    EXPECT_LT(cost.elements, 6 * table.size());
+    EXPECT_TRUE(all_of(slope == expand_dims(where(arange(5000) < 50, 2, 0), 1)));
+  }
+}
+
 // Adds 1 to what is at i - 1, and puts that at i.
 struct Fill {
   const char* name;

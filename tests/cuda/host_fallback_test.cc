@@ -18,6 +18,8 @@ TEST(HostFallback, TheKernelsThatAGpuLacks) {
   }
   EXPECT_EQ(lacking, (std::vector{
                          KindOf<kernels::PackKernel>(),  // A GPU asks for no packing.
+                         KindOf<kernels::SortKernel>(),  // It runs these two from other ops.
+                         KindOf<kernels::PositionsKernel>(),
                          KindOf<kernels::HostKernel>(),  // A user's own.
                      }));
 }

@@ -18,5 +18,5 @@ class DerivativesTest(ProgramTest):
         self.assertEqual(self.last_line("examples/per_example"), "Wrong labels found: 20 of 20")
 
     def test_bad_arguments(self) -> None:
-        self.assert_refuses("--steps: Value", "examples/bratu", "--steps=0")
+        self.assert_refuses("--steps: needs a whole number", "examples/bratu", "--steps=0")
         self.assert_refuses("--fast", "examples/per_example", "--fast")

@@ -54,4 +54,4 @@ class FashionMnistTest(ProgramTest):
     def test_bad_arguments(self) -> None:
         for program in PROGRAMS:
             self.assert_refuses("found neither train-images", program, "--data=.")
-            self.assert_refuses("--epochs: Value", program, "--epochs=0")
+            self.assert_refuses("--epochs: needs a whole number", program, "--epochs=0")

@@ -61,7 +61,7 @@ class ResNetTest(ProgramTest):
             ("IMAGE is required",),
             ("No such file", "absent.png"),
             ("it is a folder", "small"),
-            ("--top: Value", "wide.jpg", "--top=0"),
+            ("--top: needs a whole number", "wide.jpg", "--top=0"),
         ):
             self.assert_refuses(reason, RESNET, "--model=small", *arguments)
 

@@ -39,6 +39,6 @@ class ReuseTest(ProgramTest):
         self.assertEqual(len(set(losses[0])), 4)
 
     def test_bad_arguments(self) -> None:
-        self.assert_refuses("--steps: Value", "examples/tree_lstm", "--steps=0")
-        self.assert_refuses("--images: Value", "examples/fine_tune", "--images=0")
+        self.assert_refuses("--steps: needs a whole number", "examples/tree_lstm", "--steps=0")
+        self.assert_refuses("--images: needs a whole number", "examples/fine_tune", "--images=0")
         self.assert_refuses("found neither train-images", "examples/fine_tune", "--data=.")

@@ -18,5 +18,5 @@ class SubgraphsTest(ProgramTest):
         self.assertGreater(with_links, 90)
 
     def test_bad_arguments(self) -> None:
-        self.assert_refuses("--steps: Value", "examples/ode", "--steps=0")
+        self.assert_refuses("--steps: needs a whole number", "examples/ode", "--steps=0")
         self.assert_refuses("--fast", "examples/gcn", "--fast")

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -30,24 +31,26 @@ void RunLoop(const LoopNest& loop, std::vector<std::byte*> slots, bool jit) {
   executable.run({slots.data(), nullptr}, scratch.data());
 }
 
-// Elements that end where an unmapped page begins.
+// Elements that end where an unmapped page begins, or start where one ends.
 template <class T>
 class Guarded {
  public:
-  explicit Guarded(int64_t count)
-      : pages_(static_cast<std::byte*>(
-            mmap(nullptr, 2 * page_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
-        data_(reinterpret_cast<T*>(pages_ + page_) - count) {
-    mprotect(pages_ + page_, page_, PROT_NONE);
+  explicit Guarded(int64_t count, bool at_start = false)
+      : bytes_(RoundUp(count * int64_t{sizeof(T)}, page_)),
+        pages_(static_cast<std::byte*>(
+            mmap(nullptr, bytes_ + 2 * page_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+        data_(at_start ? reinterpret_cast<T*>(pages_ + page_)
+                       : reinterpret_cast<T*>(pages_ + page_ + bytes_) - count) {
+    mprotect(pages_ + page_, bytes_, PROT_READ | PROT_WRITE);
   }
   Guarded(const Guarded&) = delete;
-  ~Guarded() { munmap(pages_, 2 * page_); }
+  ~Guarded() { munmap(pages_, bytes_ + 2 * page_); }
 
   T& operator[](int64_t i) { return data_[i]; }
   std::byte* bytes() { return reinterpret_cast<std::byte*>(data_); }
 
  private:
-  size_t page_ = sysconf(_SC_PAGE_SIZE);
+  int64_t page_ = sysconf(_SC_PAGE_SIZE), bytes_;
   std::byte* pages_;
   T* data_;
 };
@@ -100,6 +103,106 @@ TEST(Loops, GathersAndSixteenBitFloatsStayWithinTheirArrays) {
       RunLoop(loop, {x.bytes(), in.bytes(), out.bytes()}, /*jit=*/true);
       for (int64_t i = 0; i < n; ++i) ASSERT_EQ(out[i], ElementBits(dtype, 3.0 * i));
     }
+  }
+}
+
+// Each is tried with its elements against the end of a page, and against the start of one.
+template <class T>
+void ExpectStagedWithinBounds(DType dtype) {
+  for (const bool at_start : {false, true}) {
+    for (const int64_t rows : {2, 3, 4, 5, 17}) {
+      for (const int64_t columns : {15, 16, 17, 64, 67}) {
+        for (const int64_t way : {1, -1}) {
+          Guarded<T> in(rows * columns, at_start), out(rows * columns, at_start),
+              back(rows * columns, at_start);
+          for (int64_t i = 0; i < rows * columns; ++i) in[i] = static_cast<T>(i % 101);
+          const int64_t first = way > 0 ? 0 : (columns - 1) * rows * SizeOf(dtype);
+          LoopNest loop{.dims = {rows, columns},
+                        .operands = {{{0, first}, dtype, {1, way * rows}},
+                                     {{1}, dtype, {columns, 1}},
+                                     {{2}, dtype, {1, rows}}}};
+          const Vector value = Load(loop.code, dtype, 0);
+          Store(value, dtype, 1);
+          Store(value, dtype, 2);
+          RunLoop(loop, {in.bytes(), out.bytes(), back.bytes()}, /*jit=*/true);
+          for (int64_t i = 0; i < rows * columns; ++i) {
+            const int64_t row = i / columns, column = i % columns;
+            ASSERT_EQ(out[i], in[row + rows * (way > 0 ? column : columns - 1 - column)]);
+            ASSERT_EQ(back[row + rows * column], out[i]);
+          }
+        }
+      }
+    }
+    for (const int64_t step : {-1, 2}) {
+      for (int64_t n = 2; n <= 140; ++n) {
+        const int64_t span = std::abs(step) * (n - 1) + 1, first = step < 0 ? n - 1 : 0;
+        Guarded<T> in(span, at_start), out(n, at_start);
+        for (int64_t i = 0; i < span; ++i) in[i] = static_cast<T>(i % 101);
+        LoopNest loop{.dims = {n},
+                      .operands = {{{0, first * SizeOf(dtype)}, dtype, {step}}, {{1}, dtype, {1}}}};
+        Store(Load(loop.code, dtype, 0), dtype, 1);
+        RunLoop(loop, {in.bytes(), out.bytes()}, /*jit=*/true);
+        for (int64_t i = 0; i < n; ++i) ASSERT_EQ(out[i], in[first + i * step]);
+      }
+    }
+  }
+}
+
+TEST(Loops, TransposesAndReversalsStayWithinTheirArrays) {
+  ExpectStagedWithinBounds<uint8_t>(u8);
+  ExpectStagedWithinBounds<_Float16>(f16);
+  ExpectStagedWithinBounds<float>(f32);
+  ExpectStagedWithinBounds<int64_t>(i64);
+}
+
+TEST(Loops, PiecesAndLookupsStayWithinTheirArrays) {
+  for (const bool jit : {true, false}) {
+    for (const bool at_start : {false, true}) {
+      for (int64_t n = 1; n <= 600; n += n < 40 ? 1 : 70) {
+        constexpr int64_t kMargin = 20;
+        const int64_t padded = n + 2 * kMargin;
+        Guarded<uint8_t> values(n, at_start), fill(1, at_start), out(padded, at_start),
+            taken(padded, at_start);
+        Guarded<int64_t> places(padded, at_start);
+        fill[0] = 200;
+        for (int64_t i = 0; i < n; ++i) values[i] = i % 199;
+        for (int64_t i = 0; i < padded; ++i) places[i] = i * 7 % n;
+        LoopNest pad{.dims = {padded},
+                     .operands = {{{1}, u8, {0}},
+                                  {{0, -kMargin}, u8, {1}},
+                                  {{kIndexSlot, -8 * kMargin}, i64, {1}},
+                                  {{2}, u8, {1}}},
+                     .accesses = {{0, {{1, {{2, n}}}}}}};
+        Store(Load(pad.code, u8, 0), u8, 3);
+        RunLoop(pad, {values.bytes(), fill.bytes(), out.bytes()}, jit);
+        LoopNest take{.dims = {padded},
+                      .operands = {{{0}, u8, {0}}, {{1}, i64, {1}}, {{2}, u8, {1}}}};
+        Store(LookUp(Load(take.code, i64, 1), u8, 0), u8, 2);
+        RunLoop(take, {values.bytes(), places.bytes(), taken.bytes()}, jit);
+        for (int64_t i = 0; i < padded; ++i) {
+          ASSERT_EQ(out[i], i < kMargin || i >= n + kMargin ? 200 : (i - kMargin) % 199);
+          ASSERT_EQ(taken[i], i * 7 % n % 199);
+        }
+      }
+    }
+  }
+}
+
+TEST(Draws, IntegersAreTheRemaindersOfWholeBlocks) {
+  for (const int64_t limit : {int64_t{1}, int64_t{7}, int64_t{1} << 20, (int64_t{1} << 31) - 1,
+                              int64_t{1} << 31, INT64_MAX}) {
+    constexpr int64_t kCount = 3000, kFirst = (int64_t{1} << 32) - 100;
+    std::array<int64_t, 2> scalars = {12345, limit};
+    std::vector<int64_t> out(kCount);
+    const std::array slots = {reinterpret_cast<std::byte*>(scalars.data()),
+                              reinterpret_cast<std::byte*>(out.data())};
+    const uint64_t draw = 9;
+    cpu::Bind(RandomKernel{Distribution::kInteger, i64, kCount, 0, {0}, {0, 8}, {1}, kFirst},
+              /*jit=*/true)
+        .run({slots.data(), &draw}, nullptr);
+    for (int64_t i = 0; i < kCount; ++i)
+      ASSERT_EQ(out[i], static_cast<int64_t>(
+                            std::bit_cast<__uint128_t>(Philox(12345, kFirst + i, draw)) % limit));
   }
 }
 

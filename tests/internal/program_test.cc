@@ -43,9 +43,13 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     EXPECT_TRUE(rules.is_pure != nullptr && rules.is_batchable != nullptr);
     EXPECT_EQ(rules.result_types != nullptr, rules.kind == OpKind::kKernel && !HasValue(rules.op));
     EXPECT_EQ(rules.lower != nullptr, rules.kind == OpKind::kElementwise);
+    // Only lowering makes these, after every transform.
+    if (std::set{Op::kIndex, Op::kBound, Op::kWindow, Op::kPieces, Op::kLookUp}.contains(rules.op))
+      continue;
     // What is expanded never reaches a later pass.
     EXPECT_EQ(rules.view != nullptr, rules.kind == OpKind::kView && rules.expand == nullptr);
-    EXPECT_EQ(rules.kernel.describe != nullptr, rules.kind == OpKind::kKernel);
+    EXPECT_EQ(rules.kernel.describe != nullptr,
+              rules.kind == OpKind::kKernel && rules.op != Op::kIota && rules.op != Op::kRoll);
     // A loop's results have their rules with it.
     if (IsLoopResult(rules.op) || rules.op == Op::kJoinedResults) continue;
     const bool is_transform = !HasValue(rules.op) && rules.kind != OpKind::kKernel;

@@ -26,9 +26,9 @@ def mutant_test(name, mutants, is_faulty = True, programs = "random_programs_tes
         name = name + "_programs",
         testonly = True,
         srcs = mutants + ["random_order.h"],
-        copts = ["-DNDEBUG", "-ftls-model=initial-exec"],
+        copts = ["-Og", "-DNDEBUG", "-ftls-model=initial-exec"],
         linkopts = ["-Wl,--allow-multiple-definition"],
-        deps = ["//imperative", "//kernels/cpu", "//tests/random_programs:%s_lib" % programs, "@lull_deps//:tbb"],
+        deps = ["//graph/plans", "//imperative", "//kernels/cpu", "//tests/random_programs:%s_lib" % programs, "@lull_deps//:tbb"],
     )
     native.sh_test(
         name = name,

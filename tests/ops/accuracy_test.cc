@@ -98,6 +98,58 @@ TEST_P(WithinFourUlp, PowerWithAHostExponent) {
   }
 }
 
+TEST(Powers, ThatTheTypeHoldsAreExact) {
+  for (const DType dtype : {f32, f64}) {
+    Values bases, exponents, powers;
+    for (int base = -300; base <= 300; ++base) {
+      double power = 1;
+      for (int n = 0; n < 60 && std::abs(power) < 1 / Epsilon(dtype); ++n, power *= base) {
+        bases.insert(bases.end(), {1.0 * base, 1.0 * base * base});
+        exponents.insert(exponents.end(), {1.0 * n, n / 2.0});
+        powers.insert(powers.end(), {power, std::abs(power)});
+      }
+    }
+    const Dims shape = {std::ssize(bases)};
+    EXPECT_TRUE(Matches(pow(ToTensor({shape, bases}, dtype), ToTensor({shape, exponents}, dtype)),
+                        {shape, powers}, kExact));
+  }
+}
+
+// Quotients of every size, and those that lie just beside a whole number.
+TEST(Remainders, AreExact) {
+  std::mt19937_64 bits(3);
+  const auto any = [&](int width) {
+    return static_cast<int64_t>(bits()) >> (64 - width + bits() % width);
+  };
+  for (const int width : {32, 64}) {
+    std::vector<int64_t> a, b, quotients, rests;
+    while (a.size() < 20'000) {
+      const int64_t divisor = any(width), drawn = any(width);
+      if (divisor == 0 || divisor == -1) continue;
+      const int64_t dividend = a.size() % 2 == 0 ? drawn : (drawn - drawn % divisor) ^ 1;
+      const int64_t short_by = dividend % divisor != 0 && (dividend < 0) != (divisor < 0) ? 1 : 0;
+      a.push_back(dividend);
+      b.push_back(divisor);
+      quotients.push_back(dividend / divisor - short_by);
+      rests.push_back(dividend % divisor + short_by * divisor);
+    }
+    const DType dtype = width == 32 ? i32 : i64;
+    const Tensor x = from_data(a, {20'000}, dtype), y = from_data(b, {20'000}, dtype);
+    EXPECT_EQ(floor_divide(x, y).to_vector<int64_t>(), quotients);
+    EXPECT_EQ((x % y).to_vector<int64_t>(), rests);
+  }
+  for (const DType dtype : {f32, f64}) {
+    const Array b = Sample({20'000}, dtype, -3, 3);
+    const Array a = RoundTo(
+        Map(b, [&](double divisor) { return divisor * static_cast<double>(any(60)); }), dtype);
+    const Array rests = Zip(a, b, [](double x, double y) {
+      const double rest = std::fmod(x, y);
+      return rest == 0 ? std::copysign(0.0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
+    });
+    EXPECT_TRUE(Identical(ToTensor(a, dtype) % ToTensor(b, dtype), RoundTo(rests, dtype)));
+  }
+}
+
 TEST(LongSums, DoNotDriftInF32) {
   // One running f32 total would be off by several percent.
   constexpr int64_t kCount = 6'000'000;

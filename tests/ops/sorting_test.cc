@@ -1,6 +1,8 @@
 // Sorting and searching against the standard library.
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <utility>
 
 #include "tests/testing/testing.h"
 
@@ -56,6 +58,44 @@ TEST(Sorting, NanIsLargestAndZerosAreEqual) {
   EXPECT_TRUE(Is(topk(x, 6).indices, {0, 4, 2, 6, 1, 3}));
   EXPECT_TRUE(Identical(unique(x.to(f16)), {{4}, {-kInf, 0.0, kInf, kNan}}));
   EXPECT_TRUE(Is(argsort(tensor({INT64_MAX, INT64_MAX - 1, INT64_MIN}, i64)), {2, 1, 0}));
+}
+
+// Long lines have a path for the first few, and one for keys that do not fit beside their indices.
+TEST(Sorting, LongLinesWithTiesAndCloseValues) {
+  constexpr int64_t kLength = 30'000;
+  const std::vector<std::pair<DType, Values>> kinds = {
+      {f32, {0.0, -0.0, kNan, -kNan, kInf, -kInf, 1.5}},
+      {f64, {-1e300, 1e300, 1, 1 + 0x1p-52, 1 + 0x1p-51, -0.0, 0.0, kNan}},
+      {i32, {INT32_MIN, INT32_MAX, 0, -1}},
+      {i64, {-0x1p62, 0x1p62, 5, 4, 3}}};
+  for (const auto& [dtype, specials] : kinds) {
+    SCOPED_TRACE(dtype);
+    Array x = Sample({kLength}, dtype, -1000, 1000);
+    for (int64_t i = 0; i < kLength; i += 7) x.data[i] = specials[i / 7 * 11 % specials.size()];
+    const auto key = [&](int64_t i) {
+      return std::pair(std::isnan(x.data[i]), std::isnan(x.data[i]) ? 0 : x.data[i]);
+    };
+    Dims rising = Range(0, kLength), falling = rising;
+    std::ranges::stable_sort(rising, {}, key);
+    std::ranges::stable_sort(falling, std::greater(), key);
+    const Tensor input = ToTensor(x, dtype);
+    EXPECT_EQ(argsort(input).to_vector<int64_t>(), rising);
+    EXPECT_TRUE(Identical(sort(input), Take(x, rising, 0)));
+    for (const int64_t k : {1, 700, 9000})
+      EXPECT_EQ(topk(input, k).indices.to_vector<int64_t>(),
+                Dims(falling.begin(), falling.begin() + k));
+    EXPECT_EQ(argmax(input, 0).item<int64_t>(), falling[0]);
+  }
+}
+
+TEST(Searching, NonzeroOfManyFlags) {
+  for (const double share : {0.001, 0.5, 1.0}) {
+    const Array x =
+        Map(Uniform({5003}, 0, 1, 1), [=](double draw) { return draw <= share ? 1.0 : 0.0; });
+    Dims expected = Range(0, 5003);
+    std::erase_if(expected, [&](int64_t i) { return x.data[i] == 0; });
+    EXPECT_EQ(nonzero(ToTensor(x, boolean)).to_vector<int64_t>(), expected);
+  }
 }
 
 TEST(Searching, Nonzero) {

@@ -119,7 +119,7 @@ void Scan(HostLoop& p) {
 void TrainThroughScans(HostLoop& p) {
   const NoGrad tracking(false);
   const Tensor w = watch(stop_gradient(p.matrix));
-  const std::function<Tensor(Tensor, int)> nest = [&](Tensor x, int depth) {
+  const std::function<Tensor(const Tensor&, int)> nest = [&](const Tensor& x, int depth) {
     if (depth == 0) return tanh(matmul(x, w));
     const auto body = [&](const Tensors&, const Tensors& now) {
       return LoopResult{.states = {nest(now[0], depth - 1)}};

@@ -1,5 +1,4 @@
-// In an elementwise body no element depends on another, so each can go through all the iterations
-// by itself.
+// Runs a body that body_kernel.h can write as one kernel.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -7,106 +6,21 @@
 #include <utility>
 
 #include "graph/base/settings.h"
+#include "graph/plans/loops/body_kernel.h"
 #include "graph/plans/loops/buffers.h"
 #include "graph/plans/loops/iterate.h"
+#include "graph/program/fusibility.h"
 #include "graph/program/value.h"
 #include "kernels/backends.h"
-#include "kernels/ir/loop_nest.h"
-#include "kernels/ir/vector_math.h"
 
 namespace lull::graph {
 namespace {
 
 using kernels::Buffer;
-using kernels::Vector;
 
-// Bounds the code, as fusion does.
-constexpr Id kMaxInstructions = 256;
 // A run is cut into launches of about this many elements, between which it can be cancelled.
 constexpr int64_t kElementsPerLaunch = int64_t{1} << 26;
 constexpr int64_t kMinIterationsPerLaunch = 16, kMaxIterationsPerLaunch = 1 << 20;
-
-// A slot is the number of an input, or follows those for a stack, or those for an argument.
-class KernelWriter {
- public:
-  explicit KernelWriter(const Program& body)
-      : body_(body), signature_(*body.loop), domain_(body.TypeOf(body.outputs[0]).shape) {}
-
-  std::optional<kernels::IteratedKernel> Write() && {
-    kernel_.loop = {.dims = kernels::ToDims(domain_), .may_stream = false};
-    std::vector<Vector> registers;
-    for (Id id = 0; id < body_.size(); ++id) {
-      const std::optional<Vector> value = Compute(id, registers);
-      if (!value) return std::nullopt;
-      registers.push_back(*value);
-    }
-    // Last, since a state is updated in place.
-    for (int32_t i = 0; i < std::ssize(body_.outputs); ++i) {
-      const Type& type = body_.TypeOf(body_.outputs[i]);
-      if (type.shape != domain_ || body_.output_devices[i] != body_.output_devices[0])
-        return std::nullopt;
-      const int32_t slot = i < signature_.states ? i : inputs() + i - signature_.states;
-      Store(registers[body_.outputs[i]], type.dtype,
-            OperandFor(slot, type, /*moves=*/i >= signature_.states));
-    }
-    Coalesce(kernel_.loop);
-    if (kernel_.loop.dims.size() > 1) return std::nullopt;
-    return std::move(kernel_);
-  }
-
- private:
-  int32_t inputs() const { return static_cast<int32_t>(body_.overwritable.size()); }
-
-  std::optional<Vector> Compute(Id id, std::span<const Vector> registers) {
-    const Instruction instruction = body_.instructions[id];
-    const Type type = body_.TypeOf(id);
-    if (Broadcast(type.shape, domain_) != domain_) return std::nullopt;
-    kernels::VectorCode& code = kernel_.loop.code;
-    if (const int32_t input = instruction.input; input != kNone) {
-      if (input < signature_.states && type.shape != domain_) return std::nullopt;
-      const bool is_item =
-          input >= signature_.states && input < signature_.states + signature_.items;
-      return Load(code, type.dtype, OperandFor(input, type, is_item));
-    }
-    if (instruction.op == Op::kFill) {
-      if (instruction.argument == LoopSignature::kIndex) return std::nullopt;
-      if (const auto bits = body_.ConstantOf(id);
-          bits && type.dtype == kernels::LaneOf(type.dtype)) {
-        return Append(
-            code, {.opcode = kernels::Opcode::kConstant, .lane = type.dtype, .immediate = *bits});
-      }
-      return Load(code, type.dtype,
-                  OperandFor(inputs() + signature_.stacks + instruction.argument, {{}, type.dtype},
-                             /*moves=*/false));
-    }
-    absl::InlinedVector<Vector, 3> operands;
-    for (const Id operand : body_.OperandsOf(id)) operands.push_back(registers[operand]);
-    if (instruction.op == Op::kBroadcast || (instruction.op == Op::kReshape && type.size() == 1))
-      return operands[0];
-    const OpRules& rules = RulesOf(instruction.op);
-    if (rules.kind != OpKind::kElementwise) return std::nullopt;
-    return RoundTo(rules.lower(operands, Value(body_, id)), type.dtype);
-  }
-
-  int OperandFor(int32_t slot, const Type& type, bool moves) {
-    std::vector<kernels::View>& operands = kernel_.loop.operands;
-    const auto found = std::ranges::find_if(operands, [&](const kernels::View& operand) {
-      return operand.address.slot == slot && operand.dtype == type.dtype;
-    });
-    if (found != operands.end()) return static_cast<int>(found - operands.begin());
-    kernels::Address address{slot};
-    if (moves) address.terms = {{LoopSignature::kIndex, type.bytes()}};
-    kernel_.steps.push_back(moves ? (signature_.reverse ? -type.size() : type.size()) : 0);
-    operands.push_back({address, type.dtype,
-                        BroadcastStrides(StridesIn(type.shape, kRowMajor), type.shape, domain_)});
-    return static_cast<int>(operands.size() - 1);
-  }
-
-  Program body_;
-  const LoopSignature signature_;
-  const Shape domain_;
-  kernels::IteratedKernel kernel_{.count_argument = LoopSignature::kCount};
-};
 
 // It has no outputs of its own, and writes to the states and stacks among its inputs.
 kernels::Timetable TimetableFor(const Program& body) {
@@ -144,27 +58,32 @@ void Report(KernelLabel label, int64_t count, Clock::time_point start, const Buf
 
 }  // namespace
 
-bool IsOneKernel(const Program& body, const Config& config) {
-  return config.fuse && !body.loop->has_test && !body.outputs.empty() &&
-         body.size() <= kMaxInstructions && body.TypeOf(body.outputs[0]).size() > 0 &&
-         KernelWriter(body).Write();
-}
-
-KernelLoop MakeKernelLoop(const Program& body, const Planning& planning) {
-  const kernels::Kernel description = *KernelWriter(body).Write();
+std::optional<KernelLoop> MakeKernelLoop(const Program& body, const Planning& planning) {
+  const auto is_elsewhere = [&](DeviceIndex device) { return device != body.output_devices[0]; };
+  if (!planning.config.fuse || body.loop->has_test || body.outputs.empty() ||
+      body.TypeOf(body.outputs[0]).size() == 0 ||
+      std::ranges::any_of(body.output_devices, is_elsewhere))
+    return std::nullopt;
+  std::optional<kernels::IteratedKernel> written = ElementwiseKernel(body);
+  if (!written && planning.config.jit) written = UnrolledKernel(body);
+  if (!written) return std::nullopt;
+  const kernels::Kernel description = *std::move(written);
   const auto& kernel = std::get<kernels::IteratedKernel>(description);
   const int64_t size = kernel.loop.dims[0];
-  KernelLoop loop{.shape = LoopShape(body),
-                  .per_launch = std::clamp(kElementsPerLaunch / size, kMinIterationsPerLaunch,
-                                           kMaxIterationsPerLaunch),
-                  .label = {"loop", body.TypeOf(body.outputs[0]).shape,
-                            body.instructions[body.outputs[0]].from}};
+  KernelLoop loop{
+      .shape = LoopShape(body),
+      .per_launch = std::clamp(kElementsPerLaunch / std::max(size, std::ssize(kernel.loop.code)),
+                               kMinIterationsPerLaunch, kMaxIterationsPerLaunch),
+      .label = {"loop", body.TypeOf(body.outputs[0]).shape,
+                body.instructions[body.outputs[0]].from}};
   for (Id id = 0; id < body.size(); ++id) {
-    if (body.RulesAt(id).kind == OpKind::kElementwise) loop.label.elements += size;
+    if (body.RulesAt(id).kind > OpKind::kView)
+      loop.label.elements += std::max(size, kernels::Product(DomainOf(body, id)));
   }
   loop.label.flops = static_cast<double>(loop.label.elements);
   for (size_t i = 0; i < kernel.steps.size(); ++i)
-    loop.label.bytes += std::abs(kernel.steps[i]) * kernels::SizeOf(kernel.loop.operands[i].dtype);
+    loop.label.bytes +=
+        std::min(std::abs(kernel.steps[i]), size) * kernels::SizeOf(kernel.loop.operands[i].dtype);
   if (planning.only_explains) return loop;
   const DeviceIndex device = body.output_devices[0];
   loop.sequence = kernels::BackendOf(device).Bind(

@@ -47,9 +47,8 @@ struct PlanLoop {
   std::shared_ptr<const Plan> body, test;
 };
 
-// Whether the optimized body is elementwise over one shape, and so can be a KernelLoop.
-bool IsOneKernel(const Program& body, const Config& config);
-KernelLoop MakeKernelLoop(const Program& body, const Planning& planning);
+// It takes the optimized body, and is empty unless that suits one kernel.
+std::optional<KernelLoop> MakeKernelLoop(const Program& body, const Planning& planning);
 HostLoop MakeHostLoop(const Program& body, const Planning& planning);
 PlanLoop MakePlanLoop(const Program& body, const Planning& planning);
 

@@ -44,7 +44,8 @@ std::string PrintAttribute(Route route) {
 
 std::string PrintAttribute(CheckTag check) {
   return Field("for", check.id) + FieldUnless(kHost, "gpu", check.device) +
-         FieldUnless(0, "mapped_axes", check.mapped_axes);
+         FieldUnless(0, "mapped_axes", check.mapped_axes) +
+         Flag("only_reports", check.only_reports);
 }
 
 std::string PrintAttribute(DerivativeSpec derivative) {

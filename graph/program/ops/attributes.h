@@ -40,7 +40,8 @@ struct Route {
 struct [[gnu::packed]] CheckTag {
   int32_t id = 0;  // The captured instruction that the failure is reported for.
   kernels::DeviceIndex device = kernels::kHost;
-  uint8_t mapped_axes = 0;  // The axes that vmaps have added to a user's kernel.
+  uint8_t mapped_axes = 0;    // The axes that vmaps have added to a user's kernel.
+  bool only_reports = false;  // Another instruction passes the values on.
 };
 
 // How derivative.h divides the operands.

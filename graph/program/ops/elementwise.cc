@@ -8,12 +8,12 @@
 #include "graph/program/ops/batch.h"
 #include "graph/program/ops/tables.h"
 #include "graph/program/value.h"
+#include "kernels/ir/transcendentals.h"
 #include "kernels/ir/vector_math.h"
 
 namespace lull::graph {
 namespace {
 
-using kernels::Function;
 using kernels::Opcode;
 using kernels::Vector;
 
@@ -68,17 +68,26 @@ template <Opcode kOpcode>
 Vector Compare(Vectors x, Value /*y*/) {
   return ToBoolean(Apply(kOpcode, x[0], x[1]));
 }
-template <Function kFunction>
-Vector Library(Vectors x, Value /*y*/) {
-  return kernels::Call(kFunction, x.front(), x.back());
+template <Vector (*kFunction)(Vector, Vector)>
+Vector OfTwo(Vectors x, Value /*y*/) {
+  return kFunction(x[0], x[1]);
 }
 template <Vector (*kFunction)(Vector)>
-Vector Inline(Vectors x, Value /*y*/) {
+Vector OfOne(Vectors x, Value /*y*/) {
   return kFunction(x[0]);
 }
 
 Vector Sign(Vector x) {
   return Select(0 < x, x.Constant(1), Select(x < 0, x.Constant(-1), ZeroWhere(x == 0, x)));
+}
+
+Vector Rank(Vector x, Vector index) {
+  Vector key = x;
+  if (x.lane == f32) {
+    const Vector bits = (x + 0.0).As(i32);  // That sum is never -0.
+    key = Select(x != x, bits.Constant(INT32_MAX), bits ^ (bits >> 31 & INT32_MAX));
+  }
+  return (Convert(key, i64) << 32) | (index ^ UINT32_MAX);
 }
 
 Value One(Value y, int /*i*/) { return y.Constant(1); }
@@ -145,6 +154,22 @@ constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, 
           .lower = lower};
 }
 
+// A load that FormTasks writes itself. Only lowering makes one.
+constexpr OpRules Fetching(Op op, const char* name, bool (*fits)(Value)) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kElementwise,
+          .is_pure = Always,
+          .is_batchable = Never,
+          .fits = fits,
+          .lower = [](Vectors x, Value) { return x[0]; }};
+}
+
+constexpr OpRules Exact(OpRules rules) {
+  rules.is_exact = true;
+  return rules;
+}
+
 constexpr OpRules Bounded(OpRules rules) {
   rules.slope = Slope::kBounded;
   return rules;
@@ -157,7 +182,7 @@ constexpr OpRules Singular(OpRules rules) {
 
 constexpr OpRules Choosing(OpRules rules, Value (*selects)(Value, int)) {
   rules.selects = selects;
-  return Bounded(rules);
+  return Exact(Bounded(rules));
 }
 
 constexpr OpRules Taking(AttributeType attribute, OpRules rules) {
@@ -174,7 +199,11 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
     // Every element that it copies counts as selected.
     {.op = Op::kCopy, .name = "copy", .kind = OpKind::kElementwise, .is_pure = Always, .is_batchable = Always, .infer = InferArithmetic,
      .pullback = [](Value, Value cotangent, int) { return cotangent; }, .batch = BatchBroadcasting,
-     .lower = [](Vectors x, Value) { return x[0]; }},
+     .lower = [](Vectors x, Value) { return x[0]; },
+     .is_exact = true},
+    Fetching(Op::kPieces, "pieces", [](Value y) { return y.type() == y[y.instruction().operand_count - 1].type(); }),
+    Fetching(Op::kLookUp, "take", [](Value y) { return y[0].shape().rank() == 1 && y.type() == Type{y[1].shape(), y[0].dtype()} && y[1].dtype() == i64; }),
+    Elementwise(Op::kRank, "rank", OfTwo<Rank>, ZeroPartial, [](Types x, Attribute) { return Type{JointShape(x), i64}; }),
     Taking(kAttribute<CastType>, Bounded(Elementwise(
         Op::kCast, "cast", [](Vectors x, Value y) { return Cast(x[0], y[0].dtype(), y.dtype()); },
         One, InferCast))),
@@ -193,13 +222,13 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
  .pullback = PullShift,
      .reaches = [](Value y, Value flags, int) { return AnyTo(flags, y[1].shape()); },
      .batch = BatchBroadcasting, .lower = Binary<Opcode::kSubtract>},
-    Elementwise(Op::kFloorDivide, "floor_divide", Library<Function::kFloorDivide>, ZeroPartial),
-    Singular(Elementwise(Op::kModulo, "modulo", Library<Function::kModulo>,
+    Elementwise(Op::kFloorDivide, "floor_divide", OfTwo<kernels::FloorDivide>, ZeroPartial),
+    Singular(Elementwise(Op::kModulo, "modulo", OfTwo<kernels::Modulo>,
                 [](Value y, int i) {
                   return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
                 })),
-    Singular(Elementwise(Op::kPow, "pow", Library<Function::kPow>, PowPartial)),
-    Singular(Elementwise(Op::kAtan2, "atan2", Library<Function::kAtan2>, Atan2Partial)),
+    Singular(Elementwise(Op::kPow, "pow", OfTwo<kernels::Pow>, PowPartial)),
+    Singular(Elementwise(Op::kAtan2, "atan2", OfTwo<kernels::Atan2>, Atan2Partial)),
     Choosing(Elementwise(Op::kMaximum, "maximum", [](Vectors x, Value) { return Maximum(x[0], x[1]); }, Share),
    [](Value y, int i) { return ~(y[i] < y[1 - i]); }),
     Choosing(Elementwise(Op::kMinimum, "minimum", [](Vectors x, Value) { return Minimum(x[0], x[1]); }, Share),
@@ -223,50 +252,50 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
     Elementwise(
         Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, ZeroPartial),
 
-    Bounded(Elementwise(Op::kNegate, "negate", Inline<kernels::Negate>,
-                [](Value y, int) { return y.Constant(-1); })),
-    Elementwise(Op::kAbs, "abs", Inline<kernels::Abs>,
-                [](Value y, int) { return Emit(Op::kSign, {y[0]}); }),
-    Elementwise(Op::kSign, "sign", Inline<Sign>, ZeroPartial),
-    Elementwise(Op::kFloor, "floor", Unary<Opcode::kFloor>, ZeroPartial),
-    Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, ZeroPartial),
-    Elementwise(Op::kTrunc, "trunc", [](Vectors x, Value) { return Select(x[0] < 0, Apply(Opcode::kCeil, x[0]), Apply(Opcode::kFloor, x[0])); }, ZeroPartial),
-    Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, ZeroPartial),
+    Bounded(Exact(Elementwise(Op::kNegate, "negate", OfOne<kernels::Negate>,
+                [](Value y, int) { return y.Constant(-1); }))),
+    Exact(Elementwise(Op::kAbs, "abs", OfOne<kernels::Abs>,
+                [](Value y, int) { return Emit(Op::kSign, {y[0]}); })),
+    Exact(Elementwise(Op::kSign, "sign", OfOne<Sign>, ZeroPartial)),
+    Exact(Elementwise(Op::kFloor, "floor", Unary<Opcode::kFloor>, ZeroPartial)),
+    Exact(Elementwise(Op::kCeil, "ceil", Unary<Opcode::kCeil>, ZeroPartial)),
+    Exact(Elementwise(Op::kTrunc, "trunc", [](Vectors x, Value) { return Select(x[0] < 0, Apply(Opcode::kCeil, x[0]), Apply(Opcode::kFloor, x[0])); }, ZeroPartial)),
+    Exact(Elementwise(Op::kRound, "round", Unary<Opcode::kRound>, ZeroPartial)),
     Choosing(Elementwise(Op::kRelu, "relu", [](Vectors x, Value) { return Apply(Opcode::kMax, x[0].Constant(0), x[0]); }, One),
    [](Value y, int) { return Emit(Op::kNotEqual, {y, y.Constant(0)}); }),
 
     Singular(Elementwise(Op::kSqrt, "sqrt", Unary<Opcode::kSqrt>, [](Value y, int) { return 0.5 / y; })),
     Decomposed(Elementwise(Op::kInverseRoot, "rsqrt", [](Vectors x, Value) { return 1 / Apply(Opcode::kSqrt, x[0]); }, nullptr),
        [](Value, Values x) { return std::vector{1 / Emit(Op::kSqrt, {x[0]})}; }),
-    Elementwise(Op::kRescaling, "rescaling", Inline<Rescaling>, ZeroPartial),
-    Singular(Elementwise(Op::kExp, "exp", Inline<kernels::Exp>, [](Value y, int) { return y; })),
-    Singular(Elementwise(Op::kExpm1, "expm1", Inline<kernels::Expm1>,
+    Elementwise(Op::kRescaling, "rescaling", OfOne<Rescaling>, ZeroPartial),
+    Singular(Elementwise(Op::kExp, "exp", OfOne<kernels::Exp>, [](Value y, int) { return y; })),
+    Singular(Elementwise(Op::kExpm1, "expm1", OfOne<kernels::Expm1>,
                 [](Value y, int) { return Emit(Op::kExp, {y[0]}); })),
-    Singular(Elementwise(Op::kLog, "log", Inline<kernels::Log>, [](Value y, int) { return 1 / y[0]; })),
-    Singular(Elementwise(Op::kLog2, "log2", Inline<kernels::Log2>,
+    Singular(Elementwise(Op::kLog, "log", OfOne<kernels::Log>, [](Value y, int) { return 1 / y[0]; })),
+    Singular(Elementwise(Op::kLog2, "log2", OfOne<kernels::Log2>,
                 [](Value y, int) { return std::numbers::log2e / y[0]; })),
-    Singular(Elementwise(Op::kLog1p, "log1p", Inline<kernels::Log1p>,
+    Singular(Elementwise(Op::kLog1p, "log1p", OfOne<kernels::Log1p>,
                 [](Value y, int) { return 1 / (1 + y[0]); })),
-    Elementwise(Op::kSin, "sin", Library<Function::kSin>,
+    Elementwise(Op::kSin, "sin", OfOne<kernels::Sin>,
                 [](Value y, int) { return Emit(Op::kCos, {y[0]}); }),
-    Elementwise(Op::kCos, "cos", Library<Function::kCos>,
+    Elementwise(Op::kCos, "cos", OfOne<kernels::Cos>,
                 [](Value y, int) { return -Emit(Op::kSin, {y[0]}); }),
-    Elementwise(Op::kTan, "tan", Library<Function::kTan>, [](Value y, int) { return 1 + y * y; }),
-    Singular(Elementwise(Op::kAsin, "asin", Library<Function::kAsin>, AsinPartial)),
-    Singular(Elementwise(Op::kAcos, "acos", Library<Function::kAcos>,
+    Elementwise(Op::kTan, "tan", OfOne<kernels::Tan>, [](Value y, int) { return 1 + y * y; }),
+    Singular(Elementwise(Op::kAsin, "asin", OfOne<kernels::Asin>, AsinPartial)),
+    Singular(Elementwise(Op::kAcos, "acos", OfOne<kernels::Acos>,
                 [](Value y, int i) { return -AsinPartial(y, i); })),
-    Elementwise(Op::kAtan, "atan", Library<Function::kAtan>,
+    Elementwise(Op::kAtan, "atan", OfOne<kernels::Atan>,
                 [](Value y, int) { return 1 / (1 + y[0] * y[0]); }),
-    Singular(Elementwise(Op::kSinh, "sinh", Library<Function::kSinh>,
+    Singular(Elementwise(Op::kSinh, "sinh", OfOne<kernels::Sinh>,
                 [](Value y, int) { return Emit(Op::kCosh, {y[0]}); })),
-    Singular(Elementwise(Op::kCosh, "cosh", Library<Function::kCosh>,
+    Singular(Elementwise(Op::kCosh, "cosh", OfOne<kernels::Cosh>,
                 [](Value y, int) { return Emit(Op::kSinh, {y[0]}); })),
     // 1 - y * y would lose every digit in the tails, and so would y * (1 - y) for the sigmoid.
-    Elementwise(Op::kTanh, "tanh", Inline<kernels::Tanh>, [](Value y, int) { return 4 * Emit(Op::kSigmoidSlope, {y[0] + y[0]}); }),
-    Elementwise(Op::kErf, "erf", Inline<kernels::Erf>, [](Value y, int) { return Bell(y[0]); }),
-    Elementwise(Op::kErfc, "erfc", Inline<kernels::Erfc>, [](Value y, int) { return -Bell(y[0]); }),
-    Elementwise(Op::kSigmoid, "sigmoid", Inline<kernels::Sigmoid>, [](Value y, int) { return Emit(Op::kSigmoidSlope, {y[0]}); }),
-    Elementwise(Op::kSigmoidSlope, "sigmoid_slope", Inline<kernels::SigmoidSlope>, [](Value y, int) { return y * Emit(Op::kTanh, {-0.5 * y[0]}); }),
+    Elementwise(Op::kTanh, "tanh", OfOne<kernels::Tanh>, [](Value y, int) { return 4 * Emit(Op::kSigmoidSlope, {y[0] + y[0]}); }),
+    Elementwise(Op::kErf, "erf", OfOne<kernels::Erf>, [](Value y, int) { return Bell(y[0]); }),
+    Elementwise(Op::kErfc, "erfc", OfOne<kernels::Erfc>, [](Value y, int) { return -Bell(y[0]); }),
+    Elementwise(Op::kSigmoid, "sigmoid", OfOne<kernels::Sigmoid>, [](Value y, int) { return Emit(Op::kSigmoidSlope, {y[0]}); }),
+    Elementwise(Op::kSigmoidSlope, "sigmoid_slope", OfOne<kernels::SigmoidSlope>, [](Value y, int) { return y * Emit(Op::kTanh, {-0.5 * y[0]}); }),
 });
 
 }  // namespace

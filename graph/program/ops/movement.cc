@@ -40,7 +40,8 @@ Value PullConcat(Value y, Value cotangent, int i) {
 }
 
 auto DescribeConcat(Value y, Views x, const View& out) {
-  kernels::ConcatKernel kernel{.layout = Around(y.type(), y.Attr<Axis>().axis), .out = out.address};
+  kernels::ConcatKernel kernel{
+      .layout = Around(y.type(), y.Attr<Axis>().axis), .dtype = y.dtype(), .out = out.address};
   for (int i = 0; i < std::ssize(x); ++i) {
     kernel.parts.push_back({x[i]->address, y[i].shape()[y.Attr<Axis>().axis]});
   }
@@ -76,14 +77,6 @@ bool FitsAddToSlice(Value y) {
 Value PullRoll(Value y, Value cotangent, int /*i*/) {
   return Emit(Op::kRoll, cotangent.type(), {cotangent}, y.Attr<Directed>().Reversed(),
               y.instruction().argument);
-}
-
-auto DescribeRoll(Value y, Views x, const View& out) {
-  return kernels::RollKernel{.layout = Around(y.type(), y.Attr<Directed>().axis),
-                             .backwards = y.Attr<Directed>().reverse,
-                             .shift_argument = y.instruction().argument,
-                             .values = x[0]->address,
-                             .out = out.address};
 }
 
 int LastAxis(TakeAxes axes) { return axes.axis + axes.count - 1; }
@@ -245,6 +238,7 @@ constexpr auto kMovementOps = std::to_array<OpRules>({
      .moves_tags = true,
      .batch = BatchAlongAxis<Strided>,
      .kernel = kKernel<DescribePad>},
+    // LayOut turns it into pieces.
     {.op = Op::kRoll,
      .name = "roll",
      .kind = OpKind::kKernel,
@@ -255,8 +249,7 @@ constexpr auto kMovementOps = std::to_array<OpRules>({
      .infer = SameType,
      .pullback = PullRoll,
      .moves_tags = true,
-     .batch = BatchAlongAxis<Directed>,
-     .kernel = kKernel<DescribeRoll>},
+     .batch = BatchAlongAxis<Directed>},
     {.op = Op::kTake,
      .name = "take",
      .kind = OpKind::kKernel,

@@ -1,5 +1,7 @@
 // Ops that walk along one axis: running totals, recurrences and sorting.
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "graph/base/shapes.h"
 #include "graph/program/ops/batch.h"
@@ -60,6 +62,53 @@ bool FitsArgsort(Value y) {
   return AgreeBeside(y.type(), {y[0].shape(), i64}, axis) && y.shape()[axis] <= y[0].shape()[axis];
 }
 
+auto DescribeSort(Value y, Views x, const kernels::View& out) {
+  return kernels::SortKernel{Around(y.type(), y.Attr<Axis>().axis), y.dtype(), x[0]->address,
+                             out.address};
+}
+
+std::vector<Value> SortByIndices(Value y, Values x) {
+  const int axis = y.Attr<Axis>().axis;
+  const auto [outer, length, inner_bytes] = Around(y.type(), axis);
+  const int64_t inner = inner_bytes / kernels::SizeOf(y.dtype());
+  const Value lines = ReshapeTo(x[0], {outer, length, inner});
+  const Value order = Emit(Op::kArgsort, {lines.shape(), i64}, {lines}, Directed{1});
+  const Value firsts =
+      SliceOf(Iota(y.program(), lines.shape()), 1, 0, std::min<int64_t>(length, 1));
+  const Value sorted =
+      Emit(Op::kTake, {lines, firsts + order * static_cast<double>(inner)}, TakeAxes{0, 3});
+  return {ReshapeTo(sorted, y.shape())};
+}
+
+auto DescribePositions(Value y, Views x, const kernels::View& out) {
+  const int last = y.shape().rank() - 1;
+  return kernels::PositionsKernel{Around(y.type(), last).outer, y[0].shape()[last], y.shape()[last],
+                                  x[0]->address, out.address};
+}
+
+// The positions that are not wanted all land in one place past the end of their row.
+std::vector<Value> PositionsByScatter(Value y, Values x) {
+  Program& program = y.program();
+  const int last = y.shape().rank() - 1;
+  const int64_t rows = Around(y.type(), last).outer, length = x[0].shape()[last],
+                capacity = y.shape()[last];
+  const Value flags = ReshapeTo(x[0], {rows, length});
+  const Value slots = Emit(Op::kCumsum, {CastTo(flags, i64)}, Directed{1}) - 1;
+  const Value spare = slots.Constant(static_cast<double>(capacity));
+  const Value places = Where(flags, Emit(Op::kMinimum, {slots, spare}), spare) +
+                       Iota(program, {rows, 1}) * static_cast<double>(capacity + 1);
+  const Value all =
+      Emit(Op::kScatterAssign,
+           {Fill(program, {{rows * (capacity + 1)}, i64}, 0), places,
+            ReshapeTo(BroadcastTo(Iota(program, {length}), flags.shape()), {rows * length})});
+  return {ReshapeTo(SliceOf(ReshapeTo(all, {rows, capacity + 1}), 1, 0, capacity), y.shape())};
+}
+
+bool FitsPositions(Value y) {
+  return AgreeBeside(y.type(), {y[0].shape(), i64}, y.shape().rank() - 1) &&
+         y[0].dtype() == boolean;
+}
+
 constexpr auto kScanOps = std::to_array<OpRules>({
     {.op = Op::kCumsum,
      .name = "cumsum",
@@ -93,6 +142,26 @@ constexpr auto kScanOps = std::to_array<OpRules>({
      .fits = FitsArgsort,
      .batch = BatchAlongAxis<Directed>,
      .kernel = kKernel<DescribeArgsort>},
+    {.op = Op::kSort,
+     .name = "sort",
+     .kind = OpKind::kKernel,
+     .attribute = kAttribute<Axis>,
+     .is_pure = Always,
+     .is_batchable = Always,
+     .infer = SameType,
+     .decompose = SortByIndices,
+     .batch = BatchAlongAxis<Axis>,
+     .kernel = kKernel<DescribeSort>},
+    {.op = Op::kPositions,
+     .name = "positions",
+     .kind = OpKind::kKernel,
+     .is_pure = Always,
+     .is_batchable = Always,
+     .zero_without_terms = true,
+     .fits = FitsPositions,
+     .decompose = PositionsByScatter,
+     .batch = BatchAlike,
+     .kernel = kKernel<DescribePositions>},
 });
 
 }  // namespace

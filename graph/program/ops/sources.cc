@@ -86,13 +86,14 @@ auto DescribeCall(Value y, Views x, const View& out) {
   return kernel;
 }
 
-auto DescribeIota(Value y, Views /*x*/, const View& out) {
-  return kernels::IotaKernel{y.dtype(), y.type().size(), out.address};
+Type InferCheck(Types x, Attribute tag) {
+  return tag.As<CheckTag>().only_reports ? Type{{}, i64} : *x[0];
 }
 
 auto DescribeCheck(Value y, Views x, const View& out) {
-  return kernels::CheckKernel{y.Attr<CheckTag>().id, y.type().size(), x[0]->address, x[1]->address,
-                              out.address};
+  return kernels::CheckKernel{
+      y.Attr<CheckTag>().id, y[0].type().size(), x[0]->address, x[1]->address,
+      y.Attr<CheckTag>().only_reports ? std::nullopt : std::optional(out.address)};
 }
 
 Value BatchResult(const Batch& x) {
@@ -146,203 +147,123 @@ bool IsRowOf(Value row, Value rows) {
   return row.type() == Type{Part(rows.shape(), 1, rows.shape().rank()), rows.dtype()};
 }
 
+bool TakesFromLoop(Value y) { return OperandCount(y) == 2 && y[0].op() == Op::kLoop; }
+
+bool HoldsIndices(Value y) { return y.dtype() == i32 || y.dtype() == i64; }
+
+// Each of these is pure, and is not batched unless it says so.
+constexpr OpRules Plain(OpRules rules) {
+  rules.is_pure = Always;
+  if (rules.is_batchable == nullptr) rules.is_batchable = Never;
+  return rules;
+}
+
+constexpr OpRules Fitting(Op op, const char* name, OpKind kind, bool (*fits)(Value),
+                          AttributeType attribute = {}) {
+  return Plain({.op = op, .name = name, .kind = kind, .attribute = attribute, .fits = fits});
+}
+
+constexpr OpRules AliasOp(Op op, const char* name, Value (*pullback)(Value, Value, int),
+                          AttributeType attribute = {}) {
+  return Plain({.op = op,
+                .name = name,
+                .kind = OpKind::kAlias,
+                .attribute = attribute,
+                .infer = SameType,
+                .pullback = pullback,
+                .batch = BatchAlike});
+}
+
+constexpr OpRules With(bool OpRules::*flag, OpRules rules) {
+  rules.*flag = true;
+  return rules;
+}
+
+constexpr OpRules Batchable(OpRules rules) {
+  rules.is_batchable = Always;
+  return rules;
+}
+
 constexpr auto kSourceOps = std::to_array<OpRules>({
-    {.op = Op::kInput,
-     .name = "input",
-     .kind = OpKind::kSource,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = HasNoOperands},
-    {.op = Op::kFill,
-     .name = "fill",
-     .kind = OpKind::kSource,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .takes_argument = true,
-     .fits = HasNoOperands},
-    {.op = Op::kIdentity,
-     .name = "identity",
-     .kind = OpKind::kAlias,
-     .attribute = kAttribute<Alias>,
-     .is_pure = Always,
-     .is_batchable = Always,
-     .infer = SameType,
-     .pullback = PassOn,
-     .batch = BatchAlike},
-    {.op = Op::kSparse,
-     .name = "sparse",
-     .kind = OpKind::kAlias,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .infer = SameType,
-     .pullback = PassOn,
-     .batch = BatchAlike},
-    {.op = Op::kStored,
-     .name = "stored",
-     .kind = OpKind::kAlias,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .infer = SameType,
-     .pullback = [](Value, Value cotangent, int i) { return i == 1 ? cotangent : Value(); },
-     .batch = BatchAlike},
-    {.op = Op::kTransfer,
-     .name = "transfer",
-     .kind = OpKind::kTransfer,
-     .attribute = kAttribute<Route>,
-     .is_pure = Always,
-     .is_batchable = Always,
-     .worth_keeping = true,
-     .infer = SameType,
-     .pullback =
-         [](Value y, Value cotangent, int) {
-           const auto [from, to] = y.Attr<Route>();
-           return Emit(Op::kTransfer, {cotangent}, Route{to, from});
-         },
-     .batch = BatchAlike},
-    {.op = Op::kPack,
-     .name = "pack",
-     .kind = OpKind::kSource,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return y.dtype() == u8 && OperandCount(y) == 1; }},
-    {.op = Op::kVersion,
-     .name = "version",
-     .kind = OpKind::kAlias,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .infer = SameType},
-    {.op = Op::kMark,
-     .name = "mark",
-     .kind = OpKind::kAlias,
-     .attribute = kAttribute<CheckTag>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .infer = SameType,
-     .pullback = PassOn,
-     .batch = BatchAlike},
-    // These are expanded, and never reach a kernel.
-    {.op = Op::kGradient,
-     .name = "gradient",
-     .kind = OpKind::kTransform,
-     .attribute = kAttribute<DerivativeSpec>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .takes_argument = true,
-     .fits = FitsDerivative},
-    {.op = Op::kTangent,
-     .name = "tangent",
-     .kind = OpKind::kTransform,
-     .attribute = kAttribute<DerivativeSpec>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = FitsDerivative},
-    {.op = Op::kCustom,
-     .name = "custom",
-     .kind = OpKind::kAlias,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .infer = SameType,
-     .batch = BatchAlike},
-    {.op = Op::kRule,
-     .name = "rule",
-     .kind = OpKind::kTransform,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return y[1].op() == Op::kPlaceholder; }},
-    {.op = Op::kVmap,
-     .name = "vmap",
-     .kind = OpKind::kTransform,
-     .attribute = kAttribute<VmapSpec>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return y.Attr<VmapSpec>().placeholders <= OperandCount(y); }},
-    {.op = Op::kPlaceholder,
-     .name = "placeholder",
-     .kind = OpKind::kSource,
-     .attribute = kAttribute<Role>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = HasNoOperands},
-    {.op = Op::kElement,
-     .name = "element",
-     .kind = OpKind::kTransform,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return IsRowOf(y, y[0]); },
-     .pull_part = PullElement,
-     .batch = BatchElement},
-    {.op = Op::kCheckpoint,
-     .name = "checkpoint",
-     .kind = OpKind::kTransform,
-     .attribute = kAttribute<Number>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return y.Attr<Number>().value < std::ssize(y.program().bodies); }},
+    Fitting(Op::kInput, "input", OpKind::kSource, HasNoOperands),
+    With(&OpRules::takes_argument, Fitting(Op::kFill, "fill", OpKind::kSource, HasNoOperands)),
+    Fitting(Op::kIndex, "index", OpKind::kSource, HoldsIndices),
+    Fitting(Op::kBound, "bound", OpKind::kSource, HoldsIndices, kAttribute<Number>),
+    Fitting(Op::kPack, "pack", OpKind::kSource,
+            [](Value y) { return y.dtype() == u8 && OperandCount(y) == 1; }),
+    Fitting(Op::kPlaceholder, "placeholder", OpKind::kSource, HasNoOperands, kAttribute<Role>),
+
+    Batchable(AliasOp(Op::kIdentity, "identity", PassOn, kAttribute<Alias>)),
+    AliasOp(Op::kSparse, "sparse", PassOn),
+    AliasOp(Op::kStored, "stored",
+            [](Value, Value cotangent, int i) { return i == 1 ? cotangent : Value(); }),
+    AliasOp(Op::kMark, "mark", PassOn, kAttribute<CheckTag>),
+    AliasOp(Op::kCustom, "custom", nullptr),
+    Plain({.op = Op::kVersion, .name = "version", .kind = OpKind::kAlias, .infer = SameType}),
+    Batchable(Plain({.op = Op::kTransfer,
+                     .name = "transfer",
+                     .kind = OpKind::kTransfer,
+                     .attribute = kAttribute<Route>,
+                     .worth_keeping = true,
+                     .infer = SameType,
+                     .pullback =
+                         [](Value y, Value cotangent, int) {
+                           const auto [from, to] = y.Attr<Route>();
+                           return Emit(Op::kTransfer, {cotangent}, Route{to, from});
+                         },
+                     .batch = BatchAlike})),
+
+    With(&OpRules::takes_argument, Fitting(Op::kGradient, "gradient", OpKind::kTransform,
+                                           FitsDerivative, kAttribute<DerivativeSpec>)),
+    Fitting(Op::kTangent, "tangent", OpKind::kTransform, FitsDerivative,
+            kAttribute<DerivativeSpec>),
+    Fitting(Op::kRule, "rule", OpKind::kTransform,
+            [](Value y) { return OperandCount(y) > 1 && y[1].op() == Op::kPlaceholder; }),
+    Fitting(
+        Op::kVmap, "vmap", OpKind::kTransform,
+        [](Value y) { return y.Attr<VmapSpec>().placeholders <= OperandCount(y); },
+        kAttribute<VmapSpec>),
+    Fitting(
+        Op::kCheckpoint, "checkpoint", OpKind::kTransform,
+        [](Value y) { return y.Attr<Number>().value < std::ssize(y.program().bodies); },
+        kAttribute<Number>),
+    Fitting(Op::kTuple, "tuple", OpKind::kTransform, [](Value y) { return OperandCount(y) > 1; }),
+    Plain({.op = Op::kElement,
+           .name = "element",
+           .kind = OpKind::kTransform,
+           .fits = [](Value y) { return IsRowOf(y, y[0]); },
+           .pull_part = PullElement,
+           .batch = BatchElement}),
+
     // See loop.h.
-    {.op = Op::kLoop,
-     .name = "loop",
-     .kind = OpKind::kControlFlow,
-     .attribute = kAttribute<LoopSpec>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = FitsLoop},
-    {.op = Op::kStack,
-     .name = "stack",
-     .kind = OpKind::kControlFlow,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .worth_keeping = true,
-     .fits = [](Value y) { return y[0].op() == Op::kLoop && IsRowOf(y[1], y); }},
-    {.op = Op::kFinal,
-     .name = "final",
-     .kind = OpKind::kControlFlow,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .worth_keeping = true,
-     .fits = [](Value y) { return y[0].op() == Op::kLoop && y.type() == y[1].type(); }},
-    {.op = Op::kIterations,
-     .name = "iterations",
-     .kind = OpKind::kControlFlow,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return y[0].op() == Op::kLoop && y.dtype() == i64; }},
-    {.op = Op::kGate,
-     .name = "gate",
-     .kind = OpKind::kControlFlow,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .infer = SameType,
-     .pullback = PassOn,
-     .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, {}); }},
-    {.op = Op::kResult,
-     .name = "result",
-     .kind = OpKind::kResult,
-     .attribute = kAttribute<Number>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .worth_keeping = true,
-     .fits = FitsResult,
-     .batch = BatchResult},
-    {.op = Op::kJoinedResults,
-     .name = "joined_results",
-     .kind = OpKind::kResult,
-     .attribute = kAttribute<Axis>,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = FitsJoinedResults},
-    {.op = Op::kTuple,
-     .name = "tuple",
-     .kind = OpKind::kTransform,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return OperandCount(y) > 1; }},
-    {.op = Op::kIota,
-     .name = "iota",
-     .kind = OpKind::kKernel,
-     .is_pure = Always,
-     .is_batchable = Never,
-     .fits = [](Value y) { return y.dtype() == i32 || y.dtype() == i64; },
-     .kernel = kKernel<DescribeIota>},
+    Fitting(Op::kLoop, "loop", OpKind::kControlFlow, FitsLoop, kAttribute<LoopSpec>),
+    With(&OpRules::worth_keeping,
+         Fitting(Op::kStack, "stack", OpKind::kControlFlow,
+                 [](Value y) { return TakesFromLoop(y) && IsRowOf(y[1], y); })),
+    With(&OpRules::worth_keeping,
+         Fitting(Op::kFinal, "final", OpKind::kControlFlow,
+                 [](Value y) { return TakesFromLoop(y) && y.type() == y[1].type(); })),
+    Fitting(Op::kIterations, "iterations", OpKind::kControlFlow,
+            [](Value y) { return y[0].op() == Op::kLoop && y.dtype() == i64; }),
+    Plain({.op = Op::kGate,
+           .name = "gate",
+           .kind = OpKind::kControlFlow,
+           .infer = SameType,
+           .pullback = PassOn,
+           .batch = [](const Batch& x) { return x.Repeat({x[0], x[1]}, {}); }}),
+
+    Plain({.op = Op::kResult,
+           .name = "result",
+           .kind = OpKind::kResult,
+           .attribute = kAttribute<Number>,
+           .worth_keeping = true,
+           .fits = FitsResult,
+           .batch = BatchResult}),
+    Fitting(Op::kJoinedResults, "joined_results", OpKind::kResult, FitsJoinedResults,
+            kAttribute<Axis>),
+
+    // LayOut turns it into a kIndex.
+    Fitting(Op::kIota, "iota", OpKind::kKernel, HoldsIndices),
     {.op = Op::kRandom,
      .name = "random",
      .kind = OpKind::kKernel,
@@ -359,7 +280,7 @@ constexpr auto kSourceOps = std::to_array<OpRules>({
      .attribute = kAttribute<CheckTag>,
      .is_pure = Always,
      .is_batchable = Always,
-     .infer = SameType,
+     .infer = InferCheck,
      .batch = BatchAlike,
      .kernel = kKernel<DescribeCheck>},
     {.op = Op::kHostCall,

@@ -58,7 +58,7 @@ bool ViewSlice(Value y, View& view) {
     view.address.offset += static_cast<int64_t>(*start) * bytes;
   } else if (stride != 0) {
     // Each start is a term of its own, so a very long chain of slices is cut by a copy.
-    if (view.address.terms.size() == Shape::max_rank) return false;
+    if (view.address.terms.size() >= Shape::max_rank) return false;
     view.address.terms.push_back({y.instruction().argument, bytes});
   }
   // A step that is never taken could overflow.
@@ -154,6 +154,12 @@ constexpr auto kViewOps = std::to_array<OpRules>({
          },
      .batch = BatchAlongAxis<Strided>,
      .view = ViewSlice},
+    {.op = Op::kWindow,
+     .name = "window",
+     .kind = OpKind::kView,
+     .is_pure = Always,
+     .is_batchable = Never,
+     .fits = [](Value y) { return y.dtype() == y[0].dtype(); }},
     {.op = Op::kPart,
      .name = "part",
      .kind = OpKind::kView,

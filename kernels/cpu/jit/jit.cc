@@ -16,12 +16,10 @@ namespace {
 
 // Each takes a page or a few.
 constexpr size_t kMaxCachedLoops = 4096;
-// A gather's byte offsets have 32 bits.
-constexpr int64_t kMaxGatherStride = INT32_MAX / 64;
 
 struct CodeCache {
   std::mutex mutex;
-  BoundedCache<std::pair<VectorCode, std::vector<Access>>, std::shared_ptr<const MachineCode>>
+  BoundedCache<std::pair<VectorCode, std::vector<RowAccess>>, std::shared_ptr<const MachineCode>>
       entries{kMaxCachedLoops};
   int64_t compiled = 0;
 };
@@ -59,19 +57,16 @@ MachineCode::~MachineCode() { munmap(pages_, size_); }
 std::shared_ptr<const MachineCode> Compile(const LoopNest& loop) {
   const auto can_emit = [](const VectorInstruction& each) { return CanEmitX86(each, ActiveIsa()); };
   if (!std::ranges::all_of(loop.code, can_emit)) return nullptr;
-  std::vector<Access> access;
-  for (const View& operand : loop.operands) {
-    const int64_t stride = operand.strides.back();
-    const bool strided = stride != 0 && stride != 1;
-    if (strided && (SizeOf(operand.dtype) < 4 || std::abs(stride) > kMaxGatherStride))
-      return nullptr;
-    access.push_back(strided       ? Access::kStrided
-                     : stride == 0 ? Access::kPerRow
-                                   : Access::kContiguous);
-  }
+  std::vector<RowAccess> access;
+  access.reserve(loop.operands.size());
+  for (const View& operand : loop.operands)
+    access.push_back(operand.strides.back() == 0 ? RowAccess::kPerRow : RowAccess::kContiguous);
+  if (loop.dims.back() == 1)
+    std::ranges::replace(access, RowAccess::kContiguous, RowAccess::kSingle);
   if (ShouldStream(loop)) {
     for (const VectorInstruction& instruction : loop.code) {
-      if (instruction.opcode == Opcode::kStore) access[instruction.immediate] = Access::kStreamed;
+      if (instruction.opcode == Opcode::kStore)
+        access[instruction.immediate] = RowAccess::kStreamed;
     }
   }
   const std::pair key(loop.code, std::move(access));

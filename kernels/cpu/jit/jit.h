@@ -33,21 +33,20 @@ class MachineCode {
   size_t size_;
 };
 
-// Null if the loop needs the interpreter: for an instruction that the processor lacks, or a strided
-// operand narrower than 32 bits.
+// Null if the loop needs the interpreter: for an instruction that the processor lacks.
 std::shared_ptr<const MachineCode> Compile(const LoopNest& loop);
 
 // How an operand is laid out along a row.
-enum class Access : uint8_t {
+enum class RowAccess : uint8_t {
   kContiguous,
   kPerRow,    // One element.
-  kStrided,   // Of elements of 32 bits or more, which are gathered.
+  kSingle,    // Contiguous, in a loop whose rows have one element.
   kStreamed,  // Contiguous and aligned, and written past the caches.
 };
 
-// AVX2 cannot multiply i64, take its maximum or minimum, or convert it to or from a float.
+// AVX2 cannot convert i64 to or from a float, or mask lanes of one byte.
 bool CanEmitX86(const VectorInstruction& instruction, Isa isa);
 // Position-independent code for void(const Block*).
-std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa);
+std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<RowAccess>& access, Isa isa);
 
 }  // namespace lull::kernels::cpu

@@ -7,6 +7,7 @@
 namespace lull::kernels::cpu {
 
 // The arrays have an entry for each operand, and strides are in bytes. No block is empty.
+// Code takes only operands that are contiguous along a row, or have one element for it.
 struct Block {
   std::byte** pointers;  // A consumer may advance these.
   const int64_t* row_strides;

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/loops/byte_lanes.h"
 #include "kernels/cpu/loops/tiled_loop.h"
+#include "kernels/cpu/loops/tiling.h"
 #include "kernels/ir/loop_nest.h"
 #include "kernels/memory/hash_map.h"
 #include "scheduler/threads.h"
@@ -57,25 +59,32 @@ Executable BindKernel(const FusedKernel& kernel, bool jit) {
     passes.back().loops.emplace_back(loop, tile, jit, executable.scratch_bytes, folds);
   };
 
+  const auto add_alone = [&](LoopNest loop, bool is_fold) {
+    ArrangeAxes(loop);
+    if (!is_fold) TryByteLanes(loop);
+    add_loop(loop, ChooseTile(loop));
+  };
+
   passes.emplace_back();
   if (kernel.loops.size() == 1) {
-    add_loop(kernel.loops[0], ChooseTile(kernel.loops[0]));
+    add_alone(kernel.loops[0], /*is_fold=*/false);
   } else {
     const int64_t rows = RowsPerTile(kernel);
     FusedKernel placed = kernel;
     worker_bytes = PlaceLocals(placed, rows);
     for (LoopNest& loop : placed.loops) {
       loop.may_stream = false;
+      const Dims order = ArrangeAxes(loop);
       Dims tile = loop.dims;
-      tile[0] = rows * (loop.dims[0] / kernel.rows);
+      int64_t& along_rows = tile[std::ranges::find(order, 0) - order.begin()];
+      along_rows = rows * (along_rows / kernel.rows);
       add_loop(loop, tile);
     }
   }
   // A fold may be long enough to need another.
   for (size_t i = 0; i < folds.size(); ++i) {
-    const LoopNest fold = std::move(folds[i]);
     passes.emplace_back();
-    add_loop(fold, ChooseTile(fold));
+    add_alone(std::move(folds[i]), /*is_fold=*/true);
   }
 
   for (TilePass& pass : passes) {

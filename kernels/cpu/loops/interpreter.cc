@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <stdexcept>
 
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/loops/byte_lanes.h"
 #include "kernels/cpu/loops/library.h"
 
 namespace lull::kernels::cpu {
@@ -17,6 +20,8 @@ constexpr int64_t kTileMultiple = 16;
 constexpr int64_t kMaxTileSize = 512;
 
 void CallLibrary(const TileStep& step, const Tile& tile) {
+  std::memcpy(tile.registers + step.result, tile.registers + step.sources[2],
+              tile.size() * kLaneBytes);
   std::bit_cast<LibraryFunction>(step.immediate)(tile.registers + step.sources[0],
                                                  tile.registers + step.sources[1],
                                                  tile.registers + step.result, tile.size());
@@ -24,7 +29,8 @@ void CallLibrary(const TileStep& step, const Tile& tile) {
 
 }  // namespace
 
-Interpreter::Interpreter(const VectorCode& code) {
+Interpreter::Interpreter(const VectorCode& given) {
+  const VectorCode code = ActiveIsa() == Isa::kBaseline ? WithoutFormulas(given) : given;
   const std::vector<Register> last_use = LastUses(code);
   std::vector<int32_t> place(code.size());
   std::vector<int32_t> free_places;
@@ -62,6 +68,7 @@ Interpreter::Interpreter(const VectorCode& code) {
       step.run = VectorStep(instruction);
     }
   }
+  if (HasByteLanes(code)) tile_size_ *= kLaneBytes;
 }
 
 void Interpreter::operator()(const Block& block) const {

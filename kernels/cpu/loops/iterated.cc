@@ -33,7 +33,7 @@ Executable BindKernel(const IteratedKernel& kernel, bool jit) {
     const int64_t rows = code.interpreted() ? 1 : count;
     const auto run_tile = [&](int64_t tile, int) {
       const int64_t first = tile * kTileColumns;
-      absl::FixedArray<std::byte*, 32> pointers(row_strides.size());
+      absl::FixedArray<std::byte*, 256> pointers(row_strides.size());
       for (int64_t row = 0; row < count; row += rows) {
         for (size_t i = 0; i < pointers.size(); ++i) {
           pointers[i] = kernel.loop.operands[i].address.In(frame) + first * column_strides[i] +

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <concepts>
+#include <cstring>
 #include <stdexcept>
 #include <type_traits>
 
@@ -64,9 +65,12 @@ T Power(T a, T b) {
 
 template <class T, class F>
 LibraryFunction Each(F /*function*/) {
-  return [](const void* a, const void* b, void* out, int64_t count) {
+  return [](const void* a, const void* b, void* c, int64_t count) {
+    constexpr uint64_t kUnknown = Unknown(sizeof(T));
     for (int64_t i = 0; i < count; ++i) {
-      static_cast<T*>(out)[i] = F{}(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]);
+      T& result = static_cast<T*>(c)[i];
+      if (std::memcmp(static_cast<const void*>(&result), &kUnknown, sizeof result) == 0)
+        result = F{}(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]);
     }
   };
 }
@@ -75,26 +79,12 @@ template <std::floating_point T>
 LibraryFunction Transcendental(Function function) {
   using enum Function;
   switch (function) {
-    case kExp: return Each<T>([](T a, T) { return std::exp(a); });
-    case kExpm1: return Each<T>([](T a, T) { return std::expm1(a); });
-    case kLog: return Each<T>([](T a, T) { return std::log(a); });
-    case kLog2: return Each<T>([](T a, T) { return std::log2(a); });
-    case kLog1p: return Each<T>([](T a, T) { return std::log1p(a); });
     case kSin:
       return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::sin(x); }); });
     case kCos:
       return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::cos(x); }); });
     case kTan:
       return Each<T>([](T a, T) { return Periodic(a, [](auto x) { return std::tan(x); }); });
-    case kAsin: return Each<T>([](T a, T) { return std::asin(a); });
-    case kAcos: return Each<T>([](T a, T) { return std::acos(a); });
-    case kAtan: return Each<T>([](T a, T) { return std::atan(a); });
-    case kSinh: return Each<T>([](T a, T) { return std::sinh(a); });
-    case kCosh: return Each<T>([](T a, T) { return std::cosh(a); });
-    case kTanh: return Each<T>([](T a, T) { return std::tanh(a); });
-    case kErf: return Each<T>([](T a, T) { return std::erf(a); });
-    case kErfc: return Each<T>([](T a, T) { return std::erfc(a); });
-    case kAtan2: return Each<T>([](T a, T b) { return std::atan2(a, b); });
     default: throw std::logic_error("not a transcendental function");
   }
 }

@@ -7,8 +7,8 @@
 
 namespace lull::kernels::cpu {
 
-// out[i] = f(a[i], b[i]), where out may be either of them.
-using LibraryFunction = void (*)(const void* a, const void* b, void* out, int64_t count);
+// c[i] = f(a[i], b[i]), where c[i] is Unknown().
+using LibraryFunction = void (*)(const void* a, const void* b, void* c, int64_t count);
 LibraryFunction FindFunction(Function function, DType lane);
 
 }  // namespace lull::kernels::cpu

@@ -1,42 +1,18 @@
 #include "kernels/cpu/loops/tiled_loop.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstdlib>
 
 #include "absl/container/fixed_array.h"
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/loops/byte_lanes.h"
+#include "kernels/cpu/loops/tiling.h"
 #include "kernels/ir/loop_nest.h"
+#include "kernels/ir/vector_math.h"
 
 namespace lull::kernels::cpu {
 namespace {
 
-// Long enough to hide the cost of starting a tile, and short enough to balance the threads.
-constexpr double kTileNs = 4000;
-// A reduction's partial results take at most the inverse of this share of its input.
-constexpr int64_t kMinReducedRows = 32;
-// Keeps a tile's column totals in the L1 cache.
-constexpr int64_t kMaxTotalColumns = 1024;
-// Keeps the cache lines of a transposed operand from one row to the next.
-constexpr int64_t kMaxStridedColumns = 64;
 constexpr double kInterpreterSlowdown = 3;
-
-// With generated code, and operands in the L2 cache.
-double NsPerElement(const VectorCode& code) {
-  double ns = 0;
-  for (const VectorInstruction& instruction : code) {
-    switch (instruction.opcode) {
-      case Opcode::kConstant: break;
-      case Opcode::kCall: ns += 3; break;
-      case Opcode::kDivide:
-      case Opcode::kSqrt: ns += 0.25; break;
-      case Opcode::kLoad:
-      case Opcode::kStore: ns += 0.06; break;
-      default: ns += 0.015;
-    }
-  }
-  return ns;
-}
 
 Dims WithTwoAxes(Dims dims, int64_t filler) {
   if (dims.size() == 1) dims.insert(dims.begin(), filler);
@@ -45,38 +21,12 @@ Dims WithTwoAxes(Dims dims, int64_t filler) {
 
 std::byte* Resolve(const Address& address, const Places& places) {
   if (address.slot >= 0) return address.In(places.frame);
+  if (address.slot == kIndexSlot)
+    return reinterpret_cast<std::byte*>(kIndexOrigin + address.OffsetWith(places.frame.arguments));
   return (address.slot == kWorkerSlot ? places.worker_scratch : places.scratch) + address.offset;
 }
 
 }  // namespace
-
-Dims ChooseTile(const LoopNest& loop) {
-  const size_t inner = loop.dims.size() - 1;
-  int64_t budget = std::bit_ceil(static_cast<uint64_t>(kTileNs / NsPerElement(loop.code)) | 64);
-  int64_t columns = std::min(loop.dims[inner], budget);
-  if (ReducesAlong(loop, inner)) columns = std::min(columns, kMaxBlockColumns);
-  for (size_t axis = 0; axis < inner; ++axis) {
-    if (ReducesAlong(loop, axis)) columns = std::min(columns, kMaxTotalColumns);
-  }
-  for (const View& operand : loop.operands) {
-    if (inner > 0 && std::abs(operand.strides[inner]) > 1) {
-      columns = std::min(columns, kMaxStridedColumns);
-    }
-  }
-
-  Dims tile(loop.dims.size(), columns);
-  int64_t reduced_rows = 1;
-  for (size_t axis = inner; axis-- > 0;) {
-    budget = std::max<int64_t>(budget / tile[axis + 1], 1);
-    tile[axis] = std::min(loop.dims[axis], budget);
-    if (ReducesAlong(loop, axis)) {
-      tile[axis] = std::min({loop.dims[axis], std::max(budget, kMinReducedRows / reduced_rows),
-                             kMaxBlockRows / reduced_rows});
-      reduced_rows *= tile[axis];
-    }
-  }
-  return tile;
-}
 
 TiledLoop::TiledLoop(const LoopNest& loop, const Dims& tile, bool jit, int64_t& scratch_bytes,
                      std::vector<LoopNest>& folds)
@@ -84,9 +34,10 @@ TiledLoop::TiledLoop(const LoopNest& loop, const Dims& tile, bool jit, int64_t& 
       tile_(WithTwoAxes(tile, 1)),
       strides_(dims_.size() * loop.operands.size()),
       tile_strides_(strides_.size()),
+      accesses_(loop.accesses),
       code_(loop, jit),
       cost_ns_(NsPerElement(loop.code) * static_cast<double>(Product(loop.dims))) {
-  if (code_.interpreted()) cost_ns_ *= kInterpreterSlowdown;
+  if (code_.interpreted() && !HasByteLanes(loop.code)) cost_ns_ *= kInterpreterSlowdown;
   addresses_.reserve(loop.operands.size());
   for (const View& operand : loop.operands) addresses_.push_back(operand.address);
   for (size_t axis = 0; axis < dims_.size(); ++axis) {
@@ -122,15 +73,15 @@ void TiledLoop::SplitReduction(const LoopNest& loop, const VectorInstruction& re
     StridesAlong(tile_strides_, axis)[operand] = parts * size * SizeOf(lane);
     parts *= grid_[axis];
   }
-  if (parts == 1) return;
+  if (parts == 1 && lane == LaneOf(lane)) return;
 
   addresses_[operand] = {.slot = kScratchSlot, .offset = scratch_bytes};
   scratch_bytes += WholeLines(parts * size * SizeOf(lane));
   LoopNest& fold = folds.emplace_back();
   fold.dims = {parts, size};
   fold.operands = {{addresses_[operand], lane, {size, 1}},
-                   {loop.operands[operand].address, lane, {0, 1}}};
-  Apply(reduction.opcode, Append(fold.code, {.opcode = Opcode::kLoad, .lane = lane}), 1);
+                   {loop.operands[operand].address, LaneOf(lane), {0, 1}}};
+  Apply(reduction.opcode, Load(fold.code, lane, 0), 1);
   Coalesce(fold);
 }
 
@@ -138,7 +89,7 @@ void TiledLoop::Run(int64_t tile, const Places& places) const {
   const size_t count = addresses_.size();
   absl::FixedArray<std::byte*, 256> pointers(count);
   for (size_t i = 0; i < count; ++i) pointers[i] = Resolve(addresses_[i], places);
-  if (tile == 0 && reductions_.empty()) return RunBlocks(pointers.data(), tile_, 0);
+  if (tile == 0 && reductions_.empty()) return RunTile(pointers.data(), tile_);
   Dims extents = tile_;
   for (size_t axis = dims_.size(); tile > 0 && axis-- > 0; tile /= grid_[axis]) {
     const int64_t at = tile % grid_[axis];
@@ -149,7 +100,13 @@ void TiledLoop::Run(int64_t tile, const Places& places) const {
   for (const Reduction& reduction : reductions_) {
     Start(reduction, pointers[reduction.operand], extents, 0);
   }
-  RunBlocks(pointers.data(), extents, 0);
+  RunTile(pointers.data(), extents);
+}
+
+void TiledLoop::RunTile(std::byte** pointers, const Dims& extents) const {
+  const Box tile{pointers, strides_.data(), extents};
+  if (accesses_.empty()) return RunBlocks(tile, 0);
+  ForEachCell(accesses_, addresses_.size(), tile, [this](const Box& cell) { RunBlocks(cell, 0); });
 }
 
 // Fills the tile's part of a reduction's result with the identity.
@@ -159,23 +116,31 @@ void TiledLoop::Start(const Reduction& reduction, std::byte* data, const Dims& e
   const int64_t count = stride == 0 ? 1 : extents[axis];
   if (axis + 1 < extents.size()) {
     for (int64_t i = 0; i < count; ++i) Start(reduction, data + i * stride, extents, axis + 1);
-  } else if (SizeOf(reduction.lane) == 4) {
-    std::fill_n(reinterpret_cast<uint32_t*>(data), count, reduction.identity);
-  } else {
-    std::fill_n(reinterpret_cast<uint64_t*>(data), count, reduction.identity);
-  }
-}
-
-void TiledLoop::RunBlocks(std::byte** pointers, const Dims& extents, size_t axis) const {
-  const int64_t* strides = StridesAlong(strides_, axis);
-  if (axis + 2 == extents.size()) {
-    code_({pointers, strides, StridesAlong(strides_, axis + 1), extents[axis], extents[axis + 1]});
     return;
   }
-  absl::FixedArray<std::byte*, 32> inner(addresses_.size());
-  for (int64_t at = 0; at < extents[axis]; ++at) {
-    for (size_t i = 0; i < inner.size(); ++i) inner[i] = pointers[i] + at * strides[i];
-    RunBlocks(inner.data(), extents, axis + 1);
+  const auto fill = [&]<class T>(T identity) {
+    if (stride == sizeof(T)) return void(std::fill_n(reinterpret_cast<T*>(data), count, identity));
+    for (int64_t i = 0; i < count; ++i) *reinterpret_cast<T*>(data + i * stride) = identity;
+  };
+  if (SizeOf(reduction.lane) == 1) return fill(static_cast<uint8_t>(reduction.identity));
+  SizeOf(reduction.lane) == 4 ? fill(static_cast<uint32_t>(reduction.identity))
+                              : fill(reduction.identity);
+}
+
+void TiledLoop::RunBlocks(const Box& box, size_t axis) const {
+  const size_t count = addresses_.size();
+  const int64_t* strides = box.strides + axis * count;
+  if (axis + 2 == box.extents.size())
+    return code_(
+        {box.pointers, strides, strides + count, box.extents[axis], box.extents[axis + 1]});
+  // A cell at an edge may have one row in each block.
+  if (axis + 3 == box.extents.size() && box.extents[axis + 1] == 1)
+    return code_(
+        {box.pointers, strides, strides + 2 * count, box.extents[axis], box.extents[axis + 2]});
+  absl::FixedArray<std::byte*, 32> inner(count);
+  for (int64_t at = 0; at < box.extents[axis]; ++at) {
+    for (size_t i = 0; i < count; ++i) inner[i] = box.pointers[i] + at * strides[i];
+    RunBlocks({inner.data(), box.strides, box.extents}, axis + 1);
   }
 }
 

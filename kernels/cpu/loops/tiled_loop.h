@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/cpu/loops/block_code.h"
+#include "kernels/cpu/loops/cells.h"
 #include "kernels/ir/kernel.h"
 
 namespace lull::kernels::cpu {
@@ -50,17 +51,16 @@ class TiledLoop {
   void SplitReduction(const LoopNest& loop, const VectorInstruction& reduction,
                       int64_t& scratch_bytes, std::vector<LoopNest>& folds);
   void Start(const Reduction& reduction, std::byte* data, const Dims& extents, size_t axis) const;
-  void RunBlocks(std::byte** pointers, const Dims& extents, size_t axis) const;
+  void RunTile(std::byte** pointers, const Dims& extents) const;
+  void RunBlocks(const Box& box, size_t axis) const;
 
   Dims dims_, tile_, grid_;  // At least two axes.
   std::vector<Address> addresses_;
   std::vector<int64_t> strides_, tile_strides_;
   std::vector<Reduction> reductions_;
+  std::vector<Access> accesses_;
   BlockCode code_;
   double cost_ns_;
 };
-
-// Tile sizes for a loop that runs alone. They depend on nothing but the loop.
-Dims ChooseTile(const LoopNest& loop);
 
 }  // namespace lull::kernels::cpu

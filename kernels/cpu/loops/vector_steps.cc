@@ -106,33 +106,48 @@ T* OperandRow(const TileStep& step, const Tile& tile, int64_t row) {
                               tile.column * block.column_strides[step.immediate]);
 }
 
-template <class Stored>
+// A compiler would call memcpy for a plain loop, which takes longer to start.
+template <class From, class To>
+HWY_INLINE void CopyLanes(const From* HWY_RESTRICT in, To* HWY_RESTRICT out, int64_t count) {
+  int64_t i = 0;
+  if constexpr (std::same_as<From, To>) {
+    const hn::ScalableTag<To> d;
+    constexpr int64_t kLanes = hn::MaxLanes(d);
+    for (; i + kLanes <= count; i += kLanes) hn::StoreU(hn::LoadU(d, in + i), d, out + i);
+    if (i > 0) return hn::StoreU(hn::LoadU(d, in + count - kLanes), d, out + count - kLanes);
+  }
+  for (; i < count; ++i) out[i] = static_cast<To>(in[i]);
+}
+
+template <class Stored, class T = LaneType<Stored>>
 void LoadRows(const TileStep& step, const Tile& tile) {
-  using T = LaneType<Stored>;
-  const int64_t stride = tile.block.column_strides[step.immediate] / int64_t{sizeof(Stored)};
+  const int64_t stride = tile.block.column_strides[step.immediate];
   const int64_t columns = tile.columns;
   for (int64_t row = 0; row < tile.rows; ++row) {
     const Stored* HWY_RESTRICT in = OperandRow<Stored>(step, tile, row);
     T* HWY_RESTRICT out = RegisterAt<T>(tile, step.result) + row * columns;
     if (stride == 0) {
       std::fill_n(out, columns, static_cast<T>(*in));
-    } else if (stride == 1) {
-      for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<T>(in[i]);
     } else {
-      for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<T>(in[i * stride]);
+      CopyLanes(in, out, columns);
     }
   }
 }
 
 template <class Stored>
+void LookUpRows(const TileStep& step, const Tile& tile) {
+  const auto* table = reinterpret_cast<const Stored*>(tile.block.pointers[step.immediate]);
+  const int64_t* places = RegisterAt<int64_t>(tile, step.sources[0]);
+  auto* out = RegisterAt<LaneType<Stored>>(tile, step.result);
+  for (int64_t i = 0, size = tile.size(); i < size; ++i)
+    out[i] = static_cast<LaneType<Stored>>(table[places[i]]);
+}
+
+template <class Stored, class T = LaneType<Stored>>
 void StoreRows(const TileStep& step, const Tile& tile) {
-  const int64_t columns = tile.columns;
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    const auto* HWY_RESTRICT in =
-        RegisterAt<LaneType<Stored>>(tile, step.sources[0]) + row * columns;
-    auto* HWY_RESTRICT out = OperandRow<Stored>(step, tile, row);
-    for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<Stored>(in[i]);
-  }
+  for (int64_t row = 0; row < tile.rows; ++row)
+    CopyLanes(RegisterAt<T>(tile, step.sources[0]) + row * tile.columns,
+              OperandRow<Stored>(step, tile, row), tile.columns);
 }
 
 template <Opcode kOpcode, class T>
@@ -145,6 +160,12 @@ HWY_INLINE T Fold(T a, T b) {
 template <Opcode kOpcode, class T>
 T FoldRow(const T* HWY_RESTRICT in, int64_t count) {
   constexpr int64_t kWidth = 16;
+  if constexpr (sizeof(T) == 1) {  // The order cannot matter, so the compiler vectorizes this.
+    T extreme = in[0];
+    for (int64_t i = 0; i < count; ++i)
+      extreme = kOpcode == Opcode::kReduceMax ? std::max(extreme, in[i]) : std::min(extreme, in[i]);
+    return extreme;
+  }
   T total = in[0];
   int64_t at = 1;
   if (count >= 2 * kWidth) {
@@ -182,6 +203,14 @@ StepFunction MapAmong(Opcode opcode) {
   return found;
 }
 
+// The arithmetic that every lane type has.
+template <class T>
+StepFunction CommonMap(Opcode opcode) {
+  using enum Opcode;
+  return MapAmong<T, kAdd, kSubtract, kMin, kMax, kAnd, kAndNot, kOr, kXor, kEqual, kNotEqual,
+                  kLess, kLessEqual, kSelect>(opcode);
+}
+
 template <class T>
 StepFunction LaneStep(const VectorInstruction& instruction) {
   using enum Opcode;
@@ -195,22 +224,35 @@ StepFunction LaneStep(const VectorInstruction& instruction) {
       return VisitLane(instruction.memory, []<class From>(From) { return &ConvertLanes<From, T>; });
     default: break;
   }
-  if (const StepFunction step =
-          MapAmong<T, kAdd, kSubtract, kMultiply, kMin, kMax, kAnd, kAndNot, kOr, kXor, kEqual,
-                   kNotEqual, kLess, kLessEqual, kSelect>(opcode)) {
-    return step;
-  }
+  if (const StepFunction step = CommonMap<T>(opcode)) return step;
   if constexpr (std::floating_point<T>) {
-    return MapAmong<T, kDivide, kMultiplyAdd, kSqrt, kRound, kFloor, kCeil>(opcode);
+    return MapAmong<T, kMultiply, kDivide, kMultiplyAdd, kSqrt, kRound, kFloor, kCeil>(opcode);
   } else {
-    return MapAmong<T, kShiftLeft, kShiftRight>(opcode);
+    return MapAmong<T, kMultiply, kShiftLeft, kShiftRight>(opcode);
+  }
+}
+
+template <class T>
+StepFunction ByteStep(Opcode opcode) {
+  using enum Opcode;
+  switch (opcode) {
+    case kConstant: return Constant<T>;
+    case kLoad: return LoadRows<T, T>;
+    case kStore: return StoreRows<T, T>;
+    case kReduceMax: return ReduceRows<kReduceMax, T>;
+    case kReduceMin: return ReduceRows<kReduceMin, T>;
+    default: return CommonMap<T>(opcode);
   }
 }
 
 StepFunction FindStep(const VectorInstruction& instruction) {
+  if (instruction.lane == u8) return ByteStep<uint8_t>(instruction.opcode);
+  if (instruction.lane == i8) return ByteStep<int8_t>(instruction.opcode);
   switch (instruction.opcode) {
     case Opcode::kLoad:
       return VisitStored(instruction.memory, []<class T>(T) { return &LoadRows<T>; });
+    case Opcode::kLookUp:
+      return VisitStored(instruction.memory, []<class T>(T) { return &LookUpRows<T>; });
     case Opcode::kStore:
       return VisitStored(instruction.memory, []<class T>(T) { return &StoreRows<T>; });
     case Opcode::kRoundToF16: return RoundToF16;

@@ -3,121 +3,145 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <numbers>
 #include <utility>
 
 #include "kernels/cpu/bind.h"
-#include "kernels/cpu/ops/philox_blocks.h"
+#include "kernels/cpu/loops/block_code.h"
+#include "kernels/cpu/ops/draws.h"
 #include "kernels/cpu/ranges.h"
-#include "kernels/ir/philox.h"
+#include "kernels/ir/transcendentals.h"
+#include "kernels/ir/vector_math.h"
 
 namespace lull::kernels::cpu {
 namespace {
 
-std::array<float, 4> UniformFloats(const PhiloxBlock& block) {
-  const auto unit = [](uint32_t bits) {
-    return static_cast<float>(static_cast<int32_t>(bits >> 8)) * 0x1p-24F;
-  };
-  return {unit(block[0]), unit(block[1]), unit(block[2]), unit(block[3])};
-}
-
-std::array<double, 2> UniformDoubles(const PhiloxBlock& block) {
-  const auto unit = [](uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; };
-  const auto [first, second] = std::bit_cast<std::array<uint64_t, 2>>(block);
-  return {unit(first), unit(second)};
-}
-
-// Box and Muller's transform.
-template <auto kUniform>
-auto Normals(const PhiloxBlock& block) {
-  auto values = kUniform(block);
-  using T = decltype(values)::value_type;
-  for (size_t i = 0; i < values.size(); i += 2) {
-    const T radius = std::sqrt(-2 * std::log(1 - values[i]));
-    const T angle = 2 * std::numbers::pi_v<T> * values[i + 1];
-    values[i] = radius * std::cos(angle);
-    values[i + 1] = radius * std::sin(angle);
-  }
-  return values;
-}
-
-PhiloxBlock BlockAt(const RandomKernel& kernel, const Frame& frame, int64_t index) {
-  return Philox(*Elements<uint64_t>(kernel.seed, frame), kernel.first + index,
-                frame.arguments[kernel.draw_argument]);
-}
+// The blocks that are drawn at once, into the L1 cache.
+constexpr int64_t kRunBlocks = 256;
+constexpr int64_t kBlockBytes = 16;
 
 // Elements [first, first + count) of a draw.
-template <auto kTransform>
-void Fill(uint64_t seed, uint64_t draw, int64_t first, int64_t count, std::byte* out) {
-  using Values = decltype(kTransform({}));
-  constexpr int64_t kPerBlock = std::tuple_size_v<Values>;
-  constexpr int64_t kBytes = sizeof(Values) / kPerBlock;
-  constexpr int64_t kRunBlocks = std::tuple_size_v<PhiloxRun>;
-  for (int64_t at = -(first % kPerBlock); at < count; at += kRunBlocks * kPerBlock) {
-    const PhiloxRun blocks = PhiloxBlocks(seed, (first + at) / kPerBlock, draw);
-    const int64_t end = std::min(count - at, kRunBlocks * kPerBlock);
-    std::array<Values, kRunBlocks> values;
-    for (int64_t i = 0; i < DivideRoundingUp(end, kPerBlock); ++i)
-      values[i] = kTransform(blocks[i]);
+struct Stretch {
+  uint64_t seed, draw;
+  int64_t first, count;
+};
+
+Stretch StretchOf(const RandomKernel& kernel, const Frame& frame, int64_t begin, int64_t end) {
+  return {*Elements<uint64_t>(kernel.seed, frame), frame.arguments[kernel.draw_argument],
+          kernel.first + begin, end - begin};
+}
+
+// Uniform numbers, which transform(values, count) may then change in place.
+void Fill(const Stretch& stretch, DType dtype, std::byte* out, const auto& transform) {
+  const int64_t bytes = SizeOf(dtype), per_block = kBlockBytes / bytes;
+  alignas(64) std::array<std::byte, kRunBlocks * kBlockBytes> values;
+  for (int64_t at = -(stretch.first % per_block); at < stretch.count;
+       at += kRunBlocks * per_block) {
+    const int64_t end = std::min(stretch.count - at, kRunBlocks * per_block);
+    const int64_t blocks = RoundUp(DivideRoundingUp(end, per_block), kBlockMultiple);
+    DrawUniform({stretch.seed, stretch.draw,
+                 static_cast<uint64_t>((stretch.first + at) / per_block), blocks},
+                dtype, values.data());
+    transform(values.data(), end);
     const int64_t skipped = std::max<int64_t>(-at, 0);
-    std::memcpy(out + (at + skipped) * kBytes,
-                reinterpret_cast<const std::byte*>(&values) + skipped * kBytes,
-                (end - skipped) * kBytes);
+    std::memcpy(out + (at + skipped) * bytes, values.data() + skipped * bytes,
+                (end - skipped) * bytes);
   }
 }
 
-template <auto kTransform>
-Executable Draw(const RandomKernel& kernel, double ns_per_element) {
-  const auto body = [kernel](const Frame& frame, int64_t begin, int64_t end) {
-    Fill<kTransform>(*Elements<uint64_t>(kernel.seed, frame), frame.arguments[kernel.draw_argument],
-                     kernel.first + begin, end - begin,
-                     kernel.out.In(frame) + begin * SizeOf(kernel.dtype));
-  };
-  return OverRanges(kernel.count, ns_per_element, body);
+void AsTheyAre(std::byte* /*values*/, int64_t /*count*/) {}
+
+Executable DrawFloats(const RandomKernel& kernel, double ns_per_byte, auto transform) {
+  const int64_t bytes = SizeOf(kernel.dtype);
+  return OverRanges(kernel.count, ns_per_byte * static_cast<double>(bytes),
+                    [=](const Frame& frame, int64_t begin, int64_t end) {
+                      Fill(StretchOf(kernel, frame, begin, end), kernel.dtype,
+                           kernel.out.In(frame) + begin * bytes, transform);
+                    });
 }
 
-// With 128 random bits, a remainder's bias is far too small to see.
-int64_t Below(int64_t limit, const PhiloxBlock& block) {
-  return static_cast<int64_t>(std::bit_cast<__uint128_t>(block) % static_cast<uint64_t>(limit));
+// Box and Muller's transform of two arrays, in place.
+LoopNest BoxMuller(DType dtype) {
+  LoopNest loop{.dims = {kRunBlocks},
+                .operands = {{{0}, dtype, {1}}, {{1}, dtype, {1}}},
+                .may_stream = false};
+  const Vector radius = Apply(Opcode::kSqrt, -2 * Log(1 - Load(loop.code, dtype, 0)));
+  const auto [sine, cosine] = SinAndCos(2 * std::numbers::pi * Load(loop.code, dtype, 1));
+  Store(radius * cosine, dtype, 0);
+  Store(radius * sine, dtype, 1);
+  return loop;
+}
+
+Executable DrawNormals(const RandomKernel& kernel, bool jit) {
+  const int64_t bytes = SizeOf(kernel.dtype);
+  return DrawFloats(
+      kernel, 0.2,
+      [bytes, copy = BlockCopierFor(bytes), code = BlockCode(BoxMuller(kernel.dtype), jit)](
+          std::byte* values, int64_t count) {
+        alignas(64) std::array<std::byte, kRunBlocks * kBlockBytes> halves;
+        const int64_t pairs = DivideRoundingUp(count, 2);
+        const Plane together{values, bytes, 2 * bytes},
+            apart{halves.data(), std::ssize(halves) / 2, bytes};
+        copy(apart, together, 2, pairs);
+        std::array pointers = {apart.data, apart.data + apart.row_stride};
+        const std::array strides = {bytes, bytes};
+        code({pointers.data(), strides.data(), strides.data(), 1, pairs});
+        copy(together, apart, 2, pairs);
+      });
+}
+
+// Calls use(i, a number below limit + i * step) for each element in turn.
+void ForEachInteger(const Stretch& stretch, int64_t limit, int64_t step, const auto& use) {
+  std::array<int64_t, kRunBlocks> values;
+  for (int64_t at = 0; at < stretch.count; at += kRunBlocks) {
+    const int64_t count = std::min(kRunBlocks, stretch.count - at);
+    DrawBelow({stretch.seed, stretch.draw, static_cast<uint64_t>(stretch.first + at),
+               RoundUp(count, kBlockMultiple)},
+              limit + at * step, step, values.data());
+    for (int64_t i = 0; i < count; ++i) use(at + i, values[i]);
+  }
 }
 
 Executable DrawIntegers(const RandomKernel& kernel) {
-  return OverRanges(kernel.count, 20, [kernel](const Frame& frame, int64_t begin, int64_t end) {
-    const int64_t limit = *Elements<int64_t>(kernel.limit, frame);
-    auto* out = Elements<int64_t>(kernel.out, frame);
-    for (int64_t i = begin; i < end; ++i) out[i] = Below(limit, BlockAt(kernel, frame, i));
+  return OverRanges(kernel.count, 2, [kernel](const Frame& frame, int64_t begin, int64_t end) {
+    ForEachInteger(StretchOf(kernel, frame, begin, end), *Elements<int64_t>(kernel.limit, frame), 0,
+                   [out = Elements<int64_t>(kernel.out, frame) + begin](int64_t i, int64_t value) {
+                     out[i] = value;
+                   });
   });
 }
 
-// Fisher and Yates's shuffle.
+// Fisher and Yates's shuffle. The threads first leave each element's choice in its place.
 Executable Permute(const RandomKernel& kernel) {
-  const auto run = [kernel](const Frame& frame, std::byte*) {
-    auto* out = Elements<int64_t>(kernel.out, frame);
-    for (int64_t i = 0; i < kernel.count; ++i) {
-      out[i] = i;
-      std::swap(out[i], out[Below(i + 1, BlockAt(kernel, frame, i))]);
+  Executable choose =
+      OverRanges(kernel.count, 2, [kernel](const Frame& frame, int64_t begin, int64_t end) {
+        ForEachInteger(StretchOf(kernel, frame, begin, end), begin + 1, 1,
+                       [out = Elements<int64_t>(kernel.out, frame) + begin](
+                           int64_t i, int64_t value) { out[i] = value; });
+      });
+  const auto run = [kernel, draw = std::move(choose.run)](const Frame& frame, std::byte* scratch) {
+    draw(frame, scratch);
+    auto* const out = Elements<int64_t>(kernel.out, frame);
+    for (int64_t i = 0, count = kernel.count; i < count; ++i) {
+      const int64_t choice = out[i];
+      out[i] = out[choice];
+      out[choice] = i;
     }
   };
-  return {run, 15 * static_cast<double>(kernel.count)};
+  return {run, 2 * choose.cost_ns};
 }
 
 }  // namespace
 
 void FillUniform(uint64_t seed, uint64_t draw, int64_t first, int64_t count, std::byte* out) {
-  Fill<UniformFloats>(seed, draw, first, count, out);
+  Fill({seed, draw, first, count}, f32, out, AsTheyAre);
 }
 
-Executable BindKernel(const RandomKernel& kernel) {
-  const bool single = kernel.dtype == f32;
+Executable BindKernel(const RandomKernel& kernel, bool jit) {
   switch (kernel.distribution) {
-    case Distribution::kUniform:
-      return single ? Draw<UniformFloats>(kernel, 0.8) : Draw<UniformDoubles>(kernel, 2);
-    case Distribution::kNormal:
-      return single ? Draw<Normals<UniformFloats>>(kernel, 12)
-                    : Draw<Normals<UniformDoubles>>(kernel, 25);
+    case Distribution::kUniform: return DrawFloats(kernel, 0.08, &AsTheyAre);
+    case Distribution::kNormal: return DrawNormals(kernel, jit);
     case Distribution::kInteger: return DrawIntegers(kernel);
     case Distribution::kPermutation: break;
   }

@@ -16,7 +16,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // From about 2 KB on, memcpy uses an instruction that on Zen takes ten times as long if the two
 // addresses are a little apart within their pages, as they are for a pad.
 void CopyRow(std::byte* to, const std::byte* from, int64_t bytes) {
-  constexpr int64_t kMinBytes = 2048, kMaxBytes = 256 << 10;
+  constexpr int64_t kMinBytes = 2048, kMaxBytes = 4 << 20;
   if (bytes < kMinBytes || bytes > kMaxBytes) {
     std::memcpy(to, from, bytes);
     return;
@@ -50,6 +50,23 @@ void AddRow(std::byte* to, const std::byte* from, int64_t bytes) {
   for (; i < count; ++i) out[i] += in[i];
 }
 
+int64_t SelectWithin(const int64_t* indices, int64_t first, int64_t end, int64_t low, int64_t high,
+                     int64_t* chosen) {
+  const hn::ScalableTag<int64_t> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  int64_t count = 0;
+  for (; first + lanes <= end; first += lanes) {
+    const auto own = hn::LoadU(d, indices + first);
+    const auto is_within = hn::And(hn::Ge(own, hn::Set(d, low)), hn::Lt(own, hn::Set(d, high)));
+    hn::StoreU(hn::Compress(hn::Iota(d, first), is_within), d, chosen + count);
+    count += hn::CountTrue(d, is_within);
+  }
+  for (; first < end; ++first) {
+    if (low <= indices[first] && indices[first] < high) chosen[count++] = first;
+  }
+  return count;
+}
+
 RowWriter FindAdder(DType lane) {
   if (lane == f32) return AddRow<float>;
   if (lane == f64) return AddRow<double>;
@@ -61,6 +78,12 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lull::kernels::cpu {
+
+int64_t IndicesWithin(const int64_t* indices, int64_t first, int64_t end, int64_t low, int64_t high,
+                      int64_t* chosen) {
+  static auto* const select = LULL_DISPATCH(SelectWithin);
+  return select(indices, first, end, low, high, chosen);
+}
 
 RowWriter RowCopier() { return LULL_DISPATCH(CopyRow); }
 RowWriter RowAdder(DType lane) { return LULL_DISPATCH(FindAdder)(lane); }

@@ -1,7 +1,11 @@
-// Threads share out the places written to, so that equal indices add up in one fixed order.
-
+// Equal indices add up in one fixed order, whatever the threads. Those share out the places, or
+// where there are few places, fixed parts of the values.
+#include <algorithm>
+#include <array>
+#include <concepts>
 #include <optional>
 #include <span>
+#include <type_traits>
 
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/ops/copy.h"
@@ -11,65 +15,180 @@
 namespace lull::kernels::cpu {
 namespace {
 
-// Writes the places in [begin, end), which count through all the rows.
-void ScatterInto(const ScatterKernel& kernel, RowWriter write, const CrowdedPlaces* crowded,
-                 const Frame& frame, int64_t begin, int64_t end) {
-  const auto [outer, length, inner] = kernel.layout;
-  const int64_t width = inner / int64_t{sizeof(float)};
-  const auto* indices = Elements<int64_t>(kernel.indices, frame);
-  const std::byte* values = kernel.values.In(frame);
-  std::byte* out = kernel.out.In(frame);
-  StartFrom(kernel.base, out, frame, begin * inner, end * inner);
-  for (int64_t row = begin / length; row * length < end; ++row) {
-    for (int64_t i = 0; i < kernel.count; ++i) {
-      const int64_t place = row * length + indices[i];
-      if (place < begin || place >= end) continue;
-      const std::byte* terms = values + (row * kernel.count + i) * inner;
-      if (double* totals = crowded != nullptr ? crowded->TotalsAt(row, indices[i]) : nullptr) {
-        for (int64_t j = 0; j < width; ++j) totals[j] += reinterpret_cast<const float*>(terms)[j];
-      } else {
-        write(out + place * inner, terms, inner);
-      }
+constexpr double kNsPerIndex = 1;
+
+// Calls visit(count, the number of each) for runs of the values whose indices are in [low, high).
+template <class Visit>
+void ForRunsWithin(std::span<const int64_t> indices, int64_t low, int64_t high, int64_t length,
+                   const Visit& visit) {
+  const int64_t count = std::ssize(indices);
+  if (low <= 0 && high >= length) return visit(count, [](int64_t i) { return i; });
+  std::array<int64_t, 512> chosen;
+  for (int64_t first = 0; first < count; first += std::ssize(chosen)) {
+    visit(IndicesWithin(indices.data(), first, std::min(first + std::ssize(chosen), count), low,
+                        high, chosen.data()),
+          [&](int64_t i) { return chosen[i]; });
+  }
+}
+
+// merge(places[index], value) for each in turn. A few are loaded ahead, since a processor may hold
+// a load back until it knows where each earlier store goes.
+template <class Place, class T, class Merge>
+void MergeElements(Place* places, const int64_t* indices, const T* values, int64_t count,
+                   const auto& number, const Merge& merge) {
+  constexpr int kAhead = 6;
+  int64_t at = 0;
+  for (; at + kAhead <= count; at += kAhead) {
+    std::array<Place*, kAhead> targets;
+    std::array<T, kAhead> terms;
+    for (int i = 0; i < kAhead; ++i) {
+      targets[i] = places + indices[number(at + i)];
+      terms[i] = values[number(at + i)];
     }
+    for (int i = 0; i < kAhead; ++i) merge(*targets[i], terms[i]);
+  }
+  for (; at < count; ++at) merge(places[indices[number(at)]], values[number(at)]);
+}
+
+constexpr auto kAdds = [](auto& total, auto term) { total += term; };
+constexpr auto kAssigns = [](auto& place, auto value) { place = value; };
+
+// These two write the places in [begin, end), which count through all the rows.
+template <class T, auto kMerge>
+void ScatterElements(const ScatterKernel& kernel, const Frame& frame, int64_t begin, int64_t end) {
+  const int64_t length = kernel.layout.length;
+  const std::span indices(Elements<const int64_t>(kernel.indices, frame), kernel.count);
+  const T* const values = Elements<T>(kernel.values, frame);
+  T* const out = Elements<T>(kernel.out, frame);
+  for (int64_t row = begin / length; row * length < end; ++row) {
+    ForRunsWithin(indices, begin - row * length, end - row * length, length,
+                  [&](int64_t count, const auto& number) {
+                    MergeElements(out + row * length, indices.data(), values + row * indices.size(),
+                                  count, number, kMerge);
+                  });
+  }
+}
+
+void ScatterRows(const ScatterKernel& kernel, RowWriter write, const CrowdedPlaces* crowded,
+                 const Frame& frame, int64_t begin, int64_t end) {
+  const int64_t length = kernel.layout.length, inner = kernel.layout.inner_bytes;
+  const int64_t width = inner / int64_t{sizeof(float)};
+  const std::span indices(Elements<const int64_t>(kernel.indices, frame), kernel.count);
+  for (int64_t row = begin / length; row * length < end; ++row) {
+    const std::byte* const values = kernel.values.In(frame) + row * kernel.count * inner;
+    std::byte* const out = kernel.out.In(frame) + row * length * inner;
+    const int64_t low = begin - row * length, high = end - row * length;
+    ForRunsWithin(indices, low, high, length, [&](int64_t count, const auto& number) {
+      for (int64_t at = 0; at < count; ++at) {
+        const int64_t index = indices[number(at)];
+        const std::byte* terms = values + number(at) * inner;
+        if (double* totals = crowded != nullptr ? crowded->TotalsAt(row, index) : nullptr) {
+          for (int64_t j = 0; j < width; ++j) totals[j] += reinterpret_cast<const float*>(terms)[j];
+        } else {
+          write(out + index * inner, terms, inner);
+        }
+      }
+    });
     if (crowded == nullptr) continue;
     for (const int64_t index : crowded->indices()) {
-      const int64_t place = row * length + index;
-      if (place < begin || place >= end) continue;
-      auto* sums = reinterpret_cast<float*>(out + place * inner);
+      if (index < low || index >= high) continue;
+      auto* sums = reinterpret_cast<float*>(out + index * inner);
       const double* totals = crowded->TotalsAt(row, index);
       for (int64_t j = 0; j < width; ++j) sums[j] = static_cast<float>(sums[j] + totals[j]);
     }
   }
 }
 
-}  // namespace
+// Null if each place has several elements. Unsigned integers wrap, and move any bits.
+auto* ElementScatterer(const ScatterKernel& kernel) {
+  using Scatterer = void (*)(const ScatterKernel&, const Frame&, int64_t, int64_t);
+  const int64_t bytes = SizeOf(kernel.dtype);
+  if (kernel.layout.inner_bytes > bytes) return Scatterer();
+  if (kernel.add && IsFloat(kernel.dtype))
+    return bytes == 4 ? &ScatterElements<float, kAdds> : &ScatterElements<double, kAdds>;
+  if (kernel.add)
+    return bytes == 4 ? &ScatterElements<uint32_t, kAdds> : &ScatterElements<uint64_t, kAdds>;
+  if (bytes < 4)
+    return bytes == 1 ? &ScatterElements<uint8_t, kAssigns> : &ScatterElements<uint16_t, kAssigns>;
+  return bytes == 4 ? &ScatterElements<uint32_t, kAssigns> : &ScatterElements<uint64_t, kAssigns>;
+}
 
-Executable BindKernel(const ScatterKernel& kernel) {
+Executable ByPlaces(const ScatterKernel& kernel) {
   const int64_t inner = kernel.layout.inner_bytes;
   const int64_t places = kernel.layout.outer * kernel.layout.length;
   const RowWriter write = WriterOf(kernel.dtype, kernel.add, inner);
-  const double cost_ns = static_cast<double>(places) * (CopyNs(inner) - CopyNs(0));
-  const int workers = scheduler::WorkersFor(cost_ns);
+  const double values_ns = static_cast<double>(kernel.layout.outer * kernel.count) * CopyNs(inner);
+  const double cost_ns = static_cast<double>(places) * (CopyNs(inner) - CopyNs(0)) + values_ns;
   // In place, a few rows of a large table are not worth another thread.
-  const bool is_brief =
-      scheduler::WorkersFor(static_cast<double>(kernel.layout.outer * kernel.count) *
-                            CopyNs(inner)) == 1;
+  const int workers = scheduler::WorkersFor(cost_ns),
+            workers_in_place = scheduler::WorkersFor(values_ns);
   const CrowdedPlaces::Sizes sizes{kernel.layout.outer, kernel.layout.length,
                                    inner / int64_t{sizeof(float)}, kernel.count};
   const int64_t scratch_bytes =
       kernel.add && kernel.dtype == f32 ? CrowdedPlaces::ScratchBytes(sizes) : 0;
-  const auto run = [=](const Frame& frame, std::byte* scratch) {
+  const auto run = [=, by_elements = ElementScatterer(kernel)](const Frame& frame,
+                                                               std::byte* scratch) {
     std::optional<CrowdedPlaces> found;
     if (scratch_bytes > 0)
       found.emplace(sizes, std::span(Elements<int64_t>(kernel.indices, frame), kernel.count),
                     scratch);
     const CrowdedPlaces* crowded = found && !found->indices().empty() ? &*found : nullptr;
-    const bool alone = is_brief && kernel.base.In(frame) == kernel.out.In(frame);
-    ForRanges(places, alone ? 1 : workers, [&](int64_t begin, int64_t end) {
-      ScatterInto(kernel, write, crowded, frame, begin, end);
+    // Each share goes through all the indices, so there are no more than workers.
+    const int shares = kernel.base.In(frame) == kernel.out.In(frame) ? workers_in_place : workers;
+    const int64_t each = DivideRoundingUp(places, shares);
+    ForRanges(DivideRoundingUp(places, each), shares, [&](int64_t first, int64_t end) {
+      const int64_t from = first * each, to = std::min(end * each, places);
+      StartFrom(kernel.base, kernel.out.In(frame), frame, from * inner, to * inner);
+      by_elements != nullptr&& crowded == nullptr
+          ? by_elements(kernel, frame, from, to)
+          : ScatterRows(kernel, write, crowded, frame, from, to);
     });
   };
   return {run, cost_ns, scratch_bytes};
+}
+
+// A histogram. Each part of the values has totals of its own, in f64 for floats.
+template <class T>
+Executable ByValues(const ScatterKernel& kernel, int64_t parts) {
+  using Total = std::conditional_t<std::integral<T>, uint64_t, double>;
+  const int64_t length = kernel.layout.length, stride = RoundUp(length, 8),
+                each = DivideRoundingUp(kernel.count, parts);
+  const double cost_ns = kNsPerIndex * static_cast<double>(kernel.count);
+  const auto run = [=, workers = scheduler::WorkersFor(cost_ns)](const Frame& frame,
+                                                                 std::byte* scratch) {
+    auto* const all = reinterpret_cast<Total*>(scratch);
+    const auto* const indices = Elements<int64_t>(kernel.indices, frame);
+    const T* const values = Elements<T>(kernel.values, frame);
+    ForRanges(parts, workers, [&](int64_t first, int64_t end) {
+      for (int64_t part = first; part < end; ++part) {
+        Total* const totals = all + part * stride;
+        std::fill_n(totals, length, -Total{0});  // Adding -0 changes nothing.
+        MergeElements(
+            totals, indices, values, std::min(each, kernel.count - part * each),
+            [=](int64_t i) { return part * each + i; }, kAdds);
+      }
+    });
+    for (int64_t part = 1; part < parts; ++part) {
+      for (int64_t place = 0; place < length; ++place) all[place] += all[part * stride + place];
+    }
+    const T* const base = Elements<T>(kernel.base, frame);
+    T* const out = Elements<T>(kernel.out, frame);
+    for (int64_t place = 0; place < length; ++place)
+      out[place] = static_cast<T>(all[place] + base[place]);
+  };
+  return {run, cost_ns, parts * stride * int64_t{sizeof(Total)}};
+}
+
+}  // namespace
+
+Executable BindKernel(const ScatterKernel& kernel) {
+  constexpr int64_t kMaxParts = 16, kMinValuesPerPlace = 8, kMinValuesPerPart = 2048;
+  const auto [outer, length, inner_bytes] = kernel.layout;
+  const int64_t parts =
+      std::min(kMaxParts, kernel.count / std::max(kMinValuesPerPlace * length, kMinValuesPerPart));
+  if (!kernel.add || outer > 1 || inner_bytes > SizeOf(kernel.dtype) || parts < 2)
+    return ByPlaces(kernel);
+  return VisitLane(kernel.dtype, [&]<class T>(T) { return ByValues<T>(kernel, parts); });
 }
 
 }  // namespace lull::kernels::cpu

@@ -66,6 +66,16 @@ void SumOne(const Arrays<T>& a, int64_t first, int64_t end, int64_t column, bool
   hn::StoreN(adds ? hn::Add(sum, hn::LoadN(d, out, count)) : sum, d, out, count);
 }
 
+// SumOne for a dense matrix of one column, which needs no mask.
+template <class T>
+HWY_INLINE void SumAlone(const Arrays<T>& a, int64_t first, int64_t end, bool adds, T* out) {
+  const hn::CappedTag<T, 1> d;
+  auto sum = hn::Zero(d);
+  for (int64_t i = first; i < end; ++i)
+    sum = hn::MulAdd(hn::LoadU(d, a.values + i), hn::LoadU(d, a.dense + a.columns[i]), sum);
+  hn::StoreU(adds ? hn::Add(sum, hn::LoadU(d, out)) : sum, d, out);
+}
+
 // A long row goes in blocks, as any long sum does.
 template <class T>
 void ProductRows(const SparseKernel& kernel, const CrowdedPlaces* /*crowded*/, const Frame& frame,
@@ -79,6 +89,7 @@ void ProductRows(const SparseKernel& kernel, const CrowdedPlaces* /*crowded*/, c
       const int64_t last = std::min(first + kMaxBlockRows, a.offsets[row + 1]);
       const bool adds = first != a.offsets[row];
       int64_t column = 0;
+      if (a.width == 1) SumAlone(a, first, last, adds, out + column++);
       for (; column + 4 * lanes <= a.width; column += 4 * lanes)
         SumFour(a, first, last, column, adds, out + column);
       for (; column < a.width; column += lanes) SumOne(a, first, last, column, adds, out + column);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/ir/transcendentals.h"
 #include "kernels/ir/vector_math.h"
 
 namespace lull::kernels::cpu {

@@ -15,7 +15,7 @@ using Compiled = std::shared_ptr<CUfunc_st>;
 // The newest architecture that NVRTC knows and whose code runs on a GPU of this one. Throws a
 // DeviceError that says what is missing.
 int TargetFor(int architecture);
-// Those that are in neither cache are compiled side by side.
+// Kernels that are in neither cache are compiled side by side.
 std::vector<Compiled> Compile(Gpu& gpu, std::span<const Generated* const> kernels);
 void ForgetFunctions();
 

@@ -70,15 +70,13 @@ bool Truncates(const VectorInstruction& instruction) {
 // library's suffix for it.
 std::string FormulaOf(const VectorInstruction& instruction) {
   using enum Opcode;
-  constexpr std::array kFunctions = {
-      "exp$5($0)",  "expm1$5($0)",     "log$5($0)",     "log2$5($0)",          "log1p$5($0)",
-      "sin$5($0)",  "cos$5($0)",       "tan$5($0)",     "asin$5($0)",          "acos$5($0)",
-      "atan$5($0)", "sinh$5($0)",      "cosh$5($0)",    "tanh$5($0)",          "erf$5($0)",
-      "erfc$5($0)", "atan2$5($0, $1)", "Power($0, $1)", "FloorDivide($0, $1)", "Modulo($0, $1)"};
+  constexpr std::array kFunctions = {"sin$5($0)",     "cos$5($0)",           "tan$5($0)",
+                                     "Power($0, $1)", "FloorDivide($0, $1)", "Modulo($0, $1)"};
   static_assert(kFunctions.size() == static_cast<size_t>(Function::kModulo) + 1);
   switch (instruction.opcode) {
     case kConstant: return Literal(instruction.lane, instruction.immediate);
     case kLoad: return "Widen(x$3.at[v])";
+    case kLookUp: return "Widen(x$3[$0])";
     case kStore:
       return absl::StrCat("x$3.at[v] = Narrow<", StoredName(instruction.memory), ">($0)");
     case kReduceSum:
@@ -126,32 +124,15 @@ DType ResultType(const VectorInstruction& instruction) {
 
 DType SourceType(const VectorInstruction& instruction, int i) {
   if (instruction.opcode == Opcode::kConvert) return instruction.memory;
+  if (instruction.opcode == Opcode::kLookUp) return i64;
   const bool is_mask = instruction.opcode == Opcode::kSelect && i == 0;
   return is_mask || IsBitwise(instruction.opcode) ? IntegerOf(instruction.lane) : instruction.lane;
 }
 
 }  // namespace
 
-VectorCode Pruned(const VectorCode& code, const std::vector<bool>& keep) {
-  std::vector<bool> live = keep;
-  for (size_t at = code.size(); at-- > 0;) {
-    for (const Register source : code[at].sources) {
-      if (live[at] && source != kNoRegister) live[source] = true;
-    }
-  }
-  VectorCode pruned;
-  std::vector<Register> renamed(code.size());
-  for (size_t at = 0; at < code.size(); ++at) {
-    if (!live[at]) continue;
-    renamed[at] = static_cast<Register>(pruned.size());
-    for (Register& source : pruned.emplace_back(code[at]).sources) {
-      if (source != kNoRegister) source = renamed[source];
-    }
-  }
-  return pruned;
-}
-
-std::string Statements(const VectorCode& code) {
+std::string Statements(const VectorCode& given) {
+  const VectorCode code = WithoutFormulas(given);  // The GPU's library is as fast.
   std::string text;
   for (size_t at = 0; at < code.size(); ++at) {
     const VectorInstruction& instruction = code[at];

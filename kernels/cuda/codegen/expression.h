@@ -8,9 +8,6 @@
 
 namespace lull::kernels::cuda {
 
-// Only the instructions that lead to the writes for which `keep` is set.
-VectorCode Pruned(const VectorCode& code, const std::vector<bool>& keep);
-
 // Statements that read operand N from xN.at[v], and write it to xN.at[v] or fold it into
 // xN.at[v % kTotals].
 std::string Statements(const VectorCode& code);

@@ -215,7 +215,11 @@ void Lower(const LoopNest& given, Lowering& out) {
     if (loop.code[at].opcode == Opcode::kStore) writes_by_axes.rbegin()->second[at] = true;
   }
   for (const auto& [is_folded, writes] : writes_by_axes) {
-    LowerReduction({loop.dims, loop.operands, Pruned(loop.code, writes)}, is_folded, out);
+    LowerReduction({.dims = loop.dims,
+                    .operands = loop.operands,
+                    .code = Pruned(loop.code, writes),
+                    .accesses = loop.accesses},
+                   is_folded, out);
   }
 }
 

@@ -20,16 +20,28 @@ constexpr int64_t kMinWideElements = 4096;
 constexpr int64_t kWidestLoadBytes = 16;
 // Eight copies of more would crowd the instruction cache.
 constexpr size_t kMaxEightfoldCode = 256;
+constexpr std::string_view kEachNeighbour = "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) ";
 
 // Numbers the operands in the order of their use, so that equal loops have equal text.
 void DropUnusedOperands(LoopNest& loop) {
   std::vector<View> used;
   HashMap<uint64_t, uint64_t> renamed;
+  const auto rename = [&]<class Number>(Number& number) {
+    const auto [entry, is_new] = renamed.try_emplace(number, used.size());
+    if (is_new) used.push_back(loop.operands[number]);
+    number = static_cast<Number>(entry->second);
+  };
   for (VectorInstruction& instruction : loop.code) {
-    if (instruction.opcode != Opcode::kLoad && !Writes(instruction.opcode)) continue;
-    const auto [entry, is_new] = renamed.try_emplace(instruction.immediate, used.size());
-    if (is_new) used.push_back(loop.operands[instruction.immediate]);
-    instruction.immediate = entry->second;
+    if (HasOperand(instruction.opcode)) rename(instruction.immediate);
+  }
+  std::erase_if(loop.accesses,
+                [&](const Access& access) { return !renamed.contains(access.operand); });
+  for (Access& access : loop.accesses) {
+    rename(access.operand);
+    for (Access::Piece& piece : access.pieces) {
+      rename(piece.operand);
+      for (Access::Bound& bound : piece.bounds) rename(bound.index);
+    }
   }
   loop.operands = std::move(used);
 }
@@ -38,7 +50,8 @@ void DropUnusedOperands(LoopNest& loop) {
 bool MovesWhole(const View& operand, int width) {
   const int64_t size = SizeOf(operand.dtype);
   const int64_t bytes = std::min(size * width, kWidestLoadBytes);
-  return operand.strides.back() == 1 && AlignmentOf(operand.address, size * width) % bytes == 0 &&
+  return operand.address.slot != kIndexSlot && operand.strides.back() == 1 &&
+         AlignmentOf(operand.address, size * width) % bytes == 0 &&
          std::all_of(operand.strides.begin(), operand.strides.end() - 1,
                      [&](int64_t stride) { return stride * size % bytes == 0; });
 }
@@ -72,6 +85,7 @@ class Writer {
                 : "for (i64 step = first + rank; active && step < end; step += high / low) {\n";
     Coordinates("step", section_.folded_axes, section_.folded_dims);
     ForEach([](Opcode opcode) { return opcode == Opcode::kLoad; }, &Writer::Load);
+    ForEach([](Opcode opcode) { return opcode == Opcode::kLookUp; }, &Writer::NameTable);
     ForEach([](Opcode opcode) { return opcode == Opcode::kStore; }, &Writer::Declare);
     StrAppend(&out_, "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) {\n", Statements(loop_.code),
               "}\n");
@@ -110,7 +124,20 @@ class Writer {
     }
   }
 
-  // The address of an operand's first element at the current coordinates.
+  // What an operand in kIndexSlot has for coordinates of 0.
+  std::string FirstIndex(size_t number) {
+    const auto& [slot, offset, terms] = loop_.operands[number].address;
+    const int64_t bytes = SizeOf(loop_.operands[number].dtype);
+    std::string index = Number(offset / bytes);
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const std::string argument = StrCat(prefix_, "p", number, "_", i);
+      text_.Pointer("const i64", argument, ArgumentAt(terms[i].argument));
+      StrAppend(&index, " + *", argument, " * ", Number(terms[i].stride / bytes));
+    }
+    return index;
+  }
+
+  // The address of an operand's first element at the current coordinates, or that index.
   std::string Pointer(size_t number) {
     const View& operand = loop_.operands[number];
     const char* type = StoredName(operand.dtype);
@@ -118,6 +145,8 @@ class Writer {
     std::string pointer = StrCat(prefix_, "p", number);
     if (in_team) {
       pointer = StrCat("(", type, "*)(team_memory + ", Number(operand.address.offset), ")");
+    } else if (operand.address.slot == kIndexSlot) {
+      pointer = FirstIndex(number);
     } else {
       text_.Pointer(type, pointer, operand.address);
     }
@@ -140,20 +169,43 @@ class Writer {
   void Move(size_t number, std::string_view assignment, std::string_view whole) {
     const View& operand = loop_.operands[number];
     const std::string name = StrCat("x", number);
-    const std::string pointer = Pointer(number);
     if (section_.width > 1 && MovesWhole(operand, section_.width)) {
-      SubstituteAndAppend(&out_, whole, name, StrCat("*(", PackOf(number), "*)", pointer));
+      SubstituteAndAppend(&out_, whole, name, StrCat("*(", PackOf(number), "*)", Pointer(number)));
       return;
     }
+    out_ += kEachNeighbour;
+    SubstituteAndAppend(&out_, assignment, name + ".at[v]", Element(number));
+  }
+
+  // Neighbour v of an operand.
+  std::string Element(size_t number) {
+    const View& operand = loop_.operands[number];
+    const std::string first = Pointer(number);
     const int64_t stride = section_.width > 1 ? operand.strides.back() : 0;
-    out_ += "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) ";
-    SubstituteAndAppend(&out_, assignment, name + ".at[v]",
-                        pointer + (stride == 0 ? "[0]" : StrCat("[v * ", Number(stride), "]")));
+    const std::string offset = stride == 0 ? "0" : StrCat("v * ", Number(stride));
+    return operand.address.slot == kIndexSlot
+               ? StrCat("(", StoredName(operand.dtype), ")(", first, " + ", offset, ")")
+               : StrCat(first, "[", offset, "]");
   }
 
   void Load(const VectorInstruction& load) {
     Declare(load);
-    Move(load.immediate, "$0 = $1;\n", "$0 = $1;\n");
+    const auto access =
+        std::ranges::find(loop_.accesses, static_cast<int32_t>(load.immediate), &Access::operand);
+    if (access == loop_.accesses.end()) return Move(load.immediate, "$0 = $1;\n", "$0 = $1;\n");
+    StrAppend(&out_, kEachNeighbour, "x", load.immediate, ".at[v] =");
+    for (const Access::Piece& piece : access->pieces) {
+      for (const char* joint = "\n"; const auto [index, length] : piece.bounds) {
+        StrAppend(&out_, std::exchange(joint, " && "), "(u64)", Element(index));
+        StrAppend(&out_, " < (u64)", Number(length));
+      }
+      StrAppend(&out_, " ? ", Element(piece.operand), " :");
+    }
+    StrAppend(&out_, " ", Element(load.immediate), ";\n");
+  }
+  void NameTable(const VectorInstruction& lookup) {
+    SubstituteAndAppend(&out_, "const $0* const x$1 = $2;\n", StoredName(lookup.memory),
+                        lookup.immediate, Pointer(lookup.immediate));
   }
   void Store(const VectorInstruction& store) {
     const bool in_team = loop_.operands[store.immediate].address.slot == kTeamSlot;

@@ -35,7 +35,7 @@ class Gpu {
  public:
   // Starts it at the first call. Throws a DeviceError that says what is missing.
   static Gpu& Get(int index);
-  // Those that have been started.
+  // The GPUs that have been started.
   static std::vector<Gpu*> Started();
 
   // Makes the context current on this thread, while it lives.

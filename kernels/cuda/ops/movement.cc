@@ -104,27 +104,6 @@ void Lower(const PadKernel& kernel, Lowering& out) {
   Lower(loop, out);
 }
 
-void Lower(const RollKernel& kernel, Lowering& out) {
-  const int64_t word = WordBytes(kernel.layout.inner_bytes, {kernel.values, kernel.out});
-  const int64_t inner = kernel.layout.inner_bytes / word;
-  const int64_t count = BytesOf(kernel.layout) / word;
-  out.launches.emplace_back(KernelText("roll")
-                                .Type("Word", WordName(word))
-                                .Pointer("const Word", "from", kernel.values)
-                                .Pointer("const i64", "shift", ArgumentAt(kernel.shift_argument))
-                                .Pointer("Word", "to", kernel.out)
-                                .Number("step", kernel.backwards ? inner : -inner)
-                                .Number("row_words", kernel.layout.length * inner)
-                                .Number("count", count)
-                                .Finish(count, R"(
-if (thread >= count) return;
-const i64 at = (u64)thread % (u64)row_words;
-const i64 source = at + *shift * step;
-const i64 wrap = source < 0 ? row_words : source >= row_words ? -row_words : 0;
-to[thread] = from[thread - at + source + wrap];
-)"));
-}
-
 void Lower(const TakeKernel& kernel, Lowering& out) {
   const ByteWalk outer(kernel.dims, kernel.source, 0, kernel.first_axis);
   const ByteWalk indexed(kernel.dims, kernel.source, kernel.first_axis, kernel.last_axis + 1);
@@ -247,27 +226,19 @@ for (i64 i = first; i < count && indices[order[i]] == index; ++i) {
 place = has_blocks ? Merge(place, merged) : merged;)"));
 }
 
-void Lower(const IotaKernel& kernel, Lowering& out) {
-  out.launches.emplace_back(
-      KernelText("iota")
-          .Type("T", StoredName(kernel.dtype))
-          .Pointer("T", "to", kernel.out)
-          .Number("count", kernel.count)
-          .Finish(kernel.count, "if (thread < count) to[thread] = (T)thread;"));
-}
-
 // A device assertion would ruin the process, so a bad value closes the gate instead.
 void Lower(const CheckKernel& kernel, Lowering& out) {
   out.launches.emplace_back(KernelText("check")
                                 .Pointer("const i64", "values", kernel.values)
                                 .Pointer("const u8", "flags", kernel.flags)
-                                .Pointer("i64", "to", kernel.out)
+                                .Constant("kCopies", kernel.out ? 1 : 0)
+                                .Pointer("i64", "to", kernel.out.value_or(kernel.values))
                                 .Pointer("u64", "first_bad", {kCheckSlot})
                                 .Number("count", kernel.count)
                                 .Finish(kernel.count, R"(
 if (thread >= count) return;
 const bool bad = flags[thread] != 0;
-to[thread] = bad ? 0 : values[thread];
+if (kCopies) to[thread] = bad ? 0 : values[thread];
 if (bad) atomicMin(first_bad, (u64)thread);)"));
   out.launches.emplace_back(KernelText("report")
                                 .Pointer("const i64", "values", kernel.values)

@@ -41,6 +41,7 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
   static const Xbyak::Ymm& AsYmm(const Xmm& v) { return static_cast<const Xbyak::Ymm&>(v); }
 
   void Broadcast(const Xmm& d, const Xbyak::Address& from, DType lane) {
+    if (SizeOf(lane) == 1) return vpbroadcastb(d, from);
     SizeOf(lane) == 8 ? vpbroadcastq(d, from) : vbroadcastss(d, from);
   }
 
@@ -65,6 +66,7 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
         return lane == i32 ? vpslld(d, a, instruction.immediate)
                            : vpsllq(d, a, instruction.immediate);
       case kShiftRight:
+        if (lane == i64 && !avx512_) return ShiftI64Right(d, a, instruction.immediate);
         return lane == i32 ? vpsrad(d, a, instruction.immediate)
                            : vpsraq(d, a, instruction.immediate);
       case kEqual: return Compare(kIfEqual, lane, d, a, b);
@@ -80,20 +82,23 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
     using enum Opcode;
     const Opcode opcode = reduction == kReduceSum ? kAdd : reduction == kReduceMax ? kMax : kMin;
     if (opcode == kAdd || !IsFloat(lane)) return Arithmetic(opcode, lane, total, total, a);
-    // vmaxps can drop a NaN. A mask of all ones is itself a NaN, so it can put one back.
+    // vmaxps keeps only its second source's NaN. A mask of all ones is a NaN too, and stands for
+    // a's.
     const Xmm unordered = Holding(temporary_, lane);
-    Compare(kIfUnordered, lane, unordered, total, a);
-    Arithmetic(opcode, lane, total, total, a);
+    Compare(kIfUnordered, lane, unordered, a, a);
+    Arithmetic(opcode, lane, total, a, total);
     vorps(total, total, unordered);
   }
 
-  // Leaves the result in every lane.
+  // Leaves the result in the first lane.
   void FoldLanes(Opcode reduction, DType lane, const Xmm& total, const Xmm& spare) {
     constexpr uint8_t kSwapHalves = 0x4e;
     constexpr uint8_t kSwapPairs = 0xb1;
     for (int64_t distance = total.getBit() / 16; distance >= SizeOf(lane); distance /= 2) {
       const uint8_t order = distance == 32 || distance == 8 ? kSwapHalves : kSwapPairs;
-      if (distance < 16) {
+      if (distance < 4) {
+        vpsrldq(spare, total, static_cast<uint8_t>(distance));
+      } else if (distance < 16) {
         vpermilps(spare, total, order);
       } else if (avx512_) {
         vshuff32x4(AsYmm(spare), AsYmm(total), total, total.isZMM() ? order : 1);
@@ -114,6 +119,9 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
   enum Predicate : uint8_t { kIfEqual, kIfLess, kIfLessEqual, kIfUnordered, kIfNotEqual };
 
   void Arithmetic(Opcode opcode, DType lane, const Xmm& d, const Xmm& a, const Xmm& b) {
+    if (SizeOf(lane) == 1) return ArithmeticOnBytes(opcode, lane == i8, d, a, b);
+    const bool is_sum = opcode == Opcode::kAdd || opcode == Opcode::kSubtract;
+    if (lane == i64 && !avx512_ && !is_sum) return ArithmeticOnI64(opcode, d, a, b);
 #define LULL_BY_LANE(for_f32, for_f64, for_i32, for_i64) \
   (lane == f32   ? for_f32(d, a, b)                      \
    : lane == f64 ? for_f64(d, a, b)                      \
@@ -129,6 +137,41 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
       default: throw std::logic_error("not an arithmetic instruction");
     }
 #undef LULL_BY_LANE
+  }
+
+  void ArithmeticOnBytes(Opcode opcode, bool is_signed, const Xmm& d, const Xmm& a, const Xmm& b) {
+    switch (opcode) {
+      case Opcode::kAdd: return vpaddb(d, a, b);
+      case Opcode::kSubtract: return vpsubb(d, a, b);
+      case Opcode::kMin: return is_signed ? vpminsb(d, a, b) : vpminub(d, a, b);
+      default: return is_signed ? vpmaxsb(d, a, b) : vpmaxub(d, a, b);
+    }
+  }
+
+  // These two make up for instructions that AVX2 lacks.
+  void ArithmeticOnI64(Opcode opcode, const Xmm& d, const Xmm& a, const Xmm& b) {
+    const Xmm t = Whole(temporary_);
+    if (opcode != Opcode::kMultiply) {
+      vpcmpgtq(t, a, b);
+      return opcode == Opcode::kMin ? vblendvpd(d, a, b, t) : vblendvpd(d, b, a, t);
+    }
+    // The two products of a high half with a low one, added up in the high half.
+    vpshufd(t, b, 0xb1);
+    vpmulld(t, t, a);
+    vphaddd(t, t, t);
+    vpshufd(t, t, 0x50);
+    vpsllq(t, t, 32);
+    vpmuludq(d, a, b);
+    vpaddq(d, d, t);
+  }
+
+  void ShiftI64Right(const Xmm& d, const Xmm& a, uint8_t bits) {
+    const Xmm sign = Whole(temporary_);
+    vpxor(sign, sign, sign);
+    vpcmpgtq(sign, sign, a);
+    vpxor(d, a, sign);
+    vpsrlq(d, d, bits);
+    vpxor(d, d, sign);
   }
 
   void Convert(const Xmm& d, DType to, const Xmm& a, DType from) {
@@ -169,6 +212,10 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
 
   void Compare(Predicate predicate, DType lane, const Xmm& d, const Xmm& a, const Xmm& b) {
     const bool narrow = SizeOf(lane) == 4;
+    if (SizeOf(lane) == 1) {
+      lane == i8 ? vpcmpb(k2, a, b, predicate) : vpcmpub(k2, a, b, predicate);
+      return vpmovm2b(d, k2);
+    }
     if (avx512_) {
       if (IsFloat(lane)) {
         narrow ? vcmpps(k2, a, b, predicate) : vcmppd(k2, a, b, predicate);

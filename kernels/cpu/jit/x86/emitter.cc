@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <deque>
 #include <map>
 #include <optional>
-#include <set>
+#include <ranges>
 
 #include "kernels/cpu/jit/interleave.h"
 #include "kernels/cpu/jit/jit.h"
@@ -18,14 +19,10 @@ namespace {
 using Xbyak::Label;
 
 int64_t WidestLaneBytes(const VectorCode& code) {
-  int64_t bytes = 4;
+  int64_t bytes = 1;
   for (const VectorInstruction& instruction : code)
     bytes = std::max(bytes, SizeOf(instruction.lane));
   return bytes;
-}
-
-int64_t CountCalls(const VectorCode& code) {
-  return std::ranges::count(code, Opcode::kCall, &VectorInstruction::opcode);
 }
 
 // The generated function:
@@ -37,23 +34,17 @@ int64_t CountCalls(const VectorCode& code) {
 //     fold each row reduction's accumulator into memory; advance the pointers
 class Emitter : VectorAssembler {
  public:
-  Emitter(std::vector<uint8_t>& buffer, const VectorCode& code, const std::vector<Access>& access,
-          Isa isa)
+  Emitter(std::vector<uint8_t>& buffer, const VectorCode& code,
+          const std::vector<RowAccess>& access, Isa isa)
       : VectorAssembler(buffer, isa, WidestLaneBytes(code)), code_(code), access_(access) {}
 
   // Returns the size of the code.
   size_t Emit() {
     const std::vector<bool> repeatable = FindRepeatable();
     const LoopBody body = Interleave(code_, repeatable, registers_, 1);
-    // A gather reads only the first vector, and a call saves only the narrow body's registers.
-    const bool is_plain =
-        CountCalls(code_) == 0 && std::ranges::count(access_, Access::kStrided) == 0;
     const std::optional<LoopBody> wide =
-        is_plain ? InterleaveIfFaster(code_, repeatable, registers_) : std::nullopt;
-    NoteRegisters(body.allocation);
+        is_single_ ? std::nullopt : InterleaveIfFaster(code_, repeatable, registers_);
     Label next_row;
-    Label next_vector;
-    Label tail;
     Label row_done;
     Prologue(std::max(body.allocation.stack_slots, wide ? wide->allocation.stack_slots : 0));
 
@@ -65,15 +56,7 @@ class Emitter : VectorAssembler {
     xor_(column_, column_);
     if (wide) RunWide(*wide, row_done);
     Run(body, body.allocation.before_loop, /*masked=*/false);
-    cmp(column_, whole_columns_);
-    jae(tail, T_NEAR);
-    L(next_vector);
-    Run(body, body.allocation.steps, /*masked=*/false);
-    add(column_, lanes_);
-    cmp(column_, whole_columns_);
-    jb(next_vector, T_NEAR);
-
-    L(tail);
+    if (!is_single_) RunWhole(body);
     test(tail_columns_, tail_columns_);
     jz(row_done, T_NEAR);
     Run(body, body.allocation.steps, /*masked=*/true);
@@ -85,12 +68,13 @@ class Emitter : VectorAssembler {
     AdvancePointers();
     jmp(next_row, T_NEAR);
     L(done);
-    if (std::ranges::count(access_, Access::kStreamed) > 0) sfence();
+    if (std::ranges::count(access_, RowAccess::kStreamed) > 0) sfence();
     vzeroupper();
     for (size_t slot = 0; const auto& [operand, row] : row_pointers_)
       mov(row, ptr[rbp - 8 * ++slot]);
     leave();
     ret();
+    EmitCalls();
     ConstantPool();
     return getSize();
   }
@@ -102,14 +86,22 @@ class Emitter : VectorAssembler {
     Xmm value;
   };
 
-  bool PerRow(uint64_t operand) const { return access_[operand] == Access::kPerRow; }
+  struct RareCall {
+    LibraryFunction function;
+    MachineStep step;
+    bool masked;
+    Label start, end;
+  };
+
+  bool PerRow(uint64_t operand) const { return access_[operand] == RowAccess::kPerRow; }
   Xmm TailMask(DType lane) const {
     return Holding(SizeOf(lane) == 4 ? narrow_tail_mask_ : wide_tail_mask_, lane);
   }
   Xbyak::Address Constant(uint64_t bits) { return ptr[rip + constants_[bits]]; }
-  // The stack's first slot stages the bytes of an AVX2 tail, and holds Block::column_strides.
-  Xbyak::Address ColumnStrides() const { return ptr[rsp + 32]; }
+  // The stack's first slot stages the bytes of an AVX2 tail, and the spills follow it.
   Xbyak::RegExp StackSlot(int slot) const { return rsp + size_t{64} * (slot + 1); }
+
+  Xbyak::RegExp CallSlot(int slot) const { return StackSlot(spill_slots_ + slot); }
 
   // It also gives each row reduction a register.
   std::vector<bool> FindRepeatable() {
@@ -124,22 +116,13 @@ class Emitter : VectorAssembler {
     return repeatable;
   }
 
-  void NoteRegisters(const Allocation& allocation) {
-    for (const MachineStep& step : allocation.before_loop) in_use_.insert(step.result);
-    for (const MachineStep& step : allocation.steps) in_use_.insert(step.result);
-    for (int reserved = registers_; reserved < folded_; ++reserved) in_use_.insert(reserved);
-  }
-
   void Prologue(int spill_slots) {
-    saved_at_ = spill_slots;
-    const int call_slots = CountCalls(code_) > 0 ? kSavedSlots : 0;
+    spill_slots_ = spill_slots;
     push(rbp);
     mov(rbp, rsp);
     KeepRowPointers();
-    sub(rsp, 64 * (1 + spill_slots + call_slots));
+    sub(rsp, 64 * (1 + spill_slots + kCallSlots));
     and_(rsp, -64);
-    mov(rax, ptr[rdi + offsetof(Block, column_strides)]);
-    mov(ColumnStrides(), rax);
     mov(row_strides_, ptr[rdi + offsetof(Block, row_strides)]);
     mov(rows_, ptr[rdi + offsetof(Block, rows)]);
     mov(whole_columns_, ptr[rdi + offsetof(Block, columns)]);
@@ -154,12 +137,13 @@ class Emitter : VectorAssembler {
   // operand.
   void KeepRowPointers() {
     std::vector<Xbyak::Reg64> free = {rbx, r12, r13, r14, r15};
-    // A call, or CopyTail, changes these.
-    const auto is_narrow = [](const VectorInstruction& each) { return SizeOf(each.memory) < 4; };
-    if (CountCalls(code_) == 0 && std::ranges::none_of(code_, is_narrow))
-      free.insert(free.end(), {r10, r11});
+    // CopyTail and LookUp change these.
+    const auto needs_them = [](const VectorInstruction& each) {
+      return SizeOf(each.memory) < 4 || each.opcode == Opcode::kLookUp;
+    };
+    if (std::ranges::none_of(code_, needs_them)) free.insert(free.end(), {r10, r11});
     for (size_t operand = 0; operand < access_.size() && !free.empty(); ++operand) {
-      if (PerRow(operand) || access_[operand] == Access::kStrided) continue;
+      if (PerRow(operand)) continue;
       push(row_pointers_[operand] = free.back());
       free.pop_back();
     }
@@ -167,9 +151,9 @@ class Emitter : VectorAssembler {
 
   void MakeTailMasks() {
     if (avx512_) {
-      mov(eax, -1);
+      mov(rax, -1);
       bzhi(rax, rax, tail_columns_);
-      return kmovw(k1, eax);
+      return kmovq(k1, rax);
     }
     const Xmm mask = TailMask(i32);
     vmovd(Low(mask), tail_columns_.cvt32());
@@ -193,6 +177,19 @@ class Emitter : VectorAssembler {
       L(label);
       dq(bits);
     }
+  }
+
+  void RunWhole(const LoopBody& body) {
+    Label next;
+    Label tail;
+    cmp(column_, whole_columns_);
+    jae(tail, T_NEAR);
+    L(next);
+    Run(body, body.allocation.steps, /*masked=*/false);
+    add(column_, lanes_);
+    cmp(column_, whole_columns_);
+    jb(next, T_NEAR);
+    L(tail);
   }
 
   // For as long as the row has that many whole vectors left.
@@ -236,32 +233,64 @@ class Emitter : VectorAssembler {
       case Opcode::kConstant: return Broadcast(d, Constant(immediate), lane);
       case Opcode::kLoad: return Load(d, immediate, memory);
       case Opcode::kStore: return Store(a, immediate, memory);
-      case Opcode::kCall: return CallLibrary(FindFunction(Function(immediate), lane), step);
+      case Opcode::kLookUp: return LookUp(d, Holding(step.sources[0], i64), immediate, memory);
+      case Opcode::kCall: return CallIfUnknown(Function(immediate), lane, step);
       default:
         return Compute(instruction, d, a, Holding(step.sources[1], lane),
                        Holding(step.sources[2], lane));
     }
   }
 
-  // A call may change any register, so it works on their saved copies.
-  void CallLibrary(LibraryFunction function, const MachineStep& step) {
-    const std::array integers = {pointers_, row_strides_,   rows_,
-                                 column_,   whole_columns_, tail_columns_};
-    const auto saved = [this](int index) { return StackSlot(saved_at_ + 1 + index); };
-    for (size_t i = 0; i < integers.size(); ++i)
-      mov(ptr[StackSlot(saved_at_) + 8 * i], integers[i]);
-    for (const int index : in_use_) vmovaps(ptr[saved(index)], Whole(index));
-    lea(rdi, ptr[saved(step.sources[0])]);
-    lea(rsi, ptr[saved(step.sources[1])]);
-    lea(rdx, ptr[saved(step.result)]);
-    masked_ ? mov(rcx, tail_columns_) : mov(ecx, lanes_);
-    mov(rax, reinterpret_cast<uint64_t>(function));
+  void CallIfUnknown(Function function, DType lane, const MachineStep& step) {
+    RareCall& rare = rare_calls_.emplace_back(FindFunction(function, lane), step, masked_);
+    const Xmm formula = Holding(step.sources[2], lane), unknown = Holding(temporary_, lane);
+    const bool is_narrow = SizeOf(lane) == 4;
+    Broadcast(unknown, Constant(Unknown(SizeOf(lane))), lane);
+    if (avx512_) {
+      const Xbyak::Opmask found = masked_ ? k2 | k1 : k2;
+      is_narrow ? vpcmpeqd(found, formula, unknown) : vpcmpeqq(found, formula, unknown);
+      kortestw(k2, k2);
+    } else {
+      is_narrow ? vpcmpeqd(unknown, formula, unknown) : vpcmpeqq(unknown, formula, unknown);
+      vptest(unknown, masked_ ? TailMask(lane) : unknown);
+    }
+    jnz(rare.start, T_NEAR);
+    if (step.result != step.sources[2]) vmovaps(Holding(step.result, lane), formula);
+    L(rare.end);
+  }
+
+  // They stand after the loop, and share the code that saves the registers.
+  void EmitCalls() {
+    if (rare_calls_.empty()) return;
+    Label save_and_call;
+    for (RareCall& rare : rare_calls_) {
+      L(rare.start);
+      for (int i = 0; i < 3; ++i) vmovaps(ptr[CallSlot(i)], Whole(rare.step.sources[i]));
+      rare.masked ? mov(qword[CallSlot(3)], tail_columns_) : mov(qword[CallSlot(3)], lanes_);
+      mov(rax, reinterpret_cast<uint64_t>(rare.function));
+      call(save_and_call);
+      vmovaps(Whole(rare.step.result), ptr[CallSlot(2)]);
+      jmp(rare.end, T_NEAR);
+    }
+    L(save_and_call);
+    const std::array integers = {rdi, rsi, rdx, rcx, r8, r9, r10, r11};
+    const int vectors = avx512_ ? 32 : 16;
+    // With the return address, these take whole slots, so the stack stays aligned.
+    const size_t below = 56 + 64 * vectors, to_frame = below + 8 * integers.size() + 8;
+    for (const Xbyak::Reg64& each : integers) push(each);
+    sub(rsp, below);
+    for (int i = 0; i < vectors; ++i) vmovaps(ptr[rsp + size_t{64} * i], Whole(i));
+    lea(rdi, ptr[CallSlot(0) + to_frame]);
+    lea(rsi, ptr[CallSlot(1) + to_frame]);
+    lea(rdx, ptr[CallSlot(2) + to_frame]);
+    mov(rcx, ptr[CallSlot(3) + to_frame]);
     vzeroupper();
     call(rax);
-    for (const int index : in_use_) vmovaps(Whole(index), ptr[saved(index)]);
-    for (size_t i = 0; i < integers.size(); ++i)
-      mov(integers[i], ptr[StackSlot(saved_at_) + 8 * i]);
+    for (int i = 0; i < vectors; ++i) vmovaps(Whole(i), ptr[rsp + size_t{64} * i]);
+    add(rsp, below);
+    for (const Xbyak::Reg64& each : integers | std::views::reverse) pop(each);
     if (avx512_) MakeTailMasks();
+    ret();
   }
 
   // The place of the current vector in the operand's row. It may use rax.
@@ -274,37 +303,48 @@ class Emitter : VectorAssembler {
     return PerRow(operand) ? Xbyak::RegExp(rax) : rax + offset;
   }
 
-  void Gather(const Xmm& d, uint64_t operand, DType lane) {
-    const Xmm offsets = Holding(temporary_, i32);
-    mov(rax, ColumnStrides());
-    vpbroadcastd(offsets, ptr[rax + 8 * operand]);
-    vpmulld(offsets, offsets, ptr[rip + lane_numbers_]);
-    mov(rax, ptr[rax + 8 * operand]);
-    imul(rax, column_);
-    add(rax, ptr[pointers_ + 8 * operand]);
-    vxorps(d, d, d);
-    const Xbyak::Address from = ptr[rax + offsets];
-    // A gather clears its mask.
-    if (avx512_) {
-      masked_ ? kmovw(k2, k1) : kxnorw(k2, k2, k2);
-      return SizeOf(lane) == 4 ? vgatherdps(d | k2, from) : vgatherdpd(d | k2, from);
+  // A load for each lane. The gather instructions are no faster, and take no narrow type.
+  void LookUp(const Xmm& d, const Xmm& places, uint64_t operand, DType memory) {
+    const Xmm safe = Holding(folded_, i64);  // The lanes past a row's end read element 0.
+    if (masked_) avx512_ ? vmovapd(safe | k1 | T_z, places) : vandps(safe, places, TailMask(i64));
+    vmovaps(ptr[CallSlot(0)], masked_ ? safe : places);
+    mov(r10, ptr[pointers_ + 8 * operand]);
+    const int bytes = static_cast<int>(SizeOf(memory)), per_part = std::min(16 / bytes, lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      const Xmm part = lane < per_part ? Low(d) : Xmm(temporary_);
+      const auto at = static_cast<uint8_t>(lane % per_part);
+      const Xbyak::Address from = ptr[r10 + rax * bytes];
+      mov(rax, ptr[CallSlot(0) + size_t{8} * lane]);
+      if (at == 0) vxorps(part, part, part);
+      bytes == 1   ? vpinsrb(part, part, from, at)
+      : bytes == 2 ? vpinsrw(part, part, from, at)
+      : bytes == 4 ? vpinsrd(part, part, from, at)
+                   : vpinsrq(part, part, from, at);
+      if (lane < per_part || at + 1 < per_part) continue;
+      avx512_ ? vinserti32x4(AsYmm(d), AsYmm(d), part, lane / per_part)
+              : vinserti128(AsYmm(d), AsYmm(d), part, 1);
     }
-    const Xmm mask = Holding(folded_, lane);
-    masked_ ? vmovaps(mask, TailMask(lane)) : vpcmpeqd(mask, mask, mask);
-    SizeOf(lane) == 4 ? vgatherdps(d, from, mask) : vgatherdpd(d, from, mask);
+    if (bytes < 4) Widen(d, Low(d), memory);
+  }
+
+  bool FillsLane(DType memory) const { return SizeOf(memory) >= 4 || lanes_ == register_bytes_; }
+
+  void MoveMasked(const auto& to, const auto& from, DType lane) {
+    SizeOf(lane) == 1   ? vmovdqu8(to, from)
+    : SizeOf(lane) == 4 ? vmovups(to, from)
+                        : vmovupd(to, from);
   }
 
   void Load(const Xmm& d, uint64_t operand, DType memory) {
-    if (access_[operand] == Access::kStrided) return Gather(d, operand, memory);
     Xbyak::RegExp from = Place(operand, memory);
     const int bytes = static_cast<int>(SizeOf(memory));
-    if (bytes >= 4) {
-      if (PerRow(operand)) return Broadcast(d, ptr[from], memory);
+    if (FillsLane(memory)) {
+      if (PerRow(operand) || is_single_) return Broadcast(d, ptr[from], memory);
       if (!masked_) return vmovups(d, ptr[from]);
       if (!avx512_) return vmaskmovps(d, TailMask(memory), ptr[from]);
-      return bytes == 4 ? vmovups(d | k1 | T_z, ptr[from]) : vmovupd(d | k1 | T_z, ptr[from]);
+      return MoveMasked(d | k1 | T_z, ptr[from], memory);
     }
-    if (PerRow(operand)) {
+    if (PerRow(operand) || is_single_) {
       const Xmm packed = Holding(d, memory);
       bytes == 1 ? vpbroadcastb(packed, ptr[from]) : vpbroadcastw(packed, ptr[from]);
       return Widen(d, packed, memory);
@@ -326,10 +366,13 @@ class Emitter : VectorAssembler {
 
   void Store(const Xmm& a, uint64_t operand, DType memory) {
     const Xbyak::Address to = ptr[Place(operand, memory)];
-    if (SizeOf(memory) < 4) return StoreNarrow(a, to, memory);
-    if (!masked_) return access_[operand] == Access::kStreamed ? vmovntps(to, a) : vmovups(to, a);
+    if (!FillsLane(memory)) return StoreNarrow(a, to, memory);
+    if (is_single_)
+      return StoreLow(to, a, SizeOf(memory));  // A masked one would stall the next load.
+    if (!masked_)
+      return access_[operand] == RowAccess::kStreamed ? vmovntps(to, a) : vmovups(to, a);
     if (!avx512_) return vmaskmovps(to, TailMask(memory), a);
-    SizeOf(memory) == 4 ? vmovups(to | k1, a) : vmovupd(to | k1, a);
+    MoveMasked(to | k1, a, memory);
   }
 
   void StoreNarrow(Xmm a, const Xbyak::Address& to, DType memory) {
@@ -360,6 +403,7 @@ class Emitter : VectorAssembler {
   }
 
   void StoreLow(const Xbyak::Address& to, const Xmm& a, int64_t bytes) {
+    if (bytes == 1) return vpextrb(to, Low(a), 0);
     bytes == 4 ? vmovss(to, Low(a)) : bytes == 8 ? vmovsd(to, Low(a)) : vmovups(to, Low(a));
   }
 
@@ -384,7 +428,7 @@ class Emitter : VectorAssembler {
     if (masked_) {
       Broadcast(folded, Constant(IdentityOf(opcode, lane)), lane);
       if (avx512_) {
-        SizeOf(lane) == 4 ? vmovaps(folded | k1, a) : vmovapd(folded | k1, a);
+        MoveMasked(folded | k1, a, lane);
       } else {
         vblendvps(folded, folded, a, TailMask(lane));
       }
@@ -401,11 +445,12 @@ class Emitter : VectorAssembler {
     StoreLow(ptr[rax], total, SizeOf(lane));
   }
 
-  // One for the integer registers, and one for each vector.
-  static constexpr int kSavedSlots = 33;
+  // For a call's three sources and its count.
+  static constexpr int kCallSlots = 4;
 
   const VectorCode& code_;
-  const std::vector<Access>& access_;
+  const std::vector<RowAccess>& access_;
+  const bool is_single_ = std::ranges::count(access_, RowAccess::kSingle) > 0;
   bool masked_ = false;
   int vector_ = 0;  // Which of the vectors that the body takes at once.
 
@@ -417,8 +462,8 @@ class Emitter : VectorAssembler {
   const int wide_tail_mask_ = !avx512_ && lanes_ == 4 ? Reserve() : narrow_tail_mask_;
   std::map<uint64_t, Accumulator> accumulators_;
   std::map<uint64_t, Xbyak::Reg64> row_pointers_;  // By operand, for the first few.
-  std::set<int> in_use_;                           // The vector registers that a call must save.
-  int saved_at_ = 0;                               // The first stack slot for that.
+  std::deque<RareCall> rare_calls_;
+  int spill_slots_ = 0;
   std::map<uint64_t, Label> constants_;
   Label lane_numbers_;
 };
@@ -427,20 +472,21 @@ class Emitter : VectorAssembler {
 
 bool CanEmitX86(const VectorInstruction& instruction, Isa isa) {
   if (isa != Isa::kAvx2) return isa == Isa::kAvx512;
-  using enum Opcode;
   const auto& [opcode, lane, memory, sources, immediate] = instruction;
-  if (opcode == kConvert) return (lane != i64 && memory != i64) || lane == i32 || memory == i32;
-  constexpr std::array kNotFor64Bits = {kMultiply, kMin, kMax, kShiftRight, kReduceMin, kReduceMax};
-  return lane != i64 || std::ranges::count(kNotFor64Bits, opcode) == 0;
+  if (SizeOf(lane) == 1) return false;
+  return opcode != Opcode::kConvert || (lane != i64 && memory != i64) || lane == i32 ||
+         memory == i32;
 }
 
-std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<Access>& access, Isa isa) {
+std::vector<uint8_t> EmitX86(const VectorCode& code, const std::vector<RowAccess>& access,
+                             Isa isa) {
   // Far more than these take in all the bodies, with every source reloaded.
   constexpr size_t kBytesPerInstruction = 800;
-  constexpr size_t kBytesPerCall = 2000;
-  constexpr size_t kBytesPerOperand = 32;
-  std::vector<uint8_t> buffer(1024 + kBytesPerInstruction * code.size() +
-                              kBytesPerCall * CountCalls(code) + kBytesPerOperand * access.size());
+  constexpr size_t kBytesPerOperand = 1200;  // Of a lookup.
+  const auto calls =
+      static_cast<size_t>(std::ranges::count(code, Opcode::kCall, &VectorInstruction::opcode));
+  std::vector<uint8_t> buffer(2048 + kBytesPerInstruction * (code.size() + calls) +
+                              kBytesPerOperand * access.size());
   const size_t size = Emitter(buffer, code, access, isa).Emit();
   buffer.resize(size);
   return buffer;
