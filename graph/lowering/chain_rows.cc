@@ -56,12 +56,11 @@ bool CanJoin(const Task& chain, const Task& task, const Program& program) {
   });
 }
 
-// Whether its results are so small that all of a chain's would take less than its first loop reads.
+// Whether its results have one element for each row, as the chain's own reduction has.
 bool IsStatistic(const Program& program, const Task& chain, const Task& task) {
-  int64_t elements = 0;
-  for (const Id slot : task.writes) elements += program.TypeOf(slot).size();
-  return elements <= kernels::Product(std::get<FusedKernel>(chain.kernel).loops[0].dims) /
-                         int64_t{kMaxChainedLoops};
+  const int64_t rows = std::get<FusedKernel>(chain.kernel).rows;
+  return std::ranges::all_of(task.writes,
+                             [&](Id slot) { return program.TypeOf(slot).size() <= rows; });
 }
 
 void Join(Task& chain, Task& task) {

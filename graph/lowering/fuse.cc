@@ -17,6 +17,17 @@ namespace {
 // Bounds a loop's code, which should stay in the instruction cache, and its live registers.
 constexpr size_t kMaxGroupSize = 128;
 
+// Each piece and each bound is an operand of the loop, and a GPU's kernel has few parameters.
+size_t WeightOf(const Program& program, Id id) {
+  return program.instructions[id].op == Op::kPieces ? program.instructions[id].operand_count : 1;
+}
+
+size_t WeightOf(const Program& program, const Group& group) {
+  size_t weight = 0;
+  for (const Id id : group) weight += WeightOf(program, id);
+  return weight;
+}
+
 bool CanShareLoop(const PlacedProgram& layout, Id user, Id operand) {
   const Program& program = layout.program;
   // Axes of size 1 change nothing in a row-major walk.
@@ -76,12 +87,15 @@ class UserJoiner {
 
   void Add(Id id) {
     int32_t group = uses_[id].first;
-    if (!uses_[id].in_step || groups_[group].size() >= max_size_ || !CanWaitFor(id, group)) {
+    if (!uses_[id].in_step || weights_[group] + WeightOf(program_, id) > max_size_ ||
+        !CanWaitFor(id, group)) {
       group = static_cast<int32_t>(groups_.size());
       groups_.emplace_back();
+      weights_.push_back(0);
       if (is_large_) distances_.Add(BytesMade(program_, id));
     }
     groups_[group].push_back(id);
+    weights_[group] += WeightOf(program_, id);
     for (const Id operand : program_.OperandsOf(id)) {
       Uses& uses = uses_[layout_.SlotOf(operand)];
       if (group > uses.first) std::tie(uses.first, uses.in_step) = std::pair(group, true);
@@ -97,6 +111,7 @@ class UserJoiner {
   const bool is_large_;
   std::vector<Uses> uses_;
   std::vector<Group> groups_;
+  std::vector<size_t> weights_;
   Distances distances_;  // Over the groups.
 };
 
@@ -107,6 +122,18 @@ int Reductions(const Program& program, const Group& group) {
 
 bool IsLoneCopy(const Program& program, const Group& group) {
   return group.size() == 1 && program.instructions[group[0]].op == Op::kCopy;
+}
+
+// Whether it could overwrite an input, as the update of a batch norm's statistics does. In a loop
+// whose results others read, it could not, so it joins none across a reshape.
+bool IsUpdate(const Program& program, const Group& group, const std::vector<bool>& is_output) {
+  const auto is_overwritable = [&](Id x) {
+    const int32_t input = program.instructions[x].input;
+    return input != kNone && program.overwritable[input] != 0;
+  };
+  return is_output[group.back()] && std::ranges::any_of(group, [&](Id id) {
+           return std::ranges::any_of(program.OperandsOf(id), is_overwritable);
+         });
 }
 
 bool RunAlike(const PlacedProgram& layout, Id a, Id b) {
@@ -121,6 +148,7 @@ std::vector<Group> JoinProducers(const PlacedProgram& layout, const std::vector<
   std::vector<Group> joined;
   // For a group, the latest that copies parts of its results, such as the rows of a batch.
   HashMap<int32_t, int32_t> copies;
+  const std::vector<bool> is_output = OutputSlots(layout);
   Hoisting hoisting(layout);
   for (const Group& group : groups) {
     int32_t last = kNone;
@@ -129,7 +157,11 @@ std::vector<Group> JoinProducers(const PlacedProgram& layout, const std::vector<
       for (const Id operand : program.OperandsOf(id)) {
         const int32_t producer = group_of[layout.SlotOf(operand)];
         if (producer > last) std::tie(last, in_step) = std::pair(producer, true);
-        if (producer == last && !CanShareLoop(layout, id, operand)) in_step = false;
+        if (producer != last) continue;
+        if (!CanShareLoop(layout, id, operand) ||
+            (program.TypeOf(layout.SlotOf(operand)).shape != program.TypeOf(group.back()).shape &&
+             IsUpdate(program, group, is_output)))
+          in_step = false;
       }
     }
     if (IsLoneCopy(program, group) && last != kNone) {
@@ -142,7 +174,7 @@ std::vector<Group> JoinProducers(const PlacedProgram& layout, const std::vector<
       }
     }
     const std::span results(&group.back(), 1);
-    if (!in_step || joined[last].size() + group.size() > kMaxGroupSize ||
+    if (!in_step || WeightOf(program, joined[last]) + WeightOf(program, group) > kMaxGroupSize ||
         !hoisting.Allows(last, results) ||
         Reductions(program, joined[last]) + Reductions(program, group) > kernels::kMaxReductions) {
       last = static_cast<int32_t>(joined.size());

@@ -64,7 +64,7 @@ class Resolver {
     return placed;
   }
 
-  // Returns whether it could.
+  // Returns false for a view that its operand's pieces cannot express.
   bool PlaceInPieces(Id id) {
     const bool is_view = source_.RulesAt(id).kind == OpKind::kView;
     std::vector<Pieces> operands;
@@ -73,7 +73,8 @@ class Resolver {
       const bool has_few =
           found != pieces_.end() && (is_view || found->second.size() <= kMaxPieces);
       if (is_view && !has_few) return false;
-      operands.push_back(has_few ? found->second : Pieces{{layout_.views[Whole(operand)]}});
+      const Id whole = has_few ? kNone : InMemory(Whole(operand));
+      operands.push_back(has_few ? found->second : Pieces{{layout_.views[whole]}});
     }
     Pieces pieces = PiecesOf(Value(source_, id), operands);
     if (pieces.empty()) return false;
@@ -173,6 +174,11 @@ class Resolver {
     const bool suits =
         reader.accepts != nullptr ? reader.accepts(i, shape, view) : IsDense(shape, view, order);
     return suits && !IsIndex(program().instructions[view.address.slot].op) ? id : Copy(id, order);
+  }
+
+  // Code reads all the pieces of an operand in one way, so none may be an index.
+  Id InMemory(Id id) {
+    return IsIndex(program().instructions[layout_.SlotOf(id)].op) ? Copy(id) : id;
   }
 
   bool IsWholeBuffer(Id id) {

@@ -10,19 +10,18 @@ namespace {
 
 using kernels::View;
 
-// Cutting a loop costs more than a small copy. A roll has no kernel of its own.
-constexpr int64_t kMinSizeInPieces = 48;
-
+// A roll has no kernel of its own, whatever its size.
 bool MovesPieces(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   if (instruction.op == Op::kRoll) return true;
   const bool suits =
       (instruction.op == Op::kPad && program.Attr<Strided>(id).step == 1) ||
       (instruction.op == Op::kConcat && std::cmp_less_equal(instruction.operand_count, kMaxPieces));
-  return suits && program.TypeOf(id).size() >= kMinSizeInPieces;
+  return suits && program.TypeOf(id).size() >= kMinMovedInLoop;
 }
 
-// Each index then still runs along one axis, and the view is no larger than its operand.
+// Whether it is a view after which each index still runs along one axis, and that is no larger than
+// its operand.
 bool KeepsPieces(const Program& program, Id id) {
   const Op op = program.instructions[id].op;
   return op == Op::kSlice || op == Op::kTranspose || OnlyChangesUnitAxes(program, id);

@@ -29,8 +29,8 @@ using Pieces = std::vector<Piece>;
 inline constexpr size_t kMaxPieces = 4;
 
 struct PiecePlan {
-  bool has_pieces = false;  // It is described so, and needs no kernel of its own.
-  bool passes_on = false;   // Its views have pieces too, since only loops read them.
+  bool has_pieces = false;  // Whether pieces describe it, in place of a kernel of its own.
+  bool passes_on = false;   // Whether its views have pieces too, since only loops read them.
   Id first_loop = kNone;    // The first that reads it directly.
 };
 // For each instruction. Empty if none has pieces.

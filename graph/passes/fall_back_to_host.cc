@@ -35,7 +35,8 @@ Id OnHost(Value x, DeviceIndex device) {
 }  // namespace
 
 bool LacksKernel(DeviceIndex device, const OpRules& rules) {
-  return rules.kind == OpKind::kKernel && !kernels::BackendOf(device).Supports(rules.kernel.kind);
+  return rules.kernel.describe != nullptr &&
+         !kernels::BackendOf(device).Supports(rules.kernel.kind);
 }
 
 Program FallBackToHost(Program program) {

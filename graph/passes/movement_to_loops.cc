@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "graph/passes/passes.h"
+#include "graph/program/fusibility.h"
 #include "graph/program/rewrite.h"
 #include "graph/program/value.h"
 
@@ -11,8 +12,6 @@ namespace {
 
 // With fewer values, a check's own copy of them costs less than another kernel.
 constexpr int64_t kMinValuesCheckedAside = 4096;
-// With fewer elements, a kernel's start costs more than its work, and a loop's more than another's.
-constexpr int64_t kMinSizeInLoop = 48;
 // Bounds the recursion of SliceOfSum.
 constexpr int kMaxTerms = 16;
 
@@ -21,7 +20,7 @@ constexpr int kMaxTerms = 16;
 bool AddsToLargeSlice(const Program& program, Id id) {
   const int64_t size = program.TypeOf(id).size();
   return program.instructions[id].op == Op::kAddToSlice && program.Attr<Strided>(id).step == 1 &&
-         size >= kMinSizeInLoop && 2 * program.TypeOf(program.OperandsOf(id)[1]).size() >= size;
+         size >= kMinMovedInLoop && 2 * program.TypeOf(program.OperandsOf(id)[1]).size() >= size;
 }
 
 // A lookup needs a dense table, and a copy of a strided one could be far larger than the result.
@@ -35,7 +34,7 @@ bool TakesElements(const Program& program, Id id) {
   const bool is_dense = program.RulesAt(stored).kind != OpKind::kView &&
                         program.instructions[stored].op != Op::kFill &&
                         program.instructions[stored].op != Op::kIota;
-  return size >= kMinSizeInLoop && table_size > 0 && (is_dense || table_size <= 2 * size) &&
+  return size >= kMinMovedInLoop && table_size > 0 && (is_dense || table_size <= 2 * size) &&
          kernels::Product(Part(shape, program.Attr<TakeAxes>(id).axis + 1, shape.rank())) == 1;
 }
 
@@ -87,7 +86,8 @@ Id ScatterBehindZero(const Program& program, Id id, std::span<const int32_t> use
     return program.instructions[x].op == Op::kFill &&
            program.ConstantOf(x) == kernels::ElementBits(program.TypeOf(x).dtype, number);
   };
-  if (program.instructions[id].op != Op::kAdd || !is_fill(program.OperandsOf(id)[1], 0))
+  if (program.instructions[id].op != Op::kAdd || program.TypeOf(id).size() < kMinMovedInLoop ||
+      !is_fill(program.OperandsOf(id)[1], 0))
     return kNone;
   Id x = program.OperandsOf(id)[0];
   if (program.TypeOf(x) != program.TypeOf(id)) return kNone;
@@ -207,11 +207,10 @@ class MovementRewriter {
 }  // namespace
 
 Program MovementToLoops(Program program) {
+  const std::vector<int32_t> uses = CountUses(program);
   for (Id id = 0; id < program.size(); ++id) {
     if (AddsToLargeSlice(program, id) || TakesElements(program, id) || IsLargeCheck(program, id) ||
-        PoolsFewChannels(program, id) ||
-        (program.instructions[id].op == Op::kScatterAdd &&
-         program.TypeOf(id).size() >= kMinValuesCheckedAside))
+        PoolsFewChannels(program, id) || ScatterBehindZero(program, id, uses) != kNone)
       return MovementRewriter(program).Run();
   }
   return program;

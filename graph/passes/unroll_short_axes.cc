@@ -22,7 +22,7 @@ constexpr int64_t kMinGrowth = 8;
 int64_t LastSize(const Shape& shape) { return shape.rank() == 0 ? 1 : shape[shape.rank() - 1]; }
 Shape WithoutLast(const Shape& shape) { return Part(shape, 0, shape.rank() - 1); }
 
-// Empty if there is none.
+// For each instruction, whether to unroll it. Empty if none is to be.
 std::vector<bool> FindUnrolled(const Program& program) {
   std::vector<bool> unrolled(program.size());
   bool has_any = false;

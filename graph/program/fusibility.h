@@ -8,6 +8,9 @@
 
 namespace lull::graph {
 
+// A loop takes longer to start than a kernel that only moves elements, so it takes in no fewer.
+inline constexpr int64_t kMinMovedInLoop = 48;
+
 // Whether it is an elementwise op or a reduction.
 bool RunsInLoop(const Program& program, Id id);
 // The shape that such an op's loop runs over.

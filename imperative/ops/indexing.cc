@@ -216,7 +216,7 @@ Tensor Select(const Tensor& x, std::span<const Index> indices) {
   return Reshape(TakeChecked(x, places, first, last - first), result);
 }
 
-// The shape of a selection that is a box of at least half of a large array.
+// The shape of a selection that is a box of at least three quarters of a large array.
 std::optional<Shape> LargeBoxOf(const Type& type, const Selection& selection) {
   constexpr int64_t kMinSize = 256;
   if (HasUnknownSize(type) || type.size() < kMinSize || !selection.gathered.empty())
@@ -226,8 +226,8 @@ std::optional<Shape> LargeBoxOf(const Type& type, const Selection& selection) {
     if (pick.step != 1) return std::nullopt;
     counts.push_back(pick.count.code());
   }
-  return 2 * kernels::Product(counts) >= type.size() ? std::optional(graph::ToShape(counts))
-                                                     : std::nullopt;
+  return 4 * kernels::Product(counts) >= 3 * type.size() ? std::optional(graph::ToShape(counts))
+                                                         : std::nullopt;
 }
 
 // As pads, which the loops around it can take in. In place, it would touch nearly as much.

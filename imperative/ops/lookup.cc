@@ -92,7 +92,7 @@ Tensor MatchLabels(const Tensor& labels, Size classes, std::optional<int64_t> ig
   const auto describe = [](int64_t label, int64_t limit) {
     return graph::Text("label ", label, " is out of range for ", limit, " classes");
   };
-  // Generated code has 32-bit lanes.
+  // A loop with 32-bit lanes alone takes twice as many at once.
   const DType dtype = classes.known() && std::in_range<int32_t>(classes.code()) ? i32 : i64;
   return expand_dims(Cast(Checked(wide, bad, describe, classes), dtype), -1) ==
          IotaAlong({classes.code()}, 0, dtype);

@@ -184,7 +184,8 @@ Tensor csr(Input values, Input columns, Input offsets, const Shape& shape) {
                        offset, " is out of place");
   };
   SparseParts parts = Entries(values, columns, shape, 1);
-  parts.offsets = Checked(starts, bad, describe, count);
+  // Offsets that were zero only here and there would give many rows all the entries.
+  parts.offsets = where(any_of(bad), 0, Checked(starts, bad, describe, count));
   const Tensor rows = RowsOf(parts);
   const Tensor entry = IotaAlong(ShapeOf(rows), 0, i64);
   const Tensor falls = (entry > 0) & (entry < count) & (rows == roll(rows, 1, 0)) &

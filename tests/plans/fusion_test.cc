@@ -174,6 +174,29 @@ TEST(Movement, IotasAndMasksNeedNoMemory) {
   EXPECT_EQ(sum(arange(100'000)).item<int64_t>(), 4'999'950'000);
 }
 
+TEST(Movement, OfAnIota) {
+  const Array counted = Iota({100}), stored = Sample({100}, i64, -99, 99);
+  const Tensor x = Computed(stored, i64);
+  EXPECT_TRUE(Matches(pad(arange(100), {{1, 2}}), Pad(counted, {{1, 2}}, 0.0), kExact));
+  EXPECT_TRUE(Matches(roll(arange(100), 7, 0) * 1, Rolled(counted, 7, 0), kExact));
+  EXPECT_TRUE(Matches(concat({arange(100), x}) * 1, Concat(counted, stored, 0), kExact));
+  EXPECT_TRUE(
+      Matches(concat({x, flip(arange(100), 0)}) * 1, Concat(stored, Flip(counted, 0), 0), kExact));
+}
+
+// Each term has eight pieces, and a GPU's kernel could not take those of all.
+TEST(Stencils, OfManyPointsInThreeAxes) {
+  const Array u = Sample({5, 6, 7}, i32, -9, 9);
+  const Tensor x = Computed(u, f32);
+  Tensor total = zeros({5, 6, 7});
+  Array expected = Broadcast(Array{{}, {0}}, u.shape);
+  for (int64_t i = 0; i < 27; ++i) {
+    total += roll(roll(roll(x, i / 9, 0), i / 3 % 3, 1), i % 3 + 1, 2);
+    expected = Plus(expected, Rolled(Rolled(Rolled(u, i / 9, 0), i / 3 % 3, 1), i % 3 + 1, 2));
+  }
+  EXPECT_TRUE(Matches(total, expected, kExact));
+}
+
 TEST(Lookups, ShareTheLoopThatChecksTheirIndices) {
   const Array table = Sample({300}, i32, -99, 99), places = Sample({70, 80}, i64, -300, 300);
   const Tensor indices = Computed(places, i64);

@@ -22,7 +22,7 @@ class CellCutter {
   // The pointers are those of a corner at which the axes before this one have been cut.
   void Cut(std::byte* const* corner, size_t axis) {
     const int64_t* strides = tile_.strides + axis * count_;
-    absl::FixedArray<std::byte*, 64> pointers(count_);
+    absl::FixedArray<std::byte*, 256> pointers(count_);
     for (int64_t at = 0, left = tile_.extents[axis]; left > 0;) {
       for (size_t i = 0; i < count_; ++i) pointers[i] = corner[i] + at * strides[i];
       const int64_t extent = extents_[axis] = StepsToEdge(pointers.data(), strides, left);
@@ -37,7 +37,7 @@ class CellCutter {
     return IndexAt(pointers[bound.index], sizeof(int64_t));
   }
 
-  // Until an index enters or leaves its bound.
+  // The steps along an axis until an index enters or leaves its bound.
   int64_t StepsToEdge(std::byte* const* pointers, const int64_t* strides, int64_t most) const {
     for (const Access& access : accesses_) {
       for (const Access::Piece& piece : access.pieces) {
@@ -77,7 +77,7 @@ class CellCutter {
   const Box& tile_;
   const absl::FunctionRef<void(const Box&)> run_;
   Dims extents_;  // The current cell's, as are the strides.
-  absl::FixedArray<int64_t, 256> strides_;
+  absl::FixedArray<int64_t, 1024> strides_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// An elementwise loop's body. Generated code runs it with an iteration for each row of a block.
+// A loop's body as one kernel. Generated code runs it with an iteration for each row of a block.
 #include <algorithm>
 #include <functional>
 

@@ -137,7 +137,7 @@ void TiledLoop::RunBlocks(const Box& box, size_t axis) const {
   if (axis + 3 == box.extents.size() && box.extents[axis + 1] == 1)
     return code_(
         {box.pointers, strides, strides + 2 * count, box.extents[axis], box.extents[axis + 2]});
-  absl::FixedArray<std::byte*, 32> inner(count);
+  absl::FixedArray<std::byte*, 256> inner(count);
   for (int64_t at = 0; at < box.extents[axis]; ++at) {
     for (size_t i = 0; i < count; ++i) inner[i] = box.pointers[i] + at * strides[i];
     RunBlocks({inner.data(), box.strides, box.extents}, axis + 1);

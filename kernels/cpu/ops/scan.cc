@@ -42,7 +42,8 @@ struct CompensatedSum {
   }
 };
 
-// So many lines that start a distance apart. next(total, at) takes in the element at that offset.
+// Scans some lines in step, which start a distance apart. next(total, at) takes in the element at
+// that offset.
 template <class Sum, size_t kMostLines, class T, class Next>
 void ScanLines(const T* terms, T* out, int64_t start, int64_t lines, int64_t distance,
                int64_t length, int64_t stride, Next next) {

@@ -139,9 +139,8 @@ Executable ByPlaces(const ScatterKernel& kernel) {
     ForRanges(DivideRoundingUp(places, each), shares, [&](int64_t first, int64_t end) {
       const int64_t from = first * each, to = std::min(end * each, places);
       StartFrom(kernel.base, kernel.out.In(frame), frame, from * inner, to * inner);
-      by_elements != nullptr&& crowded == nullptr
-          ? by_elements(kernel, frame, from, to)
-          : ScatterRows(kernel, write, crowded, frame, from, to);
+      if (crowded == nullptr && by_elements != nullptr) return by_elements(kernel, frame, from, to);
+      ScatterRows(kernel, write, crowded, frame, from, to);
     });
   };
   return {run, cost_ns, scratch_bytes};

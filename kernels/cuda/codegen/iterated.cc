@@ -1,4 +1,4 @@
-// An elementwise loop's body. A thread takes one element through all the iterations, with its
+// A loop's body as one kernel. A thread takes one element through all the iterations, with its
 // states in registers.
 #include <string>
 #include <vector>
