@@ -325,5 +325,29 @@ TEST(TinyLoops, AreOneKernelWithTheirProductsAndSlices) {
   }
 }
 
+TEST(TinyLoops, ASamplerIsOneKernelAndDrawsWhatKernelsDo) {
+  for (const DType dtype : {f32, f64}) {
+    const Tensor steps = Computed(Iota({300}), dtype), first = Computed({{3}, {1, 2, 3}}, dtype);
+    const auto chain = [&] {
+      random::seed(5);
+      const auto metropolis = [&](const Tensors&, const Tensors& state) {
+        const Tensor proposal = state[0] + random::normal({3}, dtype),
+                     luck = random::uniform({}, dtype);
+        const Tensor next =
+            where(log(luck) < sum(square(state[0]) - square(proposal)), proposal, state[0]);
+        return LoopResult{{luck, next}, {next}};
+      };
+      return scan(metropolis, {steps}, {first}).outputs;
+    };
+    EXPECT_EQ(KernelsOf([&] { return chain()[1]; }), 3);  // Each draw prepares its seed first.
+    const Tensors unrolled = chain();
+    eval(unrolled);
+    const ScopedConfig by_kernels({.jit = false});
+    const Tensors expected = chain();
+    EXPECT_TRUE(Identical(unrolled[0], Read(expected[0])));
+    EXPECT_TRUE(Matches(unrolled[1], Read(expected[1]), {1e-4, 1e-4}));
+  }
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -25,6 +25,10 @@ Vector BodyOperands::Load(Id input_or_fill, const kernels::Dims& strides, int64_
 }
 
 Vector BodyOperands::LoadArgument(int32_t argument, DType dtype, const kernels::Dims& strides) {
+  if (argument == LoopSignature::kIndex)
+    return kernels::Load(
+        kernel_.loop.code, i64,
+        Add(kernels::kIndexSlot, {{}, i64}, /*moves=*/true, kernels::Dims(strides.size()), 0));
   if (const int32_t constant = argument - body_.argument_count;
       constant >= 0 && dtype == kernels::LaneOf(dtype))
     return Append(kernel_.loop.code, {.opcode = kernels::Opcode::kConstant,
@@ -74,8 +78,7 @@ std::optional<kernels::IteratedKernel> ElementwiseKernel(const Program& whole) {
     const Instruction instruction = body.instructions[id];
     const Type type = body.TypeOf(id);
     const bool is_state = instruction.input != kNone && instruction.input < body.loop->states;
-    if (Broadcast(type.shape, domain) != domain || (is_state && type.shape != domain) ||
-        instruction.argument == LoopSignature::kIndex)
+    if (Broadcast(type.shape, domain) != domain || (is_state && type.shape != domain))
       return std::nullopt;
     absl::InlinedVector<Vector, 3> operands;
     for (const Id operand : body.OperandsOf(id)) operands.push_back(registers[operand]);

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "graph/plans/loops/body_kernel.h"
 #include "graph/program/fusibility.h"
 #include "graph/program/value.h"
+#include "kernels/ir/draws.h"
 #include "kernels/ir/vector_math.h"
 #include "kernels/memory/hash_map.h"
 
@@ -19,7 +21,7 @@ using kernels::Vector;
 
 // Past these, kernels that use whole vectors are the faster.
 constexpr int64_t kMaxUnrolledElements = 64;
-constexpr size_t kMaxUnrolledCode = 4000, kMaxCodePerOp = 40;
+constexpr size_t kMaxUnrolledCode = 4000, kMaxCodePerOp = 40, kOpsPerDraw = 25;
 // What the interpreter has registers for, and what a GPU's kernel has parameters for.
 constexpr int kMaxLiveValues = 500;
 constexpr size_t kMaxUnrolledOperands = 240;
@@ -64,10 +66,10 @@ class BodyUnroller {
     size_t ops = 0;
     for (Id id = 0; id < body_.size(); ++id) {
       const Value y(body_, id);
-      if (y.instruction().argument == LoopSignature::kIndex || code().size() > 2 * kMaxUnrolledCode)
-        return std::nullopt;
+      if (code().size() > 2 * kMaxUnrolledCode) return std::nullopt;
       if (values_.emplace_back(Compute(y)).empty()) return std::nullopt;
-      ops += body_.RulesAt(id).kind > OpKind::kView ? 1 : 0;
+      // A draw's kernel takes as long as several others.
+      ops += y.op() == Op::kRandom ? kOpsPerDraw : body_.RulesAt(id).kind > OpKind::kView ? 1 : 0;
     }
     // Last, since a state is updated in place.
     for (int32_t i = 0; i < std::ssize(body_.outputs); ++i) {
@@ -116,6 +118,7 @@ class BodyUnroller {
       case Op::kAddToSlice: return Place(y, y[1], Of(y[0]));
       case Op::kConcat: return Join(y);
       case Op::kMatmul: return Multiply(y);
+      case Op::kRandom: return DrawFloats(y);
       default: return {};
     }
   }
@@ -171,6 +174,23 @@ class BodyUnroller {
       }
     }
     return sums;
+  }
+
+  Elements DrawFloats(Value y) {
+    if (!kernels::IsFloat(y.dtype())) return {};
+    const auto draw = y.Attr<Draw>();
+    const Vector number = memory_.LoadArgument(y.instruction().argument, i64, {1});
+    Elements all;
+    for (int64_t block = draw.chunk.first / (y.dtype() == f32 ? 4 : 2);
+         std::ssize(all) < y.type().size(); ++block) {
+      for (const Vector value : UniformBlock(Of(y[0])[0], number, block, y.dtype()))
+        all.push_back(value);
+    }
+    for (size_t i = 0; draw.distribution == kernels::Distribution::kNormal && i < all.size();
+         i += 2)
+      std::tie(all[i], all[i + 1]) = NormalPair(all[i], all[i + 1]);
+    all.resize(y.type().size());
+    return all;
   }
 
   Elements Join(Value y) const {

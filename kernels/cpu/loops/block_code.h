@@ -19,6 +19,13 @@ namespace lull::kernels::cpu {
 // Where a block points for the index 0 of an operand in kIndexSlot. Nothing reads from there.
 inline constexpr uintptr_t kIndexOrigin = uintptr_t{1} << 62;
 
+// Where an operand starts.
+inline std::byte* StartOf(const Address& address, const Frame& frame) {
+  return address.slot == kIndexSlot
+             ? reinterpret_cast<std::byte*>(kIndexOrigin + address.OffsetWith(frame.arguments))
+             : address.In(frame);
+}
+
 inline int64_t IndexAt(const std::byte* pointer, int64_t element_bytes) {
   const auto bytes = static_cast<int64_t>(reinterpret_cast<uintptr_t>(pointer) - kIndexOrigin);
   return element_bytes == 4 ? bytes >> 2 : bytes >> 3;

@@ -36,8 +36,8 @@ Executable BindKernel(const IteratedKernel& kernel, bool jit) {
       absl::FixedArray<std::byte*, 256> pointers(row_strides.size());
       for (int64_t row = 0; row < count; row += rows) {
         for (size_t i = 0; i < pointers.size(); ++i) {
-          pointers[i] = kernel.loop.operands[i].address.In(frame) + first * column_strides[i] +
-                        row * row_strides[i];
+          pointers[i] = StartOf(kernel.loop.operands[i].address, frame) +
+                        first * column_strides[i] + row * row_strides[i];
         }
         code({pointers.data(), row_strides.data(), column_strides.data(), rows,
               std::min(kTileColumns, size - first)});

@@ -20,9 +20,7 @@ Dims WithTwoAxes(Dims dims, int64_t filler) {
 }
 
 std::byte* Resolve(const Address& address, const Places& places) {
-  if (address.slot >= 0) return address.In(places.frame);
-  if (address.slot == kIndexSlot)
-    return reinterpret_cast<std::byte*>(kIndexOrigin + address.OffsetWith(places.frame.arguments));
+  if (address.slot >= 0 || address.slot == kIndexSlot) return StartOf(address, places.frame);
   return (address.slot == kWorkerSlot ? places.worker_scratch : places.scratch) + address.offset;
 }
 

@@ -4,14 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numbers>
 #include <utility>
 
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/loops/block_code.h"
 #include "kernels/cpu/ops/draws.h"
 #include "kernels/cpu/ranges.h"
-#include "kernels/ir/transcendentals.h"
+#include "kernels/ir/draws.h"
 #include "kernels/ir/vector_math.h"
 
 namespace lull::kernels::cpu {
@@ -61,15 +60,15 @@ Executable DrawFloats(const RandomKernel& kernel, double ns_per_byte, auto trans
                     });
 }
 
-// Box and Muller's transform of two arrays, in place.
+// NormalPair over two arrays, in place.
 LoopNest BoxMuller(DType dtype) {
   LoopNest loop{.dims = {kRunBlocks},
                 .operands = {{{0}, dtype, {1}}, {{1}, dtype, {1}}},
                 .may_stream = false};
-  const Vector radius = Apply(Opcode::kSqrt, -2 * Log(1 - Load(loop.code, dtype, 0)));
-  const auto [sine, cosine] = SinAndCos(2 * std::numbers::pi * Load(loop.code, dtype, 1));
-  Store(radius * cosine, dtype, 0);
-  Store(radius * sine, dtype, 1);
+  const Vector first = Load(loop.code, dtype, 0), second = Load(loop.code, dtype, 1);
+  const auto [even, odd] = NormalPair(first, second);
+  Store(even, dtype, 0);
+  Store(odd, dtype, 1);
   return loop;
 }
 

@@ -29,10 +29,14 @@ void Lower(const IteratedKernel& kernel, Lowering& out) {
   for (size_t i = 0; i < loop.operands.size(); ++i) {
     const View& operand = loop.operands[i];
     const bool moves = kernel.steps[i] != 0;
-    text.Pointer(StoredName(operand.dtype), absl::Substitute("p$0", i), operand.address);
+    const bool is_index = operand.address.slot == kIndexSlot;  // The iteration's own.
+    text.Pointer(StoredName(operand.dtype), absl::Substitute("p$0", i),
+                 is_index ? ArgumentAt(operand.address.terms[0].argument) : operand.address);
     if (moves) text.Number(absl::Substitute("step$0", i), kernel.steps[i]);
-    const std::string element = absl::StrCat("p", i, "[", operand.strides[0] != 0 ? "thread" : "0",
-                                             moves ? absl::StrCat(" + i * step", i) : "", "]");
+    const std::string element =
+        is_index ? absl::Substitute("*p$0 + i * step$0", i)
+                 : absl::StrCat("p", i, "[", operand.strides[0] != 0 ? "thread" : "0",
+                                moves ? absl::StrCat(" + i * step", i) : "", "]");
     absl::SubstituteAndAppend(&before, "Pack<$0, 1> x$1;\n", StoredName(operand.dtype), i);
     if (loaded[i])
       absl::SubstituteAndAppend(moves ? &loads : &before, "x$0.at[0] = $1;\n", i, element);
