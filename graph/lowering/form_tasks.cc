@@ -53,7 +53,10 @@ class LoopBuilder {
       if (stored[id]) Store(result, program_.TypeOf(id).dtype, Write(id));
     }
     loop_.dims = InLoop(kernels::ToDims(*domain_));
-    loop_.code = Pruned(loop_.code);
+    // Only a sine or a cosine leaves dead code.
+    if (std::ranges::count(loop_.code, kernels::Opcode::kCall,
+                           &kernels::VectorInstruction::opcode) > 0)
+      loop_.code = Pruned(loop_.code);
     Coalesce(loop_);
     return std::move(loop_);
   }

@@ -17,7 +17,7 @@ bool MovesPieces(const Program& program, Id id) {
   const bool suits =
       (instruction.op == Op::kPad && program.Attr<Strided>(id).step == 1) ||
       (instruction.op == Op::kConcat && std::cmp_less_equal(instruction.operand_count, kMaxPieces));
-  return suits && program.TypeOf(id).size() >= kMinMovedInLoop;
+  return suits && MovesInLoop(program.TypeOf(id).shape);
 }
 
 // Whether it is a view after which each index still runs along one axis, and that is no larger than

@@ -12,6 +12,8 @@ namespace {
 
 // With fewer values, a check's own copy of them costs less than another kernel.
 constexpr int64_t kMinValuesCheckedAside = 4096;
+// With fewer elements, a kernel's start costs more than its work, and a loop's more than another's.
+constexpr int64_t kMinRewrittenSize = 48;
 // Bounds the recursion of SliceOfSum.
 constexpr int kMaxTerms = 16;
 
@@ -20,7 +22,8 @@ constexpr int kMaxTerms = 16;
 bool AddsToLargeSlice(const Program& program, Id id) {
   const int64_t size = program.TypeOf(id).size();
   return program.instructions[id].op == Op::kAddToSlice && program.Attr<Strided>(id).step == 1 &&
-         size >= kMinMovedInLoop && 2 * program.TypeOf(program.OperandsOf(id)[1]).size() >= size;
+         MovesInLoop(program.TypeOf(id).shape) &&
+         2 * program.TypeOf(program.OperandsOf(id)[1]).size() >= size;
 }
 
 // A lookup needs a dense table, and a copy of a strided one could be far larger than the result.
@@ -34,7 +37,7 @@ bool TakesElements(const Program& program, Id id) {
   const bool is_dense = program.RulesAt(stored).kind != OpKind::kView &&
                         program.instructions[stored].op != Op::kFill &&
                         program.instructions[stored].op != Op::kIota;
-  return size >= kMinMovedInLoop && table_size > 0 && (is_dense || table_size <= 2 * size) &&
+  return size >= kMinRewrittenSize && table_size > 0 && (is_dense || table_size <= 2 * size) &&
          kernels::Product(Part(shape, program.Attr<TakeAxes>(id).axis + 1, shape.rank())) == 1;
 }
 
@@ -86,7 +89,7 @@ Id ScatterBehindZero(const Program& program, Id id, std::span<const int32_t> use
     return program.instructions[x].op == Op::kFill &&
            program.ConstantOf(x) == kernels::ElementBits(program.TypeOf(x).dtype, number);
   };
-  if (program.instructions[id].op != Op::kAdd || program.TypeOf(id).size() < kMinMovedInLoop ||
+  if (program.instructions[id].op != Op::kAdd || program.TypeOf(id).size() < kMinRewrittenSize ||
       !is_fill(program.OperandsOf(id)[1], 0))
     return kNone;
   Id x = program.OperandsOf(id)[0];

@@ -8,6 +8,12 @@
 
 namespace lull::graph {
 
+bool MovesInLoop(const Shape& shape) {
+  constexpr int64_t kMinSize = 48, kMinVectorSize = 4096;
+  const int64_t size = kernels::Product(shape);
+  return size >= (std::ranges::count(shape, size) > 0 ? kMinVectorSize : kMinSize);
+}
+
 bool RunsInLoop(const Program& program, Id id) {
   const OpKind kind = program.RulesAt(id).kind;
   return kind == OpKind::kElementwise || kind == OpKind::kReduction;

@@ -8,8 +8,9 @@
 
 namespace lull::graph {
 
-// A loop takes longer to start than a kernel that only moves elements, so it takes in no fewer.
-inline constexpr int64_t kMinMovedInLoop = 48;
+// Whether a loop should take in a pad or a concat of that shape. Cutting the loop takes about 150
+// ns, in which a kernel that only moves elements is done with a short vector.
+bool MovesInLoop(const Shape& shape);
 
 // Whether it is an elementwise op or a reduction.
 bool RunsInLoop(const Program& program, Id id);

@@ -175,13 +175,13 @@ TEST(Movement, IotasAndMasksNeedNoMemory) {
 }
 
 TEST(Movement, OfAnIota) {
-  const Array counted = Iota({100}), stored = Sample({100}, i64, -99, 99);
+  const Array counted = Iota({5000}), stored = Sample({5000}, i64, -99, 99);
   const Tensor x = Computed(stored, i64);
-  EXPECT_TRUE(Matches(pad(arange(100), {{1, 2}}), Pad(counted, {{1, 2}}, 0.0), kExact));
-  EXPECT_TRUE(Matches(roll(arange(100), 7, 0) * 1, Rolled(counted, 7, 0), kExact));
-  EXPECT_TRUE(Matches(concat({arange(100), x}) * 1, Concat(counted, stored, 0), kExact));
+  EXPECT_TRUE(Matches(pad(arange(5000), {{1, 2}}), Pad(counted, {{1, 2}}, 0.0), kExact));
+  EXPECT_TRUE(Matches(roll(arange(5000), 7, 0) * 1, Rolled(counted, 7, 0), kExact));
+  EXPECT_TRUE(Matches(concat({arange(5000), x}) * 1, Concat(counted, stored, 0), kExact));
   EXPECT_TRUE(
-      Matches(concat({x, flip(arange(100), 0)}) * 1, Concat(stored, Flip(counted, 0), 0), kExact));
+      Matches(concat({x, flip(arange(5000), 0)}) * 1, Concat(stored, Flip(counted, 0), 0), kExact));
 }
 
 // Each term has eight pieces, and a GPU's kernel could not take those of all.

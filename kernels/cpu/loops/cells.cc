@@ -21,6 +21,7 @@ class CellCutter {
 
   // The pointers are those of a corner at which the axes before this one have been cut.
   void Cut(std::byte* const* corner, size_t axis) {
+    while (axis + 1 < extents_.size() && tile_.extents[axis] == 1) ++axis;
     const int64_t* strides = tile_.strides + axis * count_;
     absl::FixedArray<std::byte*, 256> pointers(count_);
     for (int64_t at = 0, left = tile_.extents[axis]; left > 0;) {
