@@ -48,7 +48,7 @@ kernels::Vector LowerElement(Value y, Vectors operands) {
   for (int i = 0; is_exact && i < std::ssize(operands); ++i)
     is_exact = y[i].dtype() == y.dtype() || y[i].dtype() == boolean;
   const kernels::Vector value = rules.lower(operands, y);
-  return is_exact ? value : RoundTo(value, y.dtype());
+  return is_exact || y.op() == Op::kCast ? value : RoundTo(value, y.dtype());
 }
 
 int CostOf(Value y) {

@@ -24,6 +24,22 @@ Shape TakenShape(const Shape& shape, const Shape& indices, int axis, int axes = 
   return graph::ToShape(dims);
 }
 
+// The place of each line along the axis. Undefined if there is one.
+Tensor StartsOfLines(const Shape& shape, int axis) {
+  Tensor starts;
+  for (int other = 0; other < shape.rank(); ++other) {
+    if (other == axis || shape[other] == 1) continue;
+    const Tensor term = IotaAlong(shape, other, i64) * StrideOf(shape, other);
+    starts = starts.defined() ? starts + term : term;
+  }
+  return starts;
+}
+
+Tensor TakeFromLines(const Tensor& x, const Tensor& starts, const Tensor& indices, int axis) {
+  const Tensor along = indices * StrideOf(ShapeOf(x), axis);
+  return TakeChecked(x, starts.defined() ? starts + along : along, 0, ShapeOf(x).rank());
+}
+
 }  // namespace
 
 Tensor CheckedIndices(const Tensor& indices, Size size, int axis) {
@@ -51,13 +67,7 @@ Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
 }
 
 Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis) {
-  const Shape& shape = ShapeOf(x);
-  Tensor places = indices * StrideOf(shape, axis);
-  for (int other = 0; other < shape.rank(); ++other) {
-    if (other == axis || shape[other] == 1) continue;
-    places += IotaAlong(shape, other, i64) * StrideOf(shape, other);
-  }
-  return TakeChecked(x, places, 0, shape.rank());
+  return TakeFromLines(x, StartsOfLines(ShapeOf(x), axis), indices, axis);
 }
 
 Tensor PositionsOf(const Tensor& flags, Size capacity) {
@@ -117,7 +127,10 @@ Tensor take_along_axis(Input x, Input indices, int axis) {
     Fail<ShapeError>("shape ", shape, " and indices of shape ", ShapeOf(indices),
                      " must have one rank, and broadcast along all axes but ", axis);
   }
-  return TakeAlongChecked(x.tensor(), CheckedIndices(indices.tensor(), shape[axis], axis), axis);
+  // The starts come first, so that the lookup can join the loop that checks the indices.
+  const Tensor starts = StartsOfLines(shape, axis);
+  return TakeFromLines(x.tensor(), starts, CheckedIndices(indices.tensor(), shape[axis], axis),
+                       axis);
 }
 
 Tensor scatter_add(Input x, Input indices, Operand values, int axis) {

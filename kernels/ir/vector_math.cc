@@ -88,7 +88,9 @@ Vector Cast(Vector value, DType from, DType to) {
   const bool rounds_twice =
       from == f64 ? SizeOf(to) == 2 : to == bf16 && (from == i32 || from == i64);
   if (rounds_twice) value = RoundedToOdd(Convert(value, f64));
-  return RoundTo(Convert(value, LaneOf(to)), to);
+  value = Convert(value, LaneOf(to));
+  // Every type holds a boolean, and every float a byte.
+  return from == boolean || (SizeOf(from) == 1 && IsFloat(to)) ? value : RoundTo(value, to);
 }
 
 Vector ToBoolean(Vector mask) { return Convert(mask.AsInteger(), i32); }

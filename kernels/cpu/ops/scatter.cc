@@ -60,6 +60,16 @@ void ScatterElements(const ScatterKernel& kernel, const Frame& frame, int64_t be
   const std::span indices(Elements<const int64_t>(kernel.indices, frame), kernel.count);
   const T* const values = Elements<T>(kernel.values, frame);
   T* const out = Elements<T>(kernel.out, frame);
+  // A few columns of many rows go one after the other.
+  if (constexpr size_t kFewIndices = 4; indices.size() <= kFewIndices) {
+    for (size_t i = 0; i < indices.size(); ++i) {
+      const int64_t index = indices[i];
+      int64_t row = begin / length + (begin % length > index ? 1 : 0);
+      for (; row * length + index < end; ++row)
+        kMerge(out[row * length + index], values[row * indices.size() + i]);
+    }
+    return;
+  }
   for (int64_t row = begin / length; row * length < end; ++row) {
     ForRunsWithin(indices, begin - row * length, end - row * length, length,
                   [&](int64_t count, const auto& number) {
