@@ -28,13 +28,23 @@ void ChooseWanted(Capture& capture) {
   }
 }
 
+// Whether it is a large reduction of a few terms each, which costs what elementwise ops do.
+bool FoldsShortAxis(const Program& program, Id id) {
+  constexpr int64_t kMinSize = 4096, kMaxTerms = 8;
+  if (program.RulesAt(id).kind != OpKind::kReduction) return false;
+  const int64_t size = program.TypeOf(id).size();
+  return size >= kMinSize && program.TypeOf(program.OperandsOf(id)[0]).size() / kMaxTerms <= size;
+}
+
 // Whether it can stay pending, because naming an intermediate should cost nothing. It must be cheap
 // to compute again, and not have been computed twice. Otherwise a state that is only read through
 // its sum would be computed from its start each time.
 bool MayWait(const Capture& capture, Id id) {
   const Program& program = capture.program;
   const Captured& captured = capture.nodes[id];
-  if (!captured.light || captured.root) return false;
+  const bool is_light =
+      captured.light || (!capture.retention[id].wanted && FoldsShortAxis(program, id));
+  if (!is_light || captured.root) return false;
   if (capture.retention[id].wanted && (!captured.in_this_step || captured.is_repeat)) return false;
   if (captured.is_repeat && program.instructions[id].op != Op::kFill) return false;
   return std::ranges::all_of(program.OperandsOf(id), [&](Id operand) {

@@ -247,7 +247,8 @@ TEST(ShortAxes, PairwiseForcesKeepNoArrayOfPairs) {
   const Array at = Sample({kBodies, 3}, f32, -1, 1);
   const Tensor x = Computed(at, f32);
   const Tensor d = x - expand_dims(x, 1);
-  const Tensor forces = sum(d * expand_dims(rsqrt(sum(d * d, -1) + 0.5), -1), 1);
+  const Tensor closeness = rsqrt(sum(d * d, -1) + 0.5);  // Its name costs nothing.
+  const Tensor forces = sum(d * expand_dims(closeness, -1), 1);
   reset_peak_memory();
   const int64_t before = memory().bytes;
   eval(forces);
