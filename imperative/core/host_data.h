@@ -97,10 +97,11 @@ void ConvertElements(const From* in, size_t count, To* out) {
   // An error is about the first value that does not fit.
   if (count <= 1 || (Integer<To> && !std::same_as<From, To>)) return ConvertInOrder(in, count, out);
   kernels::ForEachPart(static_cast<int64_t>(count * sizeof(To)), [=](int64_t first, int64_t bytes) {
+    const size_t at = first / sizeof(To);
     if constexpr (std::same_as<From, To>) {
-      std::memcpy(static_cast<void*>(out + first / sizeof(To)), in + first / sizeof(To), bytes);
+      std::memcpy(static_cast<void*>(&out[at]), &in[at], bytes);
     } else {
-      ConvertInOrder(in + first / sizeof(To), bytes / sizeof(To), out + first / sizeof(To));
+      ConvertInOrder(&in[at], bytes / sizeof(To), &out[at]);
     }
   });
 }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
 #include "imperative/ops/lookup.h"
 #include "lull/attention.h"

@@ -103,10 +103,11 @@ TEST(Powers, ThatTheTypeHoldsAreExact) {
     Values bases, exponents, powers;
     for (int base = -300; base <= 300; ++base) {
       double power = 1;
-      for (int n = 0; n < 60 && std::abs(power) < 1 / Epsilon(dtype); ++n, power *= base) {
+      for (int n = 0; n < 60 && std::abs(power) < 1 / Epsilon(dtype); ++n) {
         bases.insert(bases.end(), {1.0 * base, 1.0 * base * base});
         exponents.insert(exponents.end(), {1.0 * n, n / 2.0});
         powers.insert(powers.end(), {power, std::abs(power)});
+        power *= base;
       }
     }
     const Dims shape = {std::ssize(bases)};

@@ -51,7 +51,7 @@ void Fill(const Stretch& stretch, DType dtype, std::byte* out, const auto& trans
 
 void AsTheyAre(std::byte* /*values*/, int64_t /*count*/) {}
 
-Executable DrawFloats(const RandomKernel& kernel, double ns_per_byte, auto transform) {
+Executable DrawFloats(const RandomKernel& kernel, double ns_per_byte, const auto& transform) {
   const int64_t bytes = SizeOf(kernel.dtype);
   return OverRanges(kernel.count, ns_per_byte * static_cast<double>(bytes),
                     [=](const Frame& frame, int64_t begin, int64_t end) {
