@@ -17,7 +17,6 @@ _LIBRARIES = {
     "benchmark": (["benchmark"], ["benchmark"]),
     "cli11": (["CLI"], []),
     "dlpack": (["dlpack"], []),
-    "dnnl": (["oneapi/dnnl"], ["dnnl"]),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),
     "hwy": (["hwy"], ["hwy_contrib", "hwy"]),
@@ -32,7 +31,7 @@ _LIBRARIES = {
 }
 
 # What liblull.so loads under names of its own; see tools/linking/make_runtime.sh.
-_PRIVATE = ["absl", "dnnl", "hwy", "zip", "zlib"]
+_PRIVATE = ["absl", "hwy", "zip", "zlib"]
 
 _TARGET = """
 cc_library(

@@ -1,5 +1,5 @@
-// Prints what forward mode, profiling, automatic checkpoints and a large table cost, as JSON. Each
-// entry has the figure without the feature, the figure with it, and their ratio.
+// Prints what forward mode, profiling, Autocast, automatic checkpoints and a large table cost, as
+// JSON. Each entry has the figure without the feature, the figure with it, and their ratio.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -7,6 +7,7 @@
 #include <exception>
 #include <functional>
 #include <iostream>
+#include <optional>
 #include <vector>
 
 #include "bench/data_stream.h"
@@ -77,6 +78,16 @@ Figures profiling() {
   return compare(31, [&](bool profiled) { profiled ? void(lull::profile(step)) : step(); });
 }
 
+Figures autocast() {
+  const bench::Workload gpt = bench::workloads().at("gpt").make();
+  int steps = 0;
+  return compare(31, [&](bool narrow) {
+    std::optional<lull::Autocast> guard;
+    if (narrow) guard.emplace(lull::bf16);
+    gpt.step(steps++);
+  });
+}
+
 // The time and the peak megabytes, beyond the weights and their gradients, of 64 layers with
 // dropout.
 std::pair<Figures, Figures> checkpoints() {
@@ -121,6 +132,7 @@ void print(const char* before, const char* name, const Figures& figures) {
 int main() try {
   print("{", "forward mode, time", forward_mode());
   print(", ", "profile, time", profiling());
+  print(", ", "Autocast, time", autocast());
   const auto [time, memory] = checkpoints();
   print(", ", "AutoCheckpoint, time", time);
   print(", ", "AutoCheckpoint, memory", memory);

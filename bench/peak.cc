@@ -1,8 +1,10 @@
-// Measures the f32 multiply-add peak of the cores that this process may use, and prints it as JSON.
+// Measures the multiply-add peak of the cores that this process may use, in billions of operations
+// a second for each type that has instructions of its own, and prints those as JSON.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -13,7 +15,7 @@ namespace {
 // Enough independent sums to hide the latency of every multiply-add unit, and few enough to stay
 // in AVX2's 16 registers.
 constexpr int sum_count = 12;
-constexpr int iterations = 20'000'000;
+constexpr int iterations = 10'000'000;
 constexpr int trials = 10;
 
 using Floats4 [[gnu::vector_size(16)]] = float;
@@ -39,22 +41,40 @@ template <class Vector>
 }
 
 struct Probe {
-  const char* isa;
+  const char* type;
   double (*run)();
 };
 
 #ifdef __x86_64__
 [[gnu::target("avx512f")]] double run_avx512() { return multiply_add<Floats16>(); }
 [[gnu::target("avx2,fma")]] double run_avx2() { return multiply_add<Floats8>(); }
+
+// A lane adds up the products of two bf16s, or of four bytes.
+template <int terms>
+[[gnu::target("avx512f")]] double run_dot_products() {
+  const Floats16 factor = Floats16{} + 1.00775f;  // Both halves are about 1 as bf16.
+  Floats16 sums[sum_count] = {};
+  for (int i = 0; i < iterations; ++i) {
+#pragma GCC unroll 12
+    for (Floats16& sum : sums) {
+      if constexpr (terms == 2) asm volatile("vdpbf16ps %1, %1, %0" : "+v"(sum) : "v"(factor));
+      if constexpr (terms == 4) asm volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(factor));
+    }
+  }
+  return 2.0 * terms * 16 * sum_count * iterations;
+}
 #endif
 double run_baseline() { return multiply_add<Floats4>(); }
 
-Probe widest_probe() {
+std::vector<Probe> probes() {
+  std::vector<Probe> all = {{"f32", run_baseline}};
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return {"AVX-512", run_avx512};
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return {"AVX2", run_avx2};
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) all[0].run = run_avx2;
+  if (__builtin_cpu_supports("avx512f")) all[0].run = run_avx512;
+  if (__builtin_cpu_supports("avx512bf16")) all.push_back({"bf16", run_dot_products<2>});
+  if (__builtin_cpu_supports("avx512vnni")) all.push_back({"i8", run_dot_products<4>});
 #endif
-  return {"128-bit vectors", run_baseline};
+  return all;
 }
 
 double measure_gflops(const Probe& probe, const std::vector<int>& cores) {
@@ -76,10 +96,15 @@ double measure_gflops(const Probe& probe, const std::vector<int>& cores) {
 }  // namespace
 
 int main() {
-  const Probe probe = widest_probe();
   const std::vector<int> cores = bench::usable_cores();
-  double best = 0;
-  for (int trial = 0; trial < trials; ++trial) best = std::max(best, measure_gflops(probe, cores));
-  std::printf("{\"isa\": \"%s\", \"cores\": %zu, \"gflops\": %.1f}\n", probe.isa, cores.size(),
-              best);
+  std::printf("{");
+  for (const Probe& probe : probes()) {
+    double best = 0;
+    for (int trial = 0; trial < trials; ++trial)
+      best = std::max(best, measure_gflops(probe, cores));
+    // The same units take half as many f64s.
+    if (probe.type == std::string_view("f32")) std::printf("\"f64\": %.1f", best / 2);
+    std::printf(", \"%s\": %.1f", probe.type, best);
+  }
+  std::printf("}\n");
 }

@@ -81,8 +81,6 @@ class Backend {
  public:
   // What decides the passes that a program goes through.
   struct Traits {
-    // Whether its products take 16-bit floats, and add a bias and a relu at no cost.
-    bool has_product_epilogues;
     // Whether it reads a costly expression's value sooner than it computes that.
     bool computes_slowly;
     double memo_entry_ns;  // What a kernel must cost, before keeping its value gains anything.
@@ -99,9 +97,6 @@ class Backend {
 
   // The host runs a kernel that its device's back end lacks.
   virtual bool Supports(KernelKind kind) const = 0;
-  // How a product wants its weights, if not as they are. A matmul can also pack them as it goes,
-  // with the same bits. A convolution must have them packed.
-  virtual std::optional<PackKernel> PackingFor(const Kernel& kernel) const = 0;
   virtual std::unique_ptr<Sequence> Bind(DeviceIndex device, std::span<const Kernel* const> kernels,
                                          BindOptions options, MakeTimetable place) const = 0;
 

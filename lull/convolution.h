@@ -32,6 +32,7 @@ struct ConvOptions {
   PerAxis stride = 1, padding = 0, dilation = 1;
   int groups = 1;
   PerAxis output_padding = 0;  // Lengthens a transposed convolution's result at its far end.
+  std::optional<DType> dtype;  // The result's, as for matmul.
 };
 // x: [batch, in, length]. weight: [out, in / groups, size]. Each option takes one number.
 Tensor conv1d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "lull/tensor.h"
@@ -10,14 +11,20 @@ namespace lull {
 
 // NumPy's matmul: leading axes broadcast, and a vector counts as one row or one column.
 Tensor matmul(Input a, Input b);
+// A product may name its result's type: matmul(a, b, i32) for bytes, or f32 for bf16. The operands
+// are read as they are stored, and the sums are at least as wide as the result.
+Tensor matmul(Input a, Input b, DType result);
 // NumPy's einsum, in letters and "...": einsum("bij,bjk->bik", {a, b}). Pairs are multiplied in a
 // greedy order, smallest result first.
 Tensor einsum(std::string_view equation, const Tensors& operands, Location = Location::current());
+Tensor einsum(std::string_view equation, const Tensors& operands, DType result,
+              Location = Location::current());
 // x times the transposed weight, plus the bias. weight: [out, in].
-Tensor linear(Input x, Input weight, const Tensor& bias = {});
+Tensor linear(Input x, Input weight, const Tensor& bias = {}, std::optional<DType> result = {});
 // The same for a layer's variable, which may be undefined too.
-Tensor linear(Input x, Input weight, const std::same_as<Variable> auto& bias) {
-  return linear(x, weight, bias.defined() ? bias.value() : Tensor());
+Tensor linear(Input x, Input weight, const std::same_as<Variable> auto& bias,
+              std::optional<DType> result = {}) {
+  return linear(x, weight, bias.defined() ? bias.value() : Tensor(), result);
 }
 
 Tensor softmax(Input x, int axis = -1);

@@ -28,7 +28,7 @@ def lull_test_library(name, deps = [], **kwargs):
         **kwargs
     )
 
-def lull_test(name, srcs = None, deps = [], data = [], env = {}, each_isa = False, size = "medium"):
+def lull_test(name, srcs = None, deps = [], data = [], env = {}, each_isa = False, more_isas = [], size = "medium"):
     """Declares a test.
 
     Args:
@@ -39,6 +39,7 @@ def lull_test(name, srcs = None, deps = [], data = [], env = {}, each_isa = Fals
       env: variables to set for it.
       each_isa: whether to compile it once and run it under each LULL_ISA, as NAME_avx2 and so on.
         LULL_ISA is a ceiling, so a machine that lacks a set runs the best that it has.
+      more_isas: further values of LULL_ISA for that.
       size: Bazel's size of the test.
     """
     srcs = srcs or native.glob(["**/%s.cc" % name], allow_empty = False)
@@ -58,7 +59,7 @@ def lull_test(name, srcs = None, deps = [], data = [], env = {}, each_isa = Fals
     if not each_isa:
         native.cc_test(name = name, env = env, deps = [name + "_lib"], **common)
         return
-    isas = ["avx512", "avx2", "baseline"]
+    isas = ["avx512", "avx2", "baseline"] + more_isas
     for isa in isas:
         native.cc_test(name = name + "_" + isa, env = env | {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
     native.test_suite(name = name, tests = [name + "_" + isa for isa in isas])

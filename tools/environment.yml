@@ -24,7 +24,6 @@ dependencies:
   # Libraries.
   - libabseil=20260107.1
   - tbb-devel=2022.3.0
-  - onednn=3.13.4=threadpool*
   - libhwy=1.4.0
   - xbyak=7.37
   - zlib=1.3.2

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 from bench.comparison.chart import Bar
 from bench.comparison.checks import check_against_libtorch
-from bench.comparison.targets import HEADER_SPEEDUP, OVERHEADS, SUFFICIENT_SHARE_OF_PEAK, Workload
+from bench.comparison.targets import (
+    DENSE_SHARE_OF_PEAK,
+    DENSE_WORKLOADS,
+    HEADER_SPEEDUP,
+    OVERHEADS,
+    SUFFICIENT_SHARE_OF_PEAK,
+    Workload,
+)
 from bench.comparison.timing import LULL, LULL_WITHOUT_MEMO, Timing, resident_megabytes, time_once
 from bench.comparison.toolchain import header_seconds, lull_program, run
 
@@ -14,8 +21,9 @@ from bench.comparison.toolchain import header_seconds, lull_program, run
 CLOSE_CALL = 0.1
 
 
-def measure_peak_gflops() -> float:
-    return float(json.loads(run(lull_program("peak")))["gflops"])
+def measure_peaks() -> dict[str, float]:
+    """Billions of operations a second, for each type that has instructions of its own."""
+    return dict(json.loads(run(lull_program("peak"))))
 
 
 def compare_workload(
@@ -35,7 +43,7 @@ def compare_workload(
                 continue
             # The best of many, like the times: one reading from a slow spell would flatter them.
             if workload.gflop:
-                peak_gflops = max(peak_gflops, measure_peak_gflops())
+                peak_gflops = max(peak_gflops, measure_peaks()["f32"])
             timings.append(time_once(library, workload))
     warm = {library: min(t.warm_ms for t in timings) for library, timings in runs.items()}
     cold = {library: min(t.cold_ms for t in timings) for library, timings in runs.items()}
@@ -46,9 +54,11 @@ def compare_workload(
 
     verdicts = []
     slowest = max(ours, key=warm.__getitem__)
-    if shares[slowest] >= SUFFICIENT_SHARE_OF_PEAK:
-        claim = f"warm: {shares[slowest]:.0%} of peak, target {SUFFICIENT_SHARE_OF_PEAK:.0%}"
-        verdicts.append(judge(claim, met=True))
+    is_dense = workload.name in DENSE_WORKLOADS
+    share = DENSE_SHARE_OF_PEAK if is_dense else SUFFICIENT_SHARE_OF_PEAK
+    if is_dense or shares[slowest] >= share:
+        claim = f"warm: {shares[slowest]:.0%} of peak, target {share:.0%}"
+        verdicts.append(judge(claim, met=shares[slowest] >= share))
     elif rivals := [peer for peer in peers if peer in workload.rivals]:
         rival = min(rivals, key=warm.__getitem__)
         ratio, note = warm[rival] / warm[slowest], ""
@@ -86,6 +96,8 @@ def compare_overheads() -> bool:
     print("\noverheads")
     verdicts = []
     for name, (plain, changed, ratio) in json.loads(run(lull_program("overheads"))).items():
+        if name == "Autocast, time" and "bf16" not in measure_peaks():
+            continue
         claim = (
             f"{name}: {changed:.4g} against {plain:.4g}, {ratio:.3f}x, target {OVERHEADS[name]:g}x"
         )

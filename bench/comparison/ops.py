@@ -12,8 +12,7 @@ from bench.comparison.op_cases import Case, Outcome, difference, parse_cases, pa
 from bench.comparison.timing import KEEP_FREED_MEMORY
 from bench.comparison.toolchain import BenchmarkError, environment, lull_program, run
 
-# The targets, which leave out products, convolutions and attention.
-MEAN_SPEEDUP = 1.8
+MEAN_SPEEDUP = 2
 LEAST_SPEEDUP = 0.9
 # A case that takes lull no longer than this is mostly the cost of a call, and may be slower.
 SHORT_MICROSECONDS = 2
@@ -69,7 +68,14 @@ def compare_ops(words: Sequence[str], rounds: int) -> bool:
         _print_table(_title(*key), part)
     print("", *wrong, sep="\n")
     verdicts = [judge(f"{len(timed)} of {len(cases)} cases match the peers", met=not wrong)]
-    verdicts += [_summarize(*key, part) for key, part in parts.items()]
+    for key, part in parts.items():
+        print(f"  {_title(*key)}: {', and '.join(_summarize(part))}")
+    on_average, behind = _summarize(timed)
+    mean = geometric_mean(one.speedup for one in timed)
+    verdicts += [
+        judge(f"all: {on_average}, target {MEAN_SPEEDUP}x", met=mean >= MEAN_SPEEDUP),
+        judge(f"all: {behind}, target none", met=not any(one.is_loss for one in timed)),
+    ]
     return all(verdicts)
 
 
@@ -109,18 +115,10 @@ def _print_table(title: str, part: list[Timed]) -> None:
         print(f"  {one.case.name:54}{one.speedup:8.3f}{columns}  {one.case.inputs}")
 
 
-def _summarize(group: str, is_product: bool, part: list[Timed]) -> bool:
-    title = _title(group, is_product)
+def _summarize(part: list[Timed]) -> tuple[str, str]:
     mean = geometric_mean(one.speedup for one in part)
     losses = sum(one.is_loss for one in part)
-    on_average = f"{mean:.2f}x on the geometric mean of {len(part)}"
-    behind = f"{losses} cases of over {SHORT_MICROSECONDS} us under {LEAST_SPEEDUP}x"
-    if is_product:
-        print(f"  {title}: {on_average}, and {behind}; no target")
-        return True
-    return all(
-        [
-            judge(f"{title}: {on_average}, target {MEAN_SPEEDUP}x", met=mean >= MEAN_SPEEDUP),
-            judge(f"{title}: {behind}, target none", met=losses == 0),
-        ]
+    return (
+        f"{mean:.2f}x on the geometric mean of {len(part)}",
+        f"{losses} cases of over {SHORT_MICROSECONDS} us under {LEAST_SPEEDUP}x",
     )

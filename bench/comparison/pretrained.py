@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping
 
 from bench.comparison import targets
-from bench.comparison.contest import judge, measure_peak_gflops
+from bench.comparison.contest import judge, measure_peaks
 from bench.comparison.timing import KEEP_FREED_MEMORY, LULL
 from bench.comparison.toolchain import ROOT, BenchmarkError, environment, lull_program, run
 
@@ -67,7 +67,7 @@ def compare_resnet(rounds: int) -> bool:
     runs: dict[str, list[Report]] = {name: [] for name in (LULL, *peers)}
     peak_gflops = 0.0
     for _ in range(rounds):
-        peak_gflops = max(peak_gflops, measure_peak_gflops())
+        peak_gflops = max(peak_gflops, measure_peaks()["f32"])
         runs[LULL].append(_run_lull("resnet", f"--model={folder}", f"--images={IMAGES}"))
         for peer, flags in peers.items():
             runs[peer].append(_run_pytorch("resnet", folder, str(IMAGES), *flags))

@@ -6,6 +6,8 @@ PEERS = ("libtorch", "jax", "mlx")
 
 # A workload also meets its target once it runs at this share of the multiply-add peak.
 SUFFICIENT_SHARE_OF_PEAK = 0.65
+# These are mostly products, and must reach this share.
+DENSE_WORKLOADS, DENSE_SHARE_OF_PEAK = ("mlp", "cnn", "gpt"), 0.8
 # How many times faster lull/lull.h must compile than torch/torch.h.
 HEADER_SPEEDUP = 10
 
@@ -29,6 +31,7 @@ GROWTH_OVER_SHAPES = 1.1
 OVERHEADS = {
     "forward mode, time": 2.5,
     "profile, time": 1.1,
+    "Autocast, time": 1 / 1.6,  # With bf16 instructions.
     "AutoCheckpoint, time": 1.4,
     "AutoCheckpoint, memory": 0.25,
     "a table of 1,000,000 rows, time": 2,

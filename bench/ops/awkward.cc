@@ -34,7 +34,7 @@ constexpr Row kProductRows[] = {
   {"linear_bf16_bwd", "bf16:512x768 bf16:768x768", "backward", OP(linear(a, b)), "F.linear(a, b)"},
   {"mm_f16", "f16:256x256 f16:256x256", "", OP(matmul(a, b)), "a @ b"},
   {"mm_i32", "i32<100:256x256 i32<100:256x256", "", OP(matmul(a, b)), "a @ b", "a @ b"},
-  {"mm_i8_to_i32", "i8<100:512x512 i8<100:512x512", "", OP(matmul(a.to(i32), b.to(i32))), "torch._int_mm(a, b)"},
+  {"mm_i8_to_i32", "i8<100:512x512 i8<100:512x512", "", OP(matmul(a, b, i32)), "torch._int_mm(a, b)"},
   {"einsum_bilinear", "256x64 64x64x32 256x64", "", OP(einsum("bi,ijk,bj->bk", {a, b, c})), "torch.einsum('bi,ijk,bj->bk', a, b, c)"},
   {"einsum_rowdot", "20000x64 20000x64", "", OP(einsum("ij,ij->i", {a, b})), "torch.einsum('ij,ij->i', a, b)", "np.einsum('ij,ij->i', a, b)"},
   {"einsum_heads", "4x200x8x48 4x200x8x48", "", OP(einsum("bqhd,bkhd->bhqk", {a, b})), "torch.einsum('bqhd,bkhd->bhqk', a, b)"},

@@ -169,6 +169,8 @@ std::vector<View> PartsOf(Value joined, View view) {
   return parts;
 }
 
+}  // namespace
+
 void DescribeOwnKernel(PlacedProgram& layout, Task& task) {
   const Id id = task.members[0];
   absl::InlinedVector<const View*, 3> views;
@@ -187,8 +189,6 @@ void DescribeOwnKernel(PlacedProgram& layout, Task& task) {
     results.push_back(&layout.views[task.writes[i]]);
   task.kernel = RulesOf(y.op()).kernel.describe(y, views, results);
 }
-
-}  // namespace
 
 std::vector<Task> FormTasks(PlacedProgram& layout, bool fuse) {
   std::vector<Group> groups = Fuse(layout, fuse);

@@ -6,6 +6,7 @@
 #include "graph/lowering/schedule.h"
 #include "graph/passes/passes.h"
 #include "graph/program/fusibility.h"
+#include "kernels/ir/contraction.h"
 
 namespace lull::graph {
 namespace {
@@ -21,9 +22,7 @@ int64_t BytesOf(const PlacedProgram& layout, const Task& task) {
     for (const Id operand : program.OperandsOf(member)) {
       const Id slot = layout.SlotOf(operand);
       const Op op = program.instructions[slot].op;
-      if (HasNoMemory(op) ||
-          (slot >= task.members[0] && std::ranges::count(task.members, slot) > 0))
-        continue;
+      if (HasNoMemory(op) || std::ranges::count(task.members, slot) > 0) continue;
       int64_t bytes = std::min(program.TypeOf(operand).bytes(), program.TypeOf(slot).bytes());
       if (program.instructions[member].op == Op::kTake) bytes = std::min(bytes, written);
       if (IsTableOf(program, member, operand))
@@ -39,15 +38,12 @@ int64_t BytesOf(const PlacedProgram& layout, const Task& task) {
 
 // A multiply-add counts as two, and any elementwise op as one.
 double FlopsOf(const Program& program, const Task& task) {
+  if (task.is_optional) return 0;  // As for ElementsOf.
   const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
-  if (const auto* k = std::get_if<kernels::MatmulKernel>(&task.kernel)) {
-    return product(2, kernels::Product(k->batch), k->m, k->n, k->k);
-  }
-  if (const auto* k = std::get_if<kernels::ConvolutionKernel>(&task.kernel)) {
-    const auto& [down, across] = k->sweep;
-    return product(2, k->batch, k->groups, k->in_channels, k->out_channels, down.size, down.places,
-                   across.size, across.places);
-  }
+  if (const auto* k = std::get_if<kernels::MatmulKernel>(&task.kernel))
+    return 2 * kernels::MultiplyAddsOf({*k});
+  if (const auto* k = std::get_if<kernels::ConvolutionKernel>(&task.kernel))
+    return 2 * kernels::MultiplyAddsOf({*k});
   if (const auto* k = std::get_if<kernels::AttentionKernel>(&task.kernel)) {
     const double hidden =
         k->causal ? product(0.5, std::min(k->queries, k->keys), std::min(k->queries, k->keys) - 1)
@@ -58,6 +54,9 @@ double FlopsOf(const Program& program, const Task& task) {
                    widths);
   }
   double flops = 0;
+  if (const auto* k = std::get_if<kernels::ContractionKernel>(&task.kernel)) {
+    for (const kernels::Contraction& each : k->contractions) flops += 2 * MultiplyAddsOf(each);
+  }
   for (const Id member : task.members) {
     if (RunsInLoop(program, member)) flops += product(kernels::Product(DomainOf(program, member)));
   }
@@ -66,8 +65,8 @@ double FlopsOf(const Program& program, const Task& task) {
 
 int64_t ElementsOf(const Program& program, const Task& task) {
   if (task.in_place) return program.TypeOf(program.OperandsOf(task.members[0]).back()).size();
-  // Packing is a part of a product, which may do it for itself.
-  if (program.instructions[task.members[0]].op == Op::kPack) return 0;
+  // The kernel that follows it counts them, whether or not the memo has had them computed.
+  if (task.is_optional) return 0;
   uint64_t elements = 0;  // It may wrap for a kernel that could never run.
   const bool has_several = !HasValue(program.instructions[task.members[0]].op);
   for (const Id member : has_several ? std::span<const Id>(task.writes) : task.members)
@@ -80,7 +79,10 @@ int64_t ElementsOf(const Program& program, const Task& task) {
 KernelLabel Schedule::LabelOf(size_t index) const {
   const Task& task = tasks[index];
   const Id first = task.members[0];
-  return {task.members.size() > 1 ? "fused" : layout.program.RulesAt(first).name,
+  return {task.is_optional ? "memo"
+          : task.members.size() > 1 && RunsInLoop(layout.program, first)
+              ? "fused"
+              : layout.program.RulesAt(first).name,
           DomainOf(layout.program, *layout.SlotsWrittenBy(first).begin()),
           layout.program.instructions[first].from,
           BytesOf(layout, task),
@@ -109,7 +111,9 @@ std::vector<std::string> Schedule::Describe() const {
       line += Text(", for ", DeviceAt(label.from.device), ", which has no such kernel");
     if (task.members.size() == 1) continue;
     line += ":";
-    for (const Id id : task.members) line += Text(" ", program.RulesAt(id).name);
+    for (const Id id :
+         std::span(task.members).subspan(RunsInLoop(program, task.members[0]) ? 0 : 1))
+      line += Text(" ", program.RulesAt(id).name);
   }
   return lines;
 }

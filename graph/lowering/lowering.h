@@ -7,7 +7,6 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graph/program/program.h"
-#include "kernels/backend.h"
 #include "kernels/ir/kernel.h"
 
 namespace lull::graph {
@@ -56,13 +55,18 @@ struct Task {
 // Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
 // same shape share a loop, and pass their values in registers.
 std::vector<Task> FormTasks(PlacedProgram& layout, bool fuse);
+// Fills in a task whose one member has a kernel of its own.
+void DescribeOwnKernel(PlacedProgram& layout, Task& task);
 
 // Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
 void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks);
 
-// Packs weights in a task of their own, once for all the products that use them. Where
-// only the memo could make that pay, the task is optional.
-void PackWeights(PlacedProgram& layout, std::vector<Task>& tasks, const kernels::Backend& backend);
+// Joins the loops that follow a product into its kernel. Products that share an input become one
+// kernel, and so do a depthwise convolution and its neighbours.
+void JoinProducts(PlacedProgram& layout, std::vector<Task>& tasks);
+
+// Joins a large draw into the one loop that takes it, so that a weight's initializer holds no copy.
+void JoinDraws(const PlacedProgram& layout, std::vector<Task>& tasks);
 
 // A slot that takes over the memory of an input, or of a slot that has done so before it.
 struct Overwrite {

@@ -14,34 +14,22 @@
 namespace lull::graph {
 namespace {
 
-Program Tune(Program program, kernels::Backend::Traits traits, bool fuse) {
+// A back end without contractions has its products from libraries, which take a bias and a relu at
+// most.
+Program Tune(Program program, bool has_contractions, bool fuse) {
   const auto run = [&](const char* name, const auto& pass) {
     program = pass(std::move(program));
     AfterPass(name, Phase::kSimplified, program);
   };
-  const bool has_epilogues = traits.has_product_epilogues;
   if (fuse) run("UnrollShortAxes", UnrollShortAxes);
   if (fuse) run("Recompute", Recompute);
-  if (fuse)
-    run("FoldBiases",
-        [&](Program x) { return FoldBiases(std::move(x), /*always=*/has_epilogues); });
-  if (has_epilogues) run("NarrowProducts", NarrowProducts);
-  if (has_epilogues && fuse) run("FoldRelus", FoldRelus);
+  if (fuse && !has_contractions) run("FoldBiases", FoldBiases);
+  run("NarrowProducts",
+      [&](Program x) { return NarrowProducts(std::move(x), /*mixes_types=*/has_contractions); });
+  if (fuse && !has_contractions) run("FoldRelus", FoldRelus);
   run("JoinResults", JoinResults);
   if (fuse) run("MovementToLoops", MovementToLoops);
   return program;
-}
-
-// Automatic batches have the sizes of this step's trees or sequences.
-void MarkVaryingSizes(const PlacedProgram& layout, std::vector<Task>& tasks) {
-  std::vector<bool> follows_gather(layout.program.size());
-  for (Task& task : tasks) {
-    if (!std::holds_alternative<kernels::GatherKernel>(task.kernel) &&
-        std::ranges::none_of(task.reads, [&](Id slot) { return follows_gather[slot]; }))
-      continue;
-    for (const Id slot : task.writes) follows_gather[slot] = true;
-    if (auto* matmul = std::get_if<kernels::MatmulKernel>(&task.kernel)) matmul->sizes_vary = true;
-  }
 }
 
 std::string PrintKernels(const Schedule& schedule) {
@@ -88,16 +76,19 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
         pass, Phase::kLowered, layout.program, [&] { return PrintKernels(*this); },
         [&] { return ProblemOfTasks(*this); });
   };
-  layout = LayOut(Tune(std::move(program), backend.traits(), fuse));
+  const bool has_contractions = backend.Supports(kernels::KindOf<kernels::ContractionKernel>());
+  layout = LayOut(Tune(std::move(program), has_contractions, fuse));
   after("LayOut");
   if (fuse && backend.traits().computes_slowly && !layout.program.loop) BreakFusionForMemo(layout);
   tasks = FormTasks(layout, fuse);
   after("FormTasks");
   if (fuse) ChainRows(layout, tasks);
   after("ChainRows");
-  MarkVaryingSizes(layout, tasks);
-  PackWeights(layout, tasks, backend);
-  after("PackWeights");
+  if (fuse && has_contractions) JoinProducts(layout, tasks);
+  after("JoinProducts");
+  if (fuse && backend.Supports(kernels::KindOf<kernels::DrawnLoopKernel>()))
+    JoinDraws(layout, tasks);
+  after("JoinDraws");
   commit = PlanCommit(layout, tasks);
   after("PlanCommit");
 }

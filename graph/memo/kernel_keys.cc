@@ -65,15 +65,10 @@ class TaskWriter {
         kernel_key_.push_back(layout_.orders[result].word());
       }
     }
-    if (const auto* pack = std::get_if<kernels::PackKernel>(&task_.kernel)) {
-      AddList(pack->dims, kernel_key_);
-      AddList(pack->format, kernel_key_);
-      AddView(pack->weights);
-    } else if (const auto* matmul = std::get_if<kernels::MatmulKernel>(&task_.kernel)) {
-      kernel_key_.push_back(matmul->sizes_vary ? 1 : 0);
+    if (const auto* joined = std::get_if<kernels::ContractionKernel>(&task_.kernel)) {
+      for (const kernels::Contraction& each : joined->contractions) AddLoops(each.epilogue);
     } else if (const auto* fused = std::get_if<kernels::FusedKernel>(&task_.kernel)) {
-      for (const kernels::LoopNest& loop : fused->loops)
-        kernel_key_.push_back(std::ssize(loop.code));
+      AddLoops(*fused);
     }
   }
 
@@ -86,6 +81,10 @@ class TaskWriter {
   int64_t PlaceAmongReads(Id slot) const {
     const auto found = places_.find(slot);
     return found != places_.end() ? found->second : PlaceIn(task_.reads, slot);
+  }
+
+  void AddLoops(const kernels::FusedKernel& kernel) {
+    for (const kernels::LoopNest& loop : kernel.loops) kernel_key_.push_back(std::ssize(loop.code));
   }
 
   void AddArgument(int32_t argument) {

@@ -2,7 +2,6 @@
 #include <vector>
 
 #include "graph/passes/passes.h"
-#include "graph/program/fusibility.h"
 #include "graph/program/rewrite.h"
 #include "graph/program/value.h"
 
@@ -31,18 +30,14 @@ Id ProductIn(const Program& program, Id sum, std::span<const int32_t> uses) {
 
 }  // namespace
 
-Program FoldBiases(Program program, bool always) {
+Program FoldBiases(Program program) {
   const std::vector<int32_t> uses = CountUses(program);
-  std::vector<bool> feeds_loop(program.size());
   std::vector<bool> moved(program.size());
   std::vector<Id> product_in(program.size(), kNone);
   bool any = false;
   for (Id id = program.size() - 1; id >= 0; --id) {
     const std::span<const Id> operands = program.OperandsOf(id);
-    if (RunsInLoop(program, id)) {
-      for (const Id operand : operands) feeds_loop[operand] = true;
-    }
-    if (program.instructions[id].op != Op::kAdd || (feeds_loop[id] && !always)) continue;
+    if (program.instructions[id].op != Op::kAdd) continue;
     product_in[id] = ProductIn(program, id, uses);
     if (product_in[id] != kNone) any = moved[product_in[id]] = moved[operands[0]] = true;
   }

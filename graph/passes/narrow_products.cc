@@ -1,25 +1,20 @@
-// A product of 16-bit floats is recorded in f32, between casts. Widening is exact and sums stay in
-// f32, so a GPU's kernels can do without those casts.
+// A product is recorded in the type of its sums, between casts. Widening is exact, so kernels can
+// do without those casts.
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "graph/passes/passes.h"
 #include "graph/program/ops/attention.h"
 #include "graph/program/rewrite.h"
 #include "graph/program/value.h"
+#include "kernels/ir/contraction.h"
 
 namespace lull::graph {
 namespace {
 
-bool IsNarrowFloat(DType dtype) { return dtype == f16 || dtype == bf16; }
-
 bool IsAttention(Op op) { return op == Op::kAttention || op == Op::kAttentionGradients; }
-
-bool IsProduct(Op op) {
-  return op == Op::kMatmul || op == Op::kConvolution || op == Op::kConvolutionInput ||
-         op == Op::kConvolutionWeights || IsAttention(op);
-}
 
 // Attention's settings stay wide.
 bool IsFactor(Op op, size_t i) {
@@ -50,8 +45,9 @@ std::vector<DType> RoundedTo(const Program& program) {
 
 class Narrower {
  public:
-  explicit Narrower(const Program& program)
-      : source_(program),
+  Narrower(const Program& program, bool mixes_types)
+      : mixes_types_(mixes_types),
+        source_(program),
         copy_(program),
         rounded_(RoundedTo(program)),
         narrow_(program.size(), kNone) {}
@@ -61,7 +57,7 @@ class Narrower {
       copy_.Keep(id);
       const Op op = source_.instructions[id].op;
       if (IsProduct(op)) {
-        NarrowProduct(id);
+        mixes_types_ ? NarrowFactors(id) : NarrowProduct(id);
       } else if (op == Op::kCast || PassesOn(source_, id)) {
         Follow(id, source_.OperandsOf(id)[0]);
       }
@@ -79,16 +75,31 @@ class Narrower {
                                operands);
   }
 
+  bool Widens(DType from, DType to) const {
+    return kernels::IsFreeWidening(from, to) && (mixes_types_ || kernels::IsFloat(from));
+  }
+
   void Follow(Id id, Id operand) {
     const DType dtype = source_.TypeOf(id).dtype;
     if (source_.instructions[id].op != Op::kCast) {
       if (narrow_[operand] != kNone)
         narrow_[id] = AppendAs(id, TypeOfNarrow(operand), {&narrow_[operand], 1});
-    } else if (dtype == f32 && IsNarrowFloat(source_.TypeOf(operand).dtype)) {
-      narrow_[id] = copy_.renamed[operand];
+    } else if (Widens(source_.TypeOf(operand).dtype, dtype)) {
+      narrow_[id] =
+          narrow_[operand] != kNone && mixes_types_ ? narrow_[operand] : copy_.renamed[operand];
     } else if (narrow_[operand] != kNone && dtype == TypeOfNarrow(operand)) {
       copy_.renamed[id] = narrow_[operand];
     }
+  }
+
+  void NarrowFactors(Id id) {
+    const std::span<const Id> wide = source_.OperandsOf(id);
+    std::vector<Id> operands = copy_.OperandsOf(id);
+    for (size_t i = 0; i < wide.size(); ++i) {
+      if (IsFactor(source_.instructions[id].op, i) && narrow_[wide[i]] != kNone)
+        operands[i] = narrow_[wide[i]];
+    }
+    copy_.renamed[id] = copy_.Append(id, operands);
   }
 
   // Only a matmul can give f32 from narrow factors.
@@ -110,18 +121,27 @@ class Narrower {
     }
   }
 
+  const bool mixes_types_;
   const Program& source_;
   Rewrite copy_;
   const std::vector<DType> rounded_;
-  // For an f32 value, a 16-bit one that its users cannot tell from it.
+  // For a wide value, a narrow one that its users cannot tell from it.
   std::vector<Id> narrow_;
 };
 
 }  // namespace
 
-Program NarrowProducts(Program program) {
-  if (std::ranges::none_of(program.types, IsNarrowFloat, &Type::dtype)) return program;
-  return Simplify(Narrower(program).Run());
+Program NarrowProducts(Program program, bool mixes_types) {
+  const auto is_narrow = [&](Id id) {
+    const std::span<const Id> operands = program.OperandsOf(id);
+    if (!IsProduct(program.instructions[id].op)) return false;
+    return std::ranges::any_of(operands, [&](Id operand) {
+      while (PassesOn(program, operand)) operand = program.OperandsOf(operand)[0];
+      return program.instructions[operand].op == Op::kCast;
+    });
+  };
+  if (std::ranges::none_of(std::views::iota(0, program.size()), is_narrow)) return program;
+  return Simplify(Narrower(program, mixes_types).Run());
 }
 
 }  // namespace lull::graph

@@ -50,12 +50,12 @@ Program ReadPartsEarly(Program program);
 // them.
 Program Recompute(Program program);
 
-// Leaves a bias to its matmul or convolution: always, or where adding it would take a loop of its
-// own.
-Program FoldBiases(Program program, bool always);
+// For a GPU. Leaves a bias to its matmul or convolution.
+Program FoldBiases(Program program);
 
-// For a GPU. Gives products their 16-bit factors and results directly.
-Program NarrowProducts(Program program);
+// Gives products their factors as they are stored: each on its own, or for a back end that cannot
+// mix types, where all are one 16-bit float. Their results are then narrow too.
+Program NarrowProducts(Program program, bool mixes_types);
 
 // For a GPU. Leaves a relu to the matmul before it.
 Program FoldRelus(Program program);

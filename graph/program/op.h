@@ -126,12 +126,11 @@ enum class Op : uint8_t {
   kMax,
   kMin,
   kProduct,
-  // Ops with a kernel of their own. FoldBiases may give the first two a vector to add.
+  // Ops with a kernel of their own. On a GPU, FoldBiases may give the first two a vector to add.
   kMatmul,              // a, b, of rank 2 or more.
   kConvolution,         // input, weights
   kConvolutionInput,    // weights, output: its transpose for the input.
   kConvolutionWeights,  // input, output: its transpose for the weights.
-  kPack,                // weights: their bytes, for a product. PackWeights describes its kernel.
   kMaxPool,             // x, guide: x where the guide is largest in each window.
   kMaxUnpool,           // Its transpose.
   kSumPool,
@@ -167,6 +166,10 @@ constexpr bool IsDerivative(Op op) { return op == Op::kGradient || op == Op::kTa
 constexpr bool HasValue(Op op) {
   return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule &&
          op != Op::kLoop && op != Op::kTuple && op != Op::kAttentionGradients;
+}
+constexpr bool IsProduct(Op op) {
+  return (op >= Op::kMatmul && op <= Op::kConvolutionWeights) || op == Op::kAttention ||
+         op == Op::kAttentionGradients;
 }
 constexpr bool IsIndex(Op op) { return op == Op::kIndex || op == Op::kBound; }
 constexpr bool HasNoMemory(Op op) { return op == Op::kFill || IsIndex(op); }

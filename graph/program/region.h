@@ -1,4 +1,4 @@
-// NanReport a loop's body among a program's instructions, and appending loops.
+// Finding a loop's body among a program's instructions, and appending loops.
 #pragma once
 
 #include <span>

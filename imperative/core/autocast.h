@@ -1,19 +1,28 @@
 // The types that ops use, with or without Autocast.
 #pragma once
 
+#include <optional>
+
+#include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
 
 namespace lull::internal {
 
-// The type of a matmul, convolution or attention whose operands promote to `dtype`.
-inline DType ProductType(DType dtype) {
-  return IsFloat(dtype) && dtype != f64 ? graph::modes.autocast.value_or(dtype) : dtype;
-}
+// The types of a matmul, convolution or attention whose operands promote to `dtype`. Its caller may
+// have named the result's.
+struct ProductTypes {
+  explicit ProductTypes(DType dtype, std::optional<DType> named = {})
+      : factors(IsFloat(dtype) && dtype != f64 ? graph::modes.autocast.value_or(dtype) : dtype),
+        result(named.value_or(factors)),
+        sums(kernels::LaneOf(named ? Promote(kernels::LaneOf(factors), *named) : factors)) {}
 
-// An operand of a product of that type, in the lanes in which it is computed.
-inline Tensor Factor(const Tensor& x, DType product) {
-  return Cast(graph::modes.autocast ? Cast(x, product) : x, kernels::LaneOf(product));
-}
+  // An operand, as the product is recorded with it.
+  Tensor Factor(const Tensor& x) const {
+    return Cast(graph::modes.autocast ? Cast(x, factors) : x, sums);
+  }
+
+  DType factors, result, sums;
+};
 
 // The type of a softmax, norm or loss that would otherwise have `dtype`.
 inline DType DelicateType(DType dtype) {

@@ -106,7 +106,7 @@ Tensor BatchNorm::operator()(Input x, bool training) const {
   const Call call("nn::BatchNorm", x);
   const Tensor wide = WithChannels(x, weight);
   const Shape& shape = ShapeOf(x);
-  Tensor standard;
+  Tensor scaled;
   if (training) {
     const Size count = graph::CountOf(graph::WithSize(shape, 1, 1));
     if (!RequireAtMost(2, count)) {
@@ -116,18 +116,18 @@ Tensor BatchNorm::operator()(Input x, bool training) const {
     std::vector<int> axes = {0};
     for (int axis = 2; axis < shape.rank(); ++axis) axes.push_back(axis);
     const Standardized batch = Standardize(wide, axes, epsilon);
-    standard = batch.value;
+    scaled = batch.value * PerChannel(weight, wide);
     Follow(running_mean, batch.mean(), momentum);
     Follow(running_var, batch.variance(count - 1), momentum);
     Variable batches = num_batches_tracked;
     batches += 1;
   } else {
     // A variance that has overflowed shows as NaN, rather than as zeros.
-    const Tensor variance = PerChannel(running_var, wide);
-    standard = (wide - PerChannel(running_mean, wide)) * (rsqrt(variance + epsilon) + 0 * variance);
+    const Tensor variance = Cast(running_var, DTypeOf(wide));
+    const Tensor scale = Cast(weight, DTypeOf(wide)) / sqrt(variance + epsilon) + 0 * variance;
+    scaled = (wide - PerChannel(running_mean, wide)) * PerChannel(scale, wide);
   }
-  return Cast(standard * PerChannel(weight, wide) + PerChannel(bias, wide),
-              NormType(x, weight.dtype()));
+  return Cast(scaled + PerChannel(bias, wide), NormType(x, weight.dtype()));
 }
 
 }  // namespace lull::nn

@@ -118,12 +118,12 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   }
   if (SharesLargeKeys(k, v, batch, options))
     return AttendAsHeads(q, k, v, {batch, heads, key_heads}, options);
-  const DType dtype = ProductType(FloatFor(Promote(DTypeOf(q), Promote(DTypeOf(k), DTypeOf(v)))));
-  const DType lane = kernels::LaneOf(dtype);
+  const ProductTypes types(FloatFor(Promote(DTypeOf(q), Promote(DTypeOf(k), DTypeOf(v)))));
+  const DType lane = types.sums;
   const Size queries = ShapeOf(q)[-2];
   const auto spread = [&, &batch = batch](const Input& x, Size count) {
     const Shape shape = Stacked(batch, {count, ShapeOf(x)[-2], ShapeOf(x)[-1]});
-    const Tensor factor = Factor(x.tensor(), dtype);
+    const Tensor factor = types.Factor(x.tensor());
     return ShapeOf(x) == shape ? factor : broadcast_to(factor, shape);
   };
 
@@ -159,7 +159,7 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
       Cast(Wrap(graph::Record(
                {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode},
                type)),
-           dtype);
+           types.result);
   const bool has_heads = std::max({ShapeOf(q).rank(), ShapeOf(k).rank(), ShapeOf(v).rank()}) > 2;
   return has_heads ? result : squeeze(result, 0);
 }

@@ -22,7 +22,7 @@ graph::Window WindowOf(const ConvOptions& options, int axes, bool transposed) {
       Fail<ValueError>("a sequence has one axis, but ", name, " is ", numbers);
     }
   };
-  const auto& [stride, padding, dilation, groups, extra] = options;
+  const auto& [stride, padding, dilation, groups, extra, dtype] = options;
   check("stride", stride, 1);
   check("padding", padding, 0);
   check("dilation", dilation, 1);
@@ -90,11 +90,11 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
     }
     dtype = Promote(dtype, DTypeOf(bias));
   }
-  dtype = ProductType(dtype);
+  const ProductTypes types(dtype, options.dtype);
 
   const auto with_rows = [&](const Tensor& t) { return axes == 1 ? expand_dims(t, -2) : t; };
-  const Tensor filters = with_rows(Factor(weight.tensor(), dtype));
-  const Tensor result = InBatch(with_rows(Factor(x.tensor(), dtype)), [&](const Tensor& images) {
+  const Tensor filters = with_rows(types.Factor(weight.tensor()));
+  const Tensor result = InBatch(with_rows(types.Factor(x.tensor())), [&](const Tensor& images) {
     const auto length = [&](int axis, int extra) {
       return ResultLength(ShapeOf(images)[2 + axis], ShapeOf(filters)[2 + axis], window[axis],
                           transposed ? std::optional(extra) : std::nullopt)
@@ -107,9 +107,9 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
     const Tensor sums =
         transposed ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, window)
                    : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, window);
-    return bias.defined() ? sums + Reshape(Factor(bias, dtype), {channels.code(), 1, 1}) : sums;
+    return bias.defined() ? sums + Reshape(types.Factor(bias), {channels.code(), 1, 1}) : sums;
   });
-  const Tensor rounded = Cast(result, dtype);
+  const Tensor rounded = Cast(result, types.result);
   return axes == 1 ? squeeze(rounded, -2) : rounded;
 }
 

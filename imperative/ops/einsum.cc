@@ -1,6 +1,7 @@
 // einsum, as sums and batched matrix products.
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <queue>
 #include <set>
 #include <string>
@@ -253,9 +254,8 @@ Labels OutputOf(const std::vector<std::string_view>& sides, const Labels& all, i
   return output;
 }
 
-}  // namespace
-
-Tensor einsum(std::string_view equation, const Tensors& operands, Location location) {
+Tensor Einsum(std::string_view equation, const Tensors& operands, std::optional<DType> result,
+              Location location) {
   const Call call("einsum", location, operands.empty() ? Tensor() : operands[0]);
   const std::string compact = absl::StrReplaceAll(equation, {{" ", ""}});
   const std::vector<std::string_view> sides = absl::StrSplit(compact, absl::MaxSplits("->", 1));
@@ -266,7 +266,10 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location locat
   }
   DType dtype = DTypeOf(operands[0]);
   for (const Tensor& operand : operands) dtype = Promote(dtype, DTypeOf(operand));
-  if (operands.size() > 1) dtype = ProductType(dtype);
+  ProductTypes types(dtype, result);
+  // Autocast leaves alone what is no product.
+  if (operands.size() == 1)
+    std::tie(types.factors, types.result) = std::pair(dtype, result.value_or(dtype));
 
   std::vector<Term> terms;
   std::map<char, Term> seen;
@@ -280,12 +283,22 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location locat
     ellipsis_rank = std::max(ellipsis_rank, spare);
     const Labels labels = Expand(inputs[i], spare);
     all += labels;
-    const Term term = Diagonal({Factor(operands[i], dtype), labels});
+    const Term term = Diagonal({types.Factor(operands[i]), labels});
     CheckSizes(seen, term);
     terms.push_back(term);
   }
   const Labels output = OutputOf(sides, all, ellipsis_rank);
-  return Cast(Arrange(Contractor(std::move(terms), output).Run(), output), dtype);
+  return Cast(Arrange(Contractor(std::move(terms), output).Run(), output), types.result);
+}
+
+}  // namespace
+
+Tensor einsum(std::string_view equation, const Tensors& operands, Location location) {
+  return Einsum(equation, operands, std::nullopt, location);
+}
+
+Tensor einsum(std::string_view equation, const Tensors& operands, DType result, Location location) {
+  return Einsum(equation, operands, result, location);
 }
 
 }  // namespace lull

@@ -302,6 +302,13 @@ Tensor minimum(Operand a, Operand b) {
 // Not maximum and minimum, which would halve the gradient at the bounds.
 Tensor clip(Input x, Operand low, Operand high) {
   const Call call("clip", x);
+  const DType dtype = DTypeOf(x);
+  const auto is_plain = [](const Operand& bound) {
+    const double* real = bound.number() ? std::get_if<double>(&*bound.number()) : nullptr;
+    return bound.number() && (real == nullptr || !std::isnan(*real));
+  };
+  if (kernels::IsFloat(dtype) && !IsMadeOfNumbers(x) && is_plain(low) && is_plain(high))
+    return Binary(Op::kAtMost, Binary(Op::kAtLeast, x, low, dtype), high, dtype);
   const Tensor raised = where((x >= low) | isnan(x), x, low);
   return where((raised <= high) | isnan(raised), raised, high);
 }

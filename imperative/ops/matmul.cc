@@ -21,9 +21,7 @@ Tensor TimesMatrix(const Tensor& a, const Tensor& b, bool transposed) {
   return Reshape(product, graph::WithSize(shape, last, ShapeOf(product)[1]));
 }
 
-}  // namespace
-
-Tensor matmul(Input a, Input b) {
+Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {
   const Call call("matmul", a);
   const Shape& left = ShapeOf(a);
   const Shape& right = ShapeOf(b);
@@ -33,19 +31,26 @@ Tensor matmul(Input a, Input b) {
   if (!RequireEqual(left[-1], right[right.rank() == 1 ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", left, " and ", right);
   }
-  const DType dtype = ProductType(Promote(DTypeOf(a), DTypeOf(b)));
-  const Tensor y = Factor(b.tensor(), dtype);
+  const ProductTypes types(Promote(DTypeOf(a), DTypeOf(b)), result);
+  const DType dtype = types.result;
+  const Tensor y = types.Factor(b.tensor());
   if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
     return Cast(CsrTimesDense(a.tensor(), y), dtype);
   }
-  const Tensor x = Factor(a.tensor(), dtype);
+  const Tensor x = types.Factor(a.tensor());
   if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), false), -1), dtype);
   if (right.rank() == 2) return Cast(TimesMatrix(x, y, false), dtype);
   if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}), dtype);
   return Cast(squeeze(Apply(Op::kMatmul, {NodeOf(expand_dims(x, 0)), NodeOf(y)}), -2), dtype);
 }
 
-Tensor linear(Input x, Input weight, const Tensor& bias) {
+}  // namespace
+
+Tensor matmul(Input a, Input b) { return Multiply(a, b, std::nullopt); }
+
+Tensor matmul(Input a, Input b, DType result) { return Multiply(a, b, result); }
+
+Tensor linear(Input x, Input weight, const Tensor& bias, std::optional<DType> result) {
   const Call call("linear", x);
   const Shape& shape = ShapeOf(weight);
   if (shape.rank() != 2 || ShapeOf(x).rank() == 0 || !RequireEqual(ShapeOf(x)[-1], shape[1])) {
@@ -60,10 +65,9 @@ Tensor linear(Input x, Input weight, const Tensor& bias) {
     }
     dtype = Promote(dtype, DTypeOf(bias));
   }
-  dtype = ProductType(dtype);
-  const Tensor product =
-      TimesMatrix(Factor(x.tensor(), dtype), Factor(weight.tensor(), dtype), true);
-  return Cast(bias.defined() ? product + Factor(bias, dtype) : product, dtype);
+  const ProductTypes types(dtype, result);
+  const Tensor product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()), true);
+  return Cast(bias.defined() ? product + types.Factor(bias) : product, types.result);
 }
 
 }  // namespace lull

@@ -32,17 +32,10 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  Traits traits() const override {
-    return {.has_product_epilogues = false, .computes_slowly = true, .memo_entry_ns = 1000};
-  }
+  Traits traits() const override { return {.computes_slowly = true, .memo_entry_ns = 1000}; }
   std::string WhyUnavailable(DeviceIndex /*device*/) const override { return ""; }
 
   bool Supports(KernelKind /*kind*/) const override { return true; }
-  std::optional<PackKernel> PackingFor(const Kernel& kernel) const override {
-    if (const auto* matmul = std::get_if<MatmulKernel>(&kernel)) return cpu::PackingFor(*matmul);
-    const auto* convolution = std::get_if<ConvolutionKernel>(&kernel);
-    return convolution != nullptr ? cpu::PackingFor(*convolution) : std::nullopt;
-  }
   std::unique_ptr<Sequence> Bind(DeviceIndex /*device*/, std::span<const Kernel* const> kernels,
                                  BindOptions options, MakeTimetable place) const override {
     return std::make_unique<HostSequence>(kernels, options.jit, place);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "kernels/ir/kernel.h"
 
@@ -16,12 +15,12 @@ Executable Bind(const Kernel& kernel, bool jit);
 // declaration.
 Executable BindKernel(const FusedKernel& kernel, bool jit);
 Executable BindKernel(const IteratedKernel& kernel, bool jit);
+Executable BindKernel(const MatmulKernel& kernel, bool jit);
+Executable BindKernel(const ConvolutionKernel& kernel, bool jit);
+Executable BindKernel(const ContractionKernel& kernel, bool jit);
 Executable BindKernel(const AttentionKernel& kernel, bool jit);
 Executable BindKernel(const RandomKernel& kernel, bool jit);
-
-// See Backend::PackingFor.
-std::optional<PackKernel> PackingFor(const MatmulKernel& kernel);
-std::optional<PackKernel> PackingFor(const ConvolutionKernel& kernel);
+Executable BindKernel(const DrawnLoopKernel& kernel, bool jit);
 
 // The number of loops for which machine code has been generated.
 int64_t CompiledCount();

@@ -1,7 +1,6 @@
 #include "kernels/cpu/isa.h"
 
 #include <hwy/targets.h>
-#include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -19,16 +18,18 @@ Isa Supported() {
   return (targets & HWY_AVX2) != 0 ? Isa::kAvx2 : Isa::kBaseline;
 }
 
-Isa Allowed() {
+std::string_view Setting() {
   const char* setting = std::getenv("LULL_ISA");
-  const std::string_view name = setting == nullptr ? "" : setting;
-  if (name.empty() || name == "avx512") return Isa::kAvx512;
+  return setting == nullptr ? "" : setting;
+}
+
+Isa Allowed() {
+  const std::string_view name = Setting();
+  if (name.empty() || name == "avx512" || name == "avx512f") return Isa::kAvx512;
   if (name != "avx2" && name != "baseline") {
     throw ValueError(
-        absl::StrCat("LULL_ISA must be avx512, avx2 or baseline, but is '", name, "'"));
+        absl::StrCat("LULL_ISA must be avx512, avx512f, avx2 or baseline, but is '", name, "'"));
   }
-  // oneDNN refuses if the client has used it already. Only speed depends on that.
-  dnnl_set_max_cpu_isa(name == "avx2" ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
   return name == "avx2" ? Isa::kAvx2 : Isa::kBaseline;
 }
 
@@ -37,6 +38,11 @@ Isa Allowed() {
 Isa ActiveIsa() {
   static const Isa isa = std::min(Supported(), Allowed());
   return isa;
+}
+
+bool MayUseDotProducts() {
+  static const bool allowed = ActiveIsa() == Isa::kAvx512 && Setting() != "avx512f";
+  return allowed;
 }
 
 }  // namespace lull::kernels::cpu

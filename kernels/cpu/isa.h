@@ -13,6 +13,8 @@ enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
 
 // The best that the processor has, up to LULL_ISA. Throws ValueError if that names none.
 Isa ActiveIsa();
+// Whether LULL_ISA allows AVX-512's instructions for products of bf16 and bytes.
+bool MayUseDotProducts();
 
 // Highway's own dispatch is process-wide, so narrowing it would slow a client's use of Highway.
 template <class Function>

@@ -15,9 +15,7 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   // Each choice of values from the memo has a CUDA graph of its own.
-  Traits traits() const override {
-    return {.has_product_epilogues = true, .computes_slowly = false, .memo_entry_ns = 4000};
-  }
+  Traits traits() const override { return {.computes_slowly = false, .memo_entry_ns = 4000}; }
   std::string WhyUnavailable(DeviceIndex device) const override try {
     TargetFor(Gpu::Get(device).architecture());
     return "";
@@ -26,7 +24,6 @@ class CudaBackend final : public Backend {
   }
 
   bool Supports(KernelKind kind) const override { return CanLower(kind); }
-  std::optional<PackKernel> PackingFor(const Kernel& /*kernel*/) const override { return {}; }
   std::unique_ptr<Sequence> Bind(DeviceIndex device, std::span<const Kernel* const> kernels,
                                  BindOptions options, MakeTimetable place) const override {
     Gpu& gpu = Gpu::Get(device);

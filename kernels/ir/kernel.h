@@ -120,16 +120,15 @@ struct MatmulKernel {
   Dims batch;
   int64_t m, n, k;
   View a, b;
-  std::optional<View> bias;  // Added to each product. Its strides are {0, 1} or {1, 0}.
   Address out;
-  // Only a GPU's plans have these. Where a, b and the bias are 16-bit floats, out is their type or
-  // f32, and sums are f32 in any case.
-  DType dtype = a.dtype;  // The result's.
-  bool relu = false;      // After the bias. It keeps a NaN.
+  // The result's. Sums are in a lane type, which on the CPU is the result's, and each operand may
+  // be narrower. On a GPU a, b and the bias have one type, and the result has that or its lane
+  // type.
+  DType dtype = a.dtype;
 
-  // Only the CPU's have these.
-  std::optional<Address> packed;  // b, as a PackKernel leaves it. In a run it may be null.
-  bool sizes_vary = false;        // Its sizes are unlikely to recur, so no set-up would pay.
+  // What cuBLASLt offers. Only a GPU's plans have these.
+  std::optional<View> bias;  // Added to each product. Its strides are {0, 1} or {1, 0}.
+  bool relu = false;         // After the bias. It keeps a NaN.
 };
 
 // A window's way along one axis of an image. At place i it covers the elements
@@ -151,21 +150,28 @@ struct Sweep {
 struct ConvolutionKernel {
   enum Part : uint8_t { kInput, kWeights, kOutput };
   Part result;
-  DType dtype;  // A lane type, or on a GPU a 16-bit float, whose sums are f32.
+  DType dtype;  // The result's, as for a matmul. On a GPU all the parts have it.
   int64_t batch, groups;
   int64_t in_channels, out_channels;  // For each group.
   Sweep sweep;
   std::array<Address, 3> parts;
-  std::optional<Address> bias;  // For each channel of an output that is the result.
+  std::array<DType, 3> types = {dtype, dtype, dtype};
+  std::optional<Address> bias;  // On a GPU, for each channel of an output that is the result.
 };
 
-// For the CPU: lays a product's weights out in the order in which it reads them.
-struct PackKernel {
-  Dims dims;  // A matmul's b's, or a convolution's weights'. The packed ones take their place.
-  View weights;
-  std::vector<uint8_t> format;  // oneDNN's, for a convolution.
-  int64_t bytes;
-  Address out;
+// A product, and the loops that take its sums a tile at a time.
+struct Contraction {
+  std::variant<MatmulKernel, ConvolutionKernel> product;
+  // Each loop's dims are the sums' rows and columns, or the rows alone. The sums may be local.
+  FusedKernel epilogue;
+  std::optional<Address> known_sums;  // In a run it is null, unless the memo has them.
+};
+
+// Several that need nothing of each other, or else a chain of convolutions. There each but the last
+// writes only its passed slot, which is the next one's input and is given no memory.
+struct ContractionKernel {
+  std::vector<Contraction> contractions;
+  std::vector<int32_t> passed_slots;
 };
 
 // The sum of the values in each window, or with a guide, the value where that is largest: at its
@@ -183,8 +189,8 @@ struct PoolKernel {
 
 // Views have the axes [batch..., head, row, column], and matrices' strides as for a matmul. A
 // weight is dropped if the element of a uniform f32 draw in the scores' shape is below the
-// probability. On a GPU, q, k, v, the cotangent and the results may all be one 16-bit float type.
-// The scale, the probability and a mask that is not boolean have its lane type.
+// probability. q, k, v and the cotangent may be narrower than a lane, and on a GPU the results are
+// then so too. The scale, the probability and a mask that is not boolean have the lane type.
 struct AttentionKernel {
   struct Dropout {
     Address probability, seed;
@@ -328,6 +334,13 @@ struct RandomKernel {
   int64_t first = 0;  // A multiple of 4, and 0 for a permutation.
 };
 
+// A draw of floats and a loop of one axis, which takes them a tile at a time. The draw's slot is
+// given no memory.
+struct DrawnLoopKernel {
+  RandomKernel draw;
+  LoopNest loop;
+};
+
 // Copies i64 values. If a flag is set, it reports the first such value and writes zeros instead,
 // with which later kernels are safe to run.
 struct CheckKernel {
@@ -368,11 +381,11 @@ struct CollectiveKernel {
   Address values, out;
 };
 
-using Kernel =
-    std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
-                 PackKernel, PoolKernel, AttentionKernel, ConcatKernel, PadKernel, TakeKernel,
-                 GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel, SortKernel,
-                 PositionsKernel, RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
+using Kernel = std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel,
+                            ConvolutionKernel, ContractionKernel, DrawnLoopKernel, PoolKernel,
+                            AttentionKernel, ConcatKernel, PadKernel, TakeKernel, GatherKernel,
+                            ScatterKernel, ScanKernel, ArgsortKernel, SortKernel, PositionsKernel,
+                            RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
 
 // Which of those a description is.
 enum class KernelKind : uint8_t {};

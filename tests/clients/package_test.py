@@ -63,7 +63,7 @@ class PackageTest(ClientTest):
         self.assert_trained(self.run_with([], program))
         libraries = self.run_with([], "ldd", program)
         self.assertNotIn(str(environment()), libraries)
-        self.assertRegex(libraries, r"liblull_dnnl\S+ => " + re.escape(str(self.root)))
+        self.assertRegex(libraries, r"liblull_hwy\S+ => " + re.escape(str(self.root)))
 
     def test_is_under_130_mb(self) -> None:
         self.assertLess(sum(path.stat().st_size for path in self.files()), 130e6)
@@ -81,7 +81,7 @@ class PackageTest(ClientTest):
 
     def test_has_the_licences(self) -> None:
         names = {path.parent.name.split("-")[0] for path in self.root.glob("share/licenses/*/*")}
-        expected = {"dlpack", "gcc", "libabseil", "libhwy", "libzlib", "lull", "onednn", "tbb"}
+        expected = {"dlpack", "gcc", "libabseil", "libhwy", "libzlib", "lull", "tbb"}
         self.assertLessEqual(expected | {"xbyak"}, names)
 
     def test_trains_with_pkg_config(self) -> None:

@@ -17,8 +17,9 @@ TEST(HostFallback, TheKernelsThatAGpuLacks) {
       lacking.push_back(kernels::KernelKind{kind});
   }
   EXPECT_EQ(lacking, (std::vector{
-                         KindOf<kernels::PackKernel>(),  // A GPU asks for no packing.
-                         KindOf<kernels::SortKernel>(),  // It runs these two from other ops.
+                         KindOf<kernels::ContractionKernel>(),  // Its loops follow its products,
+                         KindOf<kernels::DrawnLoopKernel>(),    // and its draws.
+                         KindOf<kernels::SortKernel>(),         // It runs these two from other ops.
                          KindOf<kernels::PositionsKernel>(),
                          KindOf<kernels::HostKernel>(),  // A user's own.
                      }));

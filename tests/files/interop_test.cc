@@ -1,7 +1,5 @@
 // Borrowed memory, spans and DLPack.
 #include <dlpack/dlpack.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,23 +9,11 @@
 #include <thread>
 #include <vector>
 
+#include "tests/testing/guarded.h"
 #include "tests/testing/testing.h"
 
 namespace lull::test {
 namespace {
-
-// A borrowed copy of x that faults on a write, and on a read before its start or past its end.
-Tensor Guarded(const Tensor& x, bool at_end) {
-  const Span bytes = as_span<std::byte>(x);
-  const size_t page = sysconf(_SC_PAGESIZE), inner = (bytes.size() / page + 1) * page;
-  auto* block = static_cast<std::byte*>(
-      mmap(nullptr, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(block + page, inner, PROT_WRITE);
-  std::byte* data = block + page + (at_end ? inner - bytes.size() : 0);
-  std::ranges::copy(bytes, data);
-  mprotect(block + page, inner, PROT_READ);
-  return borrow(data, x.shape(), x.dtype(), [=] { munmap(block, inner + 2 * page); });
-}
 
 TEST(Borrow, CopiesNothing) {
   const std::vector<float> data = {1, 2, 3, 4, 5, 6};
@@ -135,7 +121,7 @@ TEST(Borrow, KernelsStayInsideIt) {
       }
     }
   }
-  const Tensor large = Stored({301, 283});  // Enough for oneDNN.
+  const Tensor large = Stored({301, 283});  // Enough for several tiles.
   EXPECT_TRUE(Identical(ops[5](Guarded(large, true)), Read(ops[5](large))));
   EXPECT_TRUE(Identical(ops[6](Guarded(large, true)), Read(ops[6](large))));
 }

@@ -11,7 +11,8 @@
 #include <vector>
 
 #include "kernels/cpu/bind.h"
-#include "kernels/cpu/products/convolution.h"
+#include "kernels/cpu/jit/x86/amx.h"
+#include "kernels/cpu/products/method.h"
 #include "kernels/ir/philox.h"
 #include "kernels/ir/vector_math.h"
 #include "kernels/memory/buffer.h"
@@ -295,22 +296,132 @@ TEST(Buffer, ThePoolStaysBoundedAsSizesGrow) {
   EXPECT_EQ(BufferPool::usage().pooled_bytes, 0);
 }
 
-// oneDNN's reference code is refused, and what is left in its place is several times slower.
-TEST(Convolutions, OneDnnHasTunedCodeForCommonLayers) {
+// AMX's registers, and its product of bf16 pairs, as Intel's manual defines them.
+struct AmxModel {
+  void ClearSums() { std::fill_n(registers.begin(), 4, Rows{}); }
+  template <int kTo>
+  void Load(const void* from, int64_t stride) {
+    for (int row = 0; row < 16; ++row)
+      std::memcpy(&registers[kTo][row], static_cast<const char*>(from) + row * stride, 64);
+  }
+  template <int kFrom>
+  void Store(void* to, int64_t stride) {
+    for (int row = 0; row < 16; ++row)
+      std::memcpy(static_cast<char*>(to) + row * stride, &registers[kFrom][row], 64);
+  }
+  template <int kSums, int kA, int kB>
+  void Multiply() {
+    for (int i = 0; i < 16 * 16 * 32; ++i) {
+      const int m = i / 512, n = i / 32 % 16, k = i % 32;
+      const auto half = [k](uint32_t word) {
+        return std::bit_cast<float>(word >> 16 * (k % 2) << 16);
+      };
+      uint32_t& sum = registers[kSums][m][n];
+      sum = std::bit_cast<uint32_t>(std::bit_cast<float>(sum) +
+                                    half(registers[kA][m][k / 2]) * half(registers[kB][k / 2][n]));
+    }
+  }
+
+  using Rows = std::array<std::array<uint32_t, 16>, 16>;
+  std::array<Rows, 8> registers;
+};
+
+TEST(Amx, ItsKernelMultipliesOnAModel) {
+  for (const Dims& x :
+       {Dims{32, 2, 64, 1, 384}, {1, 1, 5, 1, 3}, {17, 1, 48, 9, 5}, {20, 1, 33, 2, 16}}) {
+    const int64_t rows = x[0], panels = x[1], columns = x[2], segments = x[3], depth = x[4],
+                  terms = 2 * segments * depth;
+    const auto a_at = [](int64_t i, int64_t k) {
+      return static_cast<float>((i * 7 + k * 3) % 5 - 2);
+    };
+    const auto b_at = [](int64_t k, int64_t j) {
+      return static_cast<float>((k * 5 + j * j) % 7 - 3);
+    };
+    // Whatever it should not read is NaN.
+    std::vector<BFloat16> a(rows * terms), b((panels * terms + 32) * 64, BFloat16(NAN));
+    std::vector<const std::byte*> table;
+    for (int64_t i = 0; i < rows * terms; ++i) a[i] = BFloat16(a_at(i / terms, i % terms));
+    for (int64_t i = 0; i < segments * rows; ++i)
+      table.push_back(reinterpret_cast<std::byte*>(&a[i % rows * terms + i / rows * 2 * depth]));
+    for (int64_t k = 0; k < terms; ++k) {
+      for (int64_t j = 0; j < panels * columns; ++j)
+        b[(j / 64 * terms + k / 2 * 2) * 64 + j % 64 * 2 + k % 2] = BFloat16(b_at(k, j));
+    }
+    std::vector<float> c(33 * 130, 1), expected = c;
+    for (int64_t i = 0; i < rows * panels * columns * terms; ++i) {
+      const int64_t k = i % terms, j = i / terms % (panels * columns),
+                    row = i / terms / (panels * columns);
+      expected[row * 130 + j] += a_at(row, k) * b_at(k, j);
+    }
+    cpu::MultiplyWithAmx<AmxModel, float>({.a = table.data(),
+                                           .rows = rows,
+                                           .segments = segments,
+                                           .segment_stride = 8 * rows,
+                                           .depth = depth,
+                                           .b = reinterpret_cast<std::byte*>(b.data()),
+                                           .b_stride = 256,
+                                           .panels = panels,
+                                           .panel_stride = 128 * terms,
+                                           .columns = columns,
+                                           .c = reinterpret_cast<std::byte*>(c.data()),
+                                           .c_stride = 520,
+                                           .add = 1});
+    EXPECT_EQ(c, expected) << rows << " rows";
+  }
+}
+
+// The share of all workers' time that goes to the product, if they take its parts in turn.
+double BalanceOf(const cpu::Method& method, int workers) {
+  const auto [matrices, rows, columns] = method.dims;
+  const cpu::Extents tile = cpu::CutTiles(method.dims, method.tiles, workers, method.shares);
+  std::vector<int64_t> busy(workers);
+  for (int64_t share = 0; share < method.shares; ++share) {
+    for (int64_t i = 0; i < matrices; i += tile.matrices) {
+      for (int64_t column = 0; column < columns; column += tile.columns) {
+        for (int64_t row = 0; row < rows; row += tile.rows)
+          *std::ranges::min_element(busy) += std::min(tile.matrices, matrices - i) *
+                                             std::min(tile.rows, rows - row) *
+                                             std::min(tile.columns, columns - column);
+      }
+    }
+  }
+  return static_cast<double>(method.shares * matrices * rows * columns) /
+         static_cast<double>(workers * std::ranges::max(busy));
+}
+
+TEST(Products, TheirPartsKeepFewCoresOrManyBusy) {
+  std::vector<cpu::Method> methods;
+  for (const Dims& x : {Dims{1, 1024, 1024, 1024},
+                        {1, 4096, 256, 768},
+                        {1, 256, 4096, 768},
+                        {1, 1000, 3000, 500},
+                        {1, 1, 16384, 4096},
+                        {1, 100'000, 64, 64},
+                        {1, 64, 64, 200'000},
+                        {96, 200, 200, 64},
+                        {100'000, 3, 3, 3}}) {
+    const int64_t m = x[1], n = x[2], k = x[3];
+    methods.push_back(cpu::MethodFor(
+        MatmulKernel{{x[0]}, m, n, k, {{}, f32, {m * k, k, 1}}, {{}, f32, {k * n, 1, k}}}));
+  }
   struct Layer {
-    int64_t batch, in, out, side, size, stride;
+    int64_t groups, in, out, side, size, stride;
   };
-  for (const auto [batch, in, out, side, size, stride] : {Layer{64, 32, 64, 14, 3, 1},
-                                                          {1, 64, 64, 56, 3, 1},
-                                                          {8, 64, 128, 56, 3, 2},
-                                                          {1, 512, 512, 7, 3, 1}}) {
+  for (const auto [groups, in, out, side, size, stride] : {Layer{1, 64, 64, 56, 3, 1},
+                                                           {1, 64, 128, 56, 3, 2},
+                                                           {1, 256, 256, 14, 3, 1},
+                                                           {1, 3, 64, 224, 7, 2},
+                                                           {144, 1, 1, 56, 3, 1}}) {
     const SweepAxis axis{{size, stride, size / 2}, side, side / stride};
     using enum ConvolutionKernel::Part;
-    for (const auto part : {kInput, kWeights, kOutput}) {
-      const ConvolutionKernel kernel{part, f32, batch, 1, in, out, {axis, axis}};
-      EXPECT_TRUE(cpu::DnnlConvolution(kernel, 2) || !HasGeneratedCode())
-          << in << " to " << out << ", part " << +part;
-    }
+    for (const auto part : {kInput, kWeights, kOutput})
+      methods.push_back(
+          cpu::MethodFor(ConvolutionKernel{part, f32, 32, groups, in, out, {axis, axis}}));
+  }
+  for (size_t i = 0; i < methods.size(); ++i) {
+    for (const int workers : {2, 3, 8, 24, 64})
+      EXPECT_GE(BalanceOf(methods[i], workers), workers == 2 ? 0.95 : 0.75)
+          << i << " on " << workers;
   }
 }
 

@@ -1,4 +1,6 @@
 // Convolutions and both of their gradients, against a loop over every term.
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <string>
 
@@ -89,7 +91,7 @@ TEST(Convolution, StridedOperands) {
   for (Layout layout : kLayouts) ExpectConvolves(kSmall[3], f32, layout);
 }
 
-// Large enough for several threads, and in f32 for oneDNN.
+// Large enough for several threads.
 TEST(Convolution, LargeShapes) {
   const Problem problems[] = {
       {{4, 32, 14, 14}, {64, 32, 3, 3}, {.padding = 1}},
@@ -105,7 +107,86 @@ TEST(Convolution, LargeShapes) {
       {{3, 48, 19, 40}, {37, 48, 2, 3}, {.stride = {1, 2}, .padding = {0, 1}}},
   };
   for (const Problem& problem : problems) {
-    for (DType dtype : {f32, f64}) ExpectConvolves(problem, dtype);
+    for (DType dtype : {f32, f64, bf16, i8}) ExpectConvolves(problem, dtype);
+  }
+}
+
+TEST(Convolution, EachMethodAndItsBlocks) {
+  const Problem problems[] = {
+      // Winograd's, with odd and even sides, and channels in several blocks.
+      {{3, 24, 7, 7}, {24, 24, 3, 3}, {.padding = 1}},
+      {{2, 27, 19, 21}, {70, 27, 3, 3}, {}},
+      {{1, 25, 6, 150}, {24, 25, 3, 3}, {.padding = {3, 2}}},
+      {{1, 270, 6, 7}, {66, 270, 3, 3}, {.padding = 1}},
+      {{1, 23, 8, 8}, {24, 23, 3, 3}, {.padding = 1}},
+      // Weights that outgrow the cache, also in groups.
+      {{1, 300, 5, 5}, {70, 300, 3, 3}, {.stride = 2, .padding = 1}},
+      {{1, 500, 3, 4}, {280, 250, 3, 3}, {.padding = 1, .groups = 2}},
+      {{2, 128, 9, 9}, {128, 4, 3, 3}, {.padding = 1, .groups = 32}},
+      {{2, 5, 9, 9}, {10, 1, 3, 3}, {.padding = 1, .groups = 5}},
+      // Strides that leave pixels out, and windows that do not overlap.
+      {{2, 16, 20, 23}, {16, 16, 2, 2}, {.stride = {4, 3}, .dilation = 2}},
+      {{2, 3, 32, 32}, {20, 3, 8, 8}, {.stride = 8}},
+      {{1, 8, 1, 1}, {8, 8, 1, 1}, {.stride = 3, .padding = 1}},
+      // Depthwise, with many channels and with few.
+      {{1, 530, 6, 6}, {530, 1, 3, 3}, {.stride = 2, .padding = 1, .groups = 530}},
+      {{3, 20, 30, 30}, {20, 1, 5, 5}, {.padding = 2, .groups = 20}},
+      {{2, 3, 40, 70}, {3, 1, 3, 5}, {.padding = 2, .groups = 3}},
+      {{1, 3, 20, 70}, {3, 1, 4, 4}, {.stride = 2, .groups = 3}},
+      {{1, 1, 100, 200}, {1, 1, 5, 5}, {.padding = 2, .dilation = {1, 2}}},
+      {{1, 1, 1, 3000}, {1, 1, 1, 700}, {.padding = {0, 20}}},
+      {{4, 40, 9, 9}, {50, 40, 1, 1}, {}},
+  };
+  for (const Problem& problem : problems) {
+    for (DType dtype : {f32, bf16, f16, i8}) ExpectConvolves(problem, dtype);
+  }
+}
+
+TEST(Convolution, InfinitiesAndLargeValuesStayInTheirWindows) {
+  const Problem problem{{2, 32, 12, 12}, {32, 32, 3, 3}, {}};
+  Array x = Whole(problem.x, 1);
+  const Array weight = Map(Whole(problem.weight, 2), [](double v) { return std::abs(v) + 1; });
+  x.data[30] = kInf;
+  x.data[100] = -kInf;
+  x.data[103] = kInf;
+  x.data.back() = kNan;
+  x.data[32 * 144 + 40] = 0x1p100;
+  const Array expected = Naive(problem, x, weight, Whole(ResultDims(problem), 3)).y;
+  EXPECT_TRUE(Matches(conv2d(ToTensor(x), ToTensor(weight)), expected, {0, 1e-6}));
+  // The sum of two neighbours would overflow.
+  const Tensor large = conv2d(full({1, 32, 8, 8}, 0x1p127), full({32, 32, 3, 3}, 0x1p-100));
+  EXPECT_TRUE(Matches(large, {{1, 32, 6, 6}, Values(1152, 288 * 0x1p27)}, kExact));
+}
+
+TEST(Convolution, ADepthwiseOneJoinsItsNeighbours) {
+  struct Block {
+    Dims x;
+    int64_t first_size, middle, size;
+    ConvOptions options;
+  };
+  for (const auto& [dims, first_size, middle, size, options] :
+       {Block{{1, 8, 57, 61}, 1, 48, 3, {.padding = 1}},
+        {{6, 3, 50, 47}, 3, 24, 5, {.stride = 2, .padding = 2}},
+        {{40, 10, 5, 7}, 1, 130, 3, {.padding = 4, .dilation = 2}},
+        {{2, 16, 70, 60}, 1, 64, 1, {.stride = {3, 1}}}}) {
+    ConvOptions depthwise = options;
+    depthwise.groups = static_cast<int>(middle);
+    const Problem layers[] = {{{}, {middle, dims[1], first_size, first_size}, {}},
+                              {{}, {middle, 1, size, size}, depthwise},
+                              {{}, {9, middle, 1, 1}, {}}};
+    Array expected = Whole(dims, 1);
+    Tensor y = ToTensor(expected, f64);
+    for (Problem layer : layers) {
+      layer.x = expected.shape;
+      const Array weight = Whole(layer.weight, 2);
+      expected = Map(Naive(layer, expected, weight, Whole(ResultDims(layer), 3)).y,
+                     [](double v) { return std::clamp(v, -5.0, 20.0); });
+      y = clip(conv2d(y, ToTensor(weight, f64), {}, layer.options), -5, 20);
+    }
+    EXPECT_NE(explain({y}).find("at_most convolution at_least at_most convolution"),
+              std::string::npos)
+        << ToString(dims);
+    EXPECT_TRUE(Matches(y, expected, kExact)) << ToString(dims);
   }
 }
 

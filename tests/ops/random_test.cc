@@ -54,6 +54,25 @@ TEST(Random, SameUnderAnySettingsAndFusion) {
   }
 }
 
+TEST(Random, ALargeDrawJoinsItsLoopAndKeepsItsValues) {
+  constexpr int64_t kCount = 1'000'003;
+  for (const auto draw : {random::uniform, random::normal}) {
+    const auto make = [&] {
+      random::seed(7);
+      return draw({kCount}, f32, Location::current());
+    };
+    const Array expected = RoundTo(Map(Read(make()), [](double x) { return 4 * x; }), bf16);
+    const Tensor y = (make() * 4).to(bf16);
+    reset_peak_memory();
+    const int64_t before = memory().bytes;
+    eval(y);
+    EXPECT_TRUE(Matches(y, expected, kExact));
+    if (y.device() == Device::cpu()) {
+      EXPECT_LT(memory().peak_bytes - before, 3 * kCount);
+    }
+  }
+}
+
 TEST(Random, BroadcastRepeatsOneDraw) {
   const Values rows = Read(random::normal({19}) + zeros({2, 19})).data;
   EXPECT_TRUE(std::equal(rows.begin(), rows.begin() + 19, rows.begin() + 19));

@@ -113,11 +113,11 @@ TEST_F(Memo, ATableThatEachStepRebuilds) {
   }
 }
 
-TEST_F(Memo, AWeightThatIsCastOrFoldedOrTransposedAtEachUse) {
+TEST_F(Memo, AWeightThatIsScaledOrFoldedOrTransposedAtEachUse) {
   const Tensor narrow = frozen.value().to(bf16), variance = abs(Stored({kSide, 1}, 5)) + 1;
   eval({narrow, variance});
   const std::vector<std::function<Tensor()>> weights = {
-      [&] { return narrow.to(f32); }, [&] { return frozen * rsqrt(variance); },
+      [&] { return narrow.to(f32) * 2; }, [&] { return frozen * rsqrt(variance); },
       [&] { return reshape(flatten(transpose(frozen)), {kSide, kSide}); }};
   for (const auto& weight : weights) {
     Tensor x;
@@ -131,20 +131,21 @@ TEST_F(Memo, AWeightThatIsCastOrFoldedOrTransposedAtEachUse) {
   }
 }
 
-TEST_F(Memo, AWeightIsPackedOnce) {
-  // The last few columns are too few for a whole panel.
-  const Tensor w = Stored({kSide - 13, 300});
-  Tensor x;
-  Tensor y;
-  for (int i = 0; i < 4; ++i) {
-    y = linear(x = Stored({kRows + 1, 300}, i + 1), w);
-    const Stats used = StatsOf([&] { eval(y); });
-    EXPECT_EQ(used.kernels_run, i == 1 ? 2 : 1);
-    EXPECT_EQ(used.memo_hits, i >= 2 ? 1 : 0);
+TEST_F(Memo, AWeightIsHeldOnceInItsOwnType) {
+  for (const DType dtype : {f32, bf16, f16}) {
+    const Tensor w = frozen.value().to(dtype),
+                 filters = reshape(w[Slice{0, 576}], {256, 256, 3, 3});
+    eval({w, filters});
+    for (int i = 0; i < 4; ++i) {
+      const Tensor x = Stored({kRows + 100, kSide}, i + 1).to(dtype),
+                   image = Stored({1, 256, 8, 8}, i + 1).to(dtype);
+      eval({x, image});
+      const Stats used =
+          StatsOf([&] { eval({linear(x, w), matmul(x, w), conv2d(image, filters)}); });
+      EXPECT_EQ(used.memo_hits, 0);
+      EXPECT_EQ(memory().memo_bytes, 0);
+    }
   }
-  EXPECT_TRUE(Matches(y, MatMul(Read(x), Transpose(Read(w), {1, 0}), Dot), Roundings(300, f32)));
-  const ScopedConfig scoped({.memoize = false});
-  EXPECT_TRUE(Identical(y, Read(linear(x, w))));
 }
 
 TEST_F(Memo, PlansOfOtherShapesShareAValue) {
@@ -245,7 +246,6 @@ TEST_F(Memo, WritingAVariableMadeFromItChangesNoLaterValue) {
   }
 }
 
-// One row at a time, since a matmul keeps no packed weights for that.
 TEST_F(Memo, ACycleThatDoesNotFitStillHitsWithinTheBudget) {
   constexpr int64_t kBudget = 100'000, kCount = 60;
   const ScopedConfig scoped({.memo_limit = kBudget});

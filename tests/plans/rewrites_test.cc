@@ -17,7 +17,7 @@ int64_t KernelsFor(const Tensor& x) {
 }
 
 TEST(Biases, AProductAddsItsOwn) {
-  // The sizes reach each way to multiply: by dots, by rows, by panels, and through oneDNN.
+  // The sizes reach each way to multiply: by dots, in place and by panels.
   for (const Dims& sizes : {Dims{2, 70, 5}, {1, 9, 70}, {33, 20, 47}, {256, 256, 272}}) {
     for (const DType dtype : {f32, f64, i32}) {
       SCOPED_TRACE(Describe(ToString(sizes), dtype));

@@ -40,7 +40,7 @@ class Model {
     std::mt19937_64 shape(cell_[0] + number % 2);
     Tensors results;
     Tensor loss = zeros({}, f64);
-    for (int i = 0, count = 3 + static_cast<int>(shape() % 9); i < count; ++i) {
+    for (int i = 0, count = 3 + static_cast<int>(shape() % 11); i < count; ++i) {
       const Tensor root = Tree(static_cast<int>(shape() % 4), shape);
       const Tensor own =
           cell_[0] % 3 == 0 ? mean(square(root)) : cross_entropy(root, labels_[i % 9]);

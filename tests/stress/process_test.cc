@@ -213,7 +213,7 @@ void Refuse(uint32_t permissions) {
   ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
 }
 
-// Each of these has generated code, ours or oneDNN's. Returns how many loops got ours.
+// Each of these has generated code. Returns how many loops got theirs.
 int64_t ExpectRightResults() {
   EXPECT_EQ(min(Product() * 2 + 1).item(), 1025);
   const Tensor images = watch(ones({8, 32, 18, 18})), weights = watch(ones({32, 32, 3, 3}));

@@ -196,7 +196,7 @@ TEST(Threads, ASnapshotIsOfOneStep) {
   });
 }
 
-// The plans, the packed weights and the memo are shared, and are emptied meanwhile.
+// The plans and the memo are shared, and are emptied meanwhile.
 TEST(Threads, InferenceOnSharedWeights) {
   const Array weights = Sample({96, 96}, f32, -1, 1), inputs = Sample({8, 96}, f32, -1, 1, 2);
   const Array expected = Map(MatMul(inputs, weights, Dot), [](double x) { return std::tanh(x); });

@@ -40,7 +40,7 @@ class ExportsTest(unittest.TestCase):
         self.assertEqual(set(self.exports) - set(self.matching(ours)), set())
 
     def test_exports_no_inner_layer_or_dependency(self):
-        hidden = r"\b(absl|hwy|Xbyak|dnnl|tbb|lull::(graph|kernels|scheduler))::"
+        hidden = r"\b(absl|hwy|Xbyak|tbb|lull::(graph|kernels|scheduler))::"
         self.assertEqual(self.matching(hidden), [])
         self.assertEqual(self.matching(r"^lull::internal::(Node|Access|\w+State)::"), [])
 
@@ -56,11 +56,11 @@ class ExportsTest(unittest.TestCase):
 
     def test_imports_its_dependencies_under_names_of_its_own(self):
         imports = [name.partition("@")[0] for name in symbols("--undefined-only")]
-        for library in "absl", "hwy", "dnnl", "inflate|^gz":
+        for library in "absl", "hwy", "inflate|^gz":
             names = [name for name in imports if re.search(library, name, re.IGNORECASE)]
             self.assertTrue(names, library)
             self.assertEqual([name for name in names if not name.endswith(".lull")], [])
-        self.assertNotRegex(output_of("readelf", "--dynamic", LIBRARY), r"\[lib(absl|hwy|dnnl|z\.)")
+        self.assertNotRegex(output_of("readelf", "--dynamic", LIBRARY), r"\[lib(absl|hwy|z\.)")
 
     def test_calls_itself_and_reads_thread_locals_directly(self):
         relocations = output_of("readelf", "--relocs", "--wide", LIBRARY)

@@ -41,7 +41,7 @@ is_public() {
 
 # Functions and variables, their types' tables, and the static variables of inline functions.
 readonly opening="^_Z(T[VIS]|Z|GVZ?)?N[KRO]*$namespace"
-readonly layers="4absl|3hwy|5Xbyak|4dnnl|3tbb|(${namespace}|S[0-9A-Z]*_)(5graph|7kernels|9scheduler)"
+readonly layers="4absl|3hwy|5Xbyak|3tbb|(${namespace}|S[0-9A-Z]*_)(5graph|7kernels|9scheduler)"
 
 echo '{ global:'
 "$nm" --defined-only --extern-only --portability "$@" | cut -d' ' -f1 |

@@ -6,7 +6,7 @@
 #   libtbb*          unchanged, since a process should have one pool of threads
 #   cxx/             the C++ runtime, which the others need newer than many systems have it
 #
-# conda-forge has no static Abseil, Highway or oneDNN, and a shared one would be displaced by
+# conda-forge has no static Abseil or Highway, and a shared one would be displaced by
 # whichever a client links. Under other names, neither can take the other's place.
 #
 # Usage: make_runtime.sh PREFIX LIBRARY...
@@ -47,9 +47,6 @@ if [[ ! -d $runtime ]]; then
     "$here/privatize.sh" "$prefix/bin/patchelf" "$draft" "$library"
     "$prefix/bin/patchelf" --set-soname "${library##*/}" "$library"
   done
-  # oneDNN's statics must outlive a tensor that is read at exit. Its calls to register their
-  # destructors go to a function that does no harm instead.
-  "$prefix/bin/patchelf" --rename-dynamic-symbols <(echo __cxa_atexit getppid) "$draft"/liblull_dnnl.*
   chmod 755 "$draft"
   # Another build may have got there first.
   mv -T "$draft" "$runtime" 2>/dev/null || [[ -d $runtime ]]

@@ -225,7 +225,9 @@ bool FitsGradients(Value y) {
 }
 
 std::vector<Type> GradientTypes(Value y) {
-  return {y[kQueries].type(), y[kKeys].type(), y[kValues].type()};
+  return {{y[kQueries].shape(), y.dtype()},
+          {y[kKeys].shape(), y.dtype()},
+          {y[kValues].shape(), y.dtype()}};
 }
 
 constexpr auto kAttentionOps = std::to_array<OpRules>({

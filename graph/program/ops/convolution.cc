@@ -74,6 +74,7 @@ auto DescribeConvolution(Value y, Views x, const View& out) {
                            .out_channels = weights[0] / groups,
                            .sweep = sweep,
                            .parts = Parts(op, out.address, x[0]->address, x[1]->address),
+                           .types = Parts(op, y.dtype(), y[0].dtype(), y[1].dtype()),
                            .bias = x.size() == 3 ? std::optional(x[2]->address) : std::nullopt};
 }
 

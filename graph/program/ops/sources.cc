@@ -189,8 +189,6 @@ constexpr auto kSourceOps = std::to_array<OpRules>({
     With(&OpRules::takes_argument, Fitting(Op::kFill, "fill", OpKind::kSource, HasNoOperands)),
     Fitting(Op::kIndex, "index", OpKind::kSource, HoldsIndices),
     Fitting(Op::kBound, "bound", OpKind::kSource, HoldsIndices, kAttribute<Number>),
-    Fitting(Op::kPack, "pack", OpKind::kSource,
-            [](Value y) { return y.dtype() == u8 && OperandCount(y) == 1; }),
     Fitting(Op::kPlaceholder, "placeholder", OpKind::kSource, HasNoOperands, kAttribute<Role>),
 
     Batchable(AliasOp(Op::kIdentity, "identity", PassOn, kAttribute<Alias>)),

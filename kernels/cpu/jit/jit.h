@@ -25,6 +25,10 @@ class MachineCode {
   void operator()(const Block& block) const {
     reinterpret_cast<void (*)(const Block*)>(pages_)(&block);
   }
+  template <class Function>
+  Function At(size_t offset) const {
+    return reinterpret_cast<Function>(static_cast<std::byte*>(pages_) + offset);
+  }
 
  private:
   MachineCode(void* pages, size_t size) : pages_(pages), size_(size) {}

@@ -1,4 +1,4 @@
-// Pools, a vector of channels at a time. oneDNN's max pooling drops NaN.
+// Pools, a vector of channels at a time.
 #include <algorithm>
 #include <cstdint>
 

@@ -4,14 +4,18 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 #include <utility>
+#include <vector>
 
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/loops/block_code.h"
+#include "kernels/cpu/loops/tiled_loop.h"
 #include "kernels/cpu/ops/draws.h"
 #include "kernels/cpu/ranges.h"
 #include "kernels/ir/draws.h"
 #include "kernels/ir/vector_math.h"
+#include "scheduler/threads.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -51,13 +55,17 @@ void Fill(const Stretch& stretch, DType dtype, std::byte* out, const auto& trans
 
 void AsTheyAre(std::byte* /*values*/, int64_t /*count*/) {}
 
-Executable DrawFloats(const RandomKernel& kernel, double ns_per_byte, const auto& transform) {
-  const int64_t bytes = SizeOf(kernel.dtype);
-  return OverRanges(kernel.count, ns_per_byte * static_cast<double>(bytes),
-                    [=](const Frame& frame, int64_t begin, int64_t end) {
-                      Fill(StretchOf(kernel, frame, begin, end), kernel.dtype,
-                           kernel.out.In(frame) + begin * bytes, transform);
-                    });
+// Writes elements [begin, end) of a draw of floats.
+struct FloatDraw {
+  std::function<void(const Frame&, int64_t begin, int64_t end, std::byte* out)> write;
+  double ns_each;
+};
+
+FloatDraw Transformed(const RandomKernel& kernel, double ns_per_byte, const auto& transform) {
+  return {[=](const Frame& frame, int64_t begin, int64_t end, std::byte* out) {
+            Fill(StretchOf(kernel, frame, begin, end), kernel.dtype, out, transform);
+          },
+          ns_per_byte * static_cast<double>(SizeOf(kernel.dtype))};
 }
 
 // NormalPair over two arrays, in place.
@@ -72,9 +80,10 @@ LoopNest BoxMuller(DType dtype) {
   return loop;
 }
 
-Executable DrawNormals(const RandomKernel& kernel, bool jit) {
+FloatDraw DrawFloats(const RandomKernel& kernel, bool jit) {
+  if (kernel.distribution == Distribution::kUniform) return Transformed(kernel, 0.08, &AsTheyAre);
   const int64_t bytes = SizeOf(kernel.dtype);
-  return DrawFloats(
+  return Transformed(
       kernel, 0.2,
       [bytes, copy = BlockCopierFor(bytes), code = BlockCode(BoxMuller(kernel.dtype), jit)](
           std::byte* values, int64_t count) {
@@ -138,13 +147,38 @@ void FillUniform(uint64_t seed, uint64_t draw, int64_t first, int64_t count, std
 }
 
 Executable BindKernel(const RandomKernel& kernel, bool jit) {
-  switch (kernel.distribution) {
-    case Distribution::kUniform: return DrawFloats(kernel, 0.08, &AsTheyAre);
-    case Distribution::kNormal: return DrawNormals(kernel, jit);
-    case Distribution::kInteger: return DrawIntegers(kernel);
-    case Distribution::kPermutation: break;
+  if (kernel.distribution == Distribution::kInteger) return DrawIntegers(kernel);
+  if (kernel.distribution == Distribution::kPermutation) return Permute(kernel);
+  const FloatDraw draw = DrawFloats(kernel, jit);
+  return OverRanges(
+      kernel.count, draw.ns_each, [=](const Frame& frame, int64_t begin, int64_t end) {
+        draw.write(frame, begin, end, kernel.out.In(frame) + begin * SizeOf(kernel.dtype));
+      });
+}
+
+Executable BindKernel(const DrawnLoopKernel& kernel, bool jit) {
+  constexpr int64_t kTile = 4096;
+  LoopNest nest = kernel.loop;
+  nest.may_stream = false;
+  for (View& operand : nest.operands) {
+    if (operand.address == kernel.draw.out) operand.address = {kWorkerSlot};
   }
-  return Permute(kernel);
+  int64_t no_scratch = 0;
+  std::vector<LoopNest> no_folds;
+  const TiledLoop loop(nest, {kTile}, jit, no_scratch, no_folds);
+  const FloatDraw draw = DrawFloats(kernel.draw, jit);
+  const int64_t count = kernel.draw.count, bytes = kTile * SizeOf(kernel.draw.dtype);
+  const double cost_ns = loop.cost_ns() + draw.ns_each * static_cast<double>(count);
+  const int workers = scheduler::WorkersFor(cost_ns);
+  const auto run = [=](const Frame& frame, std::byte* scratch) {
+    const auto run_tile = [&](int64_t tile, int worker) {
+      draw.write(frame, tile * kTile, std::min((tile + 1) * kTile, count),
+                 scratch + worker * bytes);
+      loop.Run(tile, {frame, nullptr, scratch + worker * bytes});
+    };
+    scheduler::ParallelFor(loop.tiles(), workers, std::cref(run_tile));
+  };
+  return {run, cost_ns, workers * bytes};
 }
 
 }  // namespace lull::kernels::cpu

@@ -1,5 +1,6 @@
 // Attention, a block of one head's rows at a time. The gradients compute the weights again.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -7,6 +8,7 @@
 #include <ranges>
 #include <vector>
 
+#include "absl/container/fixed_array.h"
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/ops/random.h"
 #include "kernels/cpu/products/attention_rows.h"
@@ -22,19 +24,42 @@ using enum AttentionRows::Array;
 constexpr int64_t kBlockRows = 64;
 constexpr double kNsPerScore = 1;
 
+template <class T>
+T ElementAs(const Matrix& matrix) {
+  return VisitStored(matrix.dtype, [&]<class Stored>(Stored) {
+    return static_cast<T>(static_cast<LaneType<Stored>>(*reinterpret_cast<Stored*>(matrix.data)));
+  });
+}
+
 class Attention {
  public:
   Attention(const AttentionKernel& kernel, bool jit)
       : kernel_(kernel),
         rows_(kernel, jit),
-        multiply_(HighwayGemm(kernel.q.dtype)),
-        size_(SizeOf(kernel.q.dtype)),
+        lane_(SumTypeOf(kernel)),
+        size_(SizeOf(lane_)),
         height_(std::min(kBlockRows, kernel.queries)),
         // An odd number of lines keeps a column's elements in different sets of the cache.
         row_bytes_(WholeLines(kernel.keys * size_) | 64),
         column_bytes_(WholeLines(height_ * size_)),
-        worker_bytes_(3 * column_bytes_ + Matrices() * height_ * row_bytes_),
-        workers_(scheduler::WorkersFor(cost_ns())) {
+        worker_bytes_(3 * column_bytes_ + Matrices() * height_ * row_bytes_) {
+    const Matrix scores{nullptr, lane_, row_bytes_ / size_};
+    const auto add = [&](int64_t m, int64_t n, int64_t k, const Matrix& a, const Matrix& b) {
+      gemm_offsets_.push_back(worker_bytes_);
+      worker_bytes_ +=
+          WholeLines(gemms_.emplace_back(MatrixProduct{m, n, k, a, b, scores}).scratch_bytes());
+    };
+    const Matrix q = LayoutOf(kernel.q), k = LayoutOf(kernel.k), v = LayoutOf(kernel.v);
+    add(height_, kernel.keys, kernel.width, q, k.Transposed());
+    add(height_, kernel.cotangent ? kernel.width : kernel.value_width, kernel.keys, scores,
+        kernel.cotangent ? k : v);
+    if (kernel.cotangent) {
+      const Matrix cotangent = LayoutOf(*kernel.cotangent);
+      add(height_, kernel.keys, kernel.value_width, cotangent, v.Transposed());
+      add(kernel.keys, kernel.value_width, height_, scores.Transposed(), cotangent);
+      add(kernel.keys, kernel.width, height_, scores.Transposed(), q);
+    }
+    workers_ = scheduler::WorkersFor(cost_ns());
     // A row's flags are those of the row below, from one further on.
     if (kernel.causal) {
       visible_.resize(kernel.keys, std::byte{1});
@@ -46,15 +71,17 @@ class Attention {
     const double products = kernel_.cotangent ? 2.5 : 1;
     return static_cast<double>(Product(kernel_.batch) * kernel_.heads) *
            static_cast<double>((kernel_.queries + 4) * kernel_.keys) *
-           (kNsPerScore + products * NsPerMultiplyAdd(kernel_.q.dtype) *
+           (kNsPerScore + products * gemms_[kMix].ns_per_term() *
                               static_cast<double>(kernel_.width + kernel_.value_width));
   }
   int64_t scratch_bytes() const { return workers_ * worker_bytes_; }
 
   void operator()(const Frame& frame, std::byte* scratch) const {
     const int64_t blocks = DivideRoundingUp(kernel_.queries, height_);
+    absl::FixedArray<Worker, 8> workers(workers_);
     const auto run = [&](int64_t index, int worker) {
-      std::byte* own = scratch + worker * worker_bytes_;
+      Worker& own = workers[worker];
+      own.scratch = scratch + worker * worker_bytes_;
       if (kernel_.cotangent) return PullKeyHead(frame, own, index);
       Attend(frame, own, BlockAt(index / blocks, index % blocks * height_));
     };
@@ -63,13 +90,21 @@ class Attention {
   }
 
  private:
+  // The products. kMix is with the values, or for a gradient with the keys.
+  enum Step : uint8_t { kScore, kMix, kPull, kSumValues, kSumKeys, kStepCount };
+
+  struct alignas(64) Worker {
+    std::byte* scratch;
+    std::array<Workspace, kStepCount> workspaces;
+  };
+
   // Some rows of one head's scores, as far along as any of them can see. Heads count through the
   // batch.
   struct Rows {
     int64_t head, key_head, first, count, keys;
   };
 
-  int64_t Matrices() const { return kernel_.dropout ? 3 : kernel_.cotangent ? 2 : 1; }
+  int64_t Matrices() const { return 1 + (kernel_.cotangent ? 1 : 0) + (kernel_.dropout ? 1 : 0); }
   int64_t SharingKeys() const { return kernel_.heads / kernel_.key_heads; }
 
   Rows BlockAt(int64_t head, int64_t first) const {
@@ -83,7 +118,7 @@ class Attention {
                  int64_t row) const {
     Dims stack = kernel_.batch;
     stack.push_back(heads);
-    return MatrixAt(view, frame, stack, head, row, 0);
+    return MatrixAt(view, frame, stack, head).At(row, 0);
   }
   Matrix RowsOf(const View& view, const Frame& frame, const Rows& rows) const {
     return Stacked(view, frame, kernel_.heads, rows.head, rows.first);
@@ -92,22 +127,30 @@ class Attention {
     return Stacked(view, frame, kernel_.key_heads, rows.key_head, 0);
   }
   Matrix Scratch(std::byte* scratch, AttentionRows::Array array) const {
-    return {scratch + 3 * column_bytes_ + array * height_ * row_bytes_, row_bytes_ / size_, 1};
+    const int64_t number = array == kDraws ? Matrices() - 1 : int64_t{array};
+    return {scratch + 3 * column_bytes_ + number * height_ * row_bytes_, lane_, row_bytes_ / size_};
+  }
+
+  void Multiply(Step step, const MatrixProduct& product, Worker& worker) const {
+    worker.workspaces[step].data = worker.scratch + gemm_offsets_[step];
+    gemms_[step](product, worker.workspaces[step]);
   }
 
   // Leaves the weights in scratch memory.
-  void Weigh(const Frame& frame, std::byte* scratch, const Rows& rows) const {
-    multiply_({rows.count, rows.keys, kernel_.width, RowsOf(kernel_.q, frame, rows),
-               Transposed(KeysOf(kernel_.k, frame, rows)), Scratch(scratch, kScores)});
+  void Weigh(const Frame& frame, Worker& worker, const Rows& rows) const {
+    std::byte* const scratch = worker.scratch;
+    Multiply(kScore,
+             {rows.count, rows.keys, kernel_.width, RowsOf(kernel_.q, frame, rows),
+              KeysOf(kernel_.k, frame, rows).Transposed(), Scratch(scratch, kScores)},
+             worker);
 
     AttentionRows::Arrays arrays;
     const auto set = [&arrays](int array, std::byte* pointer, int64_t row_stride) {
       arrays.pointers[array] = pointer;
       arrays.row_strides[array] = row_stride;
     };
-    for (int array = 0; array < Matrices(); ++array) {
-      set(array, Scratch(scratch, AttentionRows::Array(array)).data, row_bytes_);
-    }
+    for (const auto array : {kScores, kPulled, kDraws})
+      set(array, Scratch(scratch, array).data, row_bytes_);
     for (const int array : {kTop, kTotal, kDot}) {
       set(array, scratch + (array - kTop) * column_bytes_, size_);
     }
@@ -144,13 +187,13 @@ class Attention {
 
   // Multiplies a number for each score by the keys' rows. A hidden row that is not finite spoils
   // the product, which is then added up again without the hidden ones.
-  void Mix(const Frame& frame, const Rows& rows, const Matrix& factors, const View& keys,
-           int64_t width, const View& to) const {
+  void Mix(const Frame& frame, Worker& worker, const Rows& rows, const Matrix& factors,
+           const View& keys, int64_t width, const View& to) const {
     const Matrix from = KeysOf(keys, frame, rows);
     const Matrix out = RowsOf(to, frame, rows);
-    multiply_({rows.count, width, rows.keys, factors, from, out});
+    Multiply(kMix, {rows.count, width, rows.keys, factors, from, out}, worker);
     if (!kernel_.mask && !kernel_.causal) return;
-    VisitLane(kernel_.q.dtype, [&]<class T>(T) {
+    VisitLane(lane_, [&]<class T>(T) {
       const auto at = [](const Matrix& matrix, int64_t row, int64_t column) -> T& {
         return reinterpret_cast<T*>(
             matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
@@ -163,19 +206,20 @@ class Attention {
         for (int64_t key = 0; key < rows.keys; ++key) {
           if (!Sees<T>(frame, rows, row, key)) continue;
           for (int64_t column = 0; column < width; ++column)
-            at(out, row, column) += at(factors, row, key) * at(from, key, column);
+            at(out, row, column) += at(factors, row, key) * ElementAs<T>(from.At(key, column));
         }
       }
     });
   }
 
-  void Attend(const Frame& frame, std::byte* scratch, const Rows& rows) const {
-    Weigh(frame, scratch, rows);
-    Mix(frame, rows, Scratch(scratch, kScores), kernel_.v, kernel_.value_width, kernel_.out);
+  void Attend(const Frame& frame, Worker& worker, const Rows& rows) const {
+    Weigh(frame, worker, rows);
+    Mix(frame, worker, rows, Scratch(worker.scratch, kScores), kernel_.v, kernel_.value_width,
+        kernel_.out);
   }
 
   // All the rows that read one head of keys add to its gradients, so they are one task.
-  void PullKeyHead(const Frame& frame, std::byte* scratch, int64_t key_head) const {
+  void PullKeyHead(const Frame& frame, Worker& worker, int64_t key_head) const {
     const int64_t width = kernel_.width;
     const int64_t value_width = kernel_.value_width;
     const Matrix k_sum = Stacked(kernel_.gradients[1], frame, kernel_.key_heads, key_head, 0);
@@ -185,29 +229,37 @@ class Attention {
       std::memset(v_sum.data + row * v_sum.row_stride * size_, 0, value_width * size_);
     }
 
-    const Matrix weights = Scratch(scratch, kScores);
-    const Matrix pulled = Scratch(scratch, kPulled);
+    const Matrix weights = Scratch(worker.scratch, kScores);
+    const Matrix pulled = Scratch(worker.scratch, kPulled);
     for (int64_t head = key_head * SharingKeys(); head < (key_head + 1) * SharingKeys(); ++head) {
       for (int64_t first = 0; first < kernel_.queries; first += height_) {
         const Rows rows = BlockAt(head, first);
         const Matrix cotangent = RowsOf(*kernel_.cotangent, frame, rows);
-        multiply_({rows.count, rows.keys, value_width, cotangent,
-                   Transposed(KeysOf(kernel_.v, frame, rows)), pulled});
-        Weigh(frame, scratch, rows);
-        multiply_({rows.keys, value_width, rows.count, Transposed(weights), cotangent, v_sum,
-                   /*add=*/true});
-        multiply_({rows.keys, width, rows.count, Transposed(pulled), RowsOf(kernel_.q, frame, rows),
-                   k_sum, /*add=*/true});
-        Mix(frame, rows, pulled, kernel_.k, width, kernel_.gradients[0]);
+        Multiply(kPull,
+                 {rows.count, rows.keys, value_width, cotangent,
+                  KeysOf(kernel_.v, frame, rows).Transposed(), pulled},
+                 worker);
+        Weigh(frame, worker, rows);
+        Multiply(kSumValues,
+                 {rows.keys, value_width, rows.count, weights.Transposed(), cotangent, v_sum,
+                  /*add=*/true},
+                 worker);
+        Multiply(kSumKeys,
+                 {rows.keys, width, rows.count, pulled.Transposed(), RowsOf(kernel_.q, frame, rows),
+                  k_sum, /*add=*/true},
+                 worker);
+        Mix(frame, worker, rows, pulled, kernel_.k, width, kernel_.gradients[0]);
       }
     }
   }
 
   AttentionKernel kernel_;
   AttentionRows rows_;
-  GemmFunction multiply_;
+  DType lane_;
   int64_t size_, height_;
   int64_t row_bytes_, column_bytes_, worker_bytes_;  // Of scratch memory.
+  std::vector<Gemm> gemms_;  // By step, as are their offsets in scratch memory.
+  std::vector<int64_t> gemm_offsets_;
   int workers_;
   std::vector<std::byte> visible_;
 };

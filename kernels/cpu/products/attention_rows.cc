@@ -18,7 +18,7 @@ struct Pass {
   const AttentionKernel& kernel;
   VectorCode& code;
 
-  Vector Read(AttentionRows::Array array) const { return Load(code, kernel.q.dtype, array); }
+  Vector Read(AttentionRows::Array array) const { return Load(code, SumTypeOf(kernel), array); }
   static void Write(Vector value, AttentionRows::Array array) { Store(value, value.lane, array); }
   static Vector Reciprocal(Vector x) { return ZeroWhere(x == 0, 1 / x); }
 
@@ -68,7 +68,7 @@ struct Pass {
 
 }  // namespace
 
-AttentionRows::AttentionRows(const AttentionKernel& kernel, bool jit) : dtype_(kernel.q.dtype) {
+AttentionRows::AttentionRows(const AttentionKernel& kernel, bool jit) : dtype_(SumTypeOf(kernel)) {
   LoopNest loop{.dims = {kernel.queries, kernel.keys}};
   for (int array = 0; array < kArrayCount; ++array) {
     loop.operands.push_back({.dtype = dtype_, .strides = {0, array < kTop ? 1 : 0}});

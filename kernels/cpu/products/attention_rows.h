@@ -12,6 +12,10 @@
 
 namespace lull::kernels::cpu {
 
+inline DType SumTypeOf(const AttentionKernel& kernel) {
+  return (kernel.cotangent ? kernel.gradients[0] : kernel.out).dtype;
+}
+
 class AttentionRows {
  public:
   enum Array : uint8_t {

@@ -1,54 +1,48 @@
-// Chooses by the shape alone, so that a plan that is built again gives the same bits.
 #include "kernels/cpu/products/convolution.h"
 
 #include <utility>
 
-#include "kernels/cpu/bind.h"
-#include "kernels/cpu/products/gemm.h"
-#include "scheduler/threads.h"
-
 namespace lull::kernels::cpu {
 namespace {
 
-constexpr double kNsPerPatchElement = 0.7;
-// A oneDNN primitive takes milliseconds to make.
-constexpr double kMinDnnlNs = 200'000;
+using enum ConvolutionKernel::Part;
 
-struct Costs {
-  explicit Costs(const ConvolutionKernel& kernel) {
-    const auto& [down, across] = kernel.sweep;
-    const double patch_elements =
-        static_cast<double>(kernel.batch * kernel.groups * down.places * across.places) *
-        static_cast<double>(kernel.in_channels * down.size * across.size);
-    // A narrow product is bound by its loads instead.
-    product_ns = NsPerMultiplyAdd(kernel.dtype) * patch_elements *
-                 static_cast<double>(kernel.out_channels + 16);
-    by_patches_ns = product_ns + kNsPerPatchElement * patch_elements;
-    suits_dnnl = kernel.dtype == f32 && by_patches_ns >= kMinDnnlNs;
-  }
+bool IsPointwise(const SweepAxis& axis) {
+  return axis.size == 1 && axis.stride == 1 && axis.padding == 0;
+}
 
-  double product_ns, by_patches_ns;
-  bool suits_dnnl;
-};
+// With a window of one pixel, images are matrices, and so are the weights.
+MatmulKernel AsMatmul(const ConvolutionKernel& kernel) {
+  const int64_t pixels = kernel.batch * kernel.sweep.down.places * kernel.sweep.across.places;
+  const int64_t in = kernel.in_channels, out = kernel.out_channels;
+  const auto matrix = [&](ConvolutionKernel::Part part, bool transposed) {
+    const int64_t stride = part == kOutput ? out : in;
+    return View{kernel.parts[part], kernel.types[part],
+                transposed ? Dims{1, stride} : Dims{stride, 1}};
+  };
+  const auto product = [&](int64_t m, int64_t n, int64_t k, const View& a, const View& b) {
+    return MatmulKernel{.m = m, .n = n, .k = k, .a = a, .b = b, .dtype = kernel.dtype};
+  };
+  if (kernel.result == kOutput)
+    return product(pixels, out, in, matrix(kInput, false), matrix(kWeights, true));
+  if (kernel.result == kInput)
+    return product(pixels, in, out, matrix(kOutput, false), matrix(kWeights, false));
+  return product(out, in, pixels, matrix(kOutput, true), matrix(kInput, false));
+}
 
 }  // namespace
 
-std::optional<PackKernel> PackingFor(const ConvolutionKernel& kernel) {
-  const Costs costs(kernel);
-  if (!costs.suits_dnnl || kernel.result == ConvolutionKernel::kWeights) return std::nullopt;
-  return DnnlPacking(kernel, scheduler::WorkersFor(costs.product_ns));
-}
-
-Executable BindKernel(const ConvolutionKernel& kernel) {
-  const Costs costs(kernel);
-  std::optional<Executable> executable;
-  const int workers = scheduler::WorkersFor(costs.product_ns);
-  if (costs.suits_dnnl) executable = PanelConvolution(kernel, workers);
-  if (costs.suits_dnnl && !executable) executable = DnnlConvolution(kernel, workers);
-  const double cost_ns = executable ? costs.product_ns : costs.by_patches_ns;
-  if (!executable) executable = PatchConvolution(kernel, scheduler::WorkersFor(cost_ns));
-  executable->cost_ns = cost_ns;
-  return *std::move(executable);
+Method MethodFor(const ConvolutionKernel& kernel) {
+  if (kernel.groups == 1 && IsPointwise(kernel.sweep.down) && IsPointwise(kernel.sweep.across))
+    return MethodFor(AsMatmul(kernel));
+  const bool is_depthwise = kernel.in_channels == 1 && kernel.out_channels == 1;
+  if (kernel.result == kWeights)
+    return is_depthwise && kernel.groups > 1 ? DepthwiseWeightGradient(kernel)
+                                             : WeightGradient(kernel);
+  const Correlation x(kernel, /*transposed=*/kernel.result == kInput);
+  if (is_depthwise) return DepthwiseConvolution(x);
+  std::optional<Method> winograd = WinogradConvolution(x);
+  return winograd ? *std::move(winograd) : DirectConvolution(x);
 }
 
 }  // namespace lull::kernels::cpu

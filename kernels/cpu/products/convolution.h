@@ -1,22 +1,26 @@
-// The ways to run a convolution. Each takes the number of workers to run on, and leaves the cost
-// out.
+// The methods for convolutions. Results are matrices with a row for each pixel.
 #pragma once
 
 #include <optional>
 
+#include "kernels/cpu/bind.h"
+#include "kernels/cpu/products/method.h"
+#include "kernels/cpu/products/taps.h"
 #include "kernels/ir/kernel.h"
 
 namespace lull::kernels::cpu {
 
-// For any lane type and shape, with no set-up.
-Executable PatchConvolution(const ConvolutionKernel& kernel, int workers);
+Method DirectConvolution(const Correlation& x);
+// For groups of one channel each.
+Method DepthwiseConvolution(const Correlation& x);
+// Empty unless it is faster. What it finds not to be finite, it computes again directly.
+std::optional<Method> WinogradConvolution(const Correlation& x);
 
-// For some gradients of f32 weights on AVX2, where oneDNN's are slower. Empty for the rest.
-std::optional<Executable> PanelConvolution(const ConvolutionKernel& kernel, int workers);
+// The gradient for the weights, whose rows are those of the weights.
+Method WeightGradient(const ConvolutionKernel& kernel);
+Method DepthwiseWeightGradient(const ConvolutionKernel& kernel);
 
-// For f32. Empty if oneDNN has no tuned code for the shape. Weights that it reads must be packed.
-std::optional<Executable> DnnlConvolution(const ConvolutionKernel& kernel, int workers);
-std::optional<PackKernel> DnnlPacking(const ConvolutionKernel& kernel, int workers);
-Executable DnnlPack(const PackKernel& kernel, int workers);
+// For a kernel with passed slots.
+Executable BindChain(const ContractionKernel& kernel, bool jit);
 
 }  // namespace lull::kernels::cpu

@@ -1,544 +1,281 @@
-// A panel of b is packed into the L1 cache, and a's rows go by it unpacked.
+// No operand is kept packed. A block of b is packed as it is needed, where enough rows go by it to
+// pay for that. With fewer rows, b is read once, where it lies.
 #include "kernels/cpu/products/gemm.h"
 
 #include <algorithm>
 #include <array>
-#include <concepts>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <tuple>
 #include <utility>
 
-#include "kernels/cpu/isa.h"
+#include "kernels/cpu/bind.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/products/gemm.cc"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
-
-#include <cstring>
-
-HWY_BEFORE_NAMESPACE();
-namespace lull::kernels::cpu::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
-
-// A tile of c is up to six rows by kVectors, which takes three quarters of the registers.
-constexpr int kVectors = HWY_MAX_BYTES == 64 ? 4 : 2;
-// So that a panel takes 32 KiB at most.
-constexpr int64_t kMaxDepth = HWY_MAX_BYTES == 64 ? 128 : 256;
-constexpr int64_t kCacheLine = 64;
-
-template <class T>
-constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
-
-// Rows of contiguous bytes, whose cache lines are asked for one at a time. It fetches the next
-// panel while this one is multiplied.
-struct Lookahead {
-  const std::byte* row = nullptr;
-  int64_t stride = 0, row_bytes = 0, rows = 0, at = 0;
-
-  void Step() {
-    if (rows == 0) return;
-    __builtin_prefetch(row + at, 0, 2);
-    at += kCacheLine;
-    if (at < row_bytes) return;
-    at = 0;
-    row += stride;
-    --rows;
-  }
-};
-
-// The part of b that one panel holds.
-template <class T>
-struct Panel {
-  const T* source;
-  int64_t row_stride, column_stride, depth, columns;
-
-  Lookahead Lines() const {
-    constexpr int64_t kSize = sizeof(T);
-    const auto* bytes = reinterpret_cast<const std::byte*>(source);
-    return column_stride == 1 ? Lookahead{bytes, row_stride * kSize, columns * kSize, depth}
-                              : Lookahead{bytes, column_stride * kSize, depth * kSize, columns};
-  }
-};
-
-// Transposes a square of vectors, of which `count` are read and `length` are written.
-template <class T>
-HWY_INLINE void PackSquare(const T* in, int64_t stride, int64_t count, int64_t length, T* out) {
-  const hn::ScalableTag<T> d;
-  std::array<hn::Vec<decltype(d)>, kLanes<T>> rows;
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < kLanes<T>; ++i) {
-    rows[i] = i < count ? hn::LoadN(d, in + i * stride, length) : hn::Zero(d);
-  }
-  HWY_UNROLL(4)
-  for (int64_t round = 1; round < kLanes<T>; round *= 2) {
-    const auto before = rows;
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < kLanes<T> / 2; ++i) {
-      rows[2 * i] = hn::InterleaveWholeLower(d, before[i], before[i + kLanes<T> / 2]);
-      rows[2 * i + 1] = hn::InterleaveWholeUpper(d, before[i], before[i + kLanes<T> / 2]);
-    }
-  }
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < kLanes<T>; ++i) hn::Store(rows[i], d, out + i * kVectors * kLanes<T>);
-}
-
-template <class T>
-HWY_NOINLINE void Pack(const Panel<T> panel, T* packed) {
-  const hn::ScalableTag<T> d;
-  static constexpr int64_t kWidth = kVectors * kLanes<T>;
-  for (int64_t column = 0; column < panel.columns; column += kLanes<T>) {
-    const int64_t count = std::min(kLanes<T>, panel.columns - column);
-    const T* in = panel.source + column * panel.column_stride;
-    T* out = packed + column;
-    if (panel.column_stride == 1) {
-      for (int64_t i = 0; i < panel.depth; ++i) {
-        const T* row = in + i * panel.row_stride;
-        hn::Store(count == kLanes<T> ? hn::LoadU(d, row) : hn::LoadN(d, row, count), d,
-                  out + i * kWidth);
-      }
-      continue;
-    }
-    for (int64_t i = 0; i < panel.depth; i += kLanes<T>) {
-      const int64_t length = std::min(kLanes<T>, panel.depth - i);
-      if (count == kLanes<T> && length == kLanes<T>) {
-        PackSquare(in + i, panel.column_stride, kLanes<T>, kLanes<T>, out + i * kWidth);
-      } else {
-        PackSquare(in + i, panel.column_stride, count, length, out + i * kWidth);
-      }
-    }
-  }
-}
-
-// Panels side by side. Where rows are contiguous, it reads a few of them at a time, in full.
-template <class T>
-void PackBlock(const Panel<T>& block, int64_t panel_stride, T* packed) {
-  constexpr int64_t kWidth = kVectors * kLanes<T>;
-  const int64_t rows = block.column_stride == 1 ? 8 : block.depth;
-  for (int64_t at = 0; at < block.depth; at += rows) {
-    for (int64_t column = 0; column < block.columns; column += kWidth) {
-      Pack(Panel<T>{block.source + at * block.row_stride + column * block.column_stride,
-                    block.row_stride, block.column_stride, std::min(rows, block.depth - at),
-                    std::min(kWidth, block.columns - column)},
-           packed + column / kWidth * panel_stride + at * kWidth);
-    }
-  }
-}
-
-// Some rows of a times a packed panel, into or onto c.
-template <class T>
-struct Tile {
-  const T* a;
-  int64_t a_row_stride, a_column_stride;
-  const T* packed;
-  int64_t depth, columns;
-  T* c;
-  int64_t c_row_stride;
-  bool add;
-  Lookahead next_panel;
-};
-
-template <class T, int kTileRows, int kTileVectors>
-void MultiplyTile(Tile<T>& tile) {
-  const hn::ScalableTag<T> d;
-  using V = hn::Vec<decltype(d)>;
-  V sums[kTileRows * kTileVectors];
-  HWY_UNROLL(24)
-  for (int i = 0; i < kTileRows * kTileVectors; ++i) {
-    sums[i] = hn::Zero(d);
-    __builtin_prefetch(tile.c + i / kTileVectors * tile.c_row_stride + i % kTileVectors * kLanes<T>,
-                       1);
-  }
-  const T* a = tile.a;
-  const T* b = tile.packed;
-  const int64_t row_stride = tile.a_row_stride;
-  const int64_t column_stride = tile.a_column_stride;
-  const auto accumulate = [&]() HWY_ATTR {
-    HWY_UNROLL(24)
-    for (int i = 0; i < kTileRows * kTileVectors; ++i) {
-      sums[i] = hn::MulAdd(hn::Set(d, a[i / kTileVectors * row_stride]),
-                           hn::Load(d, b + i % kTileVectors * kLanes<T>), sums[i]);
-    }
-    a += column_stride;
-    b += kVectors * kLanes<T>;
-  };
-  int64_t left = tile.depth;
-  Lookahead ahead = tile.next_panel;
-  for (; left >= 4; left -= 4) {
-    ahead.Step();
-    HWY_UNROLL(4)
-    for (int i = 0; i < 4; ++i) accumulate();
-  }
-  for (; left > 0; --left) accumulate();
-  tile.next_panel = ahead;
-
-  T* const c = tile.c;
-  const int64_t c_row_stride = tile.c_row_stride;
-  const size_t last = tile.columns - (kTileVectors - 1) * kLanes<T>;
-  const bool add = tile.add;
-  HWY_UNROLL(24)
-  for (int i = 0; i < kTileRows * kTileVectors; ++i) {
-    T* out = c + i / kTileVectors * c_row_stride + i % kTileVectors * kLanes<T>;
-    if (i % kTileVectors + 1 < kTileVectors) {
-      hn::StoreU(add ? hn::Add(sums[i], hn::LoadU(d, out)) : sums[i], d, out);
-    } else {
-      hn::StoreN(add ? hn::Add(sums[i], hn::LoadN(d, out, last)) : sums[i], d, out, last);
-    }
-  }
-}
-
-// Runs a panel over all of the rows, in tiles of kHeight and then in lower ones.
-template <class T, int kHeight>
-void MultiplyRows(Tile<T>& tile, int64_t rows) {
-  static constexpr auto kByWidth = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    return std::array{&MultiplyTile<T, kHeight, kIndex + 1>...};
-  }(std::make_integer_sequence<int, kVectors>());
-  for (; rows >= kHeight; rows -= kHeight) {
-    kByWidth[(tile.columns - 1) / kLanes<T>](tile);
-    tile.a += kHeight * tile.a_row_stride;
-    tile.c += kHeight * tile.c_row_stride;
-  }
-  if constexpr (kHeight > 1) MultiplyRows<T, kHeight == 2 ? 1 : kHeight - 2>(tile, rows);
-}
-
-// Even blocks, so that none is too shallow to pay for its pass over c.
-template <class T>
-int64_t DepthFor(int64_t k) {
-  return hwy::RoundUpTo(DivideRoundingUp(k, DivideRoundingUp(k, kMaxDepth)), kLanes<T>);
-}
-
-template <class T>
-void MultiplyByPanels(const Gemm& gemm) {
-  static constexpr int64_t kWidth = kVectors * kLanes<T>;
-  const auto& [m, n, k, a, b, c, add, panels] = gemm;
-  const int64_t depth = DepthFor<T>(k);
-  const auto* packed = reinterpret_cast<const T*>(panels.value_or(nullptr));
-  const auto panel_at = [&gemm, depth, packed](int64_t at, int64_t column) {
-    const Matrix& from = gemm.b;
-    if (packed != nullptr) {
-      const int64_t offset = column * hwy::RoundUpTo(gemm.k, kWidth) + at * kWidth;
-      return Panel<T>{packed + offset, kWidth, 1, std::min(depth, gemm.k - at),
-                      std::min(kWidth, gemm.n - column)};
-    }
-    return Panel<T>{
-        reinterpret_cast<T*>(from.data) + at * from.row_stride + column * from.column_stride,
-        from.row_stride, from.column_stride, std::min(depth, gemm.k - at),
-        std::min(kWidth, gemm.n - column)};
-  };
-
-  HWY_ALIGN std::array<T, kMaxDepth * kWidth> own;
-  for (int64_t at = 0; at < k; at += depth) {
-    for (int64_t column = 0; column < n; column += kWidth) {
-      const Panel<T> panel = panel_at(at, column);
-      if (packed == nullptr) Pack(panel, own.data());
-      Tile<T> tile{.a = reinterpret_cast<T*>(a.data) + at * a.column_stride,
-                   .a_row_stride = a.row_stride,
-                   .a_column_stride = a.column_stride,
-                   .packed = packed == nullptr ? own.data() : panel.source,
-                   .depth = panel.depth,
-                   .columns = panel.columns,
-                   .c = reinterpret_cast<T*>(c.data) + column,
-                   .c_row_stride = c.row_stride,
-                   .add = add || at > 0};
-      if (column + kWidth < n) {
-        tile.next_panel = panel_at(at, column + kWidth).Lines();
-      } else if (at + depth < k) {
-        tile.next_panel = panel_at(at + depth, 0).Lines();
-      }
-      MultiplyRows<T, std::floating_point<T> ? 6 : 2>(tile, m);
-    }
-  }
-}
-
-// With many rows it is the other way round: a few rows of a stay in the L1 cache, and the panels of
-// a block of b go by them from the L2 cache. The sums are the same, bit for bit.
-constexpr int64_t kPanelWidth = kVectors * kLanes<float>;
-constexpr int64_t kBlockColumns = (256 << 10) / sizeof(float) / kMaxDepth;
-constexpr int kWholeHeight = 6;
-constexpr int64_t kPackedRows = 8 * kWholeHeight;
-
-// A whole tile, with strides that the compiler knows. Each row of it starts from that of `base`.
-template <bool kPackedA>
-HWY_NOINLINE void MultiplyWholeTile(const Tile<float>& tile, const float* base,
-                                    int64_t base_stride) {
-  const hn::ScalableTag<float> d;
-  constexpr int kCount = kWholeHeight * kVectors;
-  constexpr int64_t kStep = kPackedA ? kWholeHeight : 1;
-  const int64_t stride = kPackedA ? 1 : tile.a_row_stride;
-  hn::Vec<decltype(d)> sums[kCount];
-  HWY_UNROLL(24)
-  for (int i = 0; i < kCount; ++i) {
-    sums[i] = hn::Zero(d);
-    __builtin_prefetch(tile.c + i / kVectors * tile.c_row_stride + i % kVectors * kLanes<float>, 1);
-  }
-  const float* a = tile.a;
-  const float* lower = a + 3 * stride;
-  const float* b = tile.packed;
-  const auto accumulate = [&](int count) HWY_ATTR {
-    HWY_UNROLL(96)
-    for (int i = 0; i < count * kCount; ++i) {
-      const int row = i % kCount / kVectors;
-      const float factor = (row < 3 ? a : lower)[row % 3 * stride + i / kCount * kStep];
-      sums[i % kCount] =
-          hn::MulAdd(hn::Set(d, factor),
-                     hn::Load(d, b + i / kCount * kPanelWidth + i % kVectors * kLanes<float>),
-                     sums[i % kCount]);
-    }
-    a += count * kStep;
-    lower += count * kStep;
-    b += count * kPanelWidth;
-    asm("" : "+r"(a), "+r"(lower));  // Keeps the compiler from spilling a pointer for each row.
-  };
-  int64_t left = tile.depth;
-  for (; left >= 4; left -= 4) accumulate(4);
-  for (; left > 0; --left) accumulate(1);
-  float* const c = tile.c;
-  const int64_t c_stride = tile.c_row_stride;
-  HWY_UNROLL(24)
-  for (int i = 0; i < kCount; ++i) {
-    const int64_t column = i % kVectors * kLanes<float>;
-    hn::StoreU(base != nullptr
-                   ? hn::Add(sums[i], hn::LoadU(d, base + i / kVectors * base_stride + column))
-                   : sums[i],
-               d, c + i / kVectors * c_stride + column);
-  }
-}
-
-// Each tile's elements of a, which has contiguous columns, one column after another.
-void PackRows(const float* a, int64_t column_stride, int64_t rows, int64_t depth, float* packed) {
-  for (int64_t at = 0; at < depth; ++at, a += column_stride, packed += kWholeHeight) {
-    for (int64_t row = 0; row < rows; row += kCacheLine / sizeof(float))
-      __builtin_prefetch(a + 8 * column_stride + row);
-    int64_t row = 0;
-    for (; row + kWholeHeight <= rows; row += kWholeHeight)
-      std::memcpy(packed + row * depth, a + row, kWholeHeight * sizeof(float));
-    std::copy(a + row, a + rows, packed + row * depth);
-  }
-}
-
-// Those rows times each panel of a block. `tile` is that of the first.
-void MultiplyAcross(Tile<float> tile, int64_t rows, int64_t panel_stride, const float* bias) {
-  for (int64_t left = tile.columns; left > 0; left -= kPanelWidth) {
-    if (rows == kWholeHeight && left >= kPanelWidth) {
-      (tile.a_column_stride == 1 ? MultiplyWholeTile<false>
-                                 : MultiplyWholeTile<true>)(tile, tile.add ? tile.c : bias,
-                                                            tile.add ? tile.c_row_stride : 0);
-    } else {
-      Tile<float> part = tile;
-      part.columns = std::min(left, kPanelWidth);
-      part.add |= bias != nullptr;
-      for (int64_t row = 0; bias != nullptr && row < rows; ++row)
-        std::copy_n(bias, part.columns, part.c + row * part.c_row_stride);
-      MultiplyRows<float, kWholeHeight>(part, rows);
-    }
-    tile.packed += panel_stride;
-    tile.c += kPanelWidth;
-    if (bias != nullptr) bias += kPanelWidth;
-  }
-}
-
-int64_t BlockBytes(int64_t k, int64_t n) {
-  return DepthFor<float>(k) * std::min<int64_t>(kBlockColumns, hwy::RoundUpTo(n, kPanelWidth)) *
-         SizeOf(f32);
-}
-
-void MultiplyByBlocks(const Gemm& gemm, const float* bias, std::byte* scratch) {
-  const auto& [m, n, k, a, b, c, add, panels] = gemm;
-  const auto* packed = reinterpret_cast<const float*>(panels.value_or(nullptr));
-  HWY_ALIGN std::array<float, kPackedRows * kMaxDepth> own_rows;
-  auto* const own_block = reinterpret_cast<float*>(scratch);
-  const int64_t most = DepthFor<float>(k);
-  const int64_t width =
-      hwy::RoundUpTo(DivideRoundingUp(n, DivideRoundingUp(n, kBlockColumns)), kPanelWidth);
-  const int64_t panel_stride =
-      kPanelWidth * (packed != nullptr ? hwy::RoundUpTo(k, kPanelWidth) : most);
-  for (int64_t first = 0; first < n; first += width) {
-    const int64_t columns = std::min(width, n - first);
-    for (int64_t at = 0; at < k; at += most) {
-      const int64_t depth = std::min(most, k - at);
-      const float* block = packed != nullptr
-                               ? packed + first / kPanelWidth * panel_stride + at * kPanelWidth
-                               : own_block;
-      if (packed == nullptr) {
-        PackBlock<float>(
-            {reinterpret_cast<float*>(b.data) + at * b.row_stride + first * b.column_stride,
-             b.row_stride, b.column_stride, depth, columns},
-            panel_stride, own_block);
-      }
-      for (int64_t row = 0; row < m; row += kWholeHeight) {
-        Tile<float> tile{
-            .a = reinterpret_cast<float*>(a.data) + row * a.row_stride + at * a.column_stride,
-            .a_row_stride = a.row_stride,
-            .a_column_stride = a.column_stride,
-            .packed = block,
-            .depth = depth,
-            .columns = columns,
-            .c = reinterpret_cast<float*>(c.data) + row * c.row_stride + first,
-            .c_row_stride = c.row_stride,
-            .add = add || at > 0};
-        if (a.column_stride != 1) {
-          if (row % kPackedRows == 0)
-            PackRows(tile.a, a.column_stride, std::min(kPackedRows, m - row), depth,
-                     own_rows.data());
-          tile.a = own_rows.data() + row % kPackedRows * depth;
-          tile.a_column_stride = kWholeHeight;
-        }
-        MultiplyAcross(tile, std::min<int64_t>(kWholeHeight, m - row), panel_stride,
-                       bias != nullptr && at == 0 ? bias + first : nullptr);
-      }
-    }
-  }
-}
-
-// In blocks, each with four sums in flight.
-template <class T>
-T Dot(const T* a, const T* b, int64_t count) {
-  const hn::ScalableTag<T> d;
-  constexpr int64_t kStep = 4 * kLanes<T>;
-  auto total = hn::Zero(d);
-  int64_t at = 0;
-  while (at + kStep <= count) {
-    std::array sums = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    for (const int64_t end = std::min(count, at + kMaxDepth * kStep); at + kStep <= end;) {
-      HWY_UNROLL(4)
-      for (auto& sum : sums) {
-        sum = hn::MulAdd(hn::LoadU(d, a + at), hn::LoadU(d, b + at), sum);
-        at += kLanes<T>;
-      }
-    }
-    total = hn::Add(total, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
-  }
-  for (; at < count; at += kLanes<T>) {
-    total = hn::MulAdd(hn::LoadN(d, a + at, count - at), hn::LoadN(d, b + at, count - at), total);
-  }
-  return hn::ReduceSum(d, total);
-}
-
-// With only a few rows or columns, packing would cost more than it saves.
-template <class T>
-void MultiplyByDots(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c, add, panels] = gemm;
-  for (int64_t outer = 0; outer < std::max(m, n); ++outer) {
-    for (int64_t inner = 0; inner < std::min(m, n); ++inner) {
-      const int64_t row = m > n ? outer : inner;
-      const int64_t column = m > n ? inner : outer;
-      T& out = reinterpret_cast<T*>(c.data)[row * c.row_stride + column];
-      const T dot = Dot(reinterpret_cast<T*>(a.data) + row * a.row_stride,
-                        reinterpret_cast<T*>(b.data) + column * b.column_stride, k);
-      out = add ? hwy::AddWithWraparound(out, dot) : dot;
-    }
-  }
-}
-
-// Adds kRows rows of b, each times its factor, to the sums, and asks for as many further rows.
-template <class T, int kRows>
-HWY_INLINE void AddRows(const T* factors, int64_t factor_stride, const T* b, int64_t row_stride,
-                        int64_t columns, T* sums) {
-  const hn::ScalableTag<T> d;
-  std::array<hn::Vec<decltype(d)>, kRows> spread;
-  for (int i = 0; i < kRows; ++i) spread[i] = hn::Set(d, factors[i * factor_stride]);
-  const auto add = [&](int64_t column, size_t count) HWY_ATTR {
-    auto sum = hn::Load(d, sums + column);
-    HWY_UNROLL(8)
-    for (int i = 0; i < kRows; ++i) {
-      __builtin_prefetch(b + (kRows + i) * row_stride + column, 0, 2);
-      sum = hn::MulAdd(spread[i], hn::LoadN(d, b + i * row_stride + column, count), sum);
-    }
-    hn::Store(sum, d, sums + column);
-  };
-  int64_t column = 0;
-  for (; column + kLanes<T> <= columns; column += kLanes<T>) add(column, kLanes<T>);
-  if (column < columns) add(column, columns - column);
-}
-
-// One row times b, which is read just once, in the order of its memory.
-template <class T>
-void MultiplyByRows(const Gemm& gemm) {
-  constexpr int kRows = 8;
-  constexpr int64_t kMaxColumns = 2048;
-  const hn::ScalableTag<T> d;
-  const auto& [m, n, k, a, b, c, add, panels] = gemm;
-  HWY_ALIGN std::array<T, kMaxColumns> sums;
-  for (int64_t first = 0; first < n; first += kMaxColumns) {
-    const int64_t columns = std::min(kMaxColumns, n - first);
-    T* out = reinterpret_cast<T*>(c.data) + first;
-    for (int64_t block = 0; block < k; block += kMaxDepth) {
-      std::fill_n(sums.begin(), hwy::RoundUpTo(columns, kLanes<T>), 0);
-      const int64_t end = std::min(k, block + kMaxDepth);
-      for (int64_t at = block; at < end;) {
-        const bool whole = at + kRows <= end;
-        (whole ? AddRows<T, kRows>
-               : AddRows<T, 1>)(reinterpret_cast<T*>(a.data) + at * a.column_stride,
-                                a.column_stride,
-                                reinterpret_cast<T*>(b.data) + at * b.row_stride + first,
-                                b.row_stride, columns, sums.data());
-        at += whole ? kRows : 1;
-      }
-      for (int64_t i = 0; i < columns; i += kLanes<T>) {
-        const auto before = add || block > 0 ? hn::LoadN(d, out + i, columns - i) : hn::Zero(d);
-        hn::StoreN(hn::Add(before, hn::Load(d, &sums[i])), d, out + i, columns - i);
-      }
-    }
-  }
-}
-
-template <class T>
-void Multiply(const Gemm& gemm) {
-  const auto& [m, n, k, a, b, c, add, panels] = gemm;
-  if (panels) return MultiplyByPanels<T>(gemm);
-  if (std::min(m, n) < kMinPanelSide && k >= 2 * kLanes<T> && a.column_stride == 1 &&
-      b.row_stride == 1) {
-    MultiplyByDots<T>(gemm);
-  } else if (m == 1 && b.column_stride == 1) {
-    MultiplyByRows<T>(gemm);
-  } else if (n == 1 && c.row_stride == 1 && a.row_stride == 1) {
-    // One column is also one row, the transposed product, which fills the vectors.
-    MultiplyByRows<T>({1, m, k, Transposed(b), Transposed(a), c, add});
-  } else {
-    MultiplyByPanels<T>(gemm);
-  }
-}
-
-template <class T>
-void PackAll(const Matrix& b, int64_t k, int64_t n, std::byte* packed) {
-  constexpr int64_t kWidth = kVectors * kLanes<T>;
-  PackBlock<T>({reinterpret_cast<T*>(b.data), b.row_stride, b.column_stride, k, n},
-               kWidth * hwy::RoundUpTo(k, kWidth), reinterpret_cast<T*>(packed));
-}
-
-Panels FindPanels(DType dtype) {
-  return VisitLane(dtype, []<class T>(T) {
-    return Panels{kVectors * kLanes<T>, kVectors * kLanes<T> * sizeof(T), PackAll<T>};
-  });
-}
-
-GemmFunction FindGemm(DType dtype) {
-  if (dtype == f32) return Multiply<float>;
-  if (dtype == f64) return Multiply<double>;
-  return dtype == i32 ? Multiply<int32_t> : Multiply<int64_t>;
-}
-
-}  // namespace lull::kernels::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace lull::kernels::cpu {
+namespace {
 
-void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c) {
-  VisitLane(dtype, [&]<class T>(T) {
-    for (int64_t row = 0; row < m; ++row) {
-      const T* in = reinterpret_cast<T*>(from.data) + row * from.row_stride;
-      T* out = reinterpret_cast<T*>(c.data) + row * c.row_stride;
-      from.column_stride == 0 ? std::fill_n(out, n, *in) : std::copy_n(in, n, out);
-    }
-  });
+constexpr int64_t kRowsAtOnce = 96;
+// So many rows take no longer than reading b from memory.
+constexpr int64_t kFewRows = 8;
+// They read so many rows of a large b side by side, which the processor can fetch ahead.
+constexpr int64_t kStreams = 16;
+// A tile's sums. They stay in the L1 cache for the epilogue, unless b is packed again for each
+// tile.
+constexpr int64_t kSumsInL1 = 6 << 10, kSumsInL3 = 512 << 10;
+constexpr int64_t kRowsInL1 = 16 << 10;  // Bytes, for dots.
+// Of a transposed result, at once.
+constexpr int64_t kTransposedColumns = 256, kTransposedSums = 16 << 10;
+
+MatrixProduct Transposed(const MatrixProduct& x) {
+  return {x.n,
+          x.m,
+          x.k,
+          x.b.Transposed(),
+          x.a.Transposed(),
+          x.c.Transposed(),
+          x.add,
+          false,
+          x.next_columns,
+          x.next_rows};
 }
 
-BlockedGemmFunction BlockedGemm() { return LULL_DISPATCH(MultiplyByBlocks); }
+Form FormAlongColumns(const MatrixProduct& x) {
+  if (x.b.column_stride != 1) return Form::kPanels;
+  const bool is_compact = x.is_b_cached || x.k * std::abs(x.b.row_bytes()) <= 32 << 10;
+  return x.m <= kFewRows || (x.b.dtype == x.c.dtype && (x.m <= 2 * kFewRows || is_compact))
+             ? Form::kInPlace
+             : Form::kPanels;
+}
 
-int64_t PackedBlockBytes(int64_t k, int64_t n) { return LULL_DISPATCH(BlockBytes)(k, n); }
+// Roughly, in the time of one multiply-add of vectors, with all that must be moved first.
+double CostOf(const MatrixProduct& x, Form form, bool is_transposed) {
+  constexpr double kCopy = 4, kTranspose = 12;  // For a vector.
+  constexpr double kRow = 10;                   // To point at it, and its share of a call.
+  const int64_t lanes = VectorBytes() / SizeOf(x.c.dtype);
+  const Word word = FastestWord(form, x.a.dtype, x.b.dtype, x.c.dtype);
+  const int64_t words = DivideRoundingUp(x.k, TermsOf(word));
+  const auto vectors = [=](int64_t size) {
+    return static_cast<double>(DivideRoundingUp(size, lanes));
+  };
+  // By squares of vectors, unless a few rows can be interleaved.
+  const auto transposing = [&](int64_t rows, int64_t columns) {
+    const auto [few, many] = std::minmax(rows, columns);
+    return few == 1 ? 0
+                    : kTranspose * vectors(many) *
+                          (few <= 4 && many >= 64 ? static_cast<double>(few)
+                                                  : vectors(few) * static_cast<double>(lanes));
+  };
+  const auto m = static_cast<double>(x.m), n = static_cast<double>(x.n);
+  double cost = kRow * m + (is_transposed ? transposing(x.m, x.n) : 0);
+  if (x.a.column_stride != 1 && !ReadsColumns(form, x.a, word, x.c.dtype))
+    cost += transposing(x.m, words);
+  // Dots pay for each sum, to add up its lanes.
+  if (form == Form::kDots) return cost + m * n * (1.25 * vectors(words) + 6);
+  const double loads = vectors(x.n) * static_cast<double>(words);
+  if (form == Form::kPanels)
+    cost += x.b.column_stride == 1 ? kCopy * loads : transposing(x.n, words);
+  // With few sums at once, each waits for its last step.
+  return cost + loads * std::max(x.n <= lanes ? 1.2 * m : m, 8 / std::min(vectors(x.n), 4.0));
+}
 
-Panels PanelsOf(DType dtype) { return LULL_DISPATCH(FindPanels)(dtype); }
+}  // namespace
 
-GemmFunction HighwayGemm(DType dtype) { return LULL_DISPATCH(FindGemm)(dtype); }
+Gemm::Way Gemm::CheapestWay(const MatrixProduct& whole) {
+  Way best{};
+  double least = std::numeric_limits<double>::infinity();
+  for (const bool is_transposed : {false, true}) {
+    const MatrixProduct x = is_transposed ? Transposed(whole) : whole;
+    for (const Form form : {FormAlongColumns(x), Form::kDots}) {
+      if (form == Form::kDots && (x.b.row_stride != 1 || x.k < 32 || x.m > kRowsAtOnce)) continue;
+      const double cost = CostOf(x, form, is_transposed) * (is_transposed ? 1.05 : 1);
+      if (cost < least) std::tie(least, best) = std::pair(cost, Way{form, is_transposed});
+    }
+  }
+  return best;
+}
+
+Gemm::Gemm(const MatrixProduct& whole, Way way)
+    : is_transposed_(way.is_transposed),
+      whole_(is_transposed_ ? Transposed(whole) : whole),
+      multiplier_(way.form, whole_.a.dtype, whole_.b.dtype, whole.c.dtype, whole_.n),
+      packs_a_(!multiplier_.Reads(whole_.a, whole_.k)),
+      fetches_a_(whole_.m * whole_.k * SizeOf(whole_.a.dtype) > PanelBudget() / 2),
+      block_terms_(whole_.k),
+      block_columns_(whole_.n) {
+  const int64_t n = whole_.n, k = whole_.k, width = multiplier_.width();
+  const int64_t rows = std::min(whole_.m, kRowsAtOnce);
+  switch (multiplier_.form()) {
+    case Form::kDots:
+      block_terms_ = EvenPiece(k, PanelBudget() / 2 / rows / multiplier_.term_bytes(), 64);
+      break;
+    case Form::kInPlace:
+      block_terms_ =
+          k * n * SizeOf(whole_.b.dtype) > PanelBudget() && n > width && !whole_.is_b_cached
+              ? kStreams
+              : EvenPiece(k, 384);
+      break;
+    default:
+      // Each block of columns packs a again, so those should then be wide.
+      const int64_t panels = DivideRoundingUp(std::min<int64_t>(n, packs_a_ ? 256 : 128), width);
+      if (panels * multiplier_.PanelBytes(k) > PanelBudget() ||
+          (packs_a_ && rows * multiplier_.RowBytes(k) > PanelBudget() / 2))
+        block_terms_ = EvenPiece(k, 1024 / multiplier_.term_bytes(), 64);
+      const int64_t panel_bytes = multiplier_.PanelBytes(block_terms_);
+      // With few rows, small blocks leave little to fetch before the work can start.
+      const int64_t budget = PanelBudget() / (whole_.m <= kFewRows           ? 16
+                                              : whole_.m <= 256 && !packs_a_ ? 8
+                                                                             : 1);
+      block_columns_ =
+          std::min(RoundUp(n, width), std::max<int64_t>(budget / panel_bytes, 1) * width);
+      b_bytes_ = WholeLines(block_columns_ / width * panel_bytes);
+  }
+  // A part with an odd number of terms may need it, where the whole does not.
+  if (!multiplier_.Reads(whole_.a, 1) || packs_a_)
+    a_bytes_ = rows * multiplier_.RowBytes(std::min(block_terms_ + 64, k));
+}
+
+int64_t Gemm::least_share() const {
+  const int64_t row_bytes = whole_.n * SizeOf(whole_.b.dtype);
+  if (multiplier_.form() == Form::kDots) return 16 << 10;
+  return whole_.m <= kFewRows ? std::max<int64_t>((256 << 10) / row_bytes, 128) : 1024;
+}
+
+TileWishes Gemm::tiles() const {
+  const int64_t m = whole_.m, k = whole_.k, width = multiplier_.width();
+  TileWishes wishes{.multiples = {1, multiplier_.height(), width}};
+  Extents& most = wishes.most;
+  if (multiplier_.form() == Form::kDots) {
+    wishes.multiples = {1, m <= kFewRows ? m : multiplier_.height(), 16};
+    wishes.overheads.rows = m;
+    most = {1, m, std::clamp<int64_t>((128 << 10) / (k * SizeOf(whole_.b.dtype)), 128, 4096)};
+  } else if (multiplier_.form() == Form::kInPlace && m <= 2 * kFewRows) {
+    wishes.multiples.rows = m;
+    most = {1, m, kSumsInL1 / m};
+  } else {
+    most.columns = std::min<int64_t>(block_columns_, 1024);
+    most.rows = block_terms_ < k ? kSumsInL3 / most.columns
+                : m <= 256 && multiplier_.form() == Form::kPanels && most.columns < whole_.n
+                    ? m
+                    : std::max(kSumsInL1 / std::min(most.columns, whole_.n),
+                               k > 128 ? kRowsAtOnce : 4 * multiplier_.height());
+    wishes.overheads = {0, block_terms_ < k || m <= most.rows ? 16 : 0, packs_a_ ? 8 : 2};
+  }
+  if (!is_transposed_) return wishes;
+  if (m > 16 && multiplier_.form() != Form::kDots) wishes.multiples.rows = 16;
+  for (Extents* each : {&most, &wishes.multiples, &wishes.overheads})
+    std::swap(each->rows, each->columns);
+  return wishes;
+}
+
+int64_t Gemm::scratch_bytes() const {
+  const int64_t sums = std::min(whole_.m * RoundUp(whole_.n, 16), kTransposedSums);
+  return b_bytes_ + a_bytes_ + (is_transposed_ ? WholeLines(sums * SizeOf(whole_.c.dtype)) : 0);
+}
+
+void Gemm::operator()(const MatrixProduct& part, Workspace& workspace) const {
+  if (is_transposed_) return MultiplyTransposed(Transposed(part), workspace);
+  multiplier_.form() == Form::kDots ? MultiplyByDots(part, workspace)
+                                    : MultiplyByBlocks(part, workspace);
+}
+
+void Gemm::MultiplyTransposed(const MatrixProduct& part, Workspace& workspace) const {
+  const auto multiply =
+      multiplier_.form() == Form::kDots ? &Gemm::MultiplyByDots : &Gemm::MultiplyByBlocks;
+  if (part.c.column_stride == 1) return (this->*multiply)(part, workspace);
+  const int64_t width = std::min(RoundUp(part.n, 16), kTransposedColumns),
+                height = EvenPiece(part.m, kTransposedSums / width / 16 * 16, 16);
+  for (int64_t column = 0; column < part.n; column += width) {
+    for (int64_t row = 0; row < part.m; row += height) {
+      MatrixProduct piece = part;
+      piece.m = std::min(height, part.m - row);
+      piece.n = std::min(width, part.n - column);
+      piece.a = part.a.At(row, 0);
+      piece.b = part.b.At(0, column);
+      piece.c = {workspace.data + b_bytes_ + a_bytes_, part.c.dtype, width};
+      piece.next_rows += part.m - row - piece.m;
+      piece.next_columns += part.n - column - piece.n;
+      if (part.add) Copy(piece.c, part.c.At(row, column), piece.m, piece.n);
+      (this->*multiply)(piece, workspace);
+      Copy(part.c.At(row, column), piece.c, piece.m, piece.n);
+    }
+  }
+}
+
+// Blocks run down the rows, then along the terms, then across the columns. The next part is below
+// this one if it can be.
+void Gemm::FetchNext(const MatrixProduct& part, const Block& end, const Block& size,
+                     Lookahead& ahead) const {
+  const int64_t at = end.terms - size.terms;
+  if (end.rows < part.m) {
+    if (fetches_a_)
+      ahead.Set(Lookahead::kLeft, part.a.At(end.rows, at), std::min(size.rows, part.m - end.rows),
+                size.terms);
+    return;
+  }
+  Block next{0, end.columns - size.columns, end.terms};
+  if (end.terms == part.k) next = {0, end.columns, 0};
+  if (next.columns == part.n && part.next_rows > 0) next = {part.m, 0, 0};
+  const int64_t terms = std::min(block_terms_, part.k - next.terms);
+  if (fetches_a_ && (next.rows > 0 || next.terms != at || part.m > size.rows))
+    ahead.Set(Lookahead::kLeft, part.a.At(next.rows, next.terms),
+              std::min(size.rows, part.m + part.next_rows - next.rows), terms);
+  if (!whole_.is_b_cached && (next.terms != at || next.columns != end.columns - size.columns))
+    ahead.Set(Lookahead::kRight, part.b.At(next.terms, next.columns), terms,
+              std::min(size.columns, part.n + part.next_columns - next.columns));
+}
+
+void Gemm::MultiplyByBlocks(const MatrixProduct& part, Workspace& workspace) const {
+  const auto& [m, n, k, a, b, c, add, is_b_cached, next_rows, next_columns] = part;
+  const bool packs_b = multiplier_.form() == Form::kPanels;
+  const int64_t width = EvenPiece(n, block_columns_, multiplier_.width());
+  const int64_t height = EvenPiece(m, kRowsAtOnce, std::gcd(kRowsAtOnce, multiplier_.height()));
+  std::array<const std::byte*, kRowsAtOnce> pointers;
+  for (int64_t column = 0; column < n; column += width) {
+    const int64_t columns = std::min(width, n - column);
+    for (int64_t at = 0; at < k; at += block_terms_) {
+      const int64_t terms = std::min(block_terms_, k - at);
+      const Matrix block = b.At(at, column);
+      const Panels panels = packs_b ? multiplier_.Packed(workspace.data, terms, columns)
+                                    : multiplier_.InPlace(block, columns);
+      if (packs_b && !workspace.Has({block.data, terms, columns}))
+        multiplier_.PackPanels(workspace.data, panels.panel_stride, block, terms, columns);
+      for (int64_t row = 0; row < m; row += height) {
+        const int64_t rows = std::min(height, m - row);
+        FetchNext(part, {row + rows, column + columns, at + terms}, {height, columns, terms},
+                  workspace.ahead);
+        Plane from = a.At(row, at).plane();
+        const bool is_read = multiplier_.Reads(a, terms);
+        if (!is_read) {
+          from = {workspace.data + b_bytes_, multiplier_.RowBytes(terms)};
+          multiplier_.PackRows(from, a.At(row, at), rows, terms);
+        }
+        for (int64_t i = 0; i < rows; ++i) pointers[i] = from.data + i * from.row_stride;
+        multiplier_.Multiply({.pointers = pointers.data(),
+                              .rows = rows,
+                              .terms = terms,
+                              .term_stride = is_read ? a.column_stride : 1},
+                             panels, c.At(row, column), add || at > 0, workspace.ahead);
+      }
+    }
+  }
+}
+
+void Gemm::MultiplyByDots(const MatrixProduct& part, Workspace& workspace) const {
+  const auto& [m, n, k, a, b, c, add, is_b_cached, next_rows, next_columns] = part;
+  std::array<const std::byte*, kRowsAtOnce> pointers;
+  for (int64_t at = 0, terms = 0; at < k; at += terms) {
+    terms = k - at < block_terms_ + 64 ? k - at : block_terms_;
+    Plane from = a.At(0, at).plane();
+    if (packs_a_) {
+      from = {workspace.data, multiplier_.RowBytes(terms)};
+      multiplier_.PackRows(from, a.At(0, at), m, terms);
+    }
+    for (int64_t i = 0; i < m; ++i) pointers[i] = from.data + i * from.row_stride;
+    multiplier_.MultiplyByDots(
+        {pointers.data(), m, terms}, multiplier_.InPlace(b.At(at, 0), n), c, add || at > 0,
+        kRowsInL1 / std::min<int64_t>(whole_.m, 4) / multiplier_.term_bytes(), workspace.ahead);
+  }
+}
 
 }  // namespace lull::kernels::cpu
-#endif

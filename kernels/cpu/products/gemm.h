@@ -1,80 +1,62 @@
-// One matrix product on one thread.
+// A matrix product on one thread, in blocks that suit the caches.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <optional>
 
-#include "kernels/ir/kernel.h"
-#include "lull/types.h"
+#include "kernels/cpu/products/matrix.h"
+#include "kernels/cpu/products/method.h"
+#include "kernels/cpu/products/multiplier.h"
 
 namespace lull::kernels::cpu {
 
-// Strides are in elements, and one of them is 1.
-struct Matrix {
-  std::byte* data;
-  int64_t row_stride, column_stride;
-};
-
-inline Matrix Transposed(const Matrix& matrix) {
-  return {matrix.data, matrix.column_stride, matrix.row_stride};
-}
-
-// Matrix number `index` of a stack with those sizes, from a row and a column on.
-inline Matrix MatrixAt(const View& view, const Frame& frame, const Dims& stack, int64_t index,
-                       int64_t row, int64_t column) {
-  Matrix matrix{view.address.In(frame), view.strides[stack.size()], view.strides.back()};
-  int64_t offset = row * matrix.row_stride + column * matrix.column_stride;
-  for (size_t axis = stack.size(); axis-- > 0; index /= stack[axis]) {
-    offset += index % stack[axis] * view.strides[axis];
-  }
-  matrix.data += offset * SizeOf(view.dtype);
-  return matrix;
-}
-
-constexpr double NsPerMultiplyAdd(DType dtype) { return dtype == f32 ? 0.014 : 0.042; }
-
-// c[m, n] = a[m, k] b[k, n], with no size 0. c's rows are contiguous.
-struct Gemm {
+// c[m, n] = a[m, k] b[k, n], with no size 0. Each operand has a stride of 1, and c's rows are
+// contiguous.
+struct MatrixProduct {
   int64_t m, n, k;
   Matrix a, b, c;
-  bool add = false;  // Onto c.
-  // Whether it must go by panels, and b's own if it has been packed. Either gives the same bits.
-  std::optional<const std::byte*> panels;
+  bool add = false;          // Onto c.
+  bool is_b_cached = false;  // It has just been written, in rows that the cache holds well.
+  // The rows of a or the columns of b after these, if they are likely to be multiplied next.
+  int64_t next_rows = 0, next_columns = 0;
 };
 
-// For any lane type and shape, with no set-up.
-using GemmFunction = void (*)(const Gemm&);
-GemmFunction HighwayGemm(DType dtype);
+class Gemm {
+ public:
+  // For any part of that product, whose addresses are ignored.
+  explicit Gemm(const MatrixProduct& whole) : Gemm(whole, CheapestWay(whole)) {}
 
-// The Highway kernel reads b as panels of so many columns, each with its rows one after another.
-struct Panels {
-  int64_t BytesOfOne(int64_t k) const { return RoundUp(k, width) * row_bytes; }
+  double ns_per_term() const { return multiplier_.ns_per_term(); }
+  // The fewest terms for which a part is worth its own sums.
+  int64_t least_share() const;
+  TileWishes tiles() const;
+  int64_t scratch_bytes() const;
 
-  int64_t width, row_bytes;
-  void (*pack)(const Matrix& b, int64_t k, int64_t n, std::byte* packed);
+  void operator()(const MatrixProduct& part, Workspace& workspace) const;
+
+ private:
+  struct Way {
+    Form form;
+    bool is_transposed;
+  };
+
+  struct Block {
+    int64_t rows, columns, terms;
+  };
+
+  static Way CheapestWay(const MatrixProduct& whole);
+  Gemm(const MatrixProduct& whole, Way way);
+
+  void FetchNext(const MatrixProduct& part, const Block& end, const Block& size,
+                 Lookahead& ahead) const;
+  void MultiplyByBlocks(const MatrixProduct& part, Workspace& workspace) const;
+  void MultiplyByDots(const MatrixProduct& part, Workspace& workspace) const;
+  void MultiplyTransposed(const MatrixProduct& part, Workspace& workspace) const;
+
+  bool is_transposed_;   // Whether it computes c's transpose.
+  MatrixProduct whole_;  // As it is computed.
+  Multiplier multiplier_;
+  bool packs_a_, fetches_a_;
+  int64_t block_terms_, block_columns_, b_bytes_ = 0, a_bytes_ = 0;
 };
-Panels PanelsOf(DType dtype);
-// With fewer rows or columns, it may read b as it is.
-inline constexpr int64_t kMinPanelSide = 4;
-
-// For f32, it gives the plain kernel's sums, and is faster with many rows. The bias is a row, or
-// null.
-using BlockedGemmFunction = void (*)(const Gemm&, const float* bias, std::byte* scratch);
-BlockedGemmFunction BlockedGemm();
-// Its scratch memory holds a block of b, unless that comes packed.
-int64_t PackedBlockBytes(int64_t k, int64_t n);
-
-// Fills c, of m rows and n columns, from a matrix whose strides are 0 or 1.
-void Spread(DType dtype, const Matrix& from, int64_t m, int64_t n, const Matrix& c);
-
-// For f32 products with the sizes and strides of `layout`, whose addresses and `add` are ignored.
-struct PreparedGemm {
-  std::function<void(const Gemm&, const Matrix& bias, std::byte* scratch)> run;
-  int64_t scratch_bytes;
-};
-// Empty if oneDNN has no tuned code for them. A bias is one row.
-std::optional<PreparedGemm> DnnlGemm(const Gemm& layout, bool has_bias);
 
 }  // namespace lull::kernels::cpu

@@ -18,8 +18,6 @@
 #endif
 
 // The client's own copies of what lull uses, which lull must never call.
-extern "C" int dnnl_threadpool_interop_sgemm() { std::abort(); }
-extern "C" int dnnl_engine_create() { std::abort(); }
 int64_t hwy::SupportedTargets() { std::abort(); }
 
 int main() {

@@ -48,8 +48,8 @@ class Emitter : VectorAssembler {
     Label row_done;
     Prologue(std::max(body.allocation.stack_slots, wide ? wide->allocation.stack_slots : 0));
 
-    L(next_row);
     for (const auto& [operand, row] : row_pointers_) mov(row, ptr[pointers_ + 8 * operand]);
+    L(next_row);
     for (const auto& [operand, total] : accumulators_) {
       Broadcast(total.value, Constant(IdentityOf(total.opcode, total.lane)), total.lane);
     }
@@ -164,7 +164,12 @@ class Emitter : VectorAssembler {
 
   void AdvancePointers() {
     for (size_t operand = 0; operand < access_.size(); ++operand) {
-      mov(rax, ptr[row_strides_ + 8 * operand]);
+      const Xbyak::Address stride = ptr[row_strides_ + 8 * operand];
+      if (const auto row = row_pointers_.find(operand); row != row_pointers_.end()) {
+        add(row->second, stride);
+        continue;
+      }
+      mov(rax, stride);
       add(ptr[pointers_ + 8 * operand], rax);
     }
   }
