@@ -209,6 +209,9 @@ struct AttentionKernel {
   std::optional<View> cotangent;
   View out;
   std::array<View, 3> gradients;
+  // An i64 from 1 to `keys`: the number of them in use. Only on the CPU, and with no mask, dropout
+  // or cotangent.
+  std::optional<Address> length;
 };
 
 // One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part

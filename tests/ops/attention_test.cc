@@ -241,6 +241,45 @@ TEST(KeyValueCache, DecodingMatchesTheWholeSequence) {
                       {1e-5, 1e-4}));
 }
 
+TEST(KeyValueCache, ItsLengthIsAnArgument) {
+  for (const DType dtype : {f32, bf16}) {
+    const Array q = Sample({2, 4, 125, 40}, dtype, -1, 1), k = Sample({2, 2, 125, 40}, dtype, -1, 1, 2),
+                v = Sample({2, 2, 125, 3}, dtype, -1, 1, 3);
+    const Tensors all = {ToTensor(q, dtype), ToTensor(k, dtype), ToTensor(v, dtype)};
+    for (const int64_t count : {1, 3}) {
+      // What has been truncated away is still in the room.
+      KeyValueCache cache;
+      {
+        const auto spoiled = [](const Tensor& x) {
+          return concat({x[{ellipsis, Slice{0, 2}, Slice{}}], x * kNan}, 2);
+        };
+        const auto [keys, values] = cache.append(spoiled(all[1]), spoiled(all[2]));
+        eval({keys, values});
+      }
+      cache.truncate(2);
+      Tensors rows;
+      const Stats used = StatsOf([&] {
+        while (cache.size() < 125) {
+          const Step step;
+          const auto next = [&, first = cache.size()](const Tensor& x) {
+            return x[{ellipsis, Slice{first, first + count}, Slice{}}];
+          };
+          const auto attend = [&] {
+            const auto [keys, values] = cache.append(next(all[1]), next(all[2]));
+            return attention(next(all[0]), keys, values, {.causal = true});
+          };
+          eval(rows.emplace_back(attend()));
+        }
+      });
+      if (all[0].device() == Device::cpu()) {
+        EXPECT_LE(used.plans_built, 2);
+      }
+      const Tensor expected = ToTensor(Naive(q, k, v, {{}, {0}}, true), f64)[{ellipsis, Slice{2, {}}, Slice{}}];
+      EXPECT_TRUE(Matches(concat(rows, 2), Read(expected), {dtype == f32 ? 1e-5 : 1e-2, 1e-4}));
+    }
+  }
+}
+
 TEST(KeyValueCache, AppendsInPlace) {
   KeyValueCache cache;
   const Tensor prompt = Stored({4, 600, 64}), token = Stored({4, 1, 64}, 2);

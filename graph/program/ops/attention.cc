@@ -200,6 +200,7 @@ auto DescribeAttention(Value y, Views x, Views results) {
     kernel.mask = View{x[kMask]->address, x[kMask]->dtype,
                        BroadcastStrides(x[kMask]->strides, y[kMask].shape(), scores)};
   }
+  if (ModeOf(y).has_length) kernel.length = x[kMask]->address;
   if (ModeOf(y).drops) {
     kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address, y.instruction().argument,
                       ModeOf(y).draws.first};
@@ -212,6 +213,10 @@ auto DescribeAttention(Value y, Views x, Views results) {
 }
 
 bool DropsNothing(const Program& program, Id id) { return !program.Attr<AttentionMode>(id).drops; }
+
+bool MayJoinBatch(const Program& program, Id id) {
+  return DropsNothing(program, id) && !program.Attr<AttentionMode>(id).has_length;
+}
 
 Type InferAttention(Types x, Attribute /*attribute*/) {
   const Shape& queries = x[kQueries]->shape;
@@ -236,7 +241,7 @@ constexpr auto kAttentionOps = std::to_array<OpRules>({
      .kind = OpKind::kKernel,
      .attribute = kAttribute<AttentionMode>,
      .is_pure = DropsNothing,
-     .is_batchable = DropsNothing,
+     .is_batchable = MayJoinBatch,
      .takes_argument = true,
      .worth_keeping = true,
      .zero_without_terms = true,

@@ -124,7 +124,7 @@ std::string PrintAttribute(const Draw& draw) {
 }
 
 std::string PrintAttribute(const AttentionMode& mode) {
-  return Flag("causal", mode.causal) + Flag("masked", mode.masked) + Flag("drops", mode.drops) +
+  return Flag("causal", mode.causal) + Flag("masked", mode.masked) + Flag("drops", mode.drops) + Flag("has_length", mode.has_length) +
          PrintChunk(mode.draws);
 }
 

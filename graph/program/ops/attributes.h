@@ -146,6 +146,9 @@ struct [[gnu::packed]] Draw {
 struct [[gnu::packed]] AttentionMode {
   Chunk draws;  // As for a Draw, but from any start.
   bool causal, masked, drops;
+  // Only the first keys count, and their number is in place of the mask. It is recorded only on
+  // the CPU, and where no transform can reach it.
+  bool has_length;
 };
 
 // Gathering and scattering go along axis 0.

@@ -83,7 +83,7 @@ class Attention {
       Worker& own = workers[worker];
       own.scratch = scratch + worker * worker_bytes_;
       if (kernel_.cotangent) return PullKeyHead(frame, own, index);
-      Attend(frame, own, BlockAt(index / blocks, index % blocks * height_));
+      Attend(frame, own, BlockAt(frame, index / blocks, index % blocks * height_));
     };
     const int64_t tasks = kernel_.cotangent ? kernel_.key_heads : kernel_.heads * blocks;
     scheduler::ParallelFor(Product(kernel_.batch) * tasks, workers_, std::cref(run));
@@ -107,11 +107,15 @@ class Attention {
   int64_t Matrices() const { return 1 + (kernel_.cotangent ? 1 : 0) + (kernel_.dropout ? 1 : 0); }
   int64_t SharingKeys() const { return kernel_.heads / kernel_.key_heads; }
 
-  Rows BlockAt(int64_t head, int64_t first) const {
+  int64_t KeysIn(const Frame& frame) const {
+    return kernel_.length ? *Elements<int64_t>(*kernel_.length, frame) : kernel_.keys;
+  }
+
+  Rows BlockAt(const Frame& frame, int64_t head, int64_t first) const {
     const int64_t end = std::min(first + height_, kernel_.queries);
     const int64_t unseen = kernel_.causal ? kernel_.queries - end : 0;
     return {head, head / SharingKeys(), first, end - first,
-            std::max<int64_t>(kernel_.keys - unseen, 1)};
+            std::max<int64_t>(KeysIn(frame) - unseen, 1)};
   }
 
   Matrix Stacked(const View& view, const Frame& frame, int64_t heads, int64_t head,
@@ -160,7 +164,7 @@ class Attention {
       set(kMask, mask.data, mask.row_stride * SizeOf(kernel_.mask->dtype));
     }
     if (kernel_.causal) {
-      set(kVisible, const_cast<std::byte*>(&visible_[kernel_.queries - 1 - rows.first]), -1);
+      set(kVisible, const_cast<std::byte*>(&visible_[kernel_.keys - KeysIn(frame) + kernel_.queries - 1 - rows.first]), -1);
     }
     if (const auto& dropout = kernel_.dropout) {
       set(kProbability, dropout->probability.In(frame), 0);
@@ -176,7 +180,7 @@ class Attention {
 
   template <class T>
   bool Sees(const Frame& frame, const Rows& rows, int64_t row, int64_t key) const {
-    if (kernel_.causal && key > rows.first + row + kernel_.keys - kernel_.queries) return false;
+    if (kernel_.causal && key > rows.first + row + KeysIn(frame) - kernel_.queries) return false;
     if (!kernel_.mask) return true;
     const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
     const int64_t at = row * mask.row_stride + key * mask.column_stride;
@@ -233,7 +237,7 @@ class Attention {
     const Matrix pulled = Scratch(worker.scratch, kPulled);
     for (int64_t head = key_head * SharingKeys(); head < (key_head + 1) * SharingKeys(); ++head) {
       for (int64_t first = 0; first < kernel_.queries; first += height_) {
-        const Rows rows = BlockAt(head, first);
+        const Rows rows = BlockAt(frame, head, first);
         const Matrix cotangent = RowsOf(*kernel_.cotangent, frame, rows);
         Multiply(kPull,
                  {rows.count, rows.keys, value_width, cotangent,
