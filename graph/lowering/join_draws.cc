@@ -3,7 +3,8 @@
 #include <variant>
 #include <vector>
 
-#include "graph/lowering/lowering.h"
+#include "graph/lowering/joining.h"
+#include "kernels/ir/loop_nest.h"
 
 namespace lull::graph {
 namespace {
@@ -19,8 +20,7 @@ bool TakesInOrder(const kernels::FusedKernel& kernel, const kernels::RandomKerne
     return operand.strides[0] == 0 || operand.strides[0] == 1;
   };
   return kernel.loops.size() == 1 && loop.dims == kernels::Dims{draw.count} &&
-         loop.accesses.empty() && std::ranges::all_of(loop.operands, fits) &&
-         std::ranges::none_of(loop.code, kernels::IsReduction, &kernels::VectorInstruction::opcode);
+         loop.accesses.empty() && std::ranges::all_of(loop.operands, fits) && !Reduces(loop);
 }
 
 }  // namespace
@@ -31,28 +31,19 @@ void JoinDraws(const PlacedProgram& layout, std::vector<Task>& tasks) {
     return draw != nullptr && kernels::IsFloat(draw->dtype) && draw->count >= kMinJoinedDraws;
   };
   if (std::ranges::none_of(tasks, is_large_draw)) return;
-  const std::vector<bool> is_output = OutputSlots(layout);
-  std::vector<std::vector<Task*>> readers(layout.program.size());
-  for (Task& task : tasks) {
-    for (const Id slot : task.reads) {
-      if (readers[slot].empty() || readers[slot].back() != &task) readers[slot].push_back(&task);
-    }
+  TaskJoiner joiner(layout, tasks);
+  for (int32_t index = 0; index < std::ssize(tasks); ++index) {
+    if (!is_large_draw(tasks[index])) continue;
+    const auto& draw = std::get<kernels::RandomKernel>(tasks[index].kernel);
+    if (!joiner.IsPrivate(draw.out.slot)) continue;
+    const int32_t reader = joiner.ReadersOf(draw.out.slot).first;
+    const auto* fused = std::get_if<kernels::FusedKernel>(&tasks[reader].kernel);
+    if (fused == nullptr || !TakesInOrder(*fused, draw) ||
+        joiner.MayCommit(tasks[reader], draw.count))
+      continue;
+    kernels::DrawnLoopKernel kernel{draw, fused->loops[0]};
+    joiner.Join(index, reader, reader, /*passes=*/true).kernel = std::move(kernel);
   }
-  for (Task& task : tasks) {
-    if (!is_large_draw(task)) continue;
-    const auto& draw = std::get<kernels::RandomKernel>(task.kernel);
-    const Id slot = draw.out.slot;
-    if (is_output[slot] || readers[slot].size() != 1) continue;
-    Task& reader = *readers[slot][0];
-    const auto* fused = std::get_if<kernels::FusedKernel>(&reader.kernel);
-    if (fused == nullptr || !TakesInOrder(*fused, draw)) continue;
-    reader.kernel = kernels::DrawnLoopKernel{draw, fused->loops[0]};
-    reader.members.insert(reader.members.begin(), task.members[0]);
-    reader.reads.erase(std::ranges::remove(reader.reads, slot).begin(), reader.reads.end());
-    reader.reads.insert(reader.reads.end(), task.reads.begin(), task.reads.end());
-    task = {};
-  }
-  std::erase_if(tasks, [](const Task& task) { return task.members.empty(); });
 }
 
 }  // namespace lull::graph

@@ -61,9 +61,16 @@ void DescribeOwnKernel(PlacedProgram& layout, Task& task);
 // Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
 void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks);
 
-// Joins the loops that follow a product into its kernel. Products that share an input become one
-// kernel, and so do a depthwise convolution and its neighbours.
-void JoinProducts(PlacedProgram& layout, std::vector<Task>& tasks);
+// Joins the loops that follow a product into its kernel.
+void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks);
+// A depthwise convolution does little with each element, so it joins its neighbours, which hand
+// their images over in the cache.
+void ChainConvolutions(const PlacedProgram& layout, std::vector<Task>& tasks);
+// Products of one input with several weights, such as q, k and v, become one kernel.
+void JoinSiblings(const PlacedProgram& layout, std::vector<Task>& tasks);
+// The memo keeps whole kernels, and a product may recur while the loops that have joined it do not.
+// So it gets an optional task of its own besides, which runs only to give the memo its sums.
+void OfferSums(PlacedProgram& layout, std::vector<Task>& tasks);
 
 // Joins a large draw into the one loop that takes it, so that a weight's initializer holds no copy.
 void JoinDraws(const PlacedProgram& layout, std::vector<Task>& tasks);

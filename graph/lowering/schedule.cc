@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "graph/lowering/joining.h"
 #include "graph/lowering/lowering.h"
 #include "graph/lowering/plan_memory.h"
 #include "graph/passes/passes.h"
@@ -84,8 +85,17 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
   after("FormTasks");
   if (fuse) ChainRows(layout, tasks);
   after("ChainRows");
-  if (fuse && has_contractions) JoinProducts(layout, tasks);
-  after("JoinProducts");
+  const auto is_product = [](const Task& task) { return AsContraction(task.kernel).has_value(); };
+  if (fuse && has_contractions && std::ranges::any_of(tasks, is_product)) {
+    JoinEpilogues(layout, tasks);
+    after("JoinEpilogues");
+    ChainConvolutions(layout, tasks);
+    after("ChainConvolutions");
+    JoinSiblings(layout, tasks);
+    after("JoinSiblings");
+    OfferSums(layout, tasks);
+    after("OfferSums");
+  }
   if (fuse && backend.Supports(kernels::KindOf<kernels::DrawnLoopKernel>()))
     JoinDraws(layout, tasks);
   after("JoinDraws");

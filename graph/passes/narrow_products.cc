@@ -49,7 +49,7 @@ class Narrower {
       : mixes_types_(mixes_types),
         source_(program),
         copy_(program),
-        rounded_(RoundedTo(program)),
+        rounded_(mixes_types ? std::vector<DType>() : RoundedTo(program)),
         narrow_(program.size(), kNone) {}
 
   Program Run() && {

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <mutex>
 
+#include "graph/nodes/child_graphs.h"
 #include "graph/program/footprint.h"
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
@@ -12,7 +13,6 @@
 #include "imperative/ops/random.h"
 #include "lull/attention.h"
 #include "lull/convolution.h"
-#include "graph/nodes/child_graphs.h"
 
 namespace lull {
 
@@ -113,19 +113,25 @@ Tensor AttendAsHeads(const Input& q, const Input& k, const Input& v, const Stack
 // The whole room of a KeyValueCache, if x is a view of its first positions that is still pending.
 Tensor RoomOf(const Input& x) {
   const Node* view = NodeOf(x);
-  if (view->op != Op::kSlice || view->tracked || view->device != graph::kHost || view->argument != 0) return {};
+  if (view->op != Op::kSlice || view->tracked || view->device != graph::kHost ||
+      view->argument != 0)
+    return {};
   if (view->attribute != graph::Attribute(graph::Strided(ShapeOf(x).rank() - 2, 1))) return {};
   const std::lock_guard lock(graph::GraphMutex());
-  if (view->inputs.empty() || view->inputs[0]->op != Op::kScatterAssign || view->inputs[0]->tracked) return {};
+  if (view->inputs.empty() || view->inputs[0]->op != Op::kScatterAssign || view->inputs[0]->tracked)
+    return {};
   return Wrap(Handle(view->inputs[0]));
 }
 
 // A cache's length is an argument of the kernel, so that one plan serves each size of its room.
-KeysAndValues RoomsFor(const Input& q, const Input& k, const Input& v, const AttentionOptions& options) {
-  if (NodeOf(q)->tracked || graph::tracing.trace != 0 || options.mask.defined() || options.dropout > 0 || ShapeOf(k)[-2] <= 0)
+KeysAndValues RoomsFor(const Input& q, const Input& k, const Input& v,
+                       const AttentionOptions& options) {
+  if (NodeOf(q)->tracked || graph::tracing.trace != 0 || options.mask.defined() ||
+      options.dropout > 0 || ShapeOf(k)[-2] <= 0)
     return {};
   const KeysAndValues rooms = {RoomOf(k), RoomOf(v)};
-  const bool fit = rooms.keys.defined() && rooms.values.defined() && ShapeOf(rooms.keys)[-2] == ShapeOf(rooms.values)[-2];
+  const bool fit = rooms.keys.defined() && rooms.values.defined() &&
+                   ShapeOf(rooms.keys)[-2] == ShapeOf(rooms.values)[-2];
   return fit ? rooms : KeysAndValues();
 }
 
@@ -155,7 +161,8 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   const Tensor probability = Convert(options.dropout, lane);
   const Tensor mask =
       masked ? CheckedMask(options.mask, Stacked(batch, {heads, queries, ShapeOf(k)[-2]}), lane)
-             : has_length ? ScalarOf(ShapeOf(k)[-2], i64) : probability;
+      : has_length ? ScalarOf(ShapeOf(k)[-2], i64)
+                   : probability;
   const ReservedDraw draw = drops ? NextDraw() : ReservedDraw{ScalarOf(0, i64)};
   // Kernels take a positive scale, so its sign goes to q.
   Tensor signed_q = spread(q, heads);
@@ -176,8 +183,8 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   std::ranges::transform(operands, inputs.begin(), [](const Tensor& x) { return NodeOf(x); });
   const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), lane};
   graph::CheckShape(type.shape);
-  graph::Detail mode = graph::WideAttribute(
-      graph::AttentionMode{.causal = options.causal, .masked = masked, .drops = drops, .has_length = has_length});
+  graph::Detail mode = graph::WideAttribute(graph::AttentionMode{
+      .causal = options.causal, .masked = masked, .drops = drops, .has_length = has_length});
   const Tensor result =
       Cast(Wrap(graph::Record(
                {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode},

@@ -15,6 +15,9 @@ struct SumSizes {
 SumSizes SizesOf(const Contraction& contraction);
 View SumsOf(const Contraction& contraction);
 
+// The most channels that a tile of a depthwise convolution has on the CPU.
+inline constexpr int64_t kDepthwiseChannels = 512;
+
 // Whether the cast is exact, and the CPU's products can read its operand instead.
 constexpr bool IsFreeWidening(DType from, DType to) {
   return SizeOf(from) == 1 ? SizeOf(to) == 2 || SizeOf(to) == 4 : SizeOf(from) == 2 && to == f32;

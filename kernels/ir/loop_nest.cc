@@ -37,6 +37,10 @@ ByteWalk::ByteWalk(const Dims& all, const View& view, size_t first, size_t end) 
   for (int64_t& stride : strides) stride *= SizeOf(view.dtype);
 }
 
+bool Reduces(const LoopNest& loop) {
+  return std::ranges::any_of(loop.code, IsReduction, &VectorInstruction::opcode);
+}
+
 bool ReducesAlong(const LoopNest& loop, size_t axis, bool partly) {
   return std::ranges::any_of(loop.code, [&](const VectorInstruction& instruction) {
     if (!IsReduction(instruction.opcode)) return false;

@@ -24,6 +24,7 @@ struct ByteWalk {
   Dims dims, strides;
 };
 
+bool Reduces(const LoopNest& loop);
 // Whether a reduction runs along the axis. With `partly`, only one that keeps another axis counts.
 bool ReducesAlong(const LoopNest& loop, size_t axis, bool partly = false);
 

@@ -2,11 +2,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <initializer_list>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -387,6 +390,86 @@ double BalanceOf(const cpu::Method& method, int workers) {
   }
   return static_cast<double>(method.shares * matrices * rows * columns) /
          static_cast<double>(workers * std::ranges::max(busy));
+}
+
+// The bytes of all the shares' sums, from one workspace that is checked for overruns.
+std::vector<std::byte> SumsByTiles(const cpu::Method& method, DType lane, const Frame& frame,
+                                   int workers) {
+  constexpr int64_t kGuard = 4096;
+  const auto [matrices, rows, columns] = method.dims;
+  const cpu::Extents size = cpu::CutTiles(method.dims, method.tiles, workers, method.shares);
+  std::vector<std::byte> sums(method.shares * matrices * rows * columns * SizeOf(lane));
+  const Buffer scratch(method.worker_bytes + kGuard);
+  std::memset(scratch.data(), 0xee, scratch.bytes());
+  cpu::Workspace workspace{scratch.data()};
+  const cpu::Matrix all{sums.data(), lane, columns};
+  for (int64_t share = 0; share < method.shares; ++share) {
+    for (int64_t i = 0; i < matrices; i += size.matrices) {
+      // Backwards, so that a tile that writes past its end spoils one that is done.
+      for (int64_t column = (columns - 1) / size.columns * size.columns; column >= 0;
+           column -= size.columns) {
+        for (int64_t row = (rows - 1) / size.rows * size.rows; row >= 0; row -= size.rows) {
+          const cpu::Extents sizes{std::min(size.matrices, matrices - i),
+                                   std::min(size.rows, rows - row),
+                                   std::min(size.columns, columns - column)};
+          method.compute(
+              frame,
+              {{i, row, column}, sizes, share, all.At((share * matrices + i) * rows + row, column)},
+              workspace);
+        }
+      }
+    }
+  }
+  EXPECT_EQ(std::count(scratch.data() + method.worker_bytes, scratch.data() + scratch.bytes(),
+                       std::byte{0xee}),
+            kGuard);
+  return sums;
+}
+
+TEST(Products, TheCutForAnyNumberOfWorkersChangesNoBit) {
+  std::mt19937 draws(1);
+  const auto pick = [&](std::initializer_list<int64_t> choices) {
+    return choices.begin()[draws() % choices.size()];
+  };
+  // Each pair of bytes is a bf16 near 1, so any type reads finite numbers.
+  constexpr int64_t kElements = 1 << 18;
+  std::vector<uint16_t> data(4 * kElements + 64);
+  for (uint16_t& each : data) each = 0x3f00 | (draws() & 0x80ff);
+  const std::array slots = {reinterpret_cast<std::byte*>(data.data()),
+                            reinterpret_cast<std::byte*>(&data[32]),
+                            reinterpret_cast<std::byte*>(&data[64])};
+  const Frame frame{slots.data()};
+  for (int i = 0; i < 600; ++i) {
+    const DType stored = std::array{f32, f32, bf16, i8, f64}[i % 5], lane = LaneOf(stored);
+    cpu::Method method;
+    if (i % 3 == 0) {
+      const int64_t count = pick({1, 1, 20}), m = pick({1, 3, 16, 50, 300}),
+                    n = pick({1, 4, 33, 700}), k = pick({1, 7, 130, 2500});
+      if (count * k * std::max(m, n) > kElements) continue;
+      const View a{{0}, stored, draws() % 2 == 0 ? Dims{m * k, k, 1} : Dims{m * k, 1, m}};
+      const View b{{1}, stored, draws() % 2 == 0 ? Dims{n * k, n, 1} : Dims{n * k, 1, k}};
+      method = cpu::MethodFor(
+          MatmulKernel{.batch = {count}, .m = m, .n = n, .k = k, .a = a, .b = b, .dtype = lane});
+    } else {
+      const auto axis = [&](int64_t size, int64_t length) {
+        const int64_t stride = pick({1, 1, 1, 2, 3}), padding = size / 2;
+        return SweepAxis{
+            {size, stride, padding}, length, (length + 2 * padding - size) / stride + 1};
+      };
+      const int64_t size = pick({1, 2, 3, 3, 3, 21}), groups = pick({1, 1, 3, 32, 70}),
+                    batch = pick({1, 3});
+      const int64_t in = groups > 3 ? 1 : pick({1, 3, 16, 40}),
+                    out = groups > 3 ? 1 : pick({1, 5, 20, 70});
+      if (size > 3 && in * out > 20) continue;
+      const Sweep sweep{axis(size, pick({1, 7, 12})), axis(size, pick({7, 30}))};
+      const auto part = static_cast<ConvolutionKernel::Part>(draws() % 3);
+      method = cpu::MethodFor(ConvolutionKernel{
+          part, lane, batch, groups, in, out, sweep, {{{0}, {1}, {2}}}, {stored, stored, stored}});
+    }
+    const std::vector<std::byte> alone = SumsByTiles(method, lane, frame, 1);
+    for (const int workers : {2, 7, 64})
+      ASSERT_TRUE(SumsByTiles(method, lane, frame, workers) == alone) << i << " on " << workers;
+  }
 }
 
 TEST(Products, TheirPartsKeepFewCoresOrManyBusy) {

@@ -97,6 +97,15 @@ TEST(Attention, ShapesAndMasks) {
   }
 }
 
+// Each of its five products may run as it is or transposed, by these sizes.
+TEST(Attention, NarrowHeadsAndFewKeys) {
+  for (const int64_t width : {2, 4, 12, 32, 48}) {
+    for (const int64_t keys : {7, 16, 24, 160})
+      ExpectAttends({1, 3, 3, 150, keys, width, width}, /*causal=*/false, Mask::none, f32,
+                    Layout::contiguous);
+  }
+}
+
 TEST(Attention, TypesAndLayouts) {
   for (const DType dtype : kFloatTypes) {
     for (const Layout layout : kLayouts) {
@@ -243,7 +252,8 @@ TEST(KeyValueCache, DecodingMatchesTheWholeSequence) {
 
 TEST(KeyValueCache, ItsLengthIsAnArgument) {
   for (const DType dtype : {f32, bf16}) {
-    const Array q = Sample({2, 4, 125, 40}, dtype, -1, 1), k = Sample({2, 2, 125, 40}, dtype, -1, 1, 2),
+    const Array q = Sample({2, 4, 125, 40}, dtype, -1, 1),
+                k = Sample({2, 2, 125, 40}, dtype, -1, 1, 2),
                 v = Sample({2, 2, 125, 3}, dtype, -1, 1, 3);
     const Tensors all = {ToTensor(q, dtype), ToTensor(k, dtype), ToTensor(v, dtype)};
     for (const int64_t count : {1, 3}) {
@@ -274,7 +284,8 @@ TEST(KeyValueCache, ItsLengthIsAnArgument) {
       if (all[0].device() == Device::cpu()) {
         EXPECT_LE(used.plans_built, 2);
       }
-      const Tensor expected = ToTensor(Naive(q, k, v, {{}, {0}}, true), f64)[{ellipsis, Slice{2, {}}, Slice{}}];
+      const Tensor expected =
+          ToTensor(Naive(q, k, v, {{}, {0}}, true), f64)[{ellipsis, Slice{2, {}}, Slice{}}];
       EXPECT_TRUE(Matches(concat(rows, 2), Read(expected), {dtype == f32 ? 1e-5 : 1e-2, 1e-4}));
     }
   }

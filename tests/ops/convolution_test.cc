@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <initializer_list>
+#include <random>
 #include <string>
 
 #include "tests/testing/testing.h"
@@ -84,6 +86,28 @@ const Problem kSmall[] = {
 TEST(Convolution, EveryType) {
   for (const Problem& problem : kSmall) {
     for (DType dtype : {i8, i32, i64, f16, bf16, f32, f64}) ExpectConvolves(problem, dtype);
+  }
+}
+
+TEST(Convolution, RandomShapes) {
+  std::mt19937 draws(1);
+  const auto pick = [&](std::initializer_list<int> choices) {
+    return choices.begin()[draws() % choices.size()];
+  };
+  for (int i = 0; i < 300; ++i) {
+    const int groups = pick({1, 1, 1, 2, 17}), in = pick({1, 1, 2, 3, 8, 18}),
+              out = pick({1, 1, 3, 16, 33});
+    const int rows = pick({1, 2, 3, 3, 4}), columns = pick({1, 2, 3, 3, 5}),
+              dilation = pick({1, 1, 2});
+    if (groups * in * out > 600) continue;
+    const Problem problem{{pick({1, 2}), groups * in, dilation * rows + pick({0, 5}),
+                           dilation * columns + pick({0, 6, 19})},
+                          {groups * out, in, rows, columns},
+                          {.stride = {pick({1, 2, 4}), pick({1, 1, 2, 4})},
+                           .padding = pick({0, 1, 2}),
+                           .dilation = dilation,
+                           .groups = groups}};
+    for (const DType dtype : {f32, bf16, i8}) ExpectConvolves(problem, dtype);
   }
 }
 
@@ -187,6 +211,21 @@ TEST(Convolution, ADepthwiseOneJoinsItsNeighbours) {
               std::string::npos)
         << ToString(dims);
     EXPECT_TRUE(Matches(y, expected, kExact)) << ToString(dims);
+  }
+}
+
+// The last product packs the pixels, which come to lie where others were.
+TEST(Convolution, AChainIntoOneChannel) {
+  const Tensor x = ToTensor(Whole({2, 16, 128, 256}, 1)), first = ToTensor(Whole({16, 1, 3, 3}, 2)),
+               last = ToTensor(Whole({1, 16, 1, 1}, 3));
+  const auto spread = [&] { return conv2d(x, first, {}, {.padding = 1, .groups = 16}); };
+  const ScopedConfig scope({.memoize = false});
+  const Tensor stored = spread();
+  eval(stored);
+  const Array expected = Read(conv2d(stored, last));
+  for (int i = 0; i < 20; ++i) {
+    const Tensor y = conv2d(spread(), last);
+    ASSERT_TRUE(Matches(y, expected, kExact));
   }
 }
 

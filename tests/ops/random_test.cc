@@ -73,6 +73,15 @@ TEST(Random, ALargeDrawJoinsItsLoopAndKeepsItsValues) {
   }
 }
 
+TEST(Random, NoiseIsAddedToAVariableInPlace) {
+  Variable w(Stored({1 << 18}));
+  const void* const before = as_span<float>(w.value()).data();
+  w += 0.1 * random::normal(w.shape());
+  if (w.value().device() == Device::cpu()) {
+    EXPECT_EQ(as_span<float>(w.value()).data(), before);
+  }
+}
+
 TEST(Random, BroadcastRepeatsOneDraw) {
   const Values rows = Read(random::normal({19}) + zeros({2, 19})).data;
   EXPECT_TRUE(std::equal(rows.begin(), rows.begin() + 19, rows.begin() + 19));

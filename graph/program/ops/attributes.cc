@@ -124,8 +124,8 @@ std::string PrintAttribute(const Draw& draw) {
 }
 
 std::string PrintAttribute(const AttentionMode& mode) {
-  return Flag("causal", mode.causal) + Flag("masked", mode.masked) + Flag("drops", mode.drops) + Flag("has_length", mode.has_length) +
-         PrintChunk(mode.draws);
+  return Flag("causal", mode.causal) + Flag("masked", mode.masked) + Flag("drops", mode.drops) +
+         Flag("has_length", mode.has_length) + PrintChunk(mode.draws);
 }
 
 std::string PrintAttribute(Collective collective) {

@@ -135,7 +135,9 @@ class Attention {
     return {scratch + 3 * column_bytes_ + number * height_ * row_bytes_, lane_, row_bytes_ / size_};
   }
 
-  void Multiply(Step step, const MatrixProduct& product, Worker& worker) const {
+  // b is one of the kernel's inputs, while a may be scratch memory.
+  void Multiply(Step step, MatrixProduct product, Worker& worker) const {
+    product.b_version = 0;
     worker.workspaces[step].data = worker.scratch + gemm_offsets_[step];
     gemms_[step](product, worker.workspaces[step]);
   }
@@ -164,7 +166,10 @@ class Attention {
       set(kMask, mask.data, mask.row_stride * SizeOf(kernel_.mask->dtype));
     }
     if (kernel_.causal) {
-      set(kVisible, const_cast<std::byte*>(&visible_[kernel_.keys - KeysIn(frame) + kernel_.queries - 1 - rows.first]), -1);
+      set(kVisible,
+          const_cast<std::byte*>(
+              &visible_[kernel_.keys - KeysIn(frame) + kernel_.queries - 1 - rows.first]),
+          -1);
     }
     if (const auto& dropout = kernel_.dropout) {
       set(kProbability, dropout->probability.In(frame), 0);

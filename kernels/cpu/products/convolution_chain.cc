@@ -54,17 +54,17 @@ class ConvolutionChain {
           links_[i], links_[i + 1], kernel.passed_slots[i],
           reader.groups * reader.in_channels * SizeOf(reader.types[ConvolutionKernel::kInput]));
     }
-    slots_at_ = Reserve((std::ranges::max(slots_) + 1) * int64_t{sizeof(std::byte*)});
+    slots_at_ = layout_.Reserve((std::ranges::max(slots_) + 1) * int64_t{sizeof(std::byte*)});
   }
 
   double cost_ns() const { return cost_ns_; }
-  int64_t scratch_bytes() const { return workers_ * worker_bytes_; }
+  int64_t scratch_bytes() const { return workers_ * layout_.bytes; }
 
   void operator()(const Frame& frame, std::byte* scratch) const {
     absl::FixedArray<Worker, 4> workers(workers_);
     const auto run = [&](int64_t strip, int number) {
       Worker& worker = workers[number];
-      if (worker.scratch == nullptr) Start(worker, frame, scratch + number * worker_bytes_);
+      if (worker.scratch == nullptr) Start(worker, frame, scratch + number * layout_.bytes);
       RunStrip(links_.size() - 1, strip, worker);
     };
     scheduler::ParallelFor(links_.back().strips(), workers_, std::cref(run));
@@ -96,17 +96,12 @@ class ConvolutionChain {
     absl::InlinedVector<State, 3> states;
   };
 
-  // A place in each worker's memory.
-  int64_t Reserve(int64_t bytes) {
-    return std::exchange(worker_bytes_, worker_bytes_ + WholeLines(bytes));
-  }
-
   void AddLink(const Contraction& contraction, bool jit, int workers) {
     int64_t shared_bytes = 0;
     TiledProduct product(contraction, jit, shared_bytes, workers);
     if (shared_bytes > 0) throw std::logic_error("a chained convolution has partial sums");
     cost_ns_ += product.cost_ns();
-    const int64_t at = Reserve(product.worker_bytes());
+    const int64_t at = layout_.Reserve(product.worker_bytes());
     const auto& convolution = std::get<ConvolutionKernel>(contraction.product);
     links_.push_back({std::move(product), convolution.sweep, SizesOf(contraction).rows, at});
     for (const Address& part : convolution.parts) slots_.push_back(part.slot);
@@ -126,7 +121,7 @@ class ConvolutionChain {
     link.slot = slot;
     link.row_bytes = row_bytes;
     link.capacity = most + 2 * link.product.strip_rows() + std::max(most, kSlideBytes / row_bytes);
-    link.window_at = Reserve(link.capacity * row_bytes);
+    link.window_at = layout_.Reserve(link.capacity * row_bytes);
   }
 
   void Start(Worker& worker, const Frame& frame, std::byte* scratch) const {
@@ -165,7 +160,8 @@ class ConvolutionChain {
   std::vector<int32_t> slots_;  // All that it uses.
   int workers_;
   double cost_ns_ = 0;
-  int64_t worker_bytes_ = 0, slots_at_;
+  int64_t slots_at_;
+  WorkspaceLayout layout_;  // Of each worker's memory.
 };
 
 }  // namespace

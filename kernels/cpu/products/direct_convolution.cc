@@ -12,6 +12,10 @@ namespace lull::kernels::cpu {
 namespace {
 
 constexpr int64_t kPatchesAtOnce = 48;
+constexpr int64_t kMaxTileColumns = 512, kMaxPointers = 32 << 10;
+// A tile's sums stay in the L1 cache, unless it packs weights of its own, which many rows must pay
+// for.
+constexpr int64_t kDirectSums = 6 << 10, kLeastRows = 96, kRowsForPacking = 480;
 
 class Direct {
  public:
@@ -20,81 +24,41 @@ class Direct {
         is_thin_(x.groups == 1 && x.channels < 8 && x.window <= 128),
         multiplier_(Form::kPanels, x.source_type, x.weight_type, x.lane, x.columns,
                     is_thin_ ? 0 : x.channels),
-        gathers_(is_thin_ || !multiplier_.Reads({nullptr, x.source_type, 0}, x.channels)),
-        reads_lines_(is_thin_ && std::ranges::all_of(x.phases,
-                                                     [&](const Phase& phase) {
-                                                       return phase.across().gap == 1 &&
-                                                              multiplier_.Reads(
-                                                                  {nullptr, x.source_type, 0},
-                                                                  phase.across().taps * x.channels);
-                                                     })),
+        gathers_(is_thin_ || !Reads(x.channels)),
         staged_channels_(std::min(x.channels, x.window <= 9 || is_thin_ ? int64_t{16} : 4)) {
-    const int64_t width = multiplier_.width(), panels = DivideRoundingUp(x.columns, width);
-    const int64_t panel_bytes = multiplier_.PanelBytes(x.window * x.channels);
-    keeps_weights_ = panel_bytes <= PanelBudget();
-    block_channels_ =
-        keeps_weights_ || is_thin_
-            ? x.channels
-            : EvenPiece(x.channels,
-                        std::max<int64_t>(PanelBudget() / 4 / multiplier_.PanelBytes(x.window), 16),
-                        16);
-    const int64_t block_bytes = multiplier_.PanelBytes(x.window * block_channels_);
-    const int64_t fitting =
-        std::max<int64_t>(PanelBudget() / (keeps_weights_ ? 1 : 2) / block_bytes, 1);
-    block_columns_ = std::min({panels, fitting, 512 / width}) * width;
-    // A tile has whole groups, or a block of the only one.
-    const int64_t groups =
-        std::clamp<int64_t>(std::min(fitting / panels, 512 / x.columns), 1, x.groups);
-    if (x.groups > 1) keeps_weights_ &= block_columns_ >= x.columns;
-    tiles_.most.columns = x.groups > 1 ? groups * x.columns : block_columns_;
-    tiles_.multiples = {1, multiplier_.height(), x.groups > 1 ? x.columns : width};
-    tiles_.overheads = {0, keeps_weights_ ? 0 : 12, gathers_ ? 8 : 2};
-    const int64_t columns = std::min(tiles_.most.columns, x.groups * x.columns);
-    const int64_t wanted = keeps_weights_ ? std::max<int64_t>(6144 / columns, 96) : 480;
-    tiles_.most.rows =
-        std::clamp<int64_t>(wanted * std::clamp<int64_t>(std::ssize(x.phases), 1, 16),
-                            multiplier_.height(), std::max(32768 / x.window, multiplier_.height()));
-
-    weights_bytes_ = WholeLines(groups * block_columns_ / width * block_bytes);
-    stage_bytes_ = (is_thin_ ? 2 : 1) *
-                   WholeLines(staged_channels_ * x.window * width * SizeOf(x.weight_type));
-    rows_bytes_ = gathers_ ? kPatchesAtOnce * (multiplier_.RowBytes(x.window * block_channels_) +
-                                               (reads_lines_ ? x.window * 8 : 0))
-                           : WholeLines(x.window * tiles_.most.rows * 8);
-    zeros_bytes_ =
-        WholeLines((reads_lines_ ? x.window : x.groups) * x.channels * SizeOf(x.source_type));
-    buffer_bytes_ =
-        x.scatters() ? WholeLines(tiles_.most.rows * tiles_.most.columns * SizeOf(x.lane)) : 0;
+    const auto has_lines = [&](const Phase& phase) {
+      return phase.across().gap == 1 && Reads(phase.across().taps * x.channels);
+    };
+    reads_lines_ = is_thin_ && std::ranges::all_of(x.phases, has_lines);
+    PlaceArrays(ChooseBlocks());
   }
 
   Method Describe() const {
     // A narrow product is bound by its loads instead.
     const double each_ns = multiplier_.ns_per_term() *
                            static_cast<double>(x_.groups * x_.channels * (x_.columns + 16));
-    return {
-        .dims = {1, x_.images * x_.pixels_per_image, x_.groups * x_.columns},
-        .tiles = tiles_,
-        .cost_ns = each_ns * x_.Terms(),
-        .worker_bytes = weights_bytes_ + stage_bytes_ + rows_bytes_ + zeros_bytes_ + buffer_bytes_,
-        .compute = *this};
+    return {.dims = {1, x_.images * x_.pixels_per_image, x_.groups * x_.columns},
+            .tiles = tiles_,
+            .cost_ns = each_ns * x_.Terms(),
+            .worker_bytes = layout_.bytes,
+            .compute = *this};
   }
 
   void operator()(const Frame& frame, const SumTile& tile, Workspace& workspace) const {
-    std::byte* const stage = workspace.data + weights_bytes_;
-    std::byte* const rows = stage + stage_bytes_;
-    std::byte* const zeros = rows + rows_bytes_;
+    std::byte* const zeros = workspace.data + zeros_at_;
     const int64_t first_group = tile.first.columns / x_.columns,
                   groups = DivideRoundingUp(tile.sizes.columns, x_.columns);
     const int64_t first_column = tile.first.columns % x_.columns,
                   columns = std::min(tile.sizes.columns, x_.columns);
-    const bool is_warm = workspace.Has({this, tile.first.columns, tile.sizes.columns});
-    if (!is_warm) std::memset(zeros, 0, zeros_bytes_);
+    const bool is_warm = workspace.Claim({this, {tile.first.columns, tile.sizes.columns}});
+    if (!is_warm) std::memset(zeros, 0, scattered_at_ - zeros_at_);
     const Matrix source = x_.Source(frame);
     std::byte* packed = workspace.data;
     x_.ForEachPhase(
-        tile.first.rows, tile.sizes.rows, tile.sizes.columns, tile.out, zeros + zeros_bytes_,
+        tile.first.rows, tile.sizes.rows, tile.sizes.columns, tile.out,
+        workspace.data + scattered_at_,
         [&](const Phase& phase, int64_t first, int64_t count, const Matrix& out) {
-          auto** const table = reinterpret_cast<const std::byte**>(rows);
+          auto** const table = reinterpret_cast<const std::byte**>(workspace.data + table_at_);
           if (!gathers_) phase.Point(first, count, source, zeros, table, count, 1);
           for (int64_t group = 0; group < groups; ++group) {
             for (int64_t column = 0; column < columns; column += block_columns_) {
@@ -104,7 +68,8 @@ class Direct {
                     packed, phase.taps() * channels, std::min(block_columns_, columns - column));
                 std::byte* const weights =
                     x_.Weight(frame, first_group + group, channel, first_column + column);
-                if (!is_warm || !keeps_weights_) Pack(phase, weights, channels, panels, stage);
+                if (!is_warm || !keeps_weights_)
+                  Pack(phase, weights, channels, panels, workspace.data + stage_at_);
                 if (keeps_weights_)
                   packed +=
                       DivideRoundingUp(panels.columns, multiplier_.width()) * panels.panel_stride;
@@ -114,10 +79,10 @@ class Direct {
                 const int64_t at = (first_group + group) * x_.channels + channel;
                 const Matrix sums = out.At(0, group * x_.columns + column);
                 if (reads_lines_) {
-                  MultiplyLines(phase, first, count, source, panels, sums, rows, workspace.ahead);
+                  MultiplyLines(phase, first, count, source, panels, sums, workspace);
                 } else if (gathers_) {
                   MultiplyPatches(phase, first, count, source.At(0, at), channels, panels, sums,
-                                  channel > 0, rows, workspace.ahead);
+                                  channel > 0, workspace);
                 } else {
                   multiplier_.Multiply(
                       {table, count, channels, phase.taps(), count, at * SizeOf(source.dtype)},
@@ -130,6 +95,59 @@ class Direct {
   }
 
  private:
+  bool Reads(int64_t terms) const { return multiplier_.Reads({nullptr, x_.source_type, 0}, terms); }
+
+  // Of a panel of so many channels. Each phase has whole words.
+  int64_t PanelBytes(int64_t channels) const {
+    int64_t bytes = 0;
+    for (const Phase& phase : x_.phases) bytes += multiplier_.PanelBytes(phase.taps() * channels);
+    return std::max(bytes, multiplier_.PanelBytes(1));
+  }
+
+  // Returns the most groups of a tile, which has whole ones, or a block of the only one.
+  int64_t ChooseBlocks() {
+    const int64_t width = multiplier_.width(), height = multiplier_.height(),
+                  panels = DivideRoundingUp(x_.columns, width);
+    keeps_weights_ = PanelBytes(x_.channels) <= PanelBudget();
+    block_channels_ =
+        keeps_weights_ || is_thin_
+            ? x_.channels
+            : EvenPiece(x_.channels, std::max<int64_t>(PanelBudget() / 4 / PanelBytes(16) * 16, 16),
+                        16);
+    const int64_t fitting = std::max<int64_t>(
+        PanelBudget() / (keeps_weights_ ? 1 : 2) / PanelBytes(block_channels_), 1);
+    block_columns_ = std::min({panels, fitting, kMaxTileColumns / width}) * width;
+    const int64_t groups =
+        std::clamp<int64_t>(std::min(fitting / panels, kMaxTileColumns / x_.columns), 1, x_.groups);
+    if (x_.groups > 1) keeps_weights_ &= block_columns_ >= x_.columns;
+    tiles_.most.columns = x_.groups > 1 ? groups * x_.columns : block_columns_;
+    tiles_.multiples = {1, height, x_.groups > 1 ? x_.columns : width};
+    tiles_.overheads = {0, keeps_weights_ ? 0 : 12, gathers_ ? 8 : 2};
+    const int64_t columns = std::min(tiles_.most.columns, x_.groups * x_.columns);
+    const int64_t each_phase =
+        keeps_weights_ ? std::max(kDirectSums / columns, kLeastRows) : kRowsForPacking;
+    tiles_.most.rows = std::clamp(each_phase * std::clamp<int64_t>(std::ssize(x_.phases), 1, 16),
+                                  height, std::max(kMaxPointers / x_.window, height));
+    return groups;
+  }
+
+  void PlaceArrays(int64_t groups) {
+    const int64_t width = multiplier_.width(), rows = tiles_.most.rows;
+    layout_.Reserve(groups * block_columns_ / width * PanelBytes(block_channels_));  // The weights.
+    stage_at_ = layout_.Reserve((is_thin_ ? 2 : 1) * staged_channels_ * x_.window * width *
+                                SizeOf(x_.weight_type));
+    patches_at_ = layout_.Reserve(
+        gathers_ ? kPatchesAtOnce * multiplier_.RowBytes(x_.window * block_channels_) : 0);
+    table_at_ = layout_.Reserve(8 * x_.window *
+                                (reads_lines_ ? kPatchesAtOnce
+                                 : gathers_   ? 0
+                                              : rows));
+    zeros_at_ = layout_.Reserve((reads_lines_ ? x_.window : x_.groups) * x_.channels *
+                                SizeOf(x_.source_type));
+    scattered_at_ =
+        layout_.Reserve(x_.scatters() ? rows * tiles_.most.columns * SizeOf(x_.lane) : 0);
+  }
+
   // The next block's channels, or else the next columns' first block.
   void FetchWeights(std::byte* weights, int64_t channels, int64_t left, int64_t columns,
                     Lookahead& ahead) const {
@@ -168,7 +186,8 @@ class Direct {
 
   void MultiplyPatches(const Phase& phase, int64_t first, int64_t count, const Matrix& source,
                        int64_t channels, const Panels& panels, const Matrix& sums, bool add,
-                       std::byte* buffer, Lookahead& ahead) const {
+                       Workspace& workspace) const {
+    std::byte* const buffer = workspace.data + patches_at_;
     const int64_t terms = phase.taps() * channels;
     const Plane patches{buffer, multiplier_.RowBytes(terms), multiplier_.term_bytes()};
     std::array<const std::byte*, kPatchesAtOnce> pointers;
@@ -177,23 +196,22 @@ class Direct {
     for (int64_t row = 0; row < count; row += kPatchesAtOnce) {
       const int64_t rows = std::min(kPatchesAtOnce, count - row);
       phase.Gather(first + row, rows, source, channels, multiplier_.a_widener(), patches);
-      multiplier_.Multiply({pointers.data(), rows, terms}, panels, sums.At(row, 0), add, ahead);
+      multiplier_.Multiply({pointers.data(), rows, terms}, panels, sums.At(row, 0), add,
+                           workspace.ahead);
     }
   }
 
   void MultiplyLines(const Phase& phase, int64_t first, int64_t count, const Matrix& source,
-                     const Panels& panels, const Matrix& sums, std::byte* buffer,
-                     Lookahead& ahead) const {
-    const Plane patches{buffer, multiplier_.RowBytes(phase.taps() * x_.channels),
-                        multiplier_.term_bytes()};
-    auto** const table =
-        reinterpret_cast<const std::byte**>(buffer + kPatchesAtOnce * patches.row_stride);
+                     const Panels& panels, const Matrix& sums, Workspace& workspace) const {
+    const Plane patches{workspace.data + patches_at_,
+                        multiplier_.RowBytes(phase.taps() * x_.channels), multiplier_.term_bytes()};
+    auto** const table = reinterpret_cast<const std::byte**>(workspace.data + table_at_);
     for (int64_t row = 0; row < count; row += kPatchesAtOnce) {
       const int64_t rows = std::min(kPatchesAtOnce, count - row);
-      phase.PointAtLines(first + row, rows, source, /*zeros=*/buffer + rows_bytes_, patches, table);
+      phase.PointAtLines(first + row, rows, source, workspace.data + zeros_at_, patches, table);
       multiplier_.Multiply(
           {table, rows, phase.across().taps * x_.channels, phase.down().taps, rows}, panels,
-          sums.At(row, 0), /*add=*/false, ahead);
+          sums.At(row, 0), /*add=*/false, workspace.ahead);
     }
   }
 
@@ -205,8 +223,8 @@ class Direct {
   bool keeps_weights_;  // Whether all of a tile's fit in the cache, and so serve the next one too.
   int64_t staged_channels_, block_channels_, block_columns_;
   TileWishes tiles_;
-  int64_t weights_bytes_, stage_bytes_, rows_bytes_, zeros_bytes_,
-      buffer_bytes_;  // Of a workspace.
+  WorkspaceLayout layout_;
+  int64_t stage_at_, patches_at_, table_at_, zeros_at_, scattered_at_;
 };
 
 }  // namespace

@@ -20,6 +20,10 @@ constexpr int64_t kRowsAtOnce = 96;
 constexpr int64_t kFewRows = 8;
 // They read so many rows of a large b side by side, which the processor can fetch ahead.
 constexpr int64_t kStreams = 16;
+// Up to so many rows are one tile, and packing b is a fair share of their work.
+constexpr int64_t kSomeRows = 256;
+// Where the terms come in blocks, each has so many bytes of a row.
+constexpr int64_t kBlockRowBytes = 1024;
 // A tile's sums. They stay in the L1 cache for the epilogue, unless b is packed again for each
 // tile.
 constexpr int64_t kSumsInL1 = 6 << 10, kSumsInL3 = 512 << 10;
@@ -37,7 +41,9 @@ MatrixProduct Transposed(const MatrixProduct& x) {
           x.add,
           false,
           x.next_columns,
-          x.next_rows};
+          x.next_rows,
+          x.b_version,
+          x.a_version};
 }
 
 Form FormAlongColumns(const MatrixProduct& x) {
@@ -113,19 +119,19 @@ Gemm::Gemm(const MatrixProduct& whole, Way way)
       block_terms_ =
           k * n * SizeOf(whole_.b.dtype) > PanelBudget() && n > width && !whole_.is_b_cached
               ? kStreams
-              : EvenPiece(k, 384);
+              : EvenPiece(k, kMaxChain);
       break;
     default:
       // Each block of columns packs a again, so those should then be wide.
       const int64_t panels = DivideRoundingUp(std::min<int64_t>(n, packs_a_ ? 256 : 128), width);
       if (panels * multiplier_.PanelBytes(k) > PanelBudget() ||
           (packs_a_ && rows * multiplier_.RowBytes(k) > PanelBudget() / 2))
-        block_terms_ = EvenPiece(k, 1024 / multiplier_.term_bytes(), 64);
+        block_terms_ = EvenPiece(k, kBlockRowBytes / multiplier_.term_bytes(), 64);
       const int64_t panel_bytes = multiplier_.PanelBytes(block_terms_);
       // With few rows, small blocks leave little to fetch before the work can start.
-      const int64_t budget = PanelBudget() / (whole_.m <= kFewRows           ? 16
-                                              : whole_.m <= 256 && !packs_a_ ? 8
-                                                                             : 1);
+      const int64_t budget = PanelBudget() / (whole_.m <= kFewRows                 ? 16
+                                              : whole_.m <= kSomeRows && !packs_a_ ? 8
+                                                                                   : 1);
       block_columns_ =
           std::min(RoundUp(n, width), std::max<int64_t>(budget / panel_bytes, 1) * width);
       b_bytes_ = WholeLines(block_columns_ / width * panel_bytes);
@@ -148,6 +154,7 @@ TileWishes Gemm::tiles() const {
   if (multiplier_.form() == Form::kDots) {
     wishes.multiples = {1, m <= kFewRows ? m : multiplier_.height(), 16};
     wishes.overheads.rows = m;
+    // About 128 KiB of b, and enough columns to pay for packing a.
     most = {1, m, std::clamp<int64_t>((128 << 10) / (k * SizeOf(whole_.b.dtype)), 128, 4096)};
   } else if (multiplier_.form() == Form::kInPlace && m <= 2 * kFewRows) {
     wishes.multiples.rows = m;
@@ -155,7 +162,7 @@ TileWishes Gemm::tiles() const {
   } else {
     most.columns = std::min<int64_t>(block_columns_, 1024);
     most.rows = block_terms_ < k ? kSumsInL3 / most.columns
-                : m <= 256 && multiplier_.form() == Form::kPanels && most.columns < whole_.n
+                : m <= kSomeRows && multiplier_.form() == Form::kPanels && most.columns < whole_.n
                     ? m
                     : std::max(kSumsInL1 / std::min(most.columns, whole_.n),
                                k > 128 ? kRowsAtOnce : 4 * multiplier_.height());
@@ -174,6 +181,7 @@ int64_t Gemm::scratch_bytes() const {
 }
 
 void Gemm::operator()(const MatrixProduct& part, Workspace& workspace) const {
+  if (!(is_transposed_ ? part.a_version : part.b_version)) workspace.contents = {};
   if (is_transposed_) return MultiplyTransposed(Transposed(part), workspace);
   multiplier_.form() == Form::kDots ? MultiplyByDots(part, workspace)
                                     : MultiplyByBlocks(part, workspace);
@@ -226,7 +234,8 @@ void Gemm::FetchNext(const MatrixProduct& part, const Block& end, const Block& s
 }
 
 void Gemm::MultiplyByBlocks(const MatrixProduct& part, Workspace& workspace) const {
-  const auto& [m, n, k, a, b, c, add, is_b_cached, next_rows, next_columns] = part;
+  const auto& [m, n, k, a, b, c, add, is_b_cached, next_rows, next_columns, a_version, b_version] =
+      part;
   const bool packs_b = multiplier_.form() == Form::kPanels;
   const int64_t width = EvenPiece(n, block_columns_, multiplier_.width());
   const int64_t height = EvenPiece(m, kRowsAtOnce, std::gcd(kRowsAtOnce, multiplier_.height()));
@@ -238,7 +247,7 @@ void Gemm::MultiplyByBlocks(const MatrixProduct& part, Workspace& workspace) con
       const Matrix block = b.At(at, column);
       const Panels panels = packs_b ? multiplier_.Packed(workspace.data, terms, columns)
                                     : multiplier_.InPlace(block, columns);
-      if (packs_b && !workspace.Has({block.data, terms, columns}))
+      if (packs_b && !workspace.Claim({block.data, {terms, columns, b_version.value_or(-1)}}))
         multiplier_.PackPanels(workspace.data, panels.panel_stride, block, terms, columns);
       for (int64_t row = 0; row < m; row += height) {
         const int64_t rows = std::min(height, m - row);
@@ -262,7 +271,8 @@ void Gemm::MultiplyByBlocks(const MatrixProduct& part, Workspace& workspace) con
 }
 
 void Gemm::MultiplyByDots(const MatrixProduct& part, Workspace& workspace) const {
-  const auto& [m, n, k, a, b, c, add, is_b_cached, next_rows, next_columns] = part;
+  const auto& [m, n, k, a, b, c, add, is_b_cached, next_rows, next_columns, a_version, b_version] =
+      part;
   std::array<const std::byte*, kRowsAtOnce> pointers;
   for (int64_t at = 0, terms = 0; at < k; at += terms) {
     terms = k - at < block_terms_ + 64 ? k - at : block_terms_;

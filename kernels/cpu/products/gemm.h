@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "kernels/cpu/products/matrix.h"
 #include "kernels/cpu/products/method.h"
@@ -18,6 +19,9 @@ struct MatrixProduct {
   bool is_b_cached = false;  // It has just been written, in rows that the cache holds well.
   // The rows of a or the columns of b after these, if they are likely to be multiplied next.
   int64_t next_rows = 0, next_columns = 0;
+  // With one, what is packed of that operand may serve later parts too. It is at least 0, and must
+  // differ wherever the same address has other values.
+  std::optional<int64_t> a_version, b_version;
 };
 
 class Gemm {

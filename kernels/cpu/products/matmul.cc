@@ -39,7 +39,10 @@ Method MethodFor(const MatmulKernel& kernel) {
             .b = MatrixAt(kernel.b, frame, kernel.batch, index).At(first, tile.first.columns),
             .c = tile.out.At(i * rows, 0),
             .next_rows = m - tile.first.rows - rows,
-            .next_columns = tile.first.rows + rows == m ? n - tile.first.columns - columns : 0},
+            .next_columns = tile.first.rows + rows == m ? n - tile.first.columns - columns : 0,
+            // In a chain, other rows of a come to lie at the same address.
+            .a_version = tile.first.rows,
+            .b_version = 0},
            workspace);
     }
   };

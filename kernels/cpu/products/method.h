@@ -2,6 +2,7 @@
 // gives the same bits however the tiles are cut.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -37,15 +38,22 @@ struct SumTile {
 struct Workspace {
   struct Contents {
     const void* source = nullptr;
-    int64_t terms = 0, count = 0;
+    std::array<int64_t, 3> part{};  // Whatever tells one part of that from another.
     bool operator==(const Contents&) const = default;
   };
   // Whether it has them already. If not, the caller must put them there.
-  bool Has(const Contents& wanted) { return std::exchange(contents, wanted) == wanted; }
+  bool Claim(const Contents& wanted) { return std::exchange(contents, wanted) == wanted; }
 
   std::byte* data = nullptr;
   Contents contents;
   Lookahead ahead;
+};
+
+// Places arrays in a workspace, one after another.
+struct WorkspaceLayout {
+  int64_t Reserve(int64_t more) { return std::exchange(bytes, bytes + RoundUp(more, 64)); }
+
+  int64_t bytes = 0;
 };
 
 struct Method {

@@ -1,13 +1,11 @@
 #include "kernels/cpu/products/micro_kernel.h"
 
+#include <algorithm>
 #include <map>
-#include <memory>
 #include <mutex>
-#include <new>
 
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/jit/jit.h"
-#include "kernels/cpu/jit/x86/amx.h"
 #include "kernels/cpu/jit/x86/micro_kernels.h"
 
 namespace lull::kernels::cpu {
@@ -19,28 +17,13 @@ bool MayGenerateCode() {
   return allowed;
 }
 
-struct Generated {
-  MicroKernels kernels;
-  std::shared_ptr<const MachineCode> code;
-};
-
-Generated Generate(const MicroKernelSpec& spec) {
-  if (const MicroKernel kernel = AmxKernel(spec)) {
-    Generated generated{{.height = kAmxHeight}};
-    for (auto& row : generated.kernels.kernels) row.fill(kernel);
-    return generated;
-  }
-  const MicroKernelCode emitted = MayGenerateCode() ? EmitX86(spec) : MicroKernelCode();
-  Generated generated{{.height = emitted.bytes.empty() ? 4 : emitted.height,
-                       .has_excess = spec.word == Word::kByteQuad && spec.a == spec.b}};
-  if (!emitted.bytes.empty()) {
-    generated.code = MachineCode::Load(emitted.bytes);
-    if (generated.code == nullptr) throw std::bad_alloc();
-  }
-  for (auto& row : generated.kernels.kernels) row.fill(PortableKernel(spec.form, spec.lane));
-  for (const auto [rows, vectors, offset] : emitted.entries)
-    generated.kernels.kernels[rows - 1][vectors] = generated.code->At<MicroKernel>(offset);
-  return generated;
+MicroKernels Generate(const MicroKernelSpec& spec) {
+  constexpr int64_t kPortableHeight = 4;
+  MicroKernels all = MayGenerateCode() ? GenerateX86(spec) : MicroKernels();
+  if (all.height == 0) all.height = kPortableHeight;
+  for (auto& row : all.kernels)
+    std::ranges::replace(row, MicroKernel(), PortableKernel(spec.form, spec.lane));
+  return all;
 }
 
 }  // namespace
@@ -48,6 +31,8 @@ Generated Generate(const MicroKernelSpec& spec) {
 int64_t VectorBytes() {
   return ActiveIsa() == Isa::kAvx512 ? 64 : ActiveIsa() == Isa::kAvx2 ? 32 : 16;
 }
+
+int PanelVectors(int64_t vectors) { return X86PanelVectors(vectors); }
 
 int LinesFetched(const MicroKernelSpec& spec) {
   if (spec.form == Form::kPanels) return spec.vectors == 1 ? 2 : 1;
@@ -63,11 +48,11 @@ Word FastestWord(Form form, DType a, DType b, DType lane) {
 
 const MicroKernels& MicroKernelsFor(const MicroKernelSpec& spec) {
   static std::mutex mutex;
-  static auto& cache = *new std::map<MicroKernelSpec, Generated>;
+  static auto& cache = *new std::map<MicroKernelSpec, MicroKernels>;
   const std::lock_guard lock(mutex);
   auto found = cache.find(spec);
   if (found == cache.end()) found = cache.emplace(spec, Generate(spec)).first;
-  return found->second.kernels;
+  return found->second;
 }
 
 }  // namespace lull::kernels::cpu

@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "lull/types.h"
 
@@ -77,15 +78,20 @@ inline constexpr int64_t kMaxChain = 384;
 // kDots takes a panel of so many columns, or of one.
 inline constexpr int64_t kDotColumns = 4;
 
+class MachineCode;
+
 struct MicroKernels {
   int64_t height = 0;       // The most rows of a call.
   bool has_excess = false;  // See MicroTile.
   // By the rows less one. The first kernel is for whole panels, and each other for the narrower
   // ones that have that many vectors.
   std::array<std::array<MicroKernel, 1 + kMaxMicroVectors>, kMaxMicroRows> kernels{};
+  std::shared_ptr<const MachineCode> code;
 };
 
 int64_t VectorBytes();
+// How many to put across a panel, where a row has so many.
+int PanelVectors(int64_t vectors);
 // A narrow kernel's loop takes several words at each step.
 constexpr int WordsPerStep(const MicroKernelSpec& spec) {
   return spec.form == Form::kPanels || spec.form == Form::kInPlace ? kMaxMicroVectors / spec.vectors

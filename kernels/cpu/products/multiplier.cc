@@ -16,13 +16,6 @@ constexpr int64_t kStagedSide = 16, kStagedTerms = 256;
 // Dots fetch one block of b while they multiply the one before.
 constexpr int64_t kDotBlockBytes = 16 << 10;
 
-// Three vectors, where four would leave a last panel that is too narrow to run at full speed.
-int VectorsFor(int64_t vectors) {
-  if (VectorBytes() < 64) return static_cast<int>(std::min<int64_t>(vectors, 2));
-  if (vectors <= kMaxMicroVectors) return static_cast<int>(vectors);
-  return vectors < 16 && vectors % 4 != 0 && vectors % 3 != 1 ? 3 : 4;
-}
-
 MicroKernelSpec SpecFor(Form form, DType a, DType b, DType lane, int64_t columns, int64_t terms) {
   Word word = FastestWord(form, a, b, lane);
   if (terms % TermsOf(word) != 0) word = Word::kLane;
@@ -35,7 +28,7 @@ MicroKernelSpec SpecFor(Form form, DType a, DType b, DType lane, int64_t columns
           keeps_signs || form != Form::kPanels ? b : lane,
           form == Form::kDots
               ? 1
-              : VectorsFor(DivideRoundingUp(columns * SizeOf(lane), VectorBytes()))};
+              : PanelVectors(DivideRoundingUp(columns * SizeOf(lane), VectorBytes()))};
 }
 
 // A tile's Fetch that asks only for the tile itself.

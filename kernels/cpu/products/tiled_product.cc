@@ -21,10 +21,6 @@ constexpr int kNominalWorkers = 16;
 // there.
 constexpr int64_t kCachedElements = 32 << 10;
 
-bool Reduces(const LoopNest& loop) {
-  return std::ranges::any_of(loop.code, IsReduction, &VectorInstruction::opcode);
-}
-
 }  // namespace
 
 TiledProduct::TiledProduct(const Contraction& contraction, bool jit, int64_t& scratch_bytes,
@@ -125,6 +121,7 @@ Extents TiledProduct::Cut(const FusedKernel& epilogue) const {
   wishes.most.rows = std::min(wishes.most.rows, kMaxBlockRows);
   wishes.most.matrices =
       std::clamp<int64_t>(kMaxBlockRows / method_.dims.rows, 1, wishes.most.matrices);
+  // Each should have 50 us of work, and two pay from 12 us on.
   const double most_workers =
       std::clamp<double>(cost_ns_ / 50'000, cost_ns_ < 12'000 ? 1 : 2, kNominalWorkers);
   // Fewer, if so many tiles would repeat much of their work.

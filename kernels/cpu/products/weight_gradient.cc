@@ -7,19 +7,24 @@
 #include "kernels/cpu/products/gemm.h"
 
 namespace lull::kernels::cpu {
+namespace {
+
+// Of a tile's patches, so that a few hundred of those stay in the cache.
+constexpr int64_t kMaxPatchTerms = 640;
+
+}  // namespace
 
 Method WeightGradient(const ConvolutionKernel& kernel) {
   const Correlation x(kernel, /*transposed=*/false);
   const int64_t places = x.images * x.pixels_per_image, size = SizeOf(x.source_type);
   // A tile has all the taps of some channels.
-  const int64_t channels = EvenPiece(
-      x.channels,
-      std::max<int64_t>(640 / x.window / 16 * 16, std::max<int64_t>(640 / x.window, 1) % 16),
-      x.window > 40 ? 1 : 16);
+  const int64_t fitting = std::max<int64_t>(kMaxPatchTerms / x.window, 1),
+                multiple = fitting < 16 ? 1 : 16;
+  const int64_t channels = EvenPiece(x.channels, fitting - fitting % multiple, multiple);
   const int64_t rows = std::min<int64_t>(x.columns, 256), columns = channels * x.window;
   const int64_t patch_bytes = OddLines(columns * size);
-  const int64_t at_once =
-      std::min(places, std::clamp<int64_t>(PanelBudget() / 2 / patch_bytes / 32 * 32, 32, 384));
+  const int64_t at_once = std::min(
+      places, std::clamp<int64_t>(PanelBudget() / 2 / patch_bytes / 32 * 32, 32, kMaxChain));
   const Matrix cotangents{nullptr, kernel.types[ConvolutionKernel::kOutput], 1,
                           x.groups * x.columns};
   const Matrix patches{nullptr, x.source_type, patch_bytes / size},
@@ -30,13 +35,17 @@ Method WeightGradient(const ConvolutionKernel& kernel) {
       SharesFor(x.groups * DivideRoundingUp(x.columns, 64) * DivideRoundingUp(x.channels, channels),
                 places, 1024);
 
+  WorkspaceLayout layout{gemm.scratch_bytes()};
+  const int64_t patches_at = layout.Reserve(at_once * patch_bytes),
+                sums_at = layout.Reserve(rows * sums.row_bytes());
+
   const auto compute = [=, output = kernel.parts[ConvolutionKernel::kOutput]](
                            const Frame& frame, const SumTile& tile, Workspace& workspace) {
     const int64_t group = tile.first.matrices, count = tile.sizes.columns / x.window;
     const Matrix source = x.Source(frame).At(0, group * x.channels + tile.first.columns / x.window);
     MatrixProduct part{tile.sizes.rows, tile.sizes.columns, 0, cotangents, patches, sums};
-    part.b.data = workspace.data + gemm.scratch_bytes();
-    part.c.data = part.b.data + at_once * patch_bytes;
+    part.b.data = workspace.data + patches_at;
+    part.c.data = workspace.data + sums_at;
     const int64_t begin = places * tile.share / shares, end = places * (tile.share + 1) / shares;
     for (int64_t first = begin; first < end; first += at_once) {
       part.k = std::min(at_once, end - first);
@@ -44,7 +53,6 @@ Method WeightGradient(const ConvolutionKernel& kernel) {
       part.a = part.a.At(group * x.columns + tile.first.rows, first);
       part.add = first > begin;
       x.phases[0].Gather(first, part.k, source, count, BlockCopierFor(size), part.b.plane());
-      workspace.contents = {};
       gemm(part, workspace);
     }
     // The sums have each tap's channels together, and the weights each channel's taps.
@@ -58,7 +66,7 @@ Method WeightGradient(const ConvolutionKernel& kernel) {
       .shares = shares,
       .cost_ns = gemm.ns_per_term() *
                  static_cast<double>(x.groups * x.channels * (x.columns + 16)) * x.Terms(),
-      .worker_bytes = gemm.scratch_bytes() + at_once * patch_bytes + rows * sums.row_bytes(),
+      .worker_bytes = layout.bytes,
       .compute = compute};
 }
 

@@ -28,6 +28,7 @@ class Winograd {
         width_(multiplier_.width()),
         keeps_weights_(kPoints * multiplier_.PanelBytes(x.channels) <= PanelBudget()),
         channels_(keeps_weights_ ? x.channels : EvenPiece(x.channels, kBlockChannels, kStaged)),
+        // Whole groups of rows, whose points fit in the cache beside the weights.
         squares_(keeps_weights_ ? (x.channels > 64 ? 30 : 42) : kMaxSquares),
         weight_stride_(OddLines(multiplier_.PanelBytes(channels_)) / 4),
         pixel_row_(RoundUp(channels_, 16)),
@@ -99,7 +100,7 @@ class Winograd {
     float* const stage = sums + kPoints * sum_stride_;
     float* const zeros = stage + 9 * kStaged * kStaged;
     const int64_t columns = tile.sizes.columns, count = std::ssize(squares);
-    const bool is_warm = workspace.Has({this, tile.first.columns, columns});
+    const bool is_warm = workspace.Claim({this, {tile.first.columns, columns}});
     if (!is_warm) std::fill_n(stage, zeros + pixel_row_ - stage, 0);
     std::array<const std::byte*, kMaxSquares> rows;
     for (int64_t i = 0; i < count; ++i)

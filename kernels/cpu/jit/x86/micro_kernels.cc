@@ -5,9 +5,13 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 #include <ranges>
+#include <vector>
 
 #include "kernels/cpu/isa.h"
+#include "kernels/cpu/jit/jit.h"
+#include "kernels/cpu/jit/x86/amx.h"
 #include "kernels/ir/dtype.h"
 
 namespace lull::kernels::cpu {
@@ -31,6 +35,7 @@ class MicroKernelEmitter : Xbyak::CodeGenerator {
   MicroKernelEmitter(std::vector<uint8_t>& buffer, const MicroKernelSpec& spec)
       : CodeGenerator(buffer.size(), buffer.data()), spec_(spec) {}
 
+  bool flips() const { return flips_; }
   int Height() const {
     if (spec_.form == Form::kDots) return std::min<int>(6, (spare_ - 1) / (kDotColumns + 1));
     return std::min(8, (spare_ - 1) / spec_.vectors - 1);  // There are pointers for 8 rows.
@@ -432,23 +437,39 @@ class MicroKernelEmitter : Xbyak::CodeGenerator {
 
 }  // namespace
 
-MicroKernelCode EmitX86(const MicroKernelSpec& spec) {
+MicroKernels GenerateX86(const MicroKernelSpec& spec) {
   if (ActiveIsa() == Isa::kBaseline || spec.lane == i64) return {};
+  if (const MicroKernel kernel = AmxKernel(spec)) {
+    MicroKernels all{.height = kAmxHeight};
+    for (auto& row : all.kernels) row.fill(kernel);
+    return all;
+  }
   // AVX2 cannot mask anything narrower than 32 bits.
   const bool loads_narrow = (spec.form == Form::kLanewise && spec.a != spec.lane) ||
                             (spec.form != Form::kPanels && spec.b != spec.lane);
   const int widest = spec.form == Form::kDots                    ? 1
                      : ActiveIsa() == Isa::kAvx2 && loads_narrow ? 0
                                                                  : spec.vectors;
-  MicroKernelCode code{.bytes = std::vector<uint8_t>(64 << 10)};
-  MicroKernelEmitter emitter(code.bytes, spec);
-  code.height = emitter.Height();
-  for (int rows = 1; rows <= code.height; ++rows) {
+  std::vector<uint8_t> bytes(64 << 10);
+  MicroKernelEmitter emitter(bytes, spec);
+  MicroKernels all{.height = emitter.Height(), .has_excess = emitter.flips()};
+  std::vector<size_t> offsets;
+  for (int rows = 1; rows <= all.height; ++rows) {
     for (int vectors = 0; vectors <= widest; ++vectors)
-      code.entries.push_back({rows, vectors, emitter.Emit(rows, vectors)});
+      offsets.push_back(emitter.Emit(rows, vectors));
   }
-  code.bytes.resize(emitter.Finish());
-  return code;
+  all.code = MachineCode::Load({bytes.data(), emitter.Finish()});
+  if (all.code == nullptr) throw std::bad_alloc();
+  for (size_t i = 0; i < offsets.size(); ++i)
+    all.kernels[i / (widest + 1)][i % (widest + 1)] = all.code->At<MicroKernel>(offsets[i]);
+  return all;
+}
+
+// Three, where four would leave a last panel that is too narrow to run at full speed.
+int X86PanelVectors(int64_t vectors) {
+  if (ActiveIsa() != Isa::kAvx512) return static_cast<int>(std::min<int64_t>(vectors, 2));
+  if (vectors <= kMaxMicroVectors) return static_cast<int>(vectors);
+  return vectors < 16 && vectors % 4 != 0 && vectors % 3 != 1 ? 3 : 4;
 }
 
 Word FastestX86Word(Form form, DType a, DType b, DType lane) {
