@@ -20,6 +20,7 @@ constexpr Row kRows[] = {
 
   {"conv1d", "Bx16xK 32x16x5 32", kFloats, OP(conv1d(a, b, c)), "F.conv1d(a, b, c)"},
   {"conv2d", "Bx16xHxH 32x16x3x3 32", kFloats, OP(conv2d(a, b, c, {.padding = 1})), "F.conv2d(a, b, c, padding=1)"},
+  {"conv2d of patches", "Bx3xHxH 96x3x8x8", "f32 bf16 backward", OP(conv2d(a, b, {}, {.stride = 8})), "F.conv2d(a, b, stride=8)"},
   {"conv_transpose1d", "Bx16xK 16x32x4", kFloats, OP(conv_transpose1d(a, b, {}, {.stride = 2})), "F.conv_transpose1d(a, b, stride=2)"},
   {"conv_transpose2d", "Bx16xHxH 16x8x4x4", kFloats, OP(conv_transpose2d(a, b, {}, {.stride = 2})), "F.conv_transpose2d(a, b, stride=2)"},
   {"attention", "1x4xKx32 1x4xKx32 1x4xKx32", kFloats, OP(attention(a, b, c, {.causal = true})), "attention(a, b, c, is_causal=True)"},

@@ -452,7 +452,7 @@ TEST(Products, TheCutForAnyNumberOfWorkersChangesNoBit) {
           MatmulKernel{.batch = {count}, .m = m, .n = n, .k = k, .a = a, .b = b, .dtype = lane});
     } else {
       const auto axis = [&](int64_t size, int64_t length) {
-        const int64_t stride = pick({1, 1, 1, 2, 3}), padding = size / 2;
+        const int64_t stride = pick({1, 1, 1, 2, 3, 6}), padding = size / 2;
         return SweepAxis{
             {size, stride, padding}, length, (length + 2 * padding - size) / stride + 1};
       };
@@ -470,6 +470,16 @@ TEST(Products, TheCutForAnyNumberOfWorkersChangesNoBit) {
     for (const int workers : {2, 7, 64})
       ASSERT_TRUE(SumsByTiles(method, lane, frame, workers) == alone) << i << " on " << workers;
   }
+}
+
+// A tile that had only a few places of each phase would pack all the weights for those.
+TEST(Products, TheGradientOfAPatchEmbeddingTakesWholePatches) {
+  const SweepAxis axis{{16, 16}, 224, 14};
+  const cpu::Method method =
+      cpu::MethodFor(ConvolutionKernel{ConvolutionKernel::kInput, f32, 4, 1, 3, 192, {axis, axis}});
+  for (const int workers : {1, 64})
+    EXPECT_EQ(cpu::CutTiles(method.dims, method.tiles, workers, method.shares).rows % (16 * 224),
+              0);
 }
 
 TEST(Products, TheirPartsKeepFewCoresOrManyBusy) {

@@ -89,6 +89,18 @@ TEST(Convolution, EveryType) {
   }
 }
 
+TEST(Convolution, LargeStridesAndWindows) {
+  const Problem problems[] = {
+      {{2, 3, 70, 96}, {20, 3, 16, 16}, {.stride = 16}},
+      {{2, 80, 21, 19}, {6, 40, 8, 8}, {.stride = {4, 5}, .padding = 3, .groups = 2}},
+      {{1, 1, 90, 100}, {1, 1, 17, 20}, {.padding = {0, 4}, .dilation = {1, 2}}},
+      {{1, 2, 1, 9000}, {16, 2, 3, 9}, {.stride = {1, 2}, .padding = {2, 11}, .dilation = {1, 3}}},
+  };
+  for (const Problem& problem : problems) {
+    for (const DType dtype : {f32, f64, bf16}) ExpectConvolves(problem, dtype);
+  }
+}
+
 TEST(Convolution, RandomShapes) {
   std::mt19937 draws(1);
   const auto pick = [&](std::initializer_list<int> choices) {

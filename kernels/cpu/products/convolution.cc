@@ -1,5 +1,6 @@
 #include "kernels/cpu/products/convolution.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace lull::kernels::cpu {
@@ -30,6 +31,17 @@ MatmulKernel AsMatmul(const ConvolutionKernel& kernel) {
   return product(out, in, pixels, matrix(kOutput, true), matrix(kInput, false));
 }
 
+// A direct transpose would have too many phases, or leave most of its lanes empty. A large window
+// would also lie mostly outside its source.
+bool SuitsSpreading(const ConvolutionKernel& kernel) {
+  const auto& [down, across] = kernel.sweep;
+  const bool is_depthwise = kernel.in_channels == 1 && kernel.out_channels == 1;
+  if (!is_depthwise && std::min(down.stride, down.size) * std::min(across.stride, across.size) > 16)
+    return true;
+  return kernel.groups == 1 && kernel.in_channels <= 4 &&
+         (kernel.out_channels >= 16 || down.size * across.size > 256);
+}
+
 }  // namespace
 
 Method MethodFor(const ConvolutionKernel& kernel) {
@@ -39,6 +51,7 @@ Method MethodFor(const ConvolutionKernel& kernel) {
   if (kernel.result == kWeights)
     return is_depthwise && kernel.groups > 1 ? DepthwiseWeightGradient(kernel)
                                              : WeightGradient(kernel);
+  if (kernel.result == kInput && SuitsSpreading(kernel)) return SpreadingConvolution(kernel);
   const Correlation x(kernel, /*transposed=*/kernel.result == kInput);
   if (is_depthwise) return DepthwiseConvolution(x);
   std::optional<Method> winograd = WinogradConvolution(x);

@@ -16,6 +16,9 @@ Method DepthwiseConvolution(const Correlation& x);
 // Empty unless it is faster. What it finds not to be finite, it computes again directly.
 std::optional<Method> WinogradConvolution(const Correlation& x);
 
+// The gradient for the input, by way of each place's patch.
+Method SpreadingConvolution(const ConvolutionKernel& kernel);
+
 // The gradient for the weights, whose rows are those of the weights.
 Method WeightGradient(const ConvolutionKernel& kernel);
 Method DepthwiseWeightGradient(const ConvolutionKernel& kernel);

@@ -97,6 +97,12 @@ class Direct {
  private:
   bool Reads(int64_t terms) const { return multiplier_.Reads({nullptr, x_.source_type, 0}, terms); }
 
+  int64_t MostTaps() const {
+    int64_t most = 1;
+    for (const Phase& phase : x_.phases) most = std::max(most, phase.taps());
+    return most;
+  }
+
   // Of a panel of so many channels. Each phase has whole words.
   int64_t PanelBytes(int64_t channels) const {
     int64_t bytes = 0;
@@ -127,7 +133,7 @@ class Direct {
     const int64_t each_phase =
         keeps_weights_ ? std::max(kDirectSums / columns, kLeastRows) : kRowsForPacking;
     tiles_.most.rows = std::clamp(each_phase * std::clamp<int64_t>(std::ssize(x_.phases), 1, 16),
-                                  height, std::max(kMaxPointers / x_.window, height));
+                                  height, std::max(kMaxPointers / MostTaps(), height));
     return groups;
   }
 
@@ -138,7 +144,7 @@ class Direct {
                                 SizeOf(x_.weight_type));
     patches_at_ = layout_.Reserve(
         gathers_ ? kPatchesAtOnce * multiplier_.RowBytes(x_.window * block_channels_) : 0);
-    table_at_ = layout_.Reserve(8 * x_.window *
+    table_at_ = layout_.Reserve(8 * MostTaps() *
                                 (reads_lines_ ? kPatchesAtOnce
                                  : gathers_   ? 0
                                               : rows));

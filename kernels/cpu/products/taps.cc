@@ -45,12 +45,6 @@ std::vector<Walk> WalksAlong(const SweepAxis& axis, bool transposed) {
   return walks;
 }
 
-// How many of first, first + spacing and so on lie below the limit, up to `most`.
-int64_t CountBelow(int64_t limit, int64_t first, int64_t spacing, int64_t most) {
-  if (limit <= first) return 0;
-  return std::min(spacing == 1 ? limit - first : DivideRoundingUp(limit - first, spacing), most);
-}
-
 void ClearRows(std::byte* first, int64_t stride, int64_t rows, int64_t bytes) {
   for (int64_t row = 0; row < rows; ++row) std::memset(first + row * stride, 0, bytes);
 }

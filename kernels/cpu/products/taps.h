@@ -1,6 +1,7 @@
 // Where a convolution's window lies at each place. A tap is one position within the window.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -26,6 +27,12 @@ struct Walk {
   int64_t taps, origin, step, gap, source_length;
   int64_t first_weight, weight_step;
 };
+
+// How many of first, first + spacing and so on lie below the limit, up to `most`.
+inline int64_t CountBelow(int64_t limit, int64_t first, int64_t spacing, int64_t most) {
+  if (limit <= first) return 0;
+  return std::min(spacing == 1 ? limit - first : DivideRoundingUp(limit - first, spacing), most);
+}
 
 // Fills some entries of a table with pointers that lie a step apart.
 inline void PointAlong(const std::byte** entries, int64_t stride, int64_t count,
