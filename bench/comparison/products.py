@@ -1,7 +1,7 @@
 """Times single products beside the processor's peak and the memory's bandwidth."""
 
 import json
-import math
+import statistics
 from collections.abc import Sequence
 
 from bench.comparison.contest import judge, measure_peaks
@@ -11,7 +11,7 @@ BYTES = {"f64": 8, "f32": 4, "bf16": 2, "f16": 2, "i8": 1}
 SHARES_OF_PEAK = {"f32": 0.9, "f64": 0.9, "bf16": 0.8, "i8": 0.8}
 SHARE_OF_BANDWIDTH = 0.85
 # M by N from K terms, and which operands lie transposed.
-LARGE = (
+LARGE: tuple[str, ...] = (
     "256x256x256:nn",
     "512x512x512:nt",
     "1000x1000x1000:nn",
@@ -19,44 +19,48 @@ LARGE = (
     "4096x256x768:nt",
     "768x1500x3000:tn",
 )
-FEW_ROWS = tuple(f"{rows}x4096x4096:{layout}" for rows in (1, 4, 8) for layout in ("nt", "nn"))
+FEW_ROWS: tuple[str, ...] = tuple(
+    f"{rows}x4096x4096:{layout}" for rows in (1, 4, 8) for layout in ("nt", "nn")
+)
 
 
 def compare_products(words: Sequence[str], rounds: int) -> bool:
     """Returns whether no target was missed."""
-    cases = [f"{dtype}:{shape}" for dtype in SHARES_OF_PEAK for shape in LARGE]
-    cases += [f"{dtype}:{shape}" for dtype in BYTES for shape in FEW_ROWS]
-    cases = [case for case in cases if not words or any(word in case for word in words)]
-    if not cases:
-        raise BenchmarkError(f"no case's name holds {' or '.join(words)}")
-    times = dict.fromkeys(cases, math.inf)
-    limits: dict[str, float] = {}
-    for _ in range(rounds):
-        bandwidth = json.loads(run(lull_program("bandwidth")))["gigabytes_per_second"]
-        for name, value in {**measure_peaks(), "memory": bandwidth}.items():
-            limits[name] = max(limits.get(name, 0), value)
-        for case, figure in map(str.split, run(lull_program("products"), *cases).splitlines()):
-            times[case] = min(times[case], float(figure))
-
-    print(
-        "\nproducts; G operations or bytes a second:",
-        ", ".join(f"{name} {x:.0f}" for name, x in limits.items()),
-    )
+    groups = [(dtype, LARGE) for dtype in SHARES_OF_PEAK] + [(dtype, FEW_ROWS) for dtype in BYTES]
+    print(f"\n{'products':28}{'G a second':>11}{'limit':>7}", flush=True)
     verdicts = []
-    for case, ms in times.items():
-        dtype, shape, _ = case.split(":")
-        m, n, k = map(int, shape.split("x"))
-        if case.partition(":")[2] in FEW_ROWS:
-            limit, amount, target = "memory", n * k * BYTES[dtype], SHARE_OF_BANDWIDTH
-        else:
-            # Without instructions of its own, a type is computed as fast as f32.
-            limit, amount, target = (
-                dtype if dtype in limits else "f32",
-                2 * m * n * k,
-                SHARES_OF_PEAK[dtype],
-            )
-        rate = amount / ms / 1e6
-        share = rate / limits[limit]
-        claim = f"{case:26}{ms:9.3f} ms{rate:7.0f}, {share:4.0%} of {limit}, target {target:.0%}"
-        verdicts.append(judge(claim, met=share >= target))
+    for dtype, shapes in groups:
+        cases = [f"{dtype}:{shape}" for shape in shapes]
+        if cases := [case for case in cases if not words or any(word in case for word in words)]:
+            verdicts += _compare(cases, dtype, rounds, has_few_rows=shapes is FEW_ROWS)
+    if not verdicts:
+        raise BenchmarkError(f"no case's name holds {' or '.join(words)}")
     return all(verdicts)
+
+
+def _compare(cases: list[str], dtype: str, rounds: int, *, has_few_rows: bool) -> list[bool]:
+    # A shared machine's limits drift, so each round has a reading of its own.
+    runs: dict[str, list[tuple[float, float, float]]] = {case: [] for case in cases}
+    for _ in range(rounds):
+        limit = _bandwidth() if has_few_rows else _peak(dtype)
+        for case, ms in map(str.split, run(lull_program("products"), *cases).splitlines()):
+            m, n, k = map(int, case.split(":")[1].split("x"))
+            rate = (n * k * BYTES[dtype] if has_few_rows else 2 * m * n * k) / float(ms) / 1e6
+            runs[case].append((rate / limit, rate, limit))
+    target = SHARE_OF_BANDWIDTH if has_few_rows else SHARES_OF_PEAK[dtype]
+    verdicts = []
+    for case, figures in runs.items():
+        share, rate, limit = statistics.median_low(figures)
+        claim = f"{case:26}{rate:11.0f}{limit:7.0f}{share:6.0%}, target {target:.0%}"
+        verdicts.append(judge(claim, met=share >= target))
+    return verdicts
+
+
+def _bandwidth() -> float:
+    return float(json.loads(run(lull_program("bandwidth")))["gigabytes_per_second"])
+
+
+def _peak(dtype: str) -> float:
+    """Without instructions of its own, a type is computed as fast as f32."""
+    peaks = measure_peaks()
+    return peaks.get(dtype, peaks["f32"])

@@ -11,7 +11,7 @@
 namespace lull::kernels::cpu {
 namespace {
 
-constexpr int64_t kPatchesAtOnce = 48;
+constexpr int64_t kPatchesAtOnce = 48, kMaxThinTerms = 4096;
 constexpr int64_t kMaxTileColumns = 512, kMaxPointers = 32 << 10;
 // A tile's sums stay in the L1 cache, unless it packs weights of its own, which many rows must pay
 // for.
@@ -21,7 +21,7 @@ class Direct {
  public:
   explicit Direct(const Correlation& x)
       : x_(x),
-        is_thin_(x.groups == 1 && x.channels < 8 && x.window <= 128),
+        is_thin_(x.groups == 1 && x.channels < 8 && x.window * x.channels <= kMaxThinTerms),
         multiplier_(Form::kPanels, x.source_type, x.weight_type, x.lane, x.columns,
                     is_thin_ ? 0 : x.channels),
         gathers_(is_thin_ || !Reads(x.channels)),

@@ -81,8 +81,8 @@ double CostOf(const MatrixProduct& x, Form form, bool is_transposed) {
   const double loads = vectors(x.n) * static_cast<double>(words);
   if (form == Form::kPanels)
     cost += x.b.column_stride == 1 ? kCopy * loads : transposing(x.n, words);
-  // With few sums at once, each waits for its last step.
-  return cost + loads * std::max(x.n <= lanes ? 1.2 * m : m, 8 / std::min(vectors(x.n), 4.0));
+  // One vector across is bound by its loads. With few sums at once, each waits for its last step.
+  return cost + loads * std::max(x.n <= lanes ? 1.5 * m : m, 8 / std::min(vectors(x.n), 4.0));
 }
 
 }  // namespace
