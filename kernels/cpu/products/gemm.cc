@@ -27,7 +27,8 @@ constexpr int64_t kBlockRowBytes = 1024;
 // A tile's sums. They stay in the L1 cache for the epilogue, unless b is packed again for each
 // tile.
 constexpr int64_t kSumsInL1 = 6 << 10, kSumsInL3 = 512 << 10;
-constexpr int64_t kRowsInL1 = 16 << 10;  // Bytes, for dots.
+// The bytes of each row that dots take at a time. Those of several rows must share the L1 cache.
+constexpr int64_t kDotsOfOneRow = 16 << 10, kDotsOfRows = 2 << 10;
 // Of a transposed result, at once.
 constexpr int64_t kTransposedColumns = 256, kTransposedSums = 16 << 10;
 
@@ -284,7 +285,7 @@ void Gemm::MultiplyByDots(const MatrixProduct& part, Workspace& workspace) const
     for (int64_t i = 0; i < m; ++i) pointers[i] = from.data + i * from.row_stride;
     multiplier_.MultiplyByDots(
         {pointers.data(), m, terms}, multiplier_.InPlace(b.At(at, 0), n), c, add || at > 0,
-        kRowsInL1 / std::min<int64_t>(whole_.m, 4) / multiplier_.term_bytes(), workspace.ahead);
+        (whole_.m == 1 ? kDotsOfOneRow : kDotsOfRows) / multiplier_.term_bytes(), workspace.ahead);
   }
 }
 

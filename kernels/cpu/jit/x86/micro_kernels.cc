@@ -89,8 +89,11 @@ class MicroKernelEmitter : Xbyak::CodeGenerator {
 
   // Each kernel has this once, in its innermost loop.
   void FetchAhead() {
-    for (int line = 0; line < LinesFetched(spec_); ++line)
-      prefetcht1(ptr[ahead_ + size_t{64} * line]);
+    for (int line = 0; line < LinesFetched(spec_); ++line) {
+      // The next block of dots is small, and about to be read.
+      const Xbyak::Address next = ptr[ahead_ + size_t{64} * line];
+      spec_.form == Form::kDots ? prefetcht0(next) : prefetcht1(next);
+    }
     add(ahead_, LULL_ARGUMENT(ahead.step));
     cmp(ahead_, LULL_ARGUMENT(ahead.row_end));
     jae(*next_row_, T_NEAR);
