@@ -52,13 +52,15 @@ double Time(const std::string& name) {
     eval(weights.back());
   }
   std::vector<double> times;
-  for (double total = 0; total < kMilliseconds || times.size() < 5; total += times.back()) {
+  double total = 0;
+  while (total < kMilliseconds || times.size() < 5) {
     const Tensor& b = weights[times.size() % weights.size()];
     times.push_back(bench::milliseconds_of([&] {
       const Step step;
       eval(matmul(turns_a ? transpose(a) : a, turns_b ? transpose(b) : b,
                   dtype == i8 ? i32 : dtype));
     }));
+    total += times.back();
   }
   // The limits are the best of several readings, so a slow spell must not count here either.
   std::ranges::sort(times);

@@ -95,9 +95,9 @@ TEST(Cublas, PadsTheLogitsOfGpt2InBlocks) {
     return kernels::View{{slot}, bf16, {down, across}};
   };
   const std::array<kernels::MatmulKernel, 3> products = {
-      {{{}, kTokens, kWords, kWidth, matrix(0, kWidth, 1), matrix(1, 1, kWidth), {}, {2}},
-       {{}, kTokens, kWidth, kWords, matrix(0, kWords, 1), matrix(1, kWidth, 1), {}, {2}},
-       {{}, kWords, kWidth, kTokens, matrix(0, 1, kWords), matrix(1, kWidth, 1), {}, {2}}}};
+      {{{}, kTokens, kWords, kWidth, matrix(0, kWidth, 1), matrix(1, 1, kWidth), {2}},
+       {{}, kTokens, kWidth, kWords, matrix(0, kWords, 1), matrix(1, kWidth, 1), {2}},
+       {{}, kWords, kWidth, kTokens, matrix(0, 1, kWords), matrix(1, kWidth, 1), {2}}}};
   for (const kernels::MatmulKernel& product : products) {
     EXPECT_GT(ScratchBytesOf(product), 128 << 20);
     EXPECT_LT(ScratchBytesOf(product), 384 << 20);

@@ -342,10 +342,10 @@ TEST(Amx, ItsKernelMultipliesOnAModel) {
     };
     // Whatever it should not read is NaN.
     std::vector<BFloat16> a(rows * terms), b((panels * terms + 32) * 64, BFloat16(NAN));
-    std::vector<const std::byte*> table;
+    std::vector<const std::byte*> table(segments * rows);
     for (int64_t i = 0; i < rows * terms; ++i) a[i] = BFloat16(a_at(i / terms, i % terms));
     for (int64_t i = 0; i < segments * rows; ++i)
-      table.push_back(reinterpret_cast<std::byte*>(&a[i % rows * terms + i / rows * 2 * depth]));
+      table[i] = reinterpret_cast<std::byte*>(&a[i % rows * terms + i / rows * 2 * depth]);
     for (int64_t k = 0; k < terms; ++k) {
       for (int64_t j = 0; j < panels * columns; ++j)
         b[(j / 64 * terms + k / 2 * 2) * 64 + j % 64 * 2 + k % 2] = BFloat16(b_at(k, j));

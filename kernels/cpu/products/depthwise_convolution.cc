@@ -38,12 +38,13 @@ class Depthwise {
   }
 
   Method Describe() const {
+    const int64_t lanes = x_.groups + 16 / per_row_;  // With those that a row leaves empty.
     return {.dims = {1, x_.images * x_.pixels_per_image, x_.groups},
             .tiles = {.most = {1, rows_, kDepthwiseChannels},
                       .multiples = {1, multiplier_.height(),
                                     per_row_ > 1 ? x_.groups : multiplier_.width()},
                       .overheads = {0, 4, 16}},
-            .cost_ns = 0.02 * static_cast<double>(x_.groups + 16 / per_row_) * x_.Terms(),
+            .cost_ns = 0.02 * static_cast<double>(lanes) * x_.Terms(),
             .worker_bytes = layout_.bytes,
             .compute = *this};
   }
