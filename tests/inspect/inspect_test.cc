@@ -27,8 +27,11 @@ TEST(Explain, SaysWhatFusedAndWhatIsCached) {
   eval(table);
   clear_caches();
   const auto make = [&] { return tanh(matmul(table, table) * 2); };
-  EXPECT_TRUE(Has(explain({make()}), {"matmul (4, 4): multiply tanh\n", "# cached: exp at ",
-                                      Line(-4), "# new plan: no cached plan"}));
+  EXPECT_TRUE(
+      Has(explain({make()}), {"matmul (4, 4)",
+                              table.device() == Device::cpu() ? "matmul (4, 4): multiply tanh\n"
+                                                              : "fused (4, 4): multiply tanh\n",
+                              "# cached: exp at ", Line(-4), "# new plan: no cached plan"}));
   eval(make());
   EXPECT_TRUE(Has(explain({make()}), {"# cached plan\n"}));
 }

@@ -219,9 +219,9 @@ TEST(Convolution, ADepthwiseOneJoinsItsNeighbours) {
                      [](double v) { return std::clamp(v, -5.0, 20.0); });
       y = clip(conv2d(y, ToTensor(weight, f64), {}, layer.options), -5, 20);
     }
-    EXPECT_NE(explain({y}).find("at_most convolution at_least at_most convolution"),
-              std::string::npos)
-        << ToString(dims);
+    const bool is_chain =
+        explain({y}).find("at_most convolution at_least at_most convolution") != std::string::npos;
+    EXPECT_EQ(is_chain, y.device() == Device::cpu()) << ToString(dims);
     EXPECT_TRUE(Matches(y, expected, kExact)) << ToString(dims);
   }
 }
