@@ -64,7 +64,7 @@ inline ThreadGraphs& ThisThread() {
 
 // The slow path of recording a node, which may flush. flush/auto_flush.cc sets it as the library
 // loads.
-inline constinit void (*maybe_auto_flush)(ThreadGraphs& thread, Node* node) = nullptr;
+inline void (*maybe_auto_flush)(ThreadGraphs& thread, Node* node) = nullptr;
 // Counts new stored values, which the pending nodes of any thread may come to pin.
 void NoteStoredBytes(int64_t bytes);
 inline constinit std::atomic<int64_t> stored_bytes = 0;  // Ever, by all threads.
