@@ -83,6 +83,9 @@ class Backend {
   struct Traits {
     // Whether it reads a costly expression's value sooner than it computes that.
     bool computes_slowly;
+    // Whether its products are lull's own code, and not a library's. They then read any stored
+    // types, give a lane type, and can share a kernel.
+    bool has_own_products;
     double memo_entry_ns;  // What a kernel must cost, before keeping its value gains anything.
   };
   struct Counts {
@@ -97,6 +100,8 @@ class Backend {
 
   // The host runs a kernel that its device's back end lacks.
   virtual bool Supports(KernelKind kind) const = 0;
+  // The product with its loops as the back end runs them, if it gains by having them in one kernel.
+  virtual std::optional<Contraction> Joined(Contraction contraction) const = 0;
   virtual std::unique_ptr<Sequence> Bind(DeviceIndex device, std::span<const Kernel* const> kernels,
                                          BindOptions options, MakeTimetable place) const = 0;
 

@@ -2,20 +2,32 @@
 // batch axis may be left out.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 
 #include "lull/tensor.h"
 
 namespace lull {
 
-// A number for each axis of an image: 3, or {3, 5}.
-struct PerAxis {
-  PerAxis(int both) : PerAxis(both, both) {}  // NOLINT(google-explicit-constructor)
-  PerAxis(int for_rows, int for_columns) : rows(for_rows), columns(for_columns) {}
+// One number for all the axes of a window, or one for each: 3, {3, 5} or {1, 3, 3}.
+class PerAxis {
+ public:
+  static constexpr int max_axes = 5;
 
-  int rows, columns;
+  PerAxis(int both) : PerAxis({both}) {}  // NOLINT(google-explicit-constructor)
+  PerAxis(int for_rows, int for_columns) : PerAxis({for_rows, for_columns}) {}
+  PerAxis(std::initializer_list<int> numbers);
+
+  int rows, columns;  // For the last two axes.
+
+ private:
+  friend internal::Access;
+
+  int count_;
+  std::array<int, max_axes - 2> outer_;
 };
 
 // The bias of a convolution: a tensor, a variable or nothing. An undefined one is nothing too.
@@ -31,18 +43,26 @@ struct OptionalBias {
 struct ConvOptions {
   PerAxis stride = 1, padding = 0, dilation = 1;
   int groups = 1;
-  PerAxis output_padding = 0;  // Lengthens a transposed convolution's result at its far end.
-  std::optional<DType> dtype;  // The result's, as for matmul.
+  PerAxis output_padding = 0;       // Lengthens a transposed convolution's result at its far end.
+  std::optional<DType> dtype = {};  // The result's, as for matmul.
 };
 // x: [batch, in, length]. weight: [out, in / groups, size]. Each option takes one number.
 Tensor conv1d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
 // weight: [out, in / groups, rows, columns].
 Tensor conv2d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
-// The gradient of conv1d or conv2d for its input. weight: [in, out / groups, ...].
+// x: [batch, in, depth, height, width]. weight: [out, in / groups, planes, rows, columns].
+Tensor conv3d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
+// Over as many axes as the weight's window has, from 1 to 5.
+Tensor conv_nd(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
+// The gradients of those for their input. weight: [in, out / groups, ...].
 Tensor conv_transpose1d(Input x, Input weight, const OptionalBias& bias = {},
                         ConvOptions options = {});
 Tensor conv_transpose2d(Input x, Input weight, const OptionalBias& bias = {},
                         ConvOptions options = {});
+Tensor conv_transpose3d(Input x, Input weight, const OptionalBias& bias = {},
+                        ConvOptions options = {});
+Tensor conv_transpose_nd(Input x, Input weight, const OptionalBias& bias = {},
+                         ConvOptions options = {});
 
 struct PoolOptions {
   std::optional<PerAxis> stride;  // The window's size by default.

@@ -12,7 +12,7 @@ namespace lull {
 // NumPy's matmul: leading axes broadcast, and a vector counts as one row or one column.
 Tensor matmul(Input a, Input b);
 // A product may name its result's type: matmul(a, b, i32) for bytes, or f32 for bf16. The sums are
-// at least as wide as the result. Up to 32 bits, the operands are read as they are stored.
+// at least as wide as the result. Narrower operands are read as they are stored.
 Tensor matmul(Input a, Input b, DType result);
 // NumPy's einsum, in letters and "...": einsum("bij,bjk->bik", {a, b}). Pairs are multiplied in a
 // greedy order, smallest result first.

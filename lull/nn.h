@@ -96,7 +96,7 @@ struct ConvWeights {
   Variable bias;  // [out], or undefined.
   ConvOptions options;
 };
-// conv1d, conv2d and conv_transpose2d.
+// The convolutions of the same names.
 struct Conv1d : ConvWeights {
   Conv1d(const Parameters& parameters, int64_t in, int64_t out, int size, ConvOptions sliding = {},
          LinearOptions linear = {}, Location = Location::current());
@@ -109,6 +109,17 @@ struct Conv2d : ConvWeights {
 };
 struct ConvTranspose2d : ConvWeights {
   ConvTranspose2d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
+                  ConvOptions sliding = {}, LinearOptions linear = {},
+                  Location = Location::current());
+  Tensor operator()(Input x) const;
+};
+struct Conv3d : ConvWeights {
+  Conv3d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
+         ConvOptions sliding = {}, LinearOptions linear = {}, Location = Location::current());
+  Tensor operator()(Input x) const;
+};
+struct ConvTranspose3d : ConvWeights {
+  ConvTranspose3d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
                   ConvOptions sliding = {}, LinearOptions linear = {},
                   Location = Location::current());
   Tensor operator()(Input x) const;

@@ -204,8 +204,8 @@ class Walker {
     }
   }
 
-  // A product of 16-bit floats is recorded in f32, perhaps with a bias, and then rounded. History
-  // keeps the rounded value in its place, which is half the size, and all that a GPU computes.
+  // A product of 16-bit floats is rounded only after its bias. History keeps the rounded value in
+  // place of the sums, since it is half the size, and all that a GPU computes.
   void KeepRounded(const Node* cast) {
     if (kernels::SizeOf(cast->type.dtype) != 2) return;
     constexpr int kMaxSteps = 4;

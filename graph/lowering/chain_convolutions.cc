@@ -37,11 +37,12 @@ bool MayChain(const ConvolutionKernel& writer, const ConvolutionKernel& reader) 
            x.groups <= kernels::kDepthwiseChannels;
   };
   const auto is_light = [](const ConvolutionKernel& x) {
-    const int64_t taps = x.sweep.down.size * x.sweep.across.size;
+    const int64_t taps = TapsOf(x.sweep);
     return x.groups == 1 && (taps == 1 || x.in_channels < 8) &&
            x.in_channels <= kernels::kDepthwiseChannels &&
            taps * x.in_channels * x.out_channels <= kMaxChainedWeights;
   };
+  if (writer.sweep.size() > 2 || reader.sweep.size() > 2) return false;
   return is_depthwise(writer) ? is_light(reader) : is_light(writer) && is_depthwise(reader);
 }
 
@@ -53,7 +54,7 @@ bool Feeds(const Contraction& writer, const Contraction& reader) {
       x.parts[ConvolutionKernel::kInput], x.types[ConvolutionKernel::kInput], {channels, 1}};
   const auto [rows, columns] = SizesOf(writer);
   const std::vector<LoopNest>& loops = writer.epilogue.loops;
-  return columns == channels && rows == x.batch * x.sweep.down.length * x.sweep.across.length &&
+  return columns == channels && rows == x.batch * PixelsOf(x.sweep) &&
          x.parts[ConvolutionKernel::kWeights].slot != input.address.slot &&
          std::ranges::none_of(loops, kernels::Reduces) &&
          std::ranges::none_of(reader.epilogue.loops, kernels::Reduces) &&

@@ -61,7 +61,7 @@ const OpRules& WriterOf(const Program& program, Id id) {
 // These take a kernel and the number of an operand, or a result and kItsResult.
 Order OwnOrder(const Program& program, Id kernel, int i) {
   const OpRules& rules = WriterOf(program, kernel);
-  return rules.order(rules.op, i);
+  return rules.order(rules.op, i, program.TypeOf(kernel).shape.rank());
 }
 
 bool Accepts(const Program& program, Id kernel, int i, const Dims& order) {

@@ -1,11 +1,10 @@
-#include <algorithm>
 #include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "graph/lowering/joining.h"
-#include "kernels/ir/contraction.h"
+#include "kernels/backend.h"
 
 namespace lull::graph {
 namespace {
@@ -13,42 +12,7 @@ namespace {
 using kernels::Contraction;
 using kernels::ConvolutionKernel;
 using kernels::FusedKernel;
-using kernels::LoopNest;
 using kernels::MatmulKernel;
-using kernels::View;
-
-// A loop over many shorter rows is faster with its vectors along the other axis.
-constexpr int64_t kMinColumns = 8, kFewShortRows = 64;
-// A tile of whole rows needs all of the right operand, which should stay in the cache.
-constexpr int64_t kMaxWeightsOfRows = 96 << 10;
-
-// Gives the loops the rows and columns of the sums, if each reads only its own element of those.
-std::optional<FusedKernel> AsEpilogue(FusedKernel kernel, const Contraction& contraction) {
-  const auto [rows, columns] = SizesOf(contraction);
-  const View sums = SumsOf(contraction);
-  const bool is_chain = kernel.loops.size() > 1;
-  const auto* matmul = std::get_if<MatmulKernel>(&contraction.product);
-  if (columns < kMinColumns && rows > kFewShortRows) return std::nullopt;
-  if (is_chain &&
-      (kernel.rows != rows || matmul == nullptr || matmul->k > kMaxWeightsOfRows / columns))
-    return std::nullopt;
-  for (LoopNest& loop : kernel.loops) {
-    if (loop.dims == kernels::Dims{rows * columns}) {
-      loop.dims = {rows, columns};
-      for (View& operand : loop.operands)
-        operand.strides = {operand.strides[0] * columns, operand.strides[0]};
-    }
-    const auto fits = [&](const View& operand) {
-      if (operand.address.slot == sums.address.slot) return operand == sums;
-      return operand.strides.back() == 0 || operand.strides.back() == 1;
-    };
-    const bool spans =
-        loop.dims == kernels::Dims{rows, columns} || (is_chain && loop.dims == kernels::Dims{rows});
-    if (!spans || !loop.accesses.empty() || !std::ranges::all_of(loop.operands, fits))
-      return std::nullopt;
-  }
-  return kernel;
-}
 
 // The last product that it reads and that has no loops yet, or kNone.
 int32_t ProductBefore(const Task& loop, const std::vector<Task>& tasks, const TaskJoiner& joiner) {
@@ -65,7 +29,8 @@ int32_t ProductBefore(const Task& loop, const std::vector<Task>& tasks, const Ta
 }  // namespace
 
 // A loop moves up to its product if it needs nothing later. Else the product moves down.
-void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks) {
+void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks,
+                   const kernels::Backend& backend) {
   TaskJoiner joiner(layout, tasks);
   for (int32_t index = 0; index < std::ssize(tasks); ++index) {
     const Task& loop = tasks[index];
@@ -82,12 +47,12 @@ void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks) {
     if ((!moves_up && !moves_down) || joiner.MayCommit(loop, layout.program.TypeOf(sums).size()))
       continue;
     Contraction contraction = AsContraction(tasks[producer].kernel).value();
-    std::optional<FusedKernel> epilogue = AsEpilogue(*fused, contraction);
-    if (!epilogue) continue;
-    contraction.epilogue = *std::move(epilogue);
+    contraction.epilogue = *fused;
     if (is_local) contraction.epilogue.local_slots.push_back(sums);
-    joiner.Join(producer, index, moves_up ? producer : index, is_local).kernel =
-        kernels::ContractionKernel{{std::move(contraction)}};
+    if (std::optional<Contraction> joined = backend.Joined(std::move(contraction))) {
+      joiner.Join(producer, index, moves_up ? producer : index, is_local).kernel =
+          kernels::ContractionKernel{{*std::move(joined)}};
+    }
   }
 }
 

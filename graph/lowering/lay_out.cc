@@ -170,7 +170,7 @@ class Resolver {
   Id Readable(Id id, const OpRules& reader, int i) {
     const Shape& shape = program().TypeOf(id).shape;
     const View& view = layout_.views[id];
-    const Order order = reader.order(reader.op, i);
+    const Order order = reader.order(reader.op, i, shape.rank());
     const bool suits =
         reader.accepts != nullptr ? reader.accepts(i, shape, view) : IsDense(shape, view, order);
     return suits && !IsIndex(program().instructions[view.address.slot].op) ? id : Copy(id, order);

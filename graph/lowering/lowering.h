@@ -7,6 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graph/program/program.h"
+#include "kernels/backend.h"
 #include "kernels/ir/kernel.h"
 
 namespace lull::graph {
@@ -61,8 +62,9 @@ void DescribeOwnKernel(PlacedProgram& layout, Task& task);
 // Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
 void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks);
 
-// Joins the loops that follow a product into its kernel.
-void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks);
+// Joins the loops that follow a product into its kernel, where the back end gains by that.
+void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks,
+                   const kernels::Backend& backend);
 // A depthwise convolution does little with each element, so it joins its neighbours, which hand
 // their images over in the cache.
 void ChainConvolutions(const PlacedProgram& layout, std::vector<Task>& tasks);

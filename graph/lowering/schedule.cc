@@ -15,19 +15,14 @@
 namespace lull::graph {
 namespace {
 
-// A back end without contractions has its products from libraries, which take a bias and a relu at
-// most.
-Program Tune(Program program, bool has_contractions, bool fuse) {
+Program Tune(Program program, bool has_own_products, bool fuse) {
   const auto run = [&](const char* name, const auto& pass) {
     program = pass(std::move(program));
     AfterPass(name, Phase::kSimplified, program);
   };
+  run("ConvertFactors", [&](Program x) { return ConvertFactors(std::move(x), has_own_products); });
   if (fuse) run("UnrollShortAxes", UnrollShortAxes);
   if (fuse) run("Recompute", Recompute);
-  if (fuse && !has_contractions) run("FoldBiases", FoldBiases);
-  run("NarrowProducts",
-      [&](Program x) { return NarrowProducts(std::move(x), /*mixes_types=*/has_contractions); });
-  if (fuse && !has_contractions) run("FoldRelus", FoldRelus);
   run("JoinResults", JoinResults);
   if (fuse) run("MovementToLoops", MovementToLoops);
   return program;
@@ -77,8 +72,8 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
         pass, Phase::kLowered, layout.program, [&] { return PrintKernels(*this); },
         [&] { return ProblemOfTasks(*this); });
   };
-  const bool has_contractions = backend.Supports(kernels::KindOf<kernels::ContractionKernel>());
-  layout = LayOut(Tune(std::move(program), has_contractions, fuse));
+  const bool has_own_products = backend.traits().has_own_products;
+  layout = LayOut(Tune(std::move(program), has_own_products, fuse));
   after("LayOut");
   if (fuse && backend.traits().computes_slowly && !layout.program.loop) BreakFusionForMemo(layout);
   tasks = FormTasks(layout, fuse);
@@ -86,9 +81,12 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
   if (fuse) ChainRows(layout, tasks);
   after("ChainRows");
   const auto is_product = [](const Task& task) { return AsContraction(task.kernel).has_value(); };
-  if (fuse && has_contractions && std::ranges::any_of(tasks, is_product)) {
-    JoinEpilogues(layout, tasks);
+  const bool joins = fuse && std::ranges::any_of(tasks, is_product);
+  if (joins) {
+    JoinEpilogues(layout, tasks, backend);
     after("JoinEpilogues");
+  }
+  if (joins && has_own_products) {
     ChainConvolutions(layout, tasks);
     after("ChainConvolutions");
     JoinSiblings(layout, tasks);

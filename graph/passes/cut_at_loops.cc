@@ -12,7 +12,6 @@
 #include "graph/program/footprint.h"
 #include "graph/program/region.h"
 #include "graph/program/rewrite.h"
-#include "kernels/ir/contraction.h"
 #include "kernels/memory/hash_map.h"
 
 namespace lull::graph {
@@ -26,43 +25,6 @@ struct Outermost {
   int32_t padded = 0;
   Region region;
 };
-
-// The CPU's products read their operands as they are stored, so the casts that widen those stay
-// with them. Before the loop, each would make a wider copy.
-void AdoptWidenings(const LocatedProgram& whole, Region& region) {
-  const Program& program = whole.program;
-  const auto is = [&](Id id, Op op) {
-    return program.instructions[id].op == op && program.instructions[id].input == kNone;
-  };
-  const auto is_view = [&](Id id) {
-    return is(id, Op::kReshape) || is(id, Op::kTranspose) || is(id, Op::kBroadcast);
-  };
-  const auto widens = [&](Id id) {
-    return is(id, Op::kCast) &&
-           kernels::IsFreeWidening(program.TypeOf(program.OperandsOf(id)[0]).dtype,
-                                   program.TypeOf(id).dtype);
-  };
-  std::vector<Id> adopted;
-  for (const Id product : region.members) {
-    if (!IsProduct(program.instructions[product].op) || whole.devices[product] != kHost) continue;
-    for (Id id : program.OperandsOf(product)) {
-      std::vector<Id> path;
-      for (; is_view(id) || widens(id); id = program.OperandsOf(id)[0]) path.push_back(id);
-      // It needs only the part that starts with the narrowest value.
-      for (; !path.empty() && is_view(path.back()); path.pop_back()) id = path.back();
-      if (path.empty() || std::ranges::binary_search(region.members, path.back())) continue;
-      adopted.insert(adopted.end(), path.begin(), path.end());
-      region.captured.push_back(id);
-    }
-  }
-  region.members.insert(region.members.end(), adopted.begin(), adopted.end());
-  for (std::vector<Id>* ids : {&region.members, &region.captured}) {
-    std::ranges::sort(*ids);
-    ids->erase(std::ranges::unique(*ids).begin(), ids->end());
-  }
-  std::erase_if(region.captured,
-                [&](Id id) { return std::ranges::binary_search(region.members, id); });
-}
 
 // A loop's body as a program of its own.
 class BodyWriter {
@@ -178,7 +140,6 @@ class Cutter {
       std::vector<Id> roots = loop.parts.computed();
       for (const Id stack : loop.stacks) roots.push_back(program_.OperandsOf(stack)[1]);
       loop.region = RegionOf(program_, free_, loop.parts, roots);
-      AdoptWidenings(whole_, loop.region);
     }
   }
 

@@ -50,15 +50,9 @@ Program ReadPartsEarly(Program program);
 // them.
 Program Recompute(Program program);
 
-// For a GPU. Leaves a bias to its matmul or convolution.
-Program FoldBiases(Program program);
-
-// Gives products their factors as they are stored: each on its own, or for a back end that cannot
-// mix types, where all are one 16-bit float. Their results are then narrow too.
-Program NarrowProducts(Program program, bool mixes_types);
-
-// For a GPU. Leaves a relu to the matmul before it.
-Program FoldRelus(Program program);
+// Adds the casts that a back end's products need. Our own give only a lane type. A library's take
+// only factors of one float type.
+Program ConvertFactors(Program program, bool has_own_products);
 
 // Lets a kernel write its results straight into their concat, as a projection that makes all of q,
 // k and v wants their gradients.

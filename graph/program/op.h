@@ -126,7 +126,7 @@ enum class Op : uint8_t {
   kMax,
   kMin,
   kProduct,
-  // Ops with a kernel of their own. On a GPU, FoldBiases may give the first two a vector to add.
+  // Ops with a kernel of their own. ops/products.h has the types of products.
   kMatmul,              // a, b, of rank 2 or more.
   kConvolution,         // input, weights
   kConvolutionInput,    // weights, output: its transpose for the input.
@@ -296,7 +296,7 @@ struct OpRules {
   // dense in some order. Null: only if it is dense in its own order.
   bool (*accepts)(int i, const Shape& shape, const kernels::View& view) = nullptr;
   // The order of axes that a kernel likes for operand i or kItsResult, which it always accepts.
-  Order (*order)(Op op, int i) = [](Op, int) { return kRowMajor; };
+  Order (*order)(Op op, int i, int rank) = [](Op, int, int) { return kRowMajor; };
   KernelRule kernel;
 };
 inline constexpr int kItsResult = -1;

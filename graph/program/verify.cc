@@ -57,9 +57,7 @@ std::string ProblemOfType(Value y) try {
       y.op() != Op::kCheckpoint && y.op() != Op::kGather)
     return "it has no operands";
   if (rules.infer == nullptr) return rules.fits(y) ? "" : "its type does not fit its operands";
-  Type inferred = rules.infer(types, y.attribute());
-  const bool may_widen = IsProduct(y.op()) && kernels::SizeOf(inferred.dtype) < 4;
-  if (may_widen && (y.dtype() == f32 || y.dtype() == i32)) inferred.dtype = y.dtype();
+  const Type inferred = rules.infer(types, y.attribute());
   return inferred == y.type() ? ""
                               : Text("its type should be ", inferred.dtype, " ", inferred.shape);
 } catch (const ShapeError& error) {

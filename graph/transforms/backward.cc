@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/program/ops/gather.h"
+#include "graph/program/ops/products.h"
 #include "graph/transforms/joint_pullbacks.h"
 #include "graph/transforms/splice.h"
 #include "graph/transforms/transpose_loop.h"
@@ -60,6 +61,18 @@ Cotangent ThroughElementwise(Value y, Cotangent cotangent, int i, bool wants_tag
 
 bool IsProduct(const OpRules& rules) {
   return rules.kind == OpKind::kKernel && rules.zero_without_terms;
+}
+
+// A product that a bias follows is rounded only after that, so its cotangent has been widened. This
+// gives it as it was before, if the cast is no older than `first`.
+Value BeforeWidening(Value x, Id first) {
+  if (x.id() < first) return x;
+  if (x.op() == Op::kCast) return x.dtype() == f32 && kernels::SizeOf(x[0].dtype()) == 2 ? x[0] : x;
+  if (x.op() != Op::kReshape && x.op() != Op::kTranspose) return x;
+  const Value narrow = BeforeWidening(x[0], first);
+  return narrow.dtype() == x.dtype()
+             ? x
+             : Emit(x.op(), {x.shape(), narrow.dtype()}, {narrow}, x.attribute());
 }
 
 // `ahead` is the steepest slope that the result will meet.
@@ -237,7 +250,8 @@ class Backward {
 
   void Pull(Value y, int i, bool may_wait = true) {
     const OpRules& rules = RulesOf(y.instruction().op);
-    const Cotangent cotangent = CotangentOf(y.id());
+    Cotangent cotangent = CotangentOf(y.id());
+    if (IsProduct(y.op())) cotangent.value = BeforeWidening(cotangent.value, first_own_);
     const Value x = y[i];
     const bool follows_tags = cotangent.tagged && SlopeOf(x.id()) == Slope::kSingular;
     if (program_.options.batches && y.op() == Op::kMatmul &&
@@ -254,10 +268,13 @@ class Backward {
         return;
       }
     }
-    const Cotangent raw = rules.partial != nullptr
-                              ? ThroughElementwise(y, cotangent, i, WantsTags(x.id()))
-                              : ThroughPullback(y, cotangent, i, SlopeOf(x.id()));
+    Cotangent raw = rules.partial != nullptr
+                        ? ThroughElementwise(y, cotangent, i, WantsTags(x.id()))
+                        : ThroughPullback(y, cotangent, i, SlopeOf(x.id()));
     if (!raw) return;
+    if (IsProduct(y.op()) && IsProduct(raw.value.op()) && raw.value.shape() == x.shape() &&
+        raw.value.dtype() == kernels::LaneOf(x.dtype()))
+      raw.value = WithResultType(raw.value, CotangentType(x));
     Cotangent part = CastTo(SumTo(raw, x.shape(), WantsTags(x.id())), CotangentType(x));
     if (x.op() == Op::kMark && pass_.request.debug != DebugLevel::kOff) {
       part.value = Marked(part.value, pass_.request.debug, x.instruction().from.device,
@@ -409,6 +426,7 @@ class Backward {
   const Rules& rules_;
   Program& program_;
   const Id first_;
+  const Id first_own_ = program_.size();  // Of the instructions that it appends.
   std::vector<bool> depends_;
   std::vector<Slope> slopes_;  // The steepest that each cotangent meets on its way to a target.
   std::vector<Cotangent> cotangents_;

@@ -27,6 +27,7 @@ bool IsScan(Value loop) {
 // Matrices with as many rows, for the product of a's transpose and b.
 struct Factors {
   Value a, b;
+  DType dtype;  // The product's.
 };
 
 // Whether it is a product of matrices that are much smaller together than it is.
@@ -40,7 +41,8 @@ Factors FactorsOf(Value product) {
     return x.op() == Op::kTranspose && x.Attr<Order>() != kRowMajor ? x[0] : Transposed(x);
   };
   return {transposed(product[0]),
-          product.Attr<Matmul>().transposes_b ? transposed(product[1]) : product[1]};
+          product.Attr<Matmul>().transposes_b ? transposed(product[1]) : product[1],
+          product.dtype()};
 }
 
 class Transposer {
@@ -301,7 +303,7 @@ class Transposer {
       backward_.states[i].next = sum.id();
     }
     for (const std::vector<Factors>& products : deferred_) {
-      for (const auto& [a, b] : products)
+      for (const auto& [a, b, dtype] : products)
         backward_.outputs.insert(backward_.outputs.end(), {a.id(), b.id()});
     }
   }
@@ -326,8 +328,9 @@ class Transposer {
       if (i < deferred_.size() && !deferred_[i].empty() &&
           backward_.states[i].next == backward_.states[i].placeholder)
         all = {};
-      for (const auto& [a, b] : i < deferred_.size() ? deferred_[i] : std::vector<Factors>())
-        all = Plus(all, {Emit(Op::kMatmul, {Transposed(AllRows(loop, a)), AllRows(loop, b)})});
+      for (const auto& [a, b, dtype] : i < deferred_.size() ? deferred_[i] : std::vector<Factors>())
+        all = Plus(all, {Emit(Op::kMatmul, {Transposed(AllRows(loop, a)), AllRows(loop, b)},
+                              Matmul{dtype})});
       results.push_back({receivers_[i], CastTo(all, type.dtype)});
     }
     return results;

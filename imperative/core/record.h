@@ -48,6 +48,9 @@ struct Access {
   static auto& optimizer_state(const auto& optimizer) { return *optimizer.state_; }
   static auto& store(const auto& parameters) { return *parameters.store_; }
   static const std::string& prefix(const auto& parameters) { return parameters.prefix_; }
+  // For a PerAxis.
+  static int count(const auto& numbers) { return numbers.count_; }
+  static const auto& outer(const auto& numbers) { return numbers.outer_; }
   static Node*& node(Tensor& tensor) { return tensor.node_; }
   static Node* node(const Tensor& tensor) { return tensor.node_; }
   static std::shared_ptr<VariableState>& state(Variable& variable) { return variable.state_; }

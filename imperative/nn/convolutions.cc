@@ -32,8 +32,8 @@ ConvWeights GetWeights(const Parameters& parameters, int64_t first, int64_t seco
 Conv1d::Conv1d(const Parameters& parameters, int64_t in, int64_t out, int size, ConvOptions sliding,
                LinearOptions linear, Location location) {
   const Call call("nn::Conv1d", location);
-  CheckAtLeast("the size", size, 1);
-  ConvWeights::operator=(GetWeights(parameters, out, in, {size}, out, sliding, linear));
+  ConvWeights::operator=(
+      GetWeights(parameters, out, in, AlongAxes("the size", size, 1, 1), out, sliding, linear));
 }
 
 Tensor Conv1d::operator()(Input x) const { return conv1d(x, weight, bias, options); }
@@ -41,9 +41,8 @@ Tensor Conv1d::operator()(Input x) const { return conv1d(x, weight, bias, option
 Conv2d::Conv2d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
                ConvOptions sliding, LinearOptions linear, Location location) {
   const Call call("nn::Conv2d", location);
-  CheckAtLeast("the size", size, 1);
   ConvWeights::operator=(
-      GetWeights(parameters, out, in, {size.rows, size.columns}, out, sliding, linear));
+      GetWeights(parameters, out, in, AlongAxes("the size", size, 2, 1), out, sliding, linear));
 }
 
 Tensor Conv2d::operator()(Input x) const { return conv2d(x, weight, bias, options); }
@@ -52,13 +51,33 @@ ConvTranspose2d::ConvTranspose2d(const Parameters& parameters, int64_t in, int64
                                  PerAxis size, ConvOptions sliding, LinearOptions linear,
                                  Location location) {
   const Call call("nn::ConvTranspose2d", location);
-  CheckAtLeast("the size", size, 1);
   ConvWeights::operator=(
-      GetWeights(parameters, in, out, {size.rows, size.columns}, out, sliding, linear));
+      GetWeights(parameters, in, out, AlongAxes("the size", size, 2, 1), out, sliding, linear));
 }
 
 Tensor ConvTranspose2d::operator()(Input x) const {
   return conv_transpose2d(x, weight, bias, options);
+}
+
+Conv3d::Conv3d(const Parameters& parameters, int64_t in, int64_t out, PerAxis size,
+               ConvOptions sliding, LinearOptions linear, Location location) {
+  const Call call("nn::Conv3d", location);
+  ConvWeights::operator=(
+      GetWeights(parameters, out, in, AlongAxes("the size", size, 3, 1), out, sliding, linear));
+}
+
+Tensor Conv3d::operator()(Input x) const { return conv3d(x, weight, bias, options); }
+
+ConvTranspose3d::ConvTranspose3d(const Parameters& parameters, int64_t in, int64_t out,
+                                 PerAxis size, ConvOptions sliding, LinearOptions linear,
+                                 Location location) {
+  const Call call("nn::ConvTranspose3d", location);
+  ConvWeights::operator=(
+      GetWeights(parameters, in, out, AlongAxes("the size", size, 3, 1), out, sliding, linear));
+}
+
+Tensor ConvTranspose3d::operator()(Input x) const {
+  return conv_transpose3d(x, weight, bias, options);
 }
 
 }  // namespace lull::nn

@@ -167,6 +167,7 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   // Kernels take a positive scale, so its sign goes to q.
   Tensor signed_q = spread(q, heads);
   if (options.scale && *options.scale <= 0) {
+    if (!IsFloat(DTypeOf(signed_q))) signed_q = Cast(signed_q, lane);
     signed_q = *options.scale < 0 ? -signed_q : signed_q * 0;
     options.scale = *options.scale < 0 ? -*options.scale : 1;
   }
@@ -181,15 +182,12 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
       draw.seed};
   std::array<Node*, operands.size()> inputs;
   std::ranges::transform(operands, inputs.begin(), [](const Tensor& x) { return NodeOf(x); });
-  const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), lane};
+  const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), types.result};
   graph::CheckShape(type.shape);
   graph::Detail mode = graph::WideAttribute(graph::AttentionMode{
       .causal = options.causal, .masked = masked, .drops = drops, .has_length = has_length});
-  const Tensor result =
-      Cast(Wrap(graph::Record(
-               {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode},
-               type)),
-           types.result);
+  const Tensor result = Wrap(graph::Record(
+      {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode}, type));
   const bool has_heads = std::max({ShapeOf(q).rank(), ShapeOf(k).rank(), ShapeOf(v).rank()}) > 2;
   return has_heads ? result : squeeze(result, 0);
 }

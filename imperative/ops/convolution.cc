@@ -1,6 +1,8 @@
 #include "lull/convolution.h"
 
 #include <algorithm>
+#include <array>
+#include <string>
 
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
@@ -14,35 +16,32 @@ using namespace internal;
 
 namespace {
 
-// A sequence is an image of one row.
-graph::Window WindowOf(const ConvOptions& options, int axes, bool transposed) {
-  const auto check = [axes](const char* name, PerAxis numbers, int least) {
-    CheckAtLeast(name, numbers, least);
-    if (axes == 1 && numbers.rows != numbers.columns) {
-      Fail<ValueError>("a sequence has one axis, but ", name, " is ", numbers);
+// The options, with a number for each axis.
+struct Sliding {
+  Dims stride, padding, dilation, extra;
+};
+
+Sliding SlidingOf(const ConvOptions& options, int axes, bool transposed) {
+  const Sliding sliding{AlongAxes("stride", options.stride, axes, 1),
+                        AlongAxes("padding", options.padding, axes, 0),
+                        AlongAxes("dilation", options.dilation, axes, 1),
+                        AlongAxes("output_padding", options.output_padding, axes, 0)};
+  if (options.groups < 1) Fail<ValueError>("groups must be at least 1, but is ", options.groups);
+  for (int axis = 0; axis < axes; ++axis) {
+    if (!transposed && sliding.extra[axis] != 0)
+      Fail<ValueError>("only a transposed convolution takes output_padding");
+    if (sliding.extra[axis] >= std::max(sliding.stride[axis], sliding.dilation[axis])) {
+      Fail<ValueError>("output_padding must be below the stride or the dilation, but is ",
+                       options.output_padding);
     }
-  };
-  const auto& [stride, padding, dilation, groups, extra, dtype] = options;
-  check("stride", stride, 1);
-  check("padding", padding, 0);
-  check("dilation", dilation, 1);
-  check("output_padding", extra, 0);
-  if (groups < 1) Fail<ValueError>("groups must be at least 1, but is ", groups);
-  if (!transposed && (extra.rows != 0 || extra.columns != 0)) {
-    Fail<ValueError>("only a transposed convolution takes output_padding");
   }
-  if (extra.rows >= std::max(stride.rows, dilation.rows) ||
-      extra.columns >= std::max(stride.columns, dilation.columns)) {
-    Fail<ValueError>("output_padding must be below the stride or the dilation, but is ", extra);
-  }
-  const kernels::Slide across{0, stride.columns, padding.columns, dilation.columns};
-  if (axes == 1) return {kernels::Slide{.stride = 1}, across};
-  return {kernels::Slide{0, stride.rows, padding.rows, dilation.rows}, across};
+  return sliding;
 }
 
 // The result's channels. Throws ShapeError unless the ranks and channels agree.
 Size CheckOperands(const Shape& x, const Shape& weight, int axes, int groups, bool transposed) {
-  const char* image = axes == 1 ? "length" : "height, width";
+  constexpr std::array kNames = {"length", "height, width", "depth, height, width"};
+  const std::string image = axes <= 3 ? kNames[axes - 1] : graph::Text(axes, " more");
   const auto fail = [&](const auto&... rule) {
     Fail<ShapeError>(rule..., ", but x has shape ", x, " and the weight ", weight);
   };
@@ -58,18 +57,19 @@ Size CheckOperands(const Shape& x, const Shape& weight, int axes, int groups, bo
   return transposed ? Size(weight[1]) * groups : weight[0];
 }
 
-Size ResultLength(Size length, Size size, const kernels::Slide& slide, std::optional<int> extra) {
+Size ResultLength(Size length, Size size, const graph::ConvolutionSteps::Along& slide,
+                  std::optional<int64_t> extra) {
   if (!RequireAtMost(1, size)) Fail<ShapeError>("the weight's window is empty");
   const Size reach = (size - 1) * slide.dilation + 1;
   if (!extra) {
-    const Size padded = length + 2 * slide.padding;
+    const Size padded = length + int64_t{2} * slide.padding;
     if (!RequireAtMost(reach, padded)) {
       Fail<ShapeError>("the window spans ", reach, " elements, but x has only ", padded,
                        " with its padding");
     }
     return (padded - reach) / slide.stride + 1;
   }
-  const Size result = (length - 1) * slide.stride + reach + *extra - 2 * slide.padding;
+  const Size result = (length - 1) * slide.stride + reach + *extra - int64_t{2} * slide.padding;
   if (!RequireAtMost(1, length) || !RequireAtMost(1, result)) {
     Fail<ShapeError>("an axis of length ", length, " leaves nothing with a padding of ",
                      slide.padding);
@@ -79,7 +79,7 @@ Size ResultLength(Size length, Size size, const kernels::Slide& slide, std::opti
 
 Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const ConvOptions& options,
                 int axes, bool transposed) {
-  const graph::Window window = WindowOf(options, axes, transposed);
+  const Sliding sliding = SlidingOf(options, axes, transposed);
   const Size channels =
       CheckOperands(ShapeOf(x), ShapeOf(weight), axes, options.groups, transposed);
   DType dtype = Promote(DTypeOf(x), DTypeOf(weight));
@@ -92,25 +92,46 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
   }
   const ProductTypes types(dtype, options.dtype);
 
+  // A sequence is an image of one row.
+  const int added = axes == 1 ? 1 : 0, rank = 2 + added + axes;
   const auto with_rows = [&](const Tensor& t) { return axes == 1 ? expand_dims(t, -2) : t; };
+  graph::ConvolutionSteps steps{{{{.stride = 1, .dilation = 1}}}};
+  static_assert(steps.axes.size() == PerAxis::max_axes);
+  for (int axis = 0; axis < axes; ++axis) {
+    steps.axes[added + axis] = {static_cast<int32_t>(sliding.stride[axis]),
+                                static_cast<int32_t>(sliding.padding[axis]),
+                                static_cast<int32_t>(sliding.dilation[axis])};
+  }
   const Tensor filters = with_rows(types.Factor(weight.tensor()));
-  const Tensor result = InBatch(with_rows(types.Factor(x.tensor())), [&](const Tensor& images) {
-    const auto length = [&](int axis, int extra) {
-      return ResultLength(ShapeOf(images)[2 + axis], ShapeOf(filters)[2 + axis], window[axis],
-                          transposed ? std::optional(extra) : std::nullopt)
-          .code();
-    };
-    const Type type{{ShapeOf(images)[0], channels.code(),
-                     length(0, axes == 1 ? 0 : options.output_padding.rows),
-                     length(1, options.output_padding.columns)},
-                    DTypeOf(images)};
-    const Tensor sums =
-        transposed ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, window)
-                   : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, window);
-    return bias.defined() ? sums + Reshape(types.Factor(bias), {channels.code(), 1, 1}) : sums;
-  });
+  const Tensor result =
+      InBatch(with_rows(types.Factor(x.tensor())), rank, [&](const Tensor& images) {
+        Dims dims(rank, 1);
+        dims[1] = channels.code();
+        const Shape each_channel = graph::Part(graph::ToShape(dims), 1, rank);
+        dims[0] = ShapeOf(images)[0];
+        for (int axis = 0, at = 2 + added; axis < axes; ++axis, ++at) {
+          dims[at] = ResultLength(ShapeOf(images)[at], ShapeOf(filters)[at], steps.axes[at - 2],
+                                  transposed ? std::optional(sliding.extra[axis]) : std::nullopt)
+                         .code();
+        }
+        const Type type{graph::ToShape(dims), types.Recorded(bias.defined())};
+        const Tensor sums =
+            transposed
+                ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, steps)
+                : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, steps);
+        return bias.defined() ? sums + Reshape(types.Term(bias), each_channel) : sums;
+      });
   const Tensor rounded = Cast(result, types.result);
   return axes == 1 ? squeeze(rounded, -2) : rounded;
+}
+
+int AxesOf(const Input& weight) {
+  const int axes = ShapeOf(weight).rank() - 2;
+  if (axes < 1 || axes > PerAxis::max_axes) {
+    Fail<ShapeError>("the weight needs two axes of channels and a window of 1 to ",
+                     PerAxis::max_axes, ", but its shape is ", ShapeOf(weight));
+  }
+  return axes;
 }
 
 }  // namespace
@@ -125,6 +146,16 @@ Tensor conv2d(Input x, Input weight, const OptionalBias& bias, ConvOptions optio
   return Convolve(x, weight, bias.tensor, options, 2, /*transposed=*/false);
 }
 
+Tensor conv3d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
+  const Call call("conv3d", x);
+  return Convolve(x, weight, bias.tensor, options, 3, /*transposed=*/false);
+}
+
+Tensor conv_nd(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
+  const Call call("conv_nd", x);
+  return Convolve(x, weight, bias.tensor, options, AxesOf(weight), /*transposed=*/false);
+}
+
 Tensor conv_transpose1d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
   const Call call("conv_transpose1d", x);
   return Convolve(x, weight, bias.tensor, options, 1, /*transposed=*/true);
@@ -133,6 +164,16 @@ Tensor conv_transpose1d(Input x, Input weight, const OptionalBias& bias, ConvOpt
 Tensor conv_transpose2d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
   const Call call("conv_transpose2d", x);
   return Convolve(x, weight, bias.tensor, options, 2, /*transposed=*/true);
+}
+
+Tensor conv_transpose3d(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
+  const Call call("conv_transpose3d", x);
+  return Convolve(x, weight, bias.tensor, options, 3, /*transposed=*/true);
+}
+
+Tensor conv_transpose_nd(Input x, Input weight, const OptionalBias& bias, ConvOptions options) {
+  const Call call("conv_transpose_nd", x);
+  return Convolve(x, weight, bias.tensor, options, AxesOf(weight), /*transposed=*/true);
 }
 
 }  // namespace lull

@@ -31,6 +31,7 @@ using Labels = std::string;
 struct Term {
   Tensor tensor;
   Labels labels;
+  DType sums = f32;  // The tensor may be narrower.
 
   bool has(char label) const { return labels.find(label) != Labels::npos; }
   int axis(char label) const { return static_cast<int>(labels.find(label)); }
@@ -86,7 +87,7 @@ Tensor Arrange(const Term& term, const Labels& labels) {
     if (!Contains(labels, label)) summed.push_back(term.axis(label));
   }
   const Term rest{
-      summed.empty() ? term.tensor : Cast(sum(term.tensor, summed), DTypeOf(term.tensor)),
+      summed.empty() ? term.tensor : Cast(sum(Cast(term.tensor, term.sums), summed), term.sums),
       Filter(term.labels, [&](char label) { return Contains(labels, label); })};
   std::vector<int> order;
   for (const char label : labels) order.push_back(rest.axis(label));
@@ -128,12 +129,13 @@ Term Contract(const Term& a, const Term& b, const Labels& needed) {
   const Labels rows = pick(a, false, true), columns = pick(b, false, true);
   const Tensor left = AsMatrices(a, batch, rows, inner, b);
   const Tensor right = AsMatrices(b, batch, inner, columns, a);
-  const Tensor product = inner.empty() ? left * right : matmul(left, right);
+  const Tensor product =
+      inner.empty() ? Cast(left, a.sums) * Cast(right, a.sums) : matmul(left, right, a.sums);
   Dims sizes(ShapeOf(product).begin(), ShapeOf(product).end() - 2);
   for (const Dims& more : {SizesOf(a, rows), SizesOf(b, columns)}) {
     sizes.insert(sizes.end(), more.begin(), more.end());
   }
-  return {Reshape(product, graph::ToShape(sizes)), batch + rows + columns};
+  return {Reshape(product, graph::ToShape(sizes)), batch + rows + columns, a.sums};
 }
 
 // Each label's size, other than 1, must be the same wherever it stands. `seen` has a term for each.
@@ -283,7 +285,7 @@ Tensor Einsum(std::string_view equation, const Tensors& operands, std::optional<
     ellipsis_rank = std::max(ellipsis_rank, spare);
     const Labels labels = Expand(inputs[i], spare);
     all += labels;
-    const Term term = Diagonal({types.Factor(operands[i]), labels});
+    const Term term = Diagonal({types.Factor(operands[i]), labels, types.sums});
     CheckSizes(seen, term);
     terms.push_back(term);
   }

@@ -11,13 +11,12 @@ using namespace internal;
 namespace {
 
 // a times the matrix b or its transpose, with a's leading axes as the rows of one product.
-Tensor TimesMatrix(const Tensor& a, const Tensor& b, bool transposed) {
+Tensor TimesMatrix(const Tensor& a, const Tensor& b, graph::Matmul matmul) {
   const Shape& shape = ShapeOf(a);
-  if (shape.rank() == 2)
-    return Apply(Op::kMatmul, {NodeOf(a), NodeOf(b)}, graph::Matmul{transposed});
+  if (shape.rank() == 2) return Apply(Op::kMatmul, {NodeOf(a), NodeOf(b)}, matmul);
   const int last = shape.rank() - 1;
   const Tensor rows = Reshape(a, {graph::CountOf(graph::Part(shape, 0, last)).code(), shape[last]});
-  const Tensor product = Apply(Op::kMatmul, {NodeOf(rows), NodeOf(b)}, graph::Matmul{transposed});
+  const Tensor product = Apply(Op::kMatmul, {NodeOf(rows), NodeOf(b)}, matmul);
   return Reshape(product, graph::WithSize(shape, last, ShapeOf(product)[1]));
 }
 
@@ -33,15 +32,16 @@ Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {
   }
   const ProductTypes types(Promote(DTypeOf(a), DTypeOf(b)), result);
   const DType dtype = types.result;
-  const Tensor y = types.Factor(b.tensor());
   if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
-    return Cast(CsrTimesDense(a.tensor(), y), dtype);
+    return Cast(CsrTimesDense(a.tensor(), types.Term(b.tensor())), dtype);
   }
-  const Tensor x = types.Factor(a.tensor());
-  if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), false), -1), dtype);
-  if (right.rank() == 2) return Cast(TimesMatrix(x, y, false), dtype);
-  if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}), dtype);
-  return Cast(squeeze(Apply(Op::kMatmul, {NodeOf(expand_dims(x, 0)), NodeOf(y)}), -2), dtype);
+  const Tensor y = types.Factor(b.tensor()), x = types.Factor(a.tensor());
+  const graph::Matmul matmul{types.Recorded()};
+  if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), matmul), -1), dtype);
+  if (right.rank() == 2) return Cast(TimesMatrix(x, y, matmul), dtype);
+  if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}, matmul), dtype);
+  return Cast(squeeze(Apply(Op::kMatmul, {NodeOf(expand_dims(x, 0)), NodeOf(y)}, matmul), -2),
+              dtype);
 }
 
 }  // namespace
@@ -66,8 +66,9 @@ Tensor linear(Input x, Input weight, const Tensor& bias, std::optional<DType> re
     dtype = Promote(dtype, DTypeOf(bias));
   }
   const ProductTypes types(dtype, result);
-  const Tensor product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()), true);
-  return Cast(bias.defined() ? product + types.Factor(bias) : product, types.result);
+  const Tensor product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()),
+                                     {types.Recorded(bias.defined()), /*transposes_b=*/true});
+  return Cast(bias.defined() ? product + types.Term(bias) : product, types.result);
 }
 
 }  // namespace lull

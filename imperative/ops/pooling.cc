@@ -46,9 +46,9 @@ Pooling Sliding(const Shape& shape, PerAxis size, const PoolOptions& options) {
   CheckImages(shape);
   const PerAxis stride = options.stride.value_or(size);
   const PerAxis padding = options.padding;
-  CheckAtLeast("the size", size, 1);
-  CheckAtLeast("stride", stride, 1);
-  CheckAtLeast("padding", padding, 0);
+  AlongAxes("the size", size, 2, 1);
+  AlongAxes("stride", stride, 2, 1);
+  AlongAxes("padding", padding, 2, 0);
   if (padding.rows > size.rows / 2 || padding.columns > size.columns / 2) {
     Fail<ValueError>("padding must be at most half of the size, ", size, ", but is ", padding);
   }
@@ -61,14 +61,15 @@ Pooling Sliding(const Shape& shape, PerAxis size, const PoolOptions& options) {
 
 Pooling Adaptive(const Shape& shape, PerAxis result_size) {
   CheckImages(shape);
-  CheckAtLeast("the result's size", result_size, 0);
+  AlongAxes("the result's size", result_size, 2, 0);
   return {{}, result_size.rows, result_size.columns};
 }
 
 Tensor Largest(const Tensor& x, const Pooling& pooling) {
   const Tensor wide = Cast(x, kernels::LaneOf(DTypeOf(x)));
-  return Cast(InBatch(wide, [&](const Tensor& images) { return pooling.Of(Op::kMaxPool, images); }),
-              DTypeOf(x));
+  return Cast(
+      InBatch(wide, 4, [&](const Tensor& images) { return pooling.Of(Op::kMaxPool, images); }),
+      DTypeOf(x));
 }
 
 // The number of elements in each window.
@@ -84,7 +85,7 @@ Tensor Counts(const Tensor& images, Pooling pooling, bool with_padding) {
 template <class Divisor>
 Tensor Average(const Input& x, const Pooling& pooling, const Divisor& divisor) {
   return InFloatLanes(x, [&](const Tensor& wide) {
-    return InBatch(wide, [&](const Tensor& images) {
+    return InBatch(wide, 4, [&](const Tensor& images) {
       return pooling.Of(Op::kSumPool, images) / divisor(images);
     });
   });

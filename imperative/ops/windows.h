@@ -8,23 +8,18 @@
 
 namespace lull {
 
-inline std::ostream& operator<<(std::ostream& out, PerAxis numbers) {
-  if (numbers.rows == numbers.columns) return out << numbers.rows;
-  return out << "{" << numbers.rows << ", " << numbers.columns << "}";
-}
+std::ostream& operator<<(std::ostream& out, const PerAxis& numbers);
 
 namespace internal {
 
-inline void CheckAtLeast(const char* name, PerAxis numbers, int least) {
-  if (numbers.rows < least || numbers.columns < least) {
-    Fail<ValueError>(name, " must be at least ", least, ", but is ", numbers);
-  }
-}
+// One number for each of so many axes. Throws ValueError if there is another count of them, or one
+// is too small.
+Dims AlongAxes(const char* name, const PerAxis& numbers, int axes, int least);
 
-// Runs a body that needs a batch of images on one that may stand alone.
+// Runs a body that needs a batch of images, of that rank, on one that may stand alone.
 template <class Body>
-Tensor InBatch(const Tensor& x, const Body& body) {
-  return ShapeOf(x).rank() == 4 ? body(x) : squeeze(body(expand_dims(x, 0)), 0);
+Tensor InBatch(const Tensor& x, int rank, const Body& body) {
+  return ShapeOf(x).rank() == rank ? body(x) : squeeze(body(expand_dims(x, 0)), 0);
 }
 
 }  // namespace internal

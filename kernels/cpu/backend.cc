@@ -2,9 +2,11 @@
 
 #include <cstring>
 #include <memory>
+#include <utility>
 #include <variant>
 
 #include "kernels/cpu/bind.h"
+#include "kernels/cpu/products/epilogue.h"
 #include "kernels/cpu/sequence.h"
 
 namespace lull::kernels::cpu {
@@ -32,10 +34,15 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  Traits traits() const override { return {.computes_slowly = true, .memo_entry_ns = 1000}; }
+  Traits traits() const override {
+    return {.computes_slowly = true, .has_own_products = true, .memo_entry_ns = 1000};
+  }
   std::string WhyUnavailable(DeviceIndex /*device*/) const override { return ""; }
 
   bool Supports(KernelKind /*kind*/) const override { return true; }
+  std::optional<Contraction> Joined(Contraction contraction) const override {
+    return OverTiles(std::move(contraction));
+  }
   std::unique_ptr<Sequence> Bind(DeviceIndex /*device*/, std::span<const Kernel* const> kernels,
                                  BindOptions options, MakeTimetable place) const override {
     return std::make_unique<HostSequence>(kernels, options.jit, place);

@@ -6,6 +6,7 @@
 #include "kernels/cuda/device/counters.h"
 #include "kernels/cuda/device/memory.h"
 #include "kernels/cuda/device/transfer.h"
+#include "kernels/cuda/products/contraction.h"
 #include "kernels/cuda/run/sequence.h"
 #include "lull/errors.h"
 
@@ -15,7 +16,9 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   // Each choice of values from the memo has a CUDA graph of its own.
-  Traits traits() const override { return {.computes_slowly = false, .memo_entry_ns = 4000}; }
+  Traits traits() const override {
+    return {.computes_slowly = false, .has_own_products = false, .memo_entry_ns = 4000};
+  }
   std::string WhyUnavailable(DeviceIndex device) const override try {
     TargetFor(Gpu::Get(device).architecture());
     return "";
@@ -24,6 +27,9 @@ class CudaBackend final : public Backend {
   }
 
   bool Supports(KernelKind kind) const override { return CanLower(kind); }
+  std::optional<Contraction> Joined(Contraction contraction) const override {
+    return SuitsLibrary(contraction) ? std::optional(std::move(contraction)) : std::nullopt;
+  }
   std::unique_ptr<Sequence> Bind(DeviceIndex device, std::span<const Kernel* const> kernels,
                                  BindOptions options, MakeTimetable place) const override {
     Gpu& gpu = Gpu::Get(device);

@@ -75,6 +75,7 @@ void Lower(const IteratedKernel& kernel, Lowering& out);
 void Lower(const MatmulKernel& kernel, Lowering& out);
 void Lower(const SparseKernel& kernel, Lowering& out);
 void Lower(const ConvolutionKernel& kernel, Lowering& out);
+void Lower(const ContractionKernel& kernel, Lowering& out);
 void Lower(const PoolKernel& kernel, Lowering& out);
 void Lower(const AttentionKernel& kernel, Lowering& out);
 void Lower(const ConcatKernel& kernel, Lowering& out);

@@ -3,20 +3,31 @@
 #include <variant>
 
 namespace lull::kernels {
+namespace {
+
+int64_t ProductAlong(std::span<const SweepAxis> axes, int64_t SweepAxis::*field) {
+  int64_t product = 1;
+  for (const SweepAxis& axis : axes) product *= axis.*field;
+  return product;
+}
+
+}  // namespace
+
+int64_t TapsOf(std::span<const SweepAxis> axes) { return ProductAlong(axes, &SweepAxis::size); }
+int64_t PlacesOf(std::span<const SweepAxis> axes) { return ProductAlong(axes, &SweepAxis::places); }
+int64_t PixelsOf(std::span<const SweepAxis> axes) { return ProductAlong(axes, &SweepAxis::length); }
 
 SumSizes SizesOf(const Contraction& contraction) {
   if (const auto* x = std::get_if<MatmulKernel>(&contraction.product))
     return {Product(x->batch) * x->m, x->n};
   const auto& x = std::get<ConvolutionKernel>(contraction.product);
-  const auto& [down, across] = x.sweep;
   switch (x.result) {
-    case ConvolutionKernel::kInput:
-      return {x.batch * down.length * across.length, x.groups * x.in_channels};
+    case ConvolutionKernel::kInput: return {x.batch * PixelsOf(x.sweep), x.groups * x.in_channels};
     case ConvolutionKernel::kWeights:
-      return {x.groups * x.out_channels, x.in_channels * down.size * across.size};
+      return {x.groups * x.out_channels, x.in_channels * TapsOf(x.sweep)};
     case ConvolutionKernel::kOutput: break;
   }
-  return {x.batch * down.places * across.places, x.groups * x.out_channels};
+  return {x.batch * PlacesOf(x.sweep), x.groups * x.out_channels};
 }
 
 View SumsOf(const Contraction& contraction) {
@@ -32,9 +43,8 @@ double MultiplyAddsOf(const Contraction& contraction) {
   if (const auto* x = std::get_if<MatmulKernel>(&contraction.product))
     return product(Product(x->batch), x->m, x->n, x->k);
   const auto& x = std::get<ConvolutionKernel>(contraction.product);
-  const auto& [down, across] = x.sweep;
-  return product(x.batch, x.groups, x.in_channels, x.out_channels, down.size, down.places,
-                 across.size, across.places);
+  return product(x.batch, x.groups, x.in_channels, x.out_channels, TapsOf(x.sweep),
+                 PlacesOf(x.sweep));
 }
 
 }  // namespace lull::kernels

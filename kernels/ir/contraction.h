@@ -2,10 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/ir/kernel.h"
 
 namespace lull::kernels {
+
+// The elements of a window, the places that it takes in one image, and that image's pixels.
+int64_t TapsOf(std::span<const SweepAxis> axes);
+int64_t PlacesOf(std::span<const SweepAxis> axes);
+int64_t PixelsOf(std::span<const SweepAxis> axes);
 
 // A product's result as one dense matrix. A convolution's has a row for each pixel, or for each
 // filter.
@@ -17,11 +23,6 @@ View SumsOf(const Contraction& contraction);
 
 // The most channels that a tile of a depthwise convolution has on the CPU.
 inline constexpr int64_t kDepthwiseChannels = 512;
-
-// Whether the cast is exact, and the CPU's products can read its operand instead.
-constexpr bool IsFreeWidening(DType from, DType to) {
-  return SizeOf(from) == 1 ? SizeOf(to) == 2 || SizeOf(to) == 4 : SizeOf(from) == 2 && to == f32;
-}
 
 double MultiplyAddsOf(const Contraction& contraction);
 

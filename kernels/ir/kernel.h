@@ -121,14 +121,9 @@ struct MatmulKernel {
   int64_t m, n, k;
   View a, b;
   Address out;
-  // The result's. Sums are in a lane type, which on the CPU is the result's, and each operand may
-  // be narrower. On a GPU a, b and the bias have one type, and the result has that or its lane
-  // type.
+  // The result's. Sums are in its lane type. On the CPU it is that, and each operand may be
+  // narrower. On a GPU a and b have one type, and the result has that or its lane type.
   DType dtype = a.dtype;
-
-  // What cuBLASLt offers. Only a GPU's plans have these.
-  std::optional<View> bias;  // Added to each product. Its strides are {0, 1} or {1, 0}.
-  bool relu = false;         // After the bias. It keeps a NaN.
 };
 
 // A window's way along one axis of an image. At place i it covers the elements
@@ -141,28 +136,26 @@ struct Slide {
 struct SweepAxis : Slide {
   int64_t length, places;
 };
-struct Sweep {
-  SweepAxis down, across;
-};
+// At least two axes. The last two run down and across a plane.
+using Sweep = absl::InlinedVector<SweepAxis, 2>;
 
 // One part of a convolution from the other two. Images are dense, with their channels innermost,
-// and weights are [groups, out_channels, in_channels, rows, columns].
+// and weights are [groups, out_channels, in_channels, window...].
 struct ConvolutionKernel {
   enum Part : uint8_t { kInput, kWeights, kOutput };
   Part result;
-  DType dtype;  // The result's, as for a matmul. On a GPU all the parts have it.
+  DType dtype;  // The result's, as for a matmul.
   int64_t batch, groups;
   int64_t in_channels, out_channels;  // For each group.
   Sweep sweep;
   std::array<Address, 3> parts;
   std::array<DType, 3> types = {dtype, dtype, dtype};
-  std::optional<Address> bias;  // On a GPU, for each channel of an output that is the result.
 };
 
 // A product, and the loops that take its sums a tile at a time.
 struct Contraction {
   std::variant<MatmulKernel, ConvolutionKernel> product;
-  // Each loop's dims are the sums' rows and columns, or the rows alone. The sums may be local.
+  // The sums may be local. On the CPU, each loop's dims are their rows and columns, or the rows.
   FusedKernel epilogue;
   std::optional<Address> known_sums;  // In a run it is null, unless the memo has them.
 };
@@ -181,7 +174,7 @@ struct PoolKernel {
   bool spreads;  // The transpose: from a value for each window back to the image.
   DType dtype;   // A lane type.
   int64_t batch, channels;
-  Sweep sweep;
+  std::array<SweepAxis, 2> sweep;
   Address values;
   std::optional<Address> guide;
   Address out;

@@ -72,6 +72,39 @@ TEST(Libraries, ReluIsAnEpilogueUnlessThatDropsNan) {
   }
 }
 
+// Only a cast of the bias is left to launch, under Autocast.
+TEST(Libraries, RoundTheirOwnSums) {
+  const Defaults on(Gpu());
+  for (const DType dtype : {bf16, f16}) {
+    const Tensor x = Data({16, 8}, dtype), w = Data({24, 8}, dtype, 2), bias = Data({24}, dtype, 3);
+    const Tensor wide = Data({24}, f32, 4);
+    eval({x, w, bias, wide, relu(linear(x, w))});
+    const auto launches = [](const Tensor& y) {
+      return Added(&Counters::kernel_launches, [&] { eval(y); });
+    };
+    const auto layer = [&](const Tensor& b) { return relu(linear(x, w, b)); };
+    EXPECT_EQ(launches(layer(bias)), 0);
+    EXPECT_EQ(launches(tanh(linear(x, w, bias))), 1);
+    EXPECT_EQ(launches(einsum("ik,jk->ij", {x, w})), 0);
+    const Autocast half(dtype);
+    EXPECT_EQ(launches(layer(wide)), 1);
+  }
+}
+
+TEST(Libraries, TakeVolumes) {
+  const auto convolve = [] {
+    return WithGradients(
+        [](const Tensors& x) {
+          return conv_transpose3d(x[0], x[1], x[2],
+                                  {.dilation = {3, 1, 2}, .output_padding = {2, 0, 1}});
+        },
+        {Data({2, 8, 3, 4, 5}, f16), Data({8, 8, 2, 3, 2}, f16, 2), Data({8}, f16, 3)});
+  };
+  EXPECT_EQ(Added(&Counters::cudnn_calls,
+                  [&] { EXPECT_TRUE(AgreesWithCpu(convolve, Roundings(64, f16))); }),
+            3);
+}
+
 // The simulator ends the process at each of the faults that NVIDIA's release notes list.
 TEST(Cublas, NeverSplitsASumUnevenlyWithAlgorithm66) {
   for (const int64_t k : {2048, 2049, 8193}) {

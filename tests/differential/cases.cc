@@ -110,6 +110,8 @@ std::map<std::string, Case> ListedCases() {
       CASE("einsum i,j,->ji", einsum("i,j,->ji", x)),
       CASE("conv1d", conv1d(x[0], x[1], x[2], {.stride = 2, .padding = 3, .dilation = 2})),
       CASE("conv2d", conv2d(x[0], x[1], x[2])),
+      CASE("conv3d", conv3d(x[0], x[1], x[2], {{2, 1, 1}, {1, 0, 2}})),
+      CASE("conv_transpose3d", conv_transpose3d(x[0], x[1], x[2], {2, {0, 1, 1}, 1, 1, {1, 0, 1}})),
       CASE("conv2d options", conv2d(x[0], x[1], {}, {{2, 1}, {1, 2}, {1, 2}, 2})),
       CASE("conv_transpose1d", conv_transpose1d(x[0], x[1], x[2], {.stride = 3, .padding = 1})),
       CASE("conv_transpose2d", conv_transpose2d(x[0], x[1], x[2], {2, {1, 0}, {1, 3}, 2, {1, 2}})),

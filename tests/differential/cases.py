@@ -297,6 +297,16 @@ CASES = {
         [[IMAGE, (6, 2, 3, 3)], [(0, 4, 7, 6), (6, 2, 3, 3)]],
         non_finite=False,
     ),
+    "conv3d": Case(
+        partial(functional.conv3d, stride=(2, 1, 1), padding=(1, 0, 2)),
+        [[(2, 3, 5, 6, 7), (4, 3, 3, 2, 3), (4,)], [(16, 4, 8, 8), (16, 16, 3, 3, 3), (16,)]],
+        non_finite=False,
+    ),
+    "conv_transpose3d": Case(
+        partial(functional.conv_transpose3d, stride=2, padding=(0, 1, 1), output_padding=(1, 0, 1)),
+        [[(2, 3, 3, 4, 5), (3, 4, 2, 3, 3), (4,)]],
+        non_finite=False,
+    ),
     "conv_transpose1d": Case(
         partial(functional.conv_transpose1d, stride=3, padding=1), [[CUBE, (4, 2, 4), (2,)]]
     ),

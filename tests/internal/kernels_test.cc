@@ -461,7 +461,8 @@ TEST(Products, TheCutForAnyNumberOfWorkersChangesNoBit) {
       const int64_t in = groups > 3 ? 1 : pick({1, 3, 16, 40}),
                     out = groups > 3 ? 1 : pick({1, 5, 20, 70});
       if (size > 3 && in * out > 20) continue;
-      const Sweep sweep{axis(size, pick({1, 7, 12})), axis(size, pick({7, 30}))};
+      Sweep sweep{axis(size, pick({1, 7, 12})), axis(size, pick({7, 30}))};
+      if (i % 4 == 1 && size <= 3 && batch == 1) sweep.insert(sweep.begin(), axis(size, 3));
       const auto part = static_cast<ConvolutionKernel::Part>(draws() % 3);
       method = cpu::MethodFor(ConvolutionKernel{
           part, lane, batch, groups, in, out, sweep, {{{0}, {1}, {2}}}, {stored, stored, stored}});

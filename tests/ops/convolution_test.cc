@@ -5,24 +5,42 @@
 #include <initializer_list>
 #include <random>
 #include <string>
+#include <vector>
 
 #include "tests/testing/testing.h"
 
 namespace lull::test {
 namespace {
 
+// The same along all axes, or each axis's own.
+struct Numbers {
+  Numbers(int all) : Numbers({all}) {}  // NOLINT(google-explicit-constructor)
+  Numbers(std::initializer_list<int> numbers) : given(numbers), each(numbers) {}
+  int64_t operator[](size_t axis) const { return each[each.size() == 1 ? 0 : axis]; }
+
+  PerAxis given;
+  std::vector<int> each;
+};
+
+struct Sliding {
+  ConvOptions options() const { return {stride.given, padding.given, dilation.given, groups}; }
+
+  Numbers stride = 1, padding = 0, dilation = 1;
+  int groups = 1;
+};
+
 struct Problem {
   Dims x, weight;
-  ConvOptions options;
+  Sliding sliding;
 };
 
 Dims ResultDims(const Problem& problem) {
   const auto& [x, weight, o] = problem;
-  const auto places = [](int64_t length, int64_t size, int stride, int padding, int dilation) {
-    return (length + int64_t{2} * padding - dilation * (size - 1) - 1) / stride + 1;
-  };
-  return {x[0], weight[0], places(x[2], weight[2], o.stride.rows, o.padding.rows, o.dilation.rows),
-          places(x[3], weight[3], o.stride.columns, o.padding.columns, o.dilation.columns)};
+  Dims dims = {x[0], weight[0]};
+  for (size_t i = 0; i + 2 < x.size(); ++i)
+    dims.push_back(
+        (x[2 + i] + 2 * o.padding[i] - o.dilation[i] * (weight[2 + i] - 1) - 1) / o.stride[i] + 1);
+  return dims;
 }
 
 struct Expected {
@@ -30,25 +48,30 @@ struct Expected {
 };
 
 Expected Naive(const Problem& problem, const Array& x, const Array& weight, const Array& seed) {
-  const ConvOptions& o = problem.options;
+  const Sliding& o = problem.sliding;
   const auto zeros_like = [](const Array& a) { return Array{a.shape, Values(a.data.size())}; };
   Expected sums{zeros_like(seed), zeros_like(x), zeros_like(weight)};
-  const int64_t in = weight.shape[1], rows = weight.shape[2], columns = weight.shape[3];
-  Dims at(4);
+  const Dims window(weight.shape.begin() + 2, weight.shape.end());
+  const int64_t in = weight.shape[1], taps = std::ssize(weight.data) / weight.shape[0] / in;
+  const int64_t pixels = std::ssize(x.data) / x.shape[0] / x.shape[1];
+  Dims at(x.shape.size()), tap(window.size());
   for (size_t place = 0; place < seed.data.size(); ++place, Advance(at, seed.shape)) {
     const int64_t group = at[1] / (weight.shape[0] / o.groups);
-    for (int64_t term = 0; term < in * rows * columns; ++term) {
-      const int64_t row =
-          at[2] * o.stride.rows - o.padding.rows + term / columns % rows * o.dilation.rows;
-      const int64_t column =
-          at[3] * o.stride.columns - o.padding.columns + term % columns * o.dilation.columns;
-      if (row < 0 || row >= x.shape[2] || column < 0 || column >= x.shape[3]) continue;
-      const int64_t channel = group * in + term / (rows * columns);
-      const int64_t i = ((at[0] * x.shape[1] + channel) * x.shape[2] + row) * x.shape[3] + column;
-      const int64_t w = at[1] * in * rows * columns + term;
-      sums.y.data[place] += x.data[i] * weight.data[w];
-      sums.for_x.data[i] += seed.data[place] * weight.data[w];
-      sums.for_weight.data[w] += seed.data[place] * x.data[i];
+    for (int64_t number = 0; number < taps; ++number, Advance(tap, window)) {
+      int64_t pixel = 0;
+      bool is_inside = true;
+      for (size_t i = 0; i < window.size(); ++i) {
+        const int64_t along = at[2 + i] * o.stride[i] - o.padding[i] + tap[i] * o.dilation[i];
+        is_inside &= along >= 0 && along < x.shape[2 + i];
+        pixel = pixel * x.shape[2 + i] + along;
+      }
+      for (int64_t channel = 0; channel < in && is_inside; ++channel) {
+        const int64_t i = (at[0] * x.shape[1] + group * in + channel) * pixels + pixel;
+        const int64_t w = (at[1] * in + channel) * taps + number;
+        sums.y.data[place] += x.data[i] * weight.data[w];
+        sums.for_x.data[i] += seed.data[place] * weight.data[w];
+        sums.for_weight.data[w] += seed.data[place] * x.data[i];
+      }
     }
   }
   return sums;
@@ -65,7 +88,7 @@ void ExpectConvolves(const Problem& problem, DType dtype, Layout layout = Layout
   const Step step;
   Tensors inputs = {ToTensor(x, dtype, layout), ToTensor(weight, dtype, layout)};
   if (IsFloat(dtype)) inputs = {watch(inputs[0]), watch(inputs[1])};
-  const Tensor y = conv2d(inputs[0], inputs[1], {}, problem.options);
+  const Tensor y = conv_nd(inputs[0], inputs[1], {}, problem.sliding.options());
   EXPECT_TRUE(Matches(y, dtype, RoundTo(expected.y, dtype)));
   if (!IsFloat(dtype)) return;
   const Tensors got = gradients(y, inputs, {.seed = ToTensor(seed, dtype, layout)});
@@ -121,6 +144,87 @@ TEST(Convolution, RandomShapes) {
                            .groups = groups}};
     for (const DType dtype : {f32, bf16, i8}) ExpectConvolves(problem, dtype);
   }
+}
+
+TEST(Convolution, VolumesByEachMethod) {
+  const Problem problems[] = {
+      // Winograd's, with weights that stay in the cache and that do not.
+      {{2, 16, 4, 7, 6}, {20, 16, 3, 3, 3}, {.padding = 1}},
+      {{1, 70, 5, 6, 5}, {66, 70, 2, 3, 3}, {.stride = {2, 1, 1}, .padding = 1}},
+      // First layers, whose gradients are spread.
+      {{2, 1, 6, 9, 20}, {16, 1, 3, 3, 3}, {.padding = 1}},
+      {{1, 3, 5, 16, 24}, {20, 3, 2, 8, 8}, {.stride = {2, 8, 8}}},
+      {{1, 2, 9, 1, 40},
+       {16, 2, 3, 1, 9},
+       {.stride = {2, 1, 1}, .padding = {3, 0, 2}, .dilation = {2, 1, 1}}},
+      // Depthwise, pointwise, grouped and along the depth alone.
+      {{2, 40, 4, 5, 6}, {40, 1, 3, 3, 3}, {.stride = 2, .padding = 1, .groups = 40}},
+      {{1, 2, 5, 6, 40}, {2, 1, 3, 3, 3}, {.padding = 1, .groups = 2}},
+      {{2, 9, 3, 4, 5}, {7, 9, 1, 1, 1}, {}},
+      {{2, 18, 5, 4, 5}, {6, 9, 2, 2, 2}, {.stride = 2, .groups = 2}},
+      {{2, 8, 9, 3, 4}, {16, 8, 3, 1, 1}, {.padding = {1, 0, 0}}},
+  };
+  for (const Problem& problem : problems) {
+    for (const DType dtype : {f32, f64, bf16, i8}) ExpectConvolves(problem, dtype);
+  }
+  for (const Layout layout : kLayouts) ExpectConvolves(problems[8], f32, layout);
+}
+
+TEST(Convolution, RandomShapesOfEveryRank) {
+  std::mt19937 draws(2);
+  const auto pick = [&](std::initializer_list<int> choices) {
+    return choices.begin()[draws() % choices.size()];
+  };
+  const auto each = [&](int axes, std::initializer_list<int> from) {
+    if (axes == 3) return Numbers{pick(from), pick(from), pick(from)};
+    if (axes == 4) return Numbers{pick(from), pick(from), pick(from), pick(from)};
+    return axes == 1 ? Numbers(pick(from)) : Numbers{pick(from), pick(from), 1, 1, pick(from)};
+  };
+  for (int i = 0; i < 90; ++i) {
+    const int axes = pick({1, 3, 3, 3, 4, 5}), groups = pick({1, 1, 3}), in = pick({1, 2, 9});
+    Problem problem{{pick({1, 2}), groups * in},
+                    {groups * pick({1, 4, axes == 3 ? 17 : 2}), in},
+                    {each(axes, {1, 1, 2, 3}), each(axes, {0, 1}), each(axes, {1, 1, 2}), groups}};
+    for (int axis = 0; axis < axes; ++axis) {
+      problem.weight.push_back(pick({1, 2, axes > 3 ? 2 : 3}));
+      problem.x.push_back(problem.sliding.dilation[axis] * (problem.weight.back() - 1) +
+                          pick({1, axes > 3 ? 2 : 5}));
+    }
+    ExpectConvolves(problem, i % 3 == 0 ? bf16 : f32);
+  }
+}
+
+TEST(Convolution, NarrowOperandsOfWideSums) {
+  for (const Problem& problem :
+       {kSmall[0], kSmall[4], Problem{{1, 16, 8, 8}, {17, 16, 3, 3}, {}}}) {
+    const Array x = Whole(problem.x, 1), weight = Whole(problem.weight, 2),
+                seed = Whole(ResultDims(problem), 3);
+    const Expected expected = Naive(problem, x, weight, seed);
+    for (const auto [stored, sums] :
+         {std::pair(f32, f64), {bf16, f64}, {bf16, f32}, {i8, i64}, {i32, i64}}) {
+      ConvOptions options = problem.sliding.options();
+      options.dtype = sums;
+      Tensors inputs = {ToTensor(x, stored), ToTensor(weight, stored)};
+      if (IsFloat(stored)) inputs = {watch(inputs[0]), watch(inputs[1])};
+      const Tensor y = conv2d(inputs[0], inputs[1], {}, options);
+      EXPECT_TRUE(Matches(y, sums, expected.y));
+      if (!IsFloat(stored)) continue;
+      const Tensors got = gradients(y, inputs, {.seed = ToTensor(seed, sums)});
+      EXPECT_TRUE(Matches(got[0], stored, RoundTo(expected.for_x, stored)));
+      EXPECT_TRUE(Matches(got[1], stored, RoundTo(expected.for_weight, stored)));
+    }
+  }
+}
+
+TEST(Convolution, LayersOverVolumes) {
+  const Parameters parameters;
+  const nn::Conv3d down(parameters / "down", 4, 6, {1, 3, 2}, {.stride = {1, 2, 2}, .groups = 2});
+  const nn::ConvTranspose3d up(parameters / "up", 6, 5, 2, {.stride = 2});
+  EXPECT_EQ(down.weight.shape(), Shape({6, 2, 1, 3, 2}));
+  EXPECT_EQ(up.weight.shape(), Shape({6, 5, 2, 2, 2}));
+  const Tensor y = up(down(zeros({4, 3, 7, 8})) * 0);
+  EXPECT_TRUE(Matches(y, Read(broadcast_to(reshape(up.bias, {5, 1, 1, 1}), {5, 6, 6, 8})), kExact));
+  EXPECT_EQ(down(zeros({0, 4, 3, 7, 8})).shape(), Shape({0, 6, 3, 3, 4}));
 }
 
 TEST(Convolution, StridedOperands) {
@@ -198,14 +302,14 @@ TEST(Convolution, ADepthwiseOneJoinsItsNeighbours) {
   struct Block {
     Dims x;
     int64_t first_size, middle, size;
-    ConvOptions options;
+    Sliding options;
   };
   for (const auto& [dims, first_size, middle, size, options] :
        {Block{{1, 8, 57, 61}, 1, 48, 3, {.padding = 1}},
         {{6, 3, 50, 47}, 3, 24, 5, {.stride = 2, .padding = 2}},
         {{40, 10, 5, 7}, 1, 130, 3, {.padding = 4, .dilation = 2}},
         {{2, 16, 70, 60}, 1, 64, 1, {.stride = {3, 1}}}}) {
-    ConvOptions depthwise = options;
+    Sliding depthwise = options;
     depthwise.groups = static_cast<int>(middle);
     const Problem layers[] = {{{}, {middle, dims[1], first_size, first_size}, {}},
                               {{}, {middle, 1, size, size}, depthwise},
@@ -217,7 +321,7 @@ TEST(Convolution, ADepthwiseOneJoinsItsNeighbours) {
       const Array weight = Whole(layer.weight, 2);
       expected = Map(Naive(layer, expected, weight, Whole(ResultDims(layer), 3)).y,
                      [](double v) { return std::clamp(v, -5.0, 20.0); });
-      y = clip(conv2d(y, ToTensor(weight, f64), {}, layer.options), -5, 20);
+      y = clip(conv2d(y, ToTensor(weight, f64), {}, layer.sliding.options()), -5, 20);
     }
     const bool is_chain =
         explain({y}).find("at_most convolution at_least at_most convolution") != std::string::npos;
@@ -243,15 +347,15 @@ TEST(Convolution, AChainIntoOneChannel) {
 
 TEST(Convolution, TransposedIsTheGradientForTheInput) {
   const Problem large{{2, 32, 32, 33}, {48, 32, 4, 4}, {.stride = 2, .padding = 1}};
-  for (Problem problem : {kSmall[0], kSmall[2], kSmall[3], kSmall[4], large}) {
+  for (const Problem& problem : {kSmall[0], kSmall[2], kSmall[3], kSmall[4], large}) {
+    ConvOptions options = problem.sliding.options();
     const Array weight = Whole(problem.weight, 2), seed = Whole(ResultDims(problem), 3);
     const Array expected = Naive(problem, Whole(problem.x, 1), weight, seed).for_x;
-    const Shape shortest =
-        conv_transpose2d(ToTensor(seed), ToTensor(weight), {}, problem.options).shape();
-    problem.options.output_padding = {static_cast<int>(problem.x[2] - shortest[2]),
-                                      static_cast<int>(problem.x[3] - shortest[3])};
-    EXPECT_TRUE(Matches(conv_transpose2d(ToTensor(seed), ToTensor(weight), {}, problem.options),
-                        f32, expected));
+    const Shape shortest = conv_transpose2d(ToTensor(seed), ToTensor(weight), {}, options).shape();
+    options.output_padding = {static_cast<int>(problem.x[2] - shortest[2]),
+                              static_cast<int>(problem.x[3] - shortest[3])};
+    EXPECT_TRUE(
+        Matches(conv_transpose2d(ToTensor(seed), ToTensor(weight), {}, options), f32, expected));
   }
 }
 
@@ -316,6 +420,14 @@ TEST(Convolution, BadArguments) {
   EXPECT_ERROR_HERE(conv_transpose2d(x, up, {}, {.padding = 4}), ShapeError, "padding");
   const ConvOptions uneven{.stride = {1, 2}};
   EXPECT_ERROR_HERE(conv1d(x[0], weight[0], {}, uneven), ValueError, "one axis");
+  const Tensor volume = zeros({1, 3, 3, 3});
+  const ConvOptions of_volumes{.padding = {0, 1, 1}};
+  EXPECT_ERROR_HERE(conv3d(volume, expand_dims(volume, 0), {}, uneven), ValueError, "stride", "3",
+                    "2");
+  EXPECT_ERROR_HERE(conv2d(x, weight, {}, of_volumes), ValueError, "padding", "2", "3");
+  EXPECT_ERROR_HERE(max_pool2d(x, of_volumes.padding), ValueError, "size", "2", "3");
+  EXPECT_ERROR_HERE(conv3d(x, weight), ShapeError, "depth, height, width");
+  EXPECT_ERROR_HERE(conv_nd(x, zeros({6, 4})), ShapeError, "1 to 5", "(6, 4)");
   EXPECT_ERROR_HERE(nn::Conv2d(Parameters(), 4, 6, 3, {.groups = 4}), ValueError, "groups");
 }
 

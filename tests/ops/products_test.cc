@@ -41,10 +41,13 @@ Tensor Operand(const Array& x, DType dtype, bool by_columns) {
 struct Types {
   DType a, b, result;
 };
-constexpr Types kTypes[] = {{f32, f32, f32},  {f64, f64, f64}, {bf16, bf16, f32},   {f16, f16, f32},
-                            {f32, bf16, f32}, {f16, f32, f32}, {f32, i8, f32},      {i8, i8, i32},
-                            {u8, i8, i32},    {i8, u8, i32},   {u8, u8, i32},       {i32, i32, i32},
-                            {i32, i8, i32},   {i64, i64, i64}, {boolean, bf16, f32}};
+constexpr Types kTypes[] = {
+    {f32, f32, f32}, {f64, f64, f64}, {bf16, bf16, f32}, {f16, f16, f32}, {f32, bf16, f32},
+    {f16, f32, f32}, {f32, i8, f32},  {i8, i8, i32},     {u8, i8, i32},   {i8, u8, i32},
+    {u8, u8, i32},   {i32, i32, i32}, {i32, i8, i32},    {i64, i64, i64}, {boolean, bf16, f32},
+    {f32, f32, f64}, {f64, f32, f64}, {bf16, bf16, f64}, {f16, f64, f64}, {f64, f16, f64},
+    {i32, i32, f64}, {f64, i8, f64},  {u8, u8, f64},     {i32, i32, i64}, {i64, i8, i64},
+    {u8, i32, i64}};
 
 // `layouts` has a bit for each of the four ways in which the two may lie.
 void ExpectMultiplies(int64_t m, int64_t n, int64_t k, const Types& types, int layouts = 15) {
@@ -52,8 +55,8 @@ void ExpectMultiplies(int64_t m, int64_t n, int64_t k, const Types& types, int l
               expected = Times(a, b);
   for (int layout = 0; layout < 4; ++layout) {
     if ((layouts >> layout & 1) == 0) continue;
-    const Tensor c = matmul(Operand(a, types.a, layout % 2 == 1).to(types.result),
-                            Operand(b, types.b, layout >= 2).to(types.result));
+    const Tensor c = matmul(Operand(a, types.a, layout % 2 == 1), Operand(b, types.b, layout >= 2),
+                            types.result);
     ASSERT_TRUE(Matches(c, types.result, expected))
         << Describe(m, "by", n, "from", k, types.a, types.b, "layout", layout);
   }
@@ -72,7 +75,8 @@ TEST(Matmul, SmallSizesInEveryTypeAndLayout) {
 }
 
 TEST(Matmul, LongSums) {
-  for (const Types& types : {kTypes[0], kTypes[1], kTypes[2], kTypes[3], kTypes[7], kTypes[10]}) {
+  for (const Types& types : {kTypes[0], kTypes[1], kTypes[2], kTypes[3], kTypes[7], kTypes[10],
+                             kTypes[15], kTypes[23]}) {
     for (const Dims& x : {Dims{20, 70, 385},
                           {9, 5, 769},
                           {65, 17, 1537},
@@ -100,7 +104,8 @@ TEST(Matmul, ManyTiles) {
 }
 
 TEST(Matmul, BatchesOfTinyMatrices) {
-  for (const Types& types : {kTypes[0], kTypes[1], kTypes[2], kTypes[7], kTypes[13]}) {
+  for (const Types& types :
+       {kTypes[0], kTypes[1], kTypes[2], kTypes[7], kTypes[13], kTypes[17], kTypes[23]}) {
     for (const Dims& x : {Dims{15, 3, 3, 3},
                           {16, 3, 3, 3},
                           {700, 4, 4, 4},
@@ -151,6 +156,25 @@ TEST(Matmul, EmptyOperands) {
     EXPECT_TRUE(Matches(product(2, 3, 0), types.result, {{2, 3}, Values(6, 1)}));
     EXPECT_TRUE(Matches(product(0, 3, 4), types.result, {{0, 3}, {}}));
     EXPECT_TRUE(Matches(product(2, 0, 4), types.result, {{2, 0}, {}}));
+  }
+}
+
+TEST(ResultType, CopiesNoOperandWider) {
+  for (const Types& types : kTypes) {
+    const Tensor a = ToTensor(Factors({40, 50}, types.a, 1), types.a),
+                 b = ToTensor(Factors({40, 50}, types.b, 2), types.b);
+    const auto image = [](const Tensor& x) { return reshape(x, {40, 1, 5, 10}); };
+    eval({a, b});
+    if (a.device() != Device::cpu()) continue;
+    const auto in_loop = [&](const Tensors&, const Tensors& now) {
+      return LoopResult{.states = {matmul(now[0] + linear(a, b, {}, types.result), b,
+                                          types.result)[{ellipsis, Slice{0, 40}}]}};
+    };
+    for (const Tensor& y :
+         {linear(a, b, {}, types.result), einsum("ik,jk->ij", {a, b}, types.result),
+          conv2d(image(a), image(b), {}, {.dtype = types.result}),
+          scan(in_loop, {zeros({3})}, {zeros({40, 40}, types.result)}).states[0]})
+      EXPECT_EQ(explain({y}).find("cast"), std::string::npos) << explain({y});
   }
 }
 

@@ -169,6 +169,8 @@ TEST(Derivatives, ConvolutionsAndPools) {
                      {images, {4, 1, 2, 2}, {4}});
   EXPECT_DERIVATIVES(conv_transpose2d(x[0], x[1], {}, {.dilation = 2, .output_padding = 1}),
                      {images, {2, 1, 2, 2}});
+  EXPECT_DERIVATIVES(conv3d(x[0], x[1], x[2], {.stride = {2, 1, 1}, .padding = {1, 0, 0}}),
+                     {images, {2, 2, 2, 2, 2}, {2}});
   EXPECT_DERIVATIVES(max_pool2d(x[0], 2, {.stride = 1, .padding = 1}), {images});
   EXPECT_DERIVATIVES(avg_pool2d(x[0], 3, {.stride = 2, .padding = 1, .ceil_mode = true}), {images});
   EXPECT_DERIVATIVES(adaptive_avg_pool2d(x[0], {3, 2}) * adaptive_max_pool2d(x[0], 1), {images});

@@ -155,6 +155,11 @@ class BodyUnroller {
     return totals;
   }
 
+  static Elements Converted(Elements all, DType from, DType to) {
+    for (Vector& element : all) element = from == to ? element : Cast(element, from, to);
+    return all;
+  }
+
   Elements Multiply(Value y) {
     const Shape a = y[0].shape(), b = y[1].shape(),
                 batch = Part(y.shape(), 0, y.shape().rank() - 2);
@@ -162,18 +167,21 @@ class BodyUnroller {
     const std::vector<int64_t> lefts = BroadcastOffsets(Part(a, 0, a.rank() - 2), batch);
     const std::vector<int64_t> rights = BroadcastOffsets(Part(b, 0, b.rank() - 2), batch);
     const bool transposes = y.Attr<Matmul>().transposes_b;
-    Elements sums(y.type().size(), Zero(y.dtype()));
+    const DType lane = kernels::LaneOf(y.dtype());
+    const Elements x = Converted(Of(y[0]), y[0].dtype(), lane),
+                   w = Converted(Of(y[1]), y[1].dtype(), lane);
+    Elements sums(y.type().size(), Zero(lane));
     for (int64_t at = 0; at < std::ssize(sums); ++at) {
       const int64_t matrix = at / (m * n), row = at / n % m, column = at % n;
       for (int64_t i = 0; i < k; ++i) {
-        const Vector left = Of(y[0])[(lefts[matrix] * m + row) * k + i];
+        const Vector left = x[(lefts[matrix] * m + row) * k + i];
         const Vector right =
-            Of(y[1])[rights[matrix] * k * n + (transposes ? column * k + i : i * n + column)];
+            w[rights[matrix] * k * n + (transposes ? column * k + i : i * n + column)];
         sums[at] = kernels::IsFloat(y.dtype()) ? MultiplyAdd(left, right, sums[at])
                                                : sums[at] + left * right;
       }
     }
-    return sums;
+    return Converted(std::move(sums), lane, y.dtype());
   }
 
   Elements DrawFloats(Value y) {

@@ -23,6 +23,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 AttentionMode ModeOf(Value y) { return y.Attr<AttentionMode>(); }
 
+DType LaneOf(Value y) { return kernels::LaneOf(y.dtype()); }
+
 Shape ScoresShape(Value y) {
   const Shape queries = y[kQueries].shape();
   return WithSize(queries, queries.rank() - 1, y[kKeys].shape()[-2]);
@@ -59,7 +61,7 @@ Value Visible(Value y) {
   const Shape scores = ScoresShape(y);
   const Shape square =
       Joined(ToShape(kernels::Dims(scores.rank() - 2, 1)), {scores[-2], scores[-1]});
-  return ~(Masked(y, Fill(y.program(), {square, y.dtype()}, 0), Untracked(y[kMask])) == -kInfinity);
+  return ~(Masked(y, Fill(y.program(), {square, LaneOf(y)}, 0), Untracked(y[kMask])) == -kInfinity);
 }
 
 // For each row of q, k or v, whether it takes part in one of those scores.
@@ -97,8 +99,9 @@ struct Weights {
 Weights SpellWeights(Value y, Values x) {
   const Shape shape = ScoresShape(y);
   const auto times_transposed = [&](Value rows, Value other) {
-    return ReshapeTo(Emit(Op::kMatmul, {Grouped(rows, other), other}, Matmul{.transposes_b = true}),
-                     shape);
+    return ReshapeTo(
+        Emit(Op::kMatmul, {Grouped(rows, other), other}, Matmul{LaneOf(y), /*transposes_b=*/true}),
+        shape);
   };
   const Value scores =
       Masked(y, times_transposed(x[kQueries], x[kKeys]) * x[kScoreScale], x[kMask]);
@@ -113,7 +116,7 @@ Weights SpellWeights(Value y, Values x) {
     const Value draws =
         EmitDraw({shape, f32}, x[kDropSeed], x[kDropSeed],
                  {ModeOf(y).draws, kernels::Distribution::kUniform}, y.instruction().argument);
-    const Value drops = Emit(Op::kCast, {draws}, CastType{y.dtype()}) < x[kDropProbability];
+    const Value drops = Emit(Op::kCast, {draws}, CastType{LaneOf(y)}) < x[kDropProbability];
     kept = Where(drops, zero, 1 / (1 - x[kDropProbability]));
   }
   const Value pulled =
@@ -129,7 +132,7 @@ std::vector<Value> SpellGradients(Value y, Values operands) {
   const Value keys = x[kKeys];
   const Value scaled = Grouped(cotangent * x[kScoreScale], keys);
   const auto product = [&](Value a, Value b, int i) {
-    return ReshapeTo(Emit(Op::kMatmul, {a, b}), x[i].shape());
+    return ReshapeTo(Emit(Op::kMatmul, {a, b}, Matmul{y.dtype()}), x[i].shape());
   };
   return {
       product(scaled, keys, kQueries),
@@ -168,7 +171,7 @@ Value BatchAttention(const Batch& x) {
   for (const int i : {kDropProbability, kDropSeed}) operands[i] = x.Element(i, 0);
   // Only the elements of an automatic batch have scales of their own.
   if (x.Varies(kScoreScale)) {
-    operands[kQueries] = operands[kQueries] * x.Aligned(kScoreScale);
+    operands[kQueries] = CastTo(operands[kQueries], LaneOf(y)) * x.Aligned(kScoreScale);
     operands[kScoreScale] = x[kScoreScale].Constant(1);
   }
   return x.Repeat(operands, attribute);
@@ -218,14 +221,9 @@ bool MayJoinBatch(const Program& program, Id id) {
   return DropsNothing(program, id) && !program.Attr<AttentionMode>(id).has_length;
 }
 
-Type InferAttention(Types x, Attribute /*attribute*/) {
-  const Shape& queries = x[kQueries]->shape;
-  return {WithSize(queries, queries.rank() - 1, x[kValues]->shape[-1]), x[kQueries]->dtype};
-}
-
-bool FitsGradients(Value y) {
+bool FitsAttention(Value y) {
   const Shape queries = y[kQueries].shape();
-  return y[kAttentionCotangent].shape() ==
+  return (y.op() == Op::kAttention ? y : y[kAttentionCotangent]).shape() ==
          WithSize(queries, queries.rank() - 1, y[kValues].shape()[-1]);
 }
 
@@ -245,7 +243,7 @@ constexpr auto kAttentionOps = std::to_array<OpRules>({
      .takes_argument = true,
      .worth_keeping = true,
      .zero_without_terms = true,
-     .infer = InferAttention,
+     .fits = FitsAttention,
      .pullback = PullAttention,
      .reaches = AttentionReaches,
      .batch = BatchAttention,
@@ -259,7 +257,7 @@ constexpr auto kAttentionOps = std::to_array<OpRules>({
      .is_batchable = Never,
      .takes_argument = true,
      .zero_without_terms = true,
-     .fits = FitsGradients,
+     .fits = FitsAttention,
      .result_types = GradientTypes,
      .decompose = SpellGradients,
      .batch = BatchAttention,

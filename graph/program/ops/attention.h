@@ -5,8 +5,8 @@
 
 namespace lull::graph {
 
-// q, k and v have the same leading axes, a head axis and one lane type, which the scale and the
-// probability have too. Unused operands are scalars. The argument numbers the draw.
+// q, k and v have the same leading axes, and a head axis. The scale and the probability have the
+// result's lane type. Unused operands are scalars. The argument numbers the draw.
 enum AttentionOperand : uint8_t {
   kQueries,
   kKeys,

@@ -101,12 +101,22 @@ std::string PrintAttribute(Scatter scatter) {
   return Field("axis", scatter.axis) + Flag("distinct", scatter.is_distinct);
 }
 
-std::string PrintAttribute(Matmul matmul) {
-  return Flag("transposes_b", matmul.transposes_b) + Flag("relu", matmul.relu);
-}
+std::string PrintAttribute(Matmul matmul) { return Flag("transposes_b", matmul.transposes_b); }
 
 std::string PrintAttribute(SparseProduct product) {
   return Choice(product.result, {"values", "dense", "product"});
+}
+
+std::string PrintAttribute(const ConvolutionSteps& steps) {
+  using Along = ConvolutionSteps::Along;
+  const auto list = [&](std::string text, int32_t Along::*field) {
+    for (const Along& axis : steps.axes) {
+      if (axis.stride != 0) absl::StrAppend(&text, text.back() == '=' ? "" : "x", axis.*field);
+    }
+    return text;
+  };
+  return list(" stride=", &Along::stride) + list(" padding=", &Along::padding) +
+         list(" dilation=", &Along::dilation);
 }
 
 std::string PrintAttribute(const Window& window) {

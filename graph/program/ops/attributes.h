@@ -2,6 +2,7 @@
 // another plan.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -115,8 +116,8 @@ struct [[gnu::packed]] Scatter {
 };
 
 struct Matmul {
+  DType dtype;  // The result's.
   bool transposes_b = false;
-  bool relu = false;  // FoldRelus has left one to it.
 };
 
 // Which part of `product = matrix * dense` is the result.
@@ -124,7 +125,16 @@ struct SparseProduct {
   kernels::SparseKernel::Part result;
 };
 
-// A convolution leaves the sizes to its weights.
+// The way of a convolution's window along each of its axes, and then zeros. Its weights give the
+// sizes.
+struct ConvolutionSteps {
+  struct Along {
+    int32_t stride, padding, dilation;
+  };
+  std::array<Along, 5> axes;
+};
+
+// A pool's.
 struct Window {
   kernels::Slide& operator[](int axis) { return axis == 0 ? down : across; }
   const kernels::Slide& operator[](int axis) const { return axis == 0 ? down : across; }
@@ -182,6 +192,7 @@ std::string PrintAttribute(TakeAxes axes);
 std::string PrintAttribute(Scatter scatter);
 std::string PrintAttribute(Matmul matmul);
 std::string PrintAttribute(SparseProduct product);
+std::string PrintAttribute(const ConvolutionSteps& steps);
 std::string PrintAttribute(const Window& window);
 std::string PrintAttribute(const Draw& draw);
 std::string PrintAttribute(const AttentionMode& mode);

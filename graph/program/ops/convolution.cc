@@ -33,7 +33,7 @@ Value PullConvolution(Value y, Value cotangent, int i) {
   const Op op = y.instruction().op;
   const auto [input, weights, output] = Parts(op, cotangent, y[0], y[1]);
   const int wanted = i < ResultPart(op) ? i : i + 1;
-  return Emit(kOpFor[wanted], y[i].type(),
+  return Emit(kOpFor[wanted], {y[i].shape(), kernels::LaneOf(y.dtype())},
               {wanted == kInput ? weights : input, wanted == kOutput ? weights : output},
               y.attribute());
 }
@@ -41,7 +41,8 @@ Value PullConvolution(Value y, Value cotangent, int i) {
 // An image reaches only its own results.
 Value ConvolutionReaches(Value y, Value flags, int i) {
   const int weights = Parts(y.op(), kItsResult, 0, 1)[kWeights];
-  return weights == kItsResult || weights == i ? Value() : AnyTo(flags, {y.shape()[0], 1, 1, 1});
+  if (weights == kItsResult || weights == i) return {};
+  return AnyTo(flags, WithSize(ToShape(kernels::Dims(y.shape().rank(), 1)), 0, y.shape()[0]));
 }
 
 // With shared weights the batch is more images, and otherwise more groups.
@@ -55,16 +56,19 @@ Value BatchConvolution(const Batch& x) {
   return x.RepeatFolded({folded(0), folded(1)}, axis_of(kItsResult));
 }
 
-Order OrderOf(Op op, int i) {
-  return Parts(op, kItsResult, 0, 1)[kWeights] == i || i == 2 ? kRowMajor : kChannelsLast;
+Order OrderOf(Op op, int i, int rank) {
+  return Parts(op, kItsResult, 0, 1)[kWeights] == i ? kRowMajor : ChannelsLast(rank);
 }
 
 auto DescribeConvolution(Value y, Views x, const View& out) {
   const Op op = y.instruction().op;
   const auto [input, weights, output] = Parts(op, y.shape(), y[0].shape(), y[1].shape());
-  kernels::Sweep sweep = SweepOf(y, input, output);
-  sweep.down.size = weights[2];
-  sweep.across.size = weights[3];
+  const auto steps = y.Attr<ConvolutionSteps>();
+  kernels::Sweep sweep;
+  for (int axis = 2; axis < input.rank(); ++axis) {
+    const auto [stride, padding, dilation] = steps.axes[axis - 2];
+    sweep.push_back({{weights[axis], stride, padding, dilation}, input[axis], output[axis]});
+  }
   const int64_t groups = input[1] / weights[1];
   return ConvolutionKernel{.result = ResultPart(op),
                            .dtype = y.dtype(),
@@ -74,21 +78,21 @@ auto DescribeConvolution(Value y, Views x, const View& out) {
                            .out_channels = weights[0] / groups,
                            .sweep = sweep,
                            .parts = Parts(op, out.address, x[0]->address, x[1]->address),
-                           .types = Parts(op, y.dtype(), y[0].dtype(), y[1].dtype()),
-                           .bias = x.size() == 3 ? std::optional(x[2]->address) : std::nullopt};
+                           .types = Parts(op, y.dtype(), y[0].dtype(), y[1].dtype())};
 }
 
 bool FitsConvolution(Value y) {
   const auto [input, weights, output] = Parts(y.op(), y.shape(), y[0].shape(), y[1].shape());
-  return input.rank() == 4 && weights.rank() == 4 && output.rank() == 4 && input[0] == output[0] &&
-         weights[0] == output[1] && (weights[1] == 0 || input[1] % weights[1] == 0);
+  return input.rank() >= 4 && weights.rank() == input.rank() && output.rank() == input.rank() &&
+         input[0] == output[0] && weights[0] == output[1] &&
+         (weights[1] == 0 || input[1] % weights[1] == 0);
 }
 
 constexpr OpRules Convolution(Op op, const char* name) {
   return {.op = op,
           .name = name,
           .kind = OpKind::kKernel,
-          .attribute = kAttribute<Window>,
+          .attribute = kAttribute<ConvolutionSteps>,
           .is_pure = Always,
           .is_batchable = Always,
           .worth_keeping = true,

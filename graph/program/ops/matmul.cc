@@ -18,14 +18,14 @@ using kernels::View;
 Shape BatchOf(const Shape& shape) { return Part(shape, 0, shape.rank() - 2); }
 
 Type InferMatmul(Types x, Attribute attribute) {
-  const bool swapped = attribute.As<Matmul>().transposes_b;
+  const auto [dtype, swapped] = attribute.As<Matmul>();
   const Shape& a = x[0]->shape;
   const Shape& b = x[1]->shape;
   if (!RequireEqual(a[-1], b[swapped ? -1 : -2])) {
     Fail<ShapeError>("the inner sizes must match, but the shapes are ", a, " and ", b);
   }
   if (a.rank() == 2 && b.rank() == 2) {
-    Type type{{a[0], b[swapped ? 0 : 1]}, x[0]->dtype};
+    Type type{{a[0], b[swapped ? 0 : 1]}, dtype};
     CheckShape(type.shape);
     return type;
   }
@@ -33,7 +33,7 @@ Type InferMatmul(Types x, Attribute attribute) {
   if (!batch) Fail<ShapeError>("the leading axes of ", a, " and ", b, " do not broadcast");
   Dims dims = kernels::ToDims(*batch);
   dims.insert(dims.end(), {a[-2], b[swapped ? -2 : -1]});
-  Type type{ToShape(dims), x[0]->dtype};
+  Type type{ToShape(dims), dtype};
   CheckShape(type.shape);
   return type;
 }
@@ -89,24 +89,27 @@ Value MatmulReaches(Value y, Value flags, int i) {
 }
 
 // One product, with all of a stack's rows.
-Value TimesMatrix(Value stack, Value matrix, bool swapped) {
+Value TimesMatrix(Value stack, Value matrix, Matmul matmul) {
   const Shape shape = stack.shape();
   const int last = shape.rank() - 1;
   const Value rows = ReshapeTo(stack, {kernels::Product(Part(shape, 0, last)), shape[last]});
-  const Value product = Emit(Op::kMatmul, {rows, matrix}, Matmul{swapped});
+  const Value product = Emit(Op::kMatmul, {rows, matrix}, matmul);
   return ReshapeTo(product, WithSize(shape, last, product.shape()[1]));
 }
 
 Value BatchMatmul(const Batch& x) {
-  const bool swapped = x.y.Attr<Matmul>().transposes_b;
+  const auto [dtype, swapped] = x.y.Attr<Matmul>();
   const auto is_shared = [&](int i) { return !x.Varies(i) && x[i].shape().rank() == 2; };
-  if (is_shared(1)) return TimesMatrix(x[0], x[1], swapped);
+  if (is_shared(1)) return TimesMatrix(x[0], x[1], {dtype, swapped});
   if (is_shared(0)) {
-    return Transposed(TimesMatrix(swapped ? x[1] : Transposed(x[1]), x[0], /*swapped=*/true));
+    return Transposed(
+        TimesMatrix(swapped ? x[1] : Transposed(x[1]), x[0], {dtype, /*transposes_b=*/true}));
   }
   // An outer product, such as one example's gradient for a weight, can then fuse with its users.
   if (x[0].shape()[-1] == 1) {
-    return x.Aligned(0) * (swapped ? Transposed(x.Aligned(1)) : x.Aligned(1));
+    const DType lane = kernels::LaneOf(dtype);
+    const Value b = swapped ? Transposed(x.Aligned(1)) : x.Aligned(1);
+    return CastTo(CastTo(x.Aligned(0), lane) * CastTo(b, lane), dtype);
   }
   return BatchBroadcasting(x);
 }
@@ -120,7 +123,6 @@ View MatrixOperand(const Shape& shape, const View& view, const Shape& batch) {
 }
 
 bool MatmulAccepts(int i, const Shape& shape, const View& view) {
-  if (i == 2) return IsDense(shape, view);
   if (i != kItsResult) return AsBlasMatrix(shape, view).has_value();
   return view.strides == StridesIn(shape, ColumnMajor(shape));
 }
@@ -137,17 +139,14 @@ auto DescribeMatmul(Value y, Views x, const View& out) {
                                .a = MatrixOperand(y[0].shape(), *x[0], batch),
                                .b = MatrixOperand(y[1].shape(), *x[1], batch),
                                .out = out.address,
-                               .dtype = y.dtype(),
-                               .relu = y.Attr<Matmul>().relu};
+                               .dtype = y.dtype()};
   if (y.Attr<Matmul>().transposes_b) Transpose(kernel.b);
-  if (x.size() == 3) kernel.bias = View{x[2]->address, x[2]->dtype, {0, 1}};
   if (!IsDense(shape, out)) {
     // The transpose of a product is the product of the transposes, the other way round.
     std::swap(kernel.m, kernel.n);
     std::swap(kernel.a, kernel.b);
     Transpose(kernel.a);
     Transpose(kernel.b);
-    if (kernel.bias) Transpose(*kernel.bias);
   }
   return kernel;
 }
@@ -174,9 +173,10 @@ constexpr auto kMatmulOps = std::to_array<OpRules>({
 // Each product is arranged to come out dense in its operand's own layout.
 Value PullMatmul(Value other, Value cotangent, int i, Matmul matmul) {
   const bool swapped = matmul.transposes_b;
-  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, Matmul{!swapped});
-  return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), other})
-                 : Emit(Op::kMatmul, {Transposed(other), cotangent});
+  const DType lane = kernels::LaneOf(matmul.dtype);
+  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, Matmul{lane, !swapped});
+  return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), other}, Matmul{lane})
+                 : Emit(Op::kMatmul, {Transposed(other), cotangent}, Matmul{lane});
 }
 
 Value Transposed(Value x) { return Emit(Op::kTranspose, {x}, ColumnMajor(x.shape())); }

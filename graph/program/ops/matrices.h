@@ -11,7 +11,7 @@ namespace lull::graph {
 // With the last two axes swapped.
 Value Transposed(Value x);
 
-// The cotangent for a matmul's operand i, from its other operand.
+// The cotangent for a matmul's operand i, from its other operand. It has the sums' type.
 Value PullMatmul(Value other, Value cotangent, int i, Matmul matmul);
 
 // The view with a matrix's strides as BLAS wants them, if they can be. An axis of size 1 may have

@@ -34,14 +34,16 @@ template <bool kSpreads>
 auto DescribePool(Value y, Views x, const View& out) {
   const Shape input = kSpreads ? y.shape() : y[0].shape();
   const Shape output = kSpreads ? y[0].shape() : y.shape();
-  return kernels::PoolKernel{.spreads = kSpreads,
-                             .dtype = y.dtype(),
-                             .batch = input[0],
-                             .channels = input[1],
-                             .sweep = SweepOf(y, input, output),
-                             .values = x[0]->address,
-                             .guide = x.size() == 2 ? std::optional(x[1]->address) : std::nullopt,
-                             .out = out.address};
+  const auto [down, across] = y.Attr<Window>();
+  return kernels::PoolKernel{
+      .spreads = kSpreads,
+      .dtype = y.dtype(),
+      .batch = input[0],
+      .channels = input[1],
+      .sweep = {{{down, input[2], output[2]}, {across, input[3], output[3]}}},
+      .values = x[0]->address,
+      .guide = x.size() == 2 ? std::optional(x[1]->address) : std::nullopt,
+      .out = out.address};
 }
 
 bool FitsPool(Value y) {
@@ -61,7 +63,7 @@ constexpr OpRules Pool(Op op, const char* name) {
           .pullback = PullPool<kTranspose>,
           .reaches = PoolReaches<kTranspose>,
           .batch = BatchPool,
-          .order = [](Op, int) { return kChannelsLast; },
+          .order = [](Op, int, int rank) { return ChannelsLast(rank); },
           .kernel = kKernel<DescribePool<kSpreads>>};
 }
 

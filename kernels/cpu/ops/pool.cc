@@ -181,8 +181,8 @@ HWY_FLATTEN void PoolRows(const PoolKernel& kernel, const Frame& frame, int64_t 
 template <class T>
 HWY_FLATTEN void SpreadImages(const PoolKernel& kernel, const Frame& frame, int64_t begin,
                               int64_t end) {
-  const SweepAxis& down = kernel.sweep.down;
-  const int64_t row_size = kernel.sweep.across.length * kernel.channels;
+  const SweepAxis& down = kernel.sweep[0];
+  const int64_t row_size = kernel.sweep[1].length * kernel.channels;
   const T* values = Elements<T>(kernel.values, frame);
   const T* guide = kernel.guide ? Elements<T>(*kernel.guide, frame) : nullptr;
   T* out = Elements<T>(kernel.out, frame);
@@ -190,7 +190,7 @@ HWY_FLATTEN void SpreadImages(const PoolKernel& kernel, const Frame& frame, int6
     return axis.stride == axis.size && axis.padding == 0 && axis.size * axis.places >= axis.length;
   };
   // If each element is under exactly one window, it is written once.
-  const bool fresh = tiles(down) && tiles(kernel.sweep.across);
+  const bool fresh = tiles(down) && tiles(kernel.sweep[1]);
   int64_t cleared = begin * down.length;
   const auto clear_to = [&](int64_t row) {
     if (!fresh) std::fill(out + cleared * row_size, out + row * row_size, 0);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/ir/contraction.h"
+
 namespace lull::kernels::cpu {
 namespace {
 
@@ -14,7 +16,7 @@ bool IsPointwise(const SweepAxis& axis) {
 
 // With a window of one pixel, images are matrices, and so are the weights.
 MatmulKernel AsMatmul(const ConvolutionKernel& kernel) {
-  const int64_t pixels = kernel.batch * kernel.sweep.down.places * kernel.sweep.across.places;
+  const int64_t pixels = kernel.batch * PlacesOf(kernel.sweep);
   const int64_t in = kernel.in_channels, out = kernel.out_channels;
   const auto matrix = [&](ConvolutionKernel::Part part, bool transposed) {
     const int64_t stride = part == kOutput ? out : in;
@@ -34,7 +36,9 @@ MatmulKernel AsMatmul(const ConvolutionKernel& kernel) {
 // A direct transpose would have too many phases, or leave most of its lanes empty. A large window
 // would also lie mostly outside its source.
 bool SuitsSpreading(const ConvolutionKernel& kernel) {
-  const auto& [down, across] = kernel.sweep;
+  const SweepAxis &down = kernel.sweep.end()[-2], &across = kernel.sweep.back();
+  // It multiplies by one plane of the window at a time.
+  if (down.size * across.size < std::min<int64_t>(TapsOf(kernel.sweep), 9)) return false;
   const bool is_depthwise = kernel.in_channels == 1 && kernel.out_channels == 1;
   if (!is_depthwise && std::min(down.stride, down.size) * std::min(across.stride, across.size) > 16)
     return true;
@@ -45,7 +49,7 @@ bool SuitsSpreading(const ConvolutionKernel& kernel) {
 }  // namespace
 
 Method MethodFor(const ConvolutionKernel& kernel) {
-  if (kernel.groups == 1 && IsPointwise(kernel.sweep.down) && IsPointwise(kernel.sweep.across))
+  if (kernel.groups == 1 && std::ranges::all_of(kernel.sweep, IsPointwise))
     return MethodFor(AsMatmul(kernel));
   const bool is_depthwise = kernel.in_channels == 1 && kernel.out_channels == 1;
   if (kernel.result == kWeights)

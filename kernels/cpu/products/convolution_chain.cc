@@ -30,7 +30,7 @@ struct Pixels {
 
 // The whole lines of the input that those of the output read.
 Pixels Under(const Sweep& sweep, Pixels output) {
-  const auto& [down, across] = sweep;
+  const SweepAxis &down = sweep[0], &across = sweep[1];
   const auto pixel = [&](int64_t line, int64_t below) {
     const int64_t y = line % down.places * down.stride - down.padding + below;
     return (line / down.places * down.length + std::clamp<int64_t>(y, 0, down.length)) *

@@ -93,19 +93,7 @@ class Depthwise {
                     const std::byte** table, Lookahead& ahead) const {
     const int64_t whole = stretch.count / per_row_, rest = stretch.count % per_row_,
                   rows = whole + (rest > 0 ? 1 : 0);
-    const int64_t pixel_bytes = source.row_bytes();
-    const std::byte** entry = table;
-    for (int64_t i = 0; i < phase.down().taps; ++i) {
-      for (int64_t j = 0; j < phase.across().taps; ++j) {
-        const bool is_inside = i >= stretch.down.begin && i < stretch.down.end &&
-                               j >= stretch.across.begin && j < stretch.across.end;
-        PointAlong(
-            entry, 1, rows,
-            is_inside ? source.data + (stretch.pixel + phase.PixelsTo(i, j)) * pixel_bytes : zeros,
-            is_inside ? per_row_ * pixel_bytes : 0);
-        entry += rows;
-      }
-    }
+    phase.PointAlong(stretch, rows, per_row_, source, zeros, table, rows, 1);
     const Matrix sums{out.At(stretch.row, 0).data, out.dtype, columns_};
     if (whole > 0)
       multiplier_.Multiply({table, whole, 1, phase.taps(), rows},

@@ -215,9 +215,8 @@ class Direct {
     for (int64_t row = 0; row < count; row += kPatchesAtOnce) {
       const int64_t rows = std::min(kPatchesAtOnce, count - row);
       phase.PointAtLines(first + row, rows, source, workspace.data + zeros_at_, patches, table);
-      multiplier_.Multiply(
-          {table, rows, phase.across().taps * x_.channels, phase.down().taps, rows}, panels,
-          sums.At(row, 0), /*add=*/false, workspace.ahead);
+      multiplier_.Multiply({table, rows, phase.across().taps * x_.channels, phase.lines(), rows},
+                           panels, sums.At(row, 0), /*add=*/false, workspace.ahead);
     }
   }
 

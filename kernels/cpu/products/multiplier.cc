@@ -81,7 +81,7 @@ void Multiplier::PackRows(Plane to, const Matrix& a, int64_t rows, int64_t terms
   if (a.column_stride == 1 || SizeOf(a.dtype) == term_bytes()) {
     widen_a_(to, a.plane(), rows, terms);
   } else {
-    alignas(64) std::array<std::byte, kStagedSide * kStagedTerms * 2> stage;
+    alignas(64) std::array<std::byte, kStagedSide * kStagedTerms * 4> stage;
     const Matrix staged{stage.data(), a.dtype, kStagedTerms};
     for (int64_t row = 0; row < rows; row += kStagedSide) {
       for (int64_t at = 0; at < terms; at += kStagedTerms) {
@@ -109,18 +109,19 @@ void Multiplier::PackColumns(Plane to, const Matrix& b, int64_t terms, int64_t c
   if (SizeOf(b.dtype) == term_bytes() && (terms | b.column_stride) % terms_ == 0 &&
       reinterpret_cast<uintptr_t>(b.data) % word_bytes == 0)
     return copy_words_(to, {b.data, word_bytes, b.plane().column_stride}, terms / terms_, columns);
-  alignas(64) std::array<std::byte, kStagedSide * kStagedTerms * 4> stage;
-  const Plane staged{stage.data(), kStagedTerms * 4, term_bytes()};
+  alignas(64) std::array<std::byte, kStagedSide * kStagedTerms * 8> stage;
+  const Plane staged{stage.data(), kStagedTerms * word_bytes, term_bytes()};
   for (int64_t column = 0; column < columns; column += kStagedSide) {
     for (int64_t at = 0; at < terms; at += kStagedTerms) {
       const int64_t count = std::min(kStagedSide, columns - column),
                     length = std::min(kStagedTerms, terms - at);
       const int64_t words = DivideRoundingUp(length, terms_);
       for (int64_t i = 0; i < count; ++i)
-        std::memset(&stage[i * staged.row_stride + (words - 1) * 4], 0, 4);
+        std::memset(&stage[i * staged.row_stride + (words - 1) * word_bytes], 0, 4);
       widen_b_(staged, b.At(at, column).Transposed().plane(), count, length);
-      copy_words_({to.data + at / terms_ * to.row_stride + column * 4, to.row_stride, 4},
-                  {stage.data(), 4, staged.row_stride}, words, count);
+      copy_words_(
+          {to.data + at / terms_ * to.row_stride + column * word_bytes, to.row_stride, word_bytes},
+          {stage.data(), word_bytes, staged.row_stride}, words, count);
     }
   }
 }

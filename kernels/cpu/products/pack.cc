@@ -30,6 +30,17 @@ HWY_INLINE hn::Vec<D> LoadWide(D d, const From* from, int64_t count) {
   }
 }
 
+// Highway has no single step from 16 bits or fewer to an f64.
+template <class D, class From>
+HWY_INLINE hn::Vec<D> LoadInSteps(D d, const From* from, int64_t count) {
+  if constexpr (sizeof(hn::TFromD<D>) == 8 && sizeof(From) < 4) {
+    using Between = std::conditional_t<sizeof(From) == 1, int32_t, float>;
+    return hn::PromoteTo(d, LoadWide(hn::Rebind<Between, D>(), from, count));
+  } else {
+    return LoadWide(d, from, count);
+  }
+}
+
 template <class From, class To>
 void WidenRows(Plane to, Plane from, int64_t rows, int64_t columns) {
   const hn::ScalableTag<To> d;
@@ -39,8 +50,8 @@ void WidenRows(Plane to, Plane from, int64_t rows, int64_t columns) {
     auto* out = reinterpret_cast<To*>(to.data + row * to.row_stride);
     int64_t at = 0;
     for (; at + kLanes <= columns; at += kLanes)
-      hn::StoreU(LoadWide(d, in + at, kLanes), d, out + at);
-    if (at < columns) hn::StoreN(LoadWide(d, in + at, columns - at), d, out + at, columns - at);
+      hn::StoreU(LoadInSteps(d, in + at, kLanes), d, out + at);
+    if (at < columns) hn::StoreN(LoadInSteps(d, in + at, columns - at), d, out + at, columns - at);
   }
 }
 
@@ -82,11 +93,16 @@ void AddMatrices(const Matrix& to, const Matrix& first, int64_t stride, int64_t 
 }
 
 BlockCopier FindWidener(DType stored, DType lane, int64_t bytes) {
-  if (stored == f16) return WidenRows<hwy::float16_t, float>;
-  if (stored == bf16) return WidenRows<hwy::bfloat16_t, float>;
+  const auto of_halves = [=]<class From>(From) -> BlockCopier {
+    return lane == f32 ? WidenRows<From, float> : WidenRows<From, double>;
+  };
+  if (stored == f16) return of_halves(hwy::float16_t{});
+  if (stored == bf16) return of_halves(hwy::bfloat16_t{});
+  if (stored == f32) return WidenRows<float, double>;
+  if (stored == i32) return lane == f64 ? WidenRows<int32_t, double> : WidenRows<int32_t, int64_t>;
   const auto of_bytes = [=]<class From>(From) -> BlockCopier {
     if (bytes == 2) return WidenRows<From, int16_t>;
-    return lane == f32 ? WidenRows<From, float> : WidenRows<From, int32_t>;
+    return VisitLane(lane, []<class To>(To) -> BlockCopier { return WidenRows<From, To>; });
   };
   return stored == i8 ? of_bytes(int8_t{}) : of_bytes(uint8_t{});
 }

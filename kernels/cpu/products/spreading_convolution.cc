@@ -3,11 +3,15 @@
 // in their order. Neighbouring tiles both compute the patches that they share.
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <ranges>
+#include <span>
 #include <type_traits>
 
 #include "kernels/cpu/bind.h"
 #include "kernels/cpu/products/convolution.h"
 #include "kernels/cpu/products/gemm.h"
+#include "kernels/ir/contraction.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -30,9 +34,8 @@ struct Area {
 
 // Adds a patch, which has each channel's taps in turn, to those channels of the tile.
 template <class T>
-void AddPatch(const Sweep& sweep, int64_t place, const Area& area, const T* patch, int64_t channels,
-              const Matrix& out) {
-  const auto& [down, across] = sweep;
+void AddPatch(const SweepAxis& down, const SweepAxis& across, int64_t place, const Area& area,
+              const T* patch, int64_t channels, const Matrix& out) {
   const int64_t top = place / across.places * down.stride - down.padding - area.down.begin,
                 left = place % across.places * across.stride - across.padding - area.across.begin;
   const auto taps_within = [](const SweepAxis& axis, int64_t start, Walk::Range range) {
@@ -57,30 +60,35 @@ class Spreading {
  public:
   explicit Spreading(const ConvolutionKernel& kernel)
       : kernel_(kernel),
-        window_(kernel.sweep.down.size * kernel.sweep.across.size),
-        channels_(EvenPiece(kernel.in_channels, std::max<int64_t>(kSpreadTerms / window_, 1))),
-        whole_{
-            .m = kPlacesAtOnce,
-            .n = channels_ * window_,
-            .k = kernel.out_channels,
-            .a = {nullptr, kernel.types[ConvolutionKernel::kOutput],
-                  kernel.groups * kernel.out_channels},
-            .b = {nullptr, kernel.types[ConvolutionKernel::kWeights], kernel.in_channels * window_},
-            .c = {nullptr, kernel.dtype, channels_ * window_},
-            .b_version = 0},
+        down_(kernel.sweep.end()[-2]),
+        across_(kernel.sweep.back()),
+        window_(down_.size * across_.size),
+        planes_(TapsOf(outer())),
+        channels_(planes_ > 1 ? 1
+                              : EvenPiece(kernel.in_channels,
+                                          std::max<int64_t>(kSpreadTerms / window_, 1))),
+        whole_{.m = kPlacesAtOnce,
+               .n = channels_ * window_,
+               .k = kernel.out_channels,
+               .a = {nullptr, kernel.types[ConvolutionKernel::kOutput],
+                     kernel.groups * kernel.out_channels},
+               .b = {nullptr, kernel.types[ConvolutionKernel::kWeights],
+                     kernel.in_channels * planes_ * window_},
+               .c = {nullptr, kernel.dtype, channels_ * window_},
+               .b_version = 0},
         gemm_(whole_),
         layout_{gemm_.scratch_bytes()},
         patches_at_(layout_.Reserve(kPlacesAtOnce * whole_.c.row_bytes())) {}
 
   Method Describe() const {
-    const auto& [down, across] = kernel_.sweep;
+    const SweepAxis &down = down_, &across = across_;
     const SweepAxis& cut = down.length > 1 ? down : across;
     const int64_t unit = down.length > 1 ? across.length : 1,
                   columns = kernel_.groups * kernel_.in_channels;
     const int64_t shared = unit * std::max<int64_t>(SpanOf(cut) - cut.stride, 0);
-    const double patches = static_cast<double>(kernel_.batch * down.places * across.places) *
-                           static_cast<double>(columns * window_);
-    return {.dims = {kernel_.batch, down.length * across.length, columns},
+    const double patches = static_cast<double>(kernel_.batch * PlacesOf(kernel_.sweep)) *
+                           static_cast<double>(columns * planes_ * window_);
+    return {.dims = {kernel_.batch * PixelsOf(outer()), down.length * across.length, columns},
             .tiles = {.most = {1, std::max(8 * shared, kSpreadPixels), columns},
                       .multiples = {1, unit * std::min(cut.stride, cut.length), columns},
                       .overheads = {0, shared, 0}},
@@ -91,7 +99,7 @@ class Spreading {
   }
 
   void operator()(const Frame& frame, const SumTile& tile, Workspace& workspace) const {
-    const auto& [down, across] = kernel_.sweep;
+    const SweepAxis &down = down_, &across = across_;
     const int64_t first = tile.first.rows, end = first + tile.sizes.rows;
     const Area area = down.length > 1
                           ? Area{{first / across.length, end / across.length}, {0, across.length}}
@@ -108,10 +116,34 @@ class Spreading {
   }
 
  private:
+  std::span<const SweepAxis> outer() const {
+    return std::span(kernel_.sweep).first(kernel_.sweep.size() - 2);
+  }
+
+  // The first place of the output's plane from which that plane of the window covers the input's.
+  std::optional<int64_t> PlaceOver(int64_t plane, int64_t tap) const {
+    int64_t place = 0, stride = down_.places * across_.places;
+    for (const SweepAxis& axis : outer() | std::views::reverse) {
+      const int64_t at = plane % axis.length + axis.padding - tap % axis.size * axis.dilation;
+      if (at < 0 || at % axis.stride != 0 || at / axis.stride >= axis.places) return std::nullopt;
+      place += at / axis.stride * stride;
+      stride *= axis.places;
+      plane /= axis.length;
+      tap /= axis.size;
+    }
+    return place + plane * stride;
+  }
+
   void Spread(const Frame& frame, const SumTile& tile, const Area& area, Walk::Range places,
               Workspace& workspace) const {
-    const int64_t image =
-        tile.first.matrices * kernel_.sweep.down.places * kernel_.sweep.across.places;
+    for (int64_t plane = 0; plane < planes_; ++plane) {
+      if (const std::optional<int64_t> first = PlaceOver(tile.first.matrices, plane))
+        SpreadPlane(frame, tile, area, *first, places, plane, workspace);
+    }
+  }
+
+  void SpreadPlane(const Frame& frame, const SumTile& tile, const Area& area, int64_t first,
+                   Walk::Range places, int64_t plane, Workspace& workspace) const {
     Matrix cotangents = whole_.a, weights = whole_.b;
     cotangents.data = kernel_.parts[ConvolutionKernel::kOutput].In(frame);
     weights.data = kernel_.parts[ConvolutionKernel::kWeights].In(frame);
@@ -122,10 +154,10 @@ class Spreading {
         const int64_t channels = std::min(channels_, kernel_.in_channels - channel);
         const Matrix out = tile.out.At(0, group * kernel_.in_channels + channel);
         part.n = channels * window_;
-        part.b = weights.At(group * part.k, channel * window_);
+        part.b = weights.At(group * part.k, (channel * planes_ + plane) * window_);
         for (int64_t place = places.begin; place < places.end; place += part.m) {
           part.m = std::min(kPlacesAtOnce, places.end - place);
-          part.a = cotangents.At(image + place, group * part.k);
+          part.a = cotangents.At(first + place, group * part.k);
           gemm_(part, workspace);
           VisitLane(kernel_.dtype, [&]<class Lane>(Lane) {
             // Integers wrap.
@@ -133,7 +165,7 @@ class Spreading {
                 typename std::conditional_t<std::is_integral_v<Lane>, std::make_unsigned<Lane>,
                                             std::type_identity<Lane>>::type;
             for (int64_t i = 0; i < part.m; ++i)
-              AddPatch(kernel_.sweep, place + i, area,
+              AddPatch(down_, across_, place + i, area,
                        reinterpret_cast<const T*>(part.c.At(i, 0).data), channels, out);
           });
         }
@@ -142,7 +174,9 @@ class Spreading {
   }
 
   ConvolutionKernel kernel_;
-  int64_t window_, channels_;  // At once.
+  SweepAxis down_, across_;
+  int64_t window_, planes_;  // The taps of one plane of the window, and how many planes it has.
+  int64_t channels_;         // At once.
   MatrixProduct whole_;
   Gemm gemm_;
   WorkspaceLayout layout_;

@@ -1,9 +1,11 @@
-// Where a convolution's window lies at each place. A tap is one position within the window.
+// Where a convolution's window lies at each place. A tap is one position within the window. The
+// last two axes make a plane, and the last a line.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -25,19 +27,13 @@ struct Walk {
 
   int64_t places, first, spacing, result_length;
   int64_t taps, origin, step, gap, source_length;
-  int64_t first_weight, weight_step;
+  int64_t first_weight, weight_step, weights;
 };
 
 // How many of first, first + spacing and so on lie below the limit, up to `most`.
 inline int64_t CountBelow(int64_t limit, int64_t first, int64_t spacing, int64_t most) {
   if (limit <= first) return 0;
   return std::min(spacing == 1 ? limit - first : DivideRoundingUp(limit - first, spacing), most);
-}
-
-// Fills some entries of a table with pointers that lie a step apart.
-inline void PointAlong(const std::byte** entries, int64_t stride, int64_t count,
-                       const std::byte* first, int64_t step) {
-  for (int64_t i = 0; i < count; ++i) entries[i * stride] = first + i * step;
 }
 
 // The results that use the same taps. A convolution has one phase. Its transpose has up to one for
@@ -49,24 +45,38 @@ class Phase {
   struct Stretch {
     int64_t row, count;  // Counted from the first place that was asked for.
     Walk::Range down, across;
-    int64_t pixel;  // Of the source, under the first tap of the first place. It may lie outside.
+    // Within a plane of the source, under the first tap of the first place. It may lie outside.
+    int64_t pixel;
+    std::span<const int64_t> planes;  // PlaneUnder, for each plane of the window.
   };
+  static constexpr int64_t kOutside = -1;
 
-  Phase(const Walk& down, const Walk& across, int64_t window_columns);
+  explicit Phase(std::vector<Walk> walks);
 
   const Walk& down() const { return down_; }
   const Walk& across() const { return across_; }
-  int64_t taps() const { return down_.taps * across_.taps; }
+  // Of the window.
+  int64_t planes() const { return planes_; }
+  int64_t lines() const { return planes_ * down_.taps; }
+  int64_t taps() const { return lines() * across_.taps; }
+  // In one image.
+  int64_t places() const { return ProductOf(&Walk::places); }
+  // The results for each of its own.
+  int64_t spacing() const { return ProductOf(&Walk::spacing); }
   // The tap's number in the whole window.
   int64_t WeightOf(int64_t tap) const;
-  int64_t PixelsTo(int64_t i, int64_t j) const {
-    return i * down_.gap * across_.source_length + j * across_.gap;
-  }
+  // The first pixel of the source's plane that a plane of the window covers, or kOutside.
+  int64_t PlaneUnder(int64_t plane_of_places, int64_t plane_of_taps) const;
   // The number of its places that come before that pixel of the result.
   int64_t PlacesBefore(int64_t pixel) const;
 
   void ForEachStretch(int64_t first, int64_t count,
                       absl::FunctionRef<void(const Stretch&)> visit) const;
+  // Sets table[tap * tap_stride + i * entry_stride] for so many entries, which lie `places` apart
+  // from the stretch's first on.
+  void PointAlong(const Stretch& stretch, int64_t entries, int64_t places, const Matrix& source,
+                  const std::byte* zeros, const std::byte** table, int64_t tap_stride,
+                  int64_t entry_stride) const;
   // Sets table[tap * tap_stride + place * place_stride] to the source's pixel, or to the zeros. The
   // source has a row for each pixel.
   void Point(int64_t first, int64_t count, const Matrix& source, const std::byte* zeros,
@@ -88,11 +98,16 @@ class Phase {
     Walk::Range taps;
   };
 
+  int64_t ProductOf(int64_t Walk::*field) const;
+  // Calls visit(the first tap's pixel, whether the line lies within the source) for each line.
+  void ForEachLine(const Stretch& stretch, const auto& visit) const;
   void Gather(const Stretch& stretch, const Matrix& source, int64_t channels, BlockCopier copy,
               Plane to) const;
 
+  std::vector<Walk> walks_;
   Walk down_, across_;
-  int64_t window_columns_;
+  int64_t planes_;
+  int64_t line_step_;  // In pixels of the source.
   std::vector<Run> runs_;
 };
 
@@ -113,9 +128,7 @@ struct Correlation {
       int64_t first_pixel, int64_t pixels, int64_t column_count, const Matrix& out,
       std::byte* buffer,
       absl::FunctionRef<void(const Phase&, int64_t, int64_t, const Matrix&)> compute) const;
-  bool scatters() const {
-    return phases.size() != 1 || phases[0].down().spacing * phases[0].across().spacing > 1;
-  }
+  bool scatters() const { return phases.size() != 1 || phases[0].spacing() > 1; }
   // The multiply-adds for each column and channel.
   double Terms() const;
 

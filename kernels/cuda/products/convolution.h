@@ -1,9 +1,14 @@
-// The two ways to compute a convolution's part. Neither adds the bias.
+// The two ways to compute a convolution's part. All the parts have the result's type.
 #pragma once
+
+#include <array>
 
 #include "kernels/cuda/lowering.h"
 
 namespace lull::kernels::cuda {
+
+// Each part's sizes, as [count, channels, axes...].
+std::array<Dims, 3> DimsOf(const ConvolutionKernel& kernel);
 
 // False, with nothing appended, if cuDNN has no engine for it.
 bool LowerCudnnConvolution(const ConvolutionKernel& kernel, Lowering& out);

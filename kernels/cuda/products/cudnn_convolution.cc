@@ -10,6 +10,7 @@
 #include "kernels/cuda/codegen/kernel_text.h"
 #include "kernels/cuda/products/convolution.h"
 #include "kernels/cuda/products/cudnn_graph.h"
+#include "kernels/ir/contraction.h"
 
 namespace lull::kernels::cuda {
 namespace {
@@ -19,6 +20,8 @@ using enum ConvolutionKernel::Part;
 // An engine may have room for padded copies of the parts, or this much, but not for all the
 // patches.
 constexpr int64_t kWorkspacePerByte = 4, kMinWorkspaceLimit = int64_t{128} << 20;
+
+constexpr size_t kMaxCudnnAxes = 3;
 
 struct OperationNames {
   cudnnBackendDescriptorType_t type;
@@ -48,13 +51,18 @@ constexpr std::array<OperationNames, 3> kOperations = {{
       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y}},
 }};
 
-// Each part's sizes, as [count, channels, rows, columns].
-std::array<Dims, 3> DimsOf(const ConvolutionKernel& kernel) {
-  const auto& [down, across] = kernel.sweep;
-  const int64_t outs = kernel.groups * kernel.out_channels;
-  return {{{kernel.batch, kernel.groups * kernel.in_channels, down.length, across.length},
-           {outs, kernel.in_channels, down.size, across.size},
-           {kernel.batch, outs, down.places, across.places}}};
+Dims Along(const Sweep& sweep, int64_t SweepAxis::*field) {
+  Dims numbers;
+  for (const SweepAxis& axis : sweep) numbers.push_back(axis.*field);
+  return numbers;
+}
+
+// The strides of an array of [count, channels, axes...] whose channels are innermost.
+Dims ChannelsLastStrides(Dims dims) {
+  std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
+  Dims strides = DenseStrides(dims);
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return strides;
 }
 
 // cuDNN counts the groups from the input's channels and the weights'.
@@ -65,17 +73,17 @@ CudnnGraph GraphOf(const ConvolutionKernel& kernel, bool tf32) {
   CudnnGraph graph(kernel.dtype != f32 || tf32,
                    std::max(kWorkspacePerByte * bytes, kMinWorkspaceLimit));
 
-  const auto& [down, across] = kernel.sweep;
+  const Sweep& sweep = kernel.sweep;
   const DType lane = LaneOf(kernel.dtype);
   const CudnnId settings = graph.Describe(
       CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
       {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CudnnType(lane)},
        {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION},
-       {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, Dims{2}},
-       {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Dims{down.padding, across.padding}},
-       {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Dims{down.padding, across.padding}},
-       {CUDNN_ATTR_CONVOLUTION_DILATIONS, Dims{down.dilation, across.dilation}},
-       {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, Dims{down.stride, across.stride}}});
+       {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, Dims{std::ssize(sweep)}},
+       {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Along(sweep, &SweepAxis::padding)},
+       {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Along(sweep, &SweepAxis::padding)},
+       {CUDNN_ATTR_CONVOLUTION_DILATIONS, Along(sweep, &SweepAxis::dilation)},
+       {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, Along(sweep, &SweepAxis::stride)}});
   const auto scale = [&](cudnnBackendAttributeName_t name, float value) {
     return lane == f64 ? CudnnAttribute(name, CUDNN_TYPE_DOUBLE, double{value})
                        : CudnnAttribute(name, CUDNN_TYPE_FLOAT, value);
@@ -85,8 +93,7 @@ CudnnGraph GraphOf(const ConvolutionKernel& kernel, bool tf32) {
       {names.settings, settings}, scale(names.alpha, 1), scale(names.beta, 0)};
   for (const auto part : {kInput, kWeights, kOutput}) {
     const Dims& own = dims[part];
-    const View view{
-        kernel.parts[part], kernel.dtype, {own[1] * own[2] * own[3], 1, own[1] * own[3], own[1]}};
+    const View view{kernel.parts[part], kernel.dtype, ChannelsLastStrides(own)};
     attributes.emplace_back(
         names.parts[part],
         (part == kernel.result ? graph.Output(own, view) : graph.Input(own, view)).id);
@@ -108,21 +115,27 @@ bool IsSymmetric(const SweepAxis& axis) {
 // Copies one's input to the other's, so that their first windows agree, with zeros for the rest.
 Generated Reframe(const ConvolutionKernel& from, const ConvolutionKernel& to) {
   const Dims dims = DimsOf(to)[kInput];
+  Dims shifts = Along(to.sweep, &SweepAxis::padding);
+  for (size_t axis = 0; axis < shifts.size(); ++axis) shifts[axis] -= from.sweep[axis].padding;
   return KernelText("reframe")
       .Type("T", WordName(SizeOf(to.dtype)))
+      .Constant("kAxes", std::ssize(shifts))
       .Pointer("const T", "from", from.parts[kInput])
       .Pointer("T", "to", to.parts[kInput])
       .Numbers("dims", dims)
-      .Number("rows", from.sweep.down.length)
-      .Number("columns", from.sweep.across.length)
-      .Number("top", to.sweep.down.padding - from.sweep.down.padding)
-      .Number("side", to.sweep.across.padding - from.sweep.across.padding)
+      .Numbers("lengths", Along(from.sweep, &SweepAxis::length))
+      .Numbers("shifts", shifts)
       .Finish(Product(dims), R"(
-const i64 pixel = thread / dims[1], line = pixel / dims[3], image = line / dims[2];
-if (image >= dims[0]) return;
-const i64 y = line % dims[2] + top, x = pixel % dims[3] + side;
-const bool inside = y >= 0 && y < rows && x >= 0 && x < columns;
-to[thread] = inside ? from[((image * rows + y) * columns + x) * dims[1] + thread % dims[1]] : T(0);)");
+i64 rest = thread / dims[1], offset = thread % dims[1], stride = dims[1];
+bool inside = true;
+for (int axis = kAxes - 1; axis >= 0; --axis) {
+  const i64 at = rest % dims[2 + axis] + shifts[axis];
+  inside = inside && at >= 0 && at < lengths[axis];
+  offset += at * stride;
+  stride *= lengths[axis];
+  rest /= dims[2 + axis];
+}
+if (rest < dims[0]) to[thread] = inside ? from[rest * stride + offset] : T(0);)");
 }
 
 // Copies a stack of matrices, and transposes each.
@@ -136,22 +149,23 @@ void Transpose(const Dims& dims, DType dtype, const Address& from, const Address
 }  // namespace
 
 bool LowerCudnnConvolution(const ConvolutionKernel& kernel, Lowering& out) {
+  if (kernel.sweep.size() > kMaxCudnnAxes) return false;
   Lowering attempt = out;
   ConvolutionKernel inner = kernel;
   const auto move_to_scratch = [&](ConvolutionKernel::Part part) {
     inner.parts[part] = attempt.Scratch(Product(DimsOf(inner)[part]) * SizeOf(kernel.dtype));
   };
-  const bool reframes = !IsSymmetric(kernel.sweep.down) || !IsSymmetric(kernel.sweep.across);
+  const bool reframes = !std::ranges::all_of(kernel.sweep, IsSymmetric);
   if (reframes) {
-    for (SweepAxis* axis : {&inner.sweep.down, &inner.sweep.across}) {
-      axis->length = Reach(*axis);
-      axis->padding = 0;
+    for (SweepAxis& axis : inner.sweep) {
+      axis.length = Reach(axis);
+      axis.padding = 0;
     }
     move_to_scratch(kInput);
     if (kernel.result != kInput) attempt.launches.emplace_back(Reframe(kernel, inner));
   }
   const Dims weights = {kernel.groups * kernel.out_channels, kernel.in_channels,
-                        kernel.sweep.down.size * kernel.sweep.across.size};
+                        TapsOf(kernel.sweep)};
   const bool reorders = weights[1] > 1 && weights[2] > 1;
   if (reorders) move_to_scratch(kWeights);
   if (reorders && kernel.result != kWeights) {

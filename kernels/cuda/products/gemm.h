@@ -10,8 +10,8 @@ namespace lull::kernels::cuda {
 
 // What follows a product.
 struct Epilogue {
-  std::optional<View> bias;  // As for a MatmulKernel.
-  bool relu = false;
+  std::optional<View> bias;  // In the result's type. Its strides are {0, 1} or {1, 0}.
+  bool relu = false;         // After the bias. It keeps a NaN.
 };
 
 // out = or += a b. Views have the axes [batch..., row, column], and types as for a MatmulKernel.
@@ -24,7 +24,6 @@ struct Gemm {
 };
 
 void LowerGemm(Gemm gemm, Lowering& out);
-// In place, on a dense stack of matrices.
-void LowerEpilogue(const Epilogue& epilogue, const Dims& dims, const View& values, Lowering& out);
+void LowerMatmul(const MatmulKernel& kernel, const Epilogue& epilogue, Lowering& out);
 
 }  // namespace lull::kernels::cuda

@@ -67,8 +67,21 @@ Dims ShareOfOneCall(const Gemm& gemm) {
   return share;
 }
 
+// In place.
 void LowerEpilogueOf(const Gemm& gemm, const Epilogue& epilogue, Lowering& out) {
-  LowerEpilogue(epilogue, Joined(gemm.batch, {gemm.m, gemm.n}), gemm.out, out);
+  if (!epilogue.bias && !epilogue.relu) return;
+  const Dims dims = Joined(gemm.batch, {gemm.m, gemm.n});
+  const View& values = gemm.out;
+  LoopNest loop{.dims = dims, .operands = {values, values}, .may_stream = false};
+  Vector value = Load(loop.code, values.dtype, 0);
+  if (const auto& bias = epilogue.bias) {
+    loop.operands.push_back(
+        {bias->address, bias->dtype, Joined(Dims(dims.size() - 2, 0), bias->strides)});
+    value = RoundTo(value + Load(loop.code, bias->dtype, 2), values.dtype);
+  }
+  if (epilogue.relu) value = Apply(Opcode::kMax, value.Constant(0), value);
+  Store(value, values.dtype, 1);
+  Lower(loop, out);
 }
 
 void LowerTiled(const Gemm& gemm, Lowering& out) {
@@ -107,20 +120,6 @@ void LowerOneCall(const Gemm& gemm, Lowering& out) {
 
 }  // namespace
 
-void LowerEpilogue(const Epilogue& epilogue, const Dims& dims, const View& values, Lowering& out) {
-  if (!epilogue.bias && !epilogue.relu) return;
-  LoopNest loop{.dims = dims, .operands = {values, values}, .may_stream = false};
-  Vector value = Load(loop.code, values.dtype, 0);
-  if (const auto& bias = epilogue.bias) {
-    loop.operands.push_back(
-        {bias->address, bias->dtype, Joined(Dims(dims.size() - 2, 0), bias->strides)});
-    value = RoundTo(value + Load(loop.code, bias->dtype, 2), values.dtype);
-  }
-  if (epilogue.relu) value = Apply(Opcode::kMax, value.Constant(0), value);
-  Store(value, values.dtype, 1);
-  Lower(loop, out);
-}
-
 void LowerGemm(Gemm gemm, Lowering& out) {
   MergeBatchAxes(gemm);
   MergeBatchIntoRows(gemm);
@@ -149,7 +148,9 @@ void LowerGemm(Gemm gemm, Lowering& out) {
   LowerEpilogueOf(gemm, after, out);
 }
 
-void Lower(const MatmulKernel& kernel, Lowering& out) {
+void Lower(const MatmulKernel& kernel, Lowering& out) { LowerMatmul(kernel, {}, out); }
+
+void LowerMatmul(const MatmulKernel& kernel, const Epilogue& epilogue, Lowering& out) {
   const Dims strides = DenseStrides(Joined(kernel.batch, {kernel.m, kernel.n}));
   LowerGemm({.batch = kernel.batch,
              .m = kernel.m,
@@ -158,7 +159,7 @@ void Lower(const MatmulKernel& kernel, Lowering& out) {
              .a = kernel.a,
              .b = kernel.b,
              .out = {kernel.out, kernel.dtype, strides},
-             .epilogue = {kernel.bias, kernel.relu}},
+             .epilogue = epilogue},
             out);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <set>
 #include <utility>
 #include <vector>
@@ -14,7 +15,8 @@ namespace lull::simulator {
 namespace {
 
 using Name = Descriptor::Name;
-using Point = std::array<int64_t, 4>;
+// A tensor of four axes has a fifth of size 1.
+using Point = std::array<int64_t, 5>;
 
 struct Tensor {
   int64_t id;
@@ -26,15 +28,17 @@ struct Tensor {
   // An axis that is shorter than the point's own space serves a run of its places.
   int64_t Offset(const Point& at, const Point& space) const {
     int64_t offset = 0;
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < 5; ++i) {
       offset += (dims[i] == space[i] ? at[i] : at[i] / (space[i] / dims[i])) * strides[i];
     }
     return offset;
   }
   int64_t Offset(const Point& at) const {
-    return at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2] + at[3] * strides[3];
+    return std::inner_product(at.begin(), at.end(), strides.begin(), int64_t{0});
   }
-  int64_t span() const { return Offset({dims[0] - 1, dims[1] - 1, dims[2] - 1, dims[3] - 1}) + 1; }
+  int64_t span() const {
+    return Offset({dims[0] - 1, dims[1] - 1, dims[2] - 1, dims[3] - 1, dims[4] - 1}) + 1;
+  }
 };
 
 // Each tensor's elements, at the places that its strides give.
@@ -52,7 +56,9 @@ void ForEach(const Point& dims, const Visit& visit) {
   for (at[0] = 0; at[0] < dims[0]; ++at[0]) {
     for (at[1] = 0; at[1] < dims[1]; ++at[1]) {
       for (at[2] = 0; at[2] < dims[2]; ++at[2]) {
-        for (at[3] = 0; at[3] < dims[3]; ++at[3]) visit(at);
+        for (at[3] = 0; at[3] < dims[3]; ++at[3]) {
+          for (at[4] = 0; at[4] < dims[4]; ++at[4]) visit(at);
+        }
       }
     }
   }
@@ -72,10 +78,12 @@ Type TypeOf(int64_t type) {
 }
 
 template <size_t kCount>
-std::array<int64_t, kCount> Numbers(const Descriptor& descriptor, Name name) {
+std::array<int64_t, kCount> Numbers(const Descriptor& descriptor, Name name, int64_t last) {
   const std::vector<int64_t>& numbers = descriptor.At(name).integers;
-  Require(numbers.size() == kCount, "cuDNN: a rank of ", numbers.size(), " is not simulated");
+  Require(numbers.size() == kCount || numbers.size() + 1 == kCount, "cuDNN: a rank of ",
+          numbers.size(), " is not simulated");
   std::array<int64_t, kCount> result;
+  result.back() = last;
   std::ranges::copy(numbers, result.begin());
   return result;
 }
@@ -84,15 +92,15 @@ Tensor TensorAt(const Descriptor& operation, Name name) {
   const Descriptor& tensor = operation.Child(name);
   return {tensor.Integer(CUDNN_ATTR_TENSOR_UNIQUE_ID),
           TypeOf(tensor.Integer(CUDNN_ATTR_TENSOR_DATA_TYPE)),
-          Numbers<4>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS),
-          Numbers<4>(tensor, CUDNN_ATTR_TENSOR_STRIDES),
+          Numbers<5>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, 1),
+          Numbers<5>(tensor, CUDNN_ATTR_TENSOR_STRIDES, 1),
           tensor.Integer(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
           tensor.Flag(CUDNN_ATTR_TENSOR_IS_VIRTUAL),
           tensor.Flag(CUDNN_ATTR_TENSOR_IS_BY_VALUE)};
 }
 
 void RequireDivides(const Point& dims, const Point& space) {
-  for (int i = 0; i < 4; ++i) Require(space[i] % dims[i] == 0, "cuDNN: the shapes do not match");
+  for (int i = 0; i < 5; ++i) Require(space[i] % dims[i] == 0, "cuDNN: the shapes do not match");
 }
 
 struct ConvolutionNames {
@@ -105,19 +113,20 @@ struct ConvolutionNames {
 template <class Visit>
 void ForEachTerm(const Descriptor& settings, const std::array<Tensor, 3>& parts,
                  const Visit& visit) {
-  const auto padding = Numbers<2>(settings, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
-  const auto stride = Numbers<2>(settings, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
-  const auto dilation = Numbers<2>(settings, CUDNN_ATTR_CONVOLUTION_DILATIONS);
+  const auto padding = Numbers<3>(settings, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 0);
+  const auto stride = Numbers<3>(settings, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 1);
+  const auto dilation = Numbers<3>(settings, CUDNN_ATTR_CONVOLUTION_DILATIONS, 1);
   const Tensor &x = parts[0], &w = parts[1], &y = parts[2];
   const int64_t outs_per_group = w.dims[0] / (x.dims[1] / w.dims[1]);
   ForEach(y.dims, [&](const Point& out) {
-    ForEach({1, w.dims[2], w.dims[3], w.dims[1]}, [&](const Point& tap) {
-      const int64_t row = out[2] * stride[0] - padding[0] + tap[1] * dilation[0];
-      const int64_t column = out[3] * stride[1] - padding[1] + tap[2] * dilation[1];
-      const int64_t channel = out[1] / outs_per_group * w.dims[1] + tap[3];
-      if (row < 0 || row >= x.dims[2] || column < 0 || column >= x.dims[3]) return;
-      visit(Point{x.Offset({out[0], channel, row, column}),
-                  w.Offset({out[1], tap[3], tap[1], tap[2]}), y.Offset(out)});
+    ForEach({1, w.dims[1], w.dims[2], w.dims[3], w.dims[4]}, [&](Point tap) {
+      Point pixel = {out[0], out[1] / outs_per_group * w.dims[1] + tap[1]};
+      for (int i = 2; i < 5; ++i) {
+        pixel[i] = out[i] * stride[i - 2] - padding[i - 2] + tap[i] * dilation[i - 2];
+        if (pixel[i] < 0 || pixel[i] >= x.dims[i]) return;
+      }
+      tap[0] = out[1];
+      visit(Point{x.Offset(pixel), w.Offset(tap), y.Offset(out)});
     });
   });
 }
@@ -150,14 +159,14 @@ Operation Matmul(const Descriptor& operation) {
   Require(a.dims[2] == c.dims[2] && a.dims[3] == b.dims[2] && b.dims[3] == c.dims[3],
           "cuDNN: a matmul's shapes do not match");
   for (const Tensor& operand : {a, b})
-    RequireDivides({operand.dims[0], operand.dims[1], 1, 1}, c.dims);
+    RequireDivides({operand.dims[0], operand.dims[1], 1, 1, 1}, c.dims);
   const auto compute = [=](const Values& values, std::vector<double>& out) {
     const std::vector<double>&left = values.at(a.id), &right = values.at(b.id);
     ForEach(c.dims, [&](const Point& at) {
       const int64_t row =
-          a.Offset({at[0], at[1], at[2], 0}, {c.dims[0], c.dims[1], a.dims[2], a.dims[3]});
+          a.Offset({at[0], at[1], at[2], 0}, {c.dims[0], c.dims[1], a.dims[2], a.dims[3], 1});
       const int64_t column =
-          b.Offset({at[0], at[1], 0, at[3]}, {c.dims[0], c.dims[1], b.dims[2], b.dims[3]});
+          b.Offset({at[0], at[1], 0, at[3]}, {c.dims[0], c.dims[1], b.dims[2], b.dims[3], 1});
       double sum = 0;
       for (int64_t k = 0; k < a.dims[3]; ++k) {
         sum += left[row + k * a.strides[3]] * right[column + k * b.strides[2]];

@@ -153,13 +153,21 @@ class MicroKernelEmitter : Xbyak::CodeGenerator {
     }
     if (spec_.word == Word::kI16Pair)
       return stored == i8 ? vpmovsxbw(to, from) : vpmovzxbw(to, from);
-    if (stored == f16) return vcvtph2ps(masked, from);
-    if (stored == bf16) {
-      vpmovzxwd(masked, from);
-      return vpslld(to, to, 16);
+    if (stored == f32) return vcvtps2pd(masked, from);
+    if (stored == i32) return vcvtdq2pd(masked, from);
+    // An f64 goes by way of 32 bits, in half of its register.
+    const Xmm words = spec_.lane != f64 ? to : avx512_ ? Xbyak::Ymm(to.getIdx()) : Xmm(to.getIdx());
+    const Xmm loaded = is_partial && avx512_ ? words | k1 | T_z : words;
+    if (stored == f16) {
+      vcvtph2ps(loaded, from);
+    } else if (stored == bf16) {
+      vpmovzxwd(loaded, from);
+      vpslld(words, words, 16);
+    } else {
+      stored == i8 ? vpmovsxbd(loaded, from) : vpmovzxbd(loaded, from);
     }
-    stored == i8 ? vpmovsxbd(masked, from) : vpmovzxbd(masked, from);
-    if (spec_.lane == f32) vcvtdq2ps(to, to);
+    if (spec_.lane == f64) return IsFloat(stored) ? vcvtps2pd(to, words) : vcvtdq2pd(to, words);
+    if (spec_.lane == f32 && !IsFloat(stored)) vcvtdq2ps(to, to);
   }
 
   // For the last vector of a narrow panel.
@@ -478,7 +486,8 @@ int X86PanelVectors(int64_t vectors) {
 Word FastestX86Word(Form form, DType a, DType b, DType lane) {
   if (ActiveIsa() == Isa::kBaseline || (form != Form::kPanels && form != Form::kDots))
     return Word::kLane;
-  if (a == bf16 && b == bf16 && HasDots(Xbyak::util::Cpu::tAVX512_BF16)) return Word::kBf16Pair;
+  if (a == bf16 && b == bf16 && lane == f32 && HasDots(Xbyak::util::Cpu::tAVX512_BF16))
+    return Word::kBf16Pair;
   if (lane != i32 || SizeOf(a) > 1 || SizeOf(b) > 1) return Word::kLane;
   return form == Form::kPanels && (a == i8 || b == i8) && HasDots(Xbyak::util::Cpu::tAVX512_VNNI)
              ? Word::kByteQuad
