@@ -30,6 +30,8 @@ struct Config {
   // less; -1: no limit.
   int64_t memo_limit = 0;
   DType default_dtype = f32;  // Of new floats on every thread, outside Defaults.
+  bool roll_loops = true;     // Runs a long host loop as a scan.
+  bool match_repeats = true;  // Reuses the capture of a flush whose graph is an earlier one's.
 };
 Config config();
 // Throws ValueError for a value out of range, and then changes nothing.
@@ -50,6 +52,7 @@ struct Stats {
   int64_t graph_replays;       // Plans that ran as one CUDA graph.
   int64_t elements_computed;   // That ops have written or reduced, in memory or in registers.
   int64_t gpu_fallbacks;  // Products that no GPU library took, and plans that could not be a graph.
+  int64_t repeats;        // Flushes that matched an earlier one, and so looked for no plan.
 };
 Stats stats();
 

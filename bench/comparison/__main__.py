@@ -13,13 +13,18 @@ from bench.comparison.data_parallel import compare_data_parallel
 from bench.comparison.ops import compare_ops
 from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.products import compare_products
-from bench.comparison.reuse import compare_memo, compare_scale
+from bench.comparison.reuse import compare_host, compare_memo, compare_scale
 from bench.comparison.science import compare_science
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 from bench.comparison.vision import compare_vision
 
-WITHOUT_PEERS = {"overheads": compare_overheads, "memo": compare_memo, "scale": compare_scale}
+WITHOUT_PEERS = {
+    "overheads": compare_overheads,
+    "memo": compare_memo,
+    "scale": compare_scale,
+    "host": compare_host,
+}
 IN_ROUNDS = {**PRETRAINED, "data_parallel": compare_data_parallel, "header": compare_headers}
 # These have many cases, and the arguments after their name choose among those.
 WITH_WORDS = {

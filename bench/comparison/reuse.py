@@ -1,4 +1,4 @@
-"""Measures what the memo saves and costs, and how lull fares with large graphs and many shapes."""
+"""Measures what the memo saves and costs, what a step costs the host, and how lull scales."""
 
 import json
 import re
@@ -44,6 +44,17 @@ def compare_scale() -> bool:
     claim = f"resident after 5,000 and 10,000 shapes: {half:.0f} and {whole:.0f} MB"
     claim += f", target under {targets.GROWTH_OVER_SHAPES}x"
     verdicts.append(judge(claim, met=whole / half < targets.GROWTH_OVER_SHAPES))
+    return all(verdicts)
+
+
+def compare_host() -> bool:
+    """Returns whether no target was missed."""
+    print("\nhost")
+    figures = json.loads(run(lull_program("host")))
+    verdicts = [
+        judge(f"{name}: {figures[name][0]:.3g}, target {most:g}", met=figures[name][0] <= most)
+        for name, most in targets.HOST.items()
+    ]
     return all(verdicts)
 
 

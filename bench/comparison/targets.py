@@ -27,6 +27,16 @@ GROWTH_PER_NODE = 1.5
 NODE_BYTES = 200
 GROWTH_OVER_SHAPES = 1.1
 
+# The most that each figure of bench/host_main.cc may be.
+HOST = {
+    "plans for 64 tokens": 4,
+    "ms a token outside kernels": 0.25,
+    "a new length over a seen one, 9 to 29 tokens": 1.05,
+    "a new length over a seen one, 30 to 500 tokens": 1.05,
+    "a cold round of lstm over a warm one": 1.3,
+    "us for one small op and its read": 0.4,
+}
+
 # The most that each ratio of bench/overheads_main.cc may be.
 OVERHEADS = {
     "forward mode, time": 2.5,
@@ -61,7 +71,7 @@ WORKLOADS = {
             "chain",
             steps_per_round=64,
             first_results=(5.56563, 5.56563, 5.56563),
-            speedup=25,
+            speedup=70,
             rivals=("libtorch",),
             without_memo=True,
         ),
@@ -69,7 +79,7 @@ WORKLOADS = {
             "chain_scan",
             steps_per_round=256,
             first_results=(5.56563, 5.56563, 5.56563),
-            speedup=1,
+            speedup=2,
             rivals=("jax",),
             peers=("jax",),
             without_memo=True,
@@ -78,7 +88,7 @@ WORKLOADS = {
             "springs",
             steps_per_round=32,
             first_results=(-0.00519068, -0.00519174, -0.00519281),
-            speedup=35,
+            speedup=50,
             rivals=("libtorch",),
             without_memo=True,
         ),
@@ -86,7 +96,7 @@ WORKLOADS = {
             "springs_scan",
             steps_per_round=32,
             first_results=(-0.00519068, -0.00519174, -0.00519281),
-            speedup=3,
+            speedup=5,
             rivals=("jax",),
             peers=("jax",),
             without_memo=True,
@@ -137,7 +147,7 @@ WORKLOADS = {
             "lstm",
             steps_per_round=64,
             first_results=(1.02373, 1.01415, 1.01565),
-            speedup=2.5,
+            speedup=3,
             rivals=PEERS,
             gflop=0.43,
         ),

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "graph/base/call.h"
@@ -18,6 +19,7 @@ namespace {
 
 constinit std::mutex mutex;
 constinit std::optional<Config> current;
+constinit std::atomic<uint64_t> version = 1;
 // For recording, which takes no lock. It is no float until there is a Config.
 constinit std::atomic<DType> process_dtype = boolean;
 
@@ -56,6 +58,8 @@ Config FromEnvironment() {
   ReadVariable("LULL_DEBUG", config.debug);
   ReadVariable("LULL_MEMO_LIMIT", config.memo_limit);
   ReadVariable("LULL_DEFAULT_DTYPE", config.default_dtype);
+  ReadVariable("LULL_ROLL_LOOPS", config.roll_loops);
+  ReadVariable("LULL_MATCH_REPEATS", config.match_repeats);
   return config;
 }
 
@@ -77,16 +81,23 @@ void Apply(const Config& config) {
     backend->SetMemoryLimit(config.memory_limit);
   current = config;
   process_dtype = config.default_dtype;
+  ++version;
 }
 
 }  // namespace
 
 Config CurrentConfig() {
+  // A flush asks several times.
+  static constinit thread_local std::pair<uint64_t, Config> seen;
   CheckNotOrphan();
+  if (seen.first == ConfigVersion()) return seen.second;
   const std::lock_guard lock(mutex);
   if (!current) Apply(FromEnvironment());
-  return current.value();
+  seen = {ConfigVersion(), current.value()};
+  return seen.second;
 }
+
+uint64_t ConfigVersion() { return version.load(std::memory_order_acquire); }
 
 void Configure(const Config& config) {
   const std::lock_guard lock(mutex);

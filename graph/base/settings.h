@@ -12,6 +12,8 @@ namespace lull::graph {
 
 // The first call reads the LULL_* variables, and throws ValueError for a bad one.
 Config CurrentConfig();
+// It changes with each Configure.
+uint64_t ConfigVersion();
 void Configure(const Config& config);
 // From LULL_DUMP and LULL_VERIFY, which are for work on lull itself.
 struct Diagnostics {
@@ -37,7 +39,7 @@ inline constinit std::atomic<bool> cancel_requested = false;
 
 struct Counters {
   std::atomic<int64_t> flushes, forced_flushes, kernels_run, plans_built, plan_hits, memo_hits,
-      elements_computed;
+      elements_computed, repeats;
 };
 inline constinit Counters counters;
 

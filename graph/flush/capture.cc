@@ -31,7 +31,7 @@ class Walker {
  public:
   // What it has met, so that a plain flush pays for none of it.
   struct Met {
-    bool placeholder = false, loop = false, released = false, clip = false, debug = false,
+    bool placeholder = false, released = false, clip = false, debug = false,
          auto_checkpoint = false, past_collective = false;
     std::vector<Node*> collectives;
   };
@@ -112,13 +112,6 @@ class Walker {
     return speculates_ && node->claimed && node->op == Op::kVersion && node->value;
   }
 
-  static bool IsAnothersWrite(const Node* node) {
-    if (node->op != Op::kVersion || node->evaluated.load(std::memory_order_relaxed)) return false;
-    if (node->detail == nullptr) return false;  // A write of a variable's grad.
-    const ThreadGraphs* owner = std::get<VersionDetail>(*node->detail).owner;
-    return owner != nullptr && owner != &ThisThread();
-  }
-
   // A stored value is a leaf, unless a gradient needs its history.
   bool Expands(const Node* node) const {
     if (is_in_body_) return (*is_in_body_)(node);
@@ -161,7 +154,6 @@ class Walker {
       if (rules.attribute.is_wide)
         instruction.attribute = program.Intern(std::get<WideAttribute>(*node->detail));
       met_.placeholder |= node->op == Op::kPlaceholder;
-      met_.loop |= node->op == Op::kLoop;
       if (IsLoopResult(node->op) && !node->evaluated) running_loops_.push_back(node->inputs[0]);
       met_.clip |= node->op == Op::kGradient && node->attribute.As<DerivativeSpec>().clips;
       met_.debug |= node->origin.in.debug != DebugLevel::kOff;
@@ -324,6 +316,7 @@ void Capture::Clear() {
   speculation.failure = nullptr;
   speculation.aftermath.clear();
   gradient = kNone;
+  plan = {};
 }
 
 std::vector<std::vector<Id>> CallsInOrder(const Capture& capture) {
@@ -348,14 +341,26 @@ void CaptureBody(std::span<Node* const> outputs, IsInBody is_in_body, Capture& c
   if (!FitsInSlack(capture.program)) walk(InOrderOfCalls(capture));
 }
 
-bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along, bool speculates,
-                  Capture& capture) {
-  std::vector<Node*> roots(request.targets.begin(), request.targets.end());
+Roots RootsOf(const FlushRequest& request, std::span<const Edge> taken_along) {
+  Roots roots(request.targets.begin(), request.targets.end());
   roots.insert(roots.end(), request.transaction.begin(), request.transaction.end());
-  const size_t required = roots.size();
   for (const Edge& node : taken_along) {
     if (!node->evaluated) roots.push_back(node.get());
   }
+  return roots;
+}
+
+bool IsAnothersWrite(const Node* node) {
+  if (node->op != Op::kVersion || node->evaluated.load(std::memory_order_relaxed)) return false;
+  if (node->detail == nullptr) return false;  // A write of a variable's grad.
+  const ThreadGraphs* owner = std::get<VersionDetail>(*node->detail).owner;
+  return owner != nullptr && owner != &ThisThread();
+}
+
+bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along, bool speculates,
+                  Capture& capture) {
+  Roots roots = RootsOf(request, taken_along);
+  const size_t required = request.targets.size() + request.transaction.size();
 
   Reach reach;
   std::optional<Walker> walker;
@@ -379,12 +384,14 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
         !(VisitPendingDerivatives(*walker) && walker->VisitOtherResultsOfLoops()))
       return false;
   } while (walker->CutTooEarly() || are_out_of_turn());
+  bool is_in_call_order = false;
   if (!walker->met().past_collective && !FitsInSlack(capture.program)) {
     std::vector<Edge> extra_roots = std::move(capture.extra_roots);
     for (const Edge& node : extra_roots) roots.push_back(node.get());
     const std::vector<Node*> in_turn = walker->met().collectives;
     collectives.clear();
     walk(InOrderOfCalls(capture));
+    is_in_call_order = true;
     // The calls of several threads have no common order.
     if ((collectives = in_turn) != walker->met().collectives) walk({});
     capture.extra_roots = std::move(extra_roots);
@@ -400,10 +407,12 @@ bool CaptureFlush(const FlushRequest& request, std::span<const Edge> taken_along
   if (met.placeholder || has_unknown) FindAbstract(capture);
   if (met.released && !walker->reach().derivatives.empty()) FailDerivativesThatLostHistory(capture);
   if (met.clip || debugs) MarkResultsOfOps(capture, debug);
-  // Marks and segments follow single ops, and a loop's pieces number their arguments afresh. A
-  // derivative's collectives take their order from the instructions'.
-  capture.program.options.batches = !met.clip && !debugs && !met.auto_checkpoint && !met.loop &&
-                                    !met.past_collective && !has_unknown;
+  // Debugging and segments follow single ops. A derivative's collectives take their order from the
+  // instructions'.
+  capture.program.options.batches =
+      !debugs && !met.auto_checkpoint && !met.past_collective && !has_unknown;
+  capture.follows_calls = met.clip || debugs || met.auto_checkpoint;
+  capture.is_in_call_order = is_in_call_order;
   capture.communicates = !met.collectives.empty();
   if (met.auto_checkpoint) LetGradientsCheckpoint(capture);
   if (debugs || modes.profile != nullptr) NoteSites(capture);

@@ -7,12 +7,20 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "graph/flush/request.h"
 #include "graph/nodes/node.h"
 #include "graph/program/program.h"
 
 namespace lull::graph {
+
+struct Plan;
+// The plan of a program's last run, which the plan cache alone keeps alive.
+struct PlanHint {
+  std::weak_ptr<const Plan> plan;
+  int64_t plans_built = 0;  // The counter, when that cache was last asked for it.
+};
 
 // What the walk notes of one instruction's node, so that later steps need not visit that again.
 struct Captured {
@@ -75,10 +83,20 @@ struct Capture {
   Speculation speculation;
   Id gradient = kNone;        // The request's gradient, if it has one.
   bool communicates = false;  // It has a collective, or the history of one.
+  // Whether the nodes' calls gave the instructions their order, and whether they gave them marks.
+  bool is_in_call_order = false, follows_calls = false;
+  PlanHint plan;
 
   // Keeps the memory, for the next flush.
   void Clear();
 };
+
+// The targets, the transaction, and what is pending of the rest.
+using Roots = absl::InlinedVector<Node*, 4>;
+Roots RootsOf(const FlushRequest& request, std::span<const Edge> taken_along);
+
+// Whether only another thread may compute it. Needs GraphMutex().
+bool IsAnothersWrite(const Node* node);
 
 // Fills `capture`, and changes no node. Returns false if another flush has claimed a node that this
 // one needs. Throws ScopeError if a target depends on a placeholder. Needs GraphMutex().

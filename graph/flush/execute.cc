@@ -16,16 +16,31 @@
 namespace lull::graph {
 namespace {
 
-RunResult RunProgram(const Program& program, const Capture& capture,
+// Null unless it will do. The cache is asked again now and then, or it would take the plan for
+// unused.
+std::shared_ptr<const Plan> HintedPlan(const PlanHint& hint, std::span<const uint64_t> arguments) {
+  constexpr int64_t kPlansBetweenLookups = 32;
+  std::shared_ptr<const Plan> plan = hint.plan.lock();
+  const bool is_fresh = counters.plans_built - hint.plans_built < kPlansBetweenLookups;
+  return plan != nullptr && is_fresh && Hold(plan->guards, arguments) ? std::move(plan) : nullptr;
+}
+
+RunResult RunProgram(const Program& program, const Capture& capture, PlanHint& hint,
                      const kernels::PendingChecks* after = nullptr) {
   if (program.outputs.empty()) return {};
   Timeline* const timeline = capture.sites.empty() ? nullptr : modes.profile;
-  if (timeline != nullptr) {
+  std::shared_ptr<const Plan> plan = HintedPlan(hint, capture.arguments);
+  if (timeline != nullptr && plan == nullptr) {
     if (auto why = WhyNewPlan(program, capture.sites))
       timeline->new_plans.push_back(*std::move(why));
   }
   const size_t earlier = timeline != nullptr ? timeline->kernels.size() : 0;
-  const std::shared_ptr<const Plan> plan = PlanFor(program);
+  if (plan != nullptr) {
+    ++counters.plan_hits;
+  } else {
+    plan = PlanFor(program, capture.arguments);
+    hint = {plan, counters.plans_built};
+  }
   RunResult result =
       Run(*plan, {capture.inputs, capture.arguments, timeline, after, tracing.memoizes});
   counters.kernels_run += result.kernels_run;
@@ -69,7 +84,8 @@ class Salvage {
         program_.outputs.push_back(capture_.program.outputs[i]);
         program_.output_devices.push_back(capture_.program.output_devices[i]);
       }
-      result = RunProgram(program_, capture_);
+      PlanHint none;
+      result = RunProgram(program_, capture_, none);
       result.AwaitChecks();
     } while (!result.answer.clean());
 
@@ -224,12 +240,12 @@ class Salvage {
 
 }  // namespace
 
-RunResult Start(const Capture& capture, const kernels::PendingChecks* after) {
+RunResult Start(Capture& capture, const kernels::PendingChecks* after) {
   if (!capture.failed_inputs.empty()) return {};
   if (capture.communicates) kernels::NameCallInJob(current_call.name);
   const int64_t begun = capture.communicates ? kernels::CollectivesBegun() : 0;
   try {
-    return RunProgram(capture.program, capture, after);
+    return RunProgram(capture.program, capture, capture.plan, after);
   } catch (const std::exception& error) {
     // Another try would send its collectives twice.
     if (capture.communicates && kernels::CollectivesBegun() != begun)

@@ -23,8 +23,8 @@ enum class OnFailure : uint8_t {
   kDrop,   // It is stored in the gradient and all targets, so that none of the writes happens.
 };
 
-// Runs the plan. If it throws, no input has been overwritten.
-RunResult Start(const Capture& capture, const kernels::PendingChecks* after);
+// Runs the plan, which it notes in the capture. If it throws, no input has been overwritten.
+RunResult Start(Capture& capture, const kernels::PendingChecks* after);
 // Takes a run whose pending checks have been awaited, and gives an outcome for each of the
 // program's outputs. If it throws, it may be called again.
 std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure);

@@ -6,6 +6,7 @@
 #include "graph/base/settings.h"
 #include "graph/flush/annotate.h"
 #include "graph/flush/in_flight_flushes.h"
+#include "graph/flush/repeats/repeats.h"
 #include "graph/nodes/child_graphs.h"
 #include "graph/plans/plan_cache.h"
 #include "graph/plans/planner.h"
@@ -112,10 +113,17 @@ std::optional<std::string> WhyNewPlan(const Program& program, std::span<const Si
 std::string ExplainFlush(std::span<Node* const> targets) {
   Capture capture;
   std::string notes;
+  bool repeats = false;
   const std::vector<Edge> taken_along = ClaimTakenAlong();
   for (const Edge& node : taken_along) TakeAlong(node.get());
   {
     std::unique_lock lock(GraphMutex());
+    const Roots roots = RootsOf({.targets = targets}, taken_along);
+    const std::optional<uint64_t> key = RepeatKey(roots);
+    if (auto found = key ? FindRepeat(*key, {.targets = targets}, roots) : nullptr) {
+      repeats = true;
+      HandBack(std::move(found));
+    }
     while (!CaptureFlush({.targets = targets}, taken_along, /*speculates=*/false, capture)) {
       capture.Clear();
       WaitForClaims(lock);
@@ -125,9 +133,12 @@ std::string ExplainFlush(std::span<Node* const> targets) {
   }
   if (capture.program.outputs.empty()) return "";
   const std::optional<std::string> why = WhyNewPlan(capture.program, capture.sites);
+  const Plan plan =
+      MakePlan(capture.program, {CurrentConfig(), /*only_explains=*/true, capture.arguments});
   KnownValues known{std::move(capture.inputs), std::move(capture.arguments)};
-  return Text(Explain(MakePlan(capture.program, {CurrentConfig(), /*only_explains=*/true}), known),
-              notes, why ? "# new plan: " + *why : "# cached plan", "\n");
+  return Text(Explain(plan, known), plan.notes, notes,
+              repeats ? "# repeats an earlier flush\n" : "",
+              why && !repeats ? "# new plan: " + *why : "# cached plan", "\n");
 }
 
 }  // namespace lull::graph

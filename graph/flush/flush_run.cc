@@ -5,6 +5,7 @@
 
 #include "graph/base/modes.h"
 #include "graph/base/settings.h"
+#include "graph/flush/annotate.h"
 #include "graph/flush/auto_flush.h"
 #include "graph/flush/fetch.h"
 #include "graph/flush/in_flight_flushes.h"
@@ -20,12 +21,18 @@
 namespace lull::graph {
 namespace {
 
-// A larger capture gives its memory back, rather than keep it for the next flush.
-constexpr size_t kMaxSpareNodes = 1 << 16;
-
-std::vector<Capture>& SpareCaptures() {
-  static auto& captures = *new std::vector<Capture>;
-  return captures;
+// The kernels have pushed those out of the cache, and freeing would wait for each in turn. These
+// loads overlap. Prefetches would mostly be dropped, for want of a page's address.
+void WarmDyingNodes(const Capture& capture) {
+  constexpr size_t kFewNodes = 256, kNodesInCache = 8192;
+  const size_t count = capture.nodes.size();
+  for (size_t id = 0; count > kFewNodes && id < std::min(count, kNodesInCache); ++id) {
+    const Node* const node = capture.nodes[id].node;
+    if (capture.retention[id].survives) continue;
+    [[maybe_unused]] const volatile size_t touched =
+        node->generation.load(std::memory_order_relaxed) + node->inputs.size() + node->step +
+        (node->detail ? 1 : 0);
+  }
 }
 
 // Another thread may have released history since the gradient was recorded.
@@ -43,61 +50,86 @@ std::condition_variable& ClaimsLifted() {
 
 FlushRun::FlushRun(const FlushRequest& request, std::span<const Edge> taken_along) {
   std::unique_lock lock(GraphMutex());
-  if (auto& spare = SpareCaptures(); !spare.empty()) {
-    capture_ = std::move(spare.back());
-    spare.pop_back();
+  const Roots roots = RootsOf(request, taken_along);
+  const std::optional<uint64_t> key = RepeatKey(roots);
+  ThisThread().recorded = 0;
+  if (!TryRepeat(key, request, roots)) {
+    own_ = NewRepeatable();
+    if (CaptureAnew(request, taken_along, lock) && key) NoteCapture(*key, request, roots, *own_);
   }
+  Claim();
+}
+
+void FlushRun::Prepare(const FlushRequest& request) {
+  const bool is_gradient = request.gradient != nullptr;
+  if (is_gradient && request.releases != ReleaseCount()) Resurvey(request.gradient);
+  runs_ahead_ = is_gradient && CurrentDebugLevel() == DebugLevel::kOff;
+}
+
+// No pattern has a claimed node, so a repeat speculates on none.
+bool FlushRun::TryRepeat(std::optional<uint64_t> key, const FlushRequest& request,
+                         const Roots& roots) {
+  if (key) own_ = FindRepeat(*key, request, roots);
+  if (own_ == nullptr) return false;
+  Prepare(request);
+  if (modes.profile != nullptr) NoteSites(capture());
+  ++counters.repeats;
+  return true;
+}
+
+bool FlushRun::CaptureAnew(const FlushRequest& request, std::span<const Edge> taken_along,
+                           std::unique_lock<std::mutex>& lock) {
   bool may_split = request.take_along && request.gradient == nullptr && request.transaction.empty();
   bool may_widen = may_split && !request.targets.empty();
   std::shared_ptr<const Plan> plan;
   // Holding a buffer meanwhile would make it look shared.
   const auto unlocked = [&](const auto& work) {
-    capture_.Clear();
+    capture().Clear();
     lock.unlock();
     work();
     lock.lock();
   };
-  for (;;) {
+  for (bool is_first = true;; is_first = false) {
     if (!TryCapture(request, taken_along)) {
-      capture_.Clear();
+      capture().Clear();
       if (tracing.in_kernel)
         Fail<ScopeError>("a kernel cannot wait for a value that is being computed");
       WaitForClaims(lock);
-    } else if (const int64_t stranded = may_widen ? StrandedBytes(capture_) : 0;
+    } else if (const int64_t stranded = may_widen ? StrandedBytes(capture()) : 0;
                stranded > kSlackBytes) {
       may_widen = false;
       unlocked([&] { FlushBacklogIfSmaller(stranded); });
-    } else if (may_split && plan == nullptr && MayHoldTooMuch(capture_)) {
-      unlocked([&, program = capture_.program] { plan = PlanFor(program); });
+    } else if (may_split && plan == nullptr && MayHoldTooMuch(capture())) {
+      unlocked([&, program = capture().program, arguments = capture().arguments] {
+        plan = PlanFor(program, arguments);
+      });
     } else if (const auto stretches =
-                   may_split ? FindStretches(capture_, plan.get()) : std::vector<Frontier>();
+                   may_split ? FindStretches(capture(), plan.get()) : std::vector<Frontier>();
                !stretches.empty()) {
       may_split = false;
       unlocked([&] { ComputeStretches(stretches); });
-    } else if (capture_.unfetched.empty()) {
-      break;
+    } else if (capture().unfetched.empty()) {
+      return is_first;
     } else {
-      FetchInputs(capture_, lock, ClaimsLifted());
+      FetchInputs(capture(), lock, ClaimsLifted());
     }
   }
-  Claim();
 }
 
 bool FlushRun::TryCapture(const FlushRequest& request, std::span<const Edge> taken_along) {
-  const bool is_gradient = request.gradient != nullptr;
-  if (is_gradient && request.releases != ReleaseCount()) Resurvey(request.gradient);
-  runs_ahead_ = is_gradient && CurrentDebugLevel() == DebugLevel::kOff;
+  Prepare(request);
   after_ = runs_ahead_ ? ChecksOfAllInFlight() : nullptr;
-  if (!CaptureFlush(request, taken_along, /*speculates=*/after_ != nullptr, capture_)) return false;
-  if (capture_.speculation.inputs.empty()) after_ = nullptr;
+  if (!CaptureFlush(request, taken_along, /*speculates=*/after_ != nullptr, capture()))
+    return false;
+  if (capture().speculation.inputs.empty()) after_ = nullptr;
   // A failure is worked out at once, and other ranks must never see a speculative value.
-  runs_ahead_ &= !capture_.communicates;
-  return after_ == nullptr || (capture_.failed_inputs.empty() && !capture_.communicates);
+  runs_ahead_ &= !capture().communicates;
+  return after_ == nullptr || (capture().failed_inputs.empty() && !capture().communicates);
 }
 
 bool FlushRun::Run(const FlushRequest& request) try {
-  if (!capture_.program.outputs.empty()) ++counters.flushes;
-  run_ = Start(capture_, after_.get());
+  if (!capture().program.outputs.empty()) ++counters.flushes;
+  run_ = Start(capture(), after_.get());
   if (after_ != nullptr || (runs_ahead_ && !run_.pending_checks.empty())) return false;
   const bool is_whole = request.gradient != nullptr || !request.transaction.empty();
   Close(is_whole ? OnFailure::kThrow : OnFailure::kStore);
@@ -123,8 +155,8 @@ void FlushRun::OfferSpeculativeValues() {
   if (!run_.answer.clean()) return;
   HashMap<uint64_t, int> owners;
   for (const kernels::Buffer& output : run_.outputs) ++owners[output.identity()];
-  for (size_t i = 0; i < capture_.inputs.size(); ++i) {
-    if (capture_.program.overwritable[i] == 0) ++owners[capture_.inputs[i].identity()];
+  for (size_t i = 0; i < capture().inputs.size(); ++i) {
+    if (capture().program.overwritable[i] == 0) ++owners[capture().inputs[i].identity()];
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (outputs_[i]->op == Op::kVersion && outputs_[i]->device != kHost &&
@@ -145,13 +177,13 @@ std::shared_ptr<const kernels::PendingChecks> FlushRun::pending_checks() const {
 bool FlushRun::Close(OnFailure on_failure, std::span<const FlushRun* const> later) {
   run_.AwaitChecks();
   if (on_failure == OnFailure::kDrop && !run_.answer.failed_checks.empty())
-    capture_.speculation.aftermath = DescribeAftermath(later);
+    capture().speculation.aftermath = DescribeAftermath(later);
   if (run_.answer.skipped) TakeTrueInputs();
-  std::vector<Outcome> outcomes = Finish(capture_, run_, on_failure);
+  std::vector<Outcome> outcomes = Finish(capture(), run_, on_failure);
   bool failed = false;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     failed |=
-        capture_.nodes[capture_.program.outputs[i]].required && outcomes[i].failure != nullptr;
+        capture().nodes[capture().program.outputs[i]].required && outcomes[i].failure != nullptr;
   }
   const std::lock_guard lock(GraphMutex());
   Publish(outcomes);
@@ -160,8 +192,8 @@ bool FlushRun::Close(OnFailure on_failure, std::span<const FlushRun* const> late
 }
 
 void FlushRun::Claim() {
-  outputs_.reserve(capture_.program.outputs.size());
-  for (auto captured = capture_.nodes.begin(); const Retention& kept : capture_.retention) {
+  outputs_.reserve(capture().program.outputs.size());
+  for (auto captured = capture().nodes.begin(); const Retention& kept : capture().retention) {
     Node* const node = captured++->node;
     if (!kept.survives) continue;
     // At once, so that no other thread follows this history to a buffer that is overwritten.
@@ -180,9 +212,9 @@ std::string FlushRun::DescribeAftermath(std::span<const FlushRun* const> later) 
   int dropped = 0;
   for (const FlushRun* next : later) {
     const auto is_unwritten = [&](Id id) {
-      return unwritten.contains(next->capture_.nodes[id].node);
+      return unwritten.contains(next->capture().nodes[id].node);
     };
-    if (std::ranges::none_of(next->capture_.speculation.inputs, is_unwritten)) continue;
+    if (std::ranges::none_of(next->capture().speculation.inputs, is_unwritten)) continue;
     ++dropped;
     for (const Edge& node : next->outputs_) unwritten.insert(node.get());
   }
@@ -197,16 +229,17 @@ std::string FlushRun::DescribeAftermath(std::span<const FlushRun* const> later) 
 
 // The nodes are alive, since pending outputs depend on them.
 void FlushRun::TakeTrueInputs() {
-  for (const Id id : std::exchange(capture_.speculation.inputs, {})) {
-    const Node* node = capture_.nodes[id].node;
-    capture_.inputs[capture_.program.instructions[id].input] = node->value;
+  for (const Id id : std::exchange(capture().speculation.inputs, {})) {
+    const Node* node = capture().nodes[id].node;
+    capture().inputs[capture().program.instructions[id].input] = node->value;
     if (node->failure == nullptr) continue;
-    capture_.failed_inputs.emplace_back(id, node->failure);
-    capture_.speculation.failure = node->failure;
+    capture().failed_inputs.emplace_back(id, node->failure);
+    capture().speculation.failure = node->failure;
   }
 }
 
 void FlushRun::Publish(std::vector<Outcome>& outcomes) {
+  WarmDyingNodes(capture());
   int64_t bytes = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Node* node = outputs_[i].get();
@@ -219,7 +252,7 @@ void FlushRun::Publish(std::vector<Outcome>& outcomes) {
     if (!node->has_history()) DropInputs(node);
   }
   for (const Edge& node : releasing_) ReleaseHistory(node.get());
-  if (capture_.communicates) RetireCollectives();
+  if (capture().communicates) RetireCollectives();
   NoteStoredBytes(bytes);
 }
 
@@ -227,10 +260,9 @@ void FlushRun::LiftClaims() {
   for (const Edge& node : outputs_) node->claimed = false;
   outputs_.clear();
   releasing_.clear();
-  capture_.Clear();
   after_ = nullptr;
   ClaimsLifted().notify_all();
-  if (capture_.nodes.capacity() <= kMaxSpareNodes) SpareCaptures().push_back(std::move(capture_));
+  HandBack(std::move(own_));
 }
 
 }  // namespace lull::graph

@@ -4,11 +4,14 @@
 
 #include <condition_variable>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "graph/flush/capture.h"
 #include "graph/flush/execute.h"
+#include "graph/flush/repeats/repeats.h"
 
 namespace lull::graph {
 
@@ -35,6 +38,12 @@ class FlushRun {
   bool Close(OnFailure on_failure, std::span<const FlushRun* const> later = {});
 
  private:
+  Capture& capture() const { return own_->capture; }
+  void Prepare(const FlushRequest& request);
+  bool TryRepeat(std::optional<uint64_t> key, const FlushRequest& request, const Roots& roots);
+  // Returns whether it took one walk, with nothing to do first.
+  bool CaptureAnew(const FlushRequest& request, std::span<const Edge> taken_along,
+                   std::unique_lock<std::mutex>& lock);
   bool TryCapture(const FlushRequest& request, std::span<const Edge> taken_along);
   void Claim();
   std::string DescribeAftermath(std::span<const FlushRun* const> later) const;
@@ -43,8 +52,8 @@ class FlushRun {
   void LiftClaims();
   void Abandon();
 
-  Capture capture_;
-  std::vector<Edge> outputs_, releasing_;
+  std::unique_ptr<Repeatable> own_;
+  absl::InlinedVector<Edge, 2> outputs_, releasing_;
   std::shared_ptr<const kernels::PendingChecks> after_;
   bool runs_ahead_ = false;  // Whether it may be left in flight.
   RunResult run_;

@@ -83,11 +83,11 @@ void ChooseOverwritable(Capture& capture) {
     kept.survives |= kept.reachable;
     const int32_t input = program.instructions[id].input;
     if (input != kNone) {
-      constexpr int64_t kNodeAndCapture = 2;
       const kernels::Buffer& buffer = capture.inputs[input];
-      program.overwritable[input] = !kept.survives && buffer && !buffer.borrowed() &&
-                                    (buffer.references() == kNodeAndCapture ||
-                                     std::ranges::binary_search(capture.speculation.inputs, id));
+      program.overwritable[input] =
+          !kept.survives &&
+          (IsOursAlone(buffer) || (buffer && !buffer.borrowed() &&
+                                   std::ranges::binary_search(capture.speculation.inputs, id)));
     }
     const bool stays_pending = input == kNone && !kept.stored;
     if (kept.survives && (stays_pending || captured.has_history)) {
@@ -119,6 +119,11 @@ void ChooseReleased(Id gradient, Capture& capture) {
     capture.nodes[id].has_history = !kept.released;
     for (const Id operand : program.OperandsOf(id)) feeds_y[operand] = 1;
   }
+}
+
+bool IsOursAlone(const kernels::Buffer& input) {
+  constexpr int64_t kNodeAndCapture = 2;
+  return input && !input.borrowed() && input.references() == kNodeAndCapture;
 }
 
 void ChooseKept(Capture& capture) {

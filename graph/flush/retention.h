@@ -17,4 +17,7 @@ void ChooseKept(Capture& capture);
 // which eager evaluation would hold too.
 int64_t StrandedBytes(const Capture& capture);
 
+// Whether nothing but its node and the capture has that buffer.
+bool IsOursAlone(const kernels::Buffer& input);
+
 }  // namespace lull::graph

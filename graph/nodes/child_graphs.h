@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -38,9 +39,15 @@ struct Stalls {
   std::vector<WeakNode> reads, writes;  // The nodes of reads that have failed, and their writes.
 };
 
+// One step of a hash that is cheap enough to take for each op.
+constexpr uint64_t Mixed(uint64_t hash, uint64_t word) {
+  return (std::rotl(hash, 23) + word + 1) * 0x9e3779b97f4a7c15;
+}
+
 struct ThreadGraphs {
   std::vector<ChildGraph> open;
-  uint64_t step = 0;  // The innermost open one; 0 is the root.
+  uint64_t step = 0;      // The innermost open one; 0 is the root.
+  uint64_t recorded = 0;  // A hash of the ops and sizes since its last flush.
   // What a closing step or an automatic flush may need, oldest first.
   std::vector<WeakNode> log;
   std::vector<WeakNode> left_by_steps;  // Pending when their step closed.

@@ -39,7 +39,9 @@ bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey
     survey.met_collective |= node->op == Op::kCollective;
     survey.met_lookup |= IsLookup(node);
     survey.met_stored |= node->claimed || node->evaluated.load(std::memory_order_relaxed);
-    for (Node* input : node->inputs) stack.push_back(input);
+    for (Node* input : node->inputs) {
+      if (input->tracked && input->walk != walk) stack.push_back(input);
+    }
   }
   return deepest_cut <= survey.floor;
 }

@@ -131,7 +131,6 @@ SharedPool::Released ReleaseSlab(Slab* slab) {
   uint32_t generation = 0;
   for (Node& node : slab->nodes) {
     node.type = {};
-    node.inputs.shrink_to_fit();  // An empty list keeps its memory.
     generation = std::max(generation, node.generation.load(std::memory_order_relaxed));
   }
   madvise(slab, sizeof(Slab), MADV_DONTNEED);
@@ -158,6 +157,8 @@ void Blank(Node* node) {
   node->evaluated.store(false, std::memory_order_relaxed);
   node->released = node->computed = node->stalled = false;
   node->inputs.clear();
+  // An empty list keeps its memory. In time every node would have some, and each read would miss.
+  if (node->inputs.capacity() > decltype(node->inputs)().capacity()) node->inputs.shrink_to_fit();
   if (node->value) node->value = {};
   if (node->failure) node->failure = nullptr;
   if (node->detail) node->detail = nullptr;

@@ -5,6 +5,7 @@
 // which is held to walk or change nodes, and never while a kernel runs.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -203,8 +204,9 @@ inline const NumbersDetail* NumbersOf(const Node* node) {
 // A large graph does not fit the cache, and a walk would wait for each of a node's lines in turn.
 inline void Prefetch(const Node* node) {
   const auto address = reinterpret_cast<uintptr_t>(node);
-  for (const uintptr_t offset : {size_t{0}, size_t{64}, size_t{128}, sizeof(Node) - 1})
-    __builtin_prefetch(std::bit_cast<const void*>(address + offset), 1);
+#pragma GCC unroll 4
+  for (size_t offset = 0; offset < sizeof(Node) + 64; offset += 64)
+    __builtin_prefetch(std::bit_cast<const void*>(address + std::min(offset, sizeof(Node) - 1)), 1);
 }
 
 inline int64_t FloorOf(const Node* derivative) {

@@ -38,6 +38,7 @@ namespace {
   Node* node = NewNode();
   node->device = device;
   node->op = recipe.op;
+  thread.recorded = Mixed(thread.recorded, uint64_t(recipe.op));
   node->type = type;
   node->attribute = recipe.attribute;
   node->argument = recipe.argument;
@@ -57,6 +58,13 @@ namespace {
   node->depth = std::max(inherits ? depth : 0, recipe.least_depth);
   node->references.store(kHandle, std::memory_order_release);
   return Handle::Adopt(node);
+}
+
+// Other nodes' sizes follow from these.
+[[gnu::always_inline]] inline void NoteSizes(ThreadGraphs& thread, const Type& type) {
+  uint64_t sizes = 0;
+  for (const int64_t size : type.shape) sizes = (sizes << 12) + sizes + size;
+  thread.recorded += sizes << 8;
 }
 
 [[gnu::always_inline]] inline void Log(ThreadGraphs& thread, Node* node) {
@@ -96,6 +104,8 @@ Handle RecordTransfer(Node* source, DeviceIndex device) {
 [[gnu::flatten]] Handle Record(const Recipe& recipe, const Type& type) {
   ThreadGraphs& thread = ThisThread();
   Handle node = Make(thread, recipe, type);
+  // A key-value cache's slices grow with each token, and attention does without them.
+  if (recipe.op != Op::kSlice) NoteSizes(thread, type);
   if (RulesOf(recipe.op).kind == OpKind::kView && NumbersOf(recipe.inputs[0]) != nullptr)
       [[unlikely]]
     node->detail = recipe.inputs[0]->detail;
@@ -114,14 +124,21 @@ Handle Record(const Recipe& recipe) {
   return Record(recipe, RulesOf(recipe.op).infer(types, recipe.attribute));
 }
 
-[[gnu::flatten]] Handle RecordLike(Op op, Node* a, Node* b) {
+[[gnu::flatten]] Handle RecordLike(Op op, Node* x) {
   ThreadGraphs& thread = ThisThread();
-  Handle node = Make(thread, {.op = op, .inputs = std::array{a, b}}, a->type);
+  Handle node = Make(thread, {.op = op, .inputs = {&x, 1}}, x->type);
   Log(thread, node.get());
   return node;
 }
 
-Handle RecordScalar(DType dtype, uint64_t bits) {
+[[gnu::flatten]] Handle RecordLike(Op op, Node* a, Node* b, const Type& type) {
+  ThreadGraphs& thread = ThisThread();
+  Handle node = Make(thread, {.op = op, .inputs = std::array{a, b}}, type);
+  Log(thread, node.get());
+  return node;
+}
+
+[[gnu::flatten]] Handle RecordScalar(DType dtype, uint64_t bits) {
   return Make(ThisThread(), {.op = Op::kFill, .argument = bits}, {{}, dtype});
 }
 
@@ -136,6 +153,7 @@ Handle RecordStored(const Type& type, kernels::Buffer value) {
   CurrentConfig();  // Throws for a bad setting, if this is the first call.
   NoteStoredBytes(value.bytes());
   Handle node = Make(ThisThread(), {.op = Op::kInput, .device = kHost}, type);
+  NoteSizes(ThisThread(), type);
   node->value = std::move(value);
   node->evaluated.store(true, std::memory_order_release);
   return node;

@@ -31,9 +31,9 @@ struct Recipe {
 // The node's type is stated, or comes from the op's rule.
 Handle Record(const Recipe& recipe, const Type& type);
 Handle Record(const Recipe& recipe);
-// Takes half the time of Record, for the commonest node: an op of two inputs with the first one's
-// type.
-Handle RecordLike(Op op, Node* a, Node* b);
+// Takes half the time of Record, for the commonest nodes: elementwise ops with an input's type.
+Handle RecordLike(Op op, Node* x);
+Handle RecordLike(Op op, Node* a, Node* b, const Type& type);
 // A host number for an op that is about to be recorded.
 Handle RecordScalar(DType dtype, uint64_t bits);
 // A sparse tensor with that dense value. Only a read of the node itself stores that.

@@ -107,8 +107,10 @@ class Cutter {
       last.piece.program.overwritable[i] =
           value < program_.overwritable.size() && program_.overwritable[value] != 0;
     }
-    for (auto& [depth, builder] : builders_)
-      Localize(cut_.pieces.emplace_back(std::move(builder.piece)), program_);
+    for (auto& [depth, builder] : builders_) {
+      LoopCut::Piece& piece = cut_.pieces.emplace_back(std::move(builder.piece));
+      Localize(piece, program_, /*numbers_sources=*/piece.program.loop.has_value());
+    }
     return std::move(cut_);
   }
 

@@ -27,6 +27,8 @@ struct LoopCut {
     // For a loop. Its count is an argument of the whole program, or else a value.
     int32_t count_argument = kNone, count_value = kNone;
     int64_t rows = 0;
+    // For a layer: an earlier one with the same program, if there is one.
+    int32_t equal_piece = kNone;
   };
 
   int32_t value_count = 0;

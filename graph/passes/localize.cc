@@ -1,7 +1,10 @@
 #include "graph/passes/localize.h"
 
 #include <algorithm>
+#include <bit>
+#include <vector>
 
+#include "graph/program/ops/gather.h"
 #include "graph/program/value.h"
 #include "kernels/memory/hash_map.h"
 
@@ -28,18 +31,43 @@ void NumberArguments(LoopCut::Piece& piece, const Program& whole) {
   Program& program = piece.program;
   const int32_t first = program.loop ? LoopSignature::kArguments : 0;
   Numbering number(piece.arguments);
-  for (const Instruction& instruction : program.instructions) {
-    if (instruction.argument != kNone && instruction.argument < whole.argument_count)
-      number(instruction.argument);
+  const auto table_of = [&](Id gather) {
+    return std::span(whole.constants)
+        .subspan(program.instructions[gather].argument - whole.argument_count,
+                 program.TypeOf(gather).shape[0]);
+  };
+  const auto note = [&](int32_t argument) {
+    if (argument != kNone && argument < whole.argument_count) number(argument);
+  };
+  for (Id id = 0; id < program.size(); ++id) {
+    note(program.instructions[id].argument);
+    if (program.instructions[id].op != Op::kGather) continue;
+    for (const uint64_t word : table_of(id)) {
+      if (const auto pick = std::bit_cast<Pick>(word); pick.source == Pick::kArgument)
+        note(pick.row);
+    }
   }
   program.argument_count = first + static_cast<int32_t>(piece.arguments.size());
-  for (Instruction& instruction : program.instructions) {
-    int32_t& argument = instruction.argument;
-    if (argument == kNone) continue;
-    argument = argument == kIndexArgument ? LoopSignature::kIndex
-               : argument < whole.argument_count
-                   ? first + number(argument)
-                   : ConstantArgument(program, whole.constants[argument - whole.argument_count]);
+  const auto local = [&](int32_t argument) -> int32_t {
+    if (argument == kIndexArgument) return LoopSignature::kIndex;
+    return argument < whole.argument_count
+               ? first + number(argument)
+               : ConstantArgument(program, whole.constants[argument - whole.argument_count]);
+  };
+  for (Id id = 0; id < program.size(); ++id) {
+    int32_t& argument = program.instructions[id].argument;
+    if (program.instructions[id].op != Op::kGather) {
+      if (argument != kNone) argument = local(argument);
+      continue;
+    }
+    std::vector<uint64_t> table;
+    for (const uint64_t word : table_of(id)) {
+      const auto [row, source] = std::bit_cast<Pick>(word);
+      table.push_back(
+          std::bit_cast<uint64_t>(Pick{source == Pick::kArgument ? local(row) : row, source}));
+    }
+    argument = program.argument_count + static_cast<int32_t>(program.constants.size());
+    program.constants.insert(program.constants.end(), table.begin(), table.end());
   }
 }
 
@@ -61,13 +89,13 @@ void NumberSources(LoopCut::Piece& piece) {
 
 }  // namespace
 
-void Localize(LoopCut::Piece& piece, const Program& whole) {
+void Localize(LoopCut::Piece& piece, const Program& whole, bool numbers_sources) {
   NumberArguments(piece, whole);
   for (Instruction& instruction : piece.program.instructions) {
     if (RulesOf(instruction.op).attribute.is_wide)
       instruction.attribute = piece.program.Intern(whole.WideAttributeOf(instruction));
   }
-  if (piece.program.loop) NumberSources(piece);
+  if (numbers_sources) NumberSources(piece);
 }
 
 }  // namespace lull::graph

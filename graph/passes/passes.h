@@ -17,6 +17,10 @@ std::optional<Program> PoolFirst(const Program& program);
 // reorders any.
 Program ChainCollectives(Program program);
 
+// Transposes a small weight before the loop that multiplies a few rows by it, which would otherwise
+// pack it in each iteration. It takes an expanded program.
+Program TurnLoopWeights(Program program);
+
 // Drops history and dead code, merges equal instructions, and removes those that do nothing. What
 // remains is inputs, fills, views, and work on arrays that are not empty.
 Program Simplify(const Program& program);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/memo/lookup.h"
+#include "graph/transforms/transforms.h"
 #include "kernels/backends.h"
 #include "kernels/memory/hash_map.h"
 
@@ -39,6 +40,14 @@ RunResult Run(const Separation& separation, const RunRequest& request) {
 std::string Explain(const Separation& /*separation*/, KnownValues& known) {
   known.outputs = known.inputs;
   return "";
+}
+
+RunResult Run(const LayerCall& call, const RunRequest& request) {
+  return graph::Run(*call.plan, request);
+}
+
+std::string Explain(const LayerCall& call, KnownValues& known) {
+  return graph::Explain(*call.plan, known);
 }
 
 RunResult Run(const LoopCall& call, RunRequest request) {
@@ -88,8 +97,9 @@ RunResult RunStep(const PlanStep& step, const RunRequest& request) {
   const size_t timed = request.timeline != nullptr ? request.timeline->kernels.size() : 0;
   RunResult ran = std::visit([&](const auto& work) { return Run(work, request); }, step.work);
   if (step.sources.empty()) return ran;
-  for (kernels::CheckFailure& failure : ran.answer.failed_checks)
-    failure.check = step.sources[failure.check];
+  for (kernels::CheckFailure& failure : ran.answer.failed_checks) {
+    if (failure.check != kBatchedCheck) failure.check = step.sources[failure.check];
+  }
   if (request.timeline == nullptr) return ran;
   for (KernelTime& kernel : std::span(request.timeline->kernels).subspan(timed)) {
     if (Id& source = kernel.label.from.source; source != kNone) source = step.sources[source];

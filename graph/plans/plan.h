@@ -11,6 +11,7 @@
 
 #include "graph/plans/loops/iterate.h"
 #include "graph/plans/stage.h"
+#include "graph/program/argument_guard.h"
 
 namespace lull::graph {
 
@@ -34,9 +35,15 @@ struct LoopCall {
   std::string title;  // Only to explain it.
 };
 
+// Runs a plan that other steps may have too.
+struct LayerCall {
+  std::shared_ptr<const Plan> plan;
+};
+
 struct PlanStep {
   // A KernelLoop, HostLoop or PlanLoop is the whole plan of a loop's body.
-  std::variant<Stage, Transfer, Separation, LoopCall, KernelLoop, HostLoop, PlanLoop> work;
+  std::variant<Stage, Transfer, Separation, LayerCall, LoopCall, KernelLoop, HostLoop, PlanLoop>
+      work;
   std::vector<int32_t> inputs, outputs;
   // What its own arguments and captured instructions are in the whole program, if they differ.
   std::optional<std::vector<int32_t>> arguments;
@@ -55,6 +62,8 @@ struct Plan {
   std::vector<size_t> last_uses;  // For each value, the last step that takes it.
   // The GPU that alone could stop what follows, so that the host need not wait for its checks.
   std::optional<DeviceIndex> speculates_on;
+  std::vector<ArgumentGuard> guards;  // It may run only with arguments for which these hold.
+  std::string notes;                  // Only to explain it.
 };
 
 // Any number of threads may run one at once. It overwrites inputs only if nothing has failed.

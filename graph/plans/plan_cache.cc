@@ -28,6 +28,9 @@ constexpr int64_t kMaxInstructions = 1'000'000;
 constexpr Id kLargeProgram = 2048;
 constexpr size_t kMaxOnTrial = 8, kMaxDismissed = 4096;
 
+// One program has a plan for each way in which its guards have fallen, up to so many.
+constexpr size_t kMaxVariants = 4;
+
 class PlanCache {
  public:
   std::shared_ptr<const Plan> Find(const Program& program, size_t hash, uint64_t settings) {
@@ -164,23 +167,26 @@ Mixes& AllMixes() {
 
 // The settings that shape a plan.
 uint64_t Fingerprint(const Config& config) {
-  return uint64_t(config.threads) << 5 | uint64_t{config.memoize} << 4 |
-         uint64_t{config.auto_batch} << 3 | uint64_t{config.tf32} << 2 |
-         uint64_t{config.fuse} << 1 | uint64_t{config.jit};
+  return uint64_t(config.threads) << 6 | uint64_t{config.roll_loops} << 5 |
+         uint64_t{config.memoize} << 4 | uint64_t{config.auto_batch} << 3 |
+         uint64_t{config.tf32} << 2 | uint64_t{config.fuse} << 1 | uint64_t{config.jit};
 }
 
 }  // namespace
 
-std::shared_ptr<const Plan> PlanFor(const Program& program) {
+std::shared_ptr<const Plan> PlanFor(const Program& program, std::span<const uint64_t> arguments) {
   const Config config = CurrentConfig();
-  const size_t hash = config.cache_plans ? Hash(program) : 0;
-  if (config.cache_plans) {
-    if (auto plan = Cache().Find(program, hash, Fingerprint(config))) {
+  size_t hash = config.cache_plans ? Hash(program) : 0;
+  for (size_t variant = 1; config.cache_plans; ++variant, ++hash) {
+    std::shared_ptr<const Plan> plan = Cache().Find(program, hash, Fingerprint(config));
+    if (plan != nullptr && Hold(plan->guards, arguments)) {
       ++counters.plan_hits;
       return plan;
     }
+    if (plan == nullptr || variant == kMaxVariants) break;
   }
-  auto plan = std::make_shared<const Plan>(MakePlan(program, {config}));
+  auto plan =
+      std::make_shared<const Plan>(MakePlan(program, {.config = config, .arguments = arguments}));
   ++counters.plans_built;
   if (!config.cache_plans) return plan;
   Cache().Insert(program, hash, Fingerprint(config), plan);

@@ -5,14 +5,16 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "graph/plans/plan.h"
 #include "graph/program/program.h"
 
 namespace lull::graph {
 
-// Builds the plan on a miss, under the current Config.
-std::shared_ptr<const Plan> PlanFor(const Program& program);
+// Builds the plan on a miss, under the current Config. A loop's body needs no arguments.
+std::shared_ptr<const Plan> PlanFor(const Program& program,
+                                    std::span<const uint64_t> arguments = {});
 
 bool HasPlanFor(const Program& program);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/passes/cut_at_layers.h"
 #include "graph/passes/cut_at_loops.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/split_devices.h"
@@ -22,22 +23,24 @@ Program After(const char* pass, Phase phase, Program program) {
   return program;
 }
 
-Program Expanded(const Program& captured, const Config& config) {
+Program Expanded(const Program& captured, const Planning& planning, Rolled& rolled) {
   AfterPass("Capture", Phase::kCaptured, captured);
   std::optional<Program> rewritten;
   const auto current = [&]() -> const Program& { return rewritten ? *rewritten : captured; };
-  const auto try_pass = [&](const char* name, std::optional<Program> (*pass)(const Program&)) {
+  const auto try_pass = [&](const char* name, const auto& pass) {
     if (std::optional<Program> result = pass(current()))
       rewritten = After(name, Phase::kCaptured, *std::move(result));
   };
   try_pass("PoolFirst", PoolFirst);
-  if (!captured.options.batches) {
-    try_pass("FlattenBranches", FlattenBranches);
-  } else if (config.auto_batch) {
-    try_pass("AutoBatch", AutoBatch);
-  } else {
-    rewritten.emplace(Program(current())).options.batches = false;
+  try_pass("FlattenBranches", FlattenBranches);
+  const bool may_regroup = captured.options.batches;
+  if (may_regroup && planning.config.auto_batch) try_pass("AutoBatch", AutoBatch);
+  if (may_regroup && planning.config.roll_loops) {
+    try_pass("RollLoops",
+             [&](const Program& x) { return RollLoops(x, planning.arguments, rolled); });
   }
+  if (may_regroup && !planning.config.auto_batch)
+    rewritten.emplace(Program(current())).options.batches = false;
   Program program = After("Expand", Phase::kExpanded, Expand(current()));
   program = After("InlineBodies", Phase::kExpanded, InlineBodies(std::move(program)));
   return After("ChainCollectives", Phase::kExpanded, ChainCollectives(std::move(program)));
@@ -105,12 +108,14 @@ class StepWriter {
     return Add({MakeStage(std::move(program), kHost, planning_), inputs}, count);
   }
 
-  ValueList AddPieces(LoopCut cut) {
+  ValueList AddPieces(LoopCut cut, bool are_layers) {
     ValueList values = Inputs();
     values.resize(cut.value_count);
     ValueList outputs;
     for (LoopCut::Piece& piece : cut.pieces) {
-      AfterPass("CutAtLoops", Phase::kExpanded, piece.program);
+      if (piece.equal_piece == kNone)
+        AfterPass(are_layers ? "CutAtLayers" : "CutAtLoops",
+                  are_layers ? Phase::kCaptured : Phase::kExpanded, piece.program);
       arguments_ = piece.arguments;
       awaits_checks_ = true;
       ValueList inputs = Select(values, piece.inputs);
@@ -119,9 +124,10 @@ class StepWriter {
       const std::vector<uint8_t>& overwritable = piece.program.overwritable;
       if (is_last && std::ranges::count(overwritable, 1) > 0)
         inputs = Add({Separation{overwritable}, inputs}, inputs.size());
-      piece.program.options.feeds_loops = !piece.program.loop && !is_last;
-      outputs = piece.program.loop ? AddLoop(piece, inputs)
-                                   : AddOptimized(Optimize(piece.program), inputs);
+      piece.program.options.feeds_loops = !are_layers && !piece.program.loop && !is_last;
+      outputs = are_layers           ? AddLayer(piece, inputs)
+                : piece.program.loop ? AddLoop(piece, inputs)
+                                     : AddOptimized(Optimize(piece.program), inputs);
       for (size_t i = 0; i < piece.outputs.size(); ++i) values[piece.outputs[i]] = outputs[i];
       piece.program = {};
     }
@@ -149,10 +155,21 @@ class StepWriter {
       step.outputs.push_back(static_cast<int32_t>(plan_.last_uses.size()));
       plan_.last_uses.push_back(plan_.steps.size());
     }
-    if (std::holds_alternative<Stage>(step.work) || std::holds_alternative<LoopCall>(step.work))
+    if (std::holds_alternative<Stage>(step.work) || std::holds_alternative<LoopCall>(step.work) ||
+        std::holds_alternative<LayerCall>(step.work))
       step.arguments = arguments_;
     step.awaits_checks |= std::exchange(awaits_checks_, false);
     return plan_.steps.emplace_back(std::move(step)).outputs;
+  }
+
+  ValueList AddLayer(const LoopCut::Piece& piece, const ValueList& inputs) {
+    Planning own = planning_;
+    own.config.roll_loops = false;  // Its guards would see other arguments in each layer.
+    layers_.push_back(piece.equal_piece != kNone
+                          ? layers_[piece.equal_piece]
+                          : std::make_shared<const Plan>(MakePlan(piece.program, own)));
+    return Add({.work = LayerCall{layers_.back()}, .inputs = inputs, .sources = piece.sources},
+               piece.program.outputs.size());
   }
 
   ValueList AddLoop(const LoopCut::Piece& piece, const ValueList& inputs) {
@@ -205,10 +222,21 @@ class StepWriter {
 
   const Planning& planning_;
   Plan plan_;
+  std::vector<std::shared_ptr<const Plan>> layers_;  // For each piece.
   // For the steps of the piece that is being added.
   std::optional<ValueList> arguments_;
   bool awaits_checks_ = false;
 };
+
+Plan PlanLayers(const Program& program, LoopCut cut, const Planning& planning) {
+  const size_t count = cut.pieces.size();
+  const auto planned = std::ranges::count(cut.pieces, kNone, &LoopCut::Piece::equal_piece);
+  StepWriter writer(program.overwritable.size(), planning);
+  Plan plan = writer.Finish(writer.AddPieces(std::move(cut), /*are_layers=*/true));
+  if (planning.only_explains)
+    plan.notes = Text("# layers: ", count, " pieces share ", planned, " plans\n");
+  return plan;
+}
 
 }  // namespace
 
@@ -220,13 +248,28 @@ Program Optimize(const Program& program) {
 }
 
 Plan MakePlan(const Program& program, const Planning& planning) {
-  return program.loop ? PlanBody(program, planning)
-                      : PlanExpanded(Expanded(program, planning.config), planning);
+  if (program.loop) return PlanBody(program, planning);
+  if (program.options.batches && planning.config.roll_loops) {
+    if (std::optional<LoopCut> cut = CutAtLayers(program))
+      return PlanLayers(program, *std::move(cut), planning);
+  }
+  Rolled rolled;
+  Plan plan = PlanExpanded(Expanded(program, planning, rolled), planning);
+  plan.guards = std::move(rolled.guards);
+  for (const auto [trips, instructions] : rolled.loops) {
+    if (planning.only_explains)
+      plan.notes += Text("# rolled: a host loop of ", trips, " iterations, with ", instructions,
+                         " primitives in each\n");
+  }
+  return plan;
 }
 
 Plan PlanExpanded(const Program& program, const Planning& planning) {
   StepWriter writer(program.overwritable.size(), planning);
-  if (HasLoops(program)) return writer.Finish(writer.AddPieces(CutAtLoops(program)));
+  if (HasLoops(program))
+    return writer.Finish(writer.AddPieces(
+        CutAtLoops(After("TurnLoopWeights", Phase::kExpanded, TurnLoopWeights(program))),
+        /*are_layers=*/false));
   Program plain = Optimize(program);
   if (!UsesGpu(plain)) return OneStep(MakeStage(std::move(plain), kHost, planning));
   return writer.Finish(writer.AddOptimized(std::move(plain), writer.Inputs()));

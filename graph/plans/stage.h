@@ -20,6 +20,7 @@ struct Planning {
   Config config;
   // A plan that is only to be explained compiles nothing, and cannot run.
   bool only_explains = false;
+  std::span<const uint64_t> arguments;  // Of the run that it is first made for.
 };
 
 // What is known of a run before it starts. A value that only the run can give is empty.

@@ -62,8 +62,8 @@ struct LoopSignature {
 inline constexpr uint8_t kByItsOwnOutput = 2;
 
 struct PlanOptions {
-  // Whether independent ops of one signature may share a kernel: those that AutoBatch groups, and
-  // the products with one weight that a backward pass joins.
+  // Whether ops of one signature may share a kernel: those that AutoBatch groups or RollLoops
+  // rolls, and the products with one weight that a backward pass joins.
   bool batches = false;
   bool feeds_loops = false;  // It is a piece before the last of a program with loops.
 

@@ -17,12 +17,7 @@ struct ProductTypes {
         sums(kernels::LaneOf(named ? Promote(kernels::LaneOf(factors), *named) : factors)) {}
 
   // An operand, as the product is recorded with it: as it is stored, if the sums are wider.
-  Tensor Factor(const Tensor& x) const {
-    const bool rounds =
-        graph::modes.autocast && kernels::SizeOf(factors) == 2 && kernels::SizeOf(DTypeOf(x)) > 1;
-    const Tensor stored = rounds ? Cast(x, factors) : x;
-    return kernels::SizeOf(DTypeOf(stored)) < kernels::SizeOf(sums) ? stored : Cast(stored, sums);
-  }
+  Tensor Factor(const Tensor& x) const;
   // For a bias, or whatever else is computed in the sums' type.
   Tensor Term(const Tensor& x) const { return Cast(Factor(x), sums); }
   // The type with which the product is recorded. A bias is added before the one rounding.

@@ -225,7 +225,8 @@ std::string printValue(const Options* options) {
 // The bindings stop compiling when a field is added.
 std::string printValue(const Config* config) {
   const auto [threads, fuse, cache_plans, memoize, auto_batch, jit, eager, memory_limit,
-              pending_limit, tf32, debug, memo_limit, default_dtype] = *config;
+              pending_limit, tf32, debug, memo_limit, default_dtype, roll_loops, match_repeats] =
+      *config;
   return Fields({{"threads", threads},
                  {"fuse", fuse},
                  {"cache_plans", cache_plans},
@@ -238,13 +239,15 @@ std::string printValue(const Config* config) {
                  {"tf32", tf32},
                  {"debug", debug},
                  {"memo_limit", memo_limit},
-                 {"default_dtype", default_dtype}});
+                 {"default_dtype", default_dtype},
+                 {"roll_loops", roll_loops},
+                 {"match_repeats", match_repeats}});
 }
 
 std::string printValue(const Stats* stats) {
   const auto [nodes_recorded, flushes, forced_flushes, kernels_run, kernels_compiled, plans_built,
               plan_hits, memo_hits, system_allocations, gpu_waits, graph_replays, elements_computed,
-              gpu_fallbacks] = *stats;
+              gpu_fallbacks, repeats] = *stats;
   return Fields({{"nodes_recorded", nodes_recorded},
                  {"flushes", flushes},
                  {"forced_flushes", forced_flushes},
@@ -257,7 +260,8 @@ std::string printValue(const Stats* stats) {
                  {"gpu_waits", gpu_waits},
                  {"graph_replays", graph_replays},
                  {"elements_computed", elements_computed},
-                 {"gpu_fallbacks", gpu_fallbacks}});
+                 {"gpu_fallbacks", gpu_fallbacks},
+                 {"repeats", repeats}});
 }
 
 std::string printValue(const Memory* memory) {

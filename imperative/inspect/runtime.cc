@@ -11,6 +11,7 @@
 #include "graph/flush/background.h"
 #include "graph/flush/backlog.h"
 #include "graph/flush/flush.h"
+#include "graph/flush/repeats/repeats.h"
 #include "graph/memo/memo.h"
 #include "graph/plans/plan_cache.h"
 #include "imperative/core/record.h"
@@ -63,7 +64,8 @@ Stats stats() {
               .plan_hits = graph::counters.plan_hits,
               .memo_hits = graph::counters.memo_hits,
               .system_allocations = kernels::TotalUsage().system_allocations,
-              .elements_computed = graph::counters.elements_computed};
+              .elements_computed = graph::counters.elements_computed,
+              .repeats = graph::counters.repeats};
   for (const kernels::Backend* backend : kernels::AllBackends()) {
     const auto [compiled, waits, replays, fallbacks] = backend->counts();
     stats.kernels_compiled += compiled;
@@ -90,6 +92,7 @@ void reset_peak_memory() {
 void clear_caches() {
   graph::CheckNotOrphan();
   const auto clear = [] {
+    graph::ClearRepeats();
     graph::ClearPlans();
     graph::memo::Clear();
     for (const kernels::Backend* backend : kernels::AllBackends()) backend->ClearCaches();

@@ -55,15 +55,23 @@ Tensor Arithmetic(Op op, const Operand& a, const Operand& b, DType dtype) {
   return Binary(op, a, b, dtype);
 }
 
-// Two floats of one type and shape need no promotion and no inference.
-bool Alike(const Operand& a, const Operand& b) {
-  const Node* x = Access::node(a.tensor());
-  const Node* y = Access::node(b.tensor());
-  return x != nullptr && y != nullptr && IsFloat(x->type.dtype) && x->type == y->type;
-}
-
-Tensor OfAlike(Op op, const Operand& a, const Operand& b) {
-  return Wrap(graph::RecordLike(op, Access::node(a.tensor()), Access::node(b.tensor())));
+// Two floats of one type and shape need no promotion and no inference, nor do an array of f32 or
+// f64 and a number. Undefined for any others.
+[[gnu::always_inline]] inline Tensor OfAlike(Op op, const Operand& a, const Operand& b) {
+  Node* const x = Access::node(a.tensor());
+  Node* const y = Access::node(b.tensor());
+  if (x != nullptr && y != nullptr)
+    return IsFloat(x->type.dtype) && x->type == y->type ? Wrap(graph::RecordLike(op, x, y, x->type))
+                                                        : Tensor();
+  Node* const array = x != nullptr ? x : y;
+  const std::optional<Scalar>& number = (x != nullptr ? b : a).number();
+  if (array == nullptr || !number || array->type.dtype < f32 ||
+      IsMadeOfNumbers(x != nullptr ? a : b))
+    return {};
+  const Handle scalar =
+      graph::RecordScalar(array->type.dtype, ScalarBits(*number, array->type.dtype));
+  return Wrap(graph::RecordLike(op, x != nullptr ? x : scalar.get(),
+                                y != nullptr ? y : scalar.get(), array->type));
 }
 
 // Whether the product selects from x, as a where would.
@@ -113,7 +121,7 @@ Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
 
 Tensor OnFloats(const char* name, Op op, const Input& x) {
   const Call call(name, x);
-  return Apply(op, {Converted(x, FloatFor(DTypeOf(x))).get()});
+  return Wrap(graph::RecordLike(op, Converted(x, FloatFor(DTypeOf(x))).get()));
 }
 
 // For an op that changes nothing in the types that `applies` rejects.
@@ -141,7 +149,7 @@ Tensor operator+(Operand a, Operand b) {
   if (IsSparse(a)) [[unlikely]] {
     if (Tensor sparse = SparseSum(operator+, a, b); sparse.defined()) return sparse;
   }
-  if (Alike(a, b)) return OfAlike(Op::kAdd, a, b);
+  if (Tensor y = OfAlike(Op::kAdd, a, b); y.defined()) return y;
   const DType dtype = ResultType(a, b);
   return Arithmetic(dtype == boolean ? Op::kOr : Op::kAdd, a, b, dtype);
 }
@@ -151,7 +159,7 @@ Tensor operator-(Operand a, Operand b) {
   if (IsSparse(a)) [[unlikely]] {
     if (Tensor sparse = SparseSum(operator-, a, b); sparse.defined()) return sparse;
   }
-  if (Alike(a, b)) return OfAlike(Op::kSubtract, a, b);
+  if (Tensor y = OfAlike(Op::kSubtract, a, b); y.defined()) return y;
   return Arithmetic(Op::kSubtract, a, b, Numeric(ResultType(a, b)));
 }
 
@@ -162,7 +170,7 @@ Tensor operator*(Operand a, Operand b) {
         sparse.defined())
       return sparse;
   }
-  if (Alike(a, b)) return OfAlike(Op::kMultiply, a, b);
+  if (Tensor y = OfAlike(Op::kMultiply, a, b); y.defined()) return y;
   const DType dtype = ResultType(a, b);
   if (IsFloat(dtype) && Masks(b, a)) return Binary(Op::kMask, a, b, dtype);
   if (IsFloat(dtype) && Masks(a, b)) return Binary(Op::kMask, b, a, dtype);
@@ -174,7 +182,7 @@ Tensor operator/(Operand a, Operand b) {
   if (IsSparse(a)) [[unlikely]] {
     if (Tensor sparse = SparseScaled(operator/, a, b); sparse.defined()) return sparse;
   }
-  if (Alike(a, b)) return OfAlike(Op::kDivide, a, b);
+  if (Tensor y = OfAlike(Op::kDivide, a, b); y.defined()) return y;
   return Arithmetic(Op::kDivide, a, b, FloatFor(ResultType(a, b)));
 }
 

@@ -32,7 +32,8 @@ Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
   const int axis = TimeAxis(added);
   const int64_t count = ShapeOf(added)[axis];
   if (room.defined() && size + count <= ShapeOf(room)[axis]) {
-    const Tensor places = IotaAlong({count}, 0, i64) + size;
+    const Tensor places =
+        count == 1 ? Reshape(ScalarOf(size, i64), {1}) : IotaAlong({count}, 0, i64) + size;
     return Apply(Op::kScatterAssign, {NodeOf(room), NodeOf(places), NodeOf(added)},
                  graph::Scatter{axis});
   }

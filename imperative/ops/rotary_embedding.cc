@@ -1,4 +1,7 @@
+#include <array>
 #include <cmath>
+#include <mutex>
+#include <optional>
 
 #include "imperative/core/record.h"
 #include "lull/attention.h"
@@ -6,6 +9,44 @@
 namespace lull {
 
 using namespace internal;
+
+namespace {
+
+// All that the cosines and sines depend on, and where they may be used.
+struct Turning {
+  bool operator==(const Turning&) const = default;
+
+  int64_t time, pairs, offset;
+  double base;
+  DType dtype;
+  DeviceIndex device = graph::modes.device;
+  uint64_t step = graph::ThisThread().step, trace = graph::tracing.trace;
+};
+
+// Every layer of a model asks for the same, so those that are still pending serve again.
+std::array<Tensor, 2> CosinesAndSines(const Turning& turning) {
+  static constinit thread_local std::optional<Turning> last;
+  static constinit thread_local std::array<graph::WeakNode, 2> nodes;
+  if (last == turning && graph::SizeTrace::Current() == nullptr) {
+    const std::lock_guard lock(graph::GraphMutex());
+    const graph::Edge cosines = nodes[0].Lock(), sines = nodes[1].Lock();
+    const auto is_pending = [](const graph::Edge& node) {
+      return node && !node->evaluated && !node->claimed;
+    };
+    if (is_pending(cosines) && is_pending(sines))
+      return {Wrap(Handle(cosines.get())), Wrap(Handle(sines.get()))};
+  }
+  // f32 would lose the angle at a late position.
+  const Tensor speeds = exp(IotaAlong({turning.pairs}, 0, f64) * -std::log(turning.base) /
+                            ScalarOf(turning.pairs, f64));
+  const Tensor angles = (IotaAlong({turning.time, 1}, 0, f64) + turning.offset) * speeds;
+  std::array tables = {Cast(cos(angles), turning.dtype), Cast(sin(angles), turning.dtype)};
+  last = turning;
+  nodes = {graph::WeakNode(NodeOf(tables[0])), graph::WeakNode(NodeOf(tables[1]))};
+  return tables;
+}
+
+}  // namespace
 
 Tensor rotary_embedding(Input x, RotaryOptions options) {
   const Call call("rotary_embedding", x);
@@ -16,13 +57,9 @@ Tensor rotary_embedding(Input x, RotaryOptions options) {
   if (!(options.base > 0)) Fail<ValueError>("the base must be positive, but is ", options.base);
   const int last = shape.rank() - 1;
   const Size pairs = Size(shape[-1]) / 2;
-  // f32 would lose the angle at a late position.
-  const Tensor speeds =
-      exp(IotaAlong({pairs.code()}, 0, f64) * -std::log(options.base) / ScalarOf(pairs, f64));
-  const Tensor angles = (IotaAlong(shape, last - 1, f64) + options.offset) * speeds;
   return InFloatLanes(x, [&](const Tensor& wide) {
-    const Tensor cosine = Cast(cos(angles), DTypeOf(wide));
-    const Tensor sine = Cast(sin(angles), DTypeOf(wide));
+    const auto [cosine, sine] =
+        CosinesAndSines({shape[-2], pairs.code(), options.offset, options.base, DTypeOf(wide)});
     const int64_t step = options.interleaved ? 2 : 1;
     const Tensor a = SliceAxis(wide, last, 0, pairs, step);
     const Tensor b =

@@ -19,8 +19,9 @@ namespace {
 constexpr double kHandoverNs = 300;
 
 // The arena, and the new outputs.
-std::vector<Buffer> FreshBuffers(const Timetable& table, std::span<const GivenSlot> given) {
-  std::vector<Buffer> fresh(1 + table.new_output_bytes.size());
+absl::InlinedVector<Buffer, 4> FreshBuffers(const Timetable& table,
+                                            std::span<const GivenSlot> given) {
+  absl::InlinedVector<Buffer, 4> fresh(1 + table.new_output_bytes.size());
   for (const auto& [write, buffer, is_new] : given) {
     if (write.output >= 0) fresh[table.output_buffers[write.output] - table.arena] = buffer;
   }
@@ -58,7 +59,7 @@ const uint64_t* HostSequence::WriteArguments(std::span<const uint64_t> arguments
 
 Launched HostSequence::Run(const Launch& launch) {
   const std::span<const Buffer> inputs = launch.inputs;
-  const std::vector<Buffer> fresh = FreshBuffers(table, launch.given);
+  const auto fresh = FreshBuffers(table, launch.given);
   const auto buffer_at = [&](size_t index) -> const Buffer& {
     return index < inputs.size() ? inputs[index] : fresh[index - inputs.size()];
   };
@@ -75,12 +76,12 @@ Launched HostSequence::Run(const Launch& launch) {
   std::byte* const arena = fresh[0].data();
   std::mutex mutex;
   std::atomic<bool> has_reported = false;
-  const Frame frame{slots.data(), WriteArguments(launch.arguments, arena),
-                    [&](CheckFailure failure) {
-                      const std::lock_guard lock(mutex);
-                      result.answer.failed_checks.push_back(failure);
-                      has_reported = true;
-                    },
+  const auto report = [&](CheckFailure failure) {
+    const std::lock_guard lock(mutex);
+    result.answer.failed_checks.push_back(failure);
+    has_reported = true;
+  };
+  const Frame frame{slots.data(), WriteArguments(launch.arguments, arena), std::cref(report),
                     &has_reported};
   const bool skips = !launch.skipped.empty(), times = !launch.spans.empty();
   const auto run = [&](int32_t task) {
@@ -98,6 +99,7 @@ Launched HostSequence::Run(const Launch& launch) {
     return {.is_cancelled = true};
   if (!result.answer.clean()) return {.answer = std::move(result.answer)};
   RequireReserve();
+  if (commit.size() == 0 && table.overwritten_buffers.empty()) return result;
   for (const int32_t buffer : table.overwritten_buffers) inputs[buffer].MarkOverwritten();
   try {
     commit.Run([&](int32_t task) { run(table.first_commit + task); }, {.handover_ns = kHandoverNs});

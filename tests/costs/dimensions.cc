@@ -119,6 +119,19 @@ std::string ChainOfMatrices(int n) {
 constexpr Dimension kDimensions[] = {
     {"DepthOfElementwiseOps", 300,
      [](int n) { InTurn(n, [](const Tensor& x) { return tanh(x); }); }},
+    {"DepthOfARolledLoop", 3000,
+     [](int n) {
+       const ScopedConfig rolling({.threads = 1});
+       InTurn(n, [](const Tensor& x) { return tanh(x * 0.5); });
+     }},
+    {"DepthOfShortLoops", 30,
+     [](int n) {
+       const ScopedConfig rolling({.threads = 1});
+       InTurn(n, [](Tensor x) {
+         for (int i = 0; i < 15; ++i) x = tanh(x);
+         return take(x, argsort(x, 0));
+       });
+     }},
     {"DepthOfViews", 100, [](int n) { InTurn(n, [](const Tensor& x) { return flip(x, 0); }); }},
     {"DepthOfSoftmaxes", 30, [](int n) { InTurn(n, [](const Tensor& x) { return softmax(x); }); }},
     {"DepthOfUpdates", 100,

@@ -33,7 +33,8 @@ int64_t InstructionsOfCall(size_t number) {
 }
 
 void RunEachAtBothSizes() {
-  configure({.threads = 1});
+  configure(
+      {.threads = 1, .roll_loops = false});  // Most dimensions are loops, for the other passes.
   for (const Dimension& dimension : Dimensions()) {
     dimension.run(dimension.size + 1);  // Whatever happens only once would flatter the larger run.
     for (const int size : {dimension.size, 10 * dimension.size}) RunCounted(dimension, size);

@@ -138,6 +138,7 @@ TEST(Batching, KeepsNoActivationsOfExamplesThatAreDone) {
 }
 
 TEST(Batching, StillSpansLongSequencesThatKeepLittle) {
+  const ScopedConfig scoped({.roll_loops = false});  // A profile shows a loop's kernel once.
   const Tensor w = Stored({512, 512}) / 32, starts = Stored({64, 1, 512});
   eval(w);
   Tensors ends;

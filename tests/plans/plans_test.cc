@@ -147,6 +147,7 @@ TEST(Plans, CacheIsBounded) {
 }
 
 TEST(Plans, LargePlansThatNeverRecurDoNotPileUp) {
+  const ScopedConfig scoped({.roll_loops = false});
   const auto plans_for = [](int length) {
     const Tensor w = Stored({4 + length});
     Tensor x = Stored({4 + length});

@@ -30,7 +30,9 @@ struct Script {
                 .jit = !one_in(4),
                 .eager = one_in(12),
                 .pending_limit = one_in(8) ? 5 : 0,
-                .memo_limit = one_in(8) ? 3000 : 0};
+                .memo_limit = one_in(8) ? 3000 : 0,
+                .roll_loops = !one_in(6),
+                .match_repeats = !one_in(6)};
     // The second finds the plans of the first. The others must not be given those wrongly.
     const uint64_t sizes = draw();
     runs = {{draw(), sizes, 0}, {draw(), sizes, 0}, {draw(), sizes, 1}, {draw(), draw(), 0}};

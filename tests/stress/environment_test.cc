@@ -38,10 +38,15 @@ TEST(EnvironmentDeathTest, EagerRunsEachOpAtItsCall) {
 
 TEST(EnvironmentDeathTest, EachSwitchSetsItsOwnField) {
   const std::map<std::string, bool Config::*> switches = {
-      {"LULL_FUSE", &Config::fuse},       {"LULL_CACHE_PLANS", &Config::cache_plans},
-      {"LULL_MEMOIZE", &Config::memoize}, {"LULL_AUTO_BATCH", &Config::auto_batch},
-      {"LULL_JIT", &Config::jit},         {"LULL_EAGER", &Config::eager},
-      {"LULL_TF32", &Config::tf32}};
+      {"LULL_FUSE", &Config::fuse},
+      {"LULL_CACHE_PLANS", &Config::cache_plans},
+      {"LULL_MEMOIZE", &Config::memoize},
+      {"LULL_AUTO_BATCH", &Config::auto_batch},
+      {"LULL_JIT", &Config::jit},
+      {"LULL_EAGER", &Config::eager},
+      {"LULL_TF32", &Config::tf32},
+      {"LULL_ROLL_LOOPS", &Config::roll_loops},
+      {"LULL_MATCH_REPEATS", &Config::match_repeats}};
   const Config defaults;
   for (const auto& [flipped, field] : switches) {
     SCOPED_TRACE(flipped);

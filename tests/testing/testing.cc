@@ -166,7 +166,7 @@ Stats StatsOf(const std::function<void()>& body) {
        {&Stats::nodes_recorded, &Stats::flushes, &Stats::forced_flushes, &Stats::kernels_run,
         &Stats::kernels_compiled, &Stats::plans_built, &Stats::plan_hits, &Stats::memo_hits,
         &Stats::system_allocations, &Stats::gpu_waits, &Stats::graph_replays,
-        &Stats::elements_computed}) {
+        &Stats::elements_computed, &Stats::repeats}) {
     added.*field -= before.*field;
   }
   return added;

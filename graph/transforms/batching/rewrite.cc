@@ -79,6 +79,11 @@ class Stacker {
     }
   }
 
+  void AppendFor(Id id) {
+    result_.build.appending = source_.instructions[id].from;
+    result_.build.appending.debug = DebugLevel::kOff;
+  }
+
   Id Copy(Id id, int depth = 0) {
     absl::InlinedVector<Id, 4> operands;
     for (const Id operand : source_.OperandsOf(id)) operands.push_back(Single(operand, depth));
@@ -92,7 +97,7 @@ class Stacker {
     const auto [group, row] = groups_.seats[id];
     if (group == kNone || (!groups_.all[group].is_stacked && depth < kMaxViewsAgain))
       return singles_[id] = Copy(id, depth + 1);
-    result_.build.appending = source_.instructions[id].from;
+    AppendFor(id);
     const Value slice = SliceOf(Value(result_, stacks_[group]), 0, row, 1);
     return singles_[id] = ReshapeTo(slice, source_.TypeOf(id).shape).id();
   }
@@ -124,6 +129,7 @@ class Stacker {
       operands.push_back(Placeholder(result_, source_.TypeOf(operand)).id());
     Instruction instruction = source_.instructions[id];
     instruction.input = kNone;
+    instruction.from.debug = DebugLevel::kOff;
     if (instruction.op == Op::kCheck)
       instruction.attribute = CheckTag{kBatchedCheck, source_.Attr<CheckTag>(id).device};
     return {result_, result_.Append(instruction, source_.TypeOf(id), operands)};
@@ -184,8 +190,9 @@ class Stacker {
     for (const Id id : members) {
       const Instruction& stored = source_.instructions[id];
       picks_.push_back(
-          {0, result_.Append({.op = Op::kInput, .input = stored.input, .from = stored.from}, type,
-                             {})});
+          {0, result_.Append(
+                  {.op = Op::kInput, .input = stored.input, .from = result_.build.appending}, type,
+                  {})});
     }
     return Emit(Op::kStored, {Stack(type, picks_), history});
   }
@@ -193,11 +200,15 @@ class Stacker {
   void WriteGroup(int32_t group) {
     const std::span<const Id> members = groups_.all[group].members;
     const Instruction& first = source_.instructions[members[0]];
-    result_.build.appending = first.from;
+    AppendFor(members[0]);
     Value stack = ByJoining(members);
     if (!stack) stack = ByRule(members);
     if (first.has_history == 0 && stack.instruction().has_history != 0) stack = Untracked(stack);
     if (first.input != kNone) stack = WithStoredValues(members, stack);
+    if (IsMarked(first)) {
+      stack = Emit(Op::kIdentity, {stack});
+      result_.instructions.back().from.debug = first.from.debug;
+    }
     stacks_[group] = stack.id();
   }
 

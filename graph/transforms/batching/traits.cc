@@ -6,6 +6,7 @@
 #include "absl/hash/hash.h"
 #include "graph/program/derivative.h"
 #include "graph/program/footprint.h"
+#include "graph/program/free_placeholders.h"
 #include "kernels/memory/hash_map.h"
 
 namespace lull::graph::batching {
@@ -75,9 +76,11 @@ std::vector<Usage> FindUsage(const Program& program, std::vector<int32_t>& heigh
   return usage;
 }
 
-Kind KindOf(Op op) {
+Kind KindOf(const Instruction& instruction) {
+  const Op op = instruction.op;
   const OpKind kind = RulesOf(op).kind;
-  if (kind == OpKind::kView || op == Op::kIdentity) return Kind::kView;
+  if (kind == OpKind::kView || op == Op::kIdentity)
+    return IsMarked(instruction) ? Kind::kLoop : Kind::kView;
   return kind == OpKind::kElementwise || kind == OpKind::kReduction ? Kind::kLoop : Kind::kKernel;
 }
 
@@ -102,6 +105,8 @@ class TraitFinder {
 
   Traits Run() && {
     int64_t bytes = 0;
+    FreePlaceholders free;
+    bool has_bodies = false;
     for (Id id = 0; id < program_.size(); ++id) {
       const Instruction& instruction = program_.instructions[id];
       if (stretch_bytes_ != 0 && usage_[id].derivatives == 0) {
@@ -115,7 +120,8 @@ class TraitFinder {
         traits_.history_bytes += BytesMade(program_, id);
       }
       traits_.same[id] = id;
-      bool late = IsDerivative(instruction.op) || instruction.op == Op::kPlaceholder;
+      has_bodies |= instruction.op == Op::kPlaceholder;
+      bool late = IsDerivative(instruction.op);
       uint64_t moves = 0;
       for (const Id operand : program_.OperandsOf(id)) {
         late |= is_late_[operand] != 0;
@@ -123,7 +129,8 @@ class TraitFinder {
       }
       if (PassesDerivatives(instruction)) usage_[id].moves |= moves;
       is_late_[id] = late;
-      if (late || instruction.op == Op::kFill) continue;
+      if (late || instruction.op == Op::kFill || (has_bodies && !free.Of(program_, id).empty()))
+        continue;
       if (instruction.input != kNone && instruction.has_history == 0) {
         leaf_[id] = id;
       } else if (!FindRepeat(id) && CanJoin(id)) {
@@ -158,10 +165,11 @@ class TraitFinder {
 
   Key KeyOf(Id id) const {
     const Instruction& instruction = program_.instructions[id];
-    const int64_t flags =
-        int64_t{instruction.operand_count} << 24 | static_cast<int64_t>(instruction.op) << 16 |
-        static_cast<uint8_t>(instruction.from.device) << 8 | instruction.tracked << 2 |
-        instruction.has_history << 1 | (instruction.input != kNone ? 1 : 0);
+    const int64_t flags = int64_t{instruction.operand_count} << 24 |
+                          static_cast<int64_t>(instruction.op) << 16 |
+                          static_cast<uint8_t>(instruction.from.device) << 8 |
+                          (IsMarked(instruction) ? 8 : 0) | instruction.tracked << 2 |
+                          instruction.has_history << 1 | (instruction.input != kNone ? 1 : 0);
     return {flags << 32 | FactsOf(id).number,
             instruction.op == Op::kCheck ? 0 : instruction.attribute.words()[0]};
   }
@@ -172,7 +180,8 @@ class TraitFinder {
     const Op op = instruction.op;
     const bool is_unary = op == Op::kCast || op == Op::kTranspose || op == Op::kReshape;
     const Id operand = is_unary ? leaf_[program_.OperandsOf(id)[0]] : kNone;
-    if ((op != Op::kIota && operand == kNone) || instruction.input != kNone || usage_[id].is_target)
+    if ((op != Op::kIota && operand == kNone) || instruction.input != kNone ||
+        usage_[id].is_target || IsMarked(instruction))
       return false;
     Key key = KeyOf(id);
     key.last_operand = operand;
@@ -242,7 +251,7 @@ class TraitFinder {
     const auto [entry, is_new] = numbers_.try_emplace(key, traits_.signatures.size());
     if (is_new) {
       const bool repays = most_bytes <= kSmallBytes || ReusesWeights(id, shared);
-      traits_.signatures.push_back({id, 0, KindOf(program_.instructions[id].op), repays});
+      traits_.signatures.push_back({id, 0, KindOf(program_.instructions[id]), repays});
     }
     ++traits_.signatures[traits_.signature[id] = entry->second].count;
   }
@@ -262,7 +271,7 @@ class TraitFinder {
   std::vector<Usage> usage_;
   std::vector<TypeFacts> types_;
   std::vector<Id> leaf_;  // For an input, or views and casts of one: the first that equals it.
-  // It follows a derivative, as an optimizer's update does, or it is part of a body.
+  // It follows a derivative, as an optimizer's update does.
   std::vector<uint8_t> is_late_;
   HashMap<Key, Id, KeyHash> leaves_;
   HashMap<Key, int32_t, KeyHash> numbers_;

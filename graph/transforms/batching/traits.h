@@ -11,6 +11,9 @@ namespace lull::graph::batching {
 // Copying an operand of this size takes about as long as planning and starting a kernel.
 inline constexpr int64_t kSmallBytes = 4 << 10;
 
+// Whether a gradient may clip its cotangent. All of that must then pass through one value.
+inline bool IsMarked(const Instruction& x) { return x.from.debug != DebugLevel::kOff; }
+
 enum class Kind : uint8_t {
   kView,    // Runs no kernel.
   kLoop,    // Can share a loop with its operands.

@@ -1,0 +1,102 @@
+#include "graph/flush/repeats/repeats.h"
+
+#include <array>
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "graph/base/settings.h"
+#include "graph/nodes/child_graphs.h"
+#include "kernels/memory/bounded_cache.h"
+
+namespace lull::graph {
+namespace {
+
+// A node's share of a capture and its pattern is about 130 bytes.
+constexpr size_t kMaxRepeats = 256;
+constexpr int64_t kMaxRepeatedNodes = 128 << 10;
+// A larger capture gives its memory back, rather than keep it for the next flush.
+constexpr size_t kMaxKeptNodes = 64 << 10;
+
+struct Repeats {
+  // One that a flush is using is null.
+  BoundedCache<uint64_t, std::unique_ptr<Repeatable>> cache{kMaxRepeats, kMaxRepeatedNodes};
+  std::array<uint32_t, 4096> seen{};  // Keys, by their other bits.
+  std::unique_ptr<Repeatable> spare;
+};
+
+Repeats& AllRepeats() {
+  static Repeats& repeats = *new Repeats;
+  return repeats;
+}
+
+void Keep(std::unique_ptr<Repeatable> used) {
+  auto& cache = AllRepeats().cache;
+  Capture& capture = used->capture;
+  capture.inputs.clear();
+  capture.checks.clear();
+  capture.sites.clear();
+  if (std::unique_ptr<Repeatable>* place = cache.Find(used->key);
+      place != nullptr && *place == nullptr) {
+    *place = std::move(used);
+    return;
+  }
+  // A copy has no room to spare, and the original then serves the next capture.
+  auto kept = std::make_unique<Repeatable>(capture, std::exchange(used->pattern, {}), used->key);
+  cache.Insert(used->key, std::move(kept), capture.program.size());
+  HandBack(std::move(used));
+}
+
+}  // namespace
+
+std::optional<uint64_t> RepeatKey(const Roots& roots) {
+  const Config config = CurrentConfig();
+  if (!config.match_repeats || !config.cache_plans || roots.empty() || config.debug != 0 ||
+      call_modes.debug != DebugLevel::kOff || call_modes.auto_checkpoint)
+    return std::nullopt;
+  uint64_t key = Mixed(Mixed(ThisThread().recorded, roots.size()), roots[0]->depth);
+  for (const int64_t size : roots[0]->type.shape) key = Mixed(key, size);
+  return Mixed(key, uint64_t(roots[0]->type.dtype));
+}
+
+std::unique_ptr<Repeatable> FindRepeat(uint64_t key, const FlushRequest& request,
+                                       const Roots& roots) {
+  std::unique_ptr<Repeatable>* const found = AllRepeats().cache.Find(key);
+  if (found == nullptr || *found == nullptr ||
+      !Match(*(*found)->pattern, request, roots, (*found)->capture))
+    return nullptr;
+  return std::move(*found);
+}
+
+std::unique_ptr<Repeatable> NewRepeatable() {
+  std::unique_ptr<Repeatable>& spare = AllRepeats().spare;
+  return spare != nullptr ? std::move(spare) : std::make_unique<Repeatable>();
+}
+
+void NoteCapture(uint64_t key, const FlushRequest& request, const Roots& roots, Repeatable& fresh) {
+  auto& seen = AllRepeats().seen;
+  const auto mark = static_cast<uint32_t>(key);
+  const bool has_come = std::exchange(seen[(key >> 40) % seen.size()], mark) == mark;
+  const Capture& capture = fresh.capture;
+  if (!has_come || !HasPattern(capture) || capture.nodes.size() > kMaxKeptNodes ||
+      (request.gradient != nullptr && capture.gradient == kNone))
+    return;
+  fresh.pattern = PatternOf(request, roots, capture);
+  fresh.key = key;
+}
+
+void HandBack(std::unique_ptr<Repeatable> used) noexcept try {
+  if (used->pattern) return Keep(std::move(used));
+  used->capture.Clear();
+  if (used->capture.nodes.capacity() <= kMaxKeptNodes) AllRepeats().spare = std::move(used);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next flush walks again.
+}
+
+void ClearRepeats() {
+  const std::lock_guard lock(GraphMutex());
+  AllRepeats().cache.Clear();
+  AllRepeats().seen = {};
+  AllRepeats().spare = nullptr;
+}
+
+}  // namespace lull::graph

@@ -1,0 +1,31 @@
+#include "imperative/core/autocast.h"
+
+#include <mutex>
+
+namespace lull::internal {
+namespace {
+
+using kernels::SizeOf;
+
+// What x is an exact widening of, while that is pending and no gradient could be asked for x.
+Tensor BeforeWidening(const Tensor& x) {
+  const Node* const cast = NodeOf(x);
+  if (cast->op != Op::kCast || cast->tracked || cast->trace != graph::tracing.trace) return x;
+  const std::lock_guard lock(graph::GraphMutex());
+  // A variable that was converted under NoGrad must get no gradient through the product.
+  if (cast->evaluated || (cast->inputs[0]->tracked && !graph::modes.no_grad)) return x;
+  const DType from = cast->inputs[0]->type.dtype, to = cast->type.dtype;
+  const bool is_exact = SizeOf(from) < SizeOf(to) && (IsFloat(to) || !IsFloat(from));
+  return is_exact ? Wrap(Handle(cast->inputs[0])) : x;
+}
+
+}  // namespace
+
+Tensor ProductTypes::Factor(const Tensor& x) const {
+  const Tensor stored = BeforeWidening(x);
+  const bool rounds = graph::modes.autocast && SizeOf(factors) == 2 && SizeOf(DTypeOf(stored)) > 1;
+  if (rounds) return Cast(DTypeOf(stored) == factors ? stored : x, factors);
+  return SizeOf(DTypeOf(stored)) < SizeOf(sums) ? stored : Cast(x, sums);
+}
+
+}  // namespace lull::internal
