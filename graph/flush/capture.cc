@@ -301,14 +301,18 @@ std::vector<Node*> InOrderOfCalls(const Capture& capture) {
 
 }  // namespace
 
+void Capture::ClearData() {
+  inputs.clear();
+  checks.clear();
+  sites.clear();
+}
+
 void Capture::Clear() {
+  ClearData();
   program.Clear();
   retention.clear();
   nodes.clear();
-  inputs.clear();
   arguments.clear();
-  checks.clear();
-  sites.clear();
   extra_roots.clear();
   failed_inputs.clear();
   unfetched.clear();

@@ -45,6 +45,8 @@ struct Retention {
   bool wanted = false;     // Someone may ask for its value later.
   bool cheap = false;      // Stored after this flush, or light over values that are cheap.
   bool stored = false;     // By this flush.
+
+  bool operator==(const Retention&) const = default;
 };
 
 // For a flush that starts from values whose checks a GPU has yet to answer.
@@ -89,6 +91,8 @@ struct Capture {
 
   // Keeps the memory, for the next flush.
   void Clear();
+  // Keeps the structure too, for a flush that repeats this one.
+  void ClearData();
 };
 
 // The targets, the transaction, and what is pending of the rest.

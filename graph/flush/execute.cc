@@ -22,7 +22,8 @@ std::shared_ptr<const Plan> HintedPlan(const PlanHint& hint, std::span<const uin
   constexpr int64_t kPlansBetweenLookups = 32;
   std::shared_ptr<const Plan> plan = hint.plan.lock();
   const bool is_fresh = counters.plans_built - hint.plans_built < kPlansBetweenLookups;
-  return plan != nullptr && is_fresh && Hold(plan->guards, arguments) ? std::move(plan) : nullptr;
+  return plan != nullptr && is_fresh && GuardsHold(plan->guards, arguments) ? std::move(plan)
+                                                                            : nullptr;
 }
 
 RunResult RunProgram(const Program& program, const Capture& capture, PlanHint& hint,

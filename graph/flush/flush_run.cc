@@ -53,7 +53,10 @@ FlushRun::FlushRun(const FlushRequest& request, std::span<const Edge> taken_alon
   const Roots roots = RootsOf(request, taken_along);
   const std::optional<uint64_t> key = RepeatKey(roots);
   ThisThread().recorded = 0;
-  if (!TryRepeat(key, request, roots)) {
+  if (TryRepeat(key, request, roots)) {
+    if (CurrentDiagnostics().verifies) VerifyRepeat(request, taken_along, capture());
+    if (modes.profile != nullptr) NoteSites(capture());
+  } else {
     own_ = NewRepeatable();
     if (CaptureAnew(request, taken_along, lock) && key) NoteCapture(*key, request, roots, *own_);
   }
@@ -72,7 +75,6 @@ bool FlushRun::TryRepeat(std::optional<uint64_t> key, const FlushRequest& reques
   if (key) own_ = FindRepeat(*key, request, roots);
   if (own_ == nullptr) return false;
   Prepare(request);
-  if (modes.profile != nullptr) NoteSites(capture());
   ++counters.repeats;
   return true;
 }

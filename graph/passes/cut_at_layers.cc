@@ -83,7 +83,7 @@ class LayerCutter {
         homes_(program.size(), kNone),
         values_(program.size(), kNone),
         cut_{static_cast<int32_t>(program.overwritable.size()),
-             std::vector<LoopCut::Piece>(ends.size() + 1)} {}
+             std::vector<Cut::Piece>(ends.size() + 1)} {}
 
   // Whether the layer in the middle is the first to multiply by such a weight.
   bool HasOwnWeights() const {
@@ -101,15 +101,17 @@ class LayerCutter {
     return false;
   }
 
-  LoopCut Run() && {
+  // Empty if the pieces would keep much alive that the program's own order lets go.
+  std::optional<Cut> Run() && {
     std::vector<Id> ids(program_.size());
     std::iota(ids.begin(), ids.end(), 0);
     std::ranges::stable_sort(ids, {}, [&](Id id) { return owners_[id]; });
     for (const Id id : ids) {
       if (!IsCopied(id)) homes_[id] = Write(id, owners_[id], 0);
     }
+    if (WaitingBytes() > kSlackBytes / 2) return std::nullopt;
     const auto last = static_cast<int32_t>(cut_.pieces.size() - 1);
-    LoopCut::Piece& piece = cut_.pieces[last];
+    Cut::Piece& piece = cut_.pieces[last];
     for (const Id output : program_.outputs)
       piece.program.outputs.push_back(Import(output, last, 0));
     piece.program.output_devices = program_.output_devices;
@@ -118,7 +120,7 @@ class LayerCutter {
       piece.program.overwritable[i] =
           value < program_.overwritable.size() && program_.overwritable[value] != 0;
     }
-    for (LoopCut::Piece& each : cut_.pieces) {
+    for (Cut::Piece& each : cut_.pieces) {
       each.program.options = program_.options;
       Localize(each, program_, /*numbers_sources=*/true);
     }
@@ -128,6 +130,17 @@ class LayerCutter {
  private:
   // An input, a fill or an iota, of which each piece that needs it has its own.
   bool IsCopied(Id id) const { return program_.OperandsOf(id).empty(); }
+
+  // Of the values that wait for a piece after the next, and are no results.
+  int64_t WaitingBytes() const {
+    const HashSet<Id> results(program_.outputs.begin(), program_.outputs.end());
+    int64_t bytes = 0;
+    for (Id id = 0; id < program_.size(); ++id) {
+      if (values_[id] != kNone && renamed_[id].first > owners_[id] + 1 && !results.contains(id))
+        bytes += CappedBytes(program_.TypeOf(id));
+    }
+    return bytes;
+  }
 
   Id Write(Id id, int32_t number, int depth) {
     absl::InlinedVector<Id, 4> operands;
@@ -147,7 +160,7 @@ class LayerCutter {
     if (instruction.input == kNone &&
         (IsCopied(id) || (program_.RulesAt(id).kind == OpKind::kView && depth < kMaxViewsCopied)))
       return Write(id, number, depth + 1);
-    LoopCut::Piece& piece = cut_.pieces[number];
+    Cut::Piece& piece = cut_.pieces[number];
     const Instruction input{.op = Op::kInput,
                             .input = static_cast<int32_t>(piece.inputs.size()),
                             .from = instruction.from};
@@ -159,7 +172,7 @@ class LayerCutter {
 
   int32_t Export(Id id) {
     if (values_[id] != kNone) return values_[id];
-    LoopCut::Piece& piece = cut_.pieces[owners_[id]];
+    Cut::Piece& piece = cut_.pieces[owners_[id]];
     piece.program.outputs.push_back(homes_[id]);
     piece.program.output_devices.push_back(kHost);
     return values_[id] = piece.outputs.emplace_back(cut_.value_count++);
@@ -172,14 +185,14 @@ class LayerCutter {
   std::vector<std::pair<int32_t, Id>> renamed_;
   std::vector<Id> homes_;
   std::vector<int32_t> values_;
-  LoopCut cut_;
+  Cut cut_;
 };
 
 // Gives each piece that equals an earlier one its number. Returns the instructions of the others.
-int32_t FindEqualPieces(std::span<LoopCut::Piece> pieces) {
+int32_t FindEqualPieces(std::span<Cut::Piece> pieces) {
   int32_t distinct = 0;
   HashMap<size_t, int32_t> firsts;
-  for (int32_t number = 0; LoopCut::Piece & piece : pieces) {
+  for (int32_t number = 0; Cut::Piece & piece : pieces) {
     const int32_t first = firsts.try_emplace(Hash(piece.program), number).first->second;
     if (first != number++ && pieces[first].program == piece.program) {
       piece.equal_piece = first;
@@ -192,16 +205,17 @@ int32_t FindEqualPieces(std::span<LoopCut::Piece> pieces) {
 
 }  // namespace
 
-std::optional<LoopCut> CutAtLayers(const Program& program) {
-  std::optional<LoopCut> cut;
+std::optional<Cut> CutAtLayers(const Program& program) {
+  std::optional<Cut> cut;
   if (!MayCut(program)) return cut;
   // One try is all that a program gets, since it copies the whole.
   FindPeriodicPath(
       program, kMinLayers, [](Id) { return true; },
       [&](PeriodicPath path) {
         LayerCutter cutter(program, EndsOfLayers(program, path));
-        if (cutter.HasOwnWeights()) cut = std::move(cutter).Run();
-        return cut.has_value();
+        if (!cutter.HasOwnWeights()) return false;
+        cut = std::move(cutter).Run();
+        return true;
       });
   if (cut && kMinSaving * FindEqualPieces(cut->pieces) > program.size()) cut.reset();
   return cut;

@@ -4,12 +4,12 @@
 
 #include <optional>
 
-#include "graph/passes/cut_at_loops.h"
+#include "graph/passes/cut.h"
 
 namespace lull::graph {
 
 // It takes a captured program, and so are its pieces. Empty unless most of it is layers that differ
 // only in their inputs and arguments, and that lose nothing by being planned apart.
-std::optional<LoopCut> CutAtLayers(const Program& program);
+std::optional<Cut> CutAtLayers(const Program& program);
 
 }  // namespace lull::graph

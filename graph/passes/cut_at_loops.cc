@@ -94,7 +94,7 @@ class Cutter {
     cut_.value_count = static_cast<int32_t>(program.overwritable.size());
   }
 
-  LoopCut Run() && {
+  Cut Run() && {
     FindLoops();
     Place();
     Builder& last = BuilderAt(0);
@@ -108,7 +108,7 @@ class Cutter {
           value < program_.overwritable.size() && program_.overwritable[value] != 0;
     }
     for (auto& [depth, builder] : builders_) {
-      LoopCut::Piece& piece = cut_.pieces.emplace_back(std::move(builder.piece));
+      Cut::Piece& piece = cut_.pieces.emplace_back(std::move(builder.piece));
       Localize(piece, program_, /*numbers_sources=*/piece.program.loop.has_value());
     }
     return std::move(cut_);
@@ -116,7 +116,7 @@ class Cutter {
 
  private:
   struct Builder {
-    LoopCut::Piece piece;
+    Cut::Piece piece;
     HashMap<Id, Id> renamed;
   };
 
@@ -224,7 +224,7 @@ class Cutter {
     const LoopSignature form{size(loop.parts.states),  size(loop.parts.items),
                              size(loop.stacks),        loop.padded,
                              !loop.parts.test.empty(), loop.parts.reverse};
-    LoopCut::Piece piece{.program = {.loop = form}, .rows = program_.TypeOf(id).shape[0]};
+    Cut::Piece piece{.program = {.loop = form}, .rows = program_.TypeOf(id).shape[0]};
     for (const Id source :
          BodyWriter(whole_, piece.program).Write(loop, program_.instructions[id].from))
       piece.inputs.push_back(Export(source));
@@ -256,11 +256,11 @@ class Cutter {
   std::map<Id, Outermost> loops_;
   std::vector<int32_t> depths_, values_;
   std::map<std::pair<int32_t, Id>, Builder, std::greater<>> builders_;  // In the order of running.
-  LoopCut cut_;
+  Cut cut_;
 };
 
 }  // namespace
 
-LoopCut CutAtLoops(const Program& program) { return Cutter(program).Run(); }
+Cut CutAtLoops(const Program& program) { return Cutter(program).Run(); }
 
 }  // namespace lull::graph

@@ -27,7 +27,7 @@ class Numbering {
   HashMap<int32_t, int32_t> numbers_;
 };
 
-void NumberArguments(LoopCut::Piece& piece, const Program& whole) {
+void NumberArguments(Cut::Piece& piece, const Program& whole) {
   Program& program = piece.program;
   const int32_t first = program.loop ? LoopSignature::kArguments : 0;
   Numbering number(piece.arguments);
@@ -71,7 +71,7 @@ void NumberArguments(LoopCut::Piece& piece, const Program& whole) {
   }
 }
 
-void NumberSources(LoopCut::Piece& piece) {
+void NumberSources(Cut::Piece& piece) {
   Program& body = piece.program;
   // What a mark finds has its source inside it.
   if (std::ranges::count(body.instructions, Op::kMark, &Instruction::op) > 0) return;
@@ -89,7 +89,7 @@ void NumberSources(LoopCut::Piece& piece) {
 
 }  // namespace
 
-void Localize(LoopCut::Piece& piece, const Program& whole, bool numbers_sources) {
+void Localize(Cut::Piece& piece, const Program& whole, bool numbers_sources) {
   NumberArguments(piece, whole);
   for (Instruction& instruction : piece.program.instructions) {
     if (RulesOf(instruction.op).attribute.is_wide)

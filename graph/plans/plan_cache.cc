@@ -179,7 +179,7 @@ std::shared_ptr<const Plan> PlanFor(const Program& program, std::span<const uint
   size_t hash = config.cache_plans ? Hash(program) : 0;
   for (size_t variant = 1; config.cache_plans; ++variant, ++hash) {
     std::shared_ptr<const Plan> plan = Cache().Find(program, hash, Fingerprint(config));
-    if (plan != nullptr && Hold(plan->guards, arguments)) {
+    if (plan != nullptr && GuardsHold(plan->guards, arguments)) {
       ++counters.plan_hits;
       return plan;
     }

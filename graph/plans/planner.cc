@@ -61,7 +61,7 @@ Plan PlanBody(const Program& body, const Planning& planning) {
                         : OneStep(MakeHostLoop(body, planning));
 }
 
-std::string TitleOf(const LoopCut::Piece& piece) {
+std::string TitleOf(const Cut::Piece& piece) {
   const Program& body = piece.program;
   const LoopSignature& signature = *body.loop;
   int64_t kept = 0;
@@ -108,11 +108,11 @@ class StepWriter {
     return Add({MakeStage(std::move(program), kHost, planning_), inputs}, count);
   }
 
-  ValueList AddPieces(LoopCut cut, bool are_layers) {
+  ValueList AddPieces(Cut cut, bool are_layers) {
     ValueList values = Inputs();
     values.resize(cut.value_count);
     ValueList outputs;
-    for (LoopCut::Piece& piece : cut.pieces) {
+    for (Cut::Piece& piece : cut.pieces) {
       if (piece.equal_piece == kNone)
         AfterPass(are_layers ? "CutAtLayers" : "CutAtLoops",
                   are_layers ? Phase::kCaptured : Phase::kExpanded, piece.program);
@@ -162,7 +162,7 @@ class StepWriter {
     return plan_.steps.emplace_back(std::move(step)).outputs;
   }
 
-  ValueList AddLayer(const LoopCut::Piece& piece, const ValueList& inputs) {
+  ValueList AddLayer(const Cut::Piece& piece, const ValueList& inputs) {
     Planning own = planning_;
     own.config.roll_loops = false;  // Its guards would see other arguments in each layer.
     layers_.push_back(piece.equal_piece != kNone
@@ -172,7 +172,7 @@ class StepWriter {
                piece.program.outputs.size());
   }
 
-  ValueList AddLoop(const LoopCut::Piece& piece, const ValueList& inputs) {
+  ValueList AddLoop(const Cut::Piece& piece, const ValueList& inputs) {
     const Program& body = piece.program;
     const auto arguments = static_cast<int32_t>(LoopSignature::kArguments + piece.arguments.size());
     LoopCall call{.body = planning_.only_explains
@@ -228,9 +228,9 @@ class StepWriter {
   bool awaits_checks_ = false;
 };
 
-Plan PlanLayers(const Program& program, LoopCut cut, const Planning& planning) {
+Plan PlanLayers(const Program& program, Cut cut, const Planning& planning) {
   const size_t count = cut.pieces.size();
-  const auto planned = std::ranges::count(cut.pieces, kNone, &LoopCut::Piece::equal_piece);
+  const auto planned = std::ranges::count(cut.pieces, kNone, &Cut::Piece::equal_piece);
   StepWriter writer(program.overwritable.size(), planning);
   Plan plan = writer.Finish(writer.AddPieces(std::move(cut), /*are_layers=*/true));
   if (planning.only_explains)
@@ -250,7 +250,7 @@ Program Optimize(const Program& program) {
 Plan MakePlan(const Program& program, const Planning& planning) {
   if (program.loop) return PlanBody(program, planning);
   if (program.options.batches && planning.config.roll_loops) {
-    if (std::optional<LoopCut> cut = CutAtLayers(program))
+    if (std::optional<Cut> cut = CutAtLayers(program))
       return PlanLayers(program, *std::move(cut), planning);
   }
   Rolled rolled;

@@ -20,7 +20,7 @@ struct ArgumentGuard {
   bool are_equal = true;  // Whether each pair is.
 };
 
-inline bool Hold(std::span<const ArgumentGuard> guards, std::span<const uint64_t> arguments) {
+inline bool GuardsHold(std::span<const ArgumentGuard> guards, std::span<const uint64_t> arguments) {
   return std::ranges::all_of(guards, [&](const ArgumentGuard& guard) {
     return guard.AreEqual(arguments) == guard.are_equal;
   });

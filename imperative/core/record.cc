@@ -44,6 +44,7 @@ Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs, Attri
 
 Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs,
              const graph::WideAttribute& attribute, uint64_t argument) {
+  graph::CheckShape(type.shape);
   graph::Detail detail = attribute;
   return Wrap(
       graph::Record({.op = op, .inputs = inputs, .argument = argument, .detail = &detail}, type));

@@ -1,5 +1,6 @@
 // Each bad argument throws the right type, naming the op, the real values and the caller's line.
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "tests/testing/testing.h"
@@ -36,6 +37,14 @@ TEST_F(BadInput, ShapesThatDoNotBroadcast) {
   EXPECT_ERROR_HERE(allclose(x, y), ShapeError, "allclose", "(2, 3)", "(4, 5)");
   EXPECT_ERROR_HERE(broadcast_to(x, {4, 3}), ShapeError, "broadcast_to", "(2, 3)", "(4, 3)");
   EXPECT_ERROR_HERE(broadcast_to(x, {3}), ShapeError, "broadcast_to", "(2, 3)", "(3");
+}
+
+TEST_F(BadInput, WindowsWhoseResultsOverflow) {
+  constexpr int kMost = std::numeric_limits<int>::max();
+  const Tensor image = ones({1, 1, 2, 2}), volume = ones({1, 1, 2, 2, 2});
+  EXPECT_ERROR_HERE(conv2d(image, image, {}, {.padding = kMost}), ShapeError, "overflows");
+  EXPECT_ERROR_HERE(conv3d(volume, volume, {}, {.padding = 1 << 21}), ShapeError, "overflows");
+  EXPECT_ERROR_HERE(conv_transpose2d(image, image, {}, {.stride = kMost}), ShapeError, "overflows");
 }
 
 TEST_F(BadInput, ShapesThatDoNotFit) {

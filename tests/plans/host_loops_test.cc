@@ -75,6 +75,49 @@ TEST(RolledLoops, LeaveLayersWithWeightsOfTheirOwn) {
   EXPECT_FALSE(IsRolled(h));
 }
 
+// Stacks of all the iterations would take over 100 MiB in each case.
+TEST(RolledLoops, KeepNoStacksThatTheGradientDoesNotNeed) {
+  constexpr int kTrips = 1000;
+  const Tensor rate = watch(Stored({30'000}));
+  const auto peak = [&](const std::function<Tensor()>& loss) {
+    clear_caches();
+    reset_peak_memory();
+    const int64_t before = memory().bytes;
+    gradient(loss(), rate);
+    return memory().peak_bytes - before;
+  };
+  const auto truncated = [&] {
+    Tensor y = rate;
+    for (int t = 0; t < kTrips; ++t) y = tanh(stop_gradient(y) * rate);
+    return sum(y);
+  };
+  const auto early = [&] {
+    Tensor y = rate, loss;
+    for (int t = 0; t < kTrips; ++t) {
+      y = tanh(y * rate);
+      if (t == 3) loss = sum(y);
+    }
+    return loss + sum(stop_gradient(y));
+  };
+  const auto with_equal_items = [&] {
+    Tensor y = rate;
+    for (int t = 0; t < kTrips; ++t) y = y * 0.5 + rate * 0.001;
+    return sum(y);
+  };
+  EXPECT_LT(peak(truncated), 20 << 20);
+  EXPECT_LT(peak(early), 20 << 20);
+  EXPECT_LT(peak(with_equal_items), 40 << 20);
+}
+
+TEST(RolledLoops, LeaveValuesThatHaveNoAxisToSpare) {
+  const Tensor start = ones(Shape(Dims(Shape::max_rank, 1)));
+  Tensor y = start;
+  Tensors all;
+  for (int t = 0; t < 300; ++t) all.push_back(y = y + 1);
+  eval(all);
+  EXPECT_EQ(all[99].item(), 101);
+}
+
 // Pre-norm blocks with a table that all of them read, and a result that each leaves.
 class Layers : public testing::Test {
  protected:
@@ -123,6 +166,18 @@ TEST_F(Layers, FailFromTheOneWithBadInputOn) {
   EXPECT_ERROR(eval(results), ValueError, "999");
   EXPECT_TRUE(Matches(results[17], Read(sound[17]), {1e-5, 1e-4}));
   EXPECT_ERROR(eval(results[18]), ValueError, "999");
+}
+
+TEST_F(Layers, StayWholeIfTheirValuesWouldWaitForTheEnd) {
+  const NoGrad no_grad;
+  Tensor x = Stored({2048, kWidth});
+  Tensors means;
+  for (const Tensor& weight : weights_) {
+    for (int i = 0; i < 8; ++i) x = tanh(x) * x + x;
+    x = linear(x, weight);
+    means.push_back(mean(x));
+  }
+  EXPECT_EQ(explain({x, stack(means)}).find("# layers"), std::string::npos);
 }
 
 TEST(RotaryEmbeddings, ShareTheirPendingTables) {

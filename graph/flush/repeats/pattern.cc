@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "graph/base/settings.h"
 #include "graph/flush/retention.h"
 #include "graph/nodes/child_graphs.h"
@@ -189,12 +190,12 @@ Pattern PatternOf(const FlushRequest& request, const Roots& roots, const Capture
 
 bool Match(const Pattern& pattern, const FlushRequest& request, const Roots& roots,
            Capture& capture) {
-  if (pattern.request == WordOf(request) && pattern.roots.size() == roots.size() &&
-      pattern.config_version == ConfigVersion() && Matcher(pattern, capture).Run(request, roots))
-    return true;
-  capture.inputs.clear();
-  capture.checks.clear();
-  return false;
+  absl::Cleanup unless_matched = [&] { capture.ClearData(); };
+  if (pattern.request != WordOf(request) || pattern.roots.size() != roots.size() ||
+      pattern.config_version != ConfigVersion() || !Matcher(pattern, capture).Run(request, roots))
+    return false;
+  std::move(unless_matched).Cancel();
+  return true;
 }
 
 }  // namespace lull::graph

@@ -1,9 +1,13 @@
 #include "graph/flush/repeats/repeats.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <mutex>
 #include <new>
+#include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "graph/base/settings.h"
 #include "graph/nodes/child_graphs.h"
@@ -18,10 +22,21 @@ constexpr int64_t kMaxRepeatedNodes = 128 << 10;
 // A larger capture gives its memory back, rather than keep it for the next flush.
 constexpr size_t kMaxKeptNodes = 64 << 10;
 
+// How often a key has been captured anew.
+struct Sighting {
+  uint32_t mark = 0;  // The key's low bits. Its high ones give the place.
+  uint32_t count = 0;
+};
+
+// Graphs that share a key may take turns, and would replace each other's pattern at every flush.
+bool IsDueForPattern(uint32_t count) {
+  return count > 1 && (count <= 8 || std::has_single_bit(count) || count % 64 == 0);
+}
+
 struct Repeats {
   // One that a flush is using is null.
   BoundedCache<uint64_t, std::unique_ptr<Repeatable>> cache{kMaxRepeats, kMaxRepeatedNodes};
-  std::array<uint32_t, 4096> seen{};  // Keys, by their other bits.
+  std::array<Sighting, 4096> seen{};
   std::unique_ptr<Repeatable> spare;
 };
 
@@ -33,9 +48,7 @@ Repeats& AllRepeats() {
 void Keep(std::unique_ptr<Repeatable> used) {
   auto& cache = AllRepeats().cache;
   Capture& capture = used->capture;
-  capture.inputs.clear();
-  capture.checks.clear();
-  capture.sites.clear();
+  capture.ClearData();
   if (std::unique_ptr<Repeatable>* place = cache.Find(used->key);
       place != nullptr && *place == nullptr) {
     *place = std::move(used);
@@ -75,10 +88,12 @@ std::unique_ptr<Repeatable> NewRepeatable() {
 
 void NoteCapture(uint64_t key, const FlushRequest& request, const Roots& roots, Repeatable& fresh) {
   auto& seen = AllRepeats().seen;
+  Sighting& sighting = seen[(key >> 40) % seen.size()];
   const auto mark = static_cast<uint32_t>(key);
-  const bool has_come = std::exchange(seen[(key >> 40) % seen.size()], mark) == mark;
+  sighting = {mark, sighting.mark == mark ? sighting.count + 1 : 1};
   const Capture& capture = fresh.capture;
-  if (!has_come || !HasPattern(capture) || capture.nodes.size() > kMaxKeptNodes ||
+  if (!IsDueForPattern(sighting.count) || !HasPattern(capture) ||
+      capture.nodes.size() > kMaxKeptNodes ||
       (request.gradient != nullptr && capture.gradient == kNone))
     return;
   fresh.pattern = PatternOf(request, roots, capture);
@@ -90,6 +105,23 @@ void HandBack(std::unique_ptr<Repeatable> used) noexcept try {
   used->capture.Clear();
   if (used->capture.nodes.capacity() <= kMaxKeptNodes) AllRepeats().spare = std::move(used);
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next flush walks again.
+}
+
+void VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along,
+                  Capture& matched) {
+  std::vector<uint64_t> inputs;
+  for (const kernels::Buffer& input : matched.inputs) inputs.push_back(input.identity());
+  // A second owner would keep the walk from finding that a buffer may be overwritten.
+  matched.inputs.clear();
+  Capture walked;
+  const bool is_same =
+      CaptureFlush(request, taken_along, /*speculates=*/false, walked) &&
+      walked.program == matched.program && walked.arguments == matched.arguments &&
+      std::ranges::equal(walked.nodes, matched.nodes, {}, &Captured::node, &Captured::node) &&
+      std::ranges::equal(walked.inputs, inputs, {}, &kernels::Buffer::identity) &&
+      walked.retention == matched.retention;
+  if (!is_same) throw std::logic_error("a fault of lull's: a flush has matched another's capture");
+  matched.inputs = std::move(walked.inputs);
 }
 
 void ClearRepeats() {

@@ -21,7 +21,7 @@ struct Repeatable {
 // From what this thread has recorded since its last flush. Empty if no flush may be matched now.
 std::optional<uint64_t> RepeatKey(const Roots& roots);
 
-// These four need GraphMutex(). The first gives the capture of this graph, or null.
+// These five need GraphMutex(). The first gives the capture of this graph, or null.
 std::unique_ptr<Repeatable> FindRepeat(uint64_t key, const FlushRequest& request,
                                        const Roots& roots);
 // With an empty capture.
@@ -29,6 +29,8 @@ std::unique_ptr<Repeatable> NewRepeatable();
 // Gives a new capture a pattern, if its key has come before.
 void NoteCapture(uint64_t key, const FlushRequest& request, const Roots& roots, Repeatable& fresh);
 void HandBack(std::unique_ptr<Repeatable> used) noexcept;
+// For LULL_VERIFY. Throws std::logic_error unless a walk gives the same capture.
+void VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along, Capture& matched);
 
 void ClearRepeats();
 

@@ -9,7 +9,7 @@
 #include "graph/program/ops/gather.h"
 #include "graph/program/region.h"
 #include "graph/program/rewrite.h"
-#include "graph/transforms/rolling/host_loop.h"
+#include "graph/transforms/rolling/unrolled_loop.h"
 #include "graph/transforms/transforms.h"
 #include "kernels/memory/hash_map.h"
 
@@ -21,7 +21,7 @@ constexpr int kMaxRolledLoops = 8;
 
 class Roller {
  public:
-  Roller(const Program& source, const HostLoop& loop)
+  Roller(const Program& source, const UnrolledLoop& loop)
       : source_(source),
         loop_(loop),
         places_(source.size(), kNone),
@@ -127,10 +127,8 @@ class Roller {
     return false;
   }
 
-  // Its items, and what others read of it, are alive for all the iterations at once. So is its
-  // history in any case. Weights that differ between iterations are not worth their copies.
-  bool FitsInMemory() const {
-    int64_t needed = 0, history = 0, largest = 256;
+  // For each role, whether others read it before the last iteration.
+  std::vector<bool> AreStacked() const {
     std::vector<bool> is_stacked(loop_.roles());
     const auto note_use = [&](Id id) {
       if (places_[id] >= loop_.roles()) is_stacked[RoleOf(id)] = true;
@@ -140,23 +138,53 @@ class Roller {
         std::ranges::for_each(source_.OperandsOf(id), note_use);
     }
     std::ranges::for_each(source_.outputs, note_use);
+    return is_stacked;
+  }
+
+  // The bytes of the iterations' history that a derivative passes through, and of the rest.
+  std::pair<int64_t, int64_t> HistoryBytes() const {
+    std::vector<bool> is_passed(source_.size());
+    int64_t passed = 0, rest = 0;
+    for (Id id = source_.size() - 1; id >= 0; --id) {
+      const Instruction& x = source_.instructions[id];
+      const std::span<const Id> operands = source_.OperandsOf(id);
+      if (IsDerivative(x.op)) {
+        for (const Id y : DerivativeOperands(x.op, x.attribute, operands).ys) is_passed[y] = true;
+      } else if (x.has_history != 0) {
+        for (const Id operand : operands) is_passed[operand] = is_passed[operand] || is_passed[id];
+        if (places_[id] != kNone) (is_passed[id] ? passed : rest) += BytesMade(source_, id);
+      }
+    }
+    return {passed, rest};
+  }
+
+  // Its items, what others read of it, and with any derivative all of its history, are alive for
+  // all the iterations at once. The history that is needed would be in any case, and it takes in
+  // the stacks and the batches. Weights that differ between iterations are not worth their copies.
+  bool FitsInMemory() const {
+    const auto can_stack = [](const Type& type) {
+      return type.size() > 0 && type.shape.rank() < Shape::max_rank;
+    };
+    int64_t stacked = 0, gathered = 0, largest = 256;
+    const std::vector<bool> is_stacked = AreStacked();
     for (int32_t role = 0; role < loop_.roles(); ++role) {
-      const Id id = loop_.At(0, role);
-      const int64_t bytes = source_.TypeOf(id).bytes();
-      if (bytes == 0) return false;
-      largest = std::max(largest, bytes);
-      needed += is_stacked[role] ? bytes : 0;
-      history += source_.instructions[id].has_history != 0 ? BytesMade(source_, id) : 0;
+      const Type& type = source_.TypeOf(loop_.At(0, role));
+      if (!can_stack(type)) return false;
+      largest = std::max(largest, type.bytes());
+      stacked += is_stacked[role] ? type.bytes() : 0;
     }
     for (const std::vector<Id>& ids : items_) {
       const Instruction& first = source_.instructions[ids[0]];
       const Type& type = source_.TypeOf(ids[0]);
-      if (type.size() == 0 || type.bytes() > largest || type.shape.rank() == Shape::max_rank ||
+      if (!can_stack(type) || type.bytes() > largest ||
           (first.input != kNone && first.tracked != 0))
         return false;
-      needed += type.bytes();
+      // A tracked one has a stack of cotangents too.
+      (RowOfBatch(ids[0]) ? stacked : gathered) += type.bytes() * (first.tracked != 0 ? 2 : 1);
     }
-    return (needed - (HasDerivatives(source_) ? history : 0)) * loop_.trips + BytesHeldAcross() <=
+    const auto [needed, needless] = HistoryBytes();
+    return std::max<int64_t>(stacked * loop_.trips - needed, 0) + gathered * loop_.trips +
+               (needed > 0 ? needless : 0) + BytesHeldAcross() <=
            kSlackBytes / 2;
   }
 
@@ -186,22 +214,26 @@ class Roller {
     if (source_.instructions[id].op == Op::kReshape) Bypass(source_.OperandsOf(id)[0]);
   }
 
-  // A number comes from the arguments, and a row of a batch from the batch.
-  Pick PickFor(Id id) {
+  std::optional<Pick> RowOfBatch(Id id) const {
     const Instruction& own = source_.instructions[id];
-    if (own.op == Op::kFill && own.tracked == 0 && own.input == kNone) {
-      Bypass(id);
-      return {own.argument, Pick::kArgument};
-    }
     const Id slice = own.op == Op::kReshape ? source_.OperandsOf(id)[0] : id;
     const std::optional<int64_t> row = FixedStart(source_, slice);
     if (!row || source_.Attr<Strided>(slice).axis != 0 || source_.TypeOf(slice).shape[0] != 1 ||
         own.input != kNone || own.from.debug != DebugLevel::kOff ||
         own.tracked != own.has_history ||
         own.tracked != source_.instructions[source_.OperandsOf(slice)[0]].tracked)
-      return {0, id};
-    Bypass(id);
-    return {static_cast<int32_t>(*row), source_.OperandsOf(slice)[0]};
+      return std::nullopt;
+    return Pick{static_cast<int32_t>(*row), source_.OperandsOf(slice)[0]};
+  }
+
+  // A number comes from the arguments, and a row of a batch from the batch.
+  Pick PickFor(Id id) {
+    const Instruction& own = source_.instructions[id];
+    const bool is_number = own.op == Op::kFill && own.tracked == 0 && own.input == kNone;
+    const std::optional<Pick> pick =
+        is_number ? Pick{own.argument, Pick::kArgument} : RowOfBatch(id);
+    if (pick) Bypass(id);
+    return pick.value_or(Pick{0, id});
   }
 
   // Their sources are the source's. The loop runs the way that the largest one's rows lie.
@@ -244,8 +276,8 @@ class Roller {
   std::vector<bool> AreReadAtTheEnd() const {
     std::vector<int32_t> left(loop_.roles());
     for (int32_t role = 0; role < loop_.roles(); ++role) left[role] = uses_[loop_.At(0, role)];
-    for (const std::vector<HostLoop::Source>& sources : loop_.sources) {
-      for (const HostLoop::Source& from : sources) {
+    for (const std::vector<UnrolledLoop::Source>& sources : loop_.sources) {
+      for (const UnrolledLoop::Source& from : sources) {
         if (from.role != kNone && from.delay == 0) --left[from.role];
       }
     }
@@ -341,7 +373,7 @@ class Roller {
   }
 
   const Program& source_;
-  const HostLoop& loop_;
+  const UnrolledLoop& loop_;
   // For each instruction: its place among the members, whether it is one or depends on one, and its
   // uses.
   std::vector<int32_t> places_;
@@ -367,14 +399,14 @@ std::optional<Program> RollLoops(const Program& program, std::span<const uint64_
   for (int i = 0; i < rolling::kMaxRolledLoops; ++i) {
     const Program& source = result ? *result : program;
     std::optional<Program> next;
-    const auto roll = [&](const rolling::HostLoop& loop) {
+    const auto roll = [&](const rolling::UnrolledLoop& loop) {
       rolling::Roller roller(source, loop);
       if (!roller.MayRoll() || !roller.HasSameArguments(arguments, rolled.guards)) return false;
       next = std::move(roller).Run();
       rolled.loops.push_back({loop.trips, loop.roles()});
       return true;
     };
-    if (!rolling::FindHostLoop(source, roll)) break;
+    if (!rolling::FindUnrolledLoop(source, roll)) break;
     result = std::move(next);
   }
   return result;

@@ -1,6 +1,6 @@
 // The longest path of a long loop repeats. Two instructions that lie a period apart on it are
 // unified, operand by operand, which pairs each instruction with its like of the iteration before.
-#include "graph/transforms/rolling/host_loop.h"
+#include "graph/transforms/rolling/unrolled_loop.h"
 
 #include <algorithm>
 #include <optional>
@@ -39,10 +39,10 @@ class LoopFinder {
   }
 
   // `last` ends an iteration, and `before` the one before it.
-  std::optional<HostLoop> Find(Id last, Id before) {
+  std::optional<UnrolledLoop> Find(Id last, Id before) {
     Unify(last, before);
     if (earlier_[last] == kNone) return std::nullopt;
-    HostLoop loop = BodyOf(LastIteration(last));
+    UnrolledLoop loop = BodyOf(LastIteration(last));
     if (loop.sources.empty()) return std::nullopt;
     GoBack(loop);
     // The first iterations may read their states in other ways than the rest.
@@ -107,7 +107,7 @@ class LoopFinder {
   }
 
   // Without those that no state reaches.
-  HostLoop BodyOf(std::vector<Id> ids) const {
+  UnrolledLoop BodyOf(std::vector<Id> ids) const {
     const auto role_of = [&](Id id) {
       const auto found = std::ranges::lower_bound(ids, Latest(id).first);
       return found != ids.end() && *found == Latest(id).first
@@ -132,9 +132,9 @@ class LoopFinder {
     }
     std::erase_if(ids, [&](Id id) { return feeders[id] == 0; });
 
-    HostLoop loop{.members = ids};
+    UnrolledLoop loop{.members = ids};
     for (const Id id : ids) {
-      std::vector<HostLoop::Source>& sources = loop.sources.emplace_back();
+      std::vector<UnrolledLoop::Source>& sources = loop.sources.emplace_back();
       for (const Id* before = program_.OperandsOf(earlier_[id]).data();
            const Id operand : program_.OperandsOf(id)) {
         const int32_t role = role_of(operand);
@@ -145,7 +145,7 @@ class LoopFinder {
   }
 
   // Takes iterations for as long as they are wired as the last is.
-  void GoBack(HostLoop& loop) const {
+  void GoBack(UnrolledLoop& loop) const {
     for (size_t i = 0; earlier_[loop.members[i]] != kNone; ++i)
       loop.members.push_back(earlier_[loop.members[i]]);
     loop.trips = static_cast<int32_t>(loop.members.size() / loop.roles());
@@ -167,7 +167,7 @@ class LoopFinder {
   }
 
   // Returns whether all who read such a value agree on it.
-  bool FindFirsts(HostLoop& loop) const {
+  bool FindFirsts(UnrolledLoop& loop) const {
     loop.firsts.assign(loop.roles(), {});
     bool agree = true;
     for (int32_t role = 0; role < loop.roles(); ++role) {
@@ -193,13 +193,13 @@ class LoopFinder {
 
 }  // namespace
 
-bool FindHostLoop(const Program& program, absl::FunctionRef<bool(const HostLoop&)> take) {
+bool FindUnrolledLoop(const Program& program, absl::FunctionRef<bool(const UnrolledLoop&)> take) {
   if (program.size() < kMinRolledInstructions) return false;
   LoopFinder finder(program);
   return FindPeriodicPath(
       program, kMinTrips, [&](Id id) { return finder.MayRoll(id); },
       [&](PeriodicPath path) {
-        const std::optional<HostLoop> loop = finder.Find(path.ids[0], path.ids[path.period]);
+        const std::optional<UnrolledLoop> loop = finder.Find(path.ids[0], path.ids[path.period]);
         return loop && take(*loop);
       });
 }

@@ -11,7 +11,7 @@ namespace lull::graph::rolling {
 
 // The instructions that carry a state through the iterations, or follow from one. Each has a role,
 // which is its place in the body. The rest of an iteration stays outside, where it can be batched.
-struct HostLoop {
+struct UnrolledLoop {
   // Where a role's operand comes from.
   struct Source {
     int32_t role = kNone;  // With none, from outside the loop.
@@ -35,6 +35,6 @@ struct HostLoop {
 
 // Offers the loops that lie on the program's longest path, from its end, until one is taken.
 // Returns whether one was. It takes linear time.
-bool FindHostLoop(const Program& program, absl::FunctionRef<bool(const HostLoop&)> take);
+bool FindUnrolledLoop(const Program& program, absl::FunctionRef<bool(const UnrolledLoop&)> take);
 
 }  // namespace lull::graph::rolling
