@@ -17,7 +17,7 @@ namespace lull::kernels::cuda {
 namespace {
 
 // Its kernels move 16 bytes at a time.
-constexpr int64_t kPackBytes = 16, kPack = 8;
+constexpr int64_t kAttentionAlignment = 16, kPack = 8;
 // cuDNN compiles for half a second for each shape. That pays for a large problem, and for round
 // lengths, which recur, but not for each length of a growing sequence.
 constexpr int64_t kRoundLength = 64, kManyScores = 1 << 24;
@@ -25,14 +25,14 @@ constexpr int64_t kRoundLength = 64, kManyScores = 1 << 24;
 constexpr int64_t kMaxGridSide = 65535;
 // Its scores come in tiles of up to this many rows and columns. Up to this version, the gradients
 // of a partial tile need a padding mask.
-constexpr int64_t kTile = 128, kLastVersionForWholeTiles = 91500;
+constexpr int64_t kAttentionTile = 128, kLastVersionForWholeTiles = 91500;
 // The deterministic gradients store the scores' cotangents, so they take a few heads at a time. The
 // first limit has enough tiles to fill a large GPU. The second is for one key head.
 constexpr int64_t kPartBytes = int64_t{256} << 20, kMaxPartBytes = int64_t{2} << 30;
 
 // What an engine may want for one head of keys.
 int64_t WorkspaceFor(const AttentionKernel& kernel) {
-  const auto whole = [](int64_t length) { return RoundUp(length, kTile); };
+  const auto whole = [](int64_t length) { return RoundUp(length, kAttentionTile); };
   return kernel.heads / kernel.key_heads * whole(kernel.keys) *
          (whole(kernel.queries) + kernel.width + kernel.value_width) * SizeOf(kernel.q.dtype);
 }
@@ -53,7 +53,7 @@ bool Applies(const AttentionKernel& kernel, int architecture) {
     return false;
   return !kernel.cotangent ||
          (WorkspaceFor(kernel) <= kMaxPartBytes &&
-          (kernel.keys % kTile == 0 || CudnnVersion() > kLastVersionForWholeTiles));
+          (kernel.keys % kAttentionTile == 0 || CudnnVersion() > kLastVersionForWholeTiles));
 }
 
 // Gives views one batch axis and aligned rows, in scratch memory where they lack those.
@@ -97,7 +97,8 @@ class Stage {
       if (dims[axis] == 1) view.strides[axis] = dims[axis + 1] * view.strides[axis + 1];
       fits = fits && view.strides[axis] >= dims[3] && view.strides[axis] % kPack == 0;
     }
-    if (fits && AlignmentOf(view.address, BytesSpanned(dims, view)) >= kPackBytes) return true;
+    if (fits && AlignmentOf(view.address, BytesSpanned(dims, view)) >= kAttentionAlignment)
+      return true;
     view = DenseScratch(dims, view.dtype, out_);
     return false;
   }

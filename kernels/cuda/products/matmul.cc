@@ -67,23 +67,6 @@ Dims ShareOfOneCall(const Gemm& gemm) {
   return share;
 }
 
-// In place.
-void LowerEpilogueOf(const Gemm& gemm, const Epilogue& epilogue, Lowering& out) {
-  if (!epilogue.bias && !epilogue.relu) return;
-  const Dims dims = Joined(gemm.batch, {gemm.m, gemm.n});
-  const View& values = gemm.out;
-  LoopNest loop{.dims = dims, .operands = {values, values}, .may_stream = false};
-  Vector value = Load(loop.code, values.dtype, 0);
-  if (const auto& bias = epilogue.bias) {
-    loop.operands.push_back(
-        {bias->address, bias->dtype, Joined(Dims(dims.size() - 2, 0), bias->strides)});
-    value = RoundTo(value + Load(loop.code, bias->dtype, 2), values.dtype);
-  }
-  if (epilogue.relu) value = Apply(Opcode::kMax, value.Constant(0), value);
-  Store(value, values.dtype, 1);
-  Lower(loop, out);
-}
-
 void LowerTiled(const Gemm& gemm, Lowering& out) {
   KernelText text("matmul");
   text.Type("T", StoredName(gemm.a.dtype))
@@ -119,6 +102,22 @@ void LowerOneCall(const Gemm& gemm, Lowering& out) {
 }
 
 }  // namespace
+
+void LowerEpilogueOf(const Gemm& gemm, const Epilogue& epilogue, Lowering& out) {
+  if (!epilogue.bias && !epilogue.relu) return;
+  const Dims dims = Joined(gemm.batch, {gemm.m, gemm.n});
+  const View& values = gemm.out;
+  LoopNest loop{.dims = dims, .operands = {values, values}, .may_stream = false};
+  Vector value = Load(loop.code, values.dtype, 0);
+  if (const auto& bias = epilogue.bias) {
+    loop.operands.push_back(
+        {bias->address, bias->dtype, Joined(Dims(dims.size() - 2, 0), bias->strides)});
+    value = RoundTo(value + Load(loop.code, bias->dtype, 2), values.dtype);
+  }
+  if (epilogue.relu) value = Apply(Opcode::kMax, value.Constant(0), value);
+  Store(value, values.dtype, 1);
+  Lower(loop, out);
+}
 
 void LowerGemm(Gemm gemm, Lowering& out) {
   MergeBatchAxes(gemm);

@@ -140,7 +140,7 @@ bool LowerPadded(const Gemm& gemm, Lowering& out) {
         out);
     if (!to.Fits()) out.launches.emplace_back(Copy(product, to));
   }
-  LowerEpilogue(gemm.epilogue, {1, gemm.m, gemm.n}, gemm.out, out);
+  LowerEpilogueOf(gemm, gemm.epilogue, out);
   return true;
 }
 
