@@ -28,4 +28,11 @@ Tensor ProductTypes::Factor(const Tensor& x) const {
   return SizeOf(DTypeOf(stored)) < SizeOf(sums) ? stored : Cast(x, sums);
 }
 
+// A 16-bit bias is widened in the loop that adds it, and not in a kernel of its own.
+Tensor ProductTypes::Biased(const Tensor& product, const Tensor& bias) const {
+  const Tensor stored = Factor(bias);
+  const bool is_narrow = DTypeOf(stored) == result && SizeOf(result) == 2;
+  return product + Cast(is_narrow ? broadcast_to(stored, ShapeOf(product)) : stored, sums);
+}
+
 }  // namespace lull::internal

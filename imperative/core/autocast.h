@@ -18,8 +18,9 @@ struct ProductTypes {
 
   // An operand, as the product is recorded with it: as it is stored, if the sums are wider.
   Tensor Factor(const Tensor& x) const;
-  // For a bias, or whatever else is computed in the sums' type.
+  // For what is computed in the sums' type.
   Tensor Term(const Tensor& x) const { return Cast(Factor(x), sums); }
+  Tensor Biased(const Tensor& product, const Tensor& bias) const;
   // The type with which the product is recorded. A bias is added before the one rounding.
   DType Recorded(bool has_bias = false) const {
     return has_bias || kernels::LaneOf(result) != sums ? sums : result;

@@ -119,7 +119,7 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
             transposed
                 ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, steps)
                 : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, steps);
-        return bias.defined() ? sums + Reshape(types.Term(bias), each_channel) : sums;
+        return bias.defined() ? types.Biased(sums, Reshape(bias, each_channel)) : sums;
       });
   const Tensor rounded = Cast(result, types.result);
   return axes == 1 ? squeeze(rounded, -2) : rounded;

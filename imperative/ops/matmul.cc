@@ -68,7 +68,7 @@ Tensor linear(Input x, Input weight, const Tensor& bias, std::optional<DType> re
   const ProductTypes types(dtype, result);
   const Tensor product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()),
                                      {types.Recorded(bias.defined()), /*transposes_b=*/true});
-  return Cast(bias.defined() ? product + types.Term(bias) : product, types.result);
+  return Cast(bias.defined() ? types.Biased(product, bias) : product, types.result);
 }
 
 }  // namespace lull

@@ -17,9 +17,8 @@ TEST(HostFallback, TheKernelsThatAGpuLacks) {
       lacking.push_back(kernels::KernelKind{kind});
   }
   EXPECT_EQ(lacking, (std::vector{
-                         KindOf<kernels::ContractionKernel>(),  // Its loops follow its products,
-                         KindOf<kernels::DrawnLoopKernel>(),    // and its draws.
-                         KindOf<kernels::SortKernel>(),         // It runs these two from other ops.
+                         KindOf<kernels::DrawnLoopKernel>(),  // Its loops follow its draws.
+                         KindOf<kernels::SortKernel>(),       // It runs these two from other ops.
                          KindOf<kernels::PositionsKernel>(),
                          KindOf<kernels::HostKernel>(),  // A user's own.
                      }));

@@ -53,8 +53,7 @@ TEST(Layout, AnOrderSpreadsFromAKernelThroughLoopsToTheNextKernel) {
     return reshape(transpose(relu(image + bias), {0, 2, 3, 1}), {-1, 8});
   };
   const Tensor y = block(block(pixels));
-  // On the CPU each loop joins its product.
-  EXPECT_EQ(KernelsFor(y), y.device() == Device::cpu() ? 2 : 4);
+  EXPECT_EQ(KernelsFor(y), 2);  // Each loop joins its product.
 
   const Array flat_bias{{8}, Read(bias).data};
   Array expected = Read(pixels);

@@ -25,6 +25,7 @@ enum class Change : uint8_t {
   kSize,
   kType,
   kAlias,
+  kOrder,
   kHeld,
   kGuard,
   kThread,
@@ -72,8 +73,9 @@ class Model {
  private:
   static Tensor Statement(uint64_t seed, const Tensors& values, Change change) {
     std::mt19937_64 draw(seed);
-    const Tensor& a = values[draw() % values.size()];
-    const Tensor& b = values[(draw() + (change == Change::kAlias ? 1 : 0)) % values.size()];
+    Tensor a = values[draw() % values.size()];
+    Tensor b = values[(draw() + (change == Change::kAlias ? 1 : 0)) % values.size()];
+    if (change == Change::kOrder) std::swap(a, b);  // No node gains or loses a reference.
     const int axis = change == Change::kAttribute ? 1 : 0,
               number = change == Change::kArgument ? 2 : 1;
     switch (draw() % 9) {

@@ -70,18 +70,32 @@ DType FactorTypeOf(const Contraction& contraction) {
   return convolution.types[(convolution.result + 1) % 3];
 }
 
-// Whether the operand has one element for each column of the sums.
-bool IsBias(const LoopNest& loop, int operand, const View& sums, int64_t columns) {
-  const View& bias = loop.operands[operand];
+// The operand's strides over the rows and columns of the sums, if it has one element for each of
+// their columns, or for each row of a single matmul.
+std::optional<Dims> BiasStrides(const Contraction& contraction, int operand, int sums_operand) {
+  const LoopNest& loop = contraction.epilogue.loops[0];
+  const View &bias = loop.operands[operand], &sums = loop.operands[sums_operand];
   const auto is_read_in_pieces = [&](const Access& access) { return access.operand == operand; };
-  if (!IsFloat(bias.dtype) || std::ranges::any_of(loop.accesses, is_read_in_pieces)) return false;
-  int64_t last = 0;
+  if (bias.address.slot == kIndexSlot || std::ranges::any_of(loop.accesses, is_read_in_pieces))
+    return std::nullopt;
+  const auto [rows, columns] = SizesOf(contraction);
+  const auto* matmul = std::get_if<MatmulKernel>(&contraction.product);
+  bool by_columns = true, by_rows = matmul != nullptr && matmul->m == rows;
+  int64_t last_row = 0, last_column = 0;
   for (size_t axis = 0; axis < loop.dims.size(); ++axis) {
-    const int64_t stride = sums.strides[axis], within = stride % columns == 0 ? 0 : stride;
-    if (loop.dims[axis] > 1 && (within < 0 || bias.strides[axis] != within)) return false;
-    last += (loop.dims[axis] - 1) * within;
+    const int64_t stride = sums.strides[axis];
+    if (loop.dims[axis] == 1) continue;
+    if (stride < 0) return std::nullopt;
+    const int64_t down = stride % columns == 0 ? stride / columns : 0,
+                  across = down > 0 ? 0 : stride;
+    by_columns &= bias.strides[axis] == across;
+    by_rows &= bias.strides[axis] == down;
+    last_row += (loop.dims[axis] - 1) * down;
+    last_column += (loop.dims[axis] - 1) * across;
   }
-  return last == columns - 1;
+  if (last_column != columns - 1) return std::nullopt;
+  if (by_columns) return Dims{0, 1};
+  return by_rows && last_row == rows - 1 ? std::optional(Dims{1, 0}) : std::nullopt;
 }
 
 // Its result, from the loop's own operands. The library's bias has the result's type.
@@ -133,20 +147,19 @@ std::optional<Head> HeadOf(const Contraction& contraction) {
   const DType factors = FactorTypeOf(contraction);
   const bool is_matmul = std::holds_alternative<MatmulKernel>(contraction.product);
   const std::optional<int> sums = SumsOperandOf(contraction.epilogue, whole.address.slot);
-  if (!sums || !IsFloat(factors)) return std::nullopt;
+  if (!sums) return std::nullopt;
   const LoopNest& loop = contraction.epilogue.loops[0];
   const Formulas formulas(loop.code);
   std::vector<std::optional<int>> biases;
   for (int i = 0; i < std::ssize(loop.operands) && whole.dtype == LaneOf(factors); ++i) {
-    if (i != sums && IsBias(loop, i, loop.operands[*sums], SizesOf(contraction).columns))
-      biases.emplace_back(i);
+    if (i != sums && BiasStrides(contraction, i, *sums)) biases.emplace_back(i);
   }
   biases.emplace_back();
   for (const DType dtype : {factors, whole.dtype}) {
     for (const std::optional<int> bias : biases) {
       for (const bool relu : {true, false}) {
         Head head{*sums, bias, dtype, relu};
-        if (dtype == whole.dtype && !(is_matmul && (bias || relu))) continue;
+        if (dtype == whole.dtype && !bias && !(is_matmul && relu)) continue;
         head.result = FindResult(head, loop, formulas);
         if (head.result != kNoRegister && NeedsOnlyResult(head, formulas.code())) return head;
       }
@@ -177,13 +190,15 @@ std::optional<Address> TakePlainStore(FusedKernel& kernel, int operand, int64_t 
   return std::nullopt;
 }
 
-Epilogue EpilogueOf(const Head& head, const LoopNest& loop, int64_t columns, Lowering& out) {
+Epilogue EpilogueOf(const Head& head, const Contraction& contraction, Lowering& out) {
   if (!head.bias) return {.relu = head.relu};
-  const View& stored = loop.operands[*head.bias];
-  View bias{stored.address, head.dtype, {0, 1}};
+  const View& stored = contraction.epilogue.loops[0].operands[*head.bias];
+  View bias{stored.address, head.dtype, BiasStrides(contraction, *head.bias, head.sums).value()};
   if (stored.dtype != head.dtype) {
-    bias.address = out.Scratch(columns * SizeOf(head.dtype));
-    LowerCopy({columns}, {stored.address, stored.dtype, {1}}, {bias.address, head.dtype, {1}}, out);
+    const auto [rows, columns] = SizesOf(contraction);
+    const int64_t count = bias.strides[0] == 0 ? columns : rows;
+    bias.address = out.Scratch(count * SizeOf(head.dtype));
+    LowerCopy({count}, {stored.address, stored.dtype, {1}}, {bias.address, head.dtype, {1}}, out);
   }
   return {bias, head.relu};
 }
@@ -201,7 +216,7 @@ void Lower(const ContractionKernel& kernel, Lowering& out) {
   LoopNest& loop = rest.loops[0];
   std::erase(rest.local_slots, loop.operands[head.sums].address.slot);
   // A convolution's bias and relu stay in the loop, which then starts from rounded sums.
-  const Epilogue epilogue = matmul != nullptr ? EpilogueOf(head, loop, columns, out) : Epilogue();
+  const Epilogue epilogue = matmul != nullptr ? EpilogueOf(head, contraction, out) : Epilogue();
   const Formulas formulas(loop.code);
   const bool is_all_done = matmul != nullptr || (!head.bias && !head.relu);
   const Register done =
