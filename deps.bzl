@@ -16,6 +16,8 @@ _LIBRARIES = {
     ]),
     "benchmark": (["benchmark"], ["benchmark"]),
     "cli11": (["CLI"], []),
+    "crypto": (["openssl"], ["crypto"]),
+    "curl": (["curl"], ["curl"]),
     "dlpack": (["dlpack"], []),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),
@@ -25,13 +27,14 @@ _LIBRARIES = {
     "pcre2": (["pcre2.h"], ["pcre2-8"]),
     "png": (["png.h", "pngconf.h", "pnglibconf.h"], ["png"]),
     "taskflow": (["taskflow"], []),
+    "utf8proc": (["utf8proc.h"], ["utf8proc"]),
     "xbyak": (["xbyak"], []),
     "zip": (["zip.h", "zipconf.h"], ["zip"]),
     "zlib": (["zlib.h", "zconf.h"], ["z"]),
 }
 
-# What liblull.so loads under names of its own; see tools/linking/make_runtime.sh.
-_PRIVATE = ["absl", "hwy", "zip", "zlib"]
+# What lull's shared libraries load under names of their own; see tools/linking/make_runtime.sh.
+_PRIVATE = ["absl", "crypto", "curl", "hwy", "pcre2", "utf8proc", "zip", "zlib"]
 
 _TARGET = """
 cc_library(

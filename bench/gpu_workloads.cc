@@ -1,11 +1,12 @@
 #include "bench/gpu_workloads.h"
 
 #include <cstdint>
+#include <sstream>
 
 #include "bench/data_stream.h"
 #include "bench/inputs.h"
-#include "examples/text/gpt2_model.h"
 #include "lull/lull.h"
+#include "lull/models.h"
 
 namespace bench {
 namespace {
@@ -43,20 +44,17 @@ struct Gpt2Size {
 
 Workload gpt2(const Gpt2Size& size) {
   constexpr int batches = 64;
-  const examples::Gpt2 model({.vocab_size = size.vocabulary,
-                              .n_positions = size.time,
-                              .n_embd = size.width,
-                              .n_inner = 4 * size.width,
-                              .n_layer = size.layers,
-                              .n_head = size.heads,
-                              .eos_token_id = -1,
-                              .layer_norm_epsilon = 1e-5});
+  std::ostringstream config;
+  config << R"({"model_type": "gpt2", "vocab_size": )" << size.vocabulary << R"(, "n_positions": )"
+         << size.time << R"(, "n_embd": )" << size.width << R"(, "n_layer": )" << size.layers
+         << R"(, "n_head": )" << size.heads << "}";
+  const auto model = lull::models::LanguageModel::from_config(config.str());
   // In the order of their names, which the peer can follow.
   DataStream stream;
   lull::Variables variables;
   Tensors values;
-  for (const auto& [name, initial] : model.parameters.state()) {
-    lull::Variable variable = variables.emplace_back(model.parameters.at(name));
+  for (const auto& [name, initial] : model.parameters().state()) {
+    lull::Variable variable = variables.emplace_back(model.parameters().at(name));
     if (initial.shape().rank() == 2) variable.assign(uniform(stream, initial.shape(), 0.02));
     values.push_back(variable);
   }
@@ -67,8 +65,7 @@ Workload gpt2(const Gpt2Size& size) {
     using lull::ellipsis;
     const lull::Autocast mixed(lull::bf16);
     const Tensor text = tokens[i % batches];
-    const Tensor states = model(text[{ellipsis, Slice{0, -1}}], true);
-    return cross_entropy(model.logits(states), text[{ellipsis, Slice{1, {}}}]);
+    return cross_entropy(model(text[{ellipsis, Slice{0, -1}}]), text[{ellipsis, Slice{1, {}}}]);
   };
   return {
       .step =

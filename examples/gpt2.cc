@@ -1,7 +1,9 @@
 // Continues a prompt with GPT-2, or fine-tunes it on a text file.
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <exception>
@@ -12,20 +14,20 @@
 #include <string>
 #include <vector>
 
+#include "examples/common/fetch.h"
 #include "examples/common/files.h"
 #include "examples/common/flags.h"
-#include "examples/text/decoding.h"
-#include "examples/text/fine_tuning.h"
-#include "examples/text/gpt2_files.h"
-#include "examples/text/tokenizer.h"
-#include "examples/text/utf8.h"
 #include "lull/lull.h"
+#include "lull/models.h"
 #include "lull/mpi.h"
 
 namespace examples {
 namespace {
 
+namespace distributed = lull::distributed;
 namespace fs = std::filesystem;
+using lull::Tensor;
+using lull::models::LanguageModel;
 
 constexpr char summary[] =
     "Continues the prompt with GPT-2, after fine-tuning it if asked to. Put \"--\" before a prompt "
@@ -34,28 +36,29 @@ constexpr char default_prompt[] = "Alan Turing theorized that computers would on
 
 struct Training {
   fs::path text, folder;
-  FineTuning options;
+  int steps = 50;
+  int64_t batch = 2;      // Of each rank.
+  int64_t context = 128;  // Tokens in each example; fewer if the text or the model allows no more.
+  double learning_rate = 5e-5;
 };
 
 struct Request {
-  std::string model;
+  std::string model = "openai-community/gpt2";
   std::optional<std::string> prompt;
-  int tokens, seed;
-  Sampling sampling;
+  int seed = 0;
+  lull::models::GenerateOptions sampling = {.max_tokens = 64, .top_k = 50};
   std::optional<Training> training;
 };
 
 // Empty if the help was asked for.
 std::optional<Request> parse_request(Flags& flags, int argc, const char* const* argv) {
-  Request request = {
-      .model = default_gpt2, .tokens = 64, .seed = 0, .sampling = {.temperature = 0, .top_k = 50}};
-  Training training = {.options = {.steps = 50, .batch = 2, .context = 128, .learning_rate = 5e-5}};
+  Request request;
+  Training training;
   std::string prompt = default_prompt;
   flags.add("PROMPT", prompt, "the text to continue");
   flags.add("--model", request.model,
-            "a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE or "
-            "~/.cache/lull");
-  flags.add("--tokens", request.tokens, 1, "the most tokens to add");
+            "a folder, or a model on Hugging Face, which is fetched once");
+  flags.add("--tokens", request.sampling.max_tokens, 1, "the most tokens to add");
   flags.add("--temperature", request.sampling.temperature,
             "0 takes the likeliest token, and more samples (1 with --top-k)");
   flags.add("--top-k", request.sampling.top_k, 0,
@@ -64,11 +67,10 @@ std::optional<Request> parse_request(Flags& flags, int argc, const char* const* 
   flags.add("--fine-tune", training.text, "train on this UTF-8 text");
   flags.add("--save", training.folder,
             "the folder for the result, which --model and transformers both load");
-  flags.add("--steps", training.options.steps, 1, "updates");
-  flags.add("--batch", training.options.batch, 1,
-            "examples in each update, for each process under mpirun");
-  flags.add("--context", training.options.context, 1, "tokens in each example");
-  flags.add("--learning-rate", training.options.learning_rate, "at the first step");
+  flags.add("--steps", training.steps, 1, "updates");
+  flags.add("--batch", training.batch, 1, "examples in each update, for each process under mpirun");
+  flags.add("--context", training.context, 1, "tokens in each example");
+  flags.add("--learning-rate", training.learning_rate, "at the first step");
   flags.require_with("--fine-tune", "--save");
   for (const char* name : {"--save", "--steps", "--batch", "--context", "--learning-rate"})
     flags.require_with(name, "--fine-tune");
@@ -81,19 +83,35 @@ std::optional<Request> parse_request(Flags& flags, int argc, const char* const* 
   return request;
 }
 
-std::vector<int> encode_prompt(const Tokenizer& tokenizer, const std::string& prompt,
-                               int64_t context) {
-  const std::vector<int> tokens = encode(tokenizer, prompt);
-  if (std::ssize(tokens) > context) {
-    throw std::invalid_argument("the prompt has " + std::to_string(tokens.size()) +
-                                " tokens, but the model's context is " + std::to_string(context));
+// On random windows. The optimizer is that of transformers' Trainer.
+void fine_tune(const LanguageModel& model, const Tensor& text, const Training& options) {
+  const int64_t context = std::min({options.context, model.context(), text.size() - 1});
+  distributed::DataParallel adam(
+      lull::optim::AdamW(model.parameters().trainable(), {.weight_decay = 0, .max_norm = 1}),
+      {.shard_state = true});
+  const lull::optim::Schedule rate =
+      lull::optim::linear_decay(options.learning_rate, options.steps);
+  for (int i = 0; i < options.steps; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    const lull::Step step;
+    const Tensor places =
+        lull::random::integers(text.size() - context, {options.batch, 1}) + lull::arange(context);
+    const Tensor loss = cross_entropy(model(text[places], {.training = true}), text[places + 1]);
+    adam.set_learning_rate(rate(i));
+    adam.minimize(loss);
+    const double mean_loss = distributed::all_reduce(loss, distributed::Combine::mean).item();
+    if (!std::isfinite(mean_loss)) {
+      throw std::runtime_error("the loss is no longer finite; try a lower --learning-rate");
+    }
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (distributed::rank() != 0) continue;
+    std::fprintf(stderr, "Step %d/%d  loss %.4f  %.0f tokens/s\n", i + 1, options.steps, mean_loss,
+                 distributed::world_size() * options.batch * context / time.count());
   }
-  return tokens;
 }
 
-void train_and_save(const Gpt2& model, const Tokenizer& tokenizer, const fs::path& source,
-                    const std::string& text, const Training& training) {
-  const std::vector<int> tokens = encode(tokenizer, text);
+void train_and_save(const LanguageModel& model, const std::string& text, const Training& training) {
+  const std::vector<int64_t> tokens = model.tokenizer().encode(text);
   if (tokens.size() < 2) throw_file_error(training.text, " has fewer than two tokens");
   // Better to learn of a bad folder before the training than after it.
   std::error_code ignored;
@@ -101,50 +119,37 @@ void train_and_save(const Gpt2& model, const Tokenizer& tokenizer, const fs::pat
   if (!is_directory(training.folder) || access(training.folder.c_str(), W_OK) != 0) {
     throw_file_error("cannot write to the folder ", training.folder);
   }
-  const bool leads = lull::distributed::rank() == 0;
+  const bool leads = distributed::rank() == 0;
   if (leads) std::cerr << "Training on " << tokens.size() << " tokens\n";
-  fine_tune(model, tokens, training.options);
+  fine_tune(model, lull::from_data(tokens, {tokens.size()}), training);
   if (!leads) return;
-  save_gpt2(model, source, training.folder);
+  model.save(training.folder);
   std::cerr << "Saved in " << training.folder.string() << "\n";
 }
 
-// Writes each character as soon as it is whole.
-void continue_prompt(const Gpt2& model, const Tokenizer& tokenizer, std::vector<int> unseen,
-                     const Request& request) {
+void continue_prompt(const LanguageModel& model, const std::vector<int64_t>& prompt,
+                     lull::models::GenerateOptions options) {
   const auto start = std::chrono::steady_clock::now();
-  // The last token needs no position, since nothing follows it.
-  const int64_t room = model.config.n_positions - std::ssize(unseen) + 1;
-  Gpt2Cache cache;
-  std::string pending;
-  int count = 0;
-  std::cout << *request.prompt << std::flush;
-  for (; count < request.tokens && count < room; ++count) {
-    const int token = next_token(model, unseen, cache, request.sampling).token;
-    if (token == model.config.eos_token_id) break;
-    pending += token_bytes(tokenizer, token);
-    std::cout << take_text(pending, false) << std::flush;
-    unseen = {token};
-  }
-  std::cout << take_text(pending, true) << '\n' << std::flush;
+  options.on_text = [](int64_t, std::string_view text) { std::cout << text << std::flush; };
+  std::cout << model.tokenizer().decode_with_special(prompt) << std::flush;
+  const int64_t count = std::ssize(model.generate(prompt, options));
+  std::cout << '\n' << std::flush;
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  std::fprintf(stderr, "%d tokens, %.1f a second%s\n", count, count / time.count(),
-               count == request.tokens ? ""
-               : count == room         ? "; the model's context is full"
-                                       : "; the model ended the text");
+  std::fprintf(stderr, "%d tokens, %.1f a second%s\n", static_cast<int>(count),
+               count / time.count(),
+               count == options.max_tokens                    ? ""
+               : std::ssize(prompt) + count > model.context() ? "; the model's context is full"
+                                                              : "; the model ended the text");
 }
 
 void run(const Request& request) {
   const std::string text = request.training ? read_file(request.training->text) : "";
-  const fs::path folder = find_gpt2(request.model);
-  const Tokenizer tokenizer = load_tokenizer(folder);
-  const Gpt2 model = load_gpt2(folder);
-  const std::vector<int> prompt =
-      encode_prompt(tokenizer, request.prompt.value_or(""), model.config.n_positions);
-  lull::distributed::seed(request.seed);
-  if (request.training) train_and_save(model, tokenizer, folder, text, *request.training);
-  if (request.prompt && lull::distributed::rank() == 0)
-    continue_prompt(model, tokenizer, prompt, request);
+  const LanguageModel model(model_name(request.model), {.dtype = lull::f32});
+  const std::vector<int64_t> prompt = model.tokenizer().encode(request.prompt.value_or(""));
+  if (request.prompt) model.generate(prompt, {.max_tokens = 0});  // Checks it, before any training.
+  distributed::seed(request.seed);
+  if (request.training) train_and_save(model, text, *request.training);
+  if (request.prompt && distributed::rank() == 0) continue_prompt(model, prompt, request.sampling);
 }
 
 }  // namespace

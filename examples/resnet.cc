@@ -54,9 +54,7 @@ int main(int argc, char** argv) try {
   int top = 5;
   flags.add("IMAGE", image, "a JPEG or PNG");
   flags.require("IMAGE");
-  flags.add("--model", model,
-            "a folder, or a model on Hugging Face, which is fetched once into $LULL_CACHE or "
-            "~/.cache/lull");
+  flags.add("--model", model, "a folder, or a model on Hugging Face, which is fetched once");
   flags.add("--top", top, 1, "how many classes to print");
   if (!flags.parse(argc, argv)) return 0;
   const lull::Defaults on(flags.device());

@@ -14,10 +14,15 @@ struct AttentionOptions {
   Tensor mask;
   std::optional<double> scale;  // 1 / sqrt(width) by default.
   double dropout = 0;           // Of the weights, after the softmax.
+  // Integers for the first axes, such as [batch]. Each row sees only its keys in [start, length).
+  Tensor lengths, starts;
+  // A query sees only keys that are fewer than so many positions from its own. 0: all.
+  int64_t window = 0;
+  double soft_cap = 0;  // Scores become cap * tanh(score / cap), before the mask. 0: none.
 };
 // softmax(q k^T * scale) v, a block of scores at a time. Leading axes broadcast. With fewer heads
 // than q, each head of k and v serves a run of q's. A fully masked row gives zeros.
-// Only a gradient for the mask, and second derivatives, store all the scores.
+// Only a soft cap, a gradient for the mask, and second derivatives, store all the scores.
 Tensor attention(Input q, Input k, Input v, AttentionOptions options = {});
 
 struct KeysAndValues {
@@ -33,6 +38,12 @@ class KeyValueCache {
   // Keeps only the first positions. It does not undo an error in a later one: to be able to, append
   // to a copy.
   void truncate(int64_t size, Location = Location::current());
+  // Those of all positions. They are undefined until the first append.
+  KeysAndValues read(Location = Location::current()) const;
+  // Keeps those elements of the first axis, in that order, as a beam search does. They may repeat.
+  void reorder(Input rows);
+  // Makes room for so many positions when it next grows, so that one plan serves until then.
+  void reserve(int64_t size, Location = Location::current());
   // The number of positions.
   int64_t size() const { return size_; }
 
@@ -48,7 +59,7 @@ class KeyValueCache {
 
   Home home_;
   KeysAndValues room_;
-  int64_t size_ = 0;
+  int64_t size_ = 0, reserved_ = 0;
 };
 
 struct RotaryOptions {
@@ -56,6 +67,10 @@ struct RotaryOptions {
   double base = 10000;
   // Whether neighbours pair up, as in GPT-J. If not, the two halves do, as in Hugging Face's Llama.
   bool interleaved = false;
+  // Each row's position, to which the offset is added. They broadcast to [..., time].
+  Tensor positions;
+  // [width / 2], in place of the powers of the base, for a model that scales those.
+  Tensor frequencies;
 };
 // Rotary position embedding: turns pair i at position t by t * base^(-2 i / width). x is
 // [..., time, width], with an even width.

@@ -22,11 +22,12 @@ struct SaveOptions {
 // the disk before it takes the old one's place, so whatever happens, one of them is whole.
 void save(const std::string& path, const NamedTensors& tensors, const SaveOptions& options = {},
           Location = Location::current());
-// Opens safetensors, Hugging Face's index of such shards, or .npz. Each tensor is read when it is
-// first needed, and that throws if the file has changed in place; replacing or removing it is
+// Opens safetensors, Hugging Face's index of such shards, GGUF or .npz. Each tensor is read when it
+// is first needed, and that throws if the file has changed in place; replacing or removing it is
 // harmless. 16-bit integers become i32, unsigned ones of 32 or 64 bits i64, and 8-bit floats f32.
 // An entry of a type that lull lacks throws when it is used.
 NamedTensors load(const std::string& path, Location = Location::current());
+// GGUF's numbers, flags and arrays are given as JSON.
 Metadata load_metadata(const std::string& path, Location = Location::current());
 
 // Writes .npy, as save does.
@@ -38,10 +39,14 @@ Tensor load_array(const std::string& path, Location = Location::current());
 // its variables that the parameters lack, and "random" for the generator in use. Add your own
 // entries, such as the step, under other names.
 NamedTensors training_state(const Parameters& parameters, const optim::Optimizer& optimizer);
+// The same with the optimizer's variables alone, where the rest of the model is frozen.
+NamedTensors training_state(const optim::Optimizer& optimizer);
 
 // Restores all three, or none.
 void restore_training_state(const NamedTensors& state, const Parameters& parameters,
                             optim::Optimizer& optimizer, optim::RestoreOptions options = {},
                             Location = Location::current());
+void restore_training_state(const NamedTensors& state, optim::Optimizer& optimizer,
+                            optim::RestoreOptions options = {}, Location = Location::current());
 
 }  // namespace lull

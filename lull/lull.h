@@ -23,6 +23,7 @@
 #include "lull/io.h"           // IWYU pragma: export
 #include "lull/nn.h"           // IWYU pragma: export
 #include "lull/optim.h"        // IWYU pragma: export
+#include "lull/quantize.h"     // IWYU pragma: export
 #include "lull/reductions.h"   // IWYU pragma: export
 #include "lull/runtime.h"      // IWYU pragma: export
 #include "lull/sorting.h"      // IWYU pragma: export

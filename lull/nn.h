@@ -38,6 +38,11 @@ struct RestoreReport {
   std::vector<std::string> missing, unexpected;
 };
 
+struct RestoreNames {
+  bool allow_missing = false;     // Variables that the state lacks keep their values.
+  bool allow_unexpected = false;  // Entries that name no variable are left out.
+};
+
 // A shared handle to a namespace of variables: (p / "fc1").get("weight", ...) is "fc1.weight".
 class Parameters {
  public:
@@ -59,9 +64,15 @@ class Parameters {
   Variables trainable() const;
   // The current values, without history. Names are relative to this namespace.
   NamedTensors state() const;
+  // The same for the trainable ones alone, such as adapters.
+  NamedTensors trainable_state() const;
+  // Makes all of them untrainable, and returns those that it has changed.
+  Variables freeze() const;
   // Assigns all of the values or none, converting their types. If strict, the names must match,
   // though a BatchNorm's num_batches_tracked may be missing, as it is from an older PyTorch.
   RestoreReport restore(const NamedTensors& state, bool strict = true,
+                        Location = Location::current()) const;
+  RestoreReport restore(const NamedTensors& state, RestoreNames names,
                         Location = Location::current()) const;
   // Converts the floating-point variables and their gradients, in place; a type must be a float. No
   // other thread may use them meanwhile.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "lull/schedules.h"  // IWYU pragma: export
 #include "lull/tensor.h"
@@ -23,10 +24,18 @@ struct RestoreOptions {
   bool allow_other_options = false;
 };
 
+struct GroupOptions {
+  double rate_scale = 1;  // Times the optimizer's rate, so that one schedule serves all groups.
+  std::optional<double> weight_decay;  // By default the optimizer's.
+};
+
 // A shared handle: copies update the same state. Each update is all or nothing.
 class Optimizer {
  public:
   virtual ~Optimizer();
+
+  // More variables, with options of their own. They are clipped and updated together with the rest.
+  void add_group(Variables variables, GroupOptions options = {}, Location = Location::current());
 
   // Computes the loss, its gradients and the update. Skips variables that the loss does not reach,
   // throws if it reaches none, and releases history as backward does. It throws too if backward has

@@ -20,7 +20,7 @@ Tensor row_sparse(Input values, Input rows, const Shape& shape);
 Tensors parts(Input sparse);
 
 // The same value. Going to sparse storage keeps the elements, or rows, that are not all zero, and
-// reads x to count them.
+// reads x to count them. Going to quantized storage rounds, as quantize does by default.
 Tensor to_storage(Input x, Storage storage);
 
 }  // namespace lull

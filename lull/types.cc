@@ -45,7 +45,7 @@ std::ostream& operator<<(std::ostream& out, DType dtype) {
 }
 
 std::ostream& operator<<(std::ostream& out, Storage storage) {
-  constexpr std::array kNames = {"dense", "row_sparse", "csr"};
+  constexpr std::array kNames = {"dense", "row_sparse", "csr", "quantized"};
   return out << kNames.at(static_cast<size_t>(storage));
 }
 

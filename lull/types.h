@@ -18,7 +18,7 @@ namespace lull {
 enum class DType : uint8_t { boolean, u8, i8, i32, i64, f16, bf16, f32, f64 };
 using enum DType;
 
-enum class Storage : uint8_t { dense, row_sparse, csr };
+enum class Storage : uint8_t { dense, row_sparse, csr, quantized };
 
 // The caller's file and line, for error messages. Leave such parameters at their default.
 using Location = std::source_location;

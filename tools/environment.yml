@@ -33,6 +33,8 @@ dependencies:
   - libpng=1.6.59
   - pcre2=10.47
   - openssl=3.6.5
+  - libcurl=8.21.0
+  - libutf8proc=2.11.3
   - gtest=1.17.0
   - gmock=1.17.0
   - benchmark=1.9.5

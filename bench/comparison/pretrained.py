@@ -3,11 +3,12 @@
 import json
 import statistics
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from bench.comparison import targets
 from bench.comparison.contest import judge, measure_peaks
 from bench.comparison.timing import KEEP_FREED_MEMORY, LULL
-from bench.comparison.toolchain import ROOT, BenchmarkError, environment, lull_program, run
+from bench.comparison.toolchain import BenchmarkError, environment, lull_program, run
 
 # "ms" has the time of each token or image; see bench/decode.cc and bench/resnet.cc for the rest.
 Report = dict[str, list[float]]
@@ -21,7 +22,7 @@ TOLERANCE = 1e-3
 
 def compare_decode(rounds: int) -> bool:
     """Returns whether no target was missed."""
-    folder = _fetch("openai-community/gpt2")
+    folder = fetch("openai-community/gpt2")
     runs: dict[str, list[Report]] = {LULL: [], PYTORCH: []}
     bandwidth = 0.0
     for _ in range(rounds):
@@ -62,7 +63,7 @@ def compare_decode(rounds: int) -> bool:
 
 def compare_resnet(rounds: int) -> bool:
     """Returns whether no target was missed."""
-    folder = _fetch("timm/resnet18.a1_in1k")
+    folder = fetch("timm/resnet18.a1_in1k")
     peers = {PYTORCH: [], PYTORCH_CHANNELS_LAST: ["--channels-last"]}
     runs: dict[str, list[Report]] = {name: [] for name in (LULL, *peers)}
     peak_gflops = 0.0
@@ -104,9 +105,12 @@ def _best(
     return {name: min(figure(report["ms"]) for report in reports) for name, reports in runs.items()}
 
 
-def _fetch(repository: str) -> str:
-    files = "config.json", "model.safetensors"
-    return run(ROOT / "examples/common/fetch_from_hub.sh", repository, *files).strip()
+def fetch(repository: str, *files: str) -> str:
+    """The folder of Hugging Face's cache that holds a model, and these files of it."""
+    script = "import sys, huggingface_hub as h\nfor f in sys.argv[2:]: print(h.hf_hub_download(sys.argv[1], f))"
+    python = environment("bench/peers/models.yml") / "bin/python"
+    paths = run(python, "-s", "-c", script, repository, "config.json", "model.safetensors", *files)
+    return str(Path(paths.splitlines()[0]).parent)
 
 
 def _run_lull(program: str, *flags: str) -> Report:

@@ -21,14 +21,23 @@ class BenchmarkError(Exception):
     """A program failed or gave a wrong result, so its time does not count."""
 
 
-def run(*command: str | Path, variables: Mapping[str, str] | None = None) -> str:
+def run(
+    *command: str | Path, variables: Mapping[str, str] | None = None, quiet: bool = False
+) -> str:
     """Runs a command in the repository's root, and returns its standard output."""
     inherited = {name: value for name, value in os.environ.items() if name not in _UNSET}
     done = subprocess.run(
-        command, cwd=ROOT, env={**inherited, **(variables or {})}, stdout=subprocess.PIPE, text=True
+        command,
+        cwd=ROOT,
+        env={**inherited, **(variables or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE if quiet else None,
+        text=True,
+        errors="replace",
     )
     if done.returncode != 0:
-        raise BenchmarkError(f"{' '.join(map(str, command))} exited with status {done.returncode}")
+        words = " ".join(map(str, command))
+        raise BenchmarkError(f"{words} exited with status {done.returncode}\n{done.stderr or ''}")
     return done.stdout
 
 

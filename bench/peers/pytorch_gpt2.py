@@ -1,4 +1,4 @@
-"""GPT-2 in PyTorch, with the names of examples/text/gpt2_model.h and no dropout."""
+"""GPT-2 in PyTorch, with the names of models/networks/gpt2.cc and no dropout."""
 
 import torch
 from torch import Tensor, nn

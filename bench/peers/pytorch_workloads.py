@@ -160,26 +160,17 @@ def gpt2(on: Setting) -> Workload:
         model = Gpt2(vocabulary, time, width, layers, heads)
     weights = dict(sorted(model.named_parameters()))
 
-    def as_in_lull(name: str, array: Tensor) -> Tensor:
-        return array.t() if ".c_" in name else array
-
     with torch.no_grad():
         for name, weight in weights.items():
             if weight.dim() == 2:
-                view = as_in_lull(name, weight)
-                view.copy_(on.uniform(*view.shape, deviation=0.02))
+                weight.copy_(on.uniform(*weight.shape, deviation=0.02))
             elif name.endswith("bias"):
                 weight.zero_()
     tokens = on.integers(64, batch, time + 1, limit=vocabulary)
     loss_of = on.compile(model)
     optimizer = torch.optim.AdamW(weights.values(), lr=1e-4, fused=True)
     whole = training(optimizer, lambda i: loss_of(tokens[i % 64]))
-    return Workload(
-        whole.step,
-        lambda: [
-            sampled(as_in_lull(*pair)) for pair in zip(weights, whole.evidence(), strict=True)
-        ],
-    )
+    return Workload(whole.step, lambda: [sampled(array) for array in whole.evidence()])
 
 
 # With the steps in a round.

@@ -4,7 +4,7 @@
 
 #include "examples/common/fetch.h"
 #include "examples/common/json_file.h"
-#include "examples/common/weights.h"
+#include "lull/models.h"
 
 namespace examples {
 namespace {
@@ -47,22 +47,35 @@ PretrainedResNet parse_config(const Json& json) {
 }  // namespace
 
 std::filesystem::path find_resnet(const std::string& name) {
-  return find_model(name, {"config.json", "model.safetensors"});
+  const std::string model = model_name(name);
+  if (std::filesystem::is_directory(model)) return model;
+  if (std::filesystem::exists(model))
+    throw_file_error(model, " is a file, but a model is a folder");
+  lull::models::find_file(model, "config.json");
+  return lull::models::find_file(model, "model.safetensors").parent_path();
 }
 
 PretrainedResNet load_resnet(const std::filesystem::path& folder) {
   const PretrainedResNet resnet = read_json(folder / "config.json", parse_config);
-  restore_weights(resnet.model.parameters, open_weights(folder), folder);
+  const std::filesystem::path whole = folder / "model.safetensors",
+                              index = whole.string() + ".index.json";
+  const lull::NamedTensors weights = lull::load(!exists(whole) && exists(index) ? index : whole);
+  try {
+    resnet.model.parameters.restore(weights);
+  } catch (const lull::Error& error) {
+    throw_file_error("cannot use the weights in ", folder, " with its config.json: ", error.what());
+  }
   return resnet;
 }
 
 std::vector<std::string> fetch_imagenet_names() {
-  const std::filesystem::path folder = fetch_from_hub("microsoft/resnet-50", {"config.json"});
-  return read_json(folder / "config.json", [](const Json& json) {
-    std::vector<std::string> names(1000);
-    for (size_t i = 0; i < names.size(); ++i) names[i] = json.at("id2label").at(std::to_string(i));
-    return names;
-  });
+  return read_json(lull::models::find_file("microsoft/resnet-50", "config.json"),
+                   [](const Json& json) {
+                     std::vector<std::string> names(1000);
+                     for (size_t i = 0; i < names.size(); ++i)
+                       names[i] = json.at("id2label").at(std::to_string(i));
+                     return names;
+                   });
 }
 
 }  // namespace examples

@@ -18,7 +18,7 @@ struct PretrainedResNet {
   std::vector<std::string> label_names;  // One for each class, or none.
 };
 
-// A folder's name or a Hugging Face repository's; see find_model.
+// A folder's name or a Hugging Face repository's; see model_name.
 std::filesystem::path find_resnet(const std::string& name);
 
 // Reads config.json and the safetensors weights.

@@ -51,16 +51,16 @@ std::string Difference(const Program& now, const Program& then, Id id) {
   return "";
 }
 
-// The ops that take a sparse tensor's dense value.
+// The ops that take the dense value of other storage.
 std::string DenseUses(const Capture& capture) {
   std::string text;
   for (Id id = 0; id < capture.program.size(); ++id) {
     for (const Id operand : capture.program.OperandsOf(id)) {
       const Node* node = capture.nodes[operand].node;
-      if (node->op != Op::kSparse) continue;
-      const std::string line = Text("# dense: ", Describe(capture.sites[id].origin),
-                                    " takes the whole ", node->type.shape, " of a ",
-                                    std::get<SparseDetail>(*node->detail).storage, " tensor\n");
+      if (!HasParts(node->op) || HasParts(capture.nodes[id].node->op)) continue;
+      const std::string line =
+          Text("# dense: ", Describe(capture.sites[id].origin), " takes the whole ",
+               node->type.shape, " of a ", StorageOf(node), " tensor\n");
       if (!text.ends_with(line)) text += line;
     }
   }

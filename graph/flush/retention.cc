@@ -17,11 +17,11 @@ void ChooseWanted(Capture& capture) {
     Retention& kept = capture.retention[id];
     kept.reachable |= captured.outside != 0;
     if (!kept.reachable) continue;
-    // A fill that only nodes use costs nothing to repeat, and a sparse tensor has its parts.
+    // A fill that only nodes use costs nothing to repeat, and other storage has its parts.
     const Op op = program.instructions[id].op;
     kept.wanted = !captured.abstract &&
                   (op == Op::kFill ? captured.outside >= kHandle
-                                   : HasValue(op) && op != Op::kSparse &&
+                                   : HasValue(op) && !HasParts(op) &&
                                          (captured.outside != 0 || captured.worth_keeping));
     if (!captured.has_history) continue;
     for (const Id operand : program.OperandsOf(id)) capture.retention[operand].reachable = true;

@@ -119,6 +119,12 @@ struct SparseDetail {
   Handle values, indices, offsets, count;              // Only CSR has offsets.
   std::shared_ptr<const internal::SparseTerms> terms;  // If it is a sum.
 };
+// The parts lie as kernels/ir/quantized.h says.
+struct QuantizedDetail {
+  Handle numbers, scales;
+  Quantization quantization;
+  uint64_t version = 0;  // Such a node is itself a variable's version, and this is its number.
+};
 // Marks a kTake of a variable's rows that asks for a row-sparse gradient.
 struct LookupDetail {
   bool in_body;  // Whether it is inside a vmap, a loop, a branch or a Subgraph.
@@ -136,9 +142,9 @@ struct NumbersDetail {
 struct FetchDetail {
   std::function<kernels::Buffer()> fetch;
 };
-using Detail =
-    std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, LoopDetail, DualDetail,
-                 BodyDetail, SparseDetail, LookupDetail, NumbersDetail, FetchDetail, WideAttribute>;
+using Detail = std::variant<CheckDetail, VersionDetail, DerivativeDetail, CustomDetail, LoopDetail,
+                            DualDetail, BodyDetail, SparseDetail, QuantizedDetail, LookupDetail,
+                            NumbersDetail, FetchDetail, WideAttribute>;
 
 // An error found while running, shared by the values that depend on it.
 struct Failure {
@@ -199,6 +205,11 @@ inline const NumbersDetail* NumbersOf(const Node* node) {
   const OpKind kind = RulesOf(node->op).kind;
   const bool may_have = kind == OpKind::kElementwise || kind == OpKind::kView;
   return may_have && node->detail != nullptr ? &std::get<NumbersDetail>(*node->detail) : nullptr;
+}
+
+inline Storage StorageOf(const Node* node) {
+  if (node->op == Op::kSparse) return std::get<SparseDetail>(*node->detail).storage;
+  return node->op == Op::kQuantized ? Storage::quantized : Storage::dense;
 }
 
 // A large graph does not fit the cache, and a walk would wait for each of a node's lines in turn.

@@ -149,6 +149,12 @@ Handle RecordSparse(Node* dense, SparseDetail parts) {
               dense->type);
 }
 
+Handle RecordQuantized(Node* dense, QuantizedDetail parts) {
+  Detail detail = std::move(parts);
+  return Make(ThisThread(), {.op = Op::kQuantized, .inputs = {&dense, 1}, .detail = &detail},
+              dense->type);
+}
+
 Handle RecordStored(const Type& type, kernels::Buffer value) {
   CurrentConfig();  // Throws for a bad setting, if this is the first call.
   NoteStoredBytes(value.bytes());

@@ -36,8 +36,9 @@ Handle RecordLike(Op op, Node* x);
 Handle RecordLike(Op op, Node* a, Node* b, const Type& type);
 // A host number for an op that is about to be recorded.
 Handle RecordScalar(DType dtype, uint64_t bits);
-// A sparse tensor with that dense value. Only a read of the node itself stores that.
+// A sparse or quantized tensor with that dense value. Only a read of the node itself stores that.
 Handle RecordSparse(Node* dense, SparseDetail parts);
+Handle RecordQuantized(Node* dense, QuantizedDetail parts);
 // A copy on another device.
 Handle RecordTransfer(Node* source, DeviceIndex device);
 // A node that has its value already, on the host.

@@ -29,6 +29,13 @@ Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, b
         "a variable cannot be made or written inside vmap, a loop, a branch, a Subgraph or a "
         "gradient's rule");
   }
+  if (value->op == graph::Op::kQuantized) {
+    graph::QuantizedDetail parts = std::get<graph::QuantizedDetail>(*value->detail);
+    parts.version = number;
+    const graph::Override at_root(graph::ThisThread().step, uint64_t{0});
+    const graph::Override unchecked(graph::modes.safe, false);
+    return graph::RecordQuantized(value, std::move(parts));
+  }
   const bool tracked = trainable && kernels::IsFloat(type_.dtype);
   graph::Detail detail = graph::VersionDetail{weak_from_this(), number, owner};
   Handle version =
@@ -52,6 +59,11 @@ Handle VariableState::Current() const {
 
 void VariableState::SetTrainable(bool trainable) {
   for (Handle seen = Current(); seen->tracked != trainable; seen = Current()) {
+    if (seen->op == graph::Op::kQuantized) {
+      graph::Fail<GradientError>(
+          "a quantized variable cannot be trained. Assign it its dense value "
+          "first, with to_storage");
+    }
     Handle version = NewVersion(seen.get(), seen.get(), NumberOf(seen.get()), trainable);
     const std::lock_guard lock(mutex_);
     if (current_.get() != seen.get()) continue;
@@ -152,17 +164,19 @@ uint64_t VariableState::MarkGradApplied() {
 }
 
 std::shared_ptr<VariableState> VariableState::OwnerOf(const Node* version) {
-  if (version->detail == nullptr) return nullptr;
+  if (version->op != graph::Op::kVersion || version->detail == nullptr) return nullptr;
   return std::get<graph::VersionDetail>(*version->detail).variable.lock();
 }
 
 std::string VariableState::NameOf(const Node* node) {
-  const auto variable = node->op == graph::Op::kVersion ? OwnerOf(node) : nullptr;
+  const auto variable = OwnerOf(node);
   return variable != nullptr ? variable->name() : "";
 }
 
 uint64_t VariableState::NumberOf(const Node* version) {
-  return std::get<graph::VersionDetail>(*version->detail).number;
+  const auto* quantized = std::get_if<graph::QuantizedDetail>(&*version->detail);
+  return quantized != nullptr ? quantized->version
+                              : std::get<graph::VersionDetail>(*version->detail).number;
 }
 
 }  // namespace lull::internal

@@ -31,7 +31,12 @@ Value Widened(Value x, DType lane) {
 }  // namespace
 
 Program ConvertFactors(Program program, bool has_own_products) {
+  const auto rounds = [&](Id id) {
+    return has_own_products && program.instructions[id].op == Op::kQuantizedMatmul &&
+           program.Attr<Quantization>(id).rounds;
+  };
   const auto changes = [&](Id id) {
+    if (rounds(id)) return true;
     if (!IsProduct(program.instructions[id].op)) return false;
     const DType dtype = program.TypeOf(id).dtype;
     return has_own_products ? dtype != kernels::LaneOf(dtype) : !SuitsLibrary(program, id);
@@ -48,6 +53,12 @@ Program ConvertFactors(Program program, bool has_own_products) {
     const DType dtype = program.TypeOf(id).dtype, lane = kernels::LaneOf(dtype);
     copy.result.build.appending = program.instructions[id].from;
     std::vector<Id> operands = copy.OperandsOf(id);
+    if (rounds(id)) {
+      const Quantization own = program.Attr<Quantization>(id);
+      operands[0] = Emit(Op::kRoundGroups, {Value(copy.result, operands[0])},
+                         Quantization{own.group, own.bits})
+                        .id();
+    }
     for (int i = 0; i < std::ssize(operands) && !has_own_products && !is_result; ++i) {
       if (IsFactor(op, i)) operands[i] = Widened({copy.result, operands[i]}, lane).id();
     }

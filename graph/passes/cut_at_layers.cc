@@ -89,7 +89,8 @@ class LayerCutter {
   bool HasOwnWeights() const {
     const auto middle = static_cast<int32_t>(cut_.pieces.size() / 2);
     for (Id id = 0; id < program_.size(); ++id) {
-      if (owners_[id] != middle || program_.instructions[id].op != Op::kMatmul) continue;
+      const Op op = program_.instructions[id].op;
+      if (owners_[id] != middle || (op != Op::kMatmul && op != Op::kQuantizedMatmul)) continue;
       Id weight = program_.OperandsOf(id)[1];
       while (program_.RulesAt(weight).kind == OpKind::kView ||
              program_.instructions[weight].op == Op::kCast)

@@ -7,9 +7,10 @@ namespace lull::graph {
 namespace {
 
 [[gnu::constructor(101)]] void JoinOpFamilies() {
-  for (const auto family : {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(),
-                            SparseOps(), ConvolutionOps(), PoolingOps(), AttentionOps(),
-                            MovementOps(), GatherOps(), ScanOps(), CollectiveOps()}) {
+  for (const auto family :
+       {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), SparseOps(),
+        QuantizedOps(), ConvolutionOps(), PoolingOps(), AttentionOps(), MovementOps(), GatherOps(),
+        ScanOps(), CollectiveOps()}) {
     for (const OpRules& rules : family) op_table[static_cast<size_t>(rules.op)] = &rules;
   }
 }

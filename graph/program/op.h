@@ -48,6 +48,7 @@ enum class Op : uint8_t {
   kGate,         // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
   kStored,       // value, history: the value, whose derivative goes to the history.
   kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
+  kQuantized,    // The same, for a quantized one.
   kResult,       // an op with several results: one of those.
   kJoinedResults,  // a kernel with several results: all of them, side by side along an axis.
   kTuple,          // values...: what a batch rule may give for such a kernel.
@@ -137,20 +138,22 @@ enum class Op : uint8_t {
   kSumUnpool,  // Its transpose.
   kAttention,  // See ops/attention.h.
   kAttentionGradients,
-  kSparseProduct,  // CSR columns, offsets, and two of a SparseKernel's parts: the third.
-  kConcat,         // parts...
-  kPad,            // x, fill: the transpose of a kSlice, with that argument.
-  kAddToSlice,     // base, x: the same, added to the base.
-  kRoll,           // x. The argument is the shift, from 0 to the length.
-  kTake,           // x, checked indices
-  kGather,         // See ops/gather.h.
-  kScatterAdd,     // x, indices, values
-  kScatterAssign,  // x, indices, values. Of the values for one place, the last counts.
-  kCumsum,         // x, of a lane type.
-  kRecurrence,     // terms, factors: y[i] = y[i - 1] * factors[i] + terms[i].
-  kArgsort,        // x, of a lane type. It may keep only the first.
-  kSort,           // x, of a lane type.
-  kPositions,      // flags: where the first few along the last axis are set, and then zeros.
+  kSparseProduct,    // CSR columns, offsets, and two of a SparseKernel's parts: the third.
+  kQuantizedMatmul,  // a matrix of a lane type, the numbers and scales of a quantized one
+  kRoundGroups,      // an f32 matrix: that in 8 bits, as a kQuantizedMatmul on the CPU takes it.
+  kConcat,           // parts...
+  kPad,              // x, fill: the transpose of a kSlice, with that argument.
+  kAddToSlice,       // base, x: the same, added to the base.
+  kRoll,             // x. The argument is the shift, from 0 to the length.
+  kTake,             // x, checked indices
+  kGather,           // See ops/gather.h.
+  kScatterAdd,       // x, indices, values
+  kScatterAssign,    // x, indices, values. Of the values for one place, the last counts.
+  kCumsum,           // x, of a lane type.
+  kRecurrence,       // terms, factors: y[i] = y[i - 1] * factors[i] + terms[i].
+  kArgsort,          // x, of a lane type. It may keep only the first.
+  kSort,             // x, of a lane type.
+  kPositions,        // flags: where the first few along the last axis are set, and then zeros.
   kIota,
   kRandom,      // seed, limit. The argument numbers the draw.
   kCheck,       // i64 values, a flag for each bad one: the values, or a failure. The
@@ -171,6 +174,8 @@ constexpr bool IsProduct(Op op) {
   return (op >= Op::kMatmul && op <= Op::kConvolutionWeights) || op == Op::kAttention ||
          op == Op::kAttentionGradients;
 }
+// Its node holds the parts, and stores the dense value only if that is read.
+constexpr bool HasParts(Op op) { return op == Op::kSparse || op == Op::kQuantized; }
 constexpr bool IsIndex(Op op) { return op == Op::kIndex || op == Op::kBound; }
 constexpr bool HasNoMemory(Op op) { return op == Op::kFill || IsIndex(op); }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kHostCall; }

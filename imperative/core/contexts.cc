@@ -35,6 +35,8 @@ Tensor keep(Input x) {
     return graph::Record(
         {.op = Op::kIdentity, .inputs = {&node, 1}, .tracking = graph::Tracking::kNever});
   };
+  if (const graph::QuantizedDetail* quantized = QuantizedOf(NodeOf(x)))
+    return Wrap(graph::RecordQuantized(NodeOf(x), *quantized));
   const graph::SparseDetail* sparse = SparseOf(NodeOf(x));
   if (sparse == nullptr) return Wrap(constant(NodeOf(x)));
   const graph::Override stay_lazy(graph::tracing.must_stay_lazy, true);

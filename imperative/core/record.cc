@@ -133,13 +133,15 @@ Tensor Checked(const Tensor& values, const Tensor& bad,
                              .detail = &detail}));
 }
 
-const Node* Read(const Tensor& tensor) {
-  Node* node = NodeOf(tensor);
+Handle Read(const Tensor& tensor) {
+  Handle held(NodeOf(tensor));
+  if (QuantizedOf(held.get()) != nullptr) held = Handle(NodeOf(Apply(Op::kIdentity, {held.get()})));
+  Node* node = held.get();
   graph::Flush({.targets = {&node, 1}});
   graph::ThrowIfFailed(node);
-  return node;
+  return held;
 }
 
-kernels::Buffer ReadToHost(const Tensor& tensor) { return graph::OnHost(Read(tensor)); }
+kernels::Buffer ReadToHost(const Tensor& tensor) { return graph::OnHost(Read(tensor).get()); }
 
 }  // namespace lull::internal

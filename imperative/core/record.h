@@ -21,6 +21,7 @@
 #include "lull/creation.h"
 #include "lull/elementwise.h"
 #include "lull/functional.h"
+#include "lull/quantize.h"
 #include "lull/reductions.h"
 #include "lull/runtime.h"
 #include "lull/sorting.h"
@@ -76,6 +77,10 @@ DType DTypeOf(const auto& x) { return NodeOf(x)->type.dtype; }
 // Null for a dense tensor.
 inline const graph::SparseDetail* SparseOf(const Node* node) {
   return node->op == Op::kSparse ? &std::get<graph::SparseDetail>(*node->detail) : nullptr;
+}
+
+inline const graph::QuantizedDetail* QuantizedOf(const Node* node) {
+  return node->op == Op::kQuantized ? &std::get<graph::QuantizedDetail>(*node->detail) : nullptr;
 }
 
 // Opens each function of the API, as graph::Call does. While it lasts, the scalars and other new
@@ -156,8 +161,8 @@ Dims AxesIn(const Shape& shape, const Axes& axes);
 Tensor Checked(const Tensor& values, const Tensor& bad,
                std::function<std::string(int64_t, int64_t)> describe, Size size = 0);
 
-// Computes it, and throws if it has failed.
-const Node* Read(const Tensor& tensor);
+// Computes it, and throws if it has failed. A quantized one is decoded into a node of its own.
+Handle Read(const Tensor& tensor);
 // Reads it, and gives its elements on the host.
 kernels::Buffer ReadToHost(const Tensor& tensor);
 

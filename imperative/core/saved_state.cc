@@ -51,12 +51,16 @@ Tensor RestoredValue(const Variable& variable, const std::string& name, const Te
       return graph::Text("the value ", number, " does not fit in the variable ", name);
     }));
   }
-  return Reshape(Detach(value), variable.shape()).to({variable.dtype(), variable.device()});
+  const Tensor converted =
+      Reshape(Detach(value), variable.shape()).to({variable.dtype(), variable.device()});
+  const std::optional<QuantizeOptions> quantization = quantization_of(variable);
+  return quantization && !quantization_of(value) ? quantize(converted, *quantization) : converted;
 }
 
 void AssignNow(Variables variables, const Tensors& values) {
   for (size_t i = 0; i < variables.size(); ++i) variables[i].assign(values[i]);
-  const Tensors versions(variables.begin(), variables.end());
+  Tensors versions(variables.begin(), variables.end());
+  std::erase_if(versions, [](const Tensor& x) { return QuantizedOf(NodeOf(x)) != nullptr; });
   graph::Flush({.targets = NodesOf(versions), .take_along = false});
 }
 

@@ -39,7 +39,8 @@ int64_t VersionOf(const NamedTensors& state);
 // The entries whose keys start with the prefix, without it.
 NamedTensors Under(const NamedTensors& state, const std::string& prefix);
 
-// The value in the variable's type and on its device. Throws ShapeError if it does not fit.
+// The value in the variable's type and on its device, and quantized if either is. Throws ShapeError
+// if it does not fit.
 Tensor RestoredValue(const Variable& variable, const std::string& name, const Tensor& value);
 
 // Assigns computed values, and leaves no write pending: the next step would be batched otherwise

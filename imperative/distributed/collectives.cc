@@ -5,6 +5,7 @@
 
 #include "graph/flush/flush.h"
 #include "imperative/core/record.h"
+#include "imperative/ops/quantized.h"
 #include "kernels/backends.h"
 #include "kernels/job.h"
 #include "kernels/memory/cgroup.h"
@@ -115,6 +116,8 @@ Tensor broadcast(Input x, int root) {
   const Call call("broadcast", x);
   if (root < 0 || root >= world_size())
     Fail<ValueError>("the root must lie in [0, ", world_size(), "), but is ", root);
+  if (QuantizedOf(NodeOf(x)) != nullptr)
+    return WithParts(x.tensor(), [&](const Tensor& part) { return broadcast(part, root); });
   return Exchanged(x.tensor(), {.kind = Collective::kBroadcast, .root = root});
 }
 

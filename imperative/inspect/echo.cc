@@ -107,6 +107,10 @@ using namespace lull;  // NOLINT(google-build-using-namespace)
 
 std::string printValue(const Tensor* tensor) {
   if (!tensor->defined()) return TypeOf(*tensor);
+  if (const auto options = quantization_of(Input(*tensor, {}))) {
+    return WithElements(Streamed("quantized ", TypeOf(*tensor), " in ", options->bits, " bits"),
+                        *tensor);
+  }
   if (tensor->storage() != Storage::dense) return WithParts(*tensor);
   return WithElements(TypeOf(*tensor), *tensor);
 }

@@ -184,7 +184,8 @@ void Lay(const Shape& shape, int axis, bool summary, std::span<const std::string
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   const Call call("operator<<", Location());
-  const Node* node = Read(tensor);
+  const graph::Handle read = Read(tensor);
+  const Node* node = read.get();
   const Shape& shape = node->type.shape;
   if (node->type.size() == 0) return out << "[]";
   const bool summary = node->type.size() > kSummaryThreshold;

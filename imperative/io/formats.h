@@ -13,7 +13,7 @@
 
 namespace lull::internal::io {
 
-enum class Format : uint8_t { kSafetensors, kJson, kZip, kNpy, kIdx, kGzip, kOther };
+enum class Format : uint8_t { kSafetensors, kJson, kZip, kNpy, kIdx, kGzip, kGguf, kOther };
 // How much of a file's start tells its format.
 inline constexpr int64_t kHeadBytes = 256;
 Format FormatOf(std::string_view head);
@@ -28,6 +28,9 @@ struct Contents {
 Contents ReadSafetensors(const SharedFile& file);
 Contents ReadShards(const InputFile& index);
 Contents ReadNpz(const SharedFile& file);
+// Apart, since the metadata may hold a whole vocabulary.
+NamedTensors ReadGguf(const SharedFile& file);
+Metadata ReadGgufMetadata(const InputFile& file);
 
 // These leave the source at the first element.
 Array ReadNpyHeader(const std::string& what, const Source& source);

@@ -8,7 +8,9 @@
 #include "absl/strings/match.h"
 #include "imperative/core/record.h"
 #include "imperative/io/formats.h"
+#include "imperative/io/quantized_entries.h"
 #include "imperative/io/sparse_entries.h"
+#include "kernels/memory/hash_map.h"
 #include "lull/nn.h"
 #include "lull/runtime.h"
 
@@ -24,7 +26,7 @@ void CheckPath(const std::string& path) {
   if (absl::StrContains(path, '\0')) Fail<ValueError>("the path holds a zero byte");
 }
 
-io::Contents ReadContents(const std::string& path) {
+io::Contents ReadContents(const std::string& path, bool for_metadata) {
   CheckPath(path);
   const auto file = std::make_shared<const io::InputFile>(path);
   const std::string head = io::ReadText(file->From(0), io::kHeadBytes);
@@ -32,7 +34,10 @@ io::Contents ReadContents(const std::string& path) {
     case Format::kSafetensors: return io::ReadSafetensors(file);
     case Format::kJson: return io::ReadShards(*file);
     case Format::kZip: return io::ReadNpz(file);
-    default: io::RejectFormat(io::NameFile(path), head, "safetensors or .npz");
+    case Format::kGguf:
+      return for_metadata ? io::Contents{.metadata = io::ReadGgufMetadata(*file)}
+                          : io::Contents{io::ReadGguf(file)};
+    default: io::RejectFormat(io::NameFile(path), head, "safetensors, GGUF or .npz");
   }
 }
 
@@ -58,22 +63,28 @@ void save(const std::string& path, const NamedTensors& tensors, const SaveOption
   eval(values);  // In one flush, since they may share work.
   const NoGrad no_grad;
   const graph::Override forgetful(graph::tracing.memoizes, false);
+  const NamedTensors entries = io::SplitIntoParts(tensors);
+  HashSet<const Node*> scales;
+  for (const auto& [name, x] : entries) {
+    if (name.ends_with(io::kScalesSuffix)) scales.insert(NodeOf(x));
+  }
   const auto convert = [&](const Tensor& x) {
-    return options.float_type && IsFloat(DTypeOf(x)) ? Cast(x, *options.float_type) : x;
+    const bool changes = options.float_type && IsFloat(DTypeOf(x)) && !scales.contains(NodeOf(x));
+    return changes ? Cast(x, *options.float_type) : x;
   };
-  (is_npz ? io::WriteNpz : io::WriteSafetensors)(io::SplitSparse(tensors), convert,
-                                                 options.metadata, file);
+  (is_npz ? io::WriteNpz : io::WriteSafetensors)(entries, convert, options.metadata, file);
   file.Commit();
 }
 
 NamedTensors load(const std::string& path, Location location) {
   const Call call("load", location);
-  return io::JoinSparse(ReadContents(path).tensors, io::NameFile(path));
+  const std::string what = io::NameFile(path);
+  return io::JoinQuantized(io::JoinSparse(ReadContents(path, false).tensors, what), what);
 }
 
 Metadata load_metadata(const std::string& path, Location location) {
   const Call call("load_metadata", location);
-  return ReadContents(path).metadata;
+  return ReadContents(path, true).metadata;
 }
 
 void save_array(const std::string& path, Input x) {

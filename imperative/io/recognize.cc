@@ -27,7 +27,6 @@ struct Signature {
 
 constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x89HDF", "HDF5"},
-    {0, "GGUF", "GGUF"},
     {4, "TFL3", "a TensorFlow Lite model"},
     {0, "MATLAB", "a MATLAB file"},
     {0, "PAR1", "a Parquet table"},
@@ -55,6 +54,7 @@ bool IsText(std::string_view head) {
 const char* Describe(std::string_view head) {
   switch (FormatOf(head)) {
     case Format::kSafetensors: return "safetensors, which load opens";
+    case Format::kGguf: return "GGUF, which load opens";
     case Format::kJson: return "JSON";
     case Format::kZip: return "a zip archive; load opens .npz";
     case Format::kNpy: return "one .npy array, which load_array opens";
@@ -87,6 +87,7 @@ Format FormatOf(std::string_view head) {
       WithoutLeadingSpace(head.substr(8)).starts_with('{')) {
     return Format::kSafetensors;
   }
+  if (head.starts_with("GGUF")) return Format::kGguf;
   if (head.starts_with("\x93NUMPY")) return Format::kNpy;
   if (head.starts_with("PK\3\4") || head.starts_with("PK\5\6") || head.starts_with("PK\6\6")) {
     return Format::kZip;

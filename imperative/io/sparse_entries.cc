@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "imperative/core/record.h"
 #include "imperative/io/formats.h"
+#include "imperative/io/quantized_entries.h"
 
 namespace lull::internal::io {
 namespace {
@@ -27,15 +28,19 @@ Tensor Join(Storage storage, const Tensors& parts) {
 
 }  // namespace
 
-NamedTensors SplitSparse(const NamedTensors& tensors) {
+NamedTensors SplitIntoParts(const NamedTensors& tensors) {
   NamedTensors entries;
   const auto add = [&](const std::string& name, const Tensor& x) {
     if (!entries.emplace(name, x).second)
-      Fail<ValueError>("'", name, "' is also the name of a sparse tensor's part");
+      Fail<ValueError>("'", name, "' is also the name of a sparse or quantized tensor's part");
   };
   for (const auto& [name, x] : tensors) {
     if (x.storage() == Storage::dense) {
       add(name, x);
+      continue;
+    }
+    if (x.storage() == Storage::quantized) {
+      for (const auto& [suffix, part] : QuantizedEntries(x)) add(name + suffix, part);
       continue;
     }
     Tensors arrays = parts(x);

@@ -8,7 +8,7 @@
 
 namespace lull::internal::io {
 
-NamedTensors SplitSparse(const NamedTensors& tensors);
+NamedTensors SplitIntoParts(const NamedTensors& tensors);
 // Reads only the shapes. `what` names the file in an error.
 NamedTensors JoinSparse(NamedTensors entries, const std::string& what);
 

@@ -56,8 +56,8 @@ Embedding::Embedding(const Parameters& parameters, int64_t count, int64_t width,
                      Location location)
     : gradient_storage(gradient) {
   const Call call("nn::Embedding", location);
-  if (gradient == Storage::csr)
-    Fail<ValueError>("the gradient must be dense or row_sparse, not csr");
+  if (gradient != Storage::dense && gradient != Storage::row_sparse)
+    Fail<ValueError>("the gradient must be dense or row_sparse, not ", gradient);
   weight = LayerVariable(parameters, "weight", {count, width}, init::normal(1));
 }
 
@@ -66,7 +66,8 @@ Tensor Embedding::operator()(Input indices) const {
   const Call call("nn::Embedding", indices);
   const Tensor table = weight;
   const Tensor rows = CheckedNumbers(indices.tensor(), ShapeOf(table)[0], "index", "rows");
-  if (gradient_storage == Storage::dense) return TakeChecked(table, rows, 0);
+  if (gradient_storage == Storage::dense || QuantizedOf(NodeOf(table)) != nullptr)
+    return TakeChecked(table, rows, 0);
   const bool in_body = graph::tracing.body != 0;
   graph::Detail detail = graph::LookupDetail{in_body};
   const Tensor found = Wrap(graph::Record({.op = Op::kTake,

@@ -3,6 +3,7 @@
 #include "imperative/core/names.h"
 #include "imperative/core/saved_state.h"
 #include "imperative/nn/parameter_store.h"
+#include "imperative/ops/quantized.h"
 #include "lull/attention.h"
 #include "lull/nn.h"
 #include "lull/runtime.h"
@@ -51,7 +52,24 @@ NamedTensors Parameters::state() const {
   return state;
 }
 
+NamedTensors Parameters::trainable_state() const {
+  NamedTensors values = state();
+  std::erase_if(values, [&](const auto& entry) { return !at(entry.first).trainable(); });
+  return values;
+}
+
+Variables Parameters::freeze() const {
+  Variables variables = trainable();
+  for (Variable& variable : variables) variable.set_trainable(false);
+  return variables;
+}
+
 RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Location location) const {
+  return restore(state, {.allow_missing = !strict, .allow_unexpected = !strict}, location);
+}
+
+RestoreReport Parameters::restore(const NamedTensors& state, RestoreNames names,
+                                  Location location) const {
   const Call call("Parameters::restore", location);
   const LeavePending leave_pending;
   RestoreReport report;
@@ -72,7 +90,8 @@ RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Locati
     variables.push_back(variable);
     values.push_back(RestoredValue(variable, variable.name(), value));
   }
-  if (strict && !(report.missing.empty() && report.unexpected.empty())) {
+  if ((!names.allow_missing && !report.missing.empty()) ||
+      (!names.allow_unexpected && !report.unexpected.empty())) {
     Fail<ValueError>(
         "the names must match, but these are missing: [", Listed(report.missing),
         "], and these are unexpected: [", Listed(report.unexpected), "]",
@@ -102,6 +121,22 @@ void Parameters::to(Options options, Location location) const {
     state.UpdateGrad([&](Node* grad, auto&) {
       return grad == nullptr ? Handle() : Handle(NodeOf(Wrap(Handle(grad)).to(own)));
     });
+  }
+}
+
+// One at a time, so that the memory of each serves the next.
+void quantize(const Parameters& parameters, QuantizeOptions options, Location location) {
+  const Call call("quantize", location);
+  QuantizationFor({{1, 1}, f32}, options);  // Even if there is nothing to quantize.
+  const LeavePending leave_pending;
+  for (Variable& variable : VariablesOf(parameters)) {
+    if (!IsFloat(variable.dtype()) || variable.shape().rank() < 2) continue;
+    const int group = QuantizationFor(StateOf(variable).type(), options).group;
+    if (quantization_of(variable) == QuantizeOptions{options.bits, group, options.activations})
+      continue;
+    const Tensor packed = quantize(variable, options);
+    variable.assign(packed);
+    variable.clear_grad();
   }
 }
 

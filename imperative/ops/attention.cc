@@ -10,6 +10,7 @@
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
+#include "imperative/ops/attention_masks.h"
 #include "imperative/ops/random.h"
 #include "lull/attention.h"
 #include "lull/convolution.h"
@@ -56,19 +57,6 @@ Stack CheckShapes(const Shape& q, const Shape& k, const Shape& v) {
   return {batch.value(), heads, key_heads};
 }
 
-Tensor CheckedMask(const Tensor& mask, const Shape& scores, DType lane) {
-  if (IsInteger(DTypeOf(mask))) {
-    Fail<ShapeError>("a mask is boolean, or floats to add to the scores, but this is ",
-                     DTypeOf(mask));
-  }
-  const auto both = graph::Broadcast(ShapeOf(mask), scores);
-  if (!both || !RequireEqual(*both, scores)) {
-    Fail<ShapeError>("the mask must broadcast to the scores' shape, ", scores,
-                     ", but its shape is ", ShapeOf(mask));
-  }
-  return DTypeOf(mask) == boolean ? mask : Cast(mask, lane);
-}
-
 Tensor DefaultScale(Size width, DType lane) {
   return width.known() ? Convert(1 / std::sqrt(static_cast<double>(width.code())), lane)
                        : Cast(rsqrt(ScalarOf(width, f64)), lane);
@@ -82,7 +70,8 @@ bool SharesLargeKeys(const Input& k, const Input& v, const Shape& batch,
   };
   const Size count = graph::CountOf(batch);
   return (NodeOf(k)->tracked || NodeOf(v)->tracked) && !graph::modes.no_grad &&
-         options.dropout == 0 && count.known() && count.code() > 1 && is_shared(ShapeOf(k), 3) &&
+         options.dropout == 0 && !options.lengths.defined() && !options.starts.defined() &&
+         count.known() && count.code() > 1 && is_shared(ShapeOf(k), 3) &&
          is_shared(ShapeOf(v), 3) &&
          (!options.mask.defined() || is_shared(ShapeOf(options.mask), 2)) &&
          graph::CappedBytes(NodeOf(k)->type) + graph::CappedBytes(NodeOf(v)->type) >
@@ -143,6 +132,10 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   if (!(options.dropout >= 0 && options.dropout <= 1)) {
     Fail<ValueError>("dropout must lie in [0, 1], but is ", options.dropout);
   }
+  if (options.window < 0)
+    Fail<ValueError>("the window cannot be negative, but is ", options.window);
+  if (!(options.soft_cap >= 0 && std::isfinite(options.soft_cap)))
+    Fail<ValueError>("soft_cap must be finite and not negative, but is ", options.soft_cap);
   if (SharesLargeKeys(k, v, batch, options))
     return AttendAsHeads(q, k, v, {batch, heads, key_heads}, options);
   const ProductTypes types(FloatFor(Promote(DTypeOf(q), Promote(DTypeOf(k), DTypeOf(v)))));
@@ -156,13 +149,24 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
 
   const KeysAndValues rooms = RoomsFor(q, k, v, options);
   const bool has_length = rooms.keys.defined();
-  const bool masked = options.mask.defined();
+  const Tensor keys = spread(has_length ? Input(rooms.keys) : k, key_heads);
+  const Tensor values = spread(has_length ? Input(rooms.values) : v, key_heads);
+  const Scores scores{Stacked(batch, {heads, queries, ShapeOf(keys)[-2]}), ShapeOf(k)[-2],
+                      std::max({ShapeOf(q).rank(), ShapeOf(k).rank(), ShapeOf(v).rank()}), lane};
+  const auto finished = [&](const Tensor& x) { return scores.user_rank > 2 ? x : squeeze(x, 0); };
+  const auto scale = [&] {
+    return options.scale ? Convert(*options.scale, lane) : DefaultScale(ShapeOf(q)[-1], lane);
+  };
+  if (options.soft_cap > 0) {
+    return finished(Cast(CappedAttention(spread(q, heads), keys, values, scale(), options, scores),
+                         types.result));
+  }
+
+  // The CPU's kernel skips the keys before a causal window.
+  const bool slides = options.causal && NodeOf(q)->device == graph::kHost;
+  const Tensor mask = MaskFor(options, scores, /*with_window=*/!slides, /*with_all=*/false);
   const bool drops = options.dropout > 0;
   const Tensor probability = Convert(options.dropout, lane);
-  const Tensor mask =
-      masked ? CheckedMask(options.mask, Stacked(batch, {heads, queries, ShapeOf(k)[-2]}), lane)
-      : has_length ? ScalarOf(ShapeOf(k)[-2], i64)
-                   : probability;
   const ReservedDraw draw = drops ? NextDraw() : ReservedDraw{ScalarOf(0, i64)};
   // Kernels take a positive scale, so its sign goes to q.
   Tensor signed_q = spread(q, heads);
@@ -173,23 +177,20 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
   }
   // In the order of graph::AttentionOperand.
   const std::array operands = {
-      signed_q,
-      spread(has_length ? Input(rooms.keys) : k, key_heads),
-      spread(has_length ? Input(rooms.values) : v, key_heads),
-      mask,
-      options.scale ? Convert(*options.scale, lane) : DefaultScale(ShapeOf(q)[-1], lane),
-      probability,
-      draw.seed};
+      signed_q, keys,        values,    mask.defined() ? mask : probability,
+      scale(),  probability, draw.seed, has_length ? ScalarOf(scores.keys, i64) : probability};
   std::array<Node*, operands.size()> inputs;
   std::ranges::transform(operands, inputs.begin(), [](const Tensor& x) { return NodeOf(x); });
   const Type type{Stacked(batch, {heads, queries, ShapeOf(v)[-1]}), types.result};
   graph::CheckShape(type.shape);
-  graph::Detail mode = graph::WideAttribute(graph::AttentionMode{
-      .causal = options.causal, .masked = masked, .drops = drops, .has_length = has_length});
-  const Tensor result = Wrap(graph::Record(
-      {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode}, type));
-  const bool has_heads = std::max({ShapeOf(q).rank(), ShapeOf(k).rank(), ShapeOf(v).rank()}) > 2;
-  return has_heads ? result : squeeze(result, 0);
+  graph::Detail mode = graph::WideAttribute(
+      graph::AttentionMode{.window = slides ? std::min(options.window, graph::kMaxElements) : 0,
+                           .causal = options.causal,
+                           .masked = mask.defined(),
+                           .drops = drops,
+                           .has_length = has_length});
+  return finished(Wrap(graph::Record(
+      {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode}, type)));
 }
 
 }  // namespace lull

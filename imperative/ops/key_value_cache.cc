@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "imperative/core/record.h"
+#include "imperative/ops/lookup.h"
 #include "lull/attention.h"
 #include "lull/convolution.h"
 
@@ -24,11 +25,30 @@ void CheckLike(const Tensor& room, const Tensor& added, const char* name) {
   }
 }
 
-// The room with more positions after its first `size`. It doubles when it is full.
-Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
-  // The room outlives steps, which SafeMode allows only what belongs to the root.
+// The room outlives steps, which SafeMode allows only what belongs to the root.
+auto InRootIfSafe() {
   uint64_t& step = graph::ThisThread().step;
-  const graph::Override kept(step, graph::modes.safe ? 0 : step);
+  return graph::Override(step, graph::modes.safe ? 0 : step);
+}
+
+// It doubles when it is full. What is reserved gets eight sizes to each doubling.
+int64_t RoomFor(int64_t needed, int64_t reserved) {
+  if (needed > reserved)
+    return static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(needed, kMinCapacity)));
+  return kernels::RoundUp(reserved, static_cast<int64_t>(std::max(
+                                        std::bit_floor<uint64_t>(reserved) / 8, kMinCapacity)));
+}
+
+void CheckInHome(uint64_t home) {
+  if (graph::tracing.body <= home) return;
+  Fail<ScopeError>(
+      "a body is called once, so a cache from outside it would grow only once. In a loop, keep "
+      "the keys and values in a state");
+}
+
+// The room with more positions after its first `size`.
+Tensor Appended(const Tensor& room, int64_t size, const Tensor& added, int64_t reserved) {
+  const auto kept = InRootIfSafe();
   const int axis = TimeAxis(added);
   const int64_t count = ShapeOf(added)[axis];
   if (room.defined() && size + count <= ShapeOf(room)[axis]) {
@@ -37,8 +57,7 @@ Tensor Appended(const Tensor& room, int64_t size, const Tensor& added) {
     return Apply(Op::kScatterAssign, {NodeOf(room), NodeOf(places), NodeOf(added)},
                  graph::Scatter{axis});
   }
-  const auto capacity =
-      static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(size + count, kMinCapacity)));
+  const int64_t capacity = RoomFor(size + count, reserved);
   Tensors parts = {
       added, zeros(graph::WithSize(ShapeOf(added), axis, capacity - size - count), DTypeOf(added))};
   if (room.defined()) parts.insert(parts.begin(), SliceAxis(room, axis, 0, size));
@@ -51,11 +70,7 @@ KeyValueCache::Home::Home() : body(graph::tracing.body) {}
 
 KeysAndValues KeyValueCache::append(Input keys, Input values) {
   const Call call("KeyValueCache::append", keys);
-  if (graph::tracing.body > home_.body) {
-    Fail<ScopeError>(
-        "a body is called once, so a cache from outside it would grow only once. In a loop, keep "
-        "the keys and values in a state");
-  }
+  CheckInHome(home_.body);
   const Shape& shape = ShapeOf(keys);
   if (shape.rank() < 2 || ShapeOf(values).rank() < 2 || shape[-2] != ShapeOf(values)[-2] ||
       !Size(shape[-2]).known()) {
@@ -66,14 +81,40 @@ KeysAndValues KeyValueCache::append(Input keys, Input values) {
   }
   CheckLike(room_.keys, keys.tensor(), "keys");
   CheckLike(room_.values, values.tensor(), "values");
-  const KeysAndValues room = {Appended(room_.keys, size_, keys.tensor()),
-                              Appended(room_.values, size_, values.tensor())};
-  const int64_t size = size_ + shape[-2];
-  KeysAndValues all = {SliceAxis(room.keys, TimeAxis(room.keys), 0, size),
-                       SliceAxis(room.values, TimeAxis(room.values), 0, size)};
-  room_ = room;
-  size_ = size;
-  return all;
+  room_ = {Appended(room_.keys, size_, keys.tensor(), reserved_),
+           Appended(room_.values, size_, values.tensor(), reserved_)};
+  size_ += shape[-2];
+  return read();
+}
+
+KeysAndValues KeyValueCache::read(Location location) const {
+  const Call call("KeyValueCache::read", location);
+  if (!room_.keys.defined()) return {};
+  return {SliceAxis(room_.keys, TimeAxis(room_.keys), 0, size_),
+          SliceAxis(room_.values, TimeAxis(room_.values), 0, size_)};
+}
+
+void KeyValueCache::reorder(Input rows) {
+  const Call call("KeyValueCache::reorder", rows);
+  CheckInHome(home_.body);
+  if (!room_.keys.defined()) return;
+  const Shape &keys = ShapeOf(room_.keys), &values = ShapeOf(room_.values);
+  if (ShapeOf(rows).rank() != 1 || std::min(keys.rank(), values.rank()) < 3 ||
+      keys[0] != values[0]) {
+    Fail<ShapeError>(
+        "it needs a list of rows, and keys and values with a batch, but the shapes are ",
+        ShapeOf(rows), ", ", ShapeOf(read().keys), " and ", ShapeOf(read().values));
+  }
+  const auto kept = InRootIfSafe();
+  const Tensor places = CheckedIndices(rows.tensor(), keys[0], 0);
+  if (graph::tracing.trace == 0) eval(places);  // A bad row must not cost the cache.
+  room_ = {TakeChecked(room_.keys, places, 0), TakeChecked(room_.values, places, 0)};
+}
+
+void KeyValueCache::reserve(int64_t size, Location location) {
+  const Call call("KeyValueCache::reserve", location);
+  graph::CheckShape({size});
+  reserved_ = size;
 }
 
 void KeyValueCache::truncate(int64_t size, Location location) {

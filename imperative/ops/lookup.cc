@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "imperative/core/promotion.h"
+#include "imperative/ops/quantized.h"
 #include "lull/attention.h"
 #include "lull/convolution.h"
 
@@ -62,6 +63,7 @@ Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const 
 }
 
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
+  if (QuantizedOf(NodeOf(x)) != nullptr && axis == 0 && axes == 1) return DecodeRows(x, indices);
   return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, graph::TakeAxes{axis, axes}),
                  TakenShape(ShapeOf(x), ShapeOf(indices), axis, axes));
 }

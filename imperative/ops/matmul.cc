@@ -1,6 +1,9 @@
+#include <mutex>
+
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
+#include "imperative/ops/quantized.h"
 #include "imperative/ops/sparse_math.h"
 #include "lull/convolution.h"
 
@@ -20,6 +23,24 @@ Tensor TimesMatrix(const Tensor& a, const Tensor& b, graph::Matmul matmul) {
   return Reshape(product, graph::WithSize(shape, last, ShapeOf(product)[1]));
 }
 
+bool IsQuantizedMatrix(const Tensor& x) {
+  return QuantizedOf(NodeOf(x)) != nullptr && ShapeOf(x).rank() == 2;
+}
+
+// x times the matrix or its transpose, if that is quantized or a pending transpose of such a one.
+Tensor TimesPacked(const Tensor& x, const Tensor& matrix, bool is_transposed,
+                   const ProductTypes& types) {
+  if (IsQuantizedMatrix(matrix)) return TimesQuantized(x, matrix, is_transposed, types);
+  const Node* const view = NodeOf(matrix);
+  if (view->op != Op::kTranspose || view->tracked ||
+      view->attribute != Attribute(graph::Order(Dims{1, 0})))
+    return {};
+  std::unique_lock lock(graph::GraphMutex());
+  const Tensor source = view->inputs.empty() ? matrix : Wrap(Handle(view->inputs[0]));
+  lock.unlock();
+  return IsQuantizedMatrix(source) ? TimesQuantized(x, source, !is_transposed, types) : Tensor();
+}
+
 Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {
   const Call call("matmul", a);
   const Shape& left = ShapeOf(a);
@@ -34,6 +55,14 @@ Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {
   const DType dtype = types.result;
   if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
     return Cast(CsrTimesDense(a.tensor(), types.Term(b.tensor())), dtype);
+  }
+  if (const Tensor product = TimesPacked(a.tensor(), b.tensor(), false, types); product.defined())
+    return Cast(product, dtype);
+  if (IsQuantizedMatrix(a.tensor())) {
+    const auto turned = [&](const Tensor& x) {
+      return right.rank() == 1 ? x : swapaxes(x, -1, -2);
+    };
+    return Cast(turned(TimesQuantized(turned(b.tensor()), a.tensor(), true, types)), dtype);
   }
   const Tensor y = types.Factor(b.tensor()), x = types.Factor(a.tensor());
   const graph::Matmul matmul{types.Recorded()};
@@ -66,8 +95,11 @@ Tensor linear(Input x, Input weight, const Tensor& bias, std::optional<DType> re
     dtype = Promote(dtype, DTypeOf(bias));
   }
   const ProductTypes types(dtype, result);
-  const Tensor product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()),
-                                     {types.Recorded(bias.defined()), /*transposes_b=*/true});
+  Tensor product = TimesPacked(x.tensor(), weight.tensor(), /*is_transposed=*/true, types);
+  if (!product.defined()) {
+    product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()),
+                          {types.Recorded(bias.defined()), /*transposes_b=*/true});
+  }
   return Cast(bias.defined() ? types.Biased(product, bias) : product, types.result);
 }
 

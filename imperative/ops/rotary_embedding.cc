@@ -20,14 +20,45 @@ struct Turning {
   double base;
   DType dtype;
   DeviceIndex device = graph::modes.device;
+  bool no_grad = graph::modes.no_grad;
   uint64_t step = graph::ThisThread().step, trace = graph::tracing.trace;
 };
 
+// Tells whether a tensor is the same as before, and keeps nothing alive.
+class Remembered {
+ public:
+  void Note(const Tensor& x) {
+    node_ = x.defined() ? std::optional(graph::WeakNode(NodeOf(x))) : std::nullopt;
+  }
+  bool Is(const Tensor& x) const { return x.defined() ? node_ && node_->is(NodeOf(x)) : !node_; }
+
+ private:
+  std::optional<graph::WeakNode> node_;
+};
+
+void CheckTurns(const Shape& shape, const RotaryOptions& options) {
+  if (!(options.base > 0)) Fail<ValueError>("the base must be positive, but is ", options.base);
+  const Shape rows = graph::Part(shape, 0, shape.rank() - 1),
+              pairs = {(Size(shape[-1]) / 2).code()};
+  if (options.frequencies.defined() && !RequireEqual(ShapeOf(options.frequencies), pairs)) {
+    Fail<ShapeError>("x has shape ", shape, ", so the frequencies must have shape ", pairs,
+                     ", but theirs is ", ShapeOf(options.frequencies));
+  }
+  if (!options.positions.defined()) return;
+  const std::optional<Shape> both = graph::Broadcast(ShapeOf(options.positions), rows);
+  if (!both || !RequireEqual(*both, rows)) {
+    Fail<ShapeError>("the positions must broadcast to ", rows, ", but their shape is ",
+                     ShapeOf(options.positions));
+  }
+}
+
 // Every layer of a model asks for the same, so those that are still pending serve again.
-std::array<Tensor, 2> CosinesAndSines(const Turning& turning) {
+std::array<Tensor, 2> CosinesAndSines(const Turning& turning, const RotaryOptions& options) {
   static constinit thread_local std::optional<Turning> last;
+  static constinit thread_local Remembered positions, frequencies;
   static constinit thread_local std::array<graph::WeakNode, 2> nodes;
-  if (last == turning && graph::SizeTrace::Current() == nullptr) {
+  if (last == turning && positions.Is(options.positions) && frequencies.Is(options.frequencies) &&
+      graph::SizeTrace::Current() == nullptr) {
     const std::lock_guard lock(graph::GraphMutex());
     const graph::Edge cosines = nodes[0].Lock(), sines = nodes[1].Lock();
     const auto is_pending = [](const graph::Edge& node) {
@@ -37,11 +68,17 @@ std::array<Tensor, 2> CosinesAndSines(const Turning& turning) {
       return {Wrap(Handle(cosines.get())), Wrap(Handle(sines.get()))};
   }
   // f32 would lose the angle at a late position.
-  const Tensor speeds = exp(IotaAlong({turning.pairs}, 0, f64) * -std::log(turning.base) /
-                            ScalarOf(turning.pairs, f64));
-  const Tensor angles = (IotaAlong({turning.time, 1}, 0, f64) + turning.offset) * speeds;
+  const Tensor speeds = options.frequencies.defined()
+                            ? Cast(options.frequencies, f64)
+                            : exp(IotaAlong({turning.pairs}, 0, f64) * -std::log(turning.base) /
+                                  ScalarOf(turning.pairs, f64));
+  const Tensor times = options.positions.defined() ? expand_dims(Cast(options.positions, f64), -1)
+                                                   : IotaAlong({turning.time, 1}, 0, f64);
+  const Tensor angles = (times + turning.offset) * speeds;
   std::array tables = {Cast(cos(angles), turning.dtype), Cast(sin(angles), turning.dtype)};
   last = turning;
+  positions.Note(options.positions);
+  frequencies.Note(options.frequencies);
   nodes = {graph::WeakNode(NodeOf(tables[0])), graph::WeakNode(NodeOf(tables[1]))};
   return tables;
 }
@@ -54,12 +91,12 @@ Tensor rotary_embedding(Input x, RotaryOptions options) {
   if (shape.rank() < 2 || !RequireEqual(Size(shape[-1]) / 2 * 2, shape[-1])) {
     Fail<ShapeError>("x must be [..., time, width] with an even width, but its shape is ", shape);
   }
-  if (!(options.base > 0)) Fail<ValueError>("the base must be positive, but is ", options.base);
+  CheckTurns(shape, options);
   const int last = shape.rank() - 1;
   const Size pairs = Size(shape[-1]) / 2;
   return InFloatLanes(x, [&](const Tensor& wide) {
-    const auto [cosine, sine] =
-        CosinesAndSines({shape[-2], pairs.code(), options.offset, options.base, DTypeOf(wide)});
+    const auto [cosine, sine] = CosinesAndSines(
+        {shape[-2], pairs.code(), options.offset, options.base, DTypeOf(wide)}, options);
     const int64_t step = options.interleaved ? 2 : 1;
     const Tensor a = SliceAxis(wide, last, 0, pairs, step);
     const Tensor b =

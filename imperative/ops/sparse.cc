@@ -133,6 +133,8 @@ std::vector<Node*> StoredNodes(const Tensors& tensors) {
     if (const graph::SparseDetail* sparse = SparseOf(NodeOf(tensor))) {
       nodes.insert(nodes.end(), {sparse->values.get(), sparse->indices.get(), sparse->count.get()});
       if (sparse->offsets) nodes.push_back(sparse->offsets.get());
+    } else if (const graph::QuantizedDetail* quantized = QuantizedOf(NodeOf(tensor))) {
+      nodes.insert(nodes.end(), {quantized->numbers.get(), quantized->scales.get()});
     } else {
       nodes.push_back(NodeOf(tensor));
     }
@@ -210,7 +212,7 @@ Tensor row_sparse(Input values, Input rows, const Shape& shape) {
 Tensors parts(Input sparse) {
   const Call call("parts", sparse);
   if (SparseOf(NodeOf(sparse)) == nullptr)
-    Fail<ShapeError>("it needs sparse storage, but the tensor is dense");
+    Fail<ShapeError>("it needs sparse storage, but the tensor is ", sparse.tensor().storage());
   const SparseParts all = PartsOf(sparse.tensor());
   const auto count = all.count.item<int64_t>();
   Tensors result = {SliceAxis(all.values, 0, 0, count), SliceAxis(all.indices, 0, 0, count)};
@@ -222,6 +224,7 @@ Tensor to_storage(Input x, Storage storage) {
   const Call call("to_storage", x);
   if (x.tensor().storage() == storage) return x.tensor();
   if (storage == Storage::dense) return Apply(Op::kIdentity, {NodeOf(x)});
+  if (storage == Storage::quantized) return quantize(x);
   const Shape& shape = ShapeOf(x);
   CheckRank(storage, shape);
   const Tensor flags = x != 0;

@@ -8,6 +8,7 @@
 #include "imperative/core/host_data.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
+#include "imperative/ops/quantized.h"
 #include "imperative/ops/sparse.h"
 #include "lull/attention.h"
 #include "lull/convolution.h"
@@ -85,8 +86,7 @@ Options Tensor::options(Location location) const {
 }
 
 Storage Tensor::storage(Location location) const {
-  const graph::SparseDetail* sparse = SparseOf(&Inspect(*this, "storage", location));
-  return sparse != nullptr ? sparse->storage : Storage::dense;
+  return graph::StorageOf(&Inspect(*this, "storage", location));
 }
 
 bool Tensor::is_evaluated(Location location) const {
@@ -106,6 +106,9 @@ Tensor Tensor::to(Options options, Location location) const {
         KindOf(dtype) == KindOf(DTypeOf(*this)) || (IsInteger(DTypeOf(*this)) && IsFloat(dtype));
     return Cast(ConvertSparse(*this, keeps_sums ? dtype : DTypeOf(*this), device), dtype);
   }
+  if (QuantizedOf(node_) != nullptr && IsFloat(dtype) &&
+      (device != node_->device || dtype != DTypeOf(*this)))
+    return WithParts(*this, [&](const Tensor& part) { return MoveTo(part, device); }, dtype);
   // The narrower type crosses.
   return kernels::SizeOf(dtype) < kernels::SizeOf(DTypeOf(*this))
              ? MoveTo(Cast(*this, dtype), device)
@@ -132,7 +135,8 @@ std::vector<float> Tensor::to_vector(Location location) const {
 
 std::shared_ptr<const void> Tensor::read_all(HostType type, Location location) const {
   const Call call("to_vector", location);
-  const Node* node = Read(*this);
+  const graph::Handle read = Read(*this);
+  const Node* node = read.get();
   if (IsStoredAs(node->type.dtype, type)) {
     const auto stored = std::make_shared<kernels::Buffer>(graph::OnHost(node));
     return {stored, stored->data()};
@@ -146,7 +150,7 @@ std::shared_ptr<const void> Tensor::read_all(HostType type, Location location) c
 void Tensor::read_one(HostType type, void* out, Location location) const {
   const Call call("item", location);
   if (size() != 1) Fail<ShapeError>("it needs exactly one element, but the shape is ", shape());
-  CopyOut(Read(*this), type, out);
+  CopyOut(Read(*this).get(), type, out);
 }
 
 Tensor::operator bool() const {

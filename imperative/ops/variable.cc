@@ -29,6 +29,8 @@ void Write(const Variable& variable, const std::function<Tensor(const Tensor& cu
                        state.type().dtype, " ", state.type().shape, ", but the value is ",
                        type.dtype, " ", type.shape);
     }
+    // Such a version has no earlier one to fall back on.
+    if (QuantizedOf(NodeOf(value)) != nullptr && graph::tracing.body == 0) eval(value);
     return Handle(NodeOf(value));
   });
 }

@@ -100,7 +100,7 @@ void save_checkpoint(const std::string& path, const Parameters& parameters,
   for (const auto& [name, value] : extra) add(name, value);
   barrier();  // So that no collective is left for the save to wait on.
   std::vector<NamedTensors> of_ranks;
-  if (world_size() > 1) of_ranks = GatherEntries(io::SplitSparse(OwnEntries(state, what)));
+  if (world_size() > 1) of_ranks = GatherEntries(io::SplitIntoParts(OwnEntries(state, what)));
   Together(what, [&] {
     for (int64_t other = 0; other < std::ssize(of_ranks); ++other) {
       for (const auto& [key, value] : of_ranks[other]) add(PrefixOf(other) + key, value);

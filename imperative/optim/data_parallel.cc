@@ -31,7 +31,8 @@ uint32_t FingerprintOf(const OptimizerState& state) {
   text << std::hexfloat << ++count << rule.kind;
   for (const auto& [name, value] : OptionsOf(rule)) text << value;
   for (const OptimizerState::Slot& slot : state.slots)
-    text << slot.variable.name() << slot.variable.shape();
+    text << slot.variable.name() << slot.variable.shape() << slot.group.rate_scale
+         << slot.group.weight_decay.value_or(-1);
   return static_cast<uint32_t>(std::hash<std::string>()(text.str()));
 }
 

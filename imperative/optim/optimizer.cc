@@ -68,21 +68,34 @@ Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
   CheckOption("weight_decay", rule.weight_decay);
   CheckOption("max_norm", rule.max_norm);
   if (variables.empty()) Fail<ValueError>("it needs at least one variable");
+  state_->rule = std::move(rule);
+  add_group(std::move(variables), {}, location);
+}
+
+void Optimizer::add_group(Variables variables, GroupOptions options, Location location) {
+  const Call call("Optimizer::add_group", location);
+  CheckOption("rate_scale", options.rate_scale);
+  CheckOption("weight_decay", options.weight_decay.value_or(0));
+  const std::lock_guard lock(state_->mutex);
+  if (state_->across_ranks) Fail<ValueError>("add the groups before making it data-parallel");
+  state_->Settle(/*wait=*/true);
+  std::vector<Slot> slots = state_->slots;
   HashSet<const VariableState*> seen;
+  for (const Slot& slot : slots) seen.insert(&StateOf(slot.variable));
   for (Variable& variable : variables) {
     const auto& [shape, dtype] = StateOf(variable).type();
     const std::string name = NameOf(variable, seen.size());
     if (!IsFloat(dtype)) Fail<ShapeError>(name, " must be a float, but is ", dtype);
     if (!seen.insert(&StateOf(variable)).second) Fail<ValueError>(name, " is listed twice");
-    Slot& slot = state_->slots.emplace_back(std::move(variable));
+    Slot& slot = slots.emplace_back(Slot{.variable = std::move(variable), .group = options});
     if (const auto grad = StateOf(slot.variable).grad_status(); grad.applied)
       slot.applied_grad = grad.number;
-    for (size_t i = 0; i < rule.moments.size(); ++i) {
+    for (size_t i = 0; i < state_->rule.moments.size(); ++i) {
       slot.moments.emplace_back(zeros(shape, {kernels::LaneOf(dtype), slot.variable.device()}),
                                 /*trainable=*/false);
     }
   }
-  state_->rule = std::move(rule);
+  state_->slots = std::move(slots);
 }
 
 Optimizer::~Optimizer() = default;
@@ -157,6 +170,8 @@ void Optimizer::apply(const Tensors& grads, Location location) {
           " was written after the loss read it; compute the loss again. A Tensor made "
           "from a Variable keeps the value that it had then");
     }
+    if (grads[i].defined() && quantization_of(variable))
+      Fail<GradientError>(NameOf(variable, i), " is quantized, and so cannot be trained");
     if (grads[i].defined() && ShapeOf(grads[i]) != variable.shape()) {
       Fail<ShapeError>(NameOf(variable, i), " has shape ", variable.shape(),
                        ", but its gradient has shape ", ShapeOf(grads[i]));

@@ -24,6 +24,7 @@ struct OptimizerState {
     Variables moments;  // In f32 for a 16-bit variable.
     int64_t steps = 0;
     uint64_t applied_grad = 0;  // The number of the last gradient that an update has seen.
+    optim::GroupOptions group;
 
     // The variable's grad(), unless an update has come after it.
     Tensor UnappliedGrad() const;

@@ -62,19 +62,34 @@ class Entries {
   NamedTensors left_;
 };
 
+// Those in which its group differs from the optimizer.
+std::map<std::string, double> GroupOptionsOf(const Slot& slot) {
+  std::map<std::string, double> options;
+  if (slot.group.rate_scale != 1) options["rate_scale"] = slot.group.rate_scale;
+  if (slot.group.weight_decay) options["weight_decay"] = *slot.group.weight_decay;
+  return options;
+}
+
 // Takes the kind and the options, and says how they differ from the rule's.
-std::vector<std::string> TakeOptions(Entries& entries, const UpdateRule& rule) {
+std::vector<std::string> TakeOptions(Entries& entries, const OptimizerState& state) {
+  const UpdateRule& rule = state.rule;
   std::vector<std::string> differences;
   const auto letters =
       entries.Take("kind", {entries.left().at("kind").size()}, u8).to_vector<uint8_t>();
   if (const std::string kind(letters.begin(), letters.end()); kind != rule.kind)
     differences.push_back("its kind is " + absl::CHexEscape(kind) + ", not " + rule.kind);
-  for (const auto& [name, own] : OptionsOf(rule)) {
-    if (!entries.left().contains(name)) continue;
-    const Tensor saved = entries.Take(name, {}, f64);
-    const double value = saved.item();
-    if (value != (DTypeOf(saved) == f32 ? static_cast<float>(own) : own))
+  const auto compare = [&](const std::string& name, double own, double unless_saved) {
+    const Tensor saved = entries.left().contains(name) ? entries.Take(name, {}, f64) : Tensor();
+    const double value = saved.defined() ? saved.item() : unless_saved;
+    if (value != (saved.defined() && DTypeOf(saved) == f32 ? static_cast<float>(own) : own))
       differences.push_back(absl::StrFormat("its %s is %.15g, not %.15g", name, value, own));
+  };
+  for (const auto& [name, own] : OptionsOf(rule)) compare(name, own, own);
+  for (size_t i = 0; const std::string& prefix : KeyPrefixes(state)) {
+    const GroupOptions& group = state.slots[i++].group;
+    compare(prefix + "rate_scale", group.rate_scale, 1);
+    compare(prefix + "weight_decay", group.weight_decay.value_or(rule.weight_decay),
+            rule.weight_decay);
   }
   return differences;
 }
@@ -138,6 +153,8 @@ NamedTensors Optimizer::state() const {
   for (size_t i = 0; i < prefixes.size(); ++i) {
     const Slot& slot = state_->slots[i];
     state[prefixes[i] + "step"] = tensor(slot.steps, i64);
+    for (const auto& [name, value] : GroupOptionsOf(slot))
+      state[prefixes[i] + name] = tensor(value, f64);
     for (size_t j = 0; j < slot.moments.size(); ++j)
       state[prefixes[i] + rule.moments[j]] = slot.moments[j];
     const VariableState::GradStatus status = StateOf(slot.variable).grad_status();
@@ -162,7 +179,7 @@ void Optimizer::restore(const NamedTensors& state, RestoreOptions options, Locat
   Entries entries(state);
   // Version 1 has no kind, options or gradients.
   const auto differences =
-      VersionOf(state) > 1 ? TakeOptions(entries, state_->rule) : std::vector<std::string>();
+      VersionOf(state) > 1 ? TakeOptions(entries, *state_) : std::vector<std::string>();
   if (!differences.empty() && !options.allow_other_options) {
     const std::vector<std::string>& moments = state_->rule.moments;
     const std::string first = moments.empty() ? "version" : KeyPrefixes(*state_)[0] + moments[0];

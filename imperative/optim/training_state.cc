@@ -80,4 +80,13 @@ void restore_training_state(const NamedTensors& state, const Parameters& paramet
   AssignNow(others, values);
 }
 
+NamedTensors training_state(const optim::Optimizer& optimizer) {
+  return training_state(Parameters(), optimizer);
+}
+
+void restore_training_state(const NamedTensors& state, optim::Optimizer& optimizer,
+                            optim::RestoreOptions options, Location location) {
+  restore_training_state(state, Parameters(), optimizer, options, location);
+}
+
 }  // namespace lull

@@ -108,18 +108,20 @@ class Touched {
 
 void RecordUpdate(const UpdateRule& rule, const OptimizerState::Slot& slot, const Variable& target,
                   const Tensor& values, const Touched& touched, graph::Transaction& transaction) {
+  const double rate = rule.learning_rate * slot.group.rate_scale;
+  const double decay = slot.group.weight_decay.value_or(rule.weight_decay);
   Tensors moments;
   Write(transaction, target, [&](const Tensor& current) {
     Tensor grad = touched.OfGradient(values);
     Tensor weight = Cast(touched.Read(current), DTypeOf(grad));
     moments.clear();
     for (const Variable& moment : slot.moments) moments.push_back(touched.Read(moment));
-    if (rule.weight_decay != 0 && rule.decoupled) {
-      weight *= 1 - rule.learning_rate * rule.weight_decay;
-    } else if (rule.weight_decay != 0) {
-      grad += rule.weight_decay * weight;
+    if (decay != 0 && rule.decoupled) {
+      weight *= 1 - rate * decay;
+    } else if (decay != 0) {
+      grad += decay * weight;
     }
-    weight -= rule.change(grad, moments, rule.learning_rate, slot.steps + 1);
+    weight -= rule.change(grad, moments, rate, slot.steps + 1);
     return touched.Written(current, Cast(weight, DTypeOf(current)));
   });
   for (size_t i = 0; i < moments.size(); ++i) {

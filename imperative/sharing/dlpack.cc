@@ -44,7 +44,8 @@ Managed* Export(const Input& x) {
     Dims shape, strides;
   };
   const Shape& shape = ShapeOf(x);
-  const Node* node = Read(x.tensor());
+  const graph::Handle read = Read(x.tensor());
+  const Node* node = read.get();
   graph::Await(node);
   auto* owner = new Owner{{.dl_tensor = {.device = {kDLCPU}}},
                           node->value,

@@ -22,7 +22,7 @@ constexpr uint64_t kTraceSeed = 0x7ace5eed7ace5eed;
 // Such a node has more to it than its inputs and its type.
 bool HasOwnIdentity(const Node* node) {
   return !graph::HasValue(node->op) || node->op == Op::kCustom || node->op == Op::kHostCall ||
-         node->op == Op::kSparse || node->op == Op::kPlaceholder;
+         graph::HasParts(node->op) || node->op == Op::kPlaceholder;
 }
 
 }  // namespace
@@ -73,6 +73,7 @@ class SubgraphTrace::Tracer {
     };
     if (spec.storage == Storage::dense) return placeholder(spec.type);
     result_.can_replay_ = false;
+    if (spec.storage == Storage::quantized) return placeholder(spec.type);
     return SparseStandIn(spec.storage, spec.type, placeholder);
   }
 
@@ -119,6 +120,7 @@ class SubgraphTrace::Tracer {
   }
 
   Source SourceOf(Node* node) {
+    if (node->op == Op::kQuantized) result_.can_replay_ = false;  // It may be a variable's.
     auto variable = node->op == Op::kVersion ? VariableState::OwnerOf(node) : nullptr;
     if (variable == nullptr) return {.constant = Wrap(Handle(node))};
     // The body may have captured this value of it instead, or another thread written it since.

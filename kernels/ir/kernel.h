@@ -15,6 +15,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "kernels/ir/dtype.h"
+#include "kernels/ir/quantized.h"
 #include "kernels/ir/vector_ir.h"
 
 namespace lull::kernels {
@@ -114,6 +115,14 @@ struct IteratedKernel {
   int32_t count_argument;
 };
 
+// The right operand of a matmul with no batch. `b` gives only the address of its numbers.
+struct QuantizedOperand {
+  QuantizedLayout layout;
+  View scales;
+  DType dtype;         // To which a decoded weight is rounded.
+  bool is_transposed;  // Whether its rows are the result's columns, as in a layer.
+};
+
 // out[batch, m, n] = a[batch, m, k] b[batch, k, n]. One of each matrix's two strides is 1, and the
 // other spans it. The output is dense.
 struct MatmulKernel {
@@ -124,6 +133,15 @@ struct MatmulKernel {
   // The result's. Sums are in its lane type. On the CPU it is that, and each operand may be
   // narrower. On a GPU a and b have one type, and the result has that or its lane type.
   DType dtype = a.dtype;
+  // With one, a is dense. It has the sums' type, or else is the u8 of a RoundGroupsKernel.
+  std::optional<QuantizedOperand> quantized;
+};
+
+// Rounds each row of an f32 matrix to 8 bits, in the groups of a quantized one that it is to meet.
+// A group that is not finite gets the scale NaN.
+struct RoundGroupsKernel {
+  QuantizedLayout layout;  // With this matrix's rows.
+  Address values, out;
 };
 
 // A window's way along one axis of an image. At place i it covers the elements
@@ -202,9 +220,11 @@ struct AttentionKernel {
   std::optional<View> cotangent;
   View out;
   std::array<View, 3> gradients;
-  // An i64 from 1 to `keys`: the number of them in use. Only on the CPU, and with no mask, dropout
-  // or cotangent.
+  // An i64 from 1 to `keys`: the number of them in use. Only on the CPU, and with no dropout or
+  // cotangent.
   std::optional<Address> length;
+  // Only on the CPU, and if it is causal: the most keys that a query sees, or 0 for all.
+  int64_t window = 0;
 };
 
 // One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part
@@ -377,11 +397,12 @@ struct CollectiveKernel {
   Address values, out;
 };
 
-using Kernel = std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel,
-                            ConvolutionKernel, ContractionKernel, DrawnLoopKernel, PoolKernel,
-                            AttentionKernel, ConcatKernel, PadKernel, TakeKernel, GatherKernel,
-                            ScatterKernel, ScanKernel, ArgsortKernel, SortKernel, PositionsKernel,
-                            RandomKernel, CheckKernel, HostKernel, CollectiveKernel>;
+using Kernel =
+    std::variant<FusedKernel, IteratedKernel, MatmulKernel, SparseKernel, ConvolutionKernel,
+                 ContractionKernel, DrawnLoopKernel, PoolKernel, AttentionKernel, ConcatKernel,
+                 PadKernel, TakeKernel, GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel,
+                 SortKernel, PositionsKernel, RandomKernel, CheckKernel, HostKernel,
+                 CollectiveKernel, RoundGroupsKernel>;
 
 // Which of those a description is.
 enum class KernelKind : uint8_t {};

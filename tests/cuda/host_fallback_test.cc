@@ -16,12 +16,14 @@ TEST(HostFallback, TheKernelsThatAGpuLacks) {
     if (!kernels::cuda::TheBackend()->Supports(kernels::KernelKind{kind}))
       lacking.push_back(kernels::KernelKind{kind});
   }
-  EXPECT_EQ(lacking, (std::vector{
-                         KindOf<kernels::DrawnLoopKernel>(),  // Its loops follow its draws.
-                         KindOf<kernels::SortKernel>(),       // It runs these two from other ops.
-                         KindOf<kernels::PositionsKernel>(),
-                         KindOf<kernels::HostKernel>(),  // A user's own.
-                     }));
+  EXPECT_EQ(lacking,
+            (std::vector{
+                KindOf<kernels::DrawnLoopKernel>(),  // Its loops follow its draws.
+                KindOf<kernels::SortKernel>(),       // It runs these two from other ops.
+                KindOf<kernels::PositionsKernel>(),
+                KindOf<kernels::HostKernel>(),         // A user's own.
+                KindOf<kernels::RoundGroupsKernel>(),  // Its quantized products round nothing.
+            }));
 }
 
 TEST(HostFallback, GivesItsValueOnTheGpuAndIsExplained) {

@@ -45,11 +45,13 @@ cp -r "$runtime"/{lib*,cxx} "$root/lib/lull"
 chmod -R u+w,go=rX "$root"
 "$strip" --strip-unneeded "$root"/lib/lull/cxx/*
 "$patchelf" --set-rpath '$ORIGIN/lull:$ORIGIN/lull/cxx' "$root/lib/liblull.so"
+"$patchelf" --set-rpath '$ORIGIN:$ORIGIN/lull:$ORIGIN/lull/cxx' "$root/lib/liblull_models.so"
+"$patchelf" --add-needed liblull.so "$root/lib/liblull_models.so"
 
-# OpenSSL, which libzip needs, would look for its settings where conda installed it. The new path
-# is as long, and cannot exist.
+# OpenSSL, libcurl and Kerberos would look for their settings where conda installed them. The new
+# path is as long, and cannot exist.
 nowhere=$(printf '%-*.*s' ${#prefix} ${#prefix} /dev/null/ | tr ' ' _)
-sed -i "s|${prefix//[^[:alnum:]]/.}|$nowhere|g" "$root"/lib/lull/liblull_crypto*
+sed -i "s|${prefix//[^[:alnum:]]/.}|$nowhere|g" "$root"/lib/lull/liblull_*
 
 for library in "$runtime"/lib*; do
   name=${library##*/}

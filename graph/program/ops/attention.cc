@@ -53,6 +53,8 @@ Value Masked(Value y, Value scores, Value mask) {
   const int64_t queries = scores.shape()[-2];
   const int64_t keys = scores.shape()[-1];
   const Value lead = Iota(y.program(), {keys}) - Iota(y.program(), {queries, 1});
+  if (const int64_t window = ModeOf(y).window; window > 0)
+    scores = Where(static_cast<double>(keys - queries - window) < lead, scores, hidden);
   return Where(lead <= static_cast<double>(keys - queries), scores, hidden);
 }
 
@@ -79,7 +81,7 @@ Value TakesPart(Value y, Value scores, int i) {
 
 // Padding may hold anything, and a product would not skip it.
 Value WithoutPadding(Value y, Value x, int i) {
-  const bool may_hide = ModeOf(y).masked ||
+  const bool may_hide = ModeOf(y).masked || ModeOf(y).window > 0 ||
                         (i == kQueries && ModeOf(y).causal && x.shape()[-2] > y[kKeys].shape()[-2]);
   return may_hide ? Where(TakesPart(y, Visible(y), i), x, x.Constant(0)) : x;
 }
@@ -168,7 +170,7 @@ Value BatchAttention(const Batch& x) {
     if (i < std::ssize(operands)) operands[i] = x.Spread(i);
   }
   operands[kMask] = x.Aligned(kMask, y[kQueries].shape().rank());
-  for (const int i : {kDropProbability, kDropSeed}) operands[i] = x.Element(i, 0);
+  for (const int i : {kDropProbability, kDropSeed, kKeyCount}) operands[i] = x.Element(i, 0);
   // Only the elements of an automatic batch have scales of their own.
   if (x.Varies(kScoreScale)) {
     operands[kQueries] = CastTo(operands[kQueries], LaneOf(y)) * x.Aligned(kScoreScale);
@@ -203,7 +205,8 @@ auto DescribeAttention(Value y, Views x, Views results) {
     kernel.mask = View{x[kMask]->address, x[kMask]->dtype,
                        BroadcastStrides(x[kMask]->strides, y[kMask].shape(), scores)};
   }
-  if (ModeOf(y).has_length) kernel.length = x[kMask]->address;
+  if (ModeOf(y).has_length) kernel.length = x[kKeyCount]->address;
+  kernel.window = ModeOf(y).window;
   if (ModeOf(y).drops) {
     kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address, y.instruction().argument,
                       ModeOf(y).draws.first};

@@ -15,6 +15,7 @@ enum AttentionOperand : uint8_t {
   kScoreScale,
   kDropProbability,
   kDropSeed,
+  kKeyCount,
   kAttentionCotangent,  // For kAttentionGradients alone.
 };
 

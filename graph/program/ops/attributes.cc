@@ -103,6 +103,11 @@ std::string PrintAttribute(Scatter scatter) {
 
 std::string PrintAttribute(Matmul matmul) { return Flag("transposes_b", matmul.transposes_b); }
 
+std::string PrintAttribute(Quantization quantization) {
+  return Text(" bits=", +quantization.bits, " group=", quantization.group,
+              Flag("rounds", quantization.rounds), Flag("transposed", quantization.is_transposed));
+}
+
 std::string PrintAttribute(SparseProduct product) {
   return Choice(product.result, {"values", "dense", "product"});
 }
@@ -135,7 +140,8 @@ std::string PrintAttribute(const Draw& draw) {
 
 std::string PrintAttribute(const AttentionMode& mode) {
   return Flag("causal", mode.causal) + Flag("masked", mode.masked) + Flag("drops", mode.drops) +
-         Flag("has_length", mode.has_length) + PrintChunk(mode.draws);
+         Flag("has_length", mode.has_length) +
+         (mode.window > 0 ? Text(" window=", mode.window) : "") + PrintChunk(mode.draws);
 }
 
 std::string PrintAttribute(Collective collective) {

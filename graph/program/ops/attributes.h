@@ -120,6 +120,14 @@ struct Matmul {
   bool transposes_b = false;
 };
 
+struct Quantization {
+  int32_t group = 0;
+  uint8_t bits = 0;
+  bool rounds = false;         // Whether a product may round its other operand.
+  DType dtype = f32;           // A decoded weight's.
+  bool is_transposed = false;  // In a product: whether the weights' rows are the result's columns.
+};
+
 // Which part of `product = matrix * dense` is the result.
 struct SparseProduct {
   kernels::SparseKernel::Part result;
@@ -154,9 +162,10 @@ struct [[gnu::packed]] Draw {
 };
 
 struct [[gnu::packed]] AttentionMode {
-  Chunk draws;  // As for a Draw, but from any start.
+  Chunk draws;     // As for a Draw, but from any start.
+  int64_t window;  // As for the kernel.
   bool causal, masked, drops;
-  // Only the first keys count, and their number is in place of the mask. It is recorded only on
+  // Only the first keys count, and an operand gives their number. It is recorded only on
   // the CPU, and where no transform can reach it.
   bool has_length;
 };
@@ -191,6 +200,7 @@ std::string PrintAttribute(Directed way);
 std::string PrintAttribute(TakeAxes axes);
 std::string PrintAttribute(Scatter scatter);
 std::string PrintAttribute(Matmul matmul);
+std::string PrintAttribute(Quantization quantization);
 std::string PrintAttribute(SparseProduct product);
 std::string PrintAttribute(const ConvolutionSteps& steps);
 std::string PrintAttribute(const Window& window);

@@ -193,6 +193,7 @@ constexpr auto kSourceOps = std::to_array<OpRules>({
 
     Batchable(AliasOp(Op::kIdentity, "identity", PassOn, kAttribute<Alias>)),
     AliasOp(Op::kSparse, "sparse", PassOn),
+    AliasOp(Op::kQuantized, "quantized", PassOn),
     AliasOp(Op::kStored, "stored",
             [](Value, Value cotangent, int i) { return i == 1 ? cotangent : Value(); }),
     AliasOp(Op::kMark, "mark", PassOn, kAttribute<CheckTag>),

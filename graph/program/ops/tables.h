@@ -15,6 +15,7 @@ std::span<const OpRules> ElementwiseOps();
 std::span<const OpRules> ReductionOps();
 std::span<const OpRules> MatmulOps();
 std::span<const OpRules> SparseOps();
+std::span<const OpRules> QuantizedOps();
 std::span<const OpRules> ConvolutionOps();
 std::span<const OpRules> PoolingOps();
 std::span<const OpRules> AttentionOps();

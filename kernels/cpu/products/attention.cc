@@ -31,6 +31,31 @@ T ElementAs(const Matrix& matrix) {
   });
 }
 
+// With one query, the heads that share their keys are the rows of one head, which reads them once.
+// All those rows are at the last position.
+AttentionKernel WithHeadsAsRows(AttentionKernel kernel) {
+  const int64_t sharing = kernel.heads / kernel.key_heads;
+  if (kernel.queries > 1 || sharing == 1 || kernel.cotangent || kernel.dropout ||
+      kernel.q.strides.back() != 1 || kernel.q.strides.end()[-3] < kernel.width)
+    return kernel;
+  for (View* view : {&kernel.q, &kernel.out, kernel.mask ? &*kernel.mask : nullptr}) {
+    if (view == nullptr) continue;
+    view->strides.end()[-2] = view->strides.end()[-3];
+    view->strides.end()[-3] *= sharing;
+  }
+  kernel.heads = kernel.key_heads;
+  kernel.queries = sharing;
+  kernel.causal = false;
+  return kernel;
+}
+
+// A few short blocks would leave cores idle, so each is cut along its keys.
+int64_t KeySharesOf(const AttentionKernel& kernel) {
+  constexpr int64_t kFewQueries = 16, kLeastKeys = 256;
+  if (kernel.cotangent || kernel.dropout || kernel.queries > kFewQueries) return 1;
+  return SharesFor(4 * Product(kernel.batch) * kernel.heads, 2 * kernel.keys, kLeastKeys);
+}
+
 class Attention {
  public:
   Attention(const AttentionKernel& kernel, bool jit)
@@ -38,6 +63,7 @@ class Attention {
         rows_(kernel, jit),
         lane_(SumTypeOf(kernel)),
         size_(SizeOf(lane_)),
+        shares_(KeySharesOf(kernel)),
         height_(std::min(kBlockRows, kernel.queries)),
         // An odd number of lines keeps a column's elements in different sets of the cache.
         row_bytes_(WholeLines(kernel.keys * size_) | 64),
@@ -62,19 +88,24 @@ class Attention {
     workers_ = scheduler::WorkersFor(cost_ns());
     // A row's flags are those of the row below, from one further on.
     if (kernel.causal) {
+      if (kernel.window > 0) visible_.resize(std::max<int64_t>(kernel.keys - kernel.window, 0));
       visible_.resize(kernel.keys, std::byte{1});
       visible_.resize(kernel.keys + kernel.queries);
     }
   }
 
   double cost_ns() const {
+    const int64_t keys =
+        kernel_.window > 0 ? std::min(kernel_.keys, kernel_.window + height_) : kernel_.keys;
     const double products = kernel_.cotangent ? 2.5 : 1;
     return static_cast<double>(Product(kernel_.batch) * kernel_.heads) *
-           static_cast<double>((kernel_.queries + 4) * kernel_.keys) *
+           static_cast<double>((kernel_.queries + 4) * keys) *
            (kNsPerScore + products * gemms_[kMix].ns_per_term() *
                               static_cast<double>(kernel_.width + kernel_.value_width));
   }
-  int64_t scratch_bytes() const { return workers_ * worker_bytes_; }
+  int64_t scratch_bytes() const {
+    return workers_ * worker_bytes_ + (shares_ > 1 ? AllHeads() * shares_ * ShareBytes() : 0);
+  }
 
   void operator()(const Frame& frame, std::byte* scratch) const {
     const int64_t blocks = DivideRoundingUp(kernel_.queries, height_);
@@ -83,10 +114,16 @@ class Attention {
       Worker& own = workers[worker];
       own.scratch = scratch + worker * worker_bytes_;
       if (kernel_.cotangent) return PullKeyHead(frame, own, index);
-      Attend(frame, own, BlockAt(frame, index / blocks, index % blocks * height_));
+      if (shares_ > 1) return AttendShare(frame, own, index, ShareAt(scratch, index));
+      const Rows rows = BlockAt(frame, index / blocks, index % blocks * height_);
+      Attend(frame, own, rows, RowsOf(kernel_.out, frame, rows));
     };
-    const int64_t tasks = kernel_.cotangent ? kernel_.key_heads : kernel_.heads * blocks;
+    const int64_t tasks = kernel_.cotangent ? kernel_.key_heads : kernel_.heads * blocks * shares_;
     scheduler::ParallelFor(Product(kernel_.batch) * tasks, workers_, std::cref(run));
+    for (int64_t head = 0; shares_ > 1 && head < AllHeads(); ++head) {
+      lane_ == f32 ? JoinShares<float>(frame, scratch, head)
+                   : JoinShares<double>(frame, scratch, head);
+    }
   }
 
  private:
@@ -98,11 +135,19 @@ class Attention {
     std::array<Workspace, kStepCount> workspaces;
   };
 
-  // Some rows of one head's scores, as far along as any of them can see. Heads count through the
+  // Some rows of one head's scores, for the keys that any of them can see. Heads count through the
   // batch.
   struct Rows {
-    int64_t head, key_head, first, count, keys;
+    int64_t head, key_head, first, count, first_key, keys;
   };
+
+  int64_t AllHeads() const { return Product(kernel_.batch) * kernel_.heads; }
+  // Each row of a share's result is followed by its largest score, and the sum of its exponentials.
+  int64_t ShareBytes() const { return WholeLines(height_ * (kernel_.value_width + 2) * size_); }
+  Matrix ShareAt(std::byte* scratch, int64_t index) const {
+    return {scratch + workers_ * worker_bytes_ + index * ShareBytes(), lane_,
+            kernel_.value_width + 2};
+  }
 
   int64_t Matrices() const { return 1 + (kernel_.cotangent ? 1 : 0) + (kernel_.dropout ? 1 : 0); }
   int64_t SharingKeys() const { return kernel_.heads / kernel_.key_heads; }
@@ -114,8 +159,12 @@ class Attention {
   Rows BlockAt(const Frame& frame, int64_t head, int64_t first) const {
     const int64_t end = std::min(first + height_, kernel_.queries);
     const int64_t unseen = kernel_.causal ? kernel_.queries - end : 0;
-    return {head, head / SharingKeys(), first, end - first,
-            std::max<int64_t>(KeysIn(frame) - unseen, 1)};
+    const int64_t position = KeysIn(frame) - (kernel_.causal ? kernel_.queries - first : 1);
+    const int64_t first_key =
+        kernel_.window > 0 ? std::max<int64_t>(position + 1 - kernel_.window, 0) : 0;
+    return {head,      head / SharingKeys(),
+            first,     end - first,
+            first_key, std::max<int64_t>(KeysIn(frame) - unseen, 1) - first_key};
   }
 
   Matrix Stacked(const View& view, const Frame& frame, int64_t heads, int64_t head,
@@ -128,7 +177,7 @@ class Attention {
     return Stacked(view, frame, kernel_.heads, rows.head, rows.first);
   }
   Matrix KeysOf(const View& view, const Frame& frame, const Rows& rows) const {
-    return Stacked(view, frame, kernel_.key_heads, rows.key_head, 0);
+    return Stacked(view, frame, kernel_.key_heads, rows.key_head, rows.first_key);
   }
   Matrix Scratch(std::byte* scratch, AttentionRows::Array array) const {
     const int64_t number = array == kDraws ? Matrices() - 1 : int64_t{array};
@@ -162,13 +211,13 @@ class Attention {
     }
     set(kScale, kernel_.scale.In(frame), 0);
     if (kernel_.mask) {
-      const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
+      const Matrix mask = RowsOf(*kernel_.mask, frame, rows).At(0, rows.first_key);
       set(kMask, mask.data, mask.row_stride * SizeOf(kernel_.mask->dtype));
     }
     if (kernel_.causal) {
       set(kVisible,
-          const_cast<std::byte*>(
-              &visible_[kernel_.keys - KeysIn(frame) + kernel_.queries - 1 - rows.first]),
+          const_cast<std::byte*>(&visible_[kernel_.keys - KeysIn(frame) + kernel_.queries - 1 -
+                                           rows.first + rows.first_key]),
           -1);
     }
     if (const auto& dropout = kernel_.dropout) {
@@ -176,7 +225,8 @@ class Attention {
       for (int64_t row = 0; row < rows.count; ++row) {
         FillUniform(
             *Elements<uint64_t>(dropout->seed, frame), frame.arguments[dropout->draw_argument],
-            dropout->first + (rows.head * kernel_.queries + rows.first + row) * kernel_.keys,
+            dropout->first + (rows.head * kernel_.queries + rows.first + row) * kernel_.keys +
+                rows.first_key,
             rows.keys, arrays.pointers[kDraws] + row * row_bytes_);
       }
     }
@@ -185,9 +235,11 @@ class Attention {
 
   template <class T>
   bool Sees(const Frame& frame, const Rows& rows, int64_t row, int64_t key) const {
-    if (kernel_.causal && key > rows.first + row + KeysIn(frame) - kernel_.queries) return false;
+    const int64_t back = rows.first + row + KeysIn(frame) - kernel_.queries - rows.first_key - key;
+    if (kernel_.causal && (back < 0 || (kernel_.window > 0 && back >= kernel_.window)))
+      return false;
     if (!kernel_.mask) return true;
-    const Matrix mask = RowsOf(*kernel_.mask, frame, rows);
+    const Matrix mask = RowsOf(*kernel_.mask, frame, rows).At(0, rows.first_key);
     const int64_t at = row * mask.row_stride + key * mask.column_stride;
     return kernel_.mask->dtype == boolean
                ? mask.data[at] != std::byte{0}
@@ -197,9 +249,8 @@ class Attention {
   // Multiplies a number for each score by the keys' rows. A hidden row that is not finite spoils
   // the product, which is then added up again without the hidden ones.
   void Mix(const Frame& frame, Worker& worker, const Rows& rows, const Matrix& factors,
-           const View& keys, int64_t width, const View& to) const {
+           const View& keys, int64_t width, const Matrix& out) const {
     const Matrix from = KeysOf(keys, frame, rows);
-    const Matrix out = RowsOf(to, frame, rows);
     Multiply(kMix, {rows.count, width, rows.keys, factors, from, out}, worker);
     if (!kernel_.mask && !kernel_.causal) return;
     VisitLane(lane_, [&]<class T>(T) {
@@ -221,10 +272,47 @@ class Attention {
     });
   }
 
-  void Attend(const Frame& frame, Worker& worker, const Rows& rows) const {
+  void Attend(const Frame& frame, Worker& worker, const Rows& rows, const Matrix& out) const {
     Weigh(frame, worker, rows);
-    Mix(frame, worker, rows, Scratch(worker.scratch, kScores), kernel_.v, kernel_.value_width,
-        kernel_.out);
+    Mix(frame, worker, rows, Scratch(worker.scratch, kScores), kernel_.v, kernel_.value_width, out);
+  }
+
+  void AttendShare(const Frame& frame, Worker& worker, int64_t index, const Matrix& out) const {
+    Rows rows = BlockAt(frame, index / shares_, 0);
+    const int64_t length = RoundUp(DivideRoundingUp(rows.keys, shares_), 16);
+    const int64_t skipped = index % shares_ * length;
+    rows.first_key += skipped;
+    rows.keys = std::min(length, rows.keys - skipped);
+    if (rows.keys <= 0) return void(std::memset(out.data, 0, ShareBytes()));
+    Attend(frame, worker, rows, out);
+    Copy(out.At(0, kernel_.value_width), {worker.scratch, lane_, 1, column_bytes_ / size_},
+         rows.count, 2);
+  }
+
+  template <class T>
+  void JoinShares(const Frame& frame, std::byte* scratch, int64_t head) const {
+    const int64_t width = kernel_.value_width;
+    for (int64_t row = 0; row < kernel_.queries; ++row) {
+      absl::InlinedVector<const T*, 16> shares;
+      T top = -std::numeric_limits<T>::infinity(), total = 0;
+      for (int64_t index = head * shares_; index < (head + 1) * shares_; ++index) {
+        const auto* share = reinterpret_cast<const T*>(ShareAt(scratch, index).At(row, 0).data);
+        if (share[width + 1] == 0) continue;  // It has seen no key.
+        shares.push_back(share);
+        top = std::max(top, share[width]);
+      }
+      const auto weight_of = [&](const T* share) {
+        return share[width + 1] * std::exp(share[width] - top);
+      };
+      for (const T* share : shares) total += weight_of(share);
+      auto* const out =
+          reinterpret_cast<T*>(Stacked(kernel_.out, frame, kernel_.heads, head, row).data);
+      std::fill_n(out, width, 0);
+      for (const T* share : shares) {
+        const T weight = weight_of(share) / total;
+        for (int64_t column = 0; column < width; ++column) out[column] += weight * share[column];
+      }
+    }
   }
 
   // All the rows that read one head of keys add to its gradients, so they are one task.
@@ -250,14 +338,16 @@ class Attention {
                  worker);
         Weigh(frame, worker, rows);
         Multiply(kSumValues,
-                 {rows.keys, value_width, rows.count, weights.Transposed(), cotangent, v_sum,
+                 {rows.keys, value_width, rows.count, weights.Transposed(), cotangent,
+                  v_sum.At(rows.first_key, 0),
                   /*add=*/true},
                  worker);
         Multiply(kSumKeys,
                  {rows.keys, width, rows.count, pulled.Transposed(), RowsOf(kernel_.q, frame, rows),
-                  k_sum, /*add=*/true},
+                  k_sum.At(rows.first_key, 0), /*add=*/true},
                  worker);
-        Mix(frame, worker, rows, pulled, kernel_.k, width, kernel_.gradients[0]);
+        Mix(frame, worker, rows, pulled, kernel_.k, width,
+            RowsOf(kernel_.gradients[0], frame, rows));
       }
     }
   }
@@ -265,7 +355,7 @@ class Attention {
   AttentionKernel kernel_;
   AttentionRows rows_;
   DType lane_;
-  int64_t size_, height_;
+  int64_t size_, shares_, height_;
   int64_t row_bytes_, column_bytes_, worker_bytes_;  // Of scratch memory.
   std::vector<Gemm> gemms_;  // By step, as are their offsets in scratch memory.
   std::vector<int64_t> gemm_offsets_;
@@ -276,7 +366,7 @@ class Attention {
 }  // namespace
 
 Executable BindKernel(const AttentionKernel& kernel, bool jit) {
-  const Attention attention(kernel, jit);
+  const Attention attention(WithHeadsAsRows(kernel), jit);
   return {attention, attention.cost_ns(), attention.scratch_bytes()};
 }
 

@@ -22,8 +22,8 @@ std::optional<Contraction> OverTiles(Contraction contraction) {
   const bool is_chain = kernel.loops.size() > 1;
   const auto* matmul = std::get_if<MatmulKernel>(&contraction.product);
   if (columns < kMinColumns && rows > kFewShortRows) return std::nullopt;
-  if (is_chain &&
-      (kernel.rows != rows || matmul == nullptr || matmul->k > kMaxWeightsOfRows / columns))
+  if (is_chain && (kernel.rows != rows || matmul == nullptr || matmul->quantized ||
+                   matmul->k > kMaxWeightsOfRows / columns))
     return std::nullopt;
   for (LoopNest& loop : kernel.loops) {
     if (loop.dims == Dims{rows * columns}) {

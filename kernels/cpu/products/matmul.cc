@@ -6,6 +6,7 @@
 namespace lull::kernels::cpu {
 
 Method MethodFor(const MatmulKernel& kernel) {
+  if (kernel.quantized) return WithQuantizedWeights(kernel);
   if (std::optional<Method> method = AcrossTheBatch(kernel)) return *std::move(method);
   const int64_t matrices = Product(kernel.batch), m = kernel.m, n = kernel.n, k = kernel.k;
   const Gemm gemm({m, n, k, LayoutOf(kernel.a), LayoutOf(kernel.b), {nullptr, kernel.dtype, n}});

@@ -74,6 +74,7 @@ Extents CutTiles(const Extents& dims, const TileWishes& wishes, int workers, int
 Method MethodFor(const MatmulKernel& kernel);
 Method MethodFor(const ConvolutionKernel& kernel);
 
+Method WithQuantizedWeights(const MatmulKernel& kernel);
 // For many tiny matrices, with vectors across them.
 std::optional<Method> AcrossTheBatch(const MatmulKernel& kernel);
 

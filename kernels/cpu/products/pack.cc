@@ -10,25 +10,10 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/cpu/products/load_wide-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lull::kernels::cpu::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
-
-template <class D, class From>
-HWY_INLINE hn::Vec<D> LoadWide(D d, const From* from, int64_t count) {
-  const hn::Rebind<From, D> narrow;
-  const auto stored =
-      count >= int64_t{hn::MaxLanes(d)} ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count);
-  if constexpr (sizeof(From) == 1 && std::is_same_v<hn::TFromD<D>, float>) {
-    return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), stored));
-  } else if constexpr (std::is_same_v<From, hwy::float16_t> && HWY_TARGET == HWY_SSE2) {
-    // Highway's emulation takes the exponent of infinities and NaNs for one more of a number's.
-    const auto wide = hn::PromoteTo(d, stored);
-    return hn::IfThenElse(hn::Abs(wide) >= hn::Set(d, 65536), hn::Or(wide, hn::Inf(d)), wide);
-  } else {
-    return hn::PromoteTo(d, stored);
-  }
-}
 
 // Highway has no single step from 16 bits or fewer to an f64.
 template <class D, class From>

@@ -205,7 +205,10 @@ Epilogue EpilogueOf(const Head& head, const Contraction& contraction, Lowering& 
 
 }  // namespace
 
-bool SuitsLibrary(const Contraction& contraction) { return HeadOf(contraction).has_value(); }
+bool SuitsLibrary(const Contraction& contraction) {
+  const auto* matmul = std::get_if<MatmulKernel>(&contraction.product);
+  return (matmul == nullptr || !matmul->quantized) && HeadOf(contraction).has_value();
+}
 
 void Lower(const ContractionKernel& kernel, Lowering& out) {
   Contraction contraction = kernel.contractions[0];

@@ -26,6 +26,7 @@ struct Gemm {
 void LowerGemm(Gemm gemm, Lowering& out);
 // In place, on its output.
 void LowerEpilogueOf(const Gemm& gemm, const Epilogue& epilogue, Lowering& out);
+void LowerQuantized(const MatmulKernel& kernel, Lowering& out);
 void LowerMatmul(const MatmulKernel& kernel, const Epilogue& epilogue, Lowering& out);
 
 }  // namespace lull::kernels::cuda

@@ -147,7 +147,9 @@ void LowerGemm(Gemm gemm, Lowering& out) {
   LowerEpilogueOf(gemm, after, out);
 }
 
-void Lower(const MatmulKernel& kernel, Lowering& out) { LowerMatmul(kernel, {}, out); }
+void Lower(const MatmulKernel& kernel, Lowering& out) {
+  kernel.quantized ? LowerQuantized(kernel, out) : LowerMatmul(kernel, {}, out);
+}
 
 void LowerMatmul(const MatmulKernel& kernel, const Epilogue& epilogue, Lowering& out) {
   const Dims strides = DenseStrides(Joined(kernel.batch, {kernel.m, kernel.n}));

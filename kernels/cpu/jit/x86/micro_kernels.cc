@@ -12,6 +12,7 @@
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/jit/jit.h"
 #include "kernels/cpu/jit/x86/amx.h"
+#include "kernels/cpu/jit/x86/byte_dots.h"
 #include "kernels/ir/dtype.h"
 
 namespace lull::kernels::cpu {
@@ -425,7 +426,7 @@ class MicroKernelEmitter : Xbyak::CodeGenerator {
 
   const MicroKernelSpec spec_;
   const bool avx512_ = ActiveIsa() == Isa::kAvx512;
-  const bool has_vnni_ = HasDots(Xbyak::util::Cpu::tAVX512_VNNI);
+  const bool has_vnni_ = HasByteDots();
   const bool flips_ = spec_.word == Word::kByteQuad && spec_.a == spec_.b;
   const int vector_bytes_ = avx512_ ? 64 : 32, lane_bytes_ = static_cast<int>(SizeOf(spec_.lane));
   const int lanes_ = vector_bytes_ / lane_bytes_;
@@ -489,9 +490,10 @@ Word FastestX86Word(Form form, DType a, DType b, DType lane) {
   if (a == bf16 && b == bf16 && lane == f32 && HasDots(Xbyak::util::Cpu::tAVX512_BF16))
     return Word::kBf16Pair;
   if (lane != i32 || SizeOf(a) > 1 || SizeOf(b) > 1) return Word::kLane;
-  return form == Form::kPanels && (a == i8 || b == i8) && HasDots(Xbyak::util::Cpu::tAVX512_VNNI)
-             ? Word::kByteQuad
-             : Word::kI16Pair;
+  return form == Form::kPanels && (a == i8 || b == i8) && HasByteDots() ? Word::kByteQuad
+                                                                        : Word::kI16Pair;
 }
+
+bool HasByteDots() { return HasDots(Xbyak::util::Cpu::tAVX512_VNNI); }
 
 }  // namespace lull::kernels::cpu

@@ -1,0 +1,261 @@
+#include "kernels/cpu/products/quantized_kernels.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/jit/x86/byte_dots.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/products/quantized_kernels.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <array>
+
+#include "kernels/cpu/products/load_wide-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lull::kernels::cpu::HWY_NAMESPACE {
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::ScalableTag<int32_t> kInts;
+constexpr hn::ScalableTag<int16_t> kShorts;
+constexpr hn::ScalableTag<uint8_t> kBytes;
+constexpr hn::ScalableTag<int8_t> kSignedBytes;
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+constexpr int64_t kPanelRows = QuantizedLayout::kPanelRows,
+                  kWordBytes = QuantizedLayout::kWordBytes;
+// A strip is as many rows of a panel as a vector has lanes.
+constexpr int kMostStrips = kLanes == kPanelRows ? kRoundedColumns / kLanes : 1;
+
+template <class T>
+HWY_INLINE T Unaligned(const std::byte* at) {
+  T value;
+  std::memcpy(&value, at, sizeof value);
+  return value;
+}
+
+HWY_INLINE Ints WordsAt(const std::byte* at) {
+  return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(at));
+}
+
+HWY_INLINE const std::byte* NumbersOfStrip(const QuantizedMatrix& weights, int64_t row) {
+  return weights.numbers + row / kPanelRows * weights.layout.panel_bytes() + row % kPanelRows * 4;
+}
+
+HWY_INLINE Floats ScalesOfStrip(const QuantizedMatrix& weights, int64_t groups, int64_t row,
+                                int64_t group) {
+  const int64_t at = (row / kPanelRows * groups + group) * kPanelRows + row % kPanelRows;
+  if (weights.scale_type == bf16)
+    return LoadWide(kFloats, reinterpret_cast<const hwy::bfloat16_t*>(weights.scales) + at, kLanes);
+  if (weights.scale_type == f16)
+    return LoadWide(kFloats, reinterpret_cast<const hwy::float16_t*>(weights.scales) + at, kLanes);
+  return hn::LoadU(kFloats, reinterpret_cast<const float*>(weights.scales) + at);
+}
+
+template <bool kHasDots, int kBits>
+HWY_INLINE Ints AddDots(Ints sums, Ints numbers, Ints terms) {
+  const auto left = hn::BitCast(kBytes, numbers);
+  const auto right = hn::BitCast(kSignedBytes, terms);
+  if constexpr (kHasDots) {
+    LULL_ADD_BYTE_DOTS(sums.raw, numbers.raw, terms.raw);
+    return sums;
+  } else if constexpr (kBits == 4) {  // Pairs of such products cannot saturate.
+    return sums + hn::WidenMulPairwiseAdd(kInts, hn::SatWidenMulPairwiseAdd(kShorts, left, right),
+                                          hn::Set(kShorts, 1));
+  } else {
+    return hn::SumOfMulQuadAccumulate(kInts, left, right, sums);
+  }
+}
+
+// Some rows times some strips, from that column on. Meanwhile it fetches the memory from `ahead`
+// on, by `pace` bytes for each chunk.
+template <bool kHasDots, int kBits, int kRows, int kStrips>
+HWY_NOINLINE void MultiplyBlock(const std::byte* rounded, const QuantizedMatrix& weights,
+                                const Matrix& out, int64_t column, int64_t columns,
+                                const std::byte* ahead, int64_t pace) {
+  const int64_t groups = weights.layout.groups(), padded = weights.layout.padded_group();
+  const int64_t stride = groups * weights.layout.rounded_group_bytes();
+  const int64_t strip_bytes = weights.layout.panel_bytes();
+  const std::byte* numbers = NumbersOfStrip(weights, column);
+  Floats totals[kRows][kStrips];
+  for (auto& row : totals) std::fill_n(row, kStrips, hn::Zero(kFloats));
+  for (int64_t group = 0; group < groups; ++group, rounded += 8) {
+    Ints sums[kRows][kStrips];
+    for (int i = 0; i < kRows; ++i) {
+      const Ints excess = hn::Set(kInts, Unaligned<int32_t>(rounded + i * stride + padded + 4));
+      for (int j = 0; j < kStrips; ++j) sums[i][j] = excess;
+    }
+    const std::byte* const end = rounded + padded;
+    do {
+      for (int line = 0; line < (kRows == 1 ? kStrips * kBits / 4 : 1); ++line)
+        __builtin_prefetch(ahead + 64 * line, 0, 2);
+      ahead += pace;
+#pragma GCC unroll 2
+      for (int half = 0; half < 2; ++half, rounded += 4) {
+        Ints words[kStrips];
+        for (int j = 0; j < kStrips; ++j) {
+          words[j] = WordsAt(numbers + j * strip_bytes + (kBits == 8 ? half * kWordBytes : 0));
+          if constexpr (kBits == 4)
+            words[j] =
+                (half == 0 ? words[j] : hn::ShiftRight<4>(words[j])) & hn::Set(kInts, 0x0f0f0f0f);
+        }
+        for (int i = 0; i < kRows; ++i) {
+          const Ints terms = hn::Set(kInts, Unaligned<int32_t>(rounded + i * stride));
+          for (int j = 0; j < kStrips; ++j)
+            sums[i][j] = AddDots<kHasDots, kBits>(sums[i][j], words[j], terms);
+        }
+      }
+      numbers += kBits / 4 * kWordBytes;
+    } while (rounded != end);
+#pragma GCC unroll 3
+    for (int j = 0; j < kStrips; ++j) {
+      const Floats scales = ScalesOfStrip(weights, groups, column + j * kLanes, group);
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) {
+        const Floats both = scales * hn::Set(kFloats, Unaligned<float>(rounded + i * stride));
+        totals[i][j] = hn::MulAdd(hn::ConvertTo(kFloats, sums[i][j]), both, totals[i][j]);
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 3
+    for (int j = 0; j < kStrips; ++j) {
+      const int64_t at = column + j * kLanes;
+      hn::StoreN(totals[i][j], kFloats,
+                 reinterpret_cast<float*>(out.data) + i * out.row_stride + at, columns - at);
+    }
+  }
+}
+
+template <bool kHasDots, int kBits, int kStrips = kMostStrips>
+void MultiplyStrips(const std::byte* rounded, const QuantizedMatrix& weights, const Matrix& out,
+                    int64_t rows, int64_t column, int64_t columns) {
+  if constexpr (kStrips > 1) {
+    if (columns - column <= (kStrips - 1) * kLanes)
+      return MultiplyStrips<kHasDots, kBits, kStrips - 1>(rounded, weights, out, rows, column,
+                                                          columns);
+  }
+  constexpr std::array kBlocks = {
+      MultiplyBlock<kHasDots, kBits, 1, kStrips>, MultiplyBlock<kHasDots, kBits, 2, kStrips>,
+      MultiplyBlock<kHasDots, kBits, 3, kStrips>, MultiplyBlock<kHasDots, kBits, 4, kStrips>};
+  static_assert(kBlocks.size() == kRoundedRows);
+  const QuantizedLayout& layout = weights.layout;
+  // The blocks of rows take turns to fetch the next strips.
+  const int64_t blocks = DivideRoundingUp(rows, kRoundedRows);
+  const int64_t bytes = layout.panel_bytes() * kStrips * kLanes / kPanelRows;
+  const int64_t pace = DivideRoundingUp(kStrips * kLanes * kBits, blocks);
+  const QuantizedMatrix next = weights.From(RoundUp(column + kStrips * kLanes, kPanelRows));
+  const std::byte* ahead = next.numbers + column % kPanelRows / kLanes * bytes;
+  const int64_t scale_bytes = kStrips * kLanes * layout.groups() * SizeOf(weights.scale_type);
+  for (int64_t at = 0; at < scale_bytes; at += 64) __builtin_prefetch(next.scales + at, 0, 2);
+  for (int64_t row = 0; row < rows; row += kRoundedRows, ahead += bytes / blocks) {
+    kBlocks[std::min(rows - row, kRoundedRows) - 1](
+        rounded + row * layout.groups() * layout.rounded_group_bytes(), weights, out.At(row, 0),
+        column, columns, ahead, pace);
+  }
+}
+
+template <bool kHasDots, int kBits>
+void MultiplyRounded(const std::byte* rounded, const QuantizedMatrix& weights, const Matrix& out,
+                     int64_t rows, int64_t columns) {
+  for (int64_t column = 0; column < columns; column += kMostStrips * kLanes)
+    MultiplyStrips<kHasDots, kBits>(rounded, weights, out, rows, column, columns);
+}
+
+RoundedMultiplier FindRoundedMultiplier(int64_t bits) {
+#if HWY_TARGET == HWY_AVX3
+  if (HasByteDots()) return bits == 8 ? MultiplyRounded<true, 8> : MultiplyRounded<true, 4>;
+#endif
+  return bits == 8 ? MultiplyRounded<false, 8> : MultiplyRounded<false, 4>;
+}
+
+HWY_INLINE Floats RoundedTo(DType dtype, Floats x) {
+  if (SizeOf(dtype) > 2) return x;
+  if (dtype == bf16)
+    return hn::PromoteTo(kFloats,
+                         hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, decltype(kFloats)>(), x));
+  return hn::PromoteTo(kFloats, hn::DemoteTo(hn::Rebind<hwy::float16_t, decltype(kFloats)>(), x));
+}
+
+void DecodeStrips(const QuantizedMatrix& weights, DType dtype, int64_t first, int64_t terms,
+                  int64_t rows, const Matrix& out) {
+  const QuantizedLayout layout = weights.layout;
+  const int64_t groups = layout.groups(), group_bytes = layout.words() * kWordBytes;
+  const bool has_nibbles = layout.bits == 4;
+  const Ints mask = hn::Set(kInts, 2 * layout.zero() - 1), zero = hn::Set(kInts, layout.zero());
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    float* to = reinterpret_cast<float*>(out.data) + row;
+    for (int64_t group = first / layout.group, at = first % layout.group, left = terms; left > 0;
+         ++group, at = 0) {
+      const std::byte* const numbers = NumbersOfStrip(weights, row) + group * group_bytes;
+      const Floats scales = ScalesOfStrip(weights, groups, row, group);
+      for (; at < layout.group && left > 0; ++at, --left, to += out.row_stride) {
+        const Ints words = WordsAt(numbers + (at >> (has_nibbles ? 3 : 2)) * kWordBytes);
+        const auto shift = static_cast<int>((at & 3) * 8 + (has_nibbles ? at & 4 : 0));
+        const Floats number =
+            hn::ConvertTo(kFloats, (hn::ShiftRightSame(words, shift) & mask) - zero);
+        hn::StoreU(RoundedTo(dtype, number * scales), kFloats, to);
+      }
+    }
+  }
+}
+
+HWY_INLINE Floats LoadUpTo(const float* from, int64_t count) {
+  return count >= kLanes ? hn::LoadU(kFloats, from)
+                         : hn::LoadN(kFloats, from, std::max<int64_t>(count, 0));
+}
+
+void RoundRow(const QuantizedLayout& layout, const float* row, std::byte* out) {
+  constexpr hn::Rebind<int8_t, decltype(kInts)> kNarrow;
+  const int64_t padded = layout.padded_group();
+  for (int64_t first = 0; first < layout.length; first += layout.group, out += padded + 8) {
+    const int64_t count = std::min(layout.group, layout.length - first);
+    Ints peaks = hn::Zero(kInts);  // As integers, a NaN is above the rest.
+    for (int64_t at = 0; at < count; at += kLanes)
+      peaks = hn::Max(peaks, hn::BitCast(kInts, hn::Abs(LoadUpTo(row + first + at, count - at))));
+    const auto peak = std::bit_cast<float>(hn::ReduceMax(kInts, peaks));
+    const float scale = std::isfinite(peak) ? peak / 127 : NAN;
+    const Floats divisor = hn::Set(kFloats, scale > 0 ? scale : 1), limit = hn::Set(kFloats, 127);
+    Ints sums = hn::Zero(kInts);
+    for (int64_t at = 0; at < padded; at += kLanes) {
+      const Floats exact = LoadUpTo(row + first + at, count - at) / divisor;
+      const Ints numbers = hn::NearestInt(hn::Clamp(exact, hn::Neg(limit), limit));
+      sums += numbers;
+      hn::StoreN(hn::DemoteTo(kNarrow, numbers), kNarrow, reinterpret_cast<int8_t*>(out) + at,
+                 padded - at);
+    }
+    const auto excess = static_cast<int32_t>(-layout.zero() * hn::ReduceSum(kInts, sums));
+    std::memcpy(out + padded, &scale, 4);
+    std::memcpy(out + padded + 4, &excess, 4);
+  }
+}
+
+}  // namespace lull::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lull::kernels::cpu {
+
+RoundedMultiplier RoundedMultiplierFor(int64_t bits) {
+  return LULL_DISPATCH(FindRoundedMultiplier)(bits);
+}
+
+void Decode(const QuantizedMatrix& weights, DType dtype, int64_t first, int64_t terms, int64_t rows,
+            const Matrix& out) {
+  LULL_DISPATCH(DecodeStrips)(weights, dtype, first, terms, rows, out);
+}
+
+void RoundGroups(const QuantizedLayout& layout, const float* row, std::byte* out) {
+  LULL_DISPATCH(RoundRow)(layout, row, out);
+}
+
+}  // namespace lull::kernels::cpu
+#endif
