@@ -1,4 +1,4 @@
-"""Builds llama.cpp for this processor, and makes its files. As a program, it prints its folder."""
+"""Builds llama.cpp for this processor, and makes its files."""
 
 import functools
 import hashlib
@@ -8,8 +8,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from bench.comparison.toolchain import ROOT, environment, run
+from bench.comparison.toolchain import ROOT, environment, run, run_python
 
+PACKAGES = "bench/peers/language.txt"
 PROGRAMS = "llama-bench", "llama-quantize", "llama-perplexity"
 _OFF = "OPENSSL", "USE_PREBUILT_UI", "BUILD_SERVER", "BUILD_APP", "BUILD_TESTS", "BUILD_EXAMPLES"
 
@@ -54,13 +55,9 @@ def program(name: str) -> Path:
 def convert(model: Path, file: Path) -> None:
     """From a folder of Hugging Face's to GGUF in f32."""
     script = folder() / "convert_hf_to_gguf.py"
-    run(python(), "-s", script, model, "--outtype=f32", f"--outfile={file}", quiet=True)
+    run_python(PACKAGES, script, model, "--outtype=f32", f"--outfile={file}", quiet=True)
 
 
 def quantize(source: Path, file: Path, kind: str) -> None:
     """Gives every matrix that type."""
     run(program("llama-quantize"), "--pure", source, file, kind, quiet=True)
-
-
-if __name__ == "__main__":
-    print(folder())

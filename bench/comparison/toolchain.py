@@ -48,6 +48,26 @@ def environment(spec: str) -> Path:
 
 
 @functools.cache
+def packages(requirements: str) -> Path:
+    """A folder with those of PyPI, without their dependencies, to go beside models.yml."""
+    prefix, path = environment("bench/peers/models.yml"), ROOT / requirements
+    folder = prefix / f"{path.stem}-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=prefix) as draft:
+            pip = prefix / "bin/python", "-m", "pip", "install", "--no-deps"
+            run(*pip, f"--target={draft}/new", "-r", path)
+            Path(draft, "new").rename(folder)
+    return folder
+
+
+def run_python(requirements: str, *arguments: str | Path, quiet: bool = False) -> str:
+    """With PyTorch, transformers and those packages."""
+    python = environment("bench/peers/models.yml") / "bin/python"
+    variables = {"PYTHONPATH": str(packages(requirements))}
+    return run(python, "-s", *arguments, variables=variables, quiet=quiet)
+
+
+@functools.cache
 def lull_program(name: str, package: str = "bench") -> Path:
     """Builds a program of lull's."""
     quiet = "--ui_event_filters=-info", "--show_result=0"

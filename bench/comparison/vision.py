@@ -1,6 +1,5 @@
 """Times image models beside ONNX Runtime and OpenVINO."""
 
-import hashlib
 import itertools
 import json
 import math
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from bench.comparison.contest import judge, measure_peaks
 from bench.comparison.timing import LULL
-from bench.comparison.toolchain import ROOT, BenchmarkError, environment, lull_program, run
+from bench.comparison.toolchain import BenchmarkError, lull_program, run, run_python
 
 # In f32, over the faster peer. In bf16 the target is to be level with OpenVINO.
 SPEEDUPS = {"resnet18": 1.3, "resnet50": 1.1, "mobilenetv2": 1.1}
@@ -75,26 +74,4 @@ def _compare(name: str, folder: str, rounds: int, exact: list[float]) -> tuple[s
 
 
 def _run_peer(*arguments: str) -> str:
-    prefix, requirements = environment("bench/peers/models.yml"), ROOT / "bench/peers/vision.txt"
-    packages = prefix / f"vision-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
-    if not packages.exists():
-        with tempfile.TemporaryDirectory(dir=prefix) as draft:
-            run(
-                prefix / "bin/python",
-                "-m",
-                "pip",
-                "install",
-                "--no-deps",
-                f"--target={draft}/new",
-                "-r",
-                requirements,
-            )
-            Path(draft, "new").rename(packages)
-    return run(
-        prefix / "bin/python",
-        "-s",
-        "-m",
-        "bench.peers.vision",
-        *arguments,
-        variables={"PYTHONPATH": str(packages)},
-    )
+    return run_python("bench/peers/vision.txt", "-m", "bench.peers.vision", *arguments)
