@@ -21,11 +21,11 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 // Guards, settings and tools; transforms, which only record other ops; and collectives, which need
-// several processes.
+// several processes; and whole models, which bench/compare language times.
 const Names kHeadersWithoutOps = {"contexts.h",  "custom.h",   "distributed.h", "echo.h",
                                   "gradients.h", "inspect.h",  "mpi.h",         "runtime.h",
                                   "schedules.h", "subgraph.h", "transforms.h",  "transport.h",
-                                  "types.h"};
+                                  "types.h", "models.h"};
 
 // Functions, and whole classes and namespaces, that do no work of their own.
 // clang-format off
@@ -45,7 +45,8 @@ const Names kWithoutWork = {
   "Variable::operator Tensor", "KeyValueCache::size", "KeyValueCache::truncate", "load_metadata",
   "random::seed", "random::state", "random::restore", "random::Generator", "random::Using",
   "optim::Optimizer::learning_rate", "optim::Optimizer::set_learning_rate",
-  "optim::Optimizer::zero_grad",
+  "optim::Optimizer::zero_grad", "optim::Optimizer::add_group", "KeyValueCache::read",
+  "KeyValueCache::reserve", "quantization_of",
   // Other spellings of ops that have rows.
   "eval", "init", "operator<<", "Tensor::operator bool", "Variable::operator[]", "Variable::item",
   "Variable::to", "Variable::to_vector",

@@ -42,6 +42,11 @@ Tensor ReplaceLast(KeyValueCache& cache, const Tensor& x) {
   return all.keys[{ellipsis, -1, Slice{}}] + all.values[{ellipsis, -1, Slice{}}];
 }
 
+Tensor Reordered(KeyValueCache cache, const Tensor& rows) {
+  cache.reorder(rows);
+  return cache.read().keys + cache.read().values;
+}
+
 // clang-format off
 constexpr Row kRows[] = {
   {"softmax rows", "RxC", kFloats, OP(softmax(a)), "a.softmax(1)"},
@@ -55,6 +60,7 @@ constexpr Row kRows[] = {
   {"cross_entropy soft", "RxC fixed:pos:RxC", "f32 backward", OP(cross_entropy(a, b)), "F.cross_entropy(a, b)"},
   {"mse_loss", "N N", kFloats, OP(mse_loss(a, b)), "F.mse_loss(a, b)", "np.square(a - b).mean()"},
   {"binary_cross_entropy_with_logits", "N fixed:N", kFloats, OP(binary_cross_entropy_with_logits(a, b)), "F.binary_cross_entropy_with_logits(a, b)"},
+  {"KeyValueCache::reorder", "4x4xKx32 i64<4:4", "f32 bf16", WITH(CacheOf(a), Reordered(m, b)), "a[b] + a[b]"},
   {"rotary_embedding", "Bx4xKx64", kFloats, OP(rotary_embedding(a)), "m = rotation(a); rotated(a, *m)"},
   {"KeyValueCache::append", "Bx4xKx64 Bx4x1x64", "f32 bf16", WITH(CacheOf(a), ReplaceLast(m, b)), "k, v, last = a.clone(), a.clone(), np.s_[..., -1:, :]; assigned(k, last, b)[..., -1, :] + assigned(v, last, b)[..., -1, :]"},
 

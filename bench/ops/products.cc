@@ -28,6 +28,11 @@ constexpr Row kRows[] = {
   {"conv_transpose3d", "Bx32x4xHxH 32x16x2x2x2", kFloats, OP(conv_transpose3d(a, b, {}, {.stride = 2})), "F.conv_transpose3d(a, b, stride=2)"},
   {"conv_transpose_nd", "Bx16x3xHxH 16x16x3x3x3", "f32 backward", OP(conv_transpose_nd(a, b)), "F.conv_transpose3d(a, b)"},
   {"attention", "1x4xKx32 1x4xKx32 1x4xKx32", kFloats, OP(attention(a, b, c, {.causal = true})), "attention(a, b, c, is_causal=True)"},
+  {"attention window", "1x4xKx32 1x4xKx32 1x4xKx32", "f32 backward", OP(attention(a, b, c, {.causal = true, .window = 16})), "m = torch.ones(a.shape[2], a.shape[2], dtype=torch.bool).tril().triu(-15); attention(a, b, c, m)"},
+  {"attention capped", "1x4xKx32 1x4xKx32 1x4xKx32", "f32 backward", OP(attention(a, b, c, {.scale = 1, .soft_cap = 2})), "(2 * (a @ b.mT / 2).tanh()).softmax(-1) @ c"},
+  // Weights of 1 and -1 lose nothing, so the peer's floats give the same values.
+  {"quantize and decode", "Kx256", "f32 bf16", WITH(Stored(sign(a)), to_storage(quantize(m), Storage::dense)), "m = a.sign(); g = m.view(-1, 32); ((g / (s := g.abs().amax(1, True) / 64)).round().to(torch.int8) * s).view_as(m)"},
+  {"linear quantized", "Kx256 fixed:512x256", "f32", WITH(Stored(quantize(sign(b), {4})), linear(sign(a), m)), "m = b.sign(); F.linear(a.sign(), m)"},
 
   {"nn::Linear", "Kx96", "f32 backward", WITH(Layer<nn::Linear>(a, 96, 200), m(a)), "m = layer(a, nn.Linear(96, 200)); m(a)"},
   {"nn::Conv1d", "Bx16xK", "f32 backward", WITH(Layer<nn::Conv1d>(a, 16, 24, 3), m(a)), "m = layer(a, nn.Conv1d(16, 24, 3)); m(a)"},

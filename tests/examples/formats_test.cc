@@ -1,11 +1,10 @@
-// UTF-8 and JPEG, as the examples read them.
+// JPEG, as the examples read it.
 #include <turbojpeg.h>
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "examples/text/utf8.h"
 #include "examples/vision/image.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -17,34 +16,6 @@ namespace {
 
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-TEST(Utf8Test, ACharacterWaitsUntilItIsWhole) {
-  std::string pending = "a\xF0\x9F";
-  EXPECT_EQ(take_text(pending, false), "a");
-  pending += "\x98";
-  EXPECT_EQ(take_text(pending, false), "");
-  pending += "\x80\xC3";
-  EXPECT_EQ(take_text(pending, false), "\U0001F600");
-  EXPECT_EQ(take_text(pending, true), "\uFFFD");
-  EXPECT_EQ(pending, "");
-}
-
-// The Unicode Standard's example of substituting maximal subparts.
-TEST(Utf8Test, EachBrokenCharacterIsReplacedOnce) {
-  std::string pending, text;
-  for (const char byte : std::string("\x61\xF1\x80\x80\xE1\x80\xC2\x62\x80\x63\x80\xBF\x64")) {
-    text += take_text(pending += byte, false);
-  }
-  EXPECT_EQ(text, "a\uFFFD\uFFFD\uFFFDb\uFFFDc\uFFFD\uFFFDd");
-}
-
-TEST(Utf8Test, FindsOverlongFormsSurrogatesAndCodesPastTheLast) {
-  EXPECT_EQ(find_invalid_utf8("\u0080\u0800\uD7FF\uE000\U00010000\U0010FFFF"), std::string::npos);
-  for (const std::string bad : {"\xC1\xBF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF0\x8F\xBF\xBF",
-                                "\xF4\x90\x80\x80", "\xF5\x80\x80\x80", "\xE2\x82"}) {
-    EXPECT_EQ(find_invalid_utf8("ok" + bad), 2) << testing::PrintToString(bad);
-  }
-}
 
 using JpegTest = lull::test::FileTest;
 

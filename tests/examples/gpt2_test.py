@@ -81,6 +81,9 @@ class Gpt2Test(ProgramTest):
     def test_a_prompt_may_start_with_a_dash(self) -> None:
         self.assertTrue(self.generate(prompt="--help").startswith("--help"))
 
+    def test_broken_utf8_counts_as_a_replacement_character(self) -> None:
+        self.assertEqual(self.generate(prompt=b"caf\xe9"), self.generate(prompt="caf\ufffd"))
+
     def test_fine_tuning(self) -> None:
         self.assert_close(self.fine_tune("--save=new/tuned"), self.expected["losses"], 1e-3)
         logits, _ = self.probe_logits(self.folder / "new/tuned", TOKENS)
@@ -112,7 +115,6 @@ class Gpt2Test(ProgramTest):
                 f"has {CONTEXT + 1} tokens, but the model's context is {CONTEXT}",
                 "~" * (CONTEXT + 1),
             ),
-            ("not UTF-8 at byte 3", b"caf\xe9"),
             ("not expected: words", "two", "words"),
             ("not expected: --token=3", "--token=3"),
             ("--tokens: 1 required", "--tokens"),

@@ -28,10 +28,8 @@ PROSE = (
 
 class PretrainedTest(ProgramTest):
     def fetch(self, repository: str, *files: str) -> Path:
-        files = "config.json", "model.safetensors", *files
-        return Path(
-            self.run_program("examples/common/fetch_from_hub.sh", repository, *files)[0].strip()
-        )
+        names = "config.json", "model.safetensors", *files
+        return [Path(self.ask("find", repository, file=name)) for name in names][0].parent
 
     def assert_logits_match(self, name: str, ours: array, theirs: torch.Tensor) -> None:
         difference = np.abs(np.asarray(ours) - theirs.flatten().numpy()).max()

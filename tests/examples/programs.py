@@ -65,21 +65,38 @@ class ProgramTest(unittest.TestCase):
         for index, (a, b) in enumerate(zip(actual, wanted, strict=True)):
             self.assertAlmostEqual(a, b, delta=delta, msg=f"element {index}")
 
-    def probe_tokens(self, model: Path, texts: Sequence[str]) -> list[list[int]]:
-        files = [self.folder / f"{number}.txt" for number in range(len(texts))]
-        for file, text in zip(files, texts, strict=True):
-            file.write_bytes(text.encode())
-        output, _ = self.run_program("tests/examples/probe", "tokens", model, *files)
-        return [list(map(int, line.split())) for line in output.splitlines()]
+    def ask_all(self, requests: Sequence[dict]) -> list:
+        """The answers of tests/models/probe.cc, from one process."""
+        done = subprocess.run(
+            [ROOT / "tests/models/probe"],
+            input=json.dumps(requests, default=str).encode(),
+            env=self.variables,
+            capture_output=True,
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
 
-    def probe_logits(self, model: Path, tokens: Sequence[int]) -> tuple[array, array]:
+    def ask(self, call: str, name: object, **more: object):
+        [answer] = self.ask_all([{"call": call, "name": name, **more}])
+        self.assertFalse(isinstance(answer, dict) and "error" in answer, answer)
+        return answer
+
+    def assert_error(self, kind: str, reason: str, call: str, name: object, **more: object) -> None:
+        with self.subTest(reason):
+            [answer] = self.ask_all([{"call": call, "name": name, **more}])
+            self.assertTrue(isinstance(answer, dict) and answer.get("error") == kind, answer)
+            self.assertIn(reason, answer["message"])
+
+    def probe_tokens(self, model: Path, texts: Sequence[str]) -> list[list[int]]:
+        return [tokens for tokens, _, _ in self.ask("tokenize", model, texts=texts)]
+
+    def probe_logits(self, model: Path, tokens: Sequence[int]) -> tuple[list[float], list[float]]:
         """Those of all positions: from one pass, and with the cache."""
-        self.run_program("tests/examples/probe", "logits", model, self.folder / "logits", *tokens)
-        both = read_floats(self.folder / "logits")
-        return both[: len(both) // 2], both[len(both) // 2 :]
+        runs = [3, 2] + [1] * (len(tokens) - 5)
+        return tuple(self.ask("logits", model, tokens=[tokens], **more) for more in ({}, {"runs": runs}))
 
     def probe_resnet(self, model: Path, images: Iterable[Path]) -> list[tuple[array, array]]:
         """The model's input and logits for each image."""
         images = list(images)
-        self.run_program("tests/examples/probe", "resnet", model, *images)
+        self.run_program("tests/examples/probe", model, *images)
         return [(read_floats(f"{path}.input"), read_floats(f"{path}.logits")) for path in images]

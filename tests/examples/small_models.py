@@ -42,14 +42,14 @@ def write_safetensors(path: Path, weights: Mapping[str, Weight]) -> None:
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
-def _noise(name: str, shape: tuple[int, ...], spread: float, centre: float = 0) -> Weight:
+def noise(name: str, shape: tuple[int, ...], spread: float, centre: float = 0) -> Weight:
     """Repeats after a prime number of elements, which keeps large ones quick to make."""
     draw, count = random.Random(zlib.crc32(name.encode())).random, math.prod(shape)
     block = array("f", (centre + spread * (2 * draw() - 1) for _ in range(min(count, 10007))))
     return shape, (block * (count // len(block) + 1))[:count]
 
 
-def _tokenizer() -> dict:
+def byte_level_tokenizer() -> dict:
     """Learns merges with no regard for words, so that a wrong split gives other tokens."""
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     others = itertools.count(256)
@@ -79,7 +79,7 @@ def _tokenizer() -> dict:
 
 def write_gpt2(folder: Path) -> Path:
     """It has no dropout, so that fine-tuning it can be compared."""
-    tokenizer, width = _tokenizer(), 24
+    tokenizer, width = byte_level_tokenizer(), 24
     tokens = len(tokenizer["model"]["vocab"])
     config = {
         "model_type": "gpt2",
@@ -93,8 +93,8 @@ def write_gpt2(folder: Path) -> Path:
         **dict.fromkeys(("embd_pdrop", "attn_pdrop", "resid_pdrop"), 0.0),
     }
     weights = {
-        "wte.weight": _noise("wte", (tokens, width), 0.5),
-        "wpe.weight": _noise("wpe", (CONTEXT, width), 0.5),
+        "wte.weight": noise("wte", (tokens, width), 0.5),
+        "wpe.weight": noise("wpe", (CONTEXT, width), 0.5),
     }
     norms = ["ln_f"]
     projections = (
@@ -105,14 +105,14 @@ def write_gpt2(folder: Path) -> Path:
     )
     for block in "h.0", "h.1":
         norms += [f"{block}.ln_1", f"{block}.ln_2"]
-        weights[f"{block}.attn.bias"] = _noise("mask", (1, 1, CONTEXT, CONTEXT), 0, 1)
+        weights[f"{block}.attn.bias"] = noise("mask", (1, 1, CONTEXT, CONTEXT), 0, 1)
         for layer, ins, outs in projections:
             name = f"{block}.{layer}"
-            weights[f"{name}.weight"] = _noise(name, (ins * width, outs * width), 0.5)
-            weights[f"{name}.bias"] = _noise(name + "b", (outs * width,), 0.2)
+            weights[f"{name}.weight"] = noise(name, (ins * width, outs * width), 0.5)
+            weights[f"{name}.bias"] = noise(name + "b", (outs * width,), 0.2)
     for name in norms:
-        weights[f"{name}.weight"] = _noise(name, (width,), 0.3, 1)
-        weights[f"{name}.bias"] = _noise(name + "b", (width,), 0.2)
+        weights[f"{name}.weight"] = noise(name, (width,), 0.3, 1)
+        weights[f"{name}.bias"] = noise(name + "b", (width,), 0.2)
 
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
@@ -124,15 +124,15 @@ def write_gpt2(folder: Path) -> Path:
 def write_resnet(folder: Path, interpolation: str = "bicubic", classes: int = len(CLASSES)) -> Path:
     """Only the default classes have names."""
     weights = {
-        "fc.weight": _noise("fc", (classes, 512), 0.1),
-        "fc.bias": _noise("fcb", (classes,), 0.5),
+        "fc.weight": noise("fc", (classes, 512), 0.1),
+        "fc.bias": noise("fcb", (classes,), 0.5),
     }
 
     def add(conv: str, norm: str, ins: int, outs: int, size: int) -> None:
         spread = math.sqrt(4 / (ins * size * size))
-        weights[f"{conv}.weight"] = _noise(conv, (outs, ins, size, size), spread)
+        weights[f"{conv}.weight"] = noise(conv, (outs, ins, size, size), spread)
         for name, centre in ("weight", 1), ("bias", 0), ("running_mean", 0), ("running_var", 1):
-            weights[f"{norm}.{name}"] = _noise(norm + name, (outs,), 0.3, centre)
+            weights[f"{norm}.{name}"] = noise(norm + name, (outs,), 0.3, centre)
         weights[f"{norm}.num_batches_tracked"] = (), array("q", [1])
 
     add("conv1", "bn1", 3, 64, 7)

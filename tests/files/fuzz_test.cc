@@ -1,90 +1,18 @@
-// Damaged input gives one of lull's errors, within a cap on memory, and never a crash.
-//
-// LULL_TEST_SECONDS=N goes on for that long with each reader. LULL_TEST_SEED=N takes other inputs.
-#include <sys/resource.h>
-#include <sys/times.h>
+// The core's readers on damaged input.
 #include <sys/wait.h>
 #include <unistd.h>
-#include <utime.h>
 
 #include <cstdlib>
-#include <functional>
-#include <random>
 #include <sstream>
 #include <stdexcept>
 #include <string>
-#include <vector>
 
-#include "tests/testing/files.h"
-#include "tests/testing/setting.h"
-#include "tests/testing/testing.h"
+#include "tests/testing/fuzzing.h"
 
 namespace lull::test {
 namespace {
 
 using namespace std::string_literals;
-using Strings = std::vector<std::string>;
-
-// Of the processor, so that a busy machine shortens nothing.
-int64_t SecondsUsed() {
-  tms used{};
-  times(&used);
-  return (used.tms_utime + used.tms_stime + used.tms_cutime + used.tms_cstime) /
-         sysconf(_SC_CLK_TCK);
-}
-
-std::string Mutate(std::string text, const Strings& words, std::mt19937_64& random) {
-  static const Strings kEdges = {
-      "0",          "-1",  "2147483648",       "9223372036854775807", "18446744073709551616",
-      "4294967296", "1e9", "\xff\xff\xff\xff", "\0\0\0\0"s,           "\x7f\xff\xff\xff"};
-  for (uint64_t edits = 1 + random() % 3; edits > 0; --edits) {
-    const size_t at = random() % (text.size() + 1);
-    const Strings& list = random() % 2 == 0 ? words : kEdges;
-    const std::string& word = list[random() % list.size()];
-    switch (random() % 6) {
-      case 0: text.replace(at, 1, 1, static_cast<char>(random())); break;
-      case 1: text.erase(at, 1 + random() % 8); break;
-      case 2: text.insert(at, word); break;
-      case 3: text.replace(at, word.size(), word); break;
-      case 4: text.replace(at, 1, word); break;
-      default: text.insert(random() % (text.size() + 1), text.substr(at, random() % 24));
-    }
-  }
-  return text;
-}
-
-// An input that is accepted becomes a seed too, which leads further into the reader.
-void Fuzz(Strings seeds, const Strings& words,
-          const std::function<void(const std::string&)>& read) {
-#ifndef __SANITIZE_ADDRESS__  // It maps terabytes.
-  constexpr rlimit kCap = {rlim_t{2} << 30, rlim_t{2} << 30};
-  ASSERT_EQ(setrlimit(RLIMIT_DATA, &kCap), 0);
-#endif
-  for (const std::string& seed : seeds) ASSERT_NO_THROW(read(seed)) << seed;
-  const size_t originals = seeds.size();
-  seeds.resize(originals + 200, seeds[0]);
-  std::mt19937_64 random(Setting("LULL_TEST_SEED", 0));
-  const int64_t end = SecondsUsed() + Setting("LULL_TEST_SECONDS", 0);
-  int64_t accepted = 0;
-  int64_t tried = 0;
-  for (; tried < 2000 || SecondsUsed() < end; ++tried) {
-    const size_t among = random() % 2 == 0 ? originals : seeds.size();
-    const std::string input = Mutate(seeds[random() % among], words, random);
-    try {
-      read(input);
-      if (input.size() < 2000) seeds[originals + accepted++ % 200] = input;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is refused, as it may be.
-    } catch (const std::exception& error) {
-      FAIL() << error.what() << " for " << testing::PrintToString(input);
-    }
-  }
-  std::cout << tried << " inputs, of which " << accepted << " were accepted\n";
-  EXPECT_GT(accepted, 0);
-  EXPECT_LT(accepted, tried);
-  rusage usage{};
-  ASSERT_EQ(getrusage(RUSAGE_SELF, &usage), 0);
-  EXPECT_LT(usage.ru_maxrss, 1 << 20) << "kilobytes";
-}
 
 // Only a process's first call reads them, so each input gets a new process.
 void StartWith(const std::string& variables) {
@@ -121,20 +49,6 @@ TEST(FuzzingDeathTest, Variables) {
   };
   EXPECT_EXIT(fuzz(), testing::ExitedWithCode(0), "");
 }
-
-class Fuzzing : public FileTest {
- protected:
-  // New and dated back, since truncating waits for the disk, and lull outwaits a fresh time stamp.
-  std::string File(const std::string& bytes) const {
-    unlink(PathOf("x").c_str());
-    constexpr utimbuf kLongAgo = {};
-    utime(Put("x", bytes).c_str(), &kLongAgo);
-    return PathOf("x");
-  }
-
- private:
-  ScopedConfig scoped_{{.memory_limit = 64 << 20}};
-};
 
 const std::string& Data() {
   static const std::string kData = Bytes<float>({1, 2, 3, 4, 5, 6});
@@ -178,6 +92,22 @@ TEST_F(Fuzzing, WholeFilesOfNamedTensors) {
   save(PathOf("x.safetensors"), tensors);
   Fuzz({Get("x.safetensors"), Zip({{"a.npy", Npy("<f4", "(6,)", Data()), /*deflated=*/true}})},
        {"\x01", "\x02", "\x80", "PK"}, [&](const std::string& bytes) { ReadAll(File(bytes)); });
+}
+
+TEST_F(Fuzzing, QuantizedEntries) {
+  save(PathOf("x.safetensors"), {{"a", quantize(Stored({2, 8}), {4})}});
+  Fuzz({Get("x.safetensors")}, {"\x01", "\x08", "\x80", "F16", "F64"}, [&](const std::string& bytes) { ReadAll(File(bytes)); });
+}
+
+TEST_F(Fuzzing, Gguf) {
+  const auto text = [](const std::string& word) { return Bytes<uint64_t>({word.size()}) + word; };
+  Strings seeds;
+  for (const uint32_t type : {1, 2, 8, 12, 14}) {
+    std::string file = "GGUF" + Bytes<uint32_t>({3, 1, 0, 2, 0}) + text("general.alignment") + Bytes<uint32_t>({4, 8}) +
+        text("list") + Bytes<uint32_t>({9, 8, 1, 0}) + text("word") + text("w") + Bytes<uint32_t>({2, 256, 0, 1, 0, type, 0, 0});
+    seeds.push_back(file + std::string(520, '\x11'));
+  }
+  Fuzz(seeds, {"\x01", "\x03", "\x06", "\x09", "\x0a", "\x0b", "\x0d", "\x1e", "\x20"}, [&](const std::string& bytes) { ReadAll(File(bytes)); });
 }
 
 TEST_F(Fuzzing, EinsumEquations) {

@@ -227,6 +227,8 @@ TEST(UnknownSizes, WindowsAndAttention) {
   EXPECT_HOLDS(adaptive_avg_pool2d(x[0], 2), kImages);
   EXPECT_HOLDS(attention(x[0], x[1], x[1], {.causal = true, .mask = x[2]}), kImages, kCube,
                kVector);
+  EXPECT_HOLDS(attention(x[0], x[0], x[0], {.window = 2}), kCube);
+  EXPECT_HOLDS(attention(x[0], x[0], x[0], {.causal = true, .soft_cap = 2}), kCube);
   EXPECT_HOLDS(rotary_embedding(x[0]), kCube);
 }
 

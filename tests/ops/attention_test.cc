@@ -116,6 +116,47 @@ TEST(Attention, TypesAndLayouts) {
   }
 }
 
+TEST(Attention, LengthsStartsAndAWindowHideKeys) {
+  for (const auto& [queries, keys] : {std::array<int64_t, 2>{70, 70}, {1, 600}, {5, 140}}) {
+    const Array q = Sample({2, 4, queries, 8}, f32, -2, 2, 1);
+    const Array k = Sample({2, 2, keys, 8}, f32, -2, 2, 2), v = Flip(k, 3);
+    const Dims lengths = {keys, keys - 9}, starts = {3, 0};
+    for (int i = 1; i < 8; ++i) {
+      const bool causal = (i & 1) != 0, is_padded = (i & 2) != 0;
+      AttentionOptions options{.causal = causal, .window = (i & 4) != 0 ? 20 : 0};
+      if (is_padded) options.lengths = from_data(lengths, {2});
+      if (is_padded) options.starts = from_data(starts, {2});
+      const Array bias = Generate({2, 1, queries, keys}, [&](const Dims& at) {
+        const int64_t distance = std::abs(at[2] + keys - queries - at[3]);
+        const bool is_padding = is_padded && (at[3] < starts[at[0]] || at[3] >= lengths[at[0]]);
+        return is_padding || (options.window > 0 && distance >= options.window) ? -kInf : 0;
+      });
+      SCOPED_TRACE(Describe(queries, keys, i));
+      const Tensors x = {watch(ToTensor(q)), watch(ToTensor(k)), watch(ToTensor(v))};
+      const Tensor y = attention(x[0], x[1], x[2], options);
+      EXPECT_TRUE(Matches(y, Naive(q, k, v, bias, causal), Roundings(64, f32)));
+      const Tensors got = gradients(sum(y * y), x);
+      const Tensor spelled = Spelled({x[0].to(f64), x[1].to(f64), x[2].to(f64)}, ToTensor(bias, f64), causal);
+      const Tensors slopes = gradients(sum(spelled * spelled), x);
+      for (int j = 0; j < 3; ++j) EXPECT_TRUE(Matches(got[j], Read(slopes[j]), {1e-4, 1e-4})) << j;
+    }
+  }
+}
+
+TEST(Attention, ASoftCapBoundsTheScoresAndPaddingMayHoldAnything) {
+  const Tensor q = tensor({{{1.0}}}), k = tensor({{{100.0}, {-1.0}, {kNan}}});
+  const Tensor v = tensor({{{1.0}, {0.0}, {kInf}}}), lengths = tensor({2});
+  const double share = 1 / (1 + std::exp(2 * std::tanh(-0.5) - 2));
+  EXPECT_TRUE(Is(attention(q, k, v, {.lengths = lengths, .soft_cap = 2}), {{{share}}}));
+  EXPECT_TRUE(Is(attention(q, k, v, {.lengths = lengths}), {{{1}}}));
+  const AttentionOptions options{.causal = true, .window = 2, .soft_cap = 0.5};
+  check_gradients([&](const Tensors& x) { return Tensors{attention(x[0], x[1], x[1], options)}; },
+                  {Stored({2, 3, 2}).to(f64), Stored({1, 3, 2}, 2).to(f64)});
+  EXPECT_ERROR(eval(attention(q, k, v, {.lengths = tensor({4})})), Error, "lengths", "4");
+  EXPECT_ERROR_HERE(attention(q, k, v, {.starts = tensor({1.0})}), ShapeError, "starts");
+  EXPECT_ERROR_HERE(attention(q, k, v, {.window = -1}), ValueError, "window");
+}
+
 TEST(Attention, HeadsThatAreViewsOfOneProjectionAreNotCopied) {
   const Tensor packed = Stored({2, 9, 3 * 4, 8});
   const auto [q, k, v] = split<3>(swapaxes(packed, 1, 2), 1);
@@ -323,6 +364,35 @@ TEST(KeyValueCache, CopiesAndEarlierResultsKeepTheirValues) {
   EXPECT_TRUE(Is(first, {{1}}));
   EXPECT_TRUE(Is(left, {{1}, {2}}));
   EXPECT_TRUE(Is(right, {{1}, {3}}));
+}
+
+TEST(KeyValueCache, IsReadAndReordered) {
+  KeyValueCache cache;
+  EXPECT_FALSE(cache.read().keys.defined());
+  const Tensor x = tensor({{{1.0}}, {{2.0}}});
+  cache.append(x, -x);
+  EXPECT_ERROR(cache.reorder(tensor({2})), Error, "2");
+  cache.reorder(tensor({1, 1, 0}));
+  cache.append(tensor({{{3.0}}, {{4.0}}, {{5.0}}}), zeros({3, 1, 1}));
+  EXPECT_TRUE(Is(cache.read().keys, {{{2}, {3}}, {{2}, {4}}, {{1}, {5}}}));
+  EXPECT_TRUE(Is(cache.read().values, {{{-2}, {0}}, {{-2}, {0}}, {{-1}, {0}}}));
+}
+
+TEST(RotaryEmbedding, TakesPositionsAndFrequencies) {
+  const Tensor x = broadcast_to(tensor({1.0, 0.0}), {2, 1, 2});
+  const auto turned = [&](const Literal& positions, double frequency) {
+    return rotary_embedding(x, {.offset = 1, .positions = tensor(positions), .frequencies = tensor({frequency})});
+  };
+  // All are pending at once, and must not share their angles.
+  const Tensor a = turned({{1}, {5}}, 0.5), b = turned({{0}, {2}}, 0.5), c = turned({{0}, {2}}, 1);
+  const auto at = [](double first, double second) {
+    return Array{{2, 1, 2}, {std::cos(first), std::sin(first), std::cos(second), std::sin(second)}};
+  };
+  EXPECT_TRUE(Matches(a, at(1, 3)));
+  EXPECT_TRUE(Matches(b, at(0.5, 1.5)));
+  EXPECT_TRUE(Matches(c, at(1, 3)));
+  EXPECT_ERROR_HERE(rotary_embedding(x, {.positions = arange(3)}), ShapeError, "positions");
+  EXPECT_ERROR_HERE(rotary_embedding(x, {.frequencies = ones({2})}), ShapeError, "frequencies");
 }
 
 TEST(RotaryEmbedding, TurnsEachPairByItsAngle) {
