@@ -50,7 +50,7 @@ std::string Collected(const GenerateOptions& options,
 struct LanguageModel::State {
   void Build(std::optional<NamedTensors> stored, const LoadOptions& options) {
     const Step step("load");
-    weights.emplace(std::move(stored), options);
+    weights.emplace(std::move(stored), options, source && source->file());
     network = (IsGpt2(config) ? MakeGpt2 : MakeLlama)(config, *weights);
     weights->Finish();
     AddStopTokens(config, stop_tokens);
@@ -88,7 +88,7 @@ LanguageModel::LanguageModel(std::string_view name, LoadOptions options)
   const Source& source = state_->source.emplace(name);
   Json& config = state_->config;
   if (const auto& file = source.file()) {
-    const Json keys = ReadGgufKeys(*file, /*with_vocabulary=*/false);
+    const Json keys = ReadGgufKeys(*file, /*with_merges=*/false);
     NamedTensors stored = load(*file);
     Reading(*file, [&] {
       config = ConfigOfGguf(keys, stored);
@@ -201,16 +201,18 @@ void LanguageModel::save(const std::filesystem::path& folder) const {
     if (down.defined())
       values[name + ".weight"] = (layer.weight + scale * matmul(up, down)).to(layer.weight.dtype());
   }
-  if (!source) WriteText(folder / "config.json", state_->config.dump(2));
-  for (const char* name :
-       {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-        "special_tokens_map.json", "chat_template.jinja"}) {
-    if (const auto path = source ? source->Find(name) : std::nullopt)
+  Json config = state_->config;
+  for (const char* key : {"dtype", "torch_dtype"}) config.erase(key);  // The weights know better.
+  WriteText(folder / "config.json", config.dump(2));
+  lull::save(folder / "model.safetensors", IsGpt2(config) ? Gpt2FileWeights(values) : values,
+             {.metadata = {{"format", "pt"}}});
+  if (!source) return;
+  // Last, so that a download that fails does not cost the weights.
+  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
+                           "special_tokens_map.json", "chat_template.jinja"}) {
+    if (const auto path = source->Find(name, Offline::kAssumeAbsent))
       WriteText(folder / name, ReadText(*path));
   }
-  lull::save(folder / "model.safetensors",
-             IsGpt2(state_->config) ? Gpt2FileWeights(values) : values,
-             {.metadata = {{"format", "pt"}}});
 }
 
 Parameters LanguageModel::parameters() const { return state_->weights->parameters(); }

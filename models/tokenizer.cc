@@ -30,7 +30,7 @@ ChatFormat ChatFormatOfGguf(const Json& keys) {
 
 ChatFormat ChatFormatOf(const Source& source) {
   ChatFormat format;
-  if (const auto path = source.Find("tokenizer_config.json")) {
+  if (const auto path = source.Find("tokenizer_config.json", Offline::kAssumeAbsent)) {
     const Json config = ReadJson(*path);
     Reading(*path, [&] {
       const Json& given = Field(config, "chat_template");
@@ -46,7 +46,8 @@ ChatFormat ChatFormatOf(const Source& source) {
       }
     });
   }
-  if (const auto path = source.Find("chat_template.jinja")) format.text = ReadText(*path);
+  if (const auto path = source.Find("chat_template.jinja", Offline::kAssumeAbsent))
+    format.text = ReadText(*path);
   return format;
 }
 
@@ -90,7 +91,7 @@ Tokenizer::Tokenizer(std::string_view name) {
     Reading(path, [&] { state->pipeline.emplace(description); });
     state->format = ChatFormatOf(source);
   } else {
-    const Json keys = ReadGgufKeys(path, /*with_vocabulary=*/true);
+    const Json keys = ReadGgufKeys(path, /*with_merges=*/true);
     Reading(path, [&] {
       state->pipeline.emplace(DescribeGgufVocabulary(keys));
       state->format = ChatFormatOfGguf(keys);

@@ -1,4 +1,4 @@
-"""Times language models beside llama.cpp, and an encoder, adapters and tokenizers beside their peers."""
+"""Times language models beside llama.cpp, and encoders, LoRA and tokenizers beside their peers."""
 
 import json
 import math
@@ -57,8 +57,8 @@ def _files(model: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
 
 def _llama_bench(file: Path, *, is_large: bool) -> Report:
     """The best of its samples, with and without its fused attention."""
-    common = "-m", str(file), "-t", str(len(os.sched_getaffinity(0))), "-o", "json", "-fa", "0,1"
-    common += "-r", "1" if is_large else "3"
+    common = ["-m", str(file), "-t", str(len(os.sched_getaffinity(0))), "-o", "json", "-fa", "0,1"]
+    common += ["-r", "1" if is_large else "3"]
     tokens = "-p", "0", "-n", "16" if is_large else "64", "-d", "256,2048"
     report: Report = {}
     for options in ("-p", "256", "-n", "0"), tokens:
@@ -87,7 +87,8 @@ def _speeds(title: str, model: Path, scratch: Path, rounds: int) -> Verdicts:
             ("token_ms_2048", token_target),
         ):
             own, other = _warm(ours, key), min(min(report[key]) for report in theirs)
-            claim = f"{case}, {key}: {own:.2f} and {other:.2f}, {other / own:.2f}x {kind}, target {target}x"
+            claim = f"{case}, {key}: {own:.2f} and {other:.2f}, "
+            claim += f"{other / own:.2f}x {kind}, target {target}x"
             share = 0.0
             if key != "prompt_ms":
                 share = (
@@ -178,7 +179,8 @@ def _encoder(_: Path, rounds: int) -> Verdicts:
         for key in "ms_1", "ms_16":
             own, other = _warm(ours, key), _warm(theirs, key)
             yield (
-                f"encoder {name}, {key}: {own:.2f}, {other / own:.2f}x ONNX Runtime, target {target}x",
+                f"encoder {name}, {key}: {own:.2f}, "
+                f"{other / own:.2f}x ONNX Runtime, target {target}x",
                 other / own >= target,
             )
 

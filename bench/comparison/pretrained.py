@@ -107,7 +107,8 @@ def _best(
 
 def fetch(repository: str, *files: str) -> str:
     """The folder of Hugging Face's cache that holds a model, and these files of it."""
-    script = "import sys, huggingface_hub as h\nfor f in sys.argv[2:]: print(h.hf_hub_download(sys.argv[1], f))"
+    script = "import sys, huggingface_hub as h\n"
+    script += "for f in sys.argv[2:]: print(h.hf_hub_download(sys.argv[1], f))"
     python = environment("bench/peers/models.yml") / "bin/python"
     paths = run(python, "-s", "-c", script, repository, "config.json", "model.safetensors", *files)
     return str(Path(paths.splitlines()[0]).parent)

@@ -25,7 +25,7 @@ using ::testing::IsEmpty;
 const Names kHeadersWithoutOps = {"contexts.h",  "custom.h",   "distributed.h", "echo.h",
                                   "gradients.h", "inspect.h",  "mpi.h",         "runtime.h",
                                   "schedules.h", "subgraph.h", "transforms.h",  "transport.h",
-                                  "types.h", "models.h"};
+                                  "types.h",     "models.h"};
 
 // Functions, and whole classes and namespaces, that do no work of their own.
 // clang-format off

@@ -53,8 +53,10 @@ Tensor RestoredValue(const Variable& variable, const std::string& name, const Te
   }
   const Tensor converted =
       Reshape(Detach(value), variable.shape()).to({variable.dtype(), variable.device()});
+  if (quantization_of(value))
+    return variable.trainable() ? to_storage(converted, Storage::dense) : converted;
   const std::optional<QuantizeOptions> quantization = quantization_of(variable);
-  return quantization && !quantization_of(value) ? quantize(converted, *quantization) : converted;
+  return quantization ? quantize(converted, *quantization) : converted;
 }
 
 void AssignNow(Variables variables, const Tensors& values) {

@@ -38,7 +38,9 @@ Tensor TimesPacked(const Tensor& x, const Tensor& matrix, bool is_transposed,
   std::unique_lock lock(graph::GraphMutex());
   const Tensor source = view->inputs.empty() ? matrix : Wrap(Handle(view->inputs[0]));
   lock.unlock();
-  return IsQuantizedMatrix(source) ? TimesQuantized(x, source, !is_transposed, types) : Tensor();
+  if (!IsQuantizedMatrix(source)) return {};
+  // A transpose that has been computed is dense, and a flush must not change the result.
+  return TimesQuantized(x, source, !is_transposed, types, /*may_round=*/false);
 }
 
 Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {

@@ -149,11 +149,11 @@ Tensor DecodeRows(const Tensor& quantized, const Tensor& indices) {
 }
 
 Tensor TimesQuantized(const Tensor& x, const Tensor& matrix, bool is_transposed,
-                      const ProductTypes& types) {
+                      const ProductTypes& types, bool may_round) {
   auto [numbers, scales, quantization] = QuantizedPartsOf(matrix);
   quantization.is_transposed = is_transposed;
-  quantization.rounds &=
-      is_transposed && types.sums == f32 && quantization.group <= kernels::kMaxRoundedGroup;
+  quantization.rounds &= may_round && is_transposed && types.sums == f32 &&
+                         quantization.group <= kernels::kMaxRoundedGroup;
   const Shape& shape = ShapeOf(x);
   const int last = shape.rank() - 1;
   const int64_t count = graph::CountOf(graph::Part(shape, 0, last)).code();

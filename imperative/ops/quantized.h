@@ -30,6 +30,6 @@ Tensor WithParts(const Tensor& quantized, const std::function<Tensor(const Tenso
 Tensor DecodeRows(const Tensor& quantized, const Tensor& indices);
 // x, of [..., terms], times a quantized matrix or its transpose, in the type of the sums.
 Tensor TimesQuantized(const Tensor& x, const Tensor& matrix, bool is_transposed,
-                      const ProductTypes& types);
+                      const ProductTypes& types, bool may_round = true);
 
 }  // namespace lull::internal

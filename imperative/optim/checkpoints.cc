@@ -45,8 +45,8 @@ bool IsGradient(const std::string& key) {
 // This hash is the same in every process.
 int64_t HashOf(const std::string& key, const Tensor& x) {
   const std::hash<std::string_view> hash;
-  return static_cast<int64_t>(
-      hash(graph::Text(key, DTypeOf(x), ShapeOf(x), hash(io::BytesOf(ReadToHost(x))))));
+  return static_cast<int64_t>(hash(graph::Text(
+      key, DTypeOf(x), ShapeOf(x), hash(io::BytesOf(ReadToHost(to_storage(x, Storage::dense)))))));
 }
 
 // A collective. The entries that rank 0 does not have just so.
@@ -54,7 +54,7 @@ NamedTensors OwnEntries(const NamedTensors& state, const std::string& what) {
   std::vector<int64_t> hashes;
   Together(what, [&] {
     for (const auto& [key, x] : state) {
-      const bool is_own = IsGradient(key) || x.storage() != Storage::dense;
+      const bool is_own = IsGradient(key) || (x.storage() != Storage::dense && !quantization_of(x));
       eval(x);
       hashes.push_back(is_own ? 0 : HashOf(key, x));
     }

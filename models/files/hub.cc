@@ -143,7 +143,7 @@ class Fetcher {
   const fs::path& home() const { return home_; }
 
   // Sets the commit, if that is empty.
-  std::optional<fs::path> Run(std::string& commit) const {
+  std::optional<fs::path> Run(std::string& commit, Offline offline) const {
     const bool is_offline = IsOn("HF_HUB_OFFLINE");
     if (IsHash(branch_, kSha1Digits)) commit = branch_;
     if (commit.empty() && (repository_.revision.empty() || is_offline)) {
@@ -152,10 +152,11 @@ class Fetcher {
     }
     if (!commit.empty()) {
       if (fs::exists(InSnapshot(commit))) return InSnapshot(commit);
-      if (is_offline || fs::exists(home_ / ".no_exist" / commit / file_)) return std::nullopt;
+      if (fs::exists(home_ / ".no_exist" / commit / file_)) return std::nullopt;
+      if (is_offline && offline == Offline::kAssumeAbsent) return std::nullopt;
     }
     if (is_offline)
-      Fail<FileError>(repository_.name, " is not in '", cache_.string(),
+      Fail<FileError>("nothing is known of ", what_, " in '", cache_.string(),
                       "', and HF_HUB_OFFLINE is set");
     const Server server = HubServer();
     const std::optional<Remote> remote = Ask(server, commit);
@@ -252,12 +253,13 @@ bool IsPlainPath(std::string_view path) {
   });
 }
 
-std::optional<fs::path> Fetch(const Repository& repository, const std::string& file) try {
+std::optional<fs::path> Fetch(const Repository& repository, const std::string& file,
+                              Offline offline) try {
   static auto& mutex = *new std::mutex;
   static auto& commits = *new std::map<std::pair<fs::path, std::string>, std::string>;
   const Fetcher fetcher(repository, file);
   const std::lock_guard lock(mutex);
-  return fetcher.Run(commits[{fetcher.home(), repository.revision}]);
+  return fetcher.Run(commits[{fetcher.home(), repository.revision}], offline);
 } catch (const fs::filesystem_error& error) {
   Fail<FileError>("cannot keep ", file, " of ", repository.name,
                   " in the cache, which HF_HOME can move: ", error.what());

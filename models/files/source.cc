@@ -35,9 +35,9 @@ Source::Source(std::string_view name) : name_(name) {
   if (parts.size() == 3) file_ = Require(parts[2]);
 }
 
-std::optional<std::filesystem::path> Source::Find(std::string_view file) const {
+std::optional<std::filesystem::path> Source::Find(std::string_view file, Offline offline) const {
   if (!IsPlainPath(file)) Fail<FileError>(Shown(file), " is no name for a file of ", name_);
-  if (repository_) return Fetch(*repository_, std::string(file));
+  if (repository_) return Fetch(*repository_, std::string(file), offline);
   std::error_code unused;
   const bool is_there =
       std::filesystem::exists(std::filesystem::symlink_status(folder_ / file, unused));
@@ -47,8 +47,7 @@ std::optional<std::filesystem::path> Source::Find(std::string_view file) const {
 std::filesystem::path Source::Require(std::string_view file) const {
   if (std::optional<std::filesystem::path> path = Find(file)) return *std::move(path);
   if (!repository_) Fail<FileError>("there is no ", file, " in '", folder_.string(), "'");
-  Fail<FileError>("there is no folder '", name_, "', and no ", file,
-                  " in such a repository, or offline in its cache");
+  Fail<FileError>("there is no folder '", name_, "', and no ", file, " in such a repository");
 }
 
 Json Source::FindJson(std::string_view file) const {
@@ -57,7 +56,7 @@ Json Source::FindJson(std::string_view file) const {
 }
 
 NamedTensors Source::OpenWeights() const {
-  if (const auto whole = Find("model.safetensors")) return load(*whole);
+  if (const auto whole = Find("model.safetensors", Offline::kAssumeAbsent)) return load(*whole);
   const auto index = Find("model.safetensors.index.json");
   if (!index) return load(Require("model.safetensors"));
   const Json contents = ReadJson(*index);
@@ -71,14 +70,15 @@ NamedTensors Source::OpenWeights() const {
 }
 
 // A string's value comes as it is, and any other as JSON.
-Json ReadGgufKeys(const std::filesystem::path& file, bool with_vocabulary) {
+Json ReadGgufKeys(const std::filesystem::path& file, bool with_merges) {
   std::array<char, 4> mark{};
   std::ifstream(file, std::ios::binary).read(mark.data(), mark.size());
   if (std::string_view(mark.data(), mark.size()) != "GGUF")
     Fail<FileError>("'", file.string(), "' is not GGUF, and any other model is a folder");
   Json keys = Json::object();
   for (const auto& [key, text] : load_metadata(file)) {
-    if (text.starts_with('[') && key.starts_with("tokenizer.") && !with_vocabulary) continue;
+    if (!with_merges && (key == "tokenizer.ggml.merges" || key == "tokenizer.ggml.scores"))
+      continue;
     const bool is_text = key.starts_with("tokenizer.chat_template") || key == "general.name";
     Json value = is_text || !Json::accept(text)
                      ? Json(text)

@@ -22,7 +22,8 @@ class Source {
   // If the name is that of one file.
   const std::optional<std::filesystem::path>& file() const { return file_; }
 
-  std::optional<std::filesystem::path> Find(std::string_view file) const;
+  std::optional<std::filesystem::path> Find(std::string_view file,
+                                            Offline offline = Offline::kFail) const;
   std::filesystem::path Require(std::string_view file) const;
   // Null if there is no such file.
   Json FindJson(std::string_view file) const;
@@ -36,8 +37,7 @@ class Source {
   std::optional<Repository> repository_;
 };
 
-// Each key of a GGUF file, with its value in its own type. It leaves out the vocabulary unless
-// asked.
-Json ReadGgufKeys(const std::filesystem::path& file, bool with_vocabulary);
+// Each key of a GGUF file, with its value in its own type. Only a tokenizer needs the merges.
+Json ReadGgufKeys(const std::filesystem::path& file, bool with_merges);
 
 }  // namespace lull::models::detail

@@ -20,12 +20,19 @@ Expression Negated(Expression x) {
   return [x = std::move(x)](Context& context) { return Value(!IsTrue(x(context))); };
 }
 
+// At worst, one text is compared with another at each of its places.
+int64_t CostOfSearching(const Value& whole, const Value& part) {
+  const bool are_texts = whole.If<std::string>() != nullptr && part.If<std::string>() != nullptr;
+  return are_texts ? whole.weight() * (part.weight() / 64) : 0;
+}
+
 Expression Binary(std::string_view symbol, Expression a, Expression b) {
   return [symbol, a = std::move(a), b = std::move(b)](Context& context) {
     const Value left = a(context);
     if (symbol == "and" || symbol == "or")
       return IsTrue(left) == (symbol == "or") ? left : b(context);
     const Value right = b(context);
+    if (symbol == "in") context.Spend({}, CostOfSearching(right, left));
     return context.Spend(Operate(symbol, left, right),
                          symbol == "in" ? right.weight() : std::min(left.weight(), right.weight()));
   };
@@ -122,6 +129,9 @@ Expression ExpressionParser::Filtered() {
       int64_t cost = name == "length" ? CostOfCounting(value) : is_test ? 0 : value.weight();
       for (const Value& each : given.given)
         cost += each.weight() * (value.If<List>() != nullptr ? std::ssize(value.As<List>()) : 1);
+      const Value first = given.Get(0, "sep");
+      if (name == "in") cost += CostOfSearching(first, value);
+      if (name == "trim" || name == "replace") cost += CostOfSearching(value, first);
       context.Spend({}, cost);
       return is_test ? Value(CallTest(name, value, given) != negates)
                      : context.Spend(CallFilter(name, value, given));
@@ -152,7 +162,9 @@ Expression ExpressionParser::Suffixed(Expression x) {
     }
     x = [x = std::move(x), name, arguments = Call()](Context& context) {
       const Value value = x(context);
-      return context.Spend(CallMethod(name, value, arguments(context)), value.weight());
+      const Arguments given = arguments(context);
+      context.Spend(value, CostOfSearching(value, given.Get(0, "sep")));
+      return context.Spend(CallMethod(name, value, given));
     };
   }
   return x;

@@ -271,7 +271,7 @@ Value Operate(std::string_view symbol, const Value& a, const Value& b) {
   if (symbol != "*" || text == nullptr) return Calculate(symbol, a, b);
   CheckWeight(static_cast<double>(a.weight()) * static_cast<double>(b.As<int64_t>()));
   std::string repeated;
-  for (int64_t i = 0; i < b.As<int64_t>(); ++i) repeated += *text;
+  for (int64_t i = 0; i < b.As<int64_t>() && !text->empty(); ++i) repeated += *text;
   return repeated;
 }
 

@@ -70,6 +70,8 @@ EncoderNetwork MakeBert(const Json& config, Weights& weights) {
   const auto padding = Get<int64_t>(config, "pad_token_id", is_roberta ? 1 : 0);
   if (padding < 0 || padding >= vocabulary)
     Refuse("pad_token_id is ", padding, ", which is no token");
+  const int64_t context = places - (is_roberta ? padding + 1 : 0);
+  if (context < 2) Refuse("max_position_embeddings leaves no room for a text");
   const Activation activate = ActivationOf(config, names.activation, "gelu");
   const double epsilon = GetShare(config, "layer_norm_eps", 1e-12);
   const double residual_dropout = GetShare(config, names.dropout, 0.1),
@@ -118,7 +120,7 @@ EncoderNetwork MakeBert(const Json& config, Weights& weights) {
     }
     return x;
   };
-  return {states, places - (is_roberta ? padding + 1 : 0), width, padding};
+  return {states, context, width, padding};
 }
 
 // What lies outside the embeddings and the blocks is a head.

@@ -36,6 +36,25 @@ constexpr auto kGgufSettings = std::to_array<GgufSetting>({
     {"vocab_size"},
 });
 
+// Many files name only one, so the others are known by their texts.
+Json StopTokensOf(const Json& keys) {
+  constexpr int kControl = 3;
+  constexpr auto kEnds = std::to_array<std::string_view>(
+      {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>"});
+  Json stops = Json::array();
+  for (const std::string name : {"eos", "eot", "eom"}) {
+    const Json& id = Field(keys, "tokenizer.ggml." + name + "_token_id");
+    if (!id.is_null()) stops.push_back(id);
+  }
+  const Json& types = Field(keys, "tokenizer.ggml.token_type");
+  for (size_t id = 0; id < types.size(); ++id) {
+    if (types.at(id) != kControl) continue;
+    const auto& text = keys.at("tokenizer.ggml.tokens").at(id).get_ref<const std::string&>();
+    if (std::ranges::count(kEnds, text) > 0) stops.push_back(id);
+  }
+  return stops;
+}
+
 }  // namespace
 
 Json ConfigOfGguf(const Json& keys, const NamedTensors& stored) {
@@ -52,13 +71,9 @@ Json ConfigOfGguf(const Json& keys, const NamedTensors& stored) {
                  {"tie_word_embeddings", !stored.contains("output.weight")},
                  {"attention_bias", stored.contains("blk.0.attn_output.bias")},
                  {"mlp_bias", stored.contains("blk.0.ffn_up.bias")},
-                 {"gguf_pairs", type == "llama"},
-                 {"eos_token_id", Json::array()}};
+                 {"eos_token_id", StopTokensOf(keys)}};
   for (const auto& [whole, value] : keys.items()) {
     std::string_view key = whole;
-    if (key == "tokenizer.ggml.eos_token_id" || key == "tokenizer.ggml.eot_token_id" ||
-        key == "tokenizer.ggml.eom_token_id")
-      config["eos_token_id"].push_back(value);
     if (!absl::ConsumePrefix(&key, type + ".")) continue;
     const auto* setting = std::ranges::find(kGgufSettings, key, &GgufSetting::key);
     if (setting == kGgufSettings.end()) Refuse("the setting ", Shown(whole), " is not supported");

@@ -51,6 +51,9 @@ LanguageNetwork MakeLlama(const Json& config, Weights& weights) {
   const bool has_biases = Get(config, "attention_bias", false),
              has_mlp_biases = Get(config, "mlp_bias", false);
   const bool is_qwen2 = type == "qwen2";
+  // GGUF keeps a Llama's rotary pairs side by side.
+  const bool is_interleaved = weights.is_gguf() && type == "llama";
+  const int64_t interleaved_width = is_interleaved ? head_width : 0;
 
   const nn::Embedding embed = weights.Embedding("model.embed_tokens", vocabulary, width);
   const Dense head = weights.Head(embed, Get(config, "tie_word_embeddings", false));
@@ -65,9 +68,10 @@ LanguageNetwork MakeLlama(const Json& config, Weights& weights) {
     blocks.push_back(
         {weights.RmsNorm(name + "input_layernorm", width, epsilon),
          weights.RmsNorm(name + "post_attention_layernorm", width, epsilon),
-         weights.Linear(attention + "q_proj", width, heads * head_width, has_biases || is_qwen2),
-         weights.Linear(attention + "k_proj", width, key_heads * head_width,
-                        has_biases || is_qwen2),
+         weights.Linear(attention + "q_proj", width, heads * head_width, has_biases || is_qwen2,
+                        interleaved_width),
+         weights.Linear(attention + "k_proj", width, key_heads * head_width, has_biases || is_qwen2,
+                        interleaved_width),
          weights.Linear(attention + "v_proj", width, key_heads * head_width,
                         has_biases || is_qwen2),
          weights.Linear(attention + "o_proj", heads * head_width, width, has_biases && !is_qwen2),
@@ -80,13 +84,12 @@ LanguageNetwork MakeLlama(const Json& config, Weights& weights) {
 
   const Rotation rotation = RotationOf(config, head_width);
   Tensor frequencies = from_data(rotation.frequencies, {head_width / 2}, f64);
-  // GGUF keeps the scaling as divisors, and a Llama's pairs side by side.
+  // GGUF keeps the scaling as divisors.
   if (const Tensor divisors = weights.Extra("rope_freqs.weight"); divisors.defined()) {
     if (divisors.shape() != frequencies.shape()) Refuse("rope_freqs.weight does not fit its heads");
     eval(frequencies /= divisors);
   }
   frequencies = keep(frequencies);
-  const bool is_interleaved = Get(config, "gguf_pairs", false);
   const double scale = rotation.gain * rotation.gain / std::sqrt(head_width);
 
   const auto states = [=](const Tensor& tokens, const Pass& pass) {

@@ -19,11 +19,17 @@ Tensor Dense::operator()(const Tensor& x, std::optional<DType> result) const {
   const Tensor y = linear(x, weight, bias, result);
   if (!adapter->down.defined()) return y;
   const Tensor low = linear(x, adapter->down.to(x.dtype())) * adapter->scale;
-  return y + linear(low, adapter->up.to(x.dtype()), {}, result);
+  return y + linear(low, InOwnOrder(adapter->up).to(x.dtype()), {}, result);
 }
 
-Weights::Weights(std::optional<NamedTensors> stored, const LoadOptions& options)
-    : stored_(std::move(stored)), options_(options) {
+Tensor Dense::InOwnOrder(const Tensor& rows) const {
+  if (interleaved_width == 0) return rows;
+  const Shape& shape = rows.shape();
+  return reshape(swapaxes(reshape(rows, {-1, 2, interleaved_width / 2, shape[1]}), 1, 2), shape);
+}
+
+Weights::Weights(std::optional<NamedTensors> stored, const LoadOptions& options, bool is_gguf)
+    : stored_(std::move(stored)), options_(options), is_gguf_(is_gguf) {
   if (!IsFloat(options.dtype.value_or(f32)))
     Fail<ValueError>("a model's type must be a float, but is ", Printed(*options.dtype));
 }
@@ -52,10 +58,11 @@ Variable Weights::Take(const std::string& name, const Shape& shape, const Initia
   return parameters_.get(name, shape, [&](const Shape&) { return value; });
 }
 
-Dense Weights::Linear(const std::string& name, int64_t in, int64_t out, bool has_bias) {
-  return layers_[name] = {
-             Take(name + ".weight", {out, in}, init::normal(0.02), true),
-             has_bias ? Take(name + ".bias", {out}, init::zeros(), false) : Variable()};
+Dense Weights::Linear(const std::string& name, int64_t in, int64_t out, bool has_bias,
+                      int64_t interleaved_width) {
+  return layers_[name] = {Take(name + ".weight", {out, in}, init::normal(0.02), true),
+                          has_bias ? Take(name + ".bias", {out}, init::zeros(), false) : Variable(),
+                          interleaved_width};
 }
 
 nn::Embedding Weights::Embedding(const std::string& name, int64_t count, int64_t width,

@@ -21,17 +21,23 @@ struct Dense {
   // In x's type, unless another is named.
   Tensor operator()(const Tensor& x, std::optional<DType> result = {}) const;
 
+  // From transformers' order of rows to the weight's.
+  Tensor InOwnOrder(const Tensor& rows) const;
+
   Variable weight, bias;
+  // If not 0, the width of heads whose two halves alternate in the weight's rows.
+  int64_t interleaved_width = 0;
   std::shared_ptr<Adapter> adapter = std::make_shared<Adapter>();
 };
 
 class Weights {
  public:
   // Throws ValueError for bad options.
-  Weights(std::optional<NamedTensors> stored, const LoadOptions& options);
+  Weights(std::optional<NamedTensors> stored, const LoadOptions& options, bool is_gguf = false);
 
   // These refuse a tensor that is missing, or has another shape.
-  Dense Linear(const std::string& name, int64_t in, int64_t out, bool has_bias);
+  Dense Linear(const std::string& name, int64_t in, int64_t out, bool has_bias,
+               int64_t interleaved_width = 0);
   // A small table stays dense in a quantized model.
   nn::Embedding Embedding(const std::string& name, int64_t count, int64_t width,
                           bool is_small = false);
@@ -45,6 +51,7 @@ class Weights {
   // Refuses what is left in the file.
   void Finish() const;
 
+  bool is_gguf() const { return is_gguf_; }
   const Parameters& parameters() const { return parameters_; }
   const std::map<std::string, Dense>& layers() const { return layers_; }
 
@@ -54,6 +61,7 @@ class Weights {
 
   std::optional<NamedTensors> stored_;
   LoadOptions options_;
+  bool is_gguf_;
   Parameters parameters_;
   std::map<std::string, Dense> layers_;
 };

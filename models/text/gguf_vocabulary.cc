@@ -58,15 +58,19 @@ bool DescribeByteLevel(const Json& keys, Json& result) {
 
 // SentencePiece merges the pair that makes the token of the highest score.
 Json MergesByScore(const Json& tokens, const Json& scores, const Json& vocabulary) {
-  constexpr size_t kMaxTokenBytes = 1024;
+  constexpr size_t kMaxTokenBytes = 1024, kMaxMergeBytes = 64 << 20;
+  size_t bytes = 0;
   std::vector<std::tuple<double, size_t, size_t>> cuts;
   for (size_t id = 0; id < tokens.size(); ++id) {
     const std::string_view token = tokens[id].get_ref<const std::string&>();
     if (token.size() > kMaxTokenBytes) Refuse("token ", id, " has over ", kMaxTokenBytes, " bytes");
     for (size_t at = 1; at < token.size(); ++at) {
-      if (StartsCharacter(token[at]) && vocabulary.contains(token.substr(0, at)) &&
-          vocabulary.contains(token.substr(at)))
-        cuts.emplace_back(-scores.at(id).get<double>(), id, at);
+      if (!StartsCharacter(token[at]) || !vocabulary.contains(token.substr(0, at)) ||
+          !vocabulary.contains(token.substr(at)))
+        continue;
+      if ((bytes += token.size()) > kMaxMergeBytes)
+        Refuse("its merges would have over ", kMaxMergeBytes, " bytes");
+      cuts.emplace_back(-scores.at(id).get<double>(), id, at);
     }
   }
   std::ranges::sort(cuts);

@@ -127,16 +127,17 @@ void Pipeline::SplitAtAdded(const Trie& trie, Piece whole, Tokens& tokens,
 Tokens Pipeline::Encode(std::string_view text) const {
   Tokens tokens;
   const auto tokenize = [&](Piece word) { tokenize_(word.text, tokens); };
-  SplitAtAdded(raw_, {text, true}, tokens, [&](Piece raw) {
-    // The escapes stay until the last search for added tokens.
-    std::string normal;
-    if (raw.text.find(kEscape) == std::string_view::npos) {
-      normal = normalize_(raw.text);
-    } else {
-      normal = Escaped(normalize_(Unescaped(raw.text)));
-    }
-    SplitAtAdded(normalized_, {normal, raw.is_first}, tokens,
+  const auto encode_normal = [&](const std::string& normal, bool is_first) {
+    SplitAtAdded(normalized_, {normal, is_first}, tokens,
                  [&](Piece piece) { split_({Unescaped(piece.text), piece.is_first}, tokenize); });
+  };
+  SplitAtAdded(raw_, {text, true}, tokens, [&](Piece raw) {
+    if (raw.text.find(kEscape) == std::string_view::npos)
+      return encode_normal(normalize_(raw.text), raw.is_first);
+    // A normalizer cannot keep escapes, so the special tokens without one are taken out first.
+    SplitAtAdded(special_, raw, tokens, [&](Piece rest) {
+      encode_normal(Escaped(normalize_(Unescaped(rest.text))), rest.is_first);
+    });
   });
   return tokens;
 }

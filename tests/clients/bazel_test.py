@@ -90,6 +90,9 @@ class PlainBazelTest(BazelTest):
             self.workspace.depend_on(self.release, kind, self.repositories)
             self.assert_trained(self.workspace.bazel("run", "//:train"))
 
+    def test_generates_with_the_models(self) -> None:
+        self.assertIn("5 tokens", self.workspace.bazel("run", "//:generate"))
+
     def test_resolves_from_workspace(self) -> None:
         self.new_workspace(bzlmod=False, wrapper=False).bazel("build", "--nobuild", "//:train")
 

@@ -64,6 +64,11 @@ class PackageTest(ClientTest):
         libraries = self.run_with([], "ldd", program)
         self.assertNotIn(str(environment()), libraries)
         self.assertRegex(libraries, r"liblull_hwy\S+ => " + re.escape(str(self.root)))
+        self.assertNotRegex(libraries, "models|curl|pcre")
+
+    def assert_generates(self, program: Path) -> None:
+        self.assertEqual(self.run_with([], program), "5 tokens\n")
+        self.assertNotIn(str(environment()), self.run_with([], "ldd", program))
 
     def test_is_under_130_mb(self) -> None:
         self.assertLess(sum(path.stat().st_size for path in self.files()), 130e6)
@@ -82,16 +87,20 @@ class PackageTest(ClientTest):
     def test_has_the_licences(self) -> None:
         names = {path.parent.name.split("-")[0] for path in self.root.glob("share/licenses/*/*")}
         expected = {"dlpack", "gcc", "libabseil", "libhwy", "libzlib", "lull", "tbb"}
-        self.assertLessEqual(expected | {"xbyak"}, names)
+        self.assertLessEqual(
+            expected | {"xbyak", "libcurl", "openssl", "pcre2", "nlohmann_json"}, names
+        )
 
     def test_trains_with_pkg_config(self) -> None:
         pinned = environment() / "bin/pkg-config"
         for tool in {system_tool("pkg-config") or pinned, pinned}:
             search = f"PKG_CONFIG_PATH={self.root}/lib/pkgconfig"
-            options = self.run_with([tool], "env", search, tool, "--cflags", "--libs", "lull")
-            compiler = self.compiler()
-            self.run_with([compiler], compiler, "client/train.cc", *shlex.split(options), "-otrain")
+            for name, program in ("lull", "train"), ("lull-models", "generate"):
+                options = self.run_with([tool], "env", search, tool, "--cflags", "--libs", name)
+                command = self.compiler(), f"client/{program}.cc", *shlex.split(options)
+                self.run_with([self.compiler()], *command, "-o", program)
             self.assert_trains(self.scratch / "train")
+            self.assert_generates(self.scratch / "generate")
 
     def test_trains_with_cmake(self) -> None:
         cmake = system_tool("cmake") or environment() / "bin/cmake"
@@ -105,6 +114,7 @@ class PackageTest(ClientTest):
         )
         self.run_with(tools, cmake, "--build", "build")
         self.assert_trains(self.scratch / "build/train")
+        self.assert_generates(self.scratch / "build/generate")
 
     def test_cmake_and_pkg_config_know_the_modules_version(self) -> None:
         (version,) = re.findall(r'version = "(.*)"', (ROOT / "MODULE.bazel").read_text())

@@ -132,25 +132,25 @@ class Gpt2Test(ProgramTest):
             ("fewer than two tokens", "--fine-tune=empty", "--save=out"),
             ("cannot write to the folder", "--fine-tune=text", "--save=text/out"),
             ("there is no folder", "--model=./absent"),
-            ("a model is a folder", "--model=text"),
+            ("model is a folder", "--model=text"),
         ):
             self.assert_refuses(reason, GPT2, "--model=small", *arguments)
 
     def test_bad_folders(self) -> None:
         for reason, file, changes in (
-            ('only "gpt2" is supported', "config.json", {"model_type": "llama"}),
-            ("activation_function", "config.json", {"activation_function": "relu"}),
+            ('"mamba" is not supported', "config.json", {"model_type": "mamba"}),
+            ("activation_function", "config.json", {"activation_function": "mish"}),
             ("n_head does not divide", "config.json", {"n_head": 5}),
             ("n_layer is 0", "config.json", {"n_layer": 0}),
-            ("missing: [h.2.", "config.json", {"n_layer": 3}),
+            ("lack h.2.", "config.json", {"n_layer": 3}),
             ("wpe.weight has shape", "config.json", {"n_positions": 7}),
-            ("ByteLevel", "tokenizer.json", {"pre_tokenizer": {"type": "Metaspace"}}),
+            ("Novel", "tokenizer.json", {"pre_tokenizer": {"type": "Novel"}}),
         ):
             original = (self.model / file).read_bytes()
             edit_json(self.model / file, **changes)
             self.assert_refuses(reason, GPT2, "--model=small")
             (self.model / file).write_bytes(original)
-        for file in "model.safetensors", "config.json", "tokenizer.json":
+        for file in "tokenizer.json", "model.safetensors", "config.json":
             (self.model / file).write_bytes((self.model / file).read_bytes()[:-9])
             self.assert_refuses(file, GPT2, "--model=small")
             (self.model / file).unlink()

@@ -25,7 +25,9 @@ class LanguageTest(ProgramTest):
         for line in "Hi", "Why?":
             text += f"u{line}a"
             prompts = self.probe_tokens(self.model, [text])
-            [pieces] = self.ask("generate", self.model, prompts=prompts, max_tokens=5, text=True)["pieces"]
+            [pieces] = self.ask("generate", self.model, prompts=prompts, max_tokens=5, text=True)[
+                "pieces"
+            ]
             text += "".join(pieces)
             replies += "".join(pieces) + "\n"
         done = self.chat(b"Hi\r\n\nWhy?")

@@ -28,8 +28,9 @@ PROSE = (
 
 class PretrainedTest(ProgramTest):
     def fetch(self, repository: str, *files: str) -> Path:
-        names = "config.json", "model.safetensors", *files
-        return [Path(self.ask("find", repository, file=name)) for name in names][0].parent
+        for name in "model.safetensors", *files:
+            self.ask("find", repository, file=name)
+        return Path(self.ask("find", repository, file="config.json")).parent
 
     def assert_logits_match(self, name: str, ours: array, theirs: torch.Tensor) -> None:
         difference = np.abs(np.asarray(ours) - theirs.flatten().numpy()).max()

@@ -93,7 +93,9 @@ class ProgramTest(unittest.TestCase):
     def probe_logits(self, model: Path, tokens: Sequence[int]) -> tuple[list[float], list[float]]:
         """Those of all positions: from one pass, and with the cache."""
         runs = [3, 2] + [1] * (len(tokens) - 5)
-        return tuple(self.ask("logits", model, tokens=[tokens], **more) for more in ({}, {"runs": runs}))
+        return tuple(
+            self.ask("logits", model, tokens=[tokens], **more) for more in ({}, {"runs": runs})
+        )
 
     def probe_resnet(self, model: Path, images: Iterable[Path]) -> list[tuple[array, array]]:
         """The model's input and logits for each image."""

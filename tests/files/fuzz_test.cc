@@ -96,18 +96,21 @@ TEST_F(Fuzzing, WholeFilesOfNamedTensors) {
 
 TEST_F(Fuzzing, QuantizedEntries) {
   save(PathOf("x.safetensors"), {{"a", quantize(Stored({2, 8}), {4})}});
-  Fuzz({Get("x.safetensors")}, {"\x01", "\x08", "\x80", "F16", "F64"}, [&](const std::string& bytes) { ReadAll(File(bytes)); });
+  Fuzz({Get("x.safetensors")}, {"\x01", "\x08", "\x80", "F16", "F64"},
+       [&](const std::string& bytes) { ReadAll(File(bytes)); });
 }
 
 TEST_F(Fuzzing, Gguf) {
   const auto text = [](const std::string& word) { return Bytes<uint64_t>({word.size()}) + word; };
   Strings seeds;
   for (const uint32_t type : {1, 2, 8, 12, 14}) {
-    std::string file = "GGUF" + Bytes<uint32_t>({3, 1, 0, 2, 0}) + text("general.alignment") + Bytes<uint32_t>({4, 8}) +
-        text("list") + Bytes<uint32_t>({9, 8, 1, 0}) + text("word") + text("w") + Bytes<uint32_t>({2, 256, 0, 1, 0, type, 0, 0});
+    std::string file = "GGUF" + Bytes<uint32_t>({3, 1, 0, 2, 0}) + text("general.alignment") +
+                       Bytes<uint32_t>({4, 8}) + text("list") + Bytes<uint32_t>({9, 8, 1, 0}) +
+                       text("word") + text("w") + Bytes<uint32_t>({2, 256, 0, 1, 0, type, 0, 0});
     seeds.push_back(file + std::string(520, '\x11'));
   }
-  Fuzz(seeds, {"\x01", "\x03", "\x06", "\x09", "\x0a", "\x0b", "\x0d", "\x1e", "\x20"}, [&](const std::string& bytes) { ReadAll(File(bytes)); });
+  Fuzz(seeds, {"\x01", "\x03", "\x06", "\x09", "\x0a", "\x0b", "\x0d", "\x1e", "\x20"},
+       [&](const std::string& bytes) { ReadAll(File(bytes)); });
 }
 
 TEST_F(Fuzzing, EinsumEquations) {

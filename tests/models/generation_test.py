@@ -3,17 +3,30 @@
 import math
 from collections import Counter
 
-from tests.models.networks import CONTEXT, LANGUAGE_MODELS, NEW_TOKENS, PROMPTS, TOKENS, VOCABULARY, write_model
+from tests.models.networks import (
+    CONTEXT,
+    LANGUAGE_MODELS,
+    NEW_TOKENS,
+    PROMPTS,
+    TOKENS,
+    VOCABULARY,
+    write_model,
+)
 from tests.models.recorded import RecordedTest
 
 
 class GenerationTest(RecordedTest):
     def setUp(self) -> None:
         super().setUp()
-        self.model, self.greedy = write_model(self.folder, "llama3"), self.expected["llama3"]["greedy"]
+        self.model, self.greedy = (
+            write_model(self.folder, "llama3"),
+            self.expected["llama3"]["greedy"],
+        )
 
     def generate(self, prompts: list[list[int]] = PROMPTS, **options: object) -> dict:
-        return self.ask("generate", self.model, prompts=prompts, **{"max_tokens": NEW_TOKENS} | options)
+        return self.ask(
+            "generate", self.model, prompts=prompts, **{"max_tokens": NEW_TOKENS} | options
+        )
 
     def test_a_batch_gives_what_each_prompt_gives_alone(self) -> None:
         (self.folder / "all").mkdir()
@@ -25,7 +38,10 @@ class GenerationTest(RecordedTest):
 
     def test_rows_go_on_after_others_have_stopped(self) -> None:
         stops = [self.greedy[0][2], self.greedy[2][4]]
-        ends = [next((i + 1 for i, token in enumerate(row) if token in stops), None) for row in self.greedy]
+        ends = [
+            next((i + 1 for i, token in enumerate(row) if token in stops), None)
+            for row in self.greedy
+        ]
         wanted = [row[:end] for row, end in zip(self.greedy, ends, strict=True)]
         self.assertEqual(self.generate(stop_tokens=stops)["tokens"], wanted)
 
@@ -45,14 +61,18 @@ class GenerationTest(RecordedTest):
         weights = Counter({token: math.exp(x / temperature) for token, x in enumerate(logits)})
         kept = Counter(dict(weights.most_common(3)))
         top_p = (kept.total() - min(kept.values()) / 2) / weights.total()
-        rows = self.generate([PROMPTS[1]] * draws, max_tokens=1, temperature=temperature, top_p=top_p)
+        rows = self.generate(
+            [PROMPTS[1]] * draws, max_tokens=1, temperature=temperature, top_p=top_p
+        )
         counts = Counter(token for [token] in rows["tokens"])
         self.assertEqual(set(counts), set(kept))
         for token, weight in kept.items():
             self.assertAlmostEqual(counts[token] / draws, weight / kept.total(), delta=0.04)
 
     def test_more_tokens_need_no_more_plans(self) -> None:
-        few, many = (self.generate(PROMPTS[:1], max_tokens=count, stop_tokens=[]) for count in (8, 80))
+        few, many = (
+            self.generate(PROMPTS[:1], max_tokens=count, stop_tokens=[]) for count in (8, 80)
+        )
         self.assertEqual(len(many["tokens"][0]), 80)
         self.assertLessEqual(many["plans"], few["plans"])
 
@@ -76,4 +96,6 @@ class GenerationTest(RecordedTest):
             ("top_k", {"top_k": -1}),
             ("stop string", {"stop": [""]}),
         ):
-            self.assert_error("ValueError", reason, "generate", self.model, **{"prompts": PROMPTS} | options)
+            self.assert_error(
+                "ValueError", reason, "generate", self.model, **{"prompts": PROMPTS} | options
+            )

@@ -46,7 +46,9 @@ def write_gguf(path: Path, keys: Mapping[str, object], tensors: Mapping[str, Ent
         kind, content = _value(value)
         head += _value(key)[1] + struct.pack("<I", kind) + content
     for name, (shape, kind, content) in tensors.items():
-        head += _value(name)[1] + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], kind, len(data))
+        head += _value(name)[1] + struct.pack(
+            f"<I{len(shape)}QIQ", len(shape), *shape[::-1], kind, len(data)
+        )
         data += content + bytes(-len(content) % 32)
     path.write_bytes(head + bytes(-len(head) % 32) + data)
     return path
@@ -73,9 +75,18 @@ def vocabulary_keys(description: dict, pre: str | None) -> dict[str, object]:
     special = [token["content"] for token in description["added_tokens"]]
     keys = {"tokens": tokens, "token_type": [3 if token in special else 1 for token in tokens]}
     if pre:
-        keys |= {"model": "gpt2", "pre": pre, "merges": description["model"]["merges"], "bos_token_id": len(tokens) - 1}
+        keys |= {
+            "model": "gpt2",
+            "pre": pre,
+            "merges": description["model"]["merges"],
+            "bos_token_id": len(tokens) - 1,
+        }
     else:
-        keys |= {"model": "llama", "scores": [-1.0 * i for i in range(len(tokens))], "bos_token_id": 1}
+        keys |= {
+            "model": "llama",
+            "scores": [-1.0 * i for i in range(len(tokens))],
+            "bos_token_id": 1,
+        }
     return {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
 
 
@@ -111,5 +122,7 @@ def write_llama(path: Path, **changes: object) -> Path:
         "attention.layer_norm_rms_epsilon": config["rms_norm_eps"],
         "rope.freq_base": config["rope_theta"],
     }
-    keys = {"general.architecture": "llama"} | {f"llama.{key}": value for key, value in settings.items()}
+    keys = {"general.architecture": "llama"} | {
+        f"llama.{key}": value for key, value in settings.items()
+    }
     return write_gguf(path, keys | changes, tensors)

@@ -36,7 +36,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             headers["X-Linked-Etag"] = f'"{hashlib.sha256(content).hexdigest()}"'
             headers |= {"X-Linked-Size": len(content), "Location": hub.store.url + self.path}
             return self.reply(302, headers | hub.headers)
-        headers["ETag"] = f'"{hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()}"'
+        git_id = hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+        headers["ETag"] = f'"{git_id}"'
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if fault != "no ranges" else 0
         if start:
             headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
@@ -76,4 +77,8 @@ class HubTest(ProgramTest):
         self.addCleanup(self.store.shutdown)
         self.addCleanup(self.hub.shutdown)
         self.cache = self.folder / ".cache/huggingface/hub"
-        self.variables = {"HOME": str(self.folder), "BUILD_WORKING_DIRECTORY": str(self.folder), "HF_ENDPOINT": self.hub.url + "/"}
+        self.variables = {
+            "HOME": str(self.folder),
+            "BUILD_WORKING_DIRECTORY": str(self.folder),
+            "HF_ENDPOINT": self.hub.url + "/",
+        }

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.models.hub import HubTest
+from tests.models.networks import write_model
 
 NAME = "some/model"
 FILES = {"a.json": b"{}", "sub/b.bin": bytes(range(251)) * 8}
@@ -75,16 +76,30 @@ class DownloadTest(HubTest):
         self.variables["HF_TOKEN"] = "made-up"
         self.fetch()
         for server, wanted in (self.hub, "Bearer made-up"), (self.store, None):
-            self.assertEqual({sent.get("Authorization") for _, _, sent in server.requests}, {wanted})
+            self.assertEqual(
+                {sent.get("Authorization") for _, _, sent in server.requests}, {wanted}
+            )
 
     def test_offline(self) -> None:
         self.fetch("a.json")
         self.hub.requests.clear()
         self.variables["HF_HUB_OFFLINE"] = "1"
         self.fetch("a.json", NAME + "@main")
-        self.assert_fails("offline")
+        self.assert_fails("HF_HUB_OFFLINE")
         self.assert_fails("HF_HUB_OFFLINE", name="other/model")
         self.assertEqual(self.hub.requests, [])
+
+    def test_offline_an_encoder_does_not_guess_its_pooling(self) -> None:
+        model = write_model(self.folder, "bert")
+        self.hub.publish(NAME, model)
+        for path in model.iterdir():
+            self.ask("find", NAME, file=path.name)
+        self.variables["HF_HUB_OFFLINE"] = "1"
+        self.assert_error("FileError", "modules.json", "embed", NAME, texts=["a"])
+        self.variables["HF_HUB_OFFLINE"] = "0"
+        online = self.ask("embed", NAME, texts=["a"])
+        self.variables["HF_HUB_OFFLINE"] = "1"
+        self.assertEqual(self.ask("embed", NAME, texts=["a"]), online)
 
     def test_bad_names(self) -> None:
         for name in "../model", "model", "a/b@..", "a/b/c", "a b/c":

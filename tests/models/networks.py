@@ -23,12 +23,15 @@ _SIZES = {
 }
 _SCALED = {"factor": 4.0, "original_max_position_embeddings": 24}
 LANGUAGE_MODELS = {
-    name: _SIZES | {"num_key_value_heads": 2, "head_dim": 8, "rms_norm_eps": 1e-3, "eos_token_id": 0} | own
+    name: _SIZES
+    | {"num_key_value_heads": 2, "head_dim": 8, "rms_norm_eps": 1e-3, "eos_token_id": 0}
+    | own
     for name, own in {
         "smollm2": {"model_type": "llama", "tie_word_embeddings": True, "rope_theta": 500.0},
         "llama3": {
             "model_type": "llama",
-            "rope_scaling": _SCALED | {"rope_type": "llama3", "low_freq_factor": 0.2, "high_freq_factor": 2.0},
+            "rope_scaling": _SCALED
+            | {"rope_type": "llama3", "low_freq_factor": 0.2, "high_freq_factor": 2.0},
         },
         "biased": {
             "model_type": "llama",
@@ -36,16 +39,32 @@ LANGUAGE_MODELS = {
             "mlp_bias": True,
             "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 100.0},
         },
-        "qwen2": {"model_type": "qwen2", "use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
-        "qwen3": {"model_type": "qwen3", "head_dim": 16, "rope_scaling": _SCALED | {"rope_type": "yarn"}},
+        "qwen2": {
+            "model_type": "qwen2",
+            "use_sliding_window": True,
+            "sliding_window": 9,
+            "max_window_layers": 1,
+        },
+        "qwen3": {
+            "model_type": "qwen3",
+            "head_dim": 16,
+            "rope_scaling": _SCALED | {"rope_type": "yarn"},
+        },
         "mistral": {"model_type": "mistral", "sliding_window": 5, "num_key_value_heads": 1},
     }.items()
 }
 ENCODERS = {
     "bert": _SIZES | {"model_type": "bert"},
     "roberta": _SIZES | {"model_type": "roberta", "layer_norm_eps": 1e-3},
-    "distilbert": {"model_type": "distilbert", "dim": WIDTH, "hidden_dim": INNER, "n_heads": HEADS, "n_layers": 2,
-        "vocab_size": VOCABULARY, "max_position_embeddings": CONTEXT},
+    "distilbert": {
+        "model_type": "distilbert",
+        "dim": WIDTH,
+        "hidden_dim": INNER,
+        "n_heads": HEADS,
+        "n_layers": 2,
+        "vocab_size": VOCABULARY,
+        "max_position_embeddings": CONTEXT,
+    },
 }
 
 
@@ -63,7 +82,9 @@ def llama_weights(config: dict) -> dict[str, Weight]:
     for block in "model.layers.0.", "model.layers.1.":
         for name in "qkv":
             rows = head * (HEADS if name == "q" else config["num_key_value_heads"])
-            weights |= _layer(f"{block}self_attn.{name}_proj", rows, WIDTH, bias=bias or kind == "qwen2")
+            weights |= _layer(
+                f"{block}self_attn.{name}_proj", rows, WIDTH, bias=bias or kind == "qwen2"
+            )
             if kind == "qwen3" and name != "v":
                 weights |= _layer(f"{block}self_attn.{name}_norm", head)
         weights |= _layer(block + "self_attn.o_proj", WIDTH, head * HEADS, bias=bias)

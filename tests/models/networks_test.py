@@ -30,11 +30,17 @@ class LanguageModelTest(RecordedTest):
             self.assertTrue(least < math.dist(logits, exact) / math.hypot(*exact) < most, options)
 
     def test_adapters_train_and_are_merged_when_saved(self) -> None:
-        model, saved, rows = write_model(self.folder, "llama3"), self.folder / "saved", [TOKENS[:20]]
+        model, saved, rows = (
+            write_model(self.folder, "llama3"),
+            self.folder / "saved",
+            [TOKENS[:20]],
+        )
         for options in {"bits": 4}, {"dtype": "bf16"}, {}:
-            answer = self.ask("adapt", model, tokens=rows, folder=saved, layers=["up_proj"], **options)
+            answer = self.ask(
+                "adapt", model, tokens=rows, folder=saved, layers=["up_proj"], **options
+            )
             self.assertLess(answer["losses"][-1], answer["losses"][0] - 0.5)
-            self.assertEqual(len(answer["names"]), 4)
+            self.assertEqual(len(answer["adapters"]), 4)
             merged = self.ask("logits", saved, tokens=rows)
             error = math.dist(merged, answer["logits"]) / math.hypot(*merged)
             self.assertLess(error, 0.05 if options else 1e-5, options)
@@ -44,7 +50,9 @@ class LanguageModelTest(RecordedTest):
         model = write_model(self.folder, "smollm2")
         text = json.dumps(LANGUAGE_MODELS["smollm2"], indent=2)
         (model / "config.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
-        self.assert_summary(self.ask("logits", model, tokens=[TOKENS]), self.expected["smollm2"]["logits"])
+        self.assert_summary(
+            self.ask("logits", model, tokens=[TOKENS]), self.expected["smollm2"]["logits"]
+        )
 
     def test_what_is_unknown_is_named(self) -> None:
         model = write_model(self.folder, "smollm2")
@@ -66,7 +74,9 @@ class LanguageModelTest(RecordedTest):
     def test_tokens_past_the_context(self) -> None:
         model, rows = write_model(self.folder, "smollm2"), [[5] * (CONTEXT + 1)]
         for more in {}, {"runs": [CONTEXT, 1]}:
-            self.assert_error("ValueError", f"context is {CONTEXT}", "logits", model, tokens=rows, **more)
+            self.assert_error(
+                "ValueError", f"context is {CONTEXT}", "logits", model, tokens=rows, **more
+            )
 
 
 class EncoderTest(RecordedTest):
@@ -74,13 +84,22 @@ class EncoderTest(RecordedTest):
         for name in ENCODERS:
             types = {} if name == "distilbert" else {"types": networks.TYPES}
             model = write_model(self.folder, name)
-            states = self.ask("states", model, tokens=networks.ROWS, lengths=networks.LENGTHS, **types)
+            states = self.ask(
+                "states", model, tokens=networks.ROWS, lengths=networks.LENGTHS, **types
+            )
             with self.subTest(name):
-                self.assert_summary(states[: sum(networks.LENGTHS) * WIDTH], self.expected[f"{name} states"])
+                self.assert_summary(
+                    states[: sum(networks.LENGTHS) * WIDTH], self.expected[f"{name} states"]
+                )
 
     def test_embeddings_pool_each_texts_own_states(self) -> None:
-        model, texts = write_model(self.folder, "roberta"), ["Hi", "A longer text, by far.", "Three"]
-        states = [self.ask("states", model, tokens=[row]) for row in self.probe_tokens(model, texts)]
+        model, texts = (
+            write_model(self.folder, "roberta"),
+            ["Hi", "A longer text, by far.", "Three"],
+        )
+        states = [
+            self.ask("states", model, tokens=[row]) for row in self.probe_tokens(model, texts)
+        ]
         (model / "pool").mkdir()
         modules = [{"type": "models.Pooling", "path": "pool"}, {"type": "models.Normalize"}]
         (model / "modules.json").write_text(json.dumps(modules))
@@ -101,3 +120,6 @@ class EncoderTest(RecordedTest):
         model = write_model(self.folder, "bert")
         edit_json(model / "config.json", position_embedding_type="relative_key")
         self.assert_error("FileError", "relative_key", "embed", model, texts=[])
+        model = write_model(self.folder, "roberta")
+        edit_json(model / "config.json", pad_token_id=CONTEXT - 1)
+        self.assert_error("FileError", "no room", "embed", model, texts=["a"], truncate=True)

@@ -90,6 +90,7 @@ Json Generated(const LanguageModel& model, const Json& request) {
 Json Adapted(const LanguageModel& model, const Json& request) {
   const NoGrad tracking(false);
   const Tensor tokens = Matrix(request["tokens"]);
+  random::seed(1);
   optim::Adam adam(model.add_adapters(
                        {.rank = 2, .layers = request.value("layers", std::vector<std::string>())}),
                    {.learning_rate = 0.01});
@@ -102,9 +103,9 @@ Json Adapted(const LanguageModel& model, const Json& request) {
     answer["losses"].push_back(loss.item());
   }
   for (const auto& [name, value] : model.parameters().trainable_state())
-    answer["names"].push_back(name);
+    answer["adapters"][name] = value.to_vector<double>();
   answer["logits"] = model(tokens).to_vector<double>();
-  model.save(request["folder"].get<std::string>());
+  if (request.contains("folder")) model.save(request["folder"].get<std::string>());
   return answer;
 }
 

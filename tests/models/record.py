@@ -21,7 +21,9 @@ def _language_model(folder: Path) -> dict:
     model = references.load(transformers.AutoModelForCausalLM, folder)
     return {
         "logits": _summary(model(torch.tensor([networks.TOKENS])).logits),
-        "greedy": [references.greedy(model, prompt, networks.NEW_TOKENS) for prompt in networks.PROMPTS],
+        "greedy": [
+            references.greedy(model, prompt, networks.NEW_TOKENS) for prompt in networks.PROMPTS
+        ],
     }
 
 
@@ -35,19 +37,30 @@ def _encoder(folder: Path) -> list[float]:
 def _chat(folder: Path, template: str) -> str:
     texts.write_tokenizer(folder, texts.tokenizers()["gpt2"], template)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    return tokenizer.apply_chat_template(texts.MESSAGES, tokenize=False, add_generation_prompt=True, thinks=False)
+    return tokenizer.apply_chat_template(
+        texts.MESSAGES, tokenize=False, add_generation_prompt=True, thinks=False
+    )
 
 
 @torch.no_grad()
 def _records(folder: Path) -> dict:
-    records = {name: _language_model(networks.write_model(folder, name)) for name in networks.LANGUAGE_MODELS}
-    records |= {f"{name} states": _encoder(networks.write_model(folder, name)) for name in networks.ENCODERS}
+    records = {
+        name: _language_model(networks.write_model(folder, name))
+        for name in networks.LANGUAGE_MODELS
+    }
+    records |= {
+        f"{name} states": _encoder(networks.write_model(folder, name)) for name in networks.ENCODERS
+    }
     for name, description in texts.tokenizers().items():
-        answers = references.tokenize(texts.write_tokenizer(folder / "text", description), texts.TEXTS)
+        answers = references.tokenize(
+            texts.write_tokenizer(folder / "text", description), texts.TEXTS
+        )
         records[f"{name} tokens"] = texts.digests(answers)
     records["chats"] = [_chat(folder / "text", template) for template in texts.TEMPLATES]
     records["gguf"] = {
-        tensor.name: gguf_files.digest(gguf.dequantize(tensor.data, tensor.tensor_type).flatten().tolist())
+        tensor.name: gguf_files.digest(
+            gguf.dequantize(tensor.data, tensor.tensor_type).flatten().tolist()
+        )
         for tensor in gguf.GGUFReader(gguf_files.write_each_type(folder / "types.gguf")).tensors
     }
     return records
@@ -55,7 +68,9 @@ def _records(folder: Path) -> dict:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        lines = (f' "{name}": {json.dumps(value)}' for name, value in _records(Path(folder)).items())
+        lines = (
+            f' "{name}": {json.dumps(value)}' for name, value in _records(Path(folder)).items()
+        )
     Path(__file__).with_name("expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

@@ -20,7 +20,9 @@ def load(kind: type, name: Path | str) -> torch.nn.Module:
 
 def greedy(model: torch.nn.Module, prompt: list[int], count: int) -> list[int]:
     tokens = torch.tensor([prompt])
-    [whole] = model.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count, do_sample=False)
+    [whole] = model.generate(
+        tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count, do_sample=False
+    )
     return whole[len(prompt) :].tolist()
 
 
@@ -30,4 +32,7 @@ def tokenize(folder: Path, texts: Sequence[str]) -> list:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     rows = (tokenizer.encode(text).ids for text in texts)
-    return [[ids, tokenizer.decode(ids), tokenizer.decode(ids, skip_special_tokens=False)] for ids in rows]
+    return [
+        [ids, tokenizer.decode(ids), tokenizer.decode(ids, skip_special_tokens=False)]
+        for ids in rows
+    ]

@@ -1,4 +1,5 @@
 """Small tokenizers of each kind, and chat templates."""
+# ruff: noqa: E501, RUF001 (The texts are in many scripts, and a template's lines cannot be broken.)
 
 import json
 import zlib
@@ -27,7 +28,10 @@ def _part(kind: str, **settings: object) -> dict:
 
 
 def _opening(token: str, number: int) -> dict:
-    pieces = [{"SpecialToken": {"id": token, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    pieces = [
+        {"SpecialToken": {"id": token, "type_id": 0}},
+        {"Sequence": {"id": "A", "type_id": 0}},
+    ]
     special = {token: {"id": token, "ids": [number], "tokens": [token]}}
     return _part("TemplateProcessing", single=pieces, pair=pieces, special_tokens=special)
 
@@ -41,7 +45,11 @@ def _pieces() -> list[str]:
 
 def _byte_level(*splits: dict, **parts: object) -> dict:
     last = _part("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False)
-    return byte_level_tokenizer() | {"pre_tokenizer": _part("Sequence", pretokenizers=[*splits, last])} | parts
+    return (
+        byte_level_tokenizer()
+        | {"pre_tokenizer": _part("Sequence", pretokenizers=[*splits, last])}
+        | parts
+    )
 
 
 def _llama3() -> dict:
@@ -64,7 +72,9 @@ def _roberta() -> dict:
     ends = {"cls": ["<s>", vocabulary["<s>"]], "sep": ["</s>", vocabulary["</s>"]]}
     return whole | {
         "pre_tokenizer": whole["pre_tokenizer"] | {"add_prefix_space": True},
-        "post_processor": _part("RobertaProcessing", **ends, trim_offsets=True, add_prefix_space=True),
+        "post_processor": _part(
+            "RobertaProcessing", **ends, trim_offsets=True, add_prefix_space=True
+        ),
     }
 
 
@@ -73,13 +83,19 @@ def _byte_fallback(**parts: object) -> dict:
     ids = {token: number for number, token in enumerate(tokens)}
     cuts = ([token[:at], token[at:]] for token in _pieces() for at in range(1, len(token)))
     merges = [cut for cut in cuts if cut[0] in ids and cut[1] in ids]
-    decoders = [_part("Replace", pattern={"String": MARK}, content=" "), _part("ByteFallback"), _part("Fuse"),
-        _part("Strip", content=" ", start=1, stop=0)]
+    decoders = [
+        _part("Replace", pattern={"String": MARK}, content=" "),
+        _part("ByteFallback"),
+        _part("Fuse"),
+        _part("Strip", content=" ", start=1, stop=0),
+    ]
     return {
         "added_tokens": [_added(ids, token) for token in tokens[:3]],
         "post_processor": _opening("<s>", 1),
         "decoder": _part("Sequence", decoders=decoders),
-        "model": _part("BPE", vocab=ids, merges=merges, unk_token="<unk>", byte_fallback=True, fuse_unk=True),
+        "model": _part(
+            "BPE", vocab=ids, merges=merges, unk_token="<unk>", byte_fallback=True, fuse_unk=True
+        ),
     } | parts
 
 
@@ -87,12 +103,21 @@ def _word_piece(*, lowercase: bool) -> dict:
     tokens = ["[UNK]", "<s>", "</s>", *(start + run for run in _pieces() for start in ("", "##"))]
     ids = {token: number for number, token in enumerate(dict.fromkeys(tokens))}
     return {
-        "added_tokens": [_added(ids, token) for token in tokens[:3]] + [_added(ids, "wordy", normalized=True)],
-        "normalizer": _part("BertNormalizer", clean_text=True, handle_chinese_chars=True, lowercase=lowercase),
+        "added_tokens": [_added(ids, token) for token in tokens[:3]]
+        + [_added(ids, "wordy", normalized=True)],
+        "normalizer": _part(
+            "BertNormalizer", clean_text=True, handle_chinese_chars=True, lowercase=lowercase
+        ),
         "pre_tokenizer": _part("BertPreTokenizer"),
         "post_processor": _part("BertProcessing", cls=["<s>", 1], sep=["</s>", 2]),
         "decoder": _part("WordPiece", prefix="##", cleanup=True),
-        "model": _part("WordPiece", vocab=ids, unk_token="[UNK]", continuing_subword_prefix="##", max_input_chars_per_word=100),
+        "model": _part(
+            "WordPiece",
+            vocab=ids,
+            unk_token="[UNK]",
+            continuing_subword_prefix="##",
+            max_input_chars_per_word=100,
+        ),
     }
 
 
@@ -109,14 +134,23 @@ def _unigram(*normalizers: str) -> dict:
 
 
 def tokenizers() -> dict[str, dict]:
-    marks = [_part("Prepend", prepend=MARK), _part("Replace", pattern={"String": " "}, content=MARK)]
+    marks = [
+        _part("Prepend", prepend=MARK),
+        _part("Replace", pattern={"String": " "}, content=MARK),
+    ]
     return {
         "gpt2": byte_level_tokenizer(),
         "llama3": _llama3(),
         "roberta": _roberta(),
-        "digits": _byte_level(_part("Digits", individual_digits=True), _part("Punctuation", behavior="MergedWithNext"), normalizer=_part("NFC")),
+        "digits": _byte_level(
+            _part("Digits", individual_digits=True),
+            _part("Punctuation", behavior="MergedWithNext"),
+            normalizer=_part("NFC"),
+        ),
         "llama2": _byte_fallback(normalizer=_part("Sequence", normalizers=marks)),
-        "mistral": _byte_fallback(pre_tokenizer=_part("Metaspace", replacement=MARK, prepend_scheme="first", split=False)),
+        "mistral": _byte_fallback(
+            pre_tokenizer=_part("Metaspace", replacement=MARK, prepend_scheme="first", split=False)
+        ),
         "uncased": _word_piece(lowercase=True),
         "cased": _word_piece(lowercase=False),
         "unigram": _unigram("NFKC"),
@@ -127,7 +161,11 @@ def tokenizers() -> dict[str, dict]:
 def write_tokenizer(folder: Path, description: dict, template: str = "") -> Path:
     folder.mkdir(exist_ok=True)
     (folder / "tokenizer.json").write_text(json.dumps(description))
-    config = {"chat_template": template, "bos_token": {"content": END_OF_TEXT, "__type": "AddedToken"}, "eos_token": END_OF_TEXT}
+    config = {
+        "chat_template": template,
+        "bos_token": {"content": END_OF_TEXT, "__type": "AddedToken"},
+        "eos_token": END_OF_TEXT,
+    }
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     return folder
 

@@ -136,7 +136,8 @@ TEST(Attention, LengthsStartsAndAWindowHideKeys) {
       const Tensor y = attention(x[0], x[1], x[2], options);
       EXPECT_TRUE(Matches(y, Naive(q, k, v, bias, causal), Roundings(64, f32)));
       const Tensors got = gradients(sum(y * y), x);
-      const Tensor spelled = Spelled({x[0].to(f64), x[1].to(f64), x[2].to(f64)}, ToTensor(bias, f64), causal);
+      const Tensor spelled =
+          Spelled({x[0].to(f64), x[1].to(f64), x[2].to(f64)}, ToTensor(bias, f64), causal);
       const Tensors slopes = gradients(sum(spelled * spelled), x);
       for (int j = 0; j < 3; ++j) EXPECT_TRUE(Matches(got[j], Read(slopes[j]), {1e-4, 1e-4})) << j;
     }
@@ -152,7 +153,7 @@ TEST(Attention, ASoftCapBoundsTheScoresAndPaddingMayHoldAnything) {
   const AttentionOptions options{.causal = true, .window = 2, .soft_cap = 0.5};
   check_gradients([&](const Tensors& x) { return Tensors{attention(x[0], x[1], x[1], options)}; },
                   {Stored({2, 3, 2}).to(f64), Stored({1, 3, 2}, 2).to(f64)});
-  EXPECT_ERROR(eval(attention(q, k, v, {.lengths = tensor({4})})), Error, "lengths", "4");
+  EXPECT_ERROR(eval(attention(q, k, v, {.lengths = tensor({4})})), ValueError, "lengths", "4");
   EXPECT_ERROR_HERE(attention(q, k, v, {.starts = tensor({1.0})}), ShapeError, "starts");
   EXPECT_ERROR_HERE(attention(q, k, v, {.window = -1}), ValueError, "window");
 }
@@ -371,7 +372,7 @@ TEST(KeyValueCache, IsReadAndReordered) {
   EXPECT_FALSE(cache.read().keys.defined());
   const Tensor x = tensor({{{1.0}}, {{2.0}}});
   cache.append(x, -x);
-  EXPECT_ERROR(cache.reorder(tensor({2})), Error, "2");
+  EXPECT_ERROR(cache.reorder(tensor({2})), ValueError, "2");
   cache.reorder(tensor({1, 1, 0}));
   cache.append(tensor({{{3.0}}, {{4.0}}, {{5.0}}}), zeros({3, 1, 1}));
   EXPECT_TRUE(Is(cache.read().keys, {{{2}, {3}}, {{2}, {4}}, {{1}, {5}}}));
@@ -381,7 +382,8 @@ TEST(KeyValueCache, IsReadAndReordered) {
 TEST(RotaryEmbedding, TakesPositionsAndFrequencies) {
   const Tensor x = broadcast_to(tensor({1.0, 0.0}), {2, 1, 2});
   const auto turned = [&](const Literal& positions, double frequency) {
-    return rotary_embedding(x, {.offset = 1, .positions = tensor(positions), .frequencies = tensor({frequency})});
+    return rotary_embedding(
+        x, {.offset = 1, .positions = tensor(positions), .frequencies = tensor({frequency})});
   };
   // All are pending at once, and must not share their angles.
   const Tensor a = turned({{1}, {5}}, 0.5), b = turned({{0}, {2}}, 0.5), c = turned({{0}, {2}}, 1);

@@ -25,7 +25,9 @@ Array Inputs(int64_t rows, int64_t length, int64_t group = 32) {
   return OnAGrid(rows, length, group, 127, 2);
 }
 
-Array TimesTransposed(const Array& x, const Array& w) { return MatMul(x, Transpose(w, {1, 0}), Dot); }
+Array TimesTransposed(const Array& x, const Array& w) {
+  return MatMul(x, Transpose(w, {1, 0}), Dot);
+}
 
 Tensor Computed(Tensor x) {
   eval(x);
@@ -113,6 +115,8 @@ TEST(QuantizedProducts, InputsAreRoundedOnlyIfThatIsAllowed) {
   const Tensor x = tensor({{127.0, 0.25}}), w = tensor({{0.0, -128.0}});
   EXPECT_TRUE(Is(linear(x, quantize(w, {.activations = false})), {{-32}}));
   EXPECT_TRUE(Is(linear(x, quantize(w)), {{0}}));
+  EXPECT_TRUE(Is(matmul(x, transpose(quantize(w))), {{-32}}));
+  EXPECT_TRUE(Is(matmul(x, Computed(transpose(quantize(w)))), {{-32}}));
 }
 
 TEST(QuantizedProducts, GradientsReachTheInput) {
@@ -120,7 +124,8 @@ TEST(QuantizedProducts, GradientsReachTheInput) {
     const Array w = Weights(70, 300, {bits}), seed = Sample({3, 70}, f32, -1, 1);
     const Tensor q = quantize(ToTensor(w), {bits}), x = watch(Stored({3, 300}));
     const Array expected = MatMul(seed, w, Dot);
-    EXPECT_TRUE(Matches(gradients(linear(x, q), {x}, {.seed = ToTensor(seed)})[0], expected, kSums));
+    EXPECT_TRUE(
+        Matches(gradients(linear(x, q), {x}, {.seed = ToTensor(seed)})[0], expected, kSums));
     EXPECT_TRUE(Matches(matmul(ToTensor(seed), q), expected, kSums));
   }
   const Tensor w = quantize(Stored({5, 6}).to(f64), {4, 4});
@@ -133,7 +138,9 @@ TEST(QuantizedProducts, UnderVmapAndInALoop) {
   const Tensor q = quantize(ToTensor(w));
   const Function layer = [&](const Tensor& row) { return linear(row, q); };
   EXPECT_TRUE(Matches(vmap(layer)(ToTensor(x)), expected, kSums));
-  const auto body = [&](const Tensors& items, const Tensors&) { return LoopResult{{layer(items[0])}}; };
+  const auto body = [&](const Tensors& items, const Tensors&) {
+    return LoopResult{{layer(items[0])}};
+  };
   EXPECT_TRUE(Matches(scan(body, {ToTensor(x)}, {}).outputs[0], expected, kSums));
 }
 
@@ -143,7 +150,8 @@ TEST(QuantizedProducts, RepeatedStepsTellTheirWeightsApart) {
                        Computed(quantize(ToTensor(c), {4}))};
   for (const int i : {0, 0, 0, 0, 1, 1, 0, 2, 2, 2, 2, 1}) {
     const Step step;
-    EXPECT_TRUE(Matches(linear(ToTensor(x), all[i]), TimesTransposed(x, std::array{a, b, c}[i]), kSums));
+    EXPECT_TRUE(
+        Matches(linear(ToTensor(x), all[i]), TimesTransposed(x, std::array{a, b, c}[i]), kSums));
   }
 }
 
@@ -151,7 +159,7 @@ TEST(QuantizedStorage, RowsAreTakenAndOtherOpsDecode) {
   const Array w = Weights(40, 50, {4});
   const Tensor q = quantize(ToTensor(w), {4});
   EXPECT_TRUE(Matches(take(q, tensor({39, 0, -2, 17})), Take(w, {39, 0, -2, 17}, 0), kExact));
-  EXPECT_ERROR(eval(take(q, tensor({40}))), Error, "40");
+  EXPECT_ERROR(eval(take(q, tensor({40}))), ValueError, "40");
   EXPECT_TRUE(Matches(-q, Map(w, std::negate()), kExact));
   EXPECT_TRUE(Matches(to_storage(q, Storage::dense), w, kExact));
   EXPECT_EQ(q.to(f64).storage(), Storage::quantized);
@@ -199,6 +207,18 @@ TEST(QuantizedVariables, StayQuantizedWhenFloatsAreRestored) {
   parameters.restore({{"weight", ToTensor(w)}});
   EXPECT_EQ(quantization_of(layer.weight), (QuantizeOptions{4}));
   EXPECT_TRUE(Matches(layer.weight, w, kExact));
+}
+
+TEST(QuantizedVariables, RestoringFreezesNothing) {
+  const Parameters parameters;
+  const nn::Linear layer(parameters, 40, 3, {.bias = false});
+  const Array w = Weights(3, 40);
+  for (const Storage storage : {Storage::dense, Storage::quantized}) {
+    parameters.restore({{"weight", quantize(ToTensor(w))}});
+    EXPECT_EQ(Tensor(layer.weight).storage(), storage);
+    EXPECT_TRUE(Matches(layer.weight, w, kExact));
+    EXPECT_EQ(parameters.freeze().size(), storage == Storage::dense ? 1 : 0);
+  }
 }
 
 using QuantizedFiles = FileTest;

@@ -31,10 +31,11 @@ T ElementAs(const Matrix& matrix) {
   });
 }
 
-// With one query, the heads that share their keys are the rows of one head, which reads them once.
-// All those rows are at the last position.
+// With one query, a few heads that share their keys are the rows of one head, which reads them
+// once. All those rows are at the last position.
 AttentionKernel WithHeadsAsRows(AttentionKernel kernel) {
-  const int64_t sharing = kernel.heads / kernel.key_heads;
+  int64_t sharing = 8;  // More would take more scratch memory, and leave fewer tasks.
+  while (kernel.heads / kernel.key_heads % sharing != 0) --sharing;
   if (kernel.queries > 1 || sharing == 1 || kernel.cotangent || kernel.dropout ||
       kernel.q.strides.back() != 1 || kernel.q.strides.end()[-3] < kernel.width)
     return kernel;
@@ -43,7 +44,7 @@ AttentionKernel WithHeadsAsRows(AttentionKernel kernel) {
     view->strides.end()[-2] = view->strides.end()[-3];
     view->strides.end()[-3] *= sharing;
   }
-  kernel.heads = kernel.key_heads;
+  kernel.heads /= sharing;
   kernel.queries = sharing;
   kernel.causal = false;
   return kernel;

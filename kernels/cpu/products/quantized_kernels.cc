@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/jit/x86/byte_dots.h"
@@ -27,12 +28,13 @@ constexpr hn::ScalableTag<uint8_t> kBytes;
 constexpr hn::ScalableTag<int8_t> kSignedBytes;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
 
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr int64_t kPanelRows = QuantizedLayout::kPanelRows,
                   kWordBytes = QuantizedLayout::kWordBytes;
 // A strip is as many rows of a panel as a vector has lanes.
-constexpr int kMostStrips = kLanes == kPanelRows ? kRoundedColumns / kLanes : 1;
+constexpr int kMostStrips = kLanes == kPanelRows ? kRoundedColumns / kLanes : 2;
 
 template <class T>
 HWY_INLINE T Unaligned(const std::byte* at) {
@@ -59,61 +61,115 @@ HWY_INLINE Floats ScalesOfStrip(const QuantizedMatrix& weights, int64_t groups, 
   return hn::LoadU(kFloats, reinterpret_cast<const float*>(weights.scales) + at);
 }
 
-template <bool kHasDots, int kBits>
-HWY_INLINE Ints AddDots(Ints sums, Ints numbers, Ints terms) {
-  const auto left = hn::BitCast(kBytes, numbers);
-  const auto right = hn::BitCast(kSignedBytes, terms);
-  if constexpr (kHasDots) {
-    LULL_ADD_BYTE_DOTS(sums.raw, numbers.raw, terms.raw);
-    return sums;
-  } else if constexpr (kBits == 4) {  // Pairs of such products cannot saturate.
-    return sums + hn::WidenMulPairwiseAdd(kInts, hn::SatWidenMulPairwiseAdd(kShorts, left, right),
-                                          hn::Set(kShorts, 1));
-  } else {
-    return hn::SumOfMulQuadAccumulate(kInts, left, right, sums);
-  }
+HWY_INLINE Shorts PairsOfProducts(auto unsigned_bytes, auto signed_bytes) {
+  return hn::SatWidenMulPairwiseAdd(kShorts, hn::BitCast(kBytes, unsigned_bytes),
+                                    hn::BitCast(kSignedBytes, signed_bytes));
 }
 
-// Some rows times some strips, from that column on. Meanwhile it fetches the memory from `ahead`
-// on, by `pace` bytes for each chunk.
-template <bool kHasDots, int kBits, int kRows, int kStrips>
+HWY_INLINE Ints Widened(Shorts pairs) {
+  return hn::WidenMulPairwiseAdd(kInts, pairs, hn::Set(kShorts, 1));
+}
+
+// There are three ways to add four products of bytes to each lane.
+#if HWY_TARGET == HWY_AVX3
+struct ByteDots {
+  using Sums = Ints;
+  static constexpr bool kIsCentered = false;
+
+  static HWY_INLINE Sums Add(Sums sums, Ints numbers, Ints terms) {
+    LULL_ADD_BYTE_DOTS(sums.raw, numbers.raw, terms.raw);
+    return sums;
+  }
+};
+#endif
+
+// In two sums of 16 bits, each of which holds 16 products of 15 and 127.
+struct NibblePairs {
+  using Sums = Shorts;
+  static constexpr bool kIsCentered = false;
+  static constexpr int64_t kMostTerms = 32;
+
+  static HWY_INLINE Sums Add(Sums sums, Ints numbers, Ints terms) {
+    return sums + PairsOfProducts(numbers, terms);
+  }
+};
+
+// A pair of products with 255 would saturate. So the zero is taken off the numbers first, and their
+// signs move to the terms.
+struct BytePairs {
+  using Sums = Ints;
+  static constexpr bool kIsCentered = true;
+
+  static HWY_INLINE Sums Add(Sums sums, Ints numbers, Ints terms) {
+    const auto centered = hn::BitCast(kSignedBytes, numbers) ^ hn::Set(kSignedBytes, -128);
+    const auto turned =
+        hn::IfNegativeThenNegOrUndefIfZero(centered, hn::BitCast(kSignedBytes, terms));
+    return sums + Widened(PairsOfProducts(hn::Abs(centered), turned));
+  }
+};
+
+// Adds the products of so many terms, and moves the pointers past them. Meanwhile it fetches the
+// memory from `ahead` on, by `pace` bytes for each chunk.
+template <class Dots, int kBits, int kRows, int kStrips>
+HWY_INLINE void AddTerms(typename Dots::Sums (&sums)[kRows][kStrips], int64_t count,
+                         const std::byte*& rounded, int64_t stride, const std::byte*& numbers,
+                         int64_t strip_bytes, const std::byte*& ahead, int64_t pace) {
+  const std::byte* const end = rounded + count;
+  do {
+    for (int line = 0; line < (kRows == 1 ? DivideRoundingUp(kStrips * kLanes * kBits, 64) : 1);
+         ++line)
+      __builtin_prefetch(ahead + 64 * line, 0, 2);
+    ahead += pace;
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; ++half, rounded += 4) {
+      Ints words[kStrips];
+      for (int j = 0; j < kStrips; ++j) {
+        words[j] = WordsAt(numbers + j * strip_bytes + (kBits == 8 ? half * kWordBytes : 0));
+        if constexpr (kBits == 4)
+          words[j] =
+              (half == 0 ? words[j] : hn::ShiftRight<4>(words[j])) & hn::Set(kInts, 0x0f0f0f0f);
+      }
+      for (int i = 0; i < kRows; ++i) {
+        const Ints terms = hn::Set(kInts, Unaligned<int32_t>(rounded + i * stride));
+        for (int j = 0; j < kStrips; ++j) sums[i][j] = Dots::Add(sums[i][j], words[j], terms);
+      }
+    }
+    numbers += kBits / 4 * kWordBytes;
+  } while (rounded != end);
+}
+
+// Some rows times some strips, from that column on.
+template <class Dots, int kBits, int kRows, int kStrips>
 HWY_NOINLINE void MultiplyBlock(const std::byte* rounded, const QuantizedMatrix& weights,
                                 const Matrix& out, int64_t column, int64_t columns,
                                 const std::byte* ahead, int64_t pace) {
   const int64_t groups = weights.layout.groups(), padded = weights.layout.padded_group();
   const int64_t stride = groups * weights.layout.rounded_group_bytes();
-  const int64_t strip_bytes = weights.layout.panel_bytes();
+  const int64_t strip_bytes = kLanes == kPanelRows ? weights.layout.panel_bytes() : 4 * kLanes;
   const std::byte* numbers = NumbersOfStrip(weights, column);
+  const auto add = [&](auto& sums, int64_t count) HWY_ATTR {
+    AddTerms<Dots, kBits>(sums, count, rounded, stride, numbers, strip_bytes, ahead, pace);
+  };
   Floats totals[kRows][kStrips];
   for (auto& row : totals) std::fill_n(row, kStrips, hn::Zero(kFloats));
   for (int64_t group = 0; group < groups; ++group, rounded += 8) {
     Ints sums[kRows][kStrips];
     for (int i = 0; i < kRows; ++i) {
-      const Ints excess = hn::Set(kInts, Unaligned<int32_t>(rounded + i * stride + padded + 4));
-      for (int j = 0; j < kStrips; ++j) sums[i][j] = excess;
+      const auto excess = Unaligned<int32_t>(rounded + i * stride + padded + 4);
+      for (int j = 0; j < kStrips; ++j) sums[i][j] = hn::Set(kInts, Dots::kIsCentered ? 0 : excess);
     }
-    const std::byte* const end = rounded + padded;
-    do {
-      for (int line = 0; line < (kRows == 1 ? kStrips * kBits / 4 : 1); ++line)
-        __builtin_prefetch(ahead + 64 * line, 0, 2);
-      ahead += pace;
-#pragma GCC unroll 2
-      for (int half = 0; half < 2; ++half, rounded += 4) {
-        Ints words[kStrips];
-        for (int j = 0; j < kStrips; ++j) {
-          words[j] = WordsAt(numbers + j * strip_bytes + (kBits == 8 ? half * kWordBytes : 0));
-          if constexpr (kBits == 4)
-            words[j] =
-                (half == 0 ? words[j] : hn::ShiftRight<4>(words[j])) & hn::Set(kInts, 0x0f0f0f0f);
-        }
+    if constexpr (std::is_same_v<typename Dots::Sums, Ints>) {
+      add(sums, padded);
+    } else {
+      for (int64_t left = padded; left > 0; left -= Dots::kMostTerms) {
+        Shorts narrow[kRows][kStrips];
+        for (auto& row : narrow) std::fill_n(row, kStrips, hn::Zero(kShorts));
+        add(narrow, std::min(left, Dots::kMostTerms));
         for (int i = 0; i < kRows; ++i) {
-          const Ints terms = hn::Set(kInts, Unaligned<int32_t>(rounded + i * stride));
-          for (int j = 0; j < kStrips; ++j)
-            sums[i][j] = AddDots<kHasDots, kBits>(sums[i][j], words[j], terms);
+          for (int j = 0; j < kStrips; ++j) sums[i][j] += Widened(narrow[i][j]);
         }
       }
-      numbers += kBits / 4 * kWordBytes;
-    } while (rounded != end);
+    }
 #pragma GCC unroll 3
     for (int j = 0; j < kStrips; ++j) {
       const Floats scales = ScalesOfStrip(weights, groups, column + j * kLanes, group);
@@ -135,17 +191,16 @@ HWY_NOINLINE void MultiplyBlock(const std::byte* rounded, const QuantizedMatrix&
   }
 }
 
-template <bool kHasDots, int kBits, int kStrips = kMostStrips>
+template <class Dots, int kBits, int kStrips = kMostStrips>
 void MultiplyStrips(const std::byte* rounded, const QuantizedMatrix& weights, const Matrix& out,
                     int64_t rows, int64_t column, int64_t columns) {
   if constexpr (kStrips > 1) {
     if (columns - column <= (kStrips - 1) * kLanes)
-      return MultiplyStrips<kHasDots, kBits, kStrips - 1>(rounded, weights, out, rows, column,
-                                                          columns);
+      return MultiplyStrips<Dots, kBits, kStrips - 1>(rounded, weights, out, rows, column, columns);
   }
   constexpr std::array kBlocks = {
-      MultiplyBlock<kHasDots, kBits, 1, kStrips>, MultiplyBlock<kHasDots, kBits, 2, kStrips>,
-      MultiplyBlock<kHasDots, kBits, 3, kStrips>, MultiplyBlock<kHasDots, kBits, 4, kStrips>};
+      MultiplyBlock<Dots, kBits, 1, kStrips>, MultiplyBlock<Dots, kBits, 2, kStrips>,
+      MultiplyBlock<Dots, kBits, 3, kStrips>, MultiplyBlock<Dots, kBits, 4, kStrips>};
   static_assert(kBlocks.size() == kRoundedRows);
   const QuantizedLayout& layout = weights.layout;
   // The blocks of rows take turns to fetch the next strips.
@@ -153,7 +208,7 @@ void MultiplyStrips(const std::byte* rounded, const QuantizedMatrix& weights, co
   const int64_t bytes = layout.panel_bytes() * kStrips * kLanes / kPanelRows;
   const int64_t pace = DivideRoundingUp(kStrips * kLanes * kBits, blocks);
   const QuantizedMatrix next = weights.From(RoundUp(column + kStrips * kLanes, kPanelRows));
-  const std::byte* ahead = next.numbers + column % kPanelRows / kLanes * bytes;
+  const std::byte* ahead = next.numbers + column % kPanelRows * layout.panel_bytes() / kPanelRows;
   const int64_t scale_bytes = kStrips * kLanes * layout.groups() * SizeOf(weights.scale_type);
   for (int64_t at = 0; at < scale_bytes; at += 64) __builtin_prefetch(next.scales + at, 0, 2);
   for (int64_t row = 0; row < rows; row += kRoundedRows, ahead += bytes / blocks) {
@@ -163,18 +218,18 @@ void MultiplyStrips(const std::byte* rounded, const QuantizedMatrix& weights, co
   }
 }
 
-template <bool kHasDots, int kBits>
+template <class Dots, int kBits>
 void MultiplyRounded(const std::byte* rounded, const QuantizedMatrix& weights, const Matrix& out,
                      int64_t rows, int64_t columns) {
   for (int64_t column = 0; column < columns; column += kMostStrips * kLanes)
-    MultiplyStrips<kHasDots, kBits>(rounded, weights, out, rows, column, columns);
+    MultiplyStrips<Dots, kBits>(rounded, weights, out, rows, column, columns);
 }
 
 RoundedMultiplier FindRoundedMultiplier(int64_t bits) {
 #if HWY_TARGET == HWY_AVX3
-  if (HasByteDots()) return bits == 8 ? MultiplyRounded<true, 8> : MultiplyRounded<true, 4>;
+  if (HasByteDots()) return bits == 8 ? MultiplyRounded<ByteDots, 8> : MultiplyRounded<ByteDots, 4>;
 #endif
-  return bits == 8 ? MultiplyRounded<false, 8> : MultiplyRounded<false, 4>;
+  return bits == 8 ? MultiplyRounded<BytePairs, 8> : MultiplyRounded<NibblePairs, 4>;
 }
 
 HWY_INLINE Floats RoundedTo(DType dtype, Floats x) {
