@@ -121,7 +121,9 @@ class Backend {
   virtual void ResetPeaks() const = 0;
   // Caps the bytes in use on each device; 0 lifts the cap.
   virtual void SetMemoryLimit(int64_t bytes) const = 0;
-  // Waits for its devices, forgets compiled code, and gives free memory back to the system.
+  // Waits for its devices, and gives free memory back to the system.
+  virtual void ReleasePool() const = 0;
+  // That, and it forgets compiled code.
   virtual void ClearCaches() const = 0;
   virtual Counts counts() const = 0;
 };

@@ -67,7 +67,8 @@ struct RotaryOptions {
   double base = 10000;
   // Whether neighbours pair up, as in GPT-J. If not, the two halves do, as in Hugging Face's Llama.
   bool interleaved = false;
-  // Each row's position, to which the offset is added. They broadcast to [..., time].
+  // Each row's position, to which the offset is added. They broadcast to [..., time], so with
+  // heads they are [batch, 1, time].
   Tensor positions;
   // [width / 2], in place of the powers of the base, for a model that scales those.
   Tensor frequencies;

@@ -67,10 +67,11 @@ struct LoadOptions {
 };
 
 // What a model has worked out for the tokens so far. It starts empty, and serves one model while
-// that model's weights stay the same.
+// that model's weights stay the same. generate starts it afresh if they have not.
 struct Cache {
   std::vector<KeyValueCache> layers;
   std::vector<int64_t> tokens;  // Those that generate has put there.
+  uint64_t stamp = 0;           // Of the weights with which it did.
 };
 
 struct ForwardOptions {
@@ -127,8 +128,8 @@ class LanguageModel {
   // LoRA. Freezes the model, and adds LAYER.lora_A.weight and LAYER.lora_B.weight, which it
   // returns.
   Variables add_adapters(const AdapterOptions& options = {}) const;
-  // Writes a folder that loads as a model, with any adapters merged in. transformers loads it too,
-  // unless it has quantized weights.
+  // Writes a folder that loads as a model, and in transformers too unless it is quantized. Any
+  // adapters are merged in, and all weights are then dense and at least f32.
   void save(const std::filesystem::path& folder) const;
 
   // They have transformers' names. Every layer's weight is [out, in], in GPT-2 too.

@@ -70,6 +70,8 @@ struct Memory {
 Memory memory();
 Memory memory(Device device);
 void reset_peak_memory();
+// Gives the pooled buffers back to the system.
+void release_pool();
 // Drops cached plans, generated code, the memo, and pooled buffers and nodes. No value is lost.
 void clear_caches();
 

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/match.h"
 #include "lull/models.h"
 #include "models/files/source.h"
@@ -33,6 +35,48 @@ void AddStopTokens(const Json& config, std::vector<int64_t>& tokens) {
   }
 }
 
+// Some files have the table twice. As in transformers, a head that differs from it is not tied.
+void SettleHead(NamedTensors& stored, Json& config) {
+  const bool is_gpt2 = IsGpt2(config);
+  const auto head = stored.find("lm_head.weight"),
+             table = stored.find(is_gpt2 ? "wte.weight" : "model.embed_tokens.weight");
+  if (head == stored.end() || table == stored.end() || !Get(config, "tie_word_embeddings", is_gpt2))
+    return;
+  const Tensor &a = head->second, &b = table->second;
+  if (a.shape() == b.shape() && all_of(a == b).item<bool>()) return void(stored.erase(head));
+  config["tie_word_embeddings"] = false;
+}
+
+// With adapters, all are dense and wide, since fewer bits would round much of the training away.
+NamedTensors Merged(const Weights& weights) {
+  NamedTensors values = weights.parameters().state();
+  const auto is_adapter = [](const auto& entry) {
+    return absl::StrContains(entry.first, ".lora_");
+  };
+  if (std::erase_if(values, is_adapter) == 0) return values;
+  const DType wide = WideTypeOf(weights.layers().begin()->second.weight);
+  for (auto& [name, x] : values) x = to_storage(x, Storage::dense).to(wide);
+  for (const auto& [name, layer] : weights.layers()) {
+    const auto& [down, up, scale] = *layer.adapter;
+    if (down.defined()) values[name + ".weight"] += scale * matmul(up, down);
+  }
+  return values;
+}
+
+void CopyCompanions(const Source& source, const std::filesystem::path& folder) {
+  source.Require("config.json");  // Its folder may be gone.
+  std::string strays;
+  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
+                           "special_tokens_map.json", "chat_template.jinja"}) {
+    if (const auto path = source.Find(name, Offline::kAssumeAbsent)) {
+      WriteText(folder / name, ReadText(*path));
+    } else if (std::error_code unused; std::filesystem::exists(folder / name, unused)) {
+      absl::StrAppend(&strays, " ", name);
+    }
+  }
+  if (!strays.empty()) Fail<FileError>("files there from another model would change it:", strays);
+}
+
 std::string Collected(const GenerateOptions& options,
                       const std::function<void(GenerateOptions)>& generate) {
   std::string whole;
@@ -58,6 +102,14 @@ struct LanguageModel::State {
 
   Device device() const { return weights->layers().begin()->second.weight.device(); }
 
+  // It changes with any weight, and differs between models.
+  uint64_t Stamp() const {
+    uint64_t stamp = serial;
+    for (const auto& [name, value] : weights->parameters().state())
+      stamp = absl::HashOf(stamp, weights->parameters().at(name).version());
+    return stamp;
+  }
+
   // It does not look at the context, which a finished row of a batch may pass.
   Tensor Forward(const Tensor& tokens, const ForwardOptions& options) const {
     const Defaults on(tokens.device());
@@ -73,6 +125,8 @@ struct LanguageModel::State {
     return network.logits(options.last_only ? states[{Slice{}, Slice{-1, {}}}] : states);
   }
 
+  static inline std::atomic<uint64_t> made = 0;
+  const uint64_t serial = ++made;
   std::optional<Source> source;
   Json config;
   std::optional<Weights> weights;
@@ -103,6 +157,7 @@ LanguageModel::LanguageModel(std::string_view name, LoadOptions options)
   Reading(path, [&] {
     NamedTensors stored =
         IsGpt2(config) ? Gpt2Weights(source.OpenWeights()) : LlamaWeights(source.OpenWeights());
+    SettleHead(stored, config);
     state_->Build(std::move(stored), options);
   });
   if (const auto more = source.Find("generation_config.json"))
@@ -131,6 +186,13 @@ Tensor LanguageModel::operator()(Input tokens, const ForwardOptions& options) co
 std::vector<std::vector<int64_t>> LanguageModel::generate_batch(
     const std::vector<std::vector<int64_t>>& prompts, GenerateOptions options) const {
   if (!options.stop_tokens) options.stop_tokens = state_->stop_tokens;
+  if (options.cache != nullptr && options.cache->stamp != state_->Stamp())
+    *options.cache = {.stamp = state_->Stamp()};
+  // A special token has no text in which a stop string could be found.
+  for (const std::string& stop : options.stop) {
+    const std::optional<int64_t> token = tokenizer().id_of(stop);
+    if (token && tokenizer().decode({&*token, 1}).empty()) options.stop_tokens->push_back(*token);
+  }
   const LanguageNetwork& network = state_->network;
   return Generate({std::bind_front(&State::Forward, state_.get()),
                    std::bind_front(&LanguageModel::tokenizer, this), network.layers,
@@ -167,8 +229,8 @@ Variables LanguageModel::add_adapters(const AdapterOptions& options) const {
       return ("." + layer.first).ends_with("." + end);
     };
     if (std::ranges::none_of(all, is_named))
-      Fail<ValueError>("add_adapters: no layer's name ends in '", end, "'; the first is ",
-                       all.begin()->first);
+      Fail<ValueError>("add_adapters: no layer of the blocks has a name that ends in '", end,
+                       "'; the first is ", all.begin()->first);
     std::ranges::copy_if(all, std::inserter(chosen, chosen.end()), is_named);
   }
   if (std::ranges::any_of(all,
@@ -194,24 +256,18 @@ void LanguageModel::save(const std::filesystem::path& folder) const {
         "save: a model from GGUF has no folder's settings; save its parameters' trainable_state");
   const NoGrad no_grad;
   const Step step("save");
-  NamedTensors values = parameters().state();
-  std::erase_if(values, [](const auto& entry) { return absl::StrContains(entry.first, ".lora_"); });
-  for (const auto& [name, layer] : state_->weights->layers()) {
-    const auto& [down, up, scale] = *layer.adapter;
-    if (down.defined())
-      values[name + ".weight"] = (layer.weight + scale * matmul(up, down)).to(layer.weight.dtype());
-  }
+  const NamedTensors values = Merged(*state_->weights);
   Json config = state_->config;
   for (const char* key : {"dtype", "torch_dtype"}) config.erase(key);  // The weights know better.
   WriteText(folder / "config.json", config.dump(2));
   lull::save(folder / "model.safetensors", IsGpt2(config) ? Gpt2FileWeights(values) : values,
              {.metadata = {{"format", "pt"}}});
   if (!source) return;
-  // Last, so that a download that fails does not cost the weights.
-  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                           "special_tokens_map.json", "chat_template.jinja"}) {
-    if (const auto path = source->Find(name, Offline::kAssumeAbsent))
-      WriteText(folder / name, ReadText(*path));
+  // Last, so that a failure does not cost the weights.
+  try {
+    CopyCompanions(*source, folder);
+  } catch (const FileError& error) {
+    Fail<FileError>("save: the weights are in '", folder.string(), "', but ", error.what());
   }
 }
 

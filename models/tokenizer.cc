@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "lull/models.h"
 #include "models/files/source.h"
 #include "models/jinja/template.h"
@@ -15,6 +16,7 @@ namespace detail {
 struct ChatFormat {
   std::string text;                           // Of the template. Empty if there is none.
   std::map<std::string, std::string> tokens;  // Such as "bos_token".
+  std::string file;                           // If it has one of its own.
 };
 
 ChatFormat ChatFormatOfGguf(const Json& keys) {
@@ -46,8 +48,10 @@ ChatFormat ChatFormatOf(const Source& source) {
       }
     });
   }
-  if (const auto path = source.Find("chat_template.jinja", Offline::kAssumeAbsent))
+  if (const auto path = source.Find("chat_template.jinja", Offline::kAssumeAbsent)) {
     format.text = ReadText(*path);
+    format.file = *path;
+  }
   return format;
 }
 
@@ -56,7 +60,8 @@ ChatFormat ChatFormatOf(const Source& source) {
 struct Tokenizer::State {
   // With each message's special tokens escaped.
   std::string Render(const std::vector<Message>& messages, const ChatOptions& options) const {
-    if (format.text.empty()) Fail<ValueError>(name, " has no chat template");
+    const std::string& origin = format.file.empty() ? name : format.file;
+    if (format.text.empty()) Fail<ValueError>(origin, " has no chat template");
     std::vector<jinja::Value> list;
     const auto text_of = [&](const std::string& bytes) {
       return jinja::Value(pipeline->Escaped(ToValidUtf8(bytes)));
@@ -70,8 +75,11 @@ struct Tokenizer::State {
     for (const auto& [key, token] : format.tokens) variables.emplace_back(key, token);
     for (const auto& [key, json] : options.variables)
       variables.emplace_back(key, jinja::FromJson(key, json));
-    const jinja::Template parsed =
-        Reading(name, [&] { return jinja::Parse(ToValidUtf8(format.text)); });
+    const jinja::Template parsed = Reading(origin, [&] {
+      if (ToValidUtf8(format.text) != format.text || absl::StrContains(format.text, '\0'))
+        Refuse("its chat template is not in UTF-8; it may be in UTF-16 or Latin-1");
+      return jinja::Parse(format.text);
+    });
     return jinja::Render(parsed, variables);
   }
 

@@ -89,6 +89,13 @@ void reset_peak_memory() {
   for (const kernels::Backend* backend : kernels::AllBackends()) backend->ResetPeaks();
 }
 
+void release_pool() {
+  graph::CheckNotOrphan();
+  graph::CloseInFlightFlushes();
+  for (const kernels::Backend* backend : kernels::AllBackends()) backend->ReleasePool();
+  malloc_trim(0);
+}
+
 void clear_caches() {
   graph::CheckNotOrphan();
   const auto clear = [] {

@@ -90,11 +90,13 @@ RestoreReport Parameters::restore(const NamedTensors& state, RestoreNames names,
     variables.push_back(variable);
     values.push_back(RestoredValue(variable, variable.name(), value));
   }
-  if ((!names.allow_missing && !report.missing.empty()) ||
-      (!names.allow_unexpected && !report.unexpected.empty())) {
+  const std::vector<std::string> none;
+  const auto& missing = names.allow_missing ? none : report.missing;
+  const auto& unexpected = names.allow_unexpected ? none : report.unexpected;
+  if (!missing.empty() || !unexpected.empty()) {
     Fail<ValueError>(
-        "the names must match, but these are missing: [", Listed(report.missing),
-        "], and these are unexpected: [", Listed(report.unexpected), "]",
+        "the names must match, but these are missing: [", Listed(missing),
+        "], and these are unexpected: [", Listed(unexpected), "]",
         state.contains("random") ? "; restore_training_state takes a training state" : "");
   }
   // A value that fails must do so before any is assigned.

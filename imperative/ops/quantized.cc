@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -40,14 +41,20 @@ Tensor Nearest(const Tensor& ratios, int64_t zero) {
 }
 
 // A group's extreme weight gets about the lowest number, which has no opposite. Of a few such
-// scales, this picks the one with the least squared error.
-Tensor ScalesFor(const Tensor& groups, int64_t zero) {
-  constexpr std::array kOffsets = {0.0, -1.0, -0.5, 0.35, 0.7, 1.1};
+// scales, this picks the one with the least squared error. Scales that clip the extreme further
+// have less error, but change a model's predictions more.
+Tensor ScalesFor(const Tensor& groups, int64_t zero, DType dtype) {
+  constexpr std::array kOffsets = {0.0, -0.25, -0.5, -0.75, -1.0, 0.25};
+  const double spread = zero > 8 ? 4 : 1;  // Finer steps would round to the same bf16.
+  // The lowest number must decode as finite.
+  const double limit = std::ldexp(0x1.fep0, dtype == f16 ? 15 : 127) / static_cast<double>(zero);
   const Tensor top = max(groups, -1, true), bottom = min(groups, -1, true);
   const Tensor extreme = where(top > -bottom, top, bottom);
   Tensor best, least;
   for (const double offset : kOffsets) {
-    const Tensor scale = Cast(Cast(extreme / -(static_cast<double>(zero) + offset), bf16), f32);
+    const Tensor exact = extreme / -(static_cast<double>(zero) + spread * offset);
+    const Tensor scale =
+        Cast(Cast(where(isfinite(exact), clip(exact, -limit, limit), exact), bf16), f32);
     const Tensor ratios = groups / scale;
     const Tensor error =
         sum(square(ratios - Nearest(ratios, zero)), -1, true) * square(scale / extreme);
@@ -64,7 +71,7 @@ std::pair<Tensor, Tensor> Packed(const Tensor& matrix, QuantizedLayout layout) {
   const Tensor padded = pad(Cast(matrix, f32), {{0, panels * kPanelRows - layout.rows},
                                                 {0, groups * layout.group - layout.length}});
   const Tensor weights = Reshape(padded, {panels * kPanelRows * groups, layout.group});
-  const Tensor scales = ScalesFor(weights, layout.zero());
+  const Tensor scales = ScalesFor(weights, layout.zero(), DTypeOf(matrix));
   Tensor numbers = pad(Cast(Nearest(weights / scales, layout.zero()) + layout.zero(), u8),
                        {{0, 0}, {0, layout.padded_group() - layout.group}}, layout.zero());
   if (layout.bits == 4) {

@@ -64,9 +64,10 @@ class CpuBackend final : public Backend {
   }
   void ResetPeaks() const override { BufferPool::ResetPeak(); }
   void SetMemoryLimit(int64_t bytes) const override { BufferPool::SetLimit(bytes); }
+  void ReleasePool() const override { BufferPool::Clear(); }
   void ClearCaches() const override {
     ClearCodeCache();
-    BufferPool::Clear();
+    ReleasePool();
   }
   Counts counts() const override { return {.compiled = CompiledCount()}; }
 };

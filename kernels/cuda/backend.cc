@@ -60,11 +60,14 @@ class CudaBackend final : public Backend {
   }
   void ResetPeaks() const override { cuda::ResetPeaks(); }
   void SetMemoryLimit(int64_t bytes) const override { cuda::SetMemoryLimit(bytes); }
-  void ClearCaches() const override {
+  void ReleasePool() const override {
     for (Gpu* gpu : Gpu::Started()) {
       const Gpu::Lock lock(*gpu);
       ReleaseCachedMemory(*gpu);
     }
+  }
+  void ClearCaches() const override {
+    ReleasePool();
     ForgetFunctions();
   }
   Counts counts() const override {

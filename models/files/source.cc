@@ -58,6 +58,8 @@ Json Source::FindJson(std::string_view file) const {
 NamedTensors Source::OpenWeights() const {
   if (const auto whole = Find("model.safetensors", Offline::kAssumeAbsent)) return load(*whole);
   const auto index = Find("model.safetensors.index.json");
+  if (!index && !repository_ && Find("pytorch_model.bin"))
+    Fail<FileError>("'", name_, "' has only a pickle; transformers' save_pretrained converts it");
   if (!index) return load(Require("model.safetensors"));
   const Json contents = ReadJson(*index);
   Reading(*index, [&] {

@@ -15,7 +15,7 @@ namespace {
 using Tokens = std::vector<int64_t>;
 
 // A prompt runs so many tokens at a time, which bounds its temporaries.
-constexpr int64_t kPromptChunk = 512;
+constexpr int64_t kPromptChunk = 256;
 // Room is reserved for so many new tokens at most.
 constexpr int64_t kMaxReserved = 256;
 
@@ -100,11 +100,10 @@ class Batch {
   // Returns how many of the prompt's tokens the cache has. The last is always run, for its logits.
   int64_t KeepSharedStart() {
     const Tokens& prompt = prompts_[0];
-    const bool is_own = std::ssize(cache_.layers) == model_.layers;
     int64_t shared = std::ranges::mismatch(cache_.tokens, prompt).in2 - prompt.begin();
     cache_.layers.resize(model_.layers);
     for (const KeyValueCache& layer : cache_.layers)
-      shared = std::min({shared, is_own ? layer.size() : 0, width_ - 1});
+      shared = std::min({shared, layer.size(), width_ - 1});
     for (KeyValueCache& layer : cache_.layers) {
       layer.truncate(shared);
       layer.reserve(width_ + std::min(options_.max_tokens, kMaxReserved));

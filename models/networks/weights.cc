@@ -8,6 +8,8 @@
 namespace lull::models::detail {
 namespace {
 
+constexpr int64_t kLargeTensor = 8 << 20;
+
 std::string Printed(const auto& x) { return (std::ostringstream() << x).str(); }
 
 bool IsFloat(DType dtype) { return dtype == f16 || dtype == bf16 || dtype == f32 || dtype == f64; }
@@ -48,13 +50,12 @@ Variable Weights::Take(const std::string& name, const Shape& shape, const Initia
     Refuse(name, " has shape ", Printed(value.shape()), " of ", Printed(value.dtype()),
            ", but its settings ask for floats of shape ", Printed(shape));
   }
-  if (options_.quantize && may_quantize) {
-    if (quantization_of(value) != options_.quantize) value = quantize(value, *options_.quantize);
-    value = value.to(options_.dtype.value_or(f32));
-  } else if (options_.dtype) {
-    value = value.to(*options_.dtype);
-  }
+  if (options_.quantize && may_quantize && quantization_of(value) != options_.quantize)
+    value = quantize(value, *options_.quantize);
+  if (options_.quantize || options_.dtype) value = value.to(options_.dtype.value_or(f32));
   eval(value);
+  // What a large tensor was converted from would otherwise stay in the pool.
+  if (value.size() > kLargeTensor) release_pool();
   return parameters_.get(name, shape, [&](const Shape&) { return value; });
 }
 
@@ -83,15 +84,15 @@ nn::RmsNorm Weights::RmsNorm(const std::string& name, int64_t width, double epsi
 }
 
 Dense Weights::Head(const nn::Embedding& table, bool is_tied) {
-  if (!is_tied) return {Take("lm_head.weight", table.weight.shape(), init::normal(0.02), true)};
-  Extra("lm_head.weight");  // Some files have the table twice.
-  return {table.weight};
+  if (is_tied) return {table.weight};
+  return {Take("lm_head.weight", table.weight.shape(), init::normal(0.02), true)};
 }
 
 void Weights::Finish() const {
   if (stored_ && !stored_->empty())
     Refuse("its weights have ", Shown(stored_->begin()->first),
            ", for which its settings have no place");
+  release_pool();
 }
 
 DType WideTypeOf(const Variable& matrix) { return matrix.dtype() == f64 ? f64 : f32; }

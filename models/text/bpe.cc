@@ -36,6 +36,8 @@ class Bpe {
           merge.is_string() ? absl::StrSplit(text(merge), absl::MaxSplits(' ', 1))
                             : std::pair(text(merge.at(0)), text(merge.at(1)));
       const auto [left, right] = halves;
+      if (left.empty() || right.empty())
+        Refuse("the merge ", Shown(merge), " is not of two tokens");
       merges_[std::pair(vocabulary.Require(left), vocabulary.Require(right))] = {
           rank++, vocabulary.Require(
                       absl::StrCat(left, right.substr(std::min(prefix_.size(), right.size()))))};

@@ -38,8 +38,10 @@ int32_t Vocabulary::Require(std::string_view token) const {
 void AddTokens(const Json& part, Vocabulary& vocabulary) {
   const Json& all = Field(part, "vocab", Json::value_t::object);
   vocabulary.ids.reserve(all.size());
-  for (const auto& [token, id] : all.items())
-    vocabulary.Add(token, id.is_number_integer() ? id.get<int64_t>() : -1);
+  for (const auto& [token, id] : all.items()) {
+    if (!id.is_number_integer()) Refuse("the id of ", Shown(token), " cannot be ", Shown(id));
+    vocabulary.Add(token, id.get<int64_t>());
+  }
 }
 
 bool AppendByteTokens(std::string_view bytes, const Vocabulary& vocabulary, Tokens& tokens) {

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from tests.examples.small_models import byte_level_tokenizer, edit_json
 from tests.models.networks import (
     CONTEXT,
     LANGUAGE_MODELS,
@@ -44,6 +45,14 @@ class GenerationTest(RecordedTest):
         ]
         wanted = [row[:end] for row, end in zip(self.greedy, ends, strict=True)]
         self.assertEqual(self.generate(stop_tokens=stops)["tokens"], wanted)
+
+    def test_a_special_token_may_be_a_stop_string(self) -> None:
+        first = self.greedy[0][0]
+        description = byte_level_tokenizer()
+        text = next(text for text, token in description["model"]["vocab"].items() if token == first)
+        description["added_tokens"].append({"id": first, "content": text, "special": True})
+        edit_json(self.model / "tokenizer.json", **description)
+        self.assertEqual(self.generate(PROMPTS[:1], stop=[text])["tokens"], [[first]])
 
     def test_the_pieces_make_the_text_and_end_before_a_stop_string(self) -> None:
         answer = self.generate(text=True, max_tokens=40)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from tests.examples.small_models import edit_json
 from tests.models import networks
@@ -41,10 +42,30 @@ class LanguageModelTest(RecordedTest):
             )
             self.assertLess(answer["losses"][-1], answer["losses"][0] - 0.5)
             self.assertEqual(len(answer["adapters"]), 4)
+            self.assertEqual(answer["cached"], answer["fresh"])
+            head = (saved / "model.safetensors").read_bytes()[:9000]
+            self.assertEqual(set(re.findall(rb'"dtype":"(\w+)"', head)), {b"F32"})
             merged = self.ask("logits", saved, tokens=rows)
             error = math.dist(merged, answer["logits"]) / math.hypot(*merged)
             self.assertLess(error, 0.05 if options else 1e-5, options)
         self.assert_error("ValueError", "absent", "adapt", model, tokens=rows, layers=["absent"])
+
+    def test_another_models_files_do_not_pass_for_a_saved_ones(self) -> None:
+        (saved := self.folder / "saved").mkdir()
+        (saved / "chat_template.jinja").write_text("old")
+        model = write_model(self.folder, "llama3")
+        self.assert_error(
+            "FileError", "chat_template.jinja", "adapt", model, tokens=[TOKENS[:9]], folder=saved
+        )
+        self.assertEqual((saved / "chat_template.jinja").read_text(), "old")
+        self.ask("logits", saved, tokens=[TOKENS])
+
+    def test_a_head_that_differs_from_the_table_is_not_tied(self) -> None:
+        model = write_model(self.folder, "mistral")
+        edit_json(model / "config.json", tie_word_embeddings=True)
+        self.assert_summary(
+            self.ask("logits", model, tokens=[TOKENS]), self.expected["mistral"]["logits"]
+        )
 
     def test_a_config_may_have_a_bom_and_crlf(self) -> None:
         model = write_model(self.folder, "smollm2")

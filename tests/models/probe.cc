@@ -95,6 +95,9 @@ Json Adapted(const LanguageModel& model, const Json& request) {
                        {.rank = 2, .layers = request.value("layers", std::vector<std::string>())}),
                    {.learning_rate = 0.01});
   Json answer;
+  const Tokens prompt = request["tokens"][0];
+  Cache cache;
+  model.generate(prompt, {.max_tokens = 8, .cache = &cache});
   for (int i = 0; i < 12; ++i) {
     const Step step;
     const Tensor loss =
@@ -104,6 +107,8 @@ Json Adapted(const LanguageModel& model, const Json& request) {
   }
   for (const auto& [name, value] : model.parameters().trainable_state())
     answer["adapters"][name] = value.to_vector<double>();
+  answer["cached"] = model.generate(prompt, {.max_tokens = 8, .cache = &cache});
+  answer["fresh"] = model.generate(prompt, {.max_tokens = 8});
   answer["logits"] = model(tokens).to_vector<double>();
   if (request.contains("folder")) model.save(request["folder"].get<std::string>());
   return answer;

@@ -64,6 +64,12 @@ class ChatTest(RecordedTest):
             self.assertEqual(answer["text"], END_OF_TEXT * 2)
             self.assertEqual(self.ask("decode", folder, tokens=answer["tokens"]), END_OF_TEXT)
 
+    def test_a_template_in_another_encoding_is_refused(self) -> None:
+        folder = self.write("")
+        for encoding in "utf-16", "utf-16-le", "latin-1":
+            (folder / "chat_template.jinja").write_text("{{ 'é' }}", encoding=encoding)
+            self.assert_error("FileError", "not in UTF-8", "chat", folder, messages=MESSAGES)
+
     def test_errors(self) -> None:
         for kind, reason, template in (
             ("ValueError", "no chat template", ""),

@@ -67,6 +67,15 @@ TEST(Quantize, AGroupThatIsNotFiniteIsNanAndSparesTheRest) {
   EXPECT_TRUE(Is(isfinite(linear(x, quantize(ones({1, 2})))), {{false}, {true}}));
 }
 
+TEST(Quantize, TheLargestFloatsStayFinite) {
+  for (const auto& [dtype, largest] : {std::pair{f16, 65504.0}, {f32, 3.4e38}}) {
+    for (const int bits : {8, 4}) {
+      const Tensor q = quantize(full({1, 2}, largest, dtype), {bits});
+      EXPECT_NEAR(q.to_vector<double>()[0] / largest, 1, 0.01) << dtype << bits;
+    }
+  }
+}
+
 TEST(Quantize, EmptyAxes) {
   EXPECT_EQ(linear(ones({3, 8}), quantize(zeros({0, 8}))).to_vector<float>().size(), 0);
   EXPECT_EQ(linear(ones({0, 8}), quantize(ones({3, 8}))).to_vector<float>().size(), 0);

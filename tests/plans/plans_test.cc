@@ -163,6 +163,15 @@ TEST(Plans, LargePlansThatNeverRecurDoNotPileUp) {
   for (int length = 0; length < 20; ++length) EXPECT_EQ(plans_for(length), 0);
 }
 
+TEST(Plans, ReleasingThePoolKeepsThePlans) {
+  eval(exp(Stored({1000})));
+  EXPECT_GT(memory().pooled_bytes, 0);
+  release_pool();
+  EXPECT_EQ(memory().pooled_bytes, 0);
+  const Tensor x = Stored({1000}, 2);
+  EXPECT_EQ(StatsOf([&] { eval(exp(x)); }).plans_built, 0);
+}
+
 TEST(Plans, ClearingCachesLosesNoValue) {
   const Tensor x = ToTensor(Iota({3})), stored = x + 1, pending = x * 2;
   eval({stored, exp(Stored({1000}))});

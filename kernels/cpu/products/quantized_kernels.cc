@@ -61,6 +61,15 @@ HWY_INLINE Floats ScalesOfStrip(const QuantizedMatrix& weights, int64_t groups, 
   return hn::LoadU(kFloats, reinterpret_cast<const float*>(weights.scales) + at);
 }
 
+// Left free to reorder sums of integers, GCC holds all the products at once, and spills the sums.
+template <class Vector>
+HWY_INLINE Vector InOrder(Vector sums) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  LULL_PIN_IN_REGISTER(sums.raw);
+#endif
+  return sums;
+}
+
 HWY_INLINE Shorts PairsOfProducts(auto unsigned_bytes, auto signed_bytes) {
   return hn::SatWidenMulPairwiseAdd(kShorts, hn::BitCast(kBytes, unsigned_bytes),
                                     hn::BitCast(kSignedBytes, signed_bytes));
@@ -90,7 +99,7 @@ struct NibblePairs {
   static constexpr int64_t kMostTerms = 32;
 
   static HWY_INLINE Sums Add(Sums sums, Ints numbers, Ints terms) {
-    return sums + PairsOfProducts(numbers, terms);
+    return InOrder(sums + PairsOfProducts(numbers, terms));
   }
 };
 
@@ -104,7 +113,7 @@ struct BytePairs {
     const auto centered = hn::BitCast(kSignedBytes, numbers) ^ hn::Set(kSignedBytes, -128);
     const auto turned =
         hn::IfNegativeThenNegOrUndefIfZero(centered, hn::BitCast(kSignedBytes, terms));
-    return sums + Widened(PairsOfProducts(hn::Abs(centered), turned));
+    return InOrder(sums + Widened(PairsOfProducts(hn::Abs(centered), turned)));
   }
 };
 
@@ -147,28 +156,35 @@ HWY_NOINLINE void MultiplyBlock(const std::byte* rounded, const QuantizedMatrix&
   const int64_t stride = groups * weights.layout.rounded_group_bytes();
   const int64_t strip_bytes = kLanes == kPanelRows ? weights.layout.panel_bytes() : 4 * kLanes;
   const std::byte* numbers = NumbersOfStrip(weights, column);
-  const auto add = [&](auto& sums, int64_t count) HWY_ATTR {
+  const auto add = [&](auto& sums, int64_t count) HWY_ATTR __attribute__((always_inline)) {
     AddTerms<Dots, kBits>(sums, count, rounded, stride, numbers, strip_bytes, ahead, pace);
   };
   Floats totals[kRows][kStrips];
   for (auto& row : totals) std::fill_n(row, kStrips, hn::Zero(kFloats));
   for (int64_t group = 0; group < groups; ++group, rounded += 8) {
+    const std::byte* const tail = rounded + padded;
+    const auto excess = [&](int row) HWY_ATTR {
+      return hn::Set(kInts, Dots::kIsCentered ? 0 : Unaligned<int32_t>(tail + row * stride + 4));
+    };
     Ints sums[kRows][kStrips];
-    for (int i = 0; i < kRows; ++i) {
-      const auto excess = Unaligned<int32_t>(rounded + i * stride + padded + 4);
-      for (int j = 0; j < kStrips; ++j) sums[i][j] = hn::Set(kInts, Dots::kIsCentered ? 0 : excess);
-    }
     if constexpr (std::is_same_v<typename Dots::Sums, Ints>) {
+      for (int i = 0; i < kRows; ++i) {
+        for (int j = 0; j < kStrips; ++j) sums[i][j] = excess(i);
+      }
       add(sums, padded);
     } else {
-      for (int64_t left = padded; left > 0; left -= Dots::kMostTerms) {
+      const auto add_piece = [&](bool is_first) HWY_ATTR __attribute__((always_inline)) {
         Shorts narrow[kRows][kStrips];
         for (auto& row : narrow) std::fill_n(row, kStrips, hn::Zero(kShorts));
-        add(narrow, std::min(left, Dots::kMostTerms));
+        add(narrow, std::min(tail - rounded, Dots::kMostTerms));
+#pragma GCC unroll 4
         for (int i = 0; i < kRows; ++i) {
-          for (int j = 0; j < kStrips; ++j) sums[i][j] += Widened(narrow[i][j]);
+          for (int j = 0; j < kStrips; ++j)
+            sums[i][j] = Widened(narrow[i][j]) + (is_first ? excess(i) : sums[i][j]);
         }
-      }
+      };
+      add_piece(true);
+      while (HWY_UNLIKELY(rounded != tail)) add_piece(false);
     }
 #pragma GCC unroll 3
     for (int j = 0; j < kStrips; ++j) {

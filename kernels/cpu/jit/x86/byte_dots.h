@@ -1,4 +1,4 @@
-// AVX-512's dot product of bytes, for code that Highway compiles for AVX-512 without it.
+// What products of bytes need of x86 beyond Highway, which compiles for AVX-512 without their dots.
 #pragma once
 
 namespace lull::kernels::cpu {
@@ -10,3 +10,6 @@ bool HasByteDots();
 // Adds to each i32 of `sums` the products of its four unsigned and four signed bytes.
 #define LULL_ADD_BYTE_DOTS(sums, unsigned_bytes, signed_bytes) \
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes))
+
+// Hides a vector's value from the optimizer.
+#define LULL_PIN_IN_REGISTER(vector) asm("" : "+v"(vector))
