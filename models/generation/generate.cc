@@ -141,6 +141,8 @@ class Batch {
     if (chooses) {
       next = Choose(squeeze(next, 1), options_);
       chosen = next.to_vector<int64_t>();
+    } else {
+      eval(next);  // Or else all chunks would share one plan, and its memory.
     }
     if (options_.cache != nullptr)
       cache_.tokens.insert(cache_.tokens.end(), tokens.begin(), tokens.end());
