@@ -63,6 +63,7 @@ struct Tokenizer::State {
     const std::string& origin = format.file.empty() ? name : format.file;
     if (format.text.empty()) Fail<ValueError>(origin, " has no chat template");
     std::vector<jinja::Value> list;
+    list.reserve(messages.size());
     const auto text_of = [&](const std::string& bytes) {
       return jinja::Value(pipeline->Escaped(ToValidUtf8(bytes)));
     };

@@ -69,7 +69,7 @@ class GgufHeader {
   template <class T>
   T Number() {
     T number;
-    std::memcpy(&number, Take(sizeof number).data(), sizeof number);
+    Take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
     return number;
   }
   int64_t Count(int64_t most, const char* what) {

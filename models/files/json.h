@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "lull/errors.h"
@@ -72,7 +73,7 @@ T Get(const Json& object, std::string_view key) {
 }
 template <class T>
 T Get(const Json& object, std::string_view key, T otherwise) {
-  return Field(object, key).is_null() ? otherwise : Get<T>(object, key);
+  return Field(object, key).is_null() ? std::move(otherwise) : Get<T>(object, key);
 }
 // From 1 to 2^31.
 int64_t GetSize(const Json& object, std::string_view key, int64_t otherwise = 0);

@@ -173,9 +173,10 @@ Expression ExpressionParser::Suffixed(Expression x) {
 Expression ExpressionParser::Subscript(Expression x) {
   std::array bounds = {Constant({}), Constant({}), Constant({})};
   size_t colons = 0;
-  do {
+  for (;; ++colons) {
     if (!Sees(":") && !Sees("]")) bounds[colons] = Conditional();
-  } while (colons < 2 && Accept(":") && ++colons > 0);
+    if (colons == 2 || !Accept(":")) break;
+  }
   Expect("]");
   return [x = std::move(x), bounds = std::move(bounds), colons](Context& context) {
     const Value whole = x(context), first = bounds[0](context);

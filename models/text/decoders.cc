@@ -14,7 +14,7 @@ using Texts = std::vector<std::string>;
 using DecoderStep = std::function<void(Texts&)>;
 
 // `change` takes a token, and whether it is the first and the last.
-DecoderStep OnEachToken(auto change) {
+DecoderStep OnEachToken(const auto& change) {
   return [change](Texts& tokens) {
     for (std::string& token : tokens)
       token = change(token, &token == &tokens.front(), &token == &tokens.back());

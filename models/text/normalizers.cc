@@ -135,8 +135,10 @@ class CharacterMap {
     const char* start = text.data();
     int32_t previous = -1, state = 0;
     ForEachCharacter(text, [&](Character c) {
-      if (previous >= 0 && utf8proc_grapheme_break_stateful(previous, c.code, &state))
-        write({std::exchange(start, c.bytes.data()), c.bytes.data()});
+      if (previous >= 0 && utf8proc_grapheme_break_stateful(previous, c.code, &state)) {
+        const char* const end = c.bytes.data();
+        write({std::exchange(start, end), end});
+      }
       previous = c.code;
     });
     write({start, text.data() + text.size()});

@@ -56,7 +56,7 @@ PreTokenizer Splitting(Pattern pattern, Behavior behavior, bool inverts = false)
   };
 }
 
-PreTokenizer Rewriting(auto rewrite) {
+PreTokenizer Rewriting(const auto& rewrite) {
   return [rewrite](Piece piece, PieceVisitor visit) {
     const std::string text = rewrite(piece);
     if (!text.empty()) visit({text, piece.is_first});

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lull/lull.h"
+#include "tests/testing/testing.h"
 
 namespace lull::test {
 namespace {

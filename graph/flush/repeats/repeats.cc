@@ -110,6 +110,7 @@ void HandBack(std::unique_ptr<Repeatable> used) noexcept try {
 void VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along,
                   Capture& matched) {
   std::vector<uint64_t> inputs;
+  inputs.reserve(matched.inputs.size());
   for (const kernels::Buffer& input : matched.inputs) inputs.push_back(input.identity());
   // A second owner would keep the walk from finding that a buffer may be overwritten.
   matched.inputs.clear();
