@@ -35,7 +35,7 @@ const Names kWithoutWork = {
   "from_dlpack", "to_dlpack", "to_legacy_dlpack",
   // Arguments and containers.
   "HostNumber", "Index", "Input", "Literal", "NamedTensors", "Operand", "OptionalBias", "PerAxis",
-  "Slice",
+  "QuantizeOptions", "Slice",
   // Properties and settings.
   "Tensor::Tensor", "Tensor::operator=", "Tensor::defined", "Tensor::shape", "Tensor::size",
   "Tensor::dtype", "Tensor::device", "Tensor::options", "Tensor::storage", "Tensor::is_evaluated",

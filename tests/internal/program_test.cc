@@ -31,10 +31,11 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
   // No gradient can flow into an operand of these, or it is not by a rule of the table's.
   const std::set without_derivative = {Op::kInput,       Op::kFill,   Op::kVersion,  Op::kResult,
                                        Op::kRandom,      Op::kIota,   Op::kCheck,    Op::kArgsort,
-                                       Op::kPlaceholder, Op::kCustom, Op::kHostCall, Op::kGather};
+                                       Op::kPlaceholder, Op::kCustom, Op::kHostCall, Op::kGather,
+                                       Op::kRoundGroups};
   // No operand of these can depend on a vmap's element.
-  const std::set without_batching = {Op::kInput, Op::kFill,        Op::kVersion,
-                                     Op::kIota,  Op::kPlaceholder, Op::kCollective};
+  const std::set without_batching = {Op::kInput,       Op::kFill,       Op::kVersion,    Op::kIota,
+                                     Op::kPlaceholder, Op::kCollective, Op::kRoundGroups};
   for (int i = 0; i < static_cast<int>(Op::kCount); ++i) {
     const OpRules& rules = RulesOf(static_cast<Op>(i));
     SCOPED_TRACE(rules.name);
