@@ -120,10 +120,13 @@ TEST(QuantizedProducts, TheLargestNumbersDoNotSaturate) {
   }
 }
 
+TEST(QuantizedProducts, InputsAreRoundedByDefault) {
+  EXPECT_TRUE(Is(linear(tensor({{127.0, 0.25}}), quantize(tensor({{0.0, -128.0}}))), {{0}}));
+}
+
 TEST(QuantizedProducts, InputsAreRoundedOnlyIfThatIsAllowed) {
   const Tensor x = tensor({{127.0, 0.25}}), w = tensor({{0.0, -128.0}});
   EXPECT_TRUE(Is(linear(x, quantize(w, {.activations = false})), {{-32}}));
-  EXPECT_TRUE(Is(linear(x, quantize(w)), {{0}}));
   EXPECT_TRUE(Is(matmul(x, transpose(quantize(w))), {{-32}}));
   EXPECT_TRUE(Is(matmul(x, Computed(transpose(quantize(w)))), {{-32}}));
 }
