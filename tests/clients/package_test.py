@@ -67,7 +67,7 @@ class PackageTest(ClientTest):
         self.assertNotRegex(libraries, "models|curl|pcre")
 
     def assert_generates(self, program: Path) -> None:
-        self.assertEqual(self.run_with([], program), "5 tokens\n")
+        self.assertEqual(self.run_with([], program), "5 tokens")
         self.assertNotIn(str(environment()), self.run_with([], "ldd", program))
 
     def test_is_under_130_mb(self) -> None:
