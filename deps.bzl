@@ -120,6 +120,10 @@ def _libraries_impl(ctx):
     # Clients use this one, so its folders hold nothing that could displace a library of theirs.
     tbb_linkopts = [runtime + "/libtbb.so.12", "-Wl,-rpath," + runtime] + client_linkopts
     targets.append(_target(ctx, prefix, "tbb", "tbb", ["oneapi/tbb", "oneapi/tbb.h", "tbb"], tbb_linkopts))
+
+    # Linked statically, so that a client's own BLAS neither replaces it nor is replaced.
+    lapack_headers = ["cblas.h", "lapack.h", "lapacke.h", "lapacke_config.h", "lapacke_mangling.h", "openblas_config.h"]
+    targets.append(_target(ctx, prefix, "lapack", "lapack", lapack_headers, [prefix + "/lib/libopenblas.a"]))
     if cuda_prefix:
         targets.append(_TARGET.format(name = "cuda", headers = ["cuda/**"], folder = "cuda", linkopts = []))
     ctx.file("BUILD.bazel", "".join(targets))

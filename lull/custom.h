@@ -42,7 +42,7 @@ struct HostArray {
   std::span<Byte> bytes;
 
   // Throws ShapeError unless T is its type.
-  template <Number T>
+  template <AnyNumber T>
   auto as() const {
     internal::check_elements(dtype, internal::host_type<T>);
     using Element = std::conditional_t<std::is_const_v<Byte>, const T, T>;
@@ -65,5 +65,22 @@ struct Kernel {
 // An op that runs the kernel, lazily and as a part of a plan like any other. The inputs of one on a
 // GPU are copied to the host, and its result back.
 std::function<Tensor(const Tensors&)> custom_op(Kernel kernel, Location = Location::current());
+
+// The same with several results.
+struct MultiKernel {
+  std::string name = "kernel";
+  std::function<std::vector<TensorType>(const std::vector<TensorType>& inputs)> infer;
+  std::function<void(const KernelInputs& inputs, const std::vector<KernelResult>& results)> run;
+  // It gets a gradient for each result, with zeros for those that are not used.
+  std::function<Tensors(const Tensors& inputs, const Tensors& results, const Tensors& dys)> gradient;
+};
+namespace internal {
+std::function<Tensors(const Tensors&)> custom_op_of_many(MultiKernel kernel, Location location);
+}  // namespace internal
+// Name the type, as in custom_op(MultiKernel{...}).
+std::function<Tensors(const Tensors&)> custom_op(std::same_as<MultiKernel> auto kernel,
+                                                 Location location = Location::current()) {
+  return internal::custom_op_of_many(std::move(kernel), location);
+}
 
 }  // namespace lull

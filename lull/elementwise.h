@@ -55,9 +55,11 @@ Tensor square(Input x);
 Tensor sqrt(Input x);
 Tensor rsqrt(Input x);
 Tensor exp(Input x);
+Tensor exp2(Input x);
 Tensor expm1(Input x);
 Tensor log(Input x);
 Tensor log2(Input x);
+Tensor log10(Input x);
 Tensor log1p(Input x);
 Tensor sin(Input x);
 Tensor cos(Input x);
@@ -68,9 +70,21 @@ Tensor atan(Input x);
 Tensor sinh(Input x);
 Tensor cosh(Input x);
 Tensor tanh(Input x);
+Tensor asinh(Input x);
+Tensor acosh(Input x);
+Tensor atanh(Input x);
 Tensor erf(Input x);
 Tensor sigmoid(Input x);
 Tensor atan2(Operand y, Operand x);
+Tensor hypot(Operand a, Operand b);
+
+// c128 from f64, and else c64. docs/science.md lists the ops that take those.
+Tensor complex(Operand real, Operand imaginary);
+// These take real numbers too.
+Tensor real(Input x);
+Tensor imag(Input x);
+Tensor conj(Input x);
+Tensor angle(Input x);
 
 // These give booleans.
 Tensor isnan(Input x);

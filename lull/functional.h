@@ -32,6 +32,7 @@ Tensor log_softmax(Input x, int axis = -1);
 
 // Over the last axes of x, which have the weight's shape.
 Tensor layer_norm(Input x, Input weight, Input bias, double epsilon = 1e-5);
+Tensor layer_norm(Input x, Input weight, double epsilon = 1e-5);
 Tensor rms_norm(Input x, Input weight, double epsilon = 1e-5);
 // Zeroes each element with probability p, and scales the others by 1 / (1 - p). For inference, pass
 // 0.

@@ -34,7 +34,12 @@ std::pair<std::shared_ptr<const void>, size_t> share(const Input& x, const HostT
 // new value, even at the same address. If it throws, the deleter is not called.
 Tensor borrow(const void* data, const Shape& shape, DType dtype, Deleter deleter,
               Location = Location::current());
-// The same for a vector, array or span of bool, uint8_t, int8_t, int32_t, int64_t, float or double.
+// The same with a stride for each axis, in elements, as a block of Eigen's or a region of OpenCV's
+// has. Row-major data and its transposes are used in place; other strides cost a copy when the tensor
+// is first needed.
+Tensor borrow(const void* data, const Shape& shape, const std::vector<int64_t>& strides,
+              DType dtype, Deleter deleter, Location = Location::current());
+// For a vector, array or span of bool, uint8_t, int8_t, int32_t, int64_t, float, double or std::complex.
 template <std::ranges::contiguous_range R>
   requires std::ranges::borrowed_range<R>
 Tensor borrow(R&& data, const Shape& shape, Deleter deleter,
@@ -66,10 +71,10 @@ class Span {
 // Reads x, and gives its stored elements in row-major order. T must be x's own type, or std::byte
 // for any type.
 template <class T = float>
-  requires Number<T> || std::same_as<T, std::byte>
+  requires AnyNumber<T> || std::same_as<T, std::byte>
 Span<T> as_span(Input x) {
   const internal::HostType* type = nullptr;
-  if constexpr (Number<T>) type = &internal::host_type<T>;
+  if constexpr (AnyNumber<T>) type = &internal::host_type<T>;
   auto [data, size] = internal::share(x, type);
   return {std::static_pointer_cast<const T>(std::move(data)), size};
 }
@@ -79,8 +84,7 @@ Span<T> as_span(Input x) {
 // For receivers older than DLPack 1.0. It cannot carry the flag, but must not be written either.
 [[nodiscard]] DLManagedTensor* to_legacy_dlpack(Input x);
 
-// Borrows a tensor in host memory, and calls its deleter as borrow does. Row-major data and its
-// transposes are used in place; other strides cost a copy when the tensor is first needed. If it
+// Borrows a tensor in host memory, and calls its deleter as borrow does. If it
 // throws, the caller still owns the tensor, unless that is of another major version of DLPack.
 Tensor from_dlpack(DLManagedTensorVersioned* managed, Location = Location::current());
 Tensor from_dlpack(DLManagedTensor* managed, Location = Location::current());

@@ -13,6 +13,12 @@
 #include "lull/creation.h"      // IWYU pragma: export
 #include "lull/custom.h"        // IWYU pragma: export
 #include "lull/distributed.h"
+#include "lull/distributions.h"  // IWYU pragma: export
+#include "lull/fft.h"  // IWYU pragma: export
+#include "lull/linalg.h"  // IWYU pragma: export
+#include "lull/solvers.h"  // IWYU pragma: export
+#include "lull/special.h"  // IWYU pragma: export
+#include "lull/statistics.h"  // IWYU pragma: export
 #include "lull/echo.h"         // IWYU pragma: export
 #include "lull/elementwise.h"  // IWYU pragma: export
 #include "lull/errors.h"       // IWYU pragma: export

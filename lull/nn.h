@@ -70,10 +70,12 @@ class Parameters {
   Variables freeze() const;
   // Assigns all of the values or none, converting their types. If strict, the names must match,
   // though a BatchNorm's num_batches_tracked may be missing, as it is from an older PyTorch.
-  RestoreReport restore(const NamedTensors& state, bool strict = true,
+  RestoreReport restore(const NamedTensors& state, RestoreNames names = {},
                         Location = Location::current()) const;
-  RestoreReport restore(const NamedTensors& state, RestoreNames names,
-                        Location = Location::current()) const;
+  RestoreReport restore(const NamedTensors& state, std::integral auto strict,
+                        Location location = Location::current()) const {
+    return restore(state, {.allow_missing = !strict, .allow_unexpected = !strict}, location);
+  }
   // Converts the floating-point variables and their gradients, in place; a type must be a float. No
   // other thread may use them meanwhile.
   void to(Options options, Location = Location::current()) const;

@@ -29,11 +29,12 @@ class VariableState;
 
 // A C++ arithmetic type, described at run time.
 struct HostType {
-  enum Kind : uint8_t { boolean, signed_integer, unsigned_integer, floating } kind;
+  enum Kind : uint8_t { boolean, signed_integer, unsigned_integer, floating, complex } kind;
   uint8_t bytes;
 };
-template <Number T>
+template <AnyNumber T>
 inline constexpr HostType host_type = {std::same_as<T, bool>    ? HostType::boolean
+                                       : ComplexNumber<T> ? HostType::complex
                                        : std::floating_point<T> ? HostType::floating
                                        : std::is_signed_v<T>    ? HostType::signed_integer
                                                                 : HostType::unsigned_integer,
@@ -82,6 +83,8 @@ class Tensor {
   const Shape& shape(Location = Location::current()) const;
   // The number of elements.
   int64_t size(Location = Location::current()) const;
+  // Along one axis.
+  int64_t size(int axis, Location = Location::current()) const;
   DType dtype(Location = Location::current()) const;
   Device device(Location = Location::current()) const;
   Options options(Location = Location::current()) const;
@@ -90,7 +93,7 @@ class Tensor {
   bool is_evaluated(Location = Location::current()) const;
 
   // Converts the type, or copies to another device. Floats are truncated to integers, and integers
-  // wrap.
+  // wrap. A complex type converts only to the other one, or to boolean.
   Tensor to(Options options, Location = Location::current()) const;
   // NumPy's indexing; see Index.
   Tensor operator[](const Index& index) const;
@@ -100,14 +103,14 @@ class Tensor {
   // With no type named they never round: that throws too, as does to_vector() of any f64.
   double item(Location = Location::current()) const;
   std::vector<float> to_vector(Location = Location::current()) const;
-  template <Number T>
+  template <AnyNumber T>
   T item(Location location = Location::current()) const {
     T value{};
     read_one(internal::host_type<T>, &value, location);
     return value;
   }
   // The elements in row-major order.
-  template <Number T>
+  template <AnyNumber T>
   std::vector<T> to_vector(Location location = Location::current()) const {
     const std::shared_ptr<const void> elements = read_all(internal::host_type<T>, location);
     const T* const first = static_cast<const T*>(elements.get());
@@ -177,15 +180,18 @@ class Variable {
   std::vector<float> to_vector(Location location = Location::current()) const {
     return value(location).to_vector(location);
   }
-  template <Number T>
+  template <AnyNumber T>
   T item(Location location = Location::current()) const {
     return value(location).item<T>(location);
   }
-  template <Number T>
+  template <AnyNumber T>
   std::vector<T> to_vector(Location location = Location::current()) const {
     return value(location).to_vector<T>(location);
   }
   int64_t size(Location location = Location::current()) const { return value(location).size(); }
+  int64_t size(int axis, Location location = Location::current()) const {
+    return value(location).size(axis, location);
+  }
   Tensor to(Options options, Location location = Location::current()) const {
     return value(location).to(options, location);
   }
@@ -237,17 +243,24 @@ class Operand {
   template <Number T>
   Operand(T number, Location location = Location::current())
       : number_(internal::to_scalar(number)), location_(location) {}
+  template <ComplexNumber T>
+  Operand(T number, Location location = Location::current())
+      : Operand(number.real(), number.imag(), location) {}
 
-  // Undefined for a number.
+  bool is_complex_number() const { return is_complex_number_; }
+  // Undefined for a real number.
   const Tensor& tensor() const { return tensor_ != nullptr ? *tensor_ : version_; }
   const std::optional<internal::Scalar>& number() const { return number_; }
   Location location() const { return location_; }
 
  private:
+  Operand(double real, double imaginary, Location location);
+
   const Tensor* tensor_ = nullptr;
   Tensor version_;
   std::optional<internal::Scalar> number_;
   Location location_;
+  bool is_complex_number_ = false;
 };
 
 // Python's ":" is Slice{}, "1:" is Slice{1, {}} and "::-1" is Slice{{}, {}, -1}.
@@ -264,7 +277,8 @@ inline constexpr struct NewAxis {
 inline constexpr struct Ellipsis {
 } ellipsis;
 
-// x[3], x[rows], x[{Slice{}, Slice{1, {}}}], x[{ellipsis, -1}]. A tensor holds integers.
+// x[3], x[rows], x[{Slice{}, Slice{1, {}}}], x[{ellipsis, -1}]. A tensor holds integers, or is a
+// mask of booleans, which is read since it decides the shape.
 struct Index {
   template <Integer I>
   Index(I at, Location where = Location::current())

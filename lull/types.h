@@ -15,7 +15,7 @@
 
 namespace lull {
 
-enum class DType : uint8_t { boolean, u8, i8, i32, i64, f16, bf16, f32, f64 };
+enum class DType : uint8_t { boolean, u8, i8, i32, i64, f16, bf16, f32, f64, c64, c128 };
 using enum DType;
 
 enum class Storage : uint8_t { dense, row_sparse, csr, quantized };
@@ -25,6 +25,15 @@ using Location = std::source_location;
 
 template <class T>
 concept Number = std::integral<T> || std::floating_point<T>;
+// std::complex<float> and <double>, for which these headers need not include <complex>.
+template <class T>
+concept ComplexNumber = requires(const T& z) {
+  { z.real() } -> std::floating_point;
+  { z.imag() } -> std::floating_point;
+  requires sizeof(T) == 2 * sizeof(z.real());
+};
+template <class T>
+concept AnyNumber = Number<T> || ComplexNumber<T>;
 // Not bool, so that sum(x, true) and max(x, 0.0) do not compile.
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;

@@ -35,6 +35,7 @@ dependencies:
   - openssl=3.6.5
   - libcurl=8.21.0
   - libutf8proc=2.11.3
+  - openblas=0.3.34=pthreads*
   - gtest=1.17.0
   - gmock=1.17.0
   - benchmark=1.9.5

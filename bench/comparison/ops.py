@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from bench.comparison.contest import judge
 from bench.comparison.op_cases import Case, Outcome, difference, parse_cases, parse_outcomes
 from bench.comparison.timing import KEEP_FREED_MEMORY
-from bench.comparison.toolchain import BenchmarkError, environment, lull_program, run
+from bench.comparison.toolchain import BenchmarkError, environment, lull_program, packages, run
 
 MEAN_SPEEDUP = 2
 LEAST_SPEEDUP = 0.9
@@ -84,12 +84,13 @@ def _run_all(program: Path, words: Sequence[str], listing: str) -> dict[str, dic
     outputs = {"lull": run(program, "--evidence", *words)}
     # This is the environment that has safetensors too.
     python = environment("bench/peers/models.yml") / "bin/python"
+    variables = {**KEEP_FREED_MEMORY, "PYTHONPATH": str(packages("bench/peers/ops.txt"))}
     with tempfile.TemporaryDirectory() as folder:
         cases = Path(folder, "cases.tsv")
         cases.write_text(listing)
         for peer in PEERS:
             command = python, "-s", "-m", "bench.peers.ops", peer, cases, "--evidence"
-            outputs[peer] = run(*command, variables=KEEP_FREED_MEMORY)
+            outputs[peer] = run(*command, variables=variables)
     return {side: parse_outcomes(output) for side, output in outputs.items()}
 
 

@@ -81,6 +81,7 @@ void AddEveryOp(bool only_small, std::vector<Case>& cases) {
        {ElementwiseRows(), ReductionRows(), MovementRows(), CreationRows(), LayerRows()}) {
     for (const Row& row : rows) Expand(Plain(row, kEveryOp, false), only_small, cases);
   }
+  for (const Row& row : ScienceRows()) Expand(Plain(row, kScience, false), only_small, cases);
   for (const Row& row : ProductRows()) Expand(Plain(row, kEveryOp, true), only_small, cases);
 }
 
@@ -97,6 +98,7 @@ std::vector<Case> AllCases() {
   std::vector<Case> cases;
   for (const Row& row : AwkwardProductRows()) cases.push_back(Plain(row, kAwkward, true));
   for (const Row& row : AwkwardRows()) cases.push_back(Plain(row, kAwkward, false));
+  for (const Row& row : SizeRows()) cases.push_back(Plain(row, kSizes, false));
   AddEveryOp(false, cases);
   return cases;
 }

@@ -67,6 +67,7 @@ Tensor Stored(Tensor x) {
 Tensor Drawn(std::string_view word, DType default_type, int stream) {
   Consume(word, "fixed:");
   const bool positive = Consume(word, "pos:");
+  const bool definite = Consume(word, "spd:");
   DType type = default_type;
   int limit = 0;
   if (const size_t colon = word.find(':'); colon != word.npos) {
@@ -80,6 +81,14 @@ Tensor Drawn(std::string_view word, DType default_type, int stream) {
   for (std::string size; getline(sizes, size, 'x');) shape.push_back(std::stoll(size));
 
   const Tensor bits = Bits(shape, stream);
+  if (type == c64 || type == c128) {
+    const DType part = type == c64 ? f32 : f64;
+    return Stored(complex(FloatsFrom(-1, bits, part), DrawnFloats(shape, part, stream + kSeedStream)));
+  }
+  if (definite) {
+    const Tensor x = FloatsFrom(-1, bits, type);
+    return Stored((x + swapaxes(x, -1, -2)) / (4 * shape.back()) + eye(shape.back(), type));
+  }
   if (limit > 0) return Stored((bits % limit).to(type));
   if (type == boolean) return Stored(bits < (1 << 23));
   if (!IsFloat(type)) return Stored((bits % 100 + 1).to(type));
@@ -93,7 +102,7 @@ Tensor DrawnFloats(const Shape& shape, DType type, int stream) {
 DType TypeNamed(std::string_view name) {
   static const std::map<std::string_view, DType> types = {
       {"bool", boolean}, {"u8", u8},     {"i8", i8},   {"i32", i32}, {"i64", i64},
-      {"f16", f16},      {"bf16", bf16}, {"f32", f32}, {"f64", f64}};
+      {"f16", f16},      {"bf16", bf16}, {"f32", f32}, {"f64", f64}, {"c64", c64}, {"c128", c128}};
   const auto found = types.find(name);
   if (found == types.end()) throw std::invalid_argument("no type is named " + std::string(name));
   return found->second;

@@ -17,6 +17,7 @@
 
 #include "bench/ops/cases.h"
 #include "lull/creation.h"
+#include "lull/elementwise.h"
 #include "lull/inspect.h"
 #include "lull/runtime.h"
 
@@ -47,6 +48,10 @@ double BestMicroseconds(const Body& body) {
 
 // The type, the shape, the mean magnitude, and elements from all over the tensor.
 void Summarize(const lull::Tensor& y, std::ostream& out) {
+  if (y.dtype() == lull::c64 || y.dtype() == lull::c128) {
+    for (const lull::Tensor& part : {real(y), imag(y)}) Summarize(part, out);
+    return;
+  }
   out << '\t' << y.dtype() << ' ';
   for (const int64_t size : y.shape()) out << size << 'x';
   const std::vector<double> values = y.to_vector<double>();

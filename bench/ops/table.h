@@ -79,8 +79,10 @@ Rows MovementRows();
 Rows CreationRows();
 Rows LayerRows();
 Rows ProductRows();
+Rows ScienceRows();
 // Each of these is one case, with a free name, literal sizes, and at most "backward" and "random".
 Rows AwkwardRows();
 Rows AwkwardProductRows();
+Rows SizeRows();
 
 }  // namespace bench::ops

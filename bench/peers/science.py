@@ -4,6 +4,7 @@ Prints each program's name, the milliseconds of a call, and its result.
 """
 
 import argparse
+import functools
 import math
 import statistics
 import time
@@ -12,6 +13,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 import jax.scipy.special
 import numpy as np
 
@@ -107,26 +109,52 @@ def samplers() -> Programs:
     yield from sampler("logistic", logistic, 0.05, 25, 100)
 
 
+def by_formula(s: Array) -> tuple[Array, Array]:
+    determinant = s[0, 0] * s[1, 1] - s[0, 1] * s[1, 0]
+    inverse = jnp.stack([s[1, 1], -s[0, 1], -s[1, 0], s[0, 0]]).reshape(2, 2) / determinant
+    return inverse, jnp.log(determinant)
+
+
+def by_cholesky(s: Array) -> tuple[Array, Array]:
+    factor = jnp.linalg.cholesky(s)
+    inverse = jax.scipy.linalg.cho_solve((factor, True), jnp.eye(2))
+    return inverse, 2 * jnp.log(jnp.diagonal(factor)).sum()
+
+
 def kalman_filter() -> Programs:
     motion = jnp.array([[1.0, 0, 0.1, 0], [0, 1, 0, 0.1], [0, 0, 1, 0], [0, 0, 0, 1]])
     sensor = jnp.eye(2, 4)
     readings = jnp.cumsum(noise((1000, 2), 8), 0)
 
-    def loss(noises: Array) -> Array:
+    def loss(invert: Function, noises: Array) -> Array:
         drift, error = jnp.exp(noises[0]) * jnp.eye(4), jnp.exp(noises[1]) * jnp.eye(2)
 
         def step(state: Array, reading: Array) -> Array:
             center, spread = motion @ state[0], motion @ state[1] @ motion.T + drift
             surprise, s = reading - sensor @ center, sensor @ spread @ sensor.T + error
-            determinant = s[0, 0] * s[1, 1] - s[0, 1] * s[1, 0]
-            inverse = jnp.stack([s[1, 1], -s[0, 1], -s[1, 0], s[0, 0]]).reshape(2, 2) / determinant
+            inverse, log_determinant = invert(s)
             gain = spread @ sensor.T @ inverse
-            cost = (surprise @ (inverse @ surprise) + jnp.log(determinant)) / 2
+            cost = (surprise @ (inverse @ surprise) + log_determinant) / 2
             return (center + gain @ surprise, spread - gain @ (sensor @ spread)), cost
 
         return jax.lax.scan(step, (jnp.zeros(4), jnp.eye(4)), readings)[1].sum()
 
-    yield "kalman_2x2", host_gradient(loss, [-1, -1])
+    yield "kalman_2x2", host_gradient(functools.partial(loss, by_formula), [-1, -1])
+    yield "kalman_cholesky", host_gradient(functools.partial(loss, by_cholesky), [-1, -1])
+
+
+def gaussian_process() -> Programs:
+    def loss(t: Array, x: Array, y: Array) -> Array:
+        s = x / jnp.exp(t[:3])
+        near = jnp.exp(t[3] - ((s[:, None] - s) ** 2).sum(-1) / 2)
+        factor = jnp.linalg.cholesky(near + jnp.exp(t[4]) * jnp.eye(len(x)))
+        white = jax.scipy.linalg.solve_triangular(factor, y, lower=True)
+        return (white**2).sum() / 2 + jnp.log(jnp.diagonal(factor)).sum()
+
+    for n in 200, 1000:
+        x = noise((n, 3), 6)
+        y = jnp.sin(3 * x.sum(1)) + 0.1 * noise((n,), 7)
+        yield f"gp_{n}", host_gradient(loss, [0, 0, 0, 0, -3], x, y)
 
 
 def bundle_adjustment() -> Programs:
@@ -312,7 +340,7 @@ def main() -> None:
     parser.add_argument("--once", action="store_true", help="skip the timing")
     args = parser.parse_args()
 
-    small_steps = samplers, kalman_filter, lbfgs, policy
+    small_steps = samplers, kalman_filter, gaussian_process, lbfgs, policy
     for subject in *small_steps, bundle_adjustment, stencils, functions, monte_carlo, n_bodies:
         for name, call in subject():
             if not args.words or any(word in name for word in args.words):

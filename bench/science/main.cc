@@ -49,7 +49,7 @@ void Main(std::vector<std::string> words) {
   const lull::Defaults doubles(lull::f64);
 
   Programs programs;
-  for (const auto add : {AddSamplers, AddKalmanFilter, AddBundleAdjustment, AddLbfgs, AddStencils,
+  for (const auto add : {AddSamplers, AddKalmanFilter, AddGaussianProcess, AddBundleAdjustment, AddLbfgs, AddStencils,
                          AddFunctions, AddMonteCarlo, AddNBodies, AddPolicy}) {
     add(programs);
   }

@@ -21,6 +21,7 @@ using Programs = std::vector<Program>;
 // Each subject adds its programs. Call them, and run those, with f64 as the default type.
 void AddSamplers(Programs& programs);
 void AddKalmanFilter(Programs& programs);
+void AddGaussianProcess(Programs& programs);
 void AddBundleAdjustment(Programs& programs);
 void AddLbfgs(Programs& programs);
 void AddPolicy(Programs& programs);

@@ -76,21 +76,33 @@ void AddSampler(Programs& programs, const std::string& name, const Sampler& samp
   programs.push_back({name + "_chain", chain});
 }
 
+// The inverse of a 2 by 2 covariance, and the logarithm of its determinant.
+using Inverter = std::pair<Tensor, Tensor> (*)(const Tensor& s);
+
+std::pair<Tensor, Tensor> ByFormula(const Tensor& s) {
+  const Tensor a = s[{0, 0}], b = s[{0, 1}], c = s[{1, 0}], d = s[{1, 1}];
+  const Tensor determinant = a * d - b * c;
+  return {reshape(stack({d, -b, -c, a}), {2, 2}) / determinant, log(determinant)};
+}
+
+std::pair<Tensor, Tensor> ByCholesky(const Tensor& s) {
+  const Tensor factor = linalg::cholesky(s);
+  return {linalg::cholesky_solve(factor, eye(2)), 2 * sum(log(linalg::diagonal(factor)))};
+}
+
 // Of a point that moves in a plane, given the logarithms of the two noises' variances.
 Tensor NegativeLogLikelihood(const Tensor& motion, const Tensor& sensor, const Tensor& readings,
-                             const Tensor& noises) {
+                             const Tensor& noises, Inverter invert) {
   const Tensor drift = exp(noises[0]) * eye(4), error = exp(noises[1]) * eye(2);
   const auto step = [&](const Tensors& reading, const Tensors& state) {
     const Tensor center = matmul(motion, state[0]);
     const Tensor spread = matmul(matmul(motion, state[1]), transpose(motion)) + drift;
     const Tensor surprise = reading[0] - matmul(sensor, center);
     const Tensor s = matmul(matmul(sensor, spread), transpose(sensor)) + error;
-    const Tensor a = s[{0, 0}], b = s[{0, 1}], c = s[{1, 0}], d = s[{1, 1}];
-    const Tensor determinant = a * d - b * c;
-    const Tensor inverse = reshape(stack({d, -b, -c, a}), {2, 2}) / determinant;
+    const auto [inverse, log_determinant] = invert(s);
     const Tensor gain = matmul(matmul(spread, transpose(sensor)), inverse);
     return LoopResult{
-        {(matmul(surprise, matmul(inverse, surprise)) + log(determinant)) / 2},
+        {(matmul(surprise, matmul(inverse, surprise)) + log_determinant) / 2},
         {center + matmul(gain, surprise), spread - matmul(gain, matmul(sensor, spread))}};
   };
   return sum(scan(step, {readings}, {zeros({4}), eye(4)}).outputs[0]);
@@ -171,10 +183,24 @@ void AddKalmanFilter(Programs& programs) {
       tensor({{1., 0., .1, 0.}, {0., 1., 0., .1}, {0., 0., 1., 0.}, {0., 0., 0., 1.}});
   const Tensor sensor = tensor({{1., 0., 0., 0.}, {0., 1., 0., 0.}});
   const Tensor readings = Stored(cumsum(Noise({1000, 2}, 8), 0));
-  const Function loss = [=](const Tensor& noises) {
-    return NegativeLogLikelihood(motion, sensor, readings, noises);
-  };
-  programs.push_back({"kalman_2x2", [=] { return HostGradient(loss, {-1, -1}); }});
+  for (const auto& [name, invert] : {std::pair("kalman_2x2", &ByFormula), {"kalman_cholesky", &ByCholesky}}) {
+    const Function loss = [=, invert = invert](const Tensor& noises) {
+      return NegativeLogLikelihood(motion, sensor, readings, noises, invert);
+    };
+    programs.push_back({name, [=] { return HostGradient(loss, {-1, -1}); }});
+  }
+}
+
+void AddGaussianProcess(Programs& programs) {
+  for (const int64_t n : {200, 1000}) {
+    const Tensor x = Noise({n, 3}, 6), y = Stored(sin(3 * sum(x, 1)) + 0.1 * Noise({n}, 7));
+    const Function loss = [=](const Tensor& t) {
+      const Tensor s = x / exp(t[Slice{0, 3}]);
+      const Tensor factor = linalg::cholesky(exp(t[3] - sum(square(expand_dims(s, 1) - s), -1) / 2) + exp(t[4]) * eye(n));
+      return sum(square(linalg::solve_triangular(factor, y))) / 2 + sum(log(linalg::diagonal(factor)));
+    };
+    programs.push_back({"gp_" + std::to_string(n), [=] { return HostGradient(loss, {0, 0, 0, 0, -3}); }});
+  }
 }
 
 void AddLbfgs(Programs& programs) { programs.push_back({"lbfgs_100", Lbfgs}); }

@@ -95,7 +95,7 @@ void MarkResultsOfOps(Capture& capture, DebugLevel debug) {
     if (IsDerivative(node->op)) instruction.from.debug = level;
     const bool is_result = leaves_call[id] || captured.root || node->is_held();
     if (!is_result || !HasValue(node->op) || node->op == Op::kPlaceholder ||
-        !kernels::IsFloat(node->type.dtype))
+        !kernels::IsDifferentiable(node->type.dtype))
       continue;
     // What was computed earlier, or only passed on, is not this op's doing.
     const auto is_own_work = [&](Id x) {

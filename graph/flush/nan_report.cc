@@ -73,7 +73,7 @@ std::string SummaryOf(const Capture& capture, Program& program, Id id, DeviceInd
   const kernels::Buffer value = kernels::Transfer(run.outputs[0], kHost);
   return ": " + kernels::VisitStored(program.TypeOf(id).dtype, [&]<class T>(T) {
            return Summarize<T>(
-               {reinterpret_cast<const T*>(value.data()), size_t(program.TypeOf(id).size())});
+               {reinterpret_cast<const T*>(value.data()), size_t(AsPairs(program.TypeOf(id)).size())});
          });
 } catch (const MemoryError&) {
   return "";

@@ -52,12 +52,22 @@ namespace {
     section.Add(input->references, kEdge);
     if (input->tracked) depth = std::max(depth, input->depth + 1);
   }
-  const bool inherits = depth > 0 && !modes.no_grad && kernels::IsFloat(type.dtype) &&
+  const bool inherits = depth > 0 && !modes.no_grad && kernels::IsDifferentiable(type.dtype) &&
                         recipe.tracking != Tracking::kNever && recipe.op != Op::kVersion;
   node->tracked = inherits || recipe.tracking == Tracking::kAlways;
   node->depth = std::max(inherits ? depth : 0, recipe.least_depth);
   node->references.store(kHandle, std::memory_order_release);
   return Handle::Adopt(node);
+}
+
+// Ops may move complex numbers. Arithmetic on them is recorded on their parts.
+[[gnu::noinline]] void CheckComplex(Op op, const Type& type) {
+  const bool moves = RulesOf(op).kind <= OpKind::kView || op == Op::kComplex || op == Op::kConcat ||
+                     op == Op::kRoll || op == Op::kTake || op == Op::kScatterAdd ||
+                     op == Op::kScatterAssign || op == Op::kHostCall || op == Op::kCollective;
+  if (!moves) FailForComplex(type.dtype);
+  if (type.shape.rank() == Shape::max_rank)
+    Fail<ShapeError>("a complex tensor has at most ", Shape::max_rank - 1, " axes");
 }
 
 // Other nodes' sizes follow from these.
@@ -97,11 +107,21 @@ Recipe Transferring(Node* const& source, DeviceIndex device) {
 
 }  // namespace
 
+void FailForComplex(DType dtype) {
+  Fail<ShapeError>("it needs real numbers, but the type is ", dtype, "; take real, imag or abs");
+}
+
 Handle RecordTransfer(Node* source, DeviceIndex device) {
   return Record(Transferring(source, device), source->type);
 }
 
 [[gnu::flatten]] Handle Record(const Recipe& recipe, const Type& type) {
+  if (kernels::IsComplex(type.dtype)) [[unlikely]]
+    CheckComplex(recipe.op, type);
+  for (const Node* input : recipe.inputs) {
+    if (kernels::IsComplex(input->type.dtype)) [[unlikely]]
+      CheckComplex(recipe.op, input->type);
+  }
   ThreadGraphs& thread = ThisThread();
   Handle node = Make(thread, recipe, type);
   // A key-value cache's slices grow with each token, and attention does without them.
@@ -144,6 +164,7 @@ Handle Record(const Recipe& recipe) {
 
 // It stays out of the log, from which held nodes are taken along.
 Handle RecordSparse(Node* dense, SparseDetail parts) {
+  if (kernels::IsComplex(dense->type.dtype)) FailForComplex(dense->type.dtype);
   Detail detail = std::move(parts);
   return Make(ThisThread(), {.op = Op::kSparse, .inputs = {&dense, 1}, .detail = &detail},
               dense->type);

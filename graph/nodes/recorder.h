@@ -47,6 +47,8 @@ Handle RecordStored(const Type& type, kernels::Buffer value);
 Handle RecordFetched(const Type& type, FetchDetail fetch);
 // Such a new node, or its copy if the default device is a GPU.
 Handle OnDefaultDevice(Handle node);
+// Throws the ShapeError of an op that takes no such type.
+[[noreturn]] void FailForComplex(DType dtype);
 // Uninitialized memory for such a node. Throws MemoryError.
 kernels::Buffer Allocate(const Type& type);
 

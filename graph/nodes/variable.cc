@@ -36,7 +36,7 @@ Handle VariableState::NewVersion(Node* value, Node* previous, uint64_t number, b
     const graph::Override unchecked(graph::modes.safe, false);
     return graph::RecordQuantized(value, std::move(parts));
   }
-  const bool tracked = trainable && kernels::IsFloat(type_.dtype);
+  const bool tracked = trainable && kernels::IsDifferentiable(type_.dtype);
   graph::Detail detail = graph::VersionDetail{weak_from_this(), number, owner};
   Handle version =
       graph::Record({.op = graph::Op::kVersion,

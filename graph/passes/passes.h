@@ -8,6 +8,10 @@
 
 namespace lull::graph {
 
+// Gives each complex value a last axis of two floats, as it has in memory. A derivative for such a
+// pair is PyTorch's complex gradient. It gives nothing if there is no such value.
+std::optional<Program> LowerComplex(const Program& program);
+
 // Turns the maximum of relus into the relu of a maximum, which has fewer elements. It gives nothing
 // if it has nothing to do.
 std::optional<Program> PoolFirst(const Program& program);

@@ -31,6 +31,7 @@ Program Expanded(const Program& captured, const Planning& planning, Rolled& roll
     if (std::optional<Program> result = pass(current()))
       rewritten = After(name, Phase::kCaptured, *std::move(result));
   };
+  try_pass("LowerComplex", LowerComplex);
   try_pass("PoolFirst", PoolFirst);
   try_pass("FlattenBranches", FlattenBranches);
   const bool may_regroup = captured.options.batches;

@@ -16,9 +16,7 @@ std::span<const Id> Needs(const Program& program, Id id) {
   const Instruction& instruction = program.instructions[id];
   if (instruction.input != kNone || IsZeros(program, id)) return {};
   const std::span<const Id> operands = program.OperandsOf(id);
-  const bool stands_for_first = instruction.op == Op::kVersion || instruction.op == Op::kCustom ||
-                                instruction.op == Op::kStored;
-  return stands_for_first ? operands.first(1) : operands;
+  return StandsForFirst(instruction.op) ? operands.first(1) : operands;
 }
 
 }  // namespace lull::graph

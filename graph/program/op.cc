@@ -10,7 +10,7 @@ namespace {
   for (const auto family :
        {SourceOps(), ViewOps(), ElementwiseOps(), ReductionOps(), MatmulOps(), SparseOps(),
         QuantizedOps(), ConvolutionOps(), PoolingOps(), AttentionOps(), MovementOps(), GatherOps(),
-        ScanOps(), CollectiveOps()}) {
+        ScanOps(), CollectiveOps(), ComplexOps(), SolveOps(), SpectralOps(), FourierOps()}) {
     for (const OpRules& rules : family) op_table[static_cast<size_t>(rules.op)] = &rules;
   }
 }

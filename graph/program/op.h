@@ -47,12 +47,21 @@ enum class Op : uint8_t {
   kIterations,   // a kLoop: how many it ran, on the host.
   kGate,         // x, a kLoop's index: x, but as a value of that body. A branch takes all this way.
   kStored,       // value, history: the value, whose derivative goes to the history.
+  kVetted,       // x, a kCheck: x, which fails if that does.
+  // Values of linear algebra, whose derivatives are not those of the steps that compute them.
+  kSpectralPart,  // a SpectrumPart, the matrix, what its kEigh or kSvd gives
+  kCofactors,     // the derivative of a determinant, the matrix
+  kPseudoinverse,  // that, a matrix that is not wide
   kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
   kQuantized,    // The same, for a quantized one.
   kResult,       // an op with several results: one of those.
   kJoinedResults,  // a kernel with several results: all of them, side by side along an axis.
   kTuple,          // values...: what a batch rule may give for such a kernel.
   kTransfer,       // x
+  // These and complex types are only recorded. LowerComplex replaces them.
+  kComplex,      // real parts, imaginary parts
+  kComplexPart,  // z: its real parts, or for the number 1 its imaginary ones.
+  kReinterpret,  // z as floats with a last axis of 2, or the other way.
   // Views.
   kBarrier,  // x. Its number is its own, so what follows it is not merged with anything.
   kReshape,
@@ -107,7 +116,10 @@ enum class Op : uint8_t {
   kExpm1,
   kLog,
   kLog2,
+  kLog10,
   kLog1p,
+  kExp2,
+  kHypot,
   kSin,
   kCos,
   kTan,
@@ -117,8 +129,18 @@ enum class Op : uint8_t {
   kSinh,
   kCosh,
   kTanh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   kErf,
   kErfc,
+  kErfinv,
+  kNdtr,
+  kNdtri,
+  kLogNdtr,
+  kLogNdtrSlope,
+  kLgamma,
+  kPolygamma,
   kSigmoid,
   kSigmoidSlope,
   // Reductions of a lane type. Each axis stays, with size 1. The extreme
@@ -154,6 +176,16 @@ enum class Op : uint8_t {
   kArgsort,          // x, of a lane type. It may keep only the first.
   kSort,             // x, of a lane type.
   kPositions,        // flags: where the first few along the last axis are set, and then zeros.
+  // Over stacks of matrices, which have one batch. LinalgKernel says what they give.
+  kCholesky,
+  kLu,
+  kQr,
+  kEigh,
+  kSvd,
+  kTriangularSolve,  // a, b
+  kLuSolve,          // the kLu of a, b, a
+  kDeterminant,      // the kLu of a, a
+  kFourier,          // x, with a last axis of 2 for complex numbers.
   kIota,
   kRandom,      // seed, limit. The argument numbers the draw.
   kCheck,       // i64 values, a flag for each bad one: the values, or a failure. The
@@ -176,6 +208,12 @@ constexpr bool IsProduct(Op op) {
 }
 // Its node holds the parts, and stores the dense value only if that is read.
 constexpr bool HasParts(Op op) { return op == Op::kSparse || op == Op::kQuantized; }
+constexpr bool IsComplexOp(Op op) { return op >= Op::kComplex && op <= Op::kReinterpret; }
+// An alias whose other operands are only for its derivative, or to fall back on.
+constexpr bool StandsForFirst(Op op) {
+  return op == Op::kVersion || op == Op::kCustom || op == Op::kStored ||
+         (op >= Op::kSpectralPart && op <= Op::kPseudoinverse);
+}
 constexpr bool IsIndex(Op op) { return op == Op::kIndex || op == Op::kBound; }
 constexpr bool HasNoMemory(Op op) { return op == Op::kFill || IsIndex(op); }
 constexpr bool CanFail(Op op) { return op == Op::kCheck || op == Op::kHostCall; }
@@ -213,6 +251,13 @@ struct Type {
   int64_t bytes() const { return size() * kernels::SizeOf(dtype); }
   bool operator==(const Type&) const = default;
 };
+
+// A complex type as floats with a last axis of 2. Any other is itself.
+inline Type AsPairs(const Type& type) {
+  return kernels::IsComplex(type.dtype)
+             ? Type{WithAxis(type.shape, type.shape.rank(), 2), kernels::RealOf(type.dtype)}
+             : type;
+}
 
 // Whether a size is unknown, or was while a Subgraph's body was traced.
 inline bool HasUnknownSize(const Type& type) {
@@ -279,6 +324,9 @@ struct OpRules {
   // For a `pullback` that mixes elements: those of operand i that the flagged ones of y depend on.
   // The result may flag more, and need only broadcast to the operand. Empty means all.
   Value (*reaches)(Value y, Value flags, int i) = nullptr;
+  // In place of `pullback`, for an op whose slope is finite only if the elements that are not
+  // flagged are left out.
+  Value (*pull_selected)(Value y, Value cotangent, Value flags) = nullptr;
   // In place of `pullback`, for an op that moves only some of operand i. The others get `rest`.
   Value (*pull_part)(Value y, Value cotangent, int i, double rest) = nullptr;
   // The cotangent added onto a sum, for an op that reads only a part of its one float operand.

@@ -47,7 +47,7 @@ Value WidePartial(Value y, int i) {
   if (!partial || partial.IsConstant(1) || lane == y.dtype()) return partial;
   absl::InlinedVector<Value, 2> operands;
   for (int j = 0; j < y.instruction().operand_count; ++j) operands.push_back(CastTo(y[j], lane));
-  return RulesOf(y.op()).partial(Emit(y.op(), {y.shape(), lane}, operands), i);
+  return RulesOf(y.op()).partial(Emit(y.op(), {y.shape(), lane}, operands, y.attribute()), i);
 }
 
 Cotangent ThroughElementwise(Value y, Cotangent cotangent, int i, bool wants_tags) {
@@ -82,17 +82,21 @@ Cotangent ThroughPullback(Value y, Cotangent cotangent, int i, Slope ahead) {
     if (ahead != Slope::kBounded) cotangent = Tagged(cotangent);
     return {rules.pull_part(y, cotangent.value, i, Unselected(cotangent.tagged)), cotangent.tagged};
   }
-  const Value part = rules.pullback(y, cotangent.value, i);
-  if (rules.moves_tags || rules.kind <= OpKind::kView) return {part, cotangent.tagged};
+  const auto selected = [&] {
+    return cotangent.tagged ? SelectedIn(cotangent) : Fill(y.program(), {y.shape(), boolean}, 1);
+  };
+  const Value part = rules.pull_selected != nullptr
+                         ? rules.pull_selected(y, cotangent.value, selected())
+                         : rules.pullback(y, cotangent.value, i);
+  if (rules.moves_tags || (rules.kind <= OpKind::kView && rules.reaches == nullptr))
+    return {part, cotangent.tagged};
   // Following the tags through a kernel takes a pass of its own.
   const bool chooses =
       y.op() == Op::kMaxPool || (y.op() == Op::kAttention && y.Attr<AttentionMode>().masked);
   const Slope least = IsProduct(rules) ? Slope::kSingular : Slope::kFinite;
-  const bool pays = ahead >= least || y.op() == Op::kRecurrence;
+  const bool pays = ahead >= least || rules.slope == Slope::kSingular;
   if (!part || rules.reaches == nullptr || !pays || !(cotangent.tagged || chooses)) return {part};
-  const Value flags =
-      cotangent.tagged ? SelectedIn(cotangent) : Fill(y.program(), {y.shape(), boolean}, 1);
-  const Value reached = rules.reaches(y, flags, i);
+  const Value reached = rules.reaches(y, selected(), i);
   if (!reached) return {part};
   return Restrict(Tagged({SumTo(part, y[i].shape())}), reached);
 }

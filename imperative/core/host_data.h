@@ -1,6 +1,7 @@
 // Converting between C++ numbers and stored elements, without losing a whole part silently.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -14,7 +15,7 @@
 
 namespace lull::internal {
 
-// Calls visit(T{}) with the C++ type that is described.
+// Calls visit(T{}) with the C++ type that is described, or that of its parts.
 template <class Visitor>
 void VisitHost(HostType type, Visitor&& visit) {
   const auto by_size = [&]<class... Ts>(Ts... samples) {
@@ -25,6 +26,7 @@ void VisitHost(HostType type, Visitor&& visit) {
     case HostType::signed_integer: return by_size(int8_t{}, int16_t{}, int32_t{}, int64_t{});
     case HostType::unsigned_integer: return by_size(uint8_t{}, uint16_t{}, uint32_t{}, uint64_t{});
     case HostType::floating: return by_size(0.0F, 0.0, 0.0L);
+    case HostType::complex: type.bytes /= 2; return by_size(0.0F, 0.0, 0.0L);
   }
 }
 
@@ -32,6 +34,7 @@ void VisitHost(HostType type, Visitor&& visit) {
 inline DType OwnType(HostType type) {
   if (type.kind == HostType::boolean) return boolean;
   if (type.kind == HostType::floating) return type.bytes == 4 ? f32 : f64;
+  if (type.kind == HostType::complex) return type.bytes == 8 ? c64 : c128;
   const bool is_signed = type.kind == HostType::signed_integer;
   if (type.bytes == 1) return is_signed ? i8 : u8;
   return type.bytes < 4 || (type.bytes == 4 && is_signed) ? i32 : i64;
@@ -41,20 +44,30 @@ inline bool IsStoredAs(DType dtype, HostType host) {
   const HostType::Kind kind = dtype == boolean ? HostType::boolean
                               : dtype == u8    ? HostType::unsigned_integer
                               : IsFloat(dtype) ? HostType::floating
+                              : IsComplex(dtype) ? HostType::complex
                                                : HostType::signed_integer;
   return host.kind == kind && host.bytes == kernels::SizeOf(dtype);
 }
 
 inline std::string NameOf(HostType host) {
-  constexpr std::array kKinds = {"booleans", "signed integers", "unsigned integers", "floats"};
+  constexpr std::array kKinds = {"booleans", "signed integers", "unsigned integers", "floats", "complex numbers"};
   return graph::Text(8 * host.bytes, "-bit ", kKinds.at(host.kind));
 }
 
-inline void CheckCount(const Shape& shape, size_t count) {
-  graph::CheckShape(shape);
-  if (const int64_t size = kernels::Product(shape); std::cmp_not_equal(count, size)) {
-    Fail<ShapeError>("shape ", shape, " has ", size, " elements, but the data has ", count);
-  }
+// The shape for so many elements. One size may be -1.
+inline Shape ShapeForCount(const Shape& shape, size_t count) {
+  Dims dims = kernels::ToDims(shape);
+  const auto inferred = std::ranges::find(dims, -1);
+  if (inferred != dims.end()) *inferred = 1;
+  graph::CheckShape(graph::ToShape(dims));
+  const int64_t stated = kernels::Product(dims);
+  if (inferred == dims.end() && std::cmp_not_equal(count, stated))
+    Fail<ShapeError>("shape ", shape, " has ", stated, " elements, but the data has ", count);
+  if (inferred == dims.end()) return shape;
+  if (stated == 0 || count % stated != 0)
+    Fail<ShapeError>("the data has ", count, " elements, which do not make shape ", shape);
+  *inferred = static_cast<int64_t>(count) / stated;
+  return graph::ToShape(dims);
 }
 
 template <class To, class From>

@@ -18,6 +18,7 @@ Claim ClaimOf(const Operand& operand) {
     if (std::holds_alternative<double>(*number)) return {0, DefaultDType()};
     return {0, std::holds_alternative<bool>(*number) ? boolean : i64};
   }
+  if (operand.is_complex_number()) return {0, kernels::ComplexOf(DefaultDType())};
   return {ShapeOf(operand.tensor()).rank() == 0 ? 1 : 2, DTypeOf(operand.tensor())};
 }
 
@@ -26,6 +27,7 @@ Claim ClaimOf(const Operand& operand) {
 DType Promote(DType a, DType b) {
   const auto [low, high] = std::minmax(a, b);
   if (low == u8 && high == i8) return i32;
+  if (low == f64 && high == c64) return c128;
   return low == f16 && high == bf16 ? f32 : high;
 }
 
@@ -34,7 +36,8 @@ DType ResultType(const Operand& a, const Operand& b) {
   Claim weak = ClaimOf(b);
   if (strong.strength == weak.strength) return Promote(strong.dtype, weak.dtype);
   if (strong.strength < weak.strength) std::swap(strong, weak);
-  if (weak.strength > 0 && weak.dtype == f64) return f64;
+  if (weak.strength > 0 && kernels::RealOf(weak.dtype) == f64) return Promote(strong.dtype, weak.dtype);
+  if (IsComplex(weak.dtype) && IsFloat(strong.dtype)) return kernels::ComplexOf(strong.dtype);
   return KindOf(weak.dtype) > KindOf(strong.dtype) ? weak.dtype : strong.dtype;
 }
 
@@ -54,6 +57,7 @@ Tensor Convert(const Operand& operand, DType dtype) {
   if (const auto& number = operand.number()) {
     return Wrap(graph::RecordScalar(dtype, ScalarBits(*number, dtype)));
   }
+  if (operand.is_complex_number()) return Cast(MoveTo(operand.tensor(), graph::modes.device), dtype);
   return Cast(operand.tensor(), dtype);
 }
 

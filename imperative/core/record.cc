@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/flush/flush.h"
+#include "imperative/core/complex.h"
 #include "imperative/core/host_numbers.h"
 #include "imperative/core/promotion.h"
 
@@ -52,6 +53,8 @@ Tensor Apply(Op op, const Type& type, std::initializer_list<Node*> inputs,
 
 Tensor Cast(const Tensor& x, DType dtype) {
   if (DTypeOf(x) == dtype) return x;
+  if (IsComplex(DTypeOf(x)) || IsComplex(dtype)) [[unlikely]]
+    return CastComplex(x, dtype);
   if (dtype == f64 && NumbersOf(NodeOf(x)) != nullptr) return ExactlyInF64(x);
   return Apply(Op::kCast, {NodeOf(x)}, graph::CastType{dtype});
 }
@@ -131,6 +134,26 @@ Tensor Checked(const Tensor& values, const Tensor& bad,
                              .inputs = std::array{NodeOf(wide), NodeOf(bad)},
                              .argument = static_cast<uint64_t>(size.code()),
                              .detail = &detail}));
+}
+
+Tensor Vetted(const Tensor& x, const Tensor& bad, std::function<std::string(int64_t)> describe) {
+  const Tensor check =
+      Checked(Apply(Op::kIota, {ShapeOf(bad), i64}, {}), bad,
+              [describe = std::move(describe)](int64_t place, int64_t) { return describe(place); });
+  return Apply(Op::kVetted, {NodeOf(x), NodeOf(check)});
+}
+
+const Shape& KnownShape(const Tensor& x) {
+  if (graph::HasUnknownSize(NodeOf(x)->type)) {
+    graph::SizeTrace::NotePeek();
+    Fail<ShapeError>("a size is unknown while a Subgraph traces its body");
+  }
+  return ShapeOf(x);
+}
+
+DType RequireReal(DType dtype) {
+  if (IsComplex(dtype)) graph::FailForComplex(dtype);
+  return dtype;
 }
 
 Handle Read(const Tensor& tensor) {

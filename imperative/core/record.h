@@ -41,6 +41,8 @@ using graph::RequireEqual;
 using graph::Size;
 using graph::Type;
 using kernels::Dims;
+using kernels::IsComplex;
+using kernels::IsDifferentiable;
 using kernels::IsFloat;
 using kernels::IsInteger;
 
@@ -93,7 +95,7 @@ class Call {
              operand.defined() ? Access::node(operand)->device : graph::modes.device) {}
   Call(const char* name, const Input& x) : Call(name, x.location(), x.tensor()) {}
   Call(const char* name, const Operand& a, const Operand& b)
-      : Call(name, a.location(), a.number() ? b.tensor() : a.tensor()) {}
+      : Call(name, a.location(), a.number() || a.is_complex_number() ? b.tensor() : a.tensor()) {}
   // Throws DeviceError if that is not available.
   Call(const char* name, Location location, const Options& options);
 
@@ -160,6 +162,14 @@ Dims AxesIn(const Shape& shape, const Axes& axes);
 // run after that, with zeros in place of the flagged values, so flag all that would be unsafe.
 Tensor Checked(const Tensor& values, const Tensor& bad,
                std::function<std::string(int64_t, int64_t)> describe, Size size = 0);
+
+// x, which fails to be read if a flag is set, with describe(the first one's row-major place).
+Tensor Vetted(const Tensor& x, const Tensor& bad, std::function<std::string(int64_t)> describe);
+
+// For an op whose form depends on these sizes. If one is unknown, a Subgraph gives up its trace.
+const Shape& KnownShape(const Tensor& x);
+// Throws ShapeError for a complex type.
+DType RequireReal(DType dtype);
 
 // Computes it, and throws if it has failed. A quantized one is decoded into a node of its own.
 Handle Read(const Tensor& tensor);

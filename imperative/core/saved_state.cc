@@ -3,6 +3,8 @@
 #include "graph/flush/flush.h"
 #include "imperative/core/names.h"
 
+#include "imperative/core/promotion.h"
+
 namespace lull::internal {
 
 const Tensor& EntryOf(const NamedTensors& state, const std::string& key, const Shape& shape) {
@@ -40,7 +42,7 @@ Tensor RestoredValue(const Variable& variable, const std::string& name, const Te
     Fail<ShapeError>("the variable ", name, " has shape ", variable.shape(),
                      ", but its value has shape ", ShapeOf(value));
   }
-  if (IsFloat(DTypeOf(value)) && !IsFloat(variable.dtype())) {
+  if (IsDifferentiable(DTypeOf(value)) && KindOf(DTypeOf(value)) > KindOf(variable.dtype())) {
     Fail<ShapeError>("the variable ", name, " is ", variable.dtype(), ", but its value is ",
                      DTypeOf(value));
   }

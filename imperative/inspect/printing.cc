@@ -1,5 +1,6 @@
 // A tensor as NumPy's print shows an array.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <ostream>
@@ -10,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "graph/flush/flush.h"
 #include "imperative/core/host_data.h"
 #include "imperative/core/record.h"
@@ -127,9 +129,45 @@ std::vector<std::string> FormatFloats(const std::vector<double>& values, DType d
   return words;
 }
 
+void AlignRight(std::vector<std::string>& words, size_t width) {
+  for (const std::string& word : words) width = std::max(width, word.size());
+  for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+}
+
+// As Python shows one: (1+2j), or 2j.
+std::string FormatComplexScalar(double real, double imaginary, DType dtype) {
+  const auto part = [&](double x) { return std::string(absl::StripSuffix(FormatScalar(x, dtype), ".0")); };
+  if (real == 0 && !std::signbit(real)) return part(imaginary) + "j";
+  return absl::StrCat("(", part(real), part(imaginary).starts_with('-') ? "" : "+", part(imaginary), "j)");
+}
+
+// Each part is lined up by itself.
+std::vector<std::string> FormatComplex(const Node* node, const std::vector<int64_t>& offsets) {
+  const DType dtype = kernels::RealOf(node->type.dtype);
+  const kernels::Buffer elements = graph::OnHost(node);
+  std::array<std::vector<double>, 2> parts;
+  for (const int64_t offset : offsets) {
+    for (const int i : {0, 1}) {
+      parts[i].push_back(dtype == f32 ? reinterpret_cast<float*>(elements.data())[2 * offset + i]
+                                      : reinterpret_cast<double*>(elements.data())[2 * offset + i]);
+    }
+  }
+  if (node->type.shape.rank() == 0) return {FormatComplexScalar(parts[0][0], parts[1][0], dtype)};
+  std::vector words = FormatFloats(parts[0], dtype), seconds = FormatFloats(parts[1], dtype);
+  for (std::string& word : seconds) {
+    if (!word.starts_with('-')) word.insert(0, "+");
+    word.insert(word.find_last_not_of(' ') + 1, "j");
+  }
+  AlignRight(words, 0);
+  AlignRight(seconds, 0);
+  for (size_t i = 0; i < words.size(); ++i) words[i] += seconds[i];
+  return words;
+}
+
 // The elements at those offsets, all of one width.
 std::vector<std::string> Format(const Node* node, const std::vector<int64_t>& offsets) {
   const auto& [shape, dtype] = node->type;
+  if (IsComplex(dtype)) return FormatComplex(node, offsets);
   std::vector<std::string> words;
   std::vector<double> floats;
   const kernels::Buffer elements = graph::OnHost(node);
@@ -148,9 +186,7 @@ std::vector<std::string> Format(const Node* node, const std::vector<int64_t>& of
   if (shape.rank() == 0)
     return IsFloat(dtype) ? std::vector{FormatScalar(floats[0], dtype)} : words;
   if (IsFloat(dtype)) words = FormatFloats(floats, dtype);
-  size_t width = dtype == boolean ? std::string_view("False").size() : 0;
-  for (const std::string& word : words) width = std::max(width, word.size());
-  for (std::string& word : words) word.insert(0, width - word.size(), ' ');
+  AlignRight(words, dtype == boolean ? std::string_view("False").size() : 0);
   return words;
 }
 

@@ -29,6 +29,8 @@ constexpr auto kElements = std::to_array<Element>({{boolean, 1, "BOOL", "b1"},
                                                    {bf16, 2, "BF16", "V2"},
                                                    {f32, 4, "F32", "f4"},
                                                    {f64, 8, "F64", "f8"},
+                                                   {c64, 8, "C64", "c8"},
+                                                   {c128, 16, "", "c16"},
                                                    {i32, 2, "I16", "i2"},
                                                    {i32, 2, "U16", "u2"},
                                                    {i64, 4, "U32", "u4"},
@@ -75,7 +77,8 @@ void ReadRun(const Array& array, const Source& source, int64_t count, std::byte*
   const Element& element = array.element;
   if (source(data, count * element.bytes) != count * element.bytes)
     Reject(array.what, "is cut off");
-  if (array.big_endian) SwapBytes(data, count, element.bytes);
+  const int parts = IsComplex(element.dtype) ? 2 : 1;
+  if (array.big_endian) SwapBytes(data, count * parts, element.bytes / parts);
   if (element.dtype == boolean) {
     Transform<uint8_t>(data, count, [](uint8_t x) { return x != 0; });
   } else if (element.safetensors.starts_with("F8")) {
@@ -178,7 +181,9 @@ kernels::Buffer ReadElements(const Array& array, const Source& source) {
   kernels::Buffer buffer(type.bytes());
   if (array.column_major) {
     kernels::VisitStored(type.dtype, [&]<class T>(T) {
-      ReadColumnMajor(array, source, type.size(), reinterpret_cast<T*>(buffer.data()));
+      IsComplex(type.dtype)
+          ? ReadColumnMajor(array, source, type.size(), reinterpret_cast<std::array<T, 2>*>(buffer.data()))
+          : ReadColumnMajor(array, source, type.size(), reinterpret_cast<T*>(buffer.data()));
     });
   } else {
     ReadRun(array, source, type.size(), buffer.data());

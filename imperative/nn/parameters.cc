@@ -64,10 +64,6 @@ Variables Parameters::freeze() const {
   return variables;
 }
 
-RestoreReport Parameters::restore(const NamedTensors& state, bool strict, Location location) const {
-  return restore(state, {.allow_missing = !strict, .allow_unexpected = !strict}, location);
-}
-
 RestoreReport Parameters::restore(const NamedTensors& state, RestoreNames names,
                                   Location location) const {
   const Call call("Parameters::restore", location);

@@ -23,8 +23,8 @@ Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
 
 Tensor Iota(int64_t count, DType dtype) { return IotaAlong({count}, 0, dtype); }
 
-void Collect(const Literal& literal, const Shape& shape, int axis, std::vector<Scalar>& numbers) {
-  if (axis == shape.rank() && literal.number) return numbers.push_back(*literal.number);
+void Collect(const Literal& literal, const Shape& shape, int axis, std::vector<const Literal*>& numbers) {
+  if (axis == shape.rank() && literal.number) return numbers.push_back(&literal);
   if (axis == shape.rank() || literal.number || std::ssize(literal.items) != shape[axis]) {
     Fail<ShapeError>("the literal is ragged: it starts as shape ", shape, ", but at depth ", axis,
                      " it has ",
@@ -44,18 +44,25 @@ Tensor tensor(const Literal& literal, Options options, Location location) {
   }
   Type type{sizes};
   graph::CheckShape(type.shape);
-  std::vector<Scalar> numbers;
+  std::vector<const Literal*> numbers;
   Collect(literal, type.shape, 0, numbers);
 
-  const std::array own_types = {boolean, i32, DefaultDType()};  // As Scalar's alternatives.
-  const auto highest = std::ranges::max_element(numbers, {}, &Scalar::index);
-  type.dtype =
-      options.dtype.value_or(numbers.empty() ? DefaultDType() : own_types[highest->index()]);
+  // As Scalar's alternatives, and then for a complex number.
+  const std::array own_types = {boolean, i32, DefaultDType(), kernels::ComplexOf(DefaultDType())};
+  size_t kind = numbers.empty() ? 2 : 0;
+  for (const Literal* x : numbers) kind = std::max(kind, x->imaginary ? 3 : x->number->index());
+  type.dtype = options.dtype.value_or(own_types[kind]);
+  if (!IsComplex(type.dtype)) RequireReal(own_types[kind]);
   kernels::Buffer buffer = graph::Allocate(type);
-  const int64_t bytes = kernels::SizeOf(type.dtype);
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    const uint64_t bits = ScalarBits(numbers[i], type.dtype);
-    std::memcpy(buffer.data() + i * bytes, &bits, bytes);
+  const int64_t bytes = kernels::SizeOf(kernels::RealOf(type.dtype));
+  std::byte* out = buffer.data();
+  const auto put = [&](const Scalar& number) {
+    const uint64_t bits = ScalarBits(number, type.dtype);
+    std::memcpy(std::exchange(out, out + bytes), &bits, bytes);
+  };
+  for (const Literal* x : numbers) {
+    put(*x->number);
+    if (IsComplex(type.dtype)) put(x->imaginary.value_or(0));
   }
   return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(buffer))));
 }
@@ -63,11 +70,13 @@ Tensor tensor(const Literal& literal, Options options, Location location) {
 Tensor internal::copy_from_host(const void* data, size_t count, HostType host, const Shape& shape,
                                 Options options, Location location) {
   const Call call("from_data", location, options);
-  CheckCount(shape, count);
-  const Type type{shape, options.dtype.value_or(OwnType(host))};
+  const Type type{ShapeForCount(shape, count), options.dtype.value_or(OwnType(host))};
+  if (!IsComplex(type.dtype)) RequireReal(OwnType(host));
+  if (IsComplex(type.dtype) && host.kind != HostType::complex)
+    return Cast(copy_from_host(data, count, host, shape, kernels::RealOf(type.dtype), location), type.dtype);
   kernels::Buffer buffer = graph::Allocate(type);
   VisitHost(host, [&]<class T>(T) {
-    StoreElements(static_cast<const T*>(data), count, type.dtype, buffer.data());
+    StoreElements(static_cast<const T*>(data), graph::AsPairs(type).size(), type.dtype, buffer.data());
   });
   return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(buffer))));
 }
@@ -133,6 +142,16 @@ Tensor arange(Dim start, Dim stop, Dim step, Options options, Location location)
   }
   if (start.value == 0 && step.value == 1) return Iota(count, dtype);
   return Cast(Iota(count, i64) * step.value + start.value, dtype);
+}
+
+Tensor internal::arange_of_floats(double start, double stop, double step, Options options,
+                                  Location location) {
+  const Call call("arange", location, options);
+  const double count = std::ceil((stop - start) / step);
+  if (!std::isfinite(count) || !std::isfinite(step))
+    Fail<ValueError>("the range from ", start, " to ", stop, " by ", step, " has no end");
+  const Tensor index = Iota(static_cast<int64_t>(std::clamp(count, 0.0, 0x1p62)), f64);
+  return Cast(start + index * step, options.dtype.value_or(DefaultDType()));
 }
 
 Tensor linspace(double start, double stop, int64_t count, Options options, Location location) {

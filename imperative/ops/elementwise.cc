@@ -5,6 +5,7 @@
 #include "imperative/core/host_numbers.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
+#include "imperative/ops/complex_math.h"
 #include "imperative/ops/sparse_math.h"
 #include "lull/convolution.h"
 #include "lull/runtime.h"
@@ -33,6 +34,8 @@ class Converted {
 };
 
 Tensor Binary(Op op, const Operand& a, const Operand& b, DType dtype) {
+  if (IsComplex(dtype)) [[unlikely]]
+    return OfComplex(op, a, b, dtype);
   return Apply(op, {Converted(a, dtype).get(), Converted(b, dtype).get()});
 }
 
@@ -65,7 +68,7 @@ Tensor Arithmetic(Op op, const Operand& a, const Operand& b, DType dtype) {
                                                         : Tensor();
   Node* const array = x != nullptr ? x : y;
   const std::optional<Scalar>& number = (x != nullptr ? b : a).number();
-  if (array == nullptr || !number || array->type.dtype < f32 ||
+  if (array == nullptr || !number || (array->type.dtype != f32 && array->type.dtype != f64) ||
       IsMadeOfNumbers(x != nullptr ? a : b))
     return {};
   const Handle scalar =
@@ -111,7 +114,7 @@ Tensor Bitwise(const char* name, Op op, const Operand& a, const Operand& b) {
 
 Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
   const Call call(name, a, b);
-  const DType dtype = Numeric(ResultType(a, b));
+  const DType dtype = RequireReal(Numeric(ResultType(a, b)));
   const bool safe = b.number() && std::visit([](auto number) { return number != 0; }, *b.number());
   if (IsFloat(dtype) || safe) return Binary(op, a, b, dtype);
   const Tensor divisor = Convert(b, dtype);
@@ -121,12 +124,16 @@ Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
 
 Tensor OnFloats(const char* name, Op op, const Input& x) {
   const Call call(name, x);
+  if (IsComplex(DTypeOf(x))) [[unlikely]]
+    return OfComplex(op, x.tensor());
   return Wrap(graph::RecordLike(op, Converted(x, FloatFor(DTypeOf(x))).get()));
 }
 
 // For an op that changes nothing in the types that `applies` rejects.
 Tensor OnlyIf(bool (*applies)(DType), const char* name, Op op, const Input& x) {
   const Call call(name, x);
+  if (IsComplex(DTypeOf(x))) [[unlikely]]
+    return OfComplex(op, x.tensor());
   return applies(DTypeOf(x)) ? Apply(op, {NodeOf(x)}) : x.tensor();
 }
 
@@ -183,12 +190,13 @@ Tensor operator/(Operand a, Operand b) {
     if (Tensor sparse = SparseScaled(operator/, a, b); sparse.defined()) return sparse;
   }
   if (Tensor y = OfAlike(Op::kDivide, a, b); y.defined()) return y;
-  return Arithmetic(Op::kDivide, a, b, FloatFor(ResultType(a, b)));
+  const DType dtype = ResultType(a, b);
+  return Arithmetic(Op::kDivide, a, b, IsComplex(dtype) ? dtype : FloatFor(dtype));
 }
 
 Tensor operator-(Input x) {
   const Call call("operator-", x);
-  Numeric(DTypeOf(x));
+  if (IsComplex(Numeric(DTypeOf(x)))) return OfComplex(Op::kNegate, x.tensor());
   if (SparseOf(NodeOf(x)) != nullptr) return SparseScaled(operator*, x.tensor(), -1);
   if (NumbersOf(NodeOf(x)) != nullptr) return ApplyToNumbers(Op::kNegate, {NodeOf(x)}, x, x);
   return Apply(Op::kNegate, {NodeOf(x)});
@@ -237,9 +245,11 @@ Tensor square(Input x) {
 
 Tensor sqrt(Input x) { return OnFloats("sqrt", Op::kSqrt, x); }
 Tensor exp(Input x) { return OnFloats("exp", Op::kExp, x); }
+Tensor exp2(Input x) { return OnFloats("exp2", Op::kExp2, x); }
 Tensor expm1(Input x) { return OnFloats("expm1", Op::kExpm1, x); }
 Tensor log(Input x) { return OnFloats("log", Op::kLog, x); }
 Tensor log2(Input x) { return OnFloats("log2", Op::kLog2, x); }
+Tensor log10(Input x) { return OnFloats("log10", Op::kLog10, x); }
 Tensor log1p(Input x) { return OnFloats("log1p", Op::kLog1p, x); }
 Tensor sin(Input x) { return OnFloats("sin", Op::kSin, x); }
 Tensor cos(Input x) { return OnFloats("cos", Op::kCos, x); }
@@ -250,17 +260,26 @@ Tensor atan(Input x) { return OnFloats("atan", Op::kAtan, x); }
 Tensor sinh(Input x) { return OnFloats("sinh", Op::kSinh, x); }
 Tensor cosh(Input x) { return OnFloats("cosh", Op::kCosh, x); }
 Tensor tanh(Input x) { return OnFloats("tanh", Op::kTanh, x); }
+Tensor asinh(Input x) { return OnFloats("asinh", Op::kAsinh, x); }
+Tensor acosh(Input x) { return OnFloats("acosh", Op::kAcosh, x); }
+Tensor atanh(Input x) { return OnFloats("atanh", Op::kAtanh, x); }
 Tensor erf(Input x) { return OnFloats("erf", Op::kErf, x); }
 Tensor sigmoid(Input x) { return OnFloats("sigmoid", Op::kSigmoid, x); }
 
 Tensor rsqrt(Input x) {
   const Call call("rsqrt", x);
+  if (IsComplex(DTypeOf(x))) return 1 / sqrt(x);
   return InFloatLanes(x, [](const Tensor& y) { return 1 / sqrt(y); });
 }
 
 Tensor atan2(Operand y, Operand x) {
   const Call call("atan2", y, x);
   return Binary(Op::kAtan2, y, x, FloatFor(ResultType(y, x)));
+}
+
+Tensor hypot(Operand a, Operand b) {
+  const Call call("hypot", a, b);
+  return Binary(Op::kHypot, a, b, FloatFor(ResultType(a, b)));
 }
 
 Tensor isnan(Input x) {
@@ -270,17 +289,20 @@ Tensor isnan(Input x) {
 
 Tensor isinf(Input x) {
   const Call call("isinf", x);
+  if (IsComplex(DTypeOf(x))) return isinf(real(x)) | isinf(imag(x));
   return IsFloat(DTypeOf(x)) ? abs(x) == kInfinity : zeros(ShapeOf(x), boolean);
 }
 
 Tensor isfinite(Input x) {
   const Call call("isfinite", x);
+  if (IsComplex(DTypeOf(x))) return isfinite(real(x)) & isfinite(imag(x));
   return IsFloat(DTypeOf(x)) ? abs(x) < kInfinity : ones(ShapeOf(x), boolean);
 }
 
 Tensor pow(Operand base, Operand exponent) {
   const Call call("pow", base, exponent);
   const DType dtype = Numeric(ResultType(base, exponent));
+  if (IsComplex(dtype)) return OfComplex(Op::kPow, base, exponent, dtype);
   const double power = std::visit([](auto number) { return static_cast<double>(number); },
                                   exponent.number().value_or(std::nan("")));
   if (IsFloat(dtype)) {
@@ -324,6 +346,10 @@ Tensor clip(Input x, Operand low, Operand high) {
 Tensor where(Input condition, Operand a, Operand b) {
   const Call call("where", condition);
   const DType dtype = ResultType(a, b);
+  if (IsComplex(dtype)) [[unlikely]] {
+    const ComplexParts x = Parted(Convert(a, dtype)), y = Parted(Convert(b, dtype));
+    return Joined({where(condition, x.re, y.re), where(condition, x.im, y.im)});
+  }
   const Converted flags(condition, boolean), first(a, dtype), second(b, dtype);
   const auto inputs = {flags.get(), first.get(), second.get()};
   const bool of_numbers = dtype == f32 && IsMadeOfNumbers(a) && IsMadeOfNumbers(b);

@@ -61,6 +61,39 @@ Pick ElementAt(int64_t at, Size size, int axis) {
   return {at < 0 ? size + at : at, 1};
 }
 
+bool IsMask(const Index& index) {
+  const auto* tensor = std::get_if<Tensor>(&index.value);
+  return tensor != nullptr && DTypeOf(*tensor) == boolean;
+}
+
+// With the places of each mask's set flags, as an index for each of its axes.
+std::vector<Index> WithoutMasks(const Shape& shape, std::span<const Index> indices) {
+  const auto axes_of = [](const Index& index) {
+    if (IsMask(index)) return ShapeOf(std::get<Tensor>(index.value)).rank();
+    return CountOf<NewAxis>({&index, 1}) + CountOf<Ellipsis>({&index, 1}) > 0 ? 0 : 1;
+  };
+  int spare = shape.rank();
+  for (const Index& index : indices) spare -= axes_of(index);
+  if (spare < 0) Fail<ShapeError>(shape.rank() - spare, " indices are too many for shape ", shape);
+  std::vector<Index> plain;
+  for (int axis = 0; const Index& index : indices) {
+    if (CountOf<Ellipsis>({&index, 1}) > 0) axis += std::exchange(spare, 0);
+    const int first = std::exchange(axis, axis + axes_of(index));
+    if (!IsMask(index)) {
+      plain.push_back(index);
+      continue;
+    }
+    const auto& mask = std::get<Tensor>(index.value);
+    if (first == axis || !RequireEqual(ShapeOf(mask), graph::Part(shape, first, axis))) {
+      Fail<ShapeError>("a mask of shape ", ShapeOf(mask), " does not fit shape ", shape, " at axis ",
+                       first);
+    }
+    const Tensor places = nonzero(mask);
+    for (int i = 0; i < axis - first; ++i) plain.emplace_back(squeeze(SliceAxis(places, 1, i, 1), 1));
+  }
+  return plain;
+}
+
 // An expression's meaning for a shape. Its index tensors broadcast, and pick elements together.
 struct Selection {
   Selection(const Shape& shape, std::span<const Index> indices);
@@ -74,6 +107,8 @@ struct Selection {
 
 Selection::Selection(const Shape& shape, std::span<const Index> indices) {
   const bool gathers = CountOf<Tensor>(indices) > 0;
+  std::vector<Index> plain;
+  if (gathers && std::ranges::any_of(indices, IsMask)) indices = plain = WithoutMasks(shape, indices);
   const int used = CountOf<int64_t>(indices) + CountOf<Slice>(indices) + CountOf<Tensor>(indices);
   if (used > shape.rank()) Fail<ShapeError>(used, " indices are too many for shape ", shape);
   if (CountOf<Ellipsis>(indices) > 1) Fail<ValueError>("there may be only one ellipsis");
@@ -211,6 +246,13 @@ bool HasLargeViews(const Tensor& x, const Selection& selection) {
 
 Tensor Select(const Tensor& x, std::span<const Index> indices) {
   const Call call("operator[]", indices.empty() ? Location() : indices[0].location, x);
+  // One list of places serves all the axes of a lone mask.
+  if (indices.size() == 1 && IsMask(indices[0])) {
+    const auto& mask = std::get<Tensor>(indices[0].value);
+    const int axes = ShapeOf(mask).rank();
+    if (axes > 0 && axes <= ShapeOf(x).rank() && ShapeOf(mask) == graph::Part(ShapeOf(x), 0, axes))
+      return TakeChecked(x, flatten(nonzero(flatten(mask))), 0, axes);
+  }
   const Selection selection(ShapeOf(x), indices);
   if (!HasLargeViews(x, selection)) return SelectThroughViews(x, selection);
   const auto [first, last, places, result] = Places(ShapeOf(x), selection);
@@ -246,6 +288,12 @@ Tensor WithBox(const Tensor& x, const Selection& selection, const Tensor& values
 Tensor updated(Input x, std::initializer_list<Index> indices, Operand values) {
   const Call call("updated", x);
   const Shape& shape = ShapeOf(x);
+  // One value under a whole mask needs no read.
+  if (indices.size() == 1 && IsMask(*indices.begin()) &&
+      (values.number() || ShapeOf(values.tensor()).rank() == 0)) {
+    const auto& mask = std::get<Tensor>(indices.begin()->value);
+    if (ShapeOf(mask) == shape) return where(mask, ValuesFor(x.tensor(), values, DTypeOf(x)), x);
+  }
   const Selection selection(shape, indices);
   if (const std::optional<Shape> box = LargeBoxOf(NodeOf(x)->type, selection)) {
     const Tensor spread =

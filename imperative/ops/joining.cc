@@ -1,6 +1,7 @@
 // Joining, cutting and padding.
 #include <vector>
 
+#include "imperative/core/complex.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
 #include "lull/attention.h"
@@ -73,6 +74,10 @@ Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, Host
     Fail<ShapeError>("shape ", ShapeOf(x),
                      " needs one pair of widths, or one for each axis, but there are ",
                      widths.size());
+  }
+  if (IsComplex(DTypeOf(x))) {
+    const auto [re, im] = Parted(x.tensor());
+    return Joined({pad(re, widths, value), pad(im, widths)});
   }
   const Tensor fill = Wrap(graph::RecordScalar(DTypeOf(x), ScalarBits(value.value, DTypeOf(x))));
   Tensor result = x.tensor();

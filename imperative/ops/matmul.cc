@@ -3,6 +3,7 @@
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
+#include "imperative/ops/complex_math.h"
 #include "imperative/ops/quantized.h"
 #include "imperative/ops/sparse_math.h"
 #include "lull/convolution.h"
@@ -55,6 +56,10 @@ Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {
   }
   const ProductTypes types(Promote(DTypeOf(a), DTypeOf(b)), result);
   const DType dtype = types.result;
+  if (IsComplex(types.sums)) {
+    const auto times = [](const Tensor& x, const Tensor& y) { return matmul(x, y); };
+    return Cast(ComplexProduct(a, b, types.sums, times), dtype);
+  }
   if (a.tensor().storage() == Storage::csr && right.rank() <= 2) {
     return Cast(CsrTimesDense(a.tensor(), types.Term(b.tensor())), dtype);
   }
@@ -97,6 +102,10 @@ Tensor linear(Input x, Input weight, const Tensor& bias, std::optional<DType> re
     dtype = Promote(dtype, DTypeOf(bias));
   }
   const ProductTypes types(dtype, result);
+  if (IsComplex(types.sums)) {
+    const Tensor whole = matmul(x, transpose(weight), types.sums);
+    return Cast(bias.defined() ? whole + bias : whole, types.result);
+  }
   Tensor product = TimesPacked(x.tensor(), weight.tensor(), /*is_transposed=*/true, types);
   if (!product.defined()) {
     product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()),

@@ -87,6 +87,11 @@ Tensor layer_norm(Input x, Input weight, Input bias, double epsilon) {
   return Cast(standard * Cast(weight.tensor(), lane) + Cast(bias.tensor(), lane), dtype);
 }
 
+Tensor layer_norm(Input x, Input weight, double epsilon) {
+  const Call call("layer_norm", x);
+  return layer_norm(x, weight, full(ShapeOf(weight), -0.0, DTypeOf(weight)), epsilon);
+}
+
 Tensor rms_norm(Input x, Input weight, double epsilon) {
   const Call call("rms_norm", x);
   CheckEpsilon(epsilon);

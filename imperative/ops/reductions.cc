@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "imperative/core/complex.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
 #include "imperative/ops/reducer.h"
@@ -14,8 +15,7 @@ namespace {
 
 DType TotalType(DType dtype) { return IsFloat(dtype) ? dtype : i64; }
 
-Tensor Total(const char* name, Op op, const Input& x, const Axes& axes, bool keep_dims) {
-  const Call call(name, x);
+Tensor Total(Op op, const Input& x, const Axes& axes, bool keep_dims) {
   const Reducer reduction(x, axes);
   const DType dtype = TotalType(DTypeOf(x));
   const Tensor lanes = Cast(x.tensor(), kernels::LaneOf(dtype));
@@ -59,11 +59,16 @@ Tensor ArgExtreme(const char* name, Op op, const Input& x, int axis) {
   return reduction.Finish(first, false);
 }
 
+// For complex numbers, `join` makes the result from those of the two parts.
 template <class Body>
 Tensor InFloats(const char* name, const Input& x, const Axes& axes, bool keep_dims,
-                const Body& body) {
+                Tensor (*join)(Operand, Operand), const Body& body) {
   const Call call(name, x);
   const Reducer reduction(x, axes);
+  if (IsComplex(DTypeOf(x)) && join != nullptr) {
+    const auto [re, im] = Parted(x.tensor());
+    return reduction.Finish(join(body(reduction, re), body(reduction, im)), keep_dims);
+  }
   return reduction.Finish(InFloatLanes(x, [&](const Tensor& y) { return body(reduction, y); }),
                           keep_dims);
 }
@@ -87,6 +92,34 @@ Tensor Root(const Tensor& squares) {
   return sqrt(squares + is_zero) * (1 - is_zero);
 }
 
+// Multiplies one half by the other, until one element is left on each axis.
+Tensor ProductOfComplex(Tensor z, const Axes& axes, bool keep_dims) {
+  const Reducer reduction(z, axes);
+  for (int axis = 0; axis < KnownShape(z).rank(); ++axis) {
+    if (!reduction.covers(axis)) continue;
+    if (ShapeOf(z)[axis] == 0) z = sum(z, axis, /*keep_dims=*/true) + 1;
+    for (int64_t size = ShapeOf(z)[axis]; size > 1; size = ShapeOf(z)[axis]) {
+      const Tensor pairs = SliceAxis(z, axis, 0, size / 2) * SliceAxis(z, axis, size / 2, size / 2);
+      z = size % 2 == 0 ? pairs : concat({pairs, SliceAxis(z, axis, size - 1, 1)}, axis);
+    }
+  }
+  return reduction.Finish(z, keep_dims);
+}
+
+// From the running products of neighbouring pairs.
+Tensor RunningProductOfComplex(const Tensor& z, int axis) {
+  const int64_t size = KnownShape(z)[axis], half = size / 2;
+  if (size <= 1) return z;
+  const Tensor firsts = SliceAxis(z, axis, 0, half, 2);
+  const Tensor odd = RunningProductOfComplex(firsts * SliceAxis(z, axis, 1, half, 2), axis);
+  const Tensor later = SliceAxis(odd, axis, 0, (size - 1) / 2) *
+                       SliceAxis(z, axis, std::min<int64_t>(2, size - 1), (size - 1) / 2, 2);
+  const Tensor even = concat({SliceAxis(z, axis, 0, 1), later}, axis);
+  const Tensor both = Reshape(stack({SliceAxis(even, axis, 0, half), odd}, axis + 1),
+                              graph::WithSize(ShapeOf(z), axis, 2 * half));
+  return size % 2 == 0 ? both : concat({both, SliceAxis(even, axis, half, 1)}, axis);
+}
+
 // The maximum of no elements is 0.
 Tensor AnyTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
   const Reducer reduction(flags, axes);
@@ -96,15 +129,21 @@ Tensor AnyTrue(const Tensor& flags, const Axes& axes, bool keep_dims) {
 }  // namespace
 
 Tensor sum(Input x, const Axes& axes, bool keep_dims) {
-  return Total("sum", Op::kSum, x, axes, keep_dims);
+  const Call call("sum", x);
+  if (!IsComplex(DTypeOf(x))) return Total(Op::kSum, x, axes, keep_dims);
+  return ByParts(x.tensor(), [&](const Tensor& part) { return sum(part, axes, keep_dims); });
 }
 
 Tensor prod(Input x, const Axes& axes, bool keep_dims) {
-  return Total("prod", Op::kProduct, x, axes, keep_dims);
+  const Call call("prod", x);
+  return IsComplex(DTypeOf(x)) ? ProductOfComplex(x.tensor(), axes, keep_dims)
+                               : Total(Op::kProduct, x, axes, keep_dims);
 }
 
 Tensor cumsum(Input x, int axis) {
   const Call call("cumsum", x);
+  if (IsComplex(DTypeOf(x)))
+    return ByParts(x.tensor(), [&](const Tensor& part) { return cumsum(part, axis); });
   const graph::Directed along{AxisIn(ShapeOf(x), axis)};
   const DType dtype = TotalType(DTypeOf(x));
   return Cast(Apply(Op::kCumsum, {NodeOf(Cast(x.tensor(), kernels::LaneOf(dtype)))}, along), dtype);
@@ -113,6 +152,7 @@ Tensor cumsum(Input x, int axis) {
 Tensor cumprod(Input x, int axis) {
   const Call call("cumprod", x);
   axis = AxisIn(ShapeOf(x), axis);
+  if (IsComplex(DTypeOf(x))) return RunningProductOfComplex(x.tensor(), axis);
   const DType dtype = TotalType(DTypeOf(x));
   const Tensor factors = Cast(x.tensor(), kernels::LaneOf(dtype));
   // Adding -0 changes nothing, not even a zero's sign.
@@ -134,25 +174,25 @@ Tensor argmax(Input x, int axis) { return ArgExtreme("argmax", Op::kMax, x, axis
 Tensor argmin(Input x, int axis) { return ArgExtreme("argmin", Op::kMin, x, axis); }
 
 Tensor mean(Input x, const Axes& axes, bool keep_dims) {
-  return InFloats("mean", x, axes, keep_dims,
+  return InFloats("mean", x, axes, keep_dims, complex,
                   [](const Reducer& r, const Tensor& y) { return r.Mean(y); });
 }
 
 Tensor var(Input x, const Axes& axes, bool keep_dims, int ddof) {
-  return InFloats("var", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
+  return InFloats("var", x, axes, keep_dims, operator+, [ddof](const Reducer& r, const Tensor& y) {
     return Variance(r, r.SpreadOf(y, std::nullopt), ddof);
   });
 }
 
 Tensor stddev(Input x, const Axes& axes, bool keep_dims, int ddof) {
-  return InFloats("stddev", x, axes, keep_dims, [ddof](const Reducer& r, const Tensor& y) {
+  return InFloats("stddev", x, axes, keep_dims, hypot, [ddof](const Reducer& r, const Tensor& y) {
     const Reducer::Spread spread = r.SpreadOf(y, 0);
     return Root(Variance(r, spread, ddof)) / spread.scale;
   });
 }
 
 Tensor l2_norm(Input x, const Axes& axes, bool keep_dims) {
-  return InFloats("l2_norm", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
+  return InFloats("l2_norm", x, axes, keep_dims, hypot, [](const Reducer& r, const Tensor& y) {
     // f64 holds the square of any f32, which spares a pass.
     if (DTypeOf(y) == f32) return Cast(Root(r.Sum(square(Cast(y, f64)))), f32);
     const Tensor scale = r.SafeScale(y);
@@ -161,7 +201,7 @@ Tensor l2_norm(Input x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor logsumexp(Input x, const Axes& axes, bool keep_dims) {
-  return InFloats("logsumexp", x, axes, keep_dims, [](const Reducer& r, const Tensor& y) {
+  return InFloats("logsumexp", x, axes, keep_dims, nullptr, [](const Reducer& r, const Tensor& y) {
     const Tensor peak = r.Run(Op::kMax, Detach(y));
     const Tensor shift = where(isfinite(peak), peak, 0);
     return where(peak == -HUGE_VAL, peak, r.LogSumOfExp(y - shift) + shift);
@@ -181,8 +221,9 @@ Tensor all_of(Input x, const Axes& axes, bool keep_dims) {
 bool allclose(Input a, Operand b, double rtol, double atol) {
   const Call call("allclose", a);
   const NoGrad no_grad;
-  const Tensor x = Cast(a.tensor(), f64);
-  const Tensor y = Convert(b, f64);
+  const DType wide = Promote(ResultType(a, b), f64);
+  const Tensor x = Cast(a.tensor(), wide);
+  const Tensor y = Convert(b, wide);
   return all_of((x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))).item<bool>();
 }
 

@@ -144,7 +144,7 @@ Tensor SparseScaled(BinaryOp op, const Operand& x, const Operand& factor) {
   if (const auto& number = factor.number()) {
     const double value = std::visit([](auto each) { return static_cast<double>(each); }, *number);
     if (!std::isfinite(value) || (value == 0 && op == BinaryOp{operator/})) return {};
-  } else if (ShapeOf(factor.tensor()).rank() != 0) {
+  } else if (ShapeOf(factor.tensor()).rank() != 0 || IsComplex(DTypeOf(factor.tensor()))) {
     return {};
   }
   SparseParts parts = PartsOf(x.tensor());

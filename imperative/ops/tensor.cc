@@ -25,19 +25,28 @@ const Node& Inspect(const Tensor& tensor, const char* name, Location location) {
 }
 
 // The user's code would take an unknown size's code for a number, so asking for one ends the trace.
-const Shape& Reveal(const Node& node) {
-  if (graph::current_call.name == nullptr && HasUnknownSize(node.type)) {
-    graph::SizeTrace::NotePeek();
-    Fail<ShapeError>("a size is unknown while a Subgraph traces its body");
+const Shape& Reveal(const Tensor& tensor, const char* name, Location location) {
+  const bool is_asked_by_user = graph::current_call.name == nullptr;
+  const Call call(name, location);
+  return is_asked_by_user ? KnownShape(tensor) : ShapeOf(tensor);
+}
+
+// What a read as that type takes: a real tensor gets imaginary parts, but a complex one loses none.
+Handle ReadFor(const Tensor& tensor, HostType type) {
+  if (type.kind == HostType::complex)
+    return Read(IsComplex(DTypeOf(tensor)) ? tensor : Cast(tensor, OwnType(type)));
+  if (IsComplex(DTypeOf(tensor))) {
+    Fail<ShapeError>("the type is ", DTypeOf(tensor),
+                     "; read it as a std::complex, or take real, imag or abs");
   }
-  return node.type.shape;
+  return Read(tensor);
 }
 
 void CopyOut(const Node* node, HostType type, void* out) {
   const kernels::Buffer elements = graph::OnHost(node);
   kernels::VisitStored(node->type.dtype, [&]<class From>(From) {
     VisitHost(type, [&]<class To>(To) {
-      ConvertElements(reinterpret_cast<const From*>(elements.data()), node->type.size(),
+      ConvertElements(reinterpret_cast<const From*>(elements.data()), graph::AsPairs(node->type).size(),
                       static_cast<To*>(out));
     });
   });
@@ -66,11 +75,17 @@ Tensor& Tensor::operator=(const Tensor& other) & {
 void Tensor::release() noexcept { graph::Release(node_, graph::kHandle); }
 
 const Shape& Tensor::shape(Location location) const {
-  return Reveal(Inspect(*this, "shape", location));
+  return Reveal(*this, "shape", location);
 }
 
 int64_t Tensor::size(Location location) const {
-  return graph::CountOf(Reveal(Inspect(*this, "size", location))).code();
+  return graph::CountOf(Reveal(*this, "size", location)).code();
+}
+
+int64_t Tensor::size(int axis, Location location) const {
+  const Shape& shape = Reveal(*this, "size", location);
+  const Call call("size", location);
+  return shape[AxisIn(shape, axis)];
 }
 
 DType Tensor::dtype(Location location) const {
@@ -104,6 +119,7 @@ Tensor Tensor::to(Options options, Location location) const {
     // Entries for one place add up, which to another kind of number gives another sum.
     const bool keeps_sums =
         KindOf(dtype) == KindOf(DTypeOf(*this)) || (IsInteger(DTypeOf(*this)) && IsFloat(dtype));
+    if (IsComplex(dtype)) return Cast(MoveTo(*this, device), dtype);
     return Cast(ConvertSparse(*this, keeps_sums ? dtype : DTypeOf(*this), device), dtype);
   }
   if (QuantizedOf(node_) != nullptr && IsFloat(dtype) &&
@@ -135,7 +151,7 @@ std::vector<float> Tensor::to_vector(Location location) const {
 
 std::shared_ptr<const void> Tensor::read_all(HostType type, Location location) const {
   const Call call("to_vector", location);
-  const graph::Handle read = Read(*this);
+  const graph::Handle read = ReadFor(*this, type);
   const Node* node = read.get();
   if (IsStoredAs(node->type.dtype, type)) {
     const auto stored = std::make_shared<kernels::Buffer>(graph::OnHost(node));
@@ -150,7 +166,7 @@ std::shared_ptr<const void> Tensor::read_all(HostType type, Location location) c
 void Tensor::read_one(HostType type, void* out, Location location) const {
   const Call call("item", location);
   if (size() != 1) Fail<ShapeError>("it needs exactly one element, but the shape is ", shape());
-  CopyOut(Read(*this).get(), type, out);
+  CopyOut(ReadFor(*this, type).get(), type, out);
 }
 
 Tensor::operator bool() const {

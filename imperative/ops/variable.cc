@@ -1,3 +1,4 @@
+#include "imperative/core/complex.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
 #include "imperative/ops/lookup.h"
@@ -53,6 +54,12 @@ Input::Input(const Variable& variable, Location location)
 
 Operand::Operand(const Variable& variable, Location location)
     : version_(CurrentOrUndefined(variable)), location_(location) {}
+
+Operand::Operand(double real, double imaginary, Location location)
+    : location_(location), is_complex_number_(true) {
+  const Call call("complex", location, Device::cpu());
+  version_ = Joined({Convert(real, f64), Convert(imaginary, f64)});
+}
 
 Variable::Variable(const Tensor& initial, bool trainable, Location location) {
   const Call call("Variable", location);

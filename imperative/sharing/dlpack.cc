@@ -1,6 +1,5 @@
 #include <dlpack/dlpack.h>
 
-#include <algorithm>
 #include <array>
 #include <concepts>
 #include <memory>
@@ -8,7 +7,6 @@
 
 #include "graph/flush/flush.h"
 #include "imperative/core/record.h"
-#include "imperative/ops/lookup.h"
 #include "lull/interop.h"
 #include "lull/runtime.h"
 
@@ -18,11 +16,11 @@ using namespace internal;
 
 namespace {
 
-constexpr std::array kAllTypes = {boolean, u8, i8, i32, i64, f16, bf16, f32, f64};
+constexpr std::array kAllTypes = {boolean, u8, i8, i32, i64, f16, bf16, f32, f64, c64, c128};
 
 DLDataType ToDlType(DType dtype) {
   constexpr std::array kCodes = {kDLBool,  kDLUInt,   kDLInt,   kDLInt,  kDLInt,
-                                 kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
+                                 kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLComplex, kDLComplex};
   return {static_cast<uint8_t>(kCodes.at(static_cast<size_t>(dtype))),
           static_cast<uint8_t>(8 * kernels::SizeOf(dtype)), 1};
 }
@@ -74,25 +72,6 @@ Shape ShapeIn(const DLTensor& given) {
   return shape;
 }
 
-// Borrows the whole range that the elements lie in, and picks them from it.
-Tensor CopyStrided(const std::byte* data, const Type& type, const Dims& strides, Deleter deleter) {
-  const Shape& shape = type.shape;
-  Size lowest = 0;
-  Size highest = 0;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    Size& end = strides[axis] < 0 ? lowest : highest;
-    end = end + Size(strides[axis]) * (shape[axis] - 1);
-  }
-  const Shape range = {(highest - lowest + 1).code()};
-  graph::CheckShape(range);
-  Tensor places = ScalarOf(0 - lowest, i64);
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    places += IotaAlong(shape, axis, i64) * strides[axis];
-  }
-  const std::byte* first = data + lowest.code() * kernels::SizeOf(type.dtype);
-  return TakeChecked(borrow(first, range, type.dtype, std::move(deleter)), places, 0);
-}
-
 template <class Managed>
 Tensor Import(Managed* managed, Location location) {
   const Call call("from_dlpack", location, Device::cpu());
@@ -117,18 +96,7 @@ Tensor Import(Managed* managed, Location location) {
   if (type.size() == 0 || given.data == nullptr) return borrow(nullptr, shape, type.dtype, deleter);
   const std::byte* data = static_cast<const std::byte*>(given.data) + given.byte_offset;
   if (given.strides == nullptr) return borrow(data, shape, type.dtype, deleter);
-
-  const Dims strides(given.strides, given.strides + shape.rank());
-  if (graph::IsDense(shape, {.strides = strides})) return borrow(data, shape, type.dtype, deleter);
-  Dims order = graph::kRowMajor.Axes(shape.rank());
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
-  const graph::Order packed(order);
-  const Shape in_memory = graph::ToShape(graph::Permute(kernels::ToDims(shape), packed));
-  if (!graph::IsDense(in_memory, {.strides = graph::Permute(strides, packed)})) {
-    return CopyStrided(data, type, strides, deleter);
-  }
-  const Tensor stored = borrow(data, in_memory, type.dtype, deleter);
-  return Apply(Op::kTranspose, {NodeOf(stored)}, packed.Inverse());
+  return borrow(data, shape, {given.strides, given.strides + shape.rank()}, type.dtype, deleter);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "imperative/core/complex.h"
 #include "imperative/core/record.h"
 #include "lull/gradients.h"
 #include "lull/transforms.h"
@@ -24,19 +25,26 @@ constexpr Precision kSingle = {4e-3, 1e-2, 0x1p-22}, kDouble = {1e-5, 1e-6, 0x1p
 
 Tensor Wide(const Tensor& x) { return x.to({f64, Device::cpu()}); }
 
+// Those that have derivatives, with complex numbers as pairs.
+Tensors FloatsOf(const Tensors& all) {
+  Tensors floats;
+  for (const Tensor& x : all) {
+    if (IsDifferentiable(DTypeOf(x))) floats.push_back(IsComplex(DTypeOf(x)) ? AsPairs(x) : x);
+  }
+  return floats;
+}
+
 // The function of its float inputs alone, with the same random draws at each call.
 MultiFunction Repeatable(const MultiFunction& function, const Tensors& at) {
   return [=](const Tensors& floats) {
     Tensors inputs = at;
     for (auto next = floats.begin(); Tensor & input : inputs) {
-      if (IsFloat(DTypeOf(input))) input = *next++;
+      if (IsDifferentiable(DTypeOf(input))) input = IsComplex(DTypeOf(input)) ? FromPairs(*next++) : *next++;
     }
     random::Generator generator(1);
     const random::Using own(generator);
     const OutsideCall outside;
-    Tensors results = function(inputs);
-    std::erase_if(results, [](const Tensor& y) { return !IsFloat(y.dtype()); });
-    return results;
+    return FloatsOf(function(inputs));
   };
 }
 
@@ -123,8 +131,7 @@ void check_gradients(const MultiFunction& function, const Tensors& at, int order
   const NoGrad no_grad;
   random::Generator generator(2);
   const random::Using own(generator);
-  Tensors floats = at;
-  std::erase_if(floats, [](const Tensor& x) { return !IsFloat(DTypeOf(x)); });
+  const Tensors floats = FloatsOf(at);
   if (floats.empty()) Fail<ShapeError>("it needs an input that is a float");
 
   MultiFunction current = Repeatable(function, at);

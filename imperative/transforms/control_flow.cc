@@ -51,6 +51,11 @@ void CheckDefined(const Tensors& tensors, const char* what) {
   }
 }
 
+void CheckStateCount(size_t count, const Tensors& returned) {
+  if (returned.size() != count)
+    Fail<ValueError>("there are ", count, " states, but the body returned ", returned.size());
+}
+
 template <class Function, class... Arguments>
 auto Invoke(const Function& function, const Arguments&... arguments) {
   if (!function) Fail<ValueError>("a function is empty");
@@ -167,7 +172,7 @@ class LoopRecorder {
 
   // It is not yet known whether a later iteration will give it something tracked.
   Node* Placeholder(const Type& type, DeviceIndex device, const Node* source) {
-    const bool tracked = IsFloat(type.dtype) && !graph::modes.no_grad;
+    const bool tracked = IsDifferentiable(type.dtype) && !graph::modes.no_grad;
     return Hold(Wrap(graph::Record(
         {.op = Op::kPlaceholder,
          .attribute = graph::Role::kLoopValue,
@@ -187,10 +192,7 @@ class LoopRecorder {
   }
 
   void SetNext(const Tensors& states) {
-    if (states.size() != parts_.states.size()) {
-      Fail<ValueError>("there are ", parts_.states.size(), " states, but the body returned ",
-                       states.size());
-    }
+    CheckStateCount(parts_.states.size(), states);
     CheckDefined(states, "the body's state");
     for (size_t i = 0; i < states.size(); ++i) {
       const Tensor first = Wrap(Handle(parts_.states[i].first));
@@ -234,8 +236,7 @@ WhileResult Settled(const Record& record) {
 
 Size LengthOf(const Tensors& sequences) {
   if (sequences.empty())
-    Fail<ValueError>(
-        "it needs a sequence, for its length. One that the body does not use costs nothing");
+    Fail<ValueError>("it needs a sequence, for its length; for_loop takes a count");
   CheckDefined(sequences, "sequence");
   for (const Tensor& sequence : sequences) {
     if (ShapeOf(sequence).rank() == 0)
@@ -294,6 +295,30 @@ LoopResult scan(const std::function<LoopResult(const Tensors&, const Tensors&)>&
     return loop.Close(Invoke(body, items, loop.AddStates(states)), OnHost(length), length,
                       graph::kHost);
   });
+  return {std::move(result.outputs), std::move(result.states)};
+}
+
+LoopResult for_loop(int64_t count,
+                    const std::function<LoopResult(const Tensor&, const Tensors&)>& body,
+                    const Tensors& states, Location location) {
+  const Call call("for_loop", location);
+  if (count < 0) Fail<ValueError>("the count cannot be negative, but is ", count);
+  CheckDefined(states, "state");
+  // A sequence of the indices would take memory in proportion to the count.
+  Tensors counted = states;
+  counted.push_back(zeros({}, states.empty() ? Options(i64) : Options(i64, states[0].device())));
+  WhileResult result = Settled([&] {
+    LoopRecorder loop;
+    const SeedVariation seeds([&](const Tensor& seed) { return loop.SeedOfIteration(seed); });
+    Tensors current = loop.AddStates(counted);
+    const Tensor index = current.back();
+    current.pop_back();
+    LoopResult next = Invoke(body, index, current);
+    CheckStateCount(states.size(), next.states);
+    next.states.push_back(index + 1);
+    return loop.Close(next, OnHost(count), count, graph::kHost);
+  });
+  result.states.pop_back();
   return {std::move(result.outputs), std::move(result.states)};
 }
 

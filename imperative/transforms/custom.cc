@@ -29,14 +29,6 @@ using namespace internal;
 
 namespace {
 
-// A node keeps only a pointer to its op's name.
-const char* Intern(const std::string& name) {
-  static std::mutex& mutex = *new std::mutex;
-  static auto& names = *new HashSet<std::string>;
-  const std::lock_guard lock(mutex);
-  return names.insert(name).first->c_str();
-}
-
 int64_t BytesOf(const TensorType& type) { return Type{type.shape, type.dtype}.bytes(); }
 
 // One call of a user's kernel.
@@ -124,6 +116,13 @@ Tensor Logged(const Tensor& x, const std::string& label) {
 
 }  // namespace
 
+const char* internal::InternName(const std::string& name) {
+  static std::mutex& mutex = *new std::mutex;
+  static auto& names = *new HashSet<std::string>;
+  const std::lock_guard lock(mutex);
+  return names.insert(name).first->c_str();
+}
+
 std::function<Tensor(const Tensors&)> custom_gradient(
     std::function<Custom(const Tensors&)> function, Location location) {
   if (const Call call("custom_gradient", location); !function)
@@ -153,7 +152,7 @@ std::function<Tensor(const Tensors&)> custom_gradient(
 std::function<Tensor(const Tensors&)> custom_op(Kernel kernel, Location location) {
   if (const Call call("custom_op", location); !kernel.run)
     Fail<ValueError>("the kernel has no `run`");
-  const char* const name = Intern(kernel.name);
+  const char* const name = InternName(kernel.name);
   return [=, kernel = std::make_shared<const Kernel>(std::move(kernel))](const Tensors& inputs) {
     const Call call(name, location);
     const Tensor value = RecordCall(kernel, inputs);

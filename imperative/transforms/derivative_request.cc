@@ -173,6 +173,10 @@ Tensors DerivativeRequest::Gradients(Groups groups, Seeds seeds, double clip) {
     CheckNotWritten(versions);
   graph::DerivativeSpec spec{.clips = clip > 0, .is_seeded = !seeds.tensors.empty()};
   for (size_t i = seeds.tensors.size(); i < ys_.size(); ++i) {
+    if (IsComplex(ys_[i]->type.dtype)) {
+      Fail<GradientError>("a gradient is of real numbers, or needs a seed, but the type is ",
+                          ys_[i]->type.dtype, "; take real, imag or abs");
+    }
     const graph::Override on(graph::modes.device, ys_[i]->device);
     seeds.tensors.push_back(ones(ys_[i]->type.shape, ys_[i]->type.dtype));
   }
@@ -279,7 +283,7 @@ Tensor ZerosFor(const Node* node, const Shape& extra) {
 }
 
 Tensor LeafOf(const graph::Transform& transform, const Tensor& x, graph::Detail* detail) {
-  if (!IsFloat(DTypeOf(x)))
+  if (!IsDifferentiable(DTypeOf(x)))
     Fail<ShapeError>("only a float has a derivative, but the type is ", DTypeOf(x));
   return Wrap(graph::Record({.op = Op::kIdentity,
                              .inputs = std::array{NodeOf(x)},

@@ -56,7 +56,7 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
       Fail<GradientError>(Describe(x, nodes.size()),
                           " is sparse. Pass the values that it was made from");
     }
-    if (!IsFloat(DTypeOf(x))) {
+    if (!IsDifferentiable(DTypeOf(x))) {
       Fail<GradientError>(Describe(x, nodes.size()),
                           " is not a float, and so has no gradient, even through watch");
     }
@@ -105,7 +105,7 @@ Tensors Gradients(const Input& y, std::span<const Input> xs, const GradientOptio
 
 Tensor watch(Input x) {
   const Call call("watch", x);
-  if (!IsFloat(DTypeOf(x)))
+  if (!IsDifferentiable(DTypeOf(x)))
     Fail<ShapeError>("only a float has a gradient, but the type is ", DTypeOf(x));
   return Wrap(graph::Record({.op = Op::kIdentity,
                              .inputs = std::array{NodeOf(x)},

@@ -35,7 +35,7 @@ std::vector<Found> Find(std::span<Node* const> ys, std::span<Node* const> target
 
 Tensor CheckedGradient(const Tensor& gradient, const Node* argument, size_t position) {
   const auto& [shape, dtype] = argument->type;
-  if (!gradient.defined() || !IsFloat(dtype)) {
+  if (!gradient.defined() || !IsDifferentiable(dtype)) {
     return Wrap(graph::Record({.op = Op::kFill, .device = argument->device}, argument->type));
   }
   if (ShapeOf(gradient) != shape || NodeOf(gradient)->device != argument->device) {
@@ -124,7 +124,7 @@ Handle Trace(const Found& found) {
 Tensor WithRule(const Tensor& value, const Tensors& arguments, graph::Rule rule) {
   std::vector<Node*> inputs = NodesOf(arguments);
   Tensor plain = stop_gradient(value);
-  if (graph::modes.no_grad || !IsFloat(DTypeOf(value)) ||
+  if (graph::modes.no_grad || !IsDifferentiable(DTypeOf(value)) ||
       std::ranges::none_of(inputs, &Node::tracked)) {
     return plain;
   }

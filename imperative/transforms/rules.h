@@ -3,11 +3,15 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "imperative/core/record.h"
 
 namespace lull::internal {
+
+// A copy that lasts, since a node keeps only a pointer to its op's name.
+const char* InternName(const std::string& name);
 
 // The value, whose derivative for the arguments is the rule's.
 Tensor WithRule(const Tensor& value, const Tensors& arguments, graph::Rule rule);

@@ -68,7 +68,7 @@ class SubgraphTrace::Tracer {
           {.op = Op::kPlaceholder,
            .attribute = graph::Role::kSubgraphInput,
            .argument = transform_.number(),
-           .tracking = IsFloat(type.dtype) ? graph::Tracking::kAlways : graph::Tracking::kNever},
+           .tracking = IsDifferentiable(type.dtype) ? graph::Tracking::kAlways : graph::Tracking::kNever},
           type));
     };
     if (spec.storage == Storage::dense) return placeholder(spec.type);

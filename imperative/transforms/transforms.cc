@@ -125,7 +125,7 @@ class Differentiation {
   static std::pair<Tensors, Tensors> Seeded(const Tensors& values, const Tensors& seeds) {
     std::pair<Tensors, Tensors> seeded;
     for (size_t i = 0; i < values.size(); ++i) {
-      if (!seeds[i].defined() || !IsFloat(DTypeOf(values[i]))) continue;
+      if (!seeds[i].defined() || !IsDifferentiable(DTypeOf(values[i]))) continue;
       seeded.first.push_back(values[i]);
       seeded.second.push_back(seeds[i]);
     }
@@ -138,17 +138,21 @@ class Differentiation {
   Tensors xs_, ys_;
 };
 
-const Tensor& FloatResult(const Differentiation& call) {
-  const Tensor& y = call.ys()[0];
-  if (!IsFloat(DTypeOf(y)))
+const Tensor& FloatResult(const Differentiation& call, size_t number = 0) {
+  const Tensor& y = call.ys()[number];
+  if (!IsFloat(RequireReal(DTypeOf(y))))
     Fail<ShapeError>("the function's result must be a float, but is ", DTypeOf(y));
   return y;
 }
 
-std::pair<Tensor, Tensor> ValueAndGrad(const MultiFunction& function, const Tensor& x) {
-  const Differentiation call(function, {x});
+std::pair<Tensors, Tensors> ValueAndGrads(const MultiFunction& function, const Tensors& xs) {
+  const Differentiation call(function, xs);
   FloatResult(call);
-  const auto [values, gradients] = call.Finish(call.Pull({}, 0));
+  return call.Finish(call.Pull({}, 0));
+}
+
+std::pair<Tensor, Tensor> ValueAndGrad(const MultiFunction& function, const Tensor& x) {
+  const auto [values, gradients] = ValueAndGrads(function, {x});
   return {values[0], gradients[0]};
 }
 
@@ -157,14 +161,45 @@ Tensor Basis(const Tensor& x) {
   return Reshape(eye(x.size(), x.options()), graph::WithAxis(ShapeOf(x), 0, x.size()));
 }
 
-Tensor Jacobian(const MultiFunction& function, const Tensor& x) {
-  const Differentiation call(function, {x});
-  const Tensor& y = FloatResult(call);
-  const Tensor matrix = x.size() < y.size() && !call.HasRules()
-                            ? transpose(Reshape(call.Push({Basis(x)}, 1)[0], {x.size(), y.size()}))
-                            : call.Pull({Basis(y)}, 1)[0];
-  const Tensor beside_x = MoveTo(Cast(matrix, DTypeOf(x)), NodeOf(x)->device);
-  return call.Finish({Reshape(beside_x, graph::Joined(ShapeOf(y), ShapeOf(x)))}).second[0];
+// For each of the function's results, a block for each of its inputs.
+std::vector<Tensors> Jacobians(const MultiFunction& function, const Tensors& xs) {
+  const Differentiation call(function, xs);
+  std::vector<Tensors> blocks;
+  Tensors all;
+  for (size_t i = 0; i < call.ys().size(); ++i) {
+    const Tensor& y = FloatResult(call, i);
+    Tensors seeds(call.ys().size());
+    const bool pushes = xs.size() == 1 && xs[0].size() < y.size() && !IsComplex(DTypeOf(xs[0])) &&
+                        !call.HasRules();
+    if (!pushes) seeds[i] = Basis(y);
+    const Tensors matrices =
+        pushes ? Tensors{transpose(Reshape(call.Push({Basis(xs[0])}, 1)[i], {xs[0].size(), y.size()}))}
+               : call.Pull(seeds, 1);
+    for (size_t j = 0; j < xs.size(); ++j) {
+      const Tensor beside_x = MoveTo(Cast(matrices[j], DTypeOf(xs[j])), NodeOf(xs[j])->device);
+      all.push_back(Reshape(beside_x, graph::Joined(ShapeOf(y), ShapeOf(xs[j]))));
+    }
+  }
+  all = call.Finish(std::move(all)).second;
+  for (auto first = all.begin(); first != all.end(); first += std::ssize(xs))
+    blocks.emplace_back(first, first + std::ssize(xs));
+  return blocks;
+}
+
+Tensor Jacobian(const MultiFunction& function, const Tensor& x) { return Jacobians(function, {x})[0][0]; }
+
+// The same as Deriving, below, for a function of a list.
+template <class Derive>
+auto DerivingForAll(ListFunction function, const char* name, Location location, Derive derive) {
+  RequireFunction(function != nullptr, name, location);
+  const MultiFunction of_many = [function = std::move(function)](const Tensors& xs) {
+    return Tensors{function(xs)};
+  };
+  return [=](const Tensors& xs) {
+    const Call call(name, location);
+    if (xs.empty()) Fail<ValueError>("it needs at least one input");
+    return derive(of_many, xs);
+  };
 }
 
 // The function's own ops make their tensors on the default device, so no transform sets that.
@@ -218,6 +253,24 @@ Function hessian(Function function, Location location) {
                   Jacobian);
 }
 
+MultiFunction internal::grad_of_list(ListFunction function, Location location) {
+  return DerivingForAll(std::move(function), "grad", location,
+                        [](const MultiFunction& f, const Tensors& xs) { return ValueAndGrads(f, xs).second; });
+}
+
+MultiFunction internal::jacobian_of_list(ListFunction function, Location location) {
+  return DerivingForAll(std::move(function), "jacobian", location,
+                        [](const MultiFunction& f, const Tensors& xs) { return Tensors(Jacobians(f, xs)[0]); });
+}
+
+std::function<std::vector<Tensors>(const Tensors&)> internal::hessian_of_list(ListFunction function,
+                                                                              Location location) {
+  return DerivingForAll(std::move(function), "hessian", location,
+                        [](const MultiFunction& f, const Tensors& xs) {
+                          return Jacobians([&](const Tensors& at) { return Tensors(Jacobians(f, at)[0]); }, xs);
+                        });
+}
+
 std::pair<Tensors, Tensors> jvp(const MultiFunction& function, const Tensors& primals,
                                 const Tensors& tangents, int extra_axes, Location location) {
   RequireFunction(function != nullptr, "jvp", location);
@@ -236,7 +289,7 @@ std::pair<Tensors, Tensors> vjp(const MultiFunction& function, const Tensors& pr
   return differentiation.Finish(differentiation.Pull(cotangents, extra_axes));
 }
 
-MultiFunction vmap(MultiFunction function, Location location) {
+MultiFunction internal::vmap_of_list(MultiFunction function, Location location) {
   RequireFunction(function != nullptr, "vmap", location);
   return [=, function = std::move(function)](const Tensors& inputs) {
     const Call call("vmap", location);
@@ -248,10 +301,10 @@ MultiFunction vmap(MultiFunction function, Location location) {
 }
 
 Function vmap(Function function, Location location) {
-  return OfOne(vmap(OfMany(std::move(function)), location));
+  return OfOne(vmap_of_list(OfMany(std::move(function)), location));
 }
 
-MultiFunction checkpoint(MultiFunction function, Location location) {
+MultiFunction internal::checkpoint_of_list(MultiFunction function, Location location) {
   RequireFunction(function != nullptr, "checkpoint", location);
   return [=, function = std::move(function)](const Tensors& inputs) {
     const Call call("checkpoint", location);
@@ -265,7 +318,7 @@ MultiFunction checkpoint(MultiFunction function, Location location) {
 }
 
 Function checkpoint(Function function, Location location) {
-  return OfOne(checkpoint(OfMany(std::move(function)), location));
+  return OfOne(checkpoint_of_list(OfMany(std::move(function)), location));
 }
 
 }  // namespace lull

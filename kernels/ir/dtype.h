@@ -14,11 +14,21 @@
 
 namespace lull::kernels {
 
-constexpr bool IsFloat(DType dtype) { return dtype >= f16; }
-constexpr bool IsInteger(DType dtype) { return dtype != boolean && !IsFloat(dtype); }
+constexpr bool IsFloat(DType dtype) { return dtype >= f16 && dtype <= f64; }
+constexpr bool IsInteger(DType dtype) { return dtype != boolean && dtype < f16; }
+// No kernel has such a type. A plan takes each element as a pair of floats.
+constexpr bool IsComplex(DType dtype) { return dtype >= c64; }
+constexpr bool IsDifferentiable(DType dtype) { return dtype >= f16; }
+
+// The type of a complex one's parts. Any other is itself.
+constexpr DType RealOf(DType dtype) { return dtype == c64 ? f32 : dtype == c128 ? f64 : dtype; }
+constexpr DType ComplexOf(DType dtype) { return RealOf(dtype) == f64 ? c128 : c64; }
+
+// The distance from 1 to the next f32 or f64.
+constexpr double EpsilonOf(DType lane) { return lane == f32 ? 0x1p-23 : 0x1p-52; }
 
 constexpr int64_t SizeOf(DType dtype) {
-  constexpr std::array<int8_t, 9> kSizes = {1, 1, 1, 4, 8, 2, 2, 4, 8};
+  constexpr std::array<int8_t, 11> kSizes = {1, 1, 1, 4, 8, 2, 2, 4, 8, 8, 16};
   return kSizes[static_cast<size_t>(dtype)];
 }
 
@@ -48,7 +58,8 @@ inline float RoundedToOdd(double value) {
   return std::bit_cast<float>(toward_zero | (value != nearest ? 1 : 0));
 }
 
-// Calls visit(T{}) with the type T in which an element is stored. A boolean is a byte, 0 or 1.
+// Calls visit(T{}) with the type T in which an element is stored. A boolean is a byte, 0 or 1, and
+// a complex number is two of T.
 template <class Visitor>
 decltype(auto) VisitStored(DType dtype, Visitor&& visit) {
   switch (dtype) {
@@ -59,8 +70,10 @@ decltype(auto) VisitStored(DType dtype, Visitor&& visit) {
     case i64: return visit(int64_t{});
     case f16: return visit(_Float16{});
     case bf16: return visit(BFloat16{});
-    case f32: return visit(float{});
-    case f64: break;
+    case f32:
+    case c64: return visit(float{});
+    case f64:
+    case c128: break;
   }
   return visit(double{});
 }

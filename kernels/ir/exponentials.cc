@@ -164,6 +164,12 @@ Vector PreciseExp(TwoParts x) {
   return ZeroWhere(vanishes, (linear + rest) * first * second);
 }
 
+// log(1 + growth), which for a large x is log(2 x). The growth may then have overflowed.
+Vector LogOfGrowth(Vector x, Vector growth) {
+  const Vector is_large = 0x1p28 < x;
+  return Log1p(Select(is_large, x - 1, growth)) + (is_large & std::numbers::ln2);
+}
+
 }  // namespace
 
 Vector Exp(Vector x) {
@@ -191,6 +197,24 @@ Vector Log(Vector x) {
 Vector Log2(Vector x) {
   const auto [exponent, f] = MantissaOf(x);
   return WithLogEdges(x, MultiplyAdd(LogOfMantissa(f), std::numbers::log2e, exponent));
+}
+
+// In two parts, so that a power of ten gives its exponent exactly.
+Vector Log10(Vector x) {
+  const auto [log, log_low] = PreciseLog(x);
+  const double high = For<double>(x, std::numbers::log10e_v<float>, std::numbers::log10e);
+  const Vector low =
+      MultiplyAdd(log_low, high, log * For(x, -1.0103050052231683e-08, 1.098319650216765e-17));
+  return WithLogEdges(x, MultiplyAdd(log, high, low));
+}
+
+Vector Exp2(Vector x) {
+  const Vector clamped = AtLeast(AtMost(x, For(x, 129, 1025)), For(x, -151, -1076));
+  const double rounder = Rounder(x) + ExponentBias(x);
+  const Vector biased = clamped + rounder;
+  const Vector r = (clamped - (biased - rounder)) * std::numbers::ln2;
+  const auto [first, second] = FactorsOf(biased.AsInteger(), ExponentBias(x));
+  return MultiplyAdd(first, MultiplyAdd(r * r, ExpTail(r), r), first) * second;
 }
 
 Vector Log1p(Vector x) {
@@ -235,6 +259,36 @@ Vector Tanh(Vector x) {
   return (grown / (grown + 2)) | SignBit(x);
 }
 
+Vector Asinh(Vector x) {
+  const Vector size = Abs(x), square = size * size;
+  return LogOfGrowth(size, size + square / (1 + Apply(Opcode::kSqrt, 1 + square))) | SignBit(x);
+}
+
+Vector Acosh(Vector x) {
+  const Vector excess = x - 1;
+  return LogOfGrowth(x, excess + Apply(Opcode::kSqrt, excess * (x + 1))) |
+         ((x < 1) & std::numeric_limits<double>::quiet_NaN());
+}
+
+Vector Atanh(Vector x) {
+  const Vector size = Abs(x);
+  return (0.5 * Log1p((size + size) / (1 - size))) | SignBit(x) |
+         ((1 < size) & std::numeric_limits<double>::quiet_NaN());
+}
+
+Vector Hypot(Vector a, Vector b) {
+  // A power of two that keeps the squares in range.
+  const double limit = For(a, 0x1p50, 0x1p500), step = For(a, 0x1p90, 0x1p600);
+  const Vector larger = Apply(Opcode::kMax, Abs(a), Abs(b));
+  const auto pick = [&](double if_large) {
+    return Select(limit < larger, a.Constant(if_large),
+                  Select(larger < 1 / limit, a.Constant(1 / if_large), a.Constant(1)));
+  };
+  const Vector scale = pick(1 / step), x = a * scale, y = b * scale;
+  const Vector size = Apply(Opcode::kSqrt, MultiplyAdd(x, x, y * y)) * pick(step);
+  return Select((Abs(a) == kInfinity) | (Abs(b) == kInfinity), a.Constant(kInfinity), size);
+}
+
 Vector Sigmoid(Vector x) {
   const Vector decayed = Exp(x | -0.0);
   return Select(x < 0, decayed, x.Constant(1)) / (decayed + 1);
@@ -244,47 +298,6 @@ Vector SigmoidSlope(Vector x) {
   const Vector decayed = Exp(x | -0.0);
   const Vector total = decayed + 1;
   return decayed / (total * total);
-}
-
-Vector Erf(Vector x) {
-  const Vector size = AtMost(Abs(x), For(x, 4, 6));  // From there on it rounds to 1.
-  // erf(x) / x - 1, for x^2 in [0, 1].
-  const Vector excess =
-      Polynomial(size * size,
-                 {0.128379166, -0.37612626, 0.112835944, -0.0268542115, 0.00518908724,
-                  -0.00080168643, 7.87587487e-05},
-                 {0.12837916709551256, -0.3761263890318347, 0.11283791670943219,
-                  -0.026866170643026575, 0.005223977605729029, -0.000854832591965114,
-                  0.0001205529346521502, -1.4924712509522804e-05, 1.6447154868122808e-06,
-                  -1.6206608356867929e-07, 1.3712628814674872e-08, -7.783072047256754e-10});
-  // log(1 - erf(x)), from 1 on.
-  const Vector log_rest =
-      Polynomial(size - 1,
-                 {-1.84960556, -2.6389668, -0.843117774, -0.041503083, 0.00989529863,
-                  -0.00182966562, 0.000186558871},
-                 {-1.8496055099332491, -2.63896751423452, -0.8431072563723149, -0.0415610977744809,
-                  0.010033822689143662, -0.0019778866222685963, 0.00023726157156504373,
-                  2.6435870719657935e-05, -2.7447622121306182e-05, 9.988755571328744e-06,
-                  -2.425792925821216e-06, 4.029564556009523e-07, -3.883058762994722e-08,
-                  3.929410631332651e-10, 3.5870673085818433e-10, -2.927964410042645e-11});
-  return Select(1 <= size, 1 - Exp(log_rest), MultiplyAdd(size, excess, size)) | SignBit(x);
-}
-
-Vector Erfc(Vector x) {
-  const Vector t = 1 / MultiplyAdd(Abs(x), For(x, 0.4375, 0.25), 1);
-  // exp(x^2) erfc(x) / t, until erfc(x) underflows.
-  const Vector scaled = Polynomial(
-      x.lane == f32 ? t : t - 0.5,
-      {0.246784677, 0.247902668, 0.213226897, 0.226998323, -0.043203109, 0.326131453, -0.290867206,
-       0.0730264608},
-      {0.27399891525012277,    0.48827436454044104,  0.7732087022652478,   1.0817076626264475,
-       1.323406351510063,      1.3920874979233757,   1.2221042387041614,   0.843841706573905,
-       0.3911715555959784,     0.03596274883539631,  -0.11649333530317625, -0.09052853245333042,
-       -0.0037246099062425157, 0.03863307951636692,  0.019247502558263296, -0.011727214263364837,
-       -0.013958748737352223,  0.002841119655359747, 0.008335710236358766, -0.0013437106391411399,
-       -0.003892426058268617,  0.0016794493560026373});
-  const Vector tail = scaled * t * Exp(Negate(x * x));
-  return Select(x < 0, 2 - tail, tail);
 }
 
 }  // namespace lull::kernels

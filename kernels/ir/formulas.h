@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <limits>
 #include <ranges>
+#include <span>
 
 #include "kernels/ir/vector_ir.h"
 
@@ -33,15 +34,19 @@ inline Vector SignBit(Vector x) { return x & -0.0; }
 inline Vector MultiplyAdd(Vector a, double b, Vector c) { return MultiplyAdd(a, a.Constant(b), c); }
 inline Vector MultiplyAdd(Vector a, double b, double c) { return MultiplyAdd(a, b, a.Constant(c)); }
 
+// From the constant term up.
+inline Vector Horner(Vector x, std::span<const double> coefficients) {
+  Vector sum = x.Constant(coefficients.back());
+  for (const double coefficient : coefficients | std::views::reverse | std::views::drop(1))
+    sum = MultiplyAdd(sum, x, x.Constant(coefficient));
+  return sum;
+}
+
 // Coefficients for f32 and for f64, from the constant term up. Unless a formula says otherwise,
 // they are a least-squares fit at Chebyshev points, weighted by their effect on the result.
 inline Vector Polynomial(Vector x, std::initializer_list<double> single,
                          std::initializer_list<double> twice) {
-  const std::initializer_list<double> coefficients = For(x, single, twice);
-  Vector sum = x.Constant(*std::rbegin(coefficients));
-  for (const double coefficient : coefficients | std::views::reverse | std::views::drop(1))
-    sum = MultiplyAdd(sum, x, x.Constant(coefficient));
-  return sum;
+  return Horner(x, For(x, single, twice));
 }
 
 // These two convert between i64 and f64 below 2^51, for which AVX2 has no instruction.

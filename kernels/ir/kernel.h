@@ -332,6 +332,61 @@ struct PositionsKernel {
   Address flags, out;
 };
 
+// A factorization or a solution for each matrix of a stack. The operands' strides are as for a
+// matmul, and the result is dense. A factorization fills the column-major matrix that is given here
+// from the top down, and the rest are row-major. Where one fails, its result is NaN.
+struct LinalgKernel {
+  enum Routine : uint8_t {
+    kCholesky,  // Row-major, from the lower triangle.
+    // L and U in one square; the row of `a` that each of theirs is for; and for each step -1 if it
+    // swapped rows and else 1, or a zero of that sign if its pivot is lost in rounding.
+    kLu,
+    kQr,    // Q; R. For this and kSvd, there are no more columns than rows.
+    kEigh,  // The vectors, if it has them; the values, rising. From the lower triangle.
+    kSvd,   // U and V, if it has vectors; the values, falling.
+    kTriangularSolve,
+    // In these, `a` is the matrix that kLu has filled.
+    kLuSolve,
+    kDeterminant,
+    kLogDeterminant,  // Of its absolute value.
+    kDeterminantSign,
+  };
+  struct Mode {
+    Routine routine;
+    bool upper = false, is_unit = false;  // A triangle's.
+    bool transposes = false;              // It solves with the transpose.
+    bool has_vectors = false;
+  };
+
+  Mode mode;
+  DType dtype;  // f32 or f64.
+  Dims batch;
+  int64_t rows, columns;  // Of the matrix that is factored, or of a solution.
+  int64_t out_elements;   // For each matrix.
+  View a;
+  std::optional<View> b;
+  Address out;
+};
+
+// The discrete Fourier transform of each line of a dense [outer, length, inner] array, times a
+// scale. A complex number is a pair of floats.
+struct FourierKernel {
+  enum Kind : uint8_t {
+    kForward,
+    kBackward,
+    // These two have an even length and an inner of 1. A spectrum has length / 2 + 1 numbers.
+    kFromReal,
+    kToReal,
+  };
+  static constexpr int64_t kMaxRadix = 61;  // No factor of the length may be a larger prime.
+
+  Kind kind;
+  DType dtype;  // f32 or f64.
+  int64_t outer, length, inner;
+  double scale;
+  Address values, out;
+};
+
 enum class Distribution : uint8_t {
   kUniform,      // f32 or f64.
   kNormal,       // f32 or f64.
@@ -402,7 +457,7 @@ using Kernel =
                  ContractionKernel, DrawnLoopKernel, PoolKernel, AttentionKernel, ConcatKernel,
                  PadKernel, TakeKernel, GatherKernel, ScatterKernel, ScanKernel, ArgsortKernel,
                  SortKernel, PositionsKernel, RandomKernel, CheckKernel, HostKernel,
-                 CollectiveKernel, RoundGroupsKernel>;
+                 CollectiveKernel, RoundGroupsKernel, LinalgKernel, FourierKernel>;
 
 // Which of those a description is.
 enum class KernelKind : uint8_t {};

@@ -23,7 +23,22 @@ TEST(HostFallback, TheKernelsThatAGpuLacks) {
                 KindOf<kernels::PositionsKernel>(),
                 KindOf<kernels::HostKernel>(),         // A user's own.
                 KindOf<kernels::RoundGroupsKernel>(),  // Its quantized products round nothing.
+                KindOf<kernels::LinalgKernel>(),
+                KindOf<kernels::FourierKernel>(),
             }));
+}
+
+TEST(HostFallback, FactorsAndTransforms) {
+  const Tensor a = watch(tensor({{4.0, 2.0}, {2.0, 5.0}}).to(Gpu()));
+  const Tensor factor = linalg::cholesky(a), spectrum = abs(fft::rfft(a));
+  for (const Tensor& y : {factor, spectrum}) {
+    EXPECT_NE(explain({y}).find("which has no such kernel"), std::string::npos) << explain({y});
+    EXPECT_EQ(y.device(), Gpu());
+  }
+  EXPECT_TRUE(Is(factor, {{2, 0}, {1, 2}}));
+  EXPECT_TRUE(Is(spectrum, {{6, 2}, {7, 3}}));
+  EXPECT_TRUE(Is(gradient(linalg::det(a), a), {{5, -2}, {-2, 4}}));
+  EXPECT_ERROR(linalg::cholesky(-a).to_vector(), ValueError, "not positive definite");
 }
 
 TEST(HostFallback, GivesItsValueOnTheGpuAndIsExplained) {

@@ -11,6 +11,10 @@ namespace {
      return __VA_ARGS__;                                                               \
    }}
 
+Tensor Definite(const Tensor& x) {
+  return matmul(x, swapaxes(x, -1, -2)) / 8 + eye(x.size(-1), x.dtype());
+}
+
 Tensor TwoBatches(const nn::BatchNorm& norm, const Tensor& x) {
   const Tensor first = norm(x, /*training=*/true);
   return first + norm(x * x, /*training=*/true);
@@ -38,6 +42,23 @@ Tensor Train(const Tensors& x, const Parameters& p, const Settings& settings) {
 
 std::map<std::string, Case> ListedCases() {
   return {
+      CASE("digamma", digamma(x[0])),
+      CASE("erfinv", erfinv(x[0])),
+      CASE("log_ndtr", log_ndtr(x[0])),
+      CASE("ndtri", ndtri(x[0])),
+      CASE("cholesky", linalg::cholesky(Definite(x[0]))),
+      CASE("solve", linalg::solve(Definite(x[0]), x[0])),
+      CASE("slogdet", linalg::slogdet(Definite(x[0])).log),
+      CASE("expm", linalg::expm(x[0] / 4)),
+      CASE("qr", linalg::qr(Definite(x[0])).q),
+      CASE("eigvalsh", linalg::eigvalsh(x[0] + swapaxes(x[0], -1, -2))),
+      CASE("svdvals", linalg::svdvals(x[0])),
+      CASE("pinv", linalg::pinv(Definite(x[0])[{ellipsis, Slice{1, {}}}])),
+      CASE("fft", imag(fft::fft(sqrt(complex(x[0], x[0] * x[0]))))),
+      CASE("irfftn", fft::irfftn(conj(fft::rfftn(x[0])) * complex(0, ones({}, x[0].dtype())))),
+      CASE("stft", real(fft::stft(flatten(x[0]), 8, {.hop = 3}))),
+      CASE("quantile", quantile(x[0], 0.25, -1)),
+      CASE("cov", cov(reshape(x[0], {-1, x[0].size(-1)}))),
       CASE("equal", x[0] == x[1]),
       CASE("not_equal", x[0] != x[1]),
       CASE("less", x[0] < x[1]),

@@ -50,6 +50,15 @@ def unary(function, low=-3, high=3, types=NUMBERS):
     return Case(function, ANY, types, low, high)
 
 
+def science(function, low=-1, high=1):
+    """On matrices for both of lull's methods."""
+    return Case(function, [[(3, 4, 4)], [(12, 12)]], WIDE_FLOATS, low, high, non_finite=False)
+
+
+def definite(x):
+    return x @ x.mT / 8 + torch.eye(x.shape[-1], dtype=x.dtype)
+
+
 def gate(function):
     """At an infinity, lull gives the limit, and PyTorch may give NaN."""
     return unary(lambda x: torch.where(x.isinf(), x.relu(), function(x)), types=FLOATS)
@@ -164,6 +173,29 @@ CASES = {
         name: unary(getattr(torch, name), 0.1, 9)
         for name in ("sqrt", "rsqrt", "log", "log2", "log1p")
     },
+    **{name: unary(getattr(torch, name)) for name in ("exp2", "asinh", "erfc")},
+    "log10": unary(torch.log10, 0.1, 9),
+    "lgamma": unary(torch.lgamma, 0.1, 9),
+    "acosh": unary(torch.acosh, 1.1, 9),
+    "atanh": unary(torch.atanh, -0.9, 0.9),
+    "hypot": binary(torch.hypot, 1, 3, FLOATS),
+    "digamma": science(torch.digamma, 0.3, 9),
+    "erfinv": science(torch.erfinv, -0.9, 0.9),
+    "log_ndtr": science(torch.special.log_ndtr, -9, 3),
+    "ndtri": science(torch.special.ndtri, 0.05, 0.95),
+    "cholesky": science(lambda x: torch.linalg.cholesky(definite(x))),
+    "solve": science(lambda x: torch.linalg.solve(definite(x), x)),
+    "slogdet": science(lambda x: torch.linalg.slogdet(definite(x))[1]),
+    "expm": science(lambda x: torch.linalg.matrix_exp(x / 4)),
+    "qr": science(lambda x: torch.linalg.qr(definite(x))[0]),
+    "eigvalsh": science(lambda x: torch.linalg.eigvalsh(x + x.mT)),
+    "svdvals": science(torch.linalg.svdvals),
+    "pinv": science(lambda x: torch.linalg.pinv(definite(x)[..., 1:])),
+    "fft": science(lambda x: torch.fft.fft(torch.complex(x, x * x).sqrt()).imag, 0.1, 1),
+    "irfftn": science(lambda x: torch.fft.irfftn(torch.fft.rfftn(x).conj() * 1j)),
+    "stft": science(lambda x: x.flatten().stft(8, 3, return_complex=True).real),
+    "quantile": science(lambda x: x.quantile(0.25, -1)),
+    "cov": science(lambda x: x.flatten(0, -2).cov()),
     "softplus": unary(functional.softplus, types=FLOATS),
     "silu": gate(functional.silu),
     "gelu": gate(functional.gelu),

@@ -49,6 +49,13 @@ constexpr UnaryOp kUnaryOps[] = {
     {"cosh", cosh, [](Real x) { return std::cosh(x); }, four_ulp},
     {"tanh", tanh, [](Real x) { return std::tanh(x); }, four_ulp},
     {"erf", erf, [](Real x) { return std::erf(x); }, four_ulp},
+    {"exp2", exp2, [](Real x) { return std::exp2(x); }, four_ulp},
+    {"log10", log10, [](Real x) { return std::log10(x); }, four_ulp, 0.1, 9},
+    {"asinh", asinh, [](Real x) { return std::asinh(x); }, four_ulp},
+    {"acosh", acosh, [](Real x) { return std::acosh(x); }, four_ulp, 1.1, 9},
+    {"atanh", atanh, [](Real x) { return std::atanh(x); }, four_ulp, -0.9, 0.9},
+    {"erfc", erfc, [](Real x) { return std::erfc(x); }, composite},
+    {"lgamma", lgamma, [](Real x) { return std::lgamma(x); }, composite, 0.1, 9},
     {"sigmoid", sigmoid, Sigmoid, four_ulp},
     {"leaky_relu", [](Input x) { return leaky_relu(x, 0.2); },
      [](Real x) { return x < 0 ? 0.2L * x : x; }, composite},
@@ -71,6 +78,7 @@ constexpr BinaryOp kBinaryOps[] = {
     {"floor_divide", floor_divide, [](Real a, Real b) { return std::floor(a / b); }, composite,
      0.25, 3},
     {"pow", pow, [](Real a, Real b) { return std::pow(a, b); }, four_ulp, 0.25, 3},
+    {"hypot", hypot, [](Real a, Real b) { return std::hypot(a, b); }, four_ulp},
     {"atan2", atan2, [](Real a, Real b) { return std::atan2(a, b); }, four_ulp},
 };
 

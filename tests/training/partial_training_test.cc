@@ -35,6 +35,7 @@ TEST_F(TwoParts, AFrozenNamespaceStaysAsItIs) {
 TEST_F(TwoParts, RestoreMayAllowExtraNamesButNotMissingOnes) {
   NamedTensors state = {{"head.weight", tensor({7.0})}, {"extra", ones({2})}};
   EXPECT_ERROR(parameters_.restore(state, {.allow_unexpected = true}), ValueError, "base.weight");
+  EXPECT_ERROR(parameters_.restore(state, {}), ValueError, "base.weight");
   EXPECT_ERROR(parameters_.restore(state, {.allow_missing = true}), ValueError, "extra");
   EXPECT_TRUE(Is(head_, {1}));
   state["base.weight"] = tensor({8.0});

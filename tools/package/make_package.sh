@@ -58,6 +58,7 @@ for library in "$runtime"/lib*; do
   add_licence_of "lib/${name/#liblull_/lib}"
 done
 add_licence_of include/xbyak/xbyak.h
+add_licence_of include/openblas_config.h
 add_licence_of include/dlpack/dlpack.h
 add_licence_of include/nlohmann/json.hpp
 # GCC's packages carry their exception to the GPL, but not the GPL's text.

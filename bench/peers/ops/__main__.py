@@ -57,15 +57,18 @@ def best_microseconds(body: Body) -> float:
     return best
 
 
-def summary(y: Any) -> str:
+def summary(y: Any, *, any_order: bool) -> str:
     """The type, the shape, the mean magnitude, and elements from all over the array."""
     if not hasattr(y, "dtype"):
         y = np.float64(y)
+    if "complex" in str(y.dtype):
+        return "\t".join(summary(part, any_order=True) for part in (y.real, y.imag))
     dtype = LULL_TYPES[str(y.dtype).removeprefix("torch.")]
     if hasattr(y, "detach"):
         y = y.detach().to_dense()
         y = (y.float() if dtype == "bf16" else y).numpy()
-    if not y.flags.c_contiguous:
+    # A library of linear algebra may give its own order, which its next call takes as well.
+    if not y.flags.c_contiguous and not any_order:
         raise ValueError("a result is not in row-major order, so its time would lack a copy")
     values = y.ravel().astype(np.float64)
     places = (np.arange(min(SAMPLES, y.size)) * 2654435761 + y.size - 1) % max(y.size, 1)
@@ -73,10 +76,11 @@ def summary(y: Any) -> str:
     return " ".join([dtype, "".join(f"{size}x" for size in y.shape), *map(repr, numbers)])
 
 
-def evidence(results: Any) -> list[str]:
+def evidence(results: Any, *, any_order: bool) -> list[str]:
     if isinstance(results, Path):
         return []
-    return [summary(y) for y in (results if isinstance(results, list | tuple) else [results])]
+    each = results if isinstance(results, list | tuple) else [results]
+    return [summary(y, any_order=any_order) for y in each]
 
 
 def main() -> None:
@@ -96,7 +100,7 @@ def main() -> None:
         try:
             body = prepare(case, case.code[args.peer], library)
             # The first run warms up, and is the one to check: some rows change their state.
-            summaries = evidence(body())
+            summaries = evidence(body(), any_order=case.name.startswith(("linalg::", "fft::")))
             microseconds = math.nan if args.once else best_microseconds(body)
         except Exception as error:
             # The comparison counts a missing case as wrong, and the others still run.

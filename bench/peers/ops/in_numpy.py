@@ -1,5 +1,6 @@
 """The names that NumPy's code in the table of ops may use. PyTorch's code has them too."""
 
+import importlib
 import os
 import tempfile
 from collections.abc import Callable
@@ -10,6 +11,10 @@ import numpy as np
 
 from bench.peers.ops.inputs import FIRST_STATE_STREAM, Array, drawn_floats
 
+# SciPy's ops are in NumPy's column.
+sl, sf, ss, so = (
+    importlib.import_module(f"scipy.{name}") for name in ("linalg", "fft", "special", "optimize")
+)
 rng = np.random.default_rng(0)
 dense = np.ascontiguousarray
 _folder = tempfile.TemporaryDirectory(prefix="lull-ops-")
@@ -35,6 +40,12 @@ def smoothed(rows: Array) -> list[Array]:
         state = 0.9 * state + row
         states.append(state)
     return states
+
+
+def halved(x: Array, times: int) -> Array:
+    for _ in range(times):
+        x = x * 0.5
+    return x
 
 
 def halved_until_small(x: Array) -> Array:

@@ -12,6 +12,7 @@ from bench.peers.ops.in_numpy import written
 from bench.peers.ops.inputs import FIRST_STATE_STREAM, SEED_STREAM, Array, drawn_floats
 
 nn, optim, F = torch.nn, torch.optim, torch.nn.functional
+tl, tf, ts = torch.linalg, torch.fft, torch.special
 attention = F.scaled_dot_product_attention
 _safetensors = importlib.import_module("safetensors.torch")
 

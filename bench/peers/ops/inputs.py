@@ -21,6 +21,8 @@ TYPES = {
     "bf16": "bfloat16",
     "f32": "float32",
     "f64": "float64",
+    "c64": "complex64",
+    "c128": "complex128",
 }
 
 
@@ -41,11 +43,16 @@ def drawn(word: str, default_type: str, stream: int) -> tuple[Array, str]:
     """The numbers for a word of bench/ops/inputs.h, and the name of the type that they take."""
     *marks, sizes = word.split(":")
     shape = [int(size) for size in sizes.split("x")]
-    kind = next((mark for mark in marks if mark not in ("fixed", "pos")), default_type)
+    kind = next((mark for mark in marks if mark not in ("fixed", "pos", "spd")), default_type)
     kind, _, limit = kind.partition("<")
     bits = hashed_bits(math.prod(shape), stream).reshape(shape)
     if limit:
         values = bits % int(limit)
+    elif kind.startswith("c"):
+        values = drawn_floats(shape, stream) + 1j * drawn_floats(shape, stream + SEED_STREAM)
+    elif "spd" in marks:
+        values = drawn_floats(shape, stream).astype(TYPES[kind])
+        values = (values + values.swapaxes(-1, -2)) / (4 * shape[-1]) + np.eye(shape[-1])
     elif kind == "bool":
         values = bits < 1 << 23
     elif "f" in kind:

@@ -144,6 +144,24 @@ std::string PrintAttribute(const AttentionMode& mode) {
          (mode.window > 0 ? Text(" window=", mode.window) : "") + PrintChunk(mode.draws);
 }
 
+std::string PrintAttribute(LinalgMode linalg) {
+  const auto [routine, upper, is_unit, transposes, has_vectors] = linalg.mode;
+  return absl::StrCat(routine == kernels::LinalgKernel::kLogDeterminant ? " log" : "",
+                                  routine == kernels::LinalgKernel::kDeterminantSign ? " sign" : "",
+                                  upper ? " upper" : "", is_unit ? " unit" : "",
+                                  transposes ? " transposed" : "", has_vectors ? " vectors" : "");
+}
+
+std::string PrintAttribute(SpectrumPart part) {
+  constexpr std::array kNames = {" eigenvalues", " eigenvectors", " s", " u", " v"};
+  return kNames.at(static_cast<size_t>(part));
+}
+
+std::string PrintAttribute(FourierMode mode) {
+  constexpr std::array kNames = {" forward", " backward", " from_real", " to_real"};
+  return absl::StrCat(kNames.at(mode.kind), " axis=", mode.axis, " roots=", mode.root_count);
+}
+
 std::string PrintAttribute(Collective collective) {
   return Choice(collective.kind,
                 {"all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier"}) +

@@ -170,6 +170,24 @@ struct [[gnu::packed]] AttentionMode {
   bool has_length;
 };
 
+struct LinalgMode {
+  kernels::LinalgKernel::Mode mode;
+};
+
+enum class SpectrumPart : uint8_t {
+  kEigenvalues,
+  kEigenvectors,
+  kSingularValues,
+  kLeftVectors,
+  kRightVectors,
+};
+
+struct FourierMode {
+  kernels::FourierKernel::Kind kind;
+  int8_t axis;         // Of a complex transform's pairs, from the end.
+  uint8_t root_count;  // How often it divides by the root of the length.
+};
+
 // Gathering and scattering go along axis 0.
 struct Collective {
   using enum kernels::CollectiveKernel::Kind;
@@ -206,6 +224,9 @@ std::string PrintAttribute(const ConvolutionSteps& steps);
 std::string PrintAttribute(const Window& window);
 std::string PrintAttribute(const Draw& draw);
 std::string PrintAttribute(const AttentionMode& mode);
+std::string PrintAttribute(LinalgMode linalg);
+std::string PrintAttribute(SpectrumPart part);
+std::string PrintAttribute(FourierMode mode);
 std::string PrintAttribute(Collective collective);
 
 }  // namespace lull::graph

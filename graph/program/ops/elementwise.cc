@@ -136,8 +136,27 @@ Value PullShift(Value y, Value cotangent, int /*i*/) {
 
 Value Bell(Value x) { return 2 * std::numbers::inv_sqrtpi * Emit(Op::kExp, {-(x * x)}); }
 
+Value NormalDensity(Value x) {
+  return std::numbers::inv_sqrtpi / std::numbers::sqrt2 * Emit(Op::kExp, {-0.5 * x * x});
+}
+
 // 1 / sqrt(1 - x^2), factored to stay accurate near 1.
 Value AsinPartial(Value y, int /*i*/) { return 1 / Emit(Op::kSqrt, {(1 - y[0]) * (1 + y[0])}); }
+
+// The slope of a norm is 0 at the origin, as in PyTorch.
+Value HypotPartial(Value y, int i) { return y[i] / Where(y == 0, y.Constant(1), y); }
+
+// -y (x + y). Far to the left that sum cancels, and has a series of its own.
+Value LogNdtrSlopePartial(Value y, int /*i*/) {
+  const bool is_f64 = y.dtype() == f64;
+  const Value is_far = y[0] < (is_f64 ? -40 : -7);
+  const Value inverse = 1 / Where(is_far, y[0], y.Constant(1)), square = inverse * inverse;
+  Value series = y.Constant(110410);
+  for (const double term : {-8162, 706, -74, 10, -2, 1}) series = series * square + term;
+  return y * Where(is_far, inverse * series, -(y[0] + y));
+}
+
+Value Polygamma(Value x, int64_t order) { return Emit(Op::kPolygamma, {x}, Number{order}); }
 
 constexpr OpRules Elementwise(Op op, const char* name, Vector (*lower)(Vectors, Value),
                               Value (*partial)(Value, int),
@@ -276,6 +295,9 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
                 [](Value y, int) { return std::numbers::log2e / y[0]; })),
     Singular(Elementwise(Op::kLog1p, "log1p", OfOne<kernels::Log1p>,
                 [](Value y, int) { return 1 / (1 + y[0]); })),
+    Singular(Elementwise(Op::kLog10, "log10", OfOne<kernels::Log10>, [](Value y, int) { return std::numbers::log10e / y[0]; })),
+    Singular(Elementwise(Op::kExp2, "exp2", OfOne<kernels::Exp2>, [](Value y, int) { return std::numbers::ln2 * y; })),
+    Elementwise(Op::kHypot, "hypot", OfTwo<kernels::Hypot>, HypotPartial),
     Elementwise(Op::kSin, "sin", OfOne<kernels::Sin>,
                 [](Value y, int) { return Emit(Op::kCos, {y[0]}); }),
     Elementwise(Op::kCos, "cos", OfOne<kernels::Cos>,
@@ -294,6 +316,16 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
     Elementwise(Op::kTanh, "tanh", OfOne<kernels::Tanh>, [](Value y, int) { return 4 * Emit(Op::kSigmoidSlope, {y[0] + y[0]}); }),
     Elementwise(Op::kErf, "erf", OfOne<kernels::Erf>, [](Value y, int) { return Bell(y[0]); }),
     Elementwise(Op::kErfc, "erfc", OfOne<kernels::Erfc>, [](Value y, int) { return -Bell(y[0]); }),
+    Elementwise(Op::kAsinh, "asinh", OfOne<kernels::Asinh>, [](Value y, int) { return 1 / Emit(Op::kHypot, {y[0], y.Constant(1)}); }),
+    Singular(Elementwise(Op::kAcosh, "acosh", OfOne<kernels::Acosh>, [](Value y, int) { return 1 / (Emit(Op::kSqrt, {y[0] - 1}) * Emit(Op::kSqrt, {y[0] + 1})); })),
+    Singular(Elementwise(Op::kAtanh, "atanh", OfOne<kernels::Atanh>, [](Value y, int) { return 1 / ((1 - y[0]) * (1 + y[0])); })),
+    Singular(Elementwise(Op::kErfinv, "erfinv", OfOne<kernels::Erfinv>, [](Value y, int) { return 1 / Bell(y); })),
+    Elementwise(Op::kNdtr, "ndtr", OfOne<kernels::Ndtr>, [](Value y, int) { return NormalDensity(y[0]); }),
+    Singular(Elementwise(Op::kNdtri, "ndtri", OfOne<kernels::Ndtri>, [](Value y, int) { return 1 / NormalDensity(y); })),
+    Elementwise(Op::kLogNdtr, "log_ndtr", OfOne<kernels::LogNdtr>, [](Value y, int) { return Emit(Op::kLogNdtrSlope, {y[0]}); }),
+    Elementwise(Op::kLogNdtrSlope, "log_ndtr_slope", OfOne<kernels::LogNdtrSlope>, LogNdtrSlopePartial),
+    Singular(Elementwise(Op::kLgamma, "lgamma", OfOne<kernels::Lgamma>, [](Value y, int) { return Polygamma(y[0], 0); })),
+    Taking(kAttribute<Number>, Singular(Elementwise(Op::kPolygamma, "polygamma", [](Vectors x, Value y) { return kernels::Polygamma(static_cast<int>(y.Attr<Number>().value), x[0]); }, [](Value y, int) { return Polygamma(y[0], y.Attr<Number>().value + 1); }))),
     Elementwise(Op::kSigmoid, "sigmoid", OfOne<kernels::Sigmoid>, [](Value y, int) { return Emit(Op::kSigmoidSlope, {y[0]}); }),
     Elementwise(Op::kSigmoidSlope, "sigmoid_slope", OfOne<kernels::SigmoidSlope>, [](Value y, int) { return y * Emit(Op::kTanh, {-0.5 * y[0]}); }),
 });

@@ -192,6 +192,7 @@ constexpr auto kSourceOps = std::to_array<OpRules>({
     Fitting(Op::kPlaceholder, "placeholder", OpKind::kSource, HasNoOperands, kAttribute<Role>),
 
     Batchable(AliasOp(Op::kIdentity, "identity", PassOn, kAttribute<Alias>)),
+    AliasOp(Op::kVetted, "vetted", PassOn),
     AliasOp(Op::kSparse, "sparse", PassOn),
     AliasOp(Op::kQuantized, "quantized", PassOn),
     AliasOp(Op::kStored, "stored",

@@ -23,6 +23,10 @@ std::span<const OpRules> MovementOps();
 std::span<const OpRules> GatherOps();
 std::span<const OpRules> ScanOps();
 std::span<const OpRules> CollectiveOps();
+std::span<const OpRules> ComplexOps();
+std::span<const OpRules> SolveOps();
+std::span<const OpRules> SpectralOps();
+std::span<const OpRules> FourierOps();
 
 // What several families use.
 // The function takes y, its operands' views, and the view of its result or those of its results.

@@ -1,0 +1,374 @@
+// Small matrices, one in each lane. Pivots and sorts are selects, and a Jacobi rotation leaves a
+// lane that has converged exactly as it is.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/linalg/linalg.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/linalg/across_lanes.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace lull::kernels::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+class AcrossLanes {
+ public:
+  static constexpr hn::ScalableTag<T> kTag{};
+  static constexpr int64_t kLanes = hn::MaxLanes(kTag);
+
+  static void Run(const LinalgKernel& kernel, const LinalgOperands* operands, int64_t count) {
+    AcrossLanes self(kernel, operands, count);
+    switch (kernel.mode.routine) {
+      case LinalgKernel::kCholesky: return self.Cholesky();
+      case LinalgKernel::kLu: return self.Lu();
+      case LinalgKernel::kQr: return self.Qr();
+      case LinalgKernel::kEigh: return self.Eigh();
+      case LinalgKernel::kSvd: return self.Svd();
+      default: return self.Solve();
+    }
+  }
+
+ private:
+  using V = hn::Vec<hn::ScalableTag<T>>;
+  using Mask = hn::Mask<hn::ScalableTag<T>>;
+  using Limits = std::numeric_limits<T>;
+  static constexpr int kSide = kMaxSideInLanes;
+  static constexpr int kMaxSweeps = 30;  // They converge quadratically, in under ten.
+  // Each has room for a factorization's whole result.
+  using Column = V[2 * kSide + 1];
+  using Columns = Column[kSide];
+
+  AcrossLanes(const LinalgKernel& kernel, const LinalgOperands* operands, int64_t count)
+      : kernel_(kernel),
+        operands_(operands),
+        count_(count),
+        m_(static_cast<int>(kernel.rows)),
+        n_(static_cast<int>(kernel.columns)),
+        failed_(hn::MaskFalse(kTag)) {}
+
+  static V Set(T value) { return hn::Set(kTag, value); }
+
+  // The spare lanes repeat the first.
+  void Load(V* to, const std::byte* LinalgOperands::*operand, int64_t first, int64_t stride,
+            int rows) const {
+    const T* from = reinterpret_cast<const T*>(operands_[0].*operand) + first;
+    for (int i = 0; i < rows; ++i) to[i] = Set(from[i * stride]);
+    for (int64_t lane = 1; lane < count_; ++lane) {
+      from = reinterpret_cast<const T*>(operands_[lane].*operand) + first;
+      for (int i = 0; i < rows; ++i) reinterpret_cast<T*>(to + i)[lane] = from[i * stride];
+    }
+  }
+
+  void LoadA(Columns& a, int rows, int columns) const {
+    const Matrix layout = LayoutOf(kernel_.a);
+    for (int j = 0; j < columns; ++j)
+      Load(a[j], &LinalgOperands::a, j * layout.column_stride, layout.row_stride, rows);
+  }
+
+  void Store(V* from, int64_t first, int64_t stride, int rows) const {
+    for (int i = 0; i < rows; ++i) from[i] = hn::IfThenElse(failed_, hn::NaN(kTag), from[i]);
+    for (int64_t lane = 0; lane < count_; ++lane) {
+      T* const to = reinterpret_cast<T*>(operands_[lane].out) + first;
+      for (int i = 0; i < rows; ++i) to[i * stride] = reinterpret_cast<const T*>(from + i)[lane];
+    }
+  }
+
+  // The rows from `first` on, as a factorization's result.
+  void StoreColumns(Columns& a, int first = 0) const {
+    const auto height = static_cast<int>(kernel_.out_elements / n_);
+    for (int j = 0; j < n_; ++j) Store(a[j] + first, int64_t{j} * height, 1, height);
+  }
+
+  void FailWhere(Mask flags) { failed_ = hn::Or(failed_, flags); }
+
+  static void SwapWhere(Mask flags, V& a, V& b) {
+    const V first = hn::IfThenElse(flags, b, a);
+    b = hn::IfThenElse(flags, a, b);
+    a = first;
+  }
+
+  static V Dot(const V* a, const V* b, int begin, int end) {
+    V sum = Set(0);
+    for (int i = begin; i < end; ++i) sum = hn::MulAdd(a[i], b[i], sum);
+    return sum;
+  }
+
+  // a -= factor * b
+  static void Eliminate(V* a, V factor, const V* b, int begin, int end) {
+    for (int i = begin; i < end; ++i) a[i] = hn::NegMulAdd(factor, b[i], a[i]);
+  }
+
+  void Cholesky() {
+    Columns a;
+    LoadA(a, n_, n_);
+    for (int j = 0; j < n_; ++j) {
+      for (int k = 0; k < j; ++k) Eliminate(a[j], a[k][j], a[k], j, n_);
+      FailWhere(hn::Not(hn::And(a[j][j] > Set(0), hn::IsFinite(a[j][j]))));
+      const V root = a[j][j] = hn::Sqrt(a[j][j]);
+      for (int i = 0; i < n_; ++i) a[j][i] = i < j ? Set(0) : i == j ? root : a[j][i] / root;
+    }
+    for (int j = 0; j < n_; ++j) Store(a[j], j, n_, n_);
+  }
+
+  void Lu() {
+    Columns a;
+    LoadA(a, n_, n_);
+    for (int j = 0; j < n_; ++j) a[j][n_] = Set(static_cast<T>(j));
+    for (int k = 0; k < n_; ++k) {
+      V peak = hn::Abs(a[k][k]), row = Set(static_cast<T>(k));
+      for (int i = k + 1; i < n_; ++i) {
+        row = hn::IfThenElse(hn::Abs(a[k][i]) > peak, Set(static_cast<T>(i)), row);
+        peak = hn::IfThenElse(hn::Abs(a[k][i]) > peak, hn::Abs(a[k][i]), peak);
+      }
+      for (int i = k + 1; i < n_; ++i) {
+        const Mask is_pivot = row == Set(static_cast<T>(i));
+        for (int j = 0; j < n_; ++j) SwapWhere(is_pivot, a[j][k], a[j][i]);
+        SwapWhere(is_pivot, a[k][n_], a[i][n_]);
+      }
+      V terms = Set(0);
+      for (int j = 0; j < k; ++j) terms += hn::Abs(a[j][k] * a[k][j]);
+      const V kept = hn::IfThenZeroElse(peak <= terms * Set(Limits::epsilon()), Set(1));
+      a[k][n_ + 1] = hn::IfThenElse(row == Set(static_cast<T>(k)), kept, hn::Neg(kept));
+      const V pivot = hn::IfThenElse(peak == Set(0), Set(1), a[k][k]);
+      for (int i = k + 1; i < n_; ++i) a[k][i] /= pivot;
+      for (int j = k + 1; j < n_; ++j) Eliminate(a[j], a[j][k], a[k], k + 1, n_);
+    }
+    StoreColumns(a);
+  }
+
+  // With the triangle of a, or of its transpose, that is upper or lower after that.
+  void Substitute(const Columns& a, bool upper, bool is_unit, V* x) const {
+    const bool transposes = kernel_.mode.transposes;
+    for (int step = 0; step < m_; ++step) {
+      const int i = upper ? m_ - 1 - step : step;
+      for (int j = upper ? i + 1 : 0; j < (upper ? m_ : i); ++j)
+        x[i] = hn::NegMulAdd(transposes ? a[i][j] : a[j][i], x[j], x[i]);
+      if (!is_unit) x[i] /= a[i][i];
+    }
+  }
+
+  // Takes the rows in the factors' order, or for the transpose puts them back.
+  void Permute(const Columns& lu, V* x) const {
+    V given[kSide];
+    std::copy_n(x, m_, given);
+    for (int i = 0; i < m_; ++i) {
+      for (int row = 0; row < m_; ++row) {
+        const Mask is_it = lu[i][m_] == Set(static_cast<T>(row));
+        const auto [to, from] = kernel_.mode.transposes ? std::pair(row, i) : std::pair(i, row);
+        x[to] = hn::IfThenElse(is_it, given[from], x[to]);
+      }
+    }
+  }
+
+  void Solve() {
+    const LinalgKernel::Mode mode = kernel_.mode;
+    const bool has_factors = mode.routine == LinalgKernel::kLuSolve;
+    Columns a;
+    LoadA(a, has_factors ? m_ + 2 : m_, m_);
+    for (int i = 0; i < m_ && !mode.is_unit; ++i) FailWhere(a[i][has_factors ? m_ + 1 : i] == Set(0));
+    const Matrix layout = LayoutOf(*kernel_.b);
+    for (int j = 0; j < n_; ++j) {
+      V x[kSide];
+      Load(x, &LinalgOperands::b, j * layout.column_stride, layout.row_stride, m_);
+      if (has_factors) {
+        if (!mode.transposes) Permute(a, x);
+        Substitute(a, /*upper=*/false, /*is_unit=*/!mode.transposes, x);
+        Substitute(a, /*upper=*/true, /*is_unit=*/mode.transposes, x);
+        if (mode.transposes) Permute(a, x);
+      } else {
+        Substitute(a, mode.upper != mode.transposes, mode.is_unit, x);
+      }
+      Store(x, j, n_, m_);
+    }
+  }
+
+  // Brings so many rows near 1, where squares stay in range. Returns the power of two that undoes it.
+  V Normalize(Columns& a, int rows) {
+    V peak = Set(Limits::min());
+    for (int j = 0; j < n_; ++j) {
+      for (int i = 0; i < rows; ++i) {
+        FailWhere(hn::Not(hn::IsFinite(a[j][i])));
+        peak = hn::Max(peak, hn::Abs(a[j][i]));
+      }
+    }
+    const V scale = hn::And(peak, hn::Inf(kTag)), inverse = Set(1) / scale;
+    for (int j = 0; j < n_; ++j) {
+      for (int i = 0; i < rows; ++i) a[j][i] = hn::IfThenZeroElse(failed_, a[j][i] * inverse);
+    }
+    return scale;
+  }
+
+  // Turns the first m rows into Q, with LAPACK's reflections.
+  void Orthogonalize(Columns& a, V (&r)[kSide][kSide]) const {
+    V scales[kSide];
+    for (int k = 0; k < n_; ++k) {
+      V peak = Set(Limits::min());
+      for (int i = k; i < m_; ++i) peak = hn::Max(peak, hn::Abs(a[k][i]));
+      const V unit = hn::And(peak, hn::Inf(kTag)), inverse = Set(1) / unit;
+      for (int i = k; i < m_; ++i) a[k][i] *= inverse;
+      const V head = a[k][k], tail = Dot(a[k], a[k], k + 1, m_);
+      const Mask is_done = tail == Set(0);
+      const V norm = hn::Neg(hn::CopySign(hn::Sqrt(hn::MulAdd(head, head, tail)), head));
+      scales[k] = hn::IfThenZeroElse(is_done, (norm - head) / norm);
+      const V factor = hn::IfThenZeroElse(is_done, Set(1) / (head - norm));
+      a[k][k] = Set(1);
+      for (int i = k + 1; i < m_; ++i) a[k][i] *= factor;
+      for (int j = k + 1; j < n_; ++j)
+        Eliminate(a[j], scales[k] * Dot(a[k], a[j], k, m_), a[k], k, m_);
+      for (int i = 0; i < n_; ++i) r[k][i] = i < k ? a[k][i] : Set(0);
+      r[k][k] = hn::IfThenElse(is_done, head, norm) * unit;
+    }
+    for (int k = n_ - 1; k >= 0; --k) {
+      for (int j = k + 1; j < n_; ++j)
+        Eliminate(a[j], scales[k] * Dot(a[k], a[j], k, m_), a[k], k, m_);
+      for (int i = 0; i < m_; ++i)
+        a[k][i] = i < k ? Set(0) : hn::NegMulAdd(scales[k], a[k][i], Set(i == k ? 1 : 0));
+    }
+  }
+
+  void Qr() {
+    Columns a;
+    V r[kSide][kSide];
+    LoadA(a, m_, n_);
+    Orthogonalize(a, r);
+    for (int j = 0; j < n_; ++j) std::copy_n(r[j], n_, a[j] + m_);
+    StoreColumns(a);
+  }
+
+  struct Rotation {
+    Mask applies;
+    V tangent, sine, cosine;
+
+    void Turn(V& p, V& q) const {
+      const V first = hn::NegMulAdd(sine, q, cosine * p);
+      q = hn::IfThenElse(applies, hn::MulAdd(sine, p, cosine * q), q);
+      p = hn::IfThenElse(applies, first, p);
+    }
+  };
+
+  // The one that makes the symmetric [[p, both], [both, q]] diagonal, unless it nearly is. Returns
+  // whether any lane needs it.
+  static bool FindRotation(V p, V q, V both, Rotation& rotation) {
+    const V noise = hn::Abs(p * q) * Set(Limits::epsilon() * Limits::epsilon());
+    rotation.applies = both * both > noise + Set(Limits::min());
+    if (hn::AllFalse(kTag, rotation.applies)) return false;
+    const V gap = q - p, twice = both + both;
+    const V run = gap + hn::CopySign(hn::Sqrt(hn::MulAdd(gap, gap, twice * twice)), gap);
+    rotation.tangent = hn::IfThenElseZero(rotation.applies, twice / run);
+    rotation.cosine = Set(1) / hn::Sqrt(hn::MulAdd(rotation.tangent, rotation.tangent, Set(1)));
+    rotation.sine = rotation.tangent * rotation.cosine;
+    return true;
+  }
+
+  // Calls rotate(p, q) for each pair of columns, for as long as one returns true.
+  void Sweep(const auto& rotate) const {
+    bool moves = true;
+    for (int sweep = 0; sweep < kMaxSweeps && std::exchange(moves, false); ++sweep) {
+      for (int p = 0; p < n_; ++p) {
+        for (int q = p + 1; q < n_; ++q) moves |= rotate(p, q);
+      }
+    }
+  }
+
+  // By the values in their last row.
+  void SortColumns(Columns& a, int last, bool falling) const {
+    for (int end = n_ - 1; end > 0; --end) {
+      for (int j = 0; j < end; ++j) {
+        const Mask swaps = falling ? a[j][last] < a[j + 1][last] : a[j + 1][last] < a[j][last];
+        for (int i = 0; i <= last; ++i) SwapWhere(swaps, a[j][i], a[j + 1][i]);
+      }
+    }
+  }
+
+  void SetIdentity(Columns& a, int first_row) const {
+    for (int j = 0; j < n_; ++j) {
+      for (int i = 0; i < n_; ++i) a[j][first_row + i] = Set(i == j ? 1 : 0);
+    }
+  }
+
+  void Eigh() {
+    Columns a, vectors;
+    LoadA(a, n_, n_);
+    for (int j = 0; j < n_; ++j) {
+      for (int i = 0; i < j; ++i) a[j][i] = a[i][j];
+    }
+    const V scale = Normalize(a, n_);
+    SetIdentity(vectors, 0);
+    Sweep([&](int p, int q) HWY_ATTR {
+      Rotation rotation;
+      if (!FindRotation(a[p][p], a[q][q], a[p][q], rotation)) return false;
+      const V shift = rotation.tangent * a[p][q];
+      a[p][p] = hn::IfThenElse(rotation.applies, a[p][p] - shift, a[p][p]);
+      a[q][q] = hn::IfThenElse(rotation.applies, a[q][q] + shift, a[q][q]);
+      a[p][q] = a[q][p] = hn::IfThenZeroElse(rotation.applies, a[p][q]);
+      for (int i = 0; i < n_; ++i) {
+        if (kernel_.mode.has_vectors) rotation.Turn(vectors[p][i], vectors[q][i]);
+        if (i == p || i == q) continue;
+        rotation.Turn(a[p][i], a[q][i]);
+        a[i][p] = a[p][i];
+        a[i][q] = a[q][i];
+      }
+      return true;
+    });
+    for (int j = 0; j < n_; ++j) vectors[j][n_] = a[j][j] * scale;
+    SortColumns(vectors, n_, /*falling=*/false);
+    StoreColumns(vectors, kernel_.mode.has_vectors ? 0 : n_);
+  }
+
+  // Rotates the columns until they are orthogonal. Reflections then give U, even where one is zero.
+  void Svd() {
+    const bool has_vectors = kernel_.mode.has_vectors;
+    const int last = has_vectors ? m_ + n_ : m_;
+    Columns a;
+    LoadA(a, m_, n_);
+    const V scale = Normalize(a, m_);
+    SetIdentity(a, m_);
+    Sweep([&](int p, int q) HWY_ATTR {
+      Rotation rotation;
+      if (!FindRotation(Dot(a[p], a[p], 0, m_), Dot(a[q], a[q], 0, m_), Dot(a[p], a[q], 0, m_),
+                        rotation))
+        return false;
+      for (int i = 0; i < last; ++i) rotation.Turn(a[p][i], a[q][i]);
+      return true;
+    });
+    for (int j = 0; j < n_; ++j) a[j][last] = hn::Sqrt(Dot(a[j], a[j], 0, m_)) * scale;
+    SortColumns(a, last, /*falling=*/true);
+    if (!has_vectors) return StoreColumns(a, last);
+    V r[kSide][kSide];
+    Orthogonalize(a, r);
+    for (int j = 0; j < n_; ++j) {
+      for (int i = 0; i < m_; ++i) a[j][i] *= hn::CopySign(Set(1), r[j][j]);
+    }
+    StoreColumns(a);
+  }
+
+  const LinalgKernel& kernel_;
+  const LinalgOperands* const operands_;
+  const int64_t count_;
+  const int m_, n_;
+  Mask failed_;
+};
+
+LaneMethod FindLaneMethod(DType dtype) {
+  static_assert(AcrossLanes<float>::kLanes <= kMaxMatricesInLanes);
+  return dtype == f32 ? LaneMethod{AcrossLanes<float>::kLanes, AcrossLanes<float>::Run}
+                      : LaneMethod{AcrossLanes<double>::kLanes, AcrossLanes<double>::Run};
+}
+
+}  // namespace lull::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lull::kernels::cpu {
+
+LaneMethod LaneMethodFor(DType dtype) { return LULL_DISPATCH(FindLaneMethod)(dtype); }
+
+}  // namespace lull::kernels::cpu
+#endif
