@@ -1,4 +1,5 @@
-// Finds the poses of cameras and the places of points together, from where each camera sees each point.
+// Finds the poses of cameras and the places of points together, from where each camera sees each
+// point.
 #include <cmath>
 #include <cstdio>
 #include <exception>
@@ -23,7 +24,9 @@ Tensor project(const Tensor& camera, const Tensor& point) {
 }
 
 // Numbers in [-1, 1] that look random, and that any program can make again.
-Tensor scattered(int64_t count, int first) { return sin(square(arange(first, first + count, 1, f64))); }
+Tensor scattered(int64_t count, int first) {
+  return sin(square(arange(first, first + count, 1, f64)));
+}
 
 void adjust(int64_t points) {
   const Tensor pairs = arange(kCameras * points);
@@ -32,12 +35,15 @@ void adjust(int64_t points) {
     const Tensor places = reshape(scene[Slice{6 * kCameras, {}}], {-1, 3});
     return flatten(vmap(project)(cameras[floor_divide(pairs, points)], places[pairs % points]));
   };
-  const Tensor truth = concat({0.5 * scattered(6 * kCameras, 1) + tile(tensor({0, 0, 0, 0, 0, 5}), {kCameras}), scattered(3 * points, 100)});
+  const Tensor truth =
+      concat({0.5 * scattered(6 * kCameras, 1) + tile(tensor({0, 0, 0, 0, 0, 5}), {kCameras}),
+              scattered(3 * points, 100)});
   const Tensor seen = pixels_of(truth) + scattered(2 * pairs.size(), 1000);
   const auto misses = [&](const Tensor& scene) { return pixels_of(scene) - seen; };
   const Tensor guess = truth + 0.1 * scattered(truth.size(), 5000);
   const optim::Solution best = optim::levenberg_marquardt(misses, guess);
-  std::printf("Pixels off: %.4f at first, and %.4f after %ld iterations\n", sqrt(mean(square(misses(guess)))).item(),
+  std::printf("Pixels off: %.4f at first, and %.4f after %ld iterations\n",
+              sqrt(mean(square(misses(guess)))).item(),
               std::sqrt(2 * best.value / static_cast<double>(seen.size())), best.iterations);
 }
 

@@ -1,5 +1,5 @@
-// Hamiltonian Monte Carlo on Rubin's eight schools: each school's effect of coaching is drawn from one
-// normal distribution, and measured with a known error. All chains run as one loop.
+// Hamiltonian Monte Carlo on Rubin's eight schools: each school's effect of coaching is drawn from
+// one normal distribution, and measured with a known error. All chains run as one loop.
 #include <cstdio>
 #include <exception>
 #include <iostream>
@@ -19,21 +19,25 @@ Tensor log_density(const Tensor& q) {
   const Tensor effects = tensor({28., 8., -3., 7., -1., 1., 18., 12.});
   const Tensor errors = tensor({15., 10., 16., 11., 9., 11., 10., 18.});
   const Tensor spread = exp(q[1]), offsets = q[Slice{2, {}}];
-  const Tensor prior = -square(q[0]) / 2 - log1p(square(spread / 5)) + q[1] - sum(square(offsets)) / 2;
+  const Tensor prior =
+      -square(q[0]) / 2 - log1p(square(spread / 5)) + q[1] - sum(square(offsets)) / 2;
   return prior - sum(square((effects - 5 * q[0] - spread * offsets) / errors)) / 2;
 }
 
 // One proposal, which is accepted or not.
 Tensor advance(const Tensor& start) {
   const Function force = grad(log_density);
-  const auto energy = [](const Tensor& q, const Tensor& p) { return sum(square(p)) / 2 - log_density(q); };
+  const auto energy = [](const Tensor& q, const Tensor& p) {
+    return sum(square(p)) / 2 - log_density(q);
+  };
   const auto leap = [&](const Tensor&, const Tensors& state) {
     const Tensor middle = state[0] + kStep / 2 * state[1], p = state[1] + kStep * force(middle);
     return LoopResult{{}, {middle + kStep / 2 * p, p}};
   };
   const Tensor push = random::normal(start.shape());
   const Tensors end = for_loop(kLeaps, leap, {start, push}).states;
-  return where(random::exponential({}) > energy(end[0], end[1]) - energy(start, push), end[0], start);
+  return where(random::exponential({}) > energy(end[0], end[1]) - energy(start, push), end[0],
+               start);
 }
 
 void sample(int draws) {
@@ -45,7 +49,8 @@ void sample(int draws) {
   const Tensor kept = all[Slice{draws, {}}];
   const auto report = [](const char* name, const Tensor& x) {
     const std::vector<double> q = quantile(x, tensor({0.05, 0.5, 0.95})).to_vector<double>();
-    std::printf("%s: mean %.2f, median %.2f, 90%% within %.2f and %.2f\n", name, mean(x).item(), q[1], q[0], q[2]);
+    std::printf("%s: mean %.2f, median %.2f, 90%% within %.2f and %.2f\n", name, mean(x).item(),
+                q[1], q[0], q[2]);
   };
   report("Effect", 5 * kept[{ellipsis, 0}]);
   report("Spread", exp(kept[{ellipsis, 1}]));

@@ -19,7 +19,8 @@ Tensor covariance(const Tensor& a, const Tensor& b, const Tensor& settings) {
 
 // A NaN tells the line search that it has gone too far.
 Tensor factor_for(const Tensor& x, const Tensor& settings) {
-  return linalg::cholesky(covariance(x, x, settings) + exp(2 * settings[2]) * eye(x.size()), {.nan_on_failure = true});
+  return linalg::cholesky(covariance(x, x, settings) + exp(2 * settings[2]) * eye(x.size()),
+                          {.nan_on_failure = true});
 }
 
 void fit(int count) {
@@ -27,15 +28,18 @@ void fit(int count) {
   const Tensor x = linspace(-2, 2, count), y = truth(x) + 0.1414 * sin(square(arange(count, f64)));
   const auto surprise = [&](const Tensor& settings) {
     const Tensor factor = factor_for(x, settings);
-    return sum(square(linalg::solve_triangular(factor, y))) / 2 + sum(log(linalg::diagonal(factor)));
+    return sum(square(linalg::solve_triangular(factor, y))) / 2 +
+           sum(log(linalg::diagonal(factor)));
   };
   const optim::Solution best = optim::lbfgs(surprise, zeros(3));
   const std::vector<double> found = exp(best.x).to_vector<double>();
   std::printf("Length %.4f, amplitude %.4f, noise %.4f\n", found[0], found[1], found[2]);
 
-  const Tensor at = linspace(-2, 2, 5), factor = factor_for(x, best.x), across = covariance(x, at, best.x);
+  const Tensor at = linspace(-2, 2, 5), factor = factor_for(x, best.x),
+               across = covariance(x, at, best.x);
   const Tensor center = matmul(linalg::cholesky_solve(factor, y), across);
-  const Tensor spread = sqrt(exp(2 * best.x[1]) - sum(square(linalg::solve_triangular(factor, across)), 0));
+  const Tensor spread =
+      sqrt(exp(2 * best.x[1]) - sum(square(linalg::solve_triangular(factor, across)), 0));
   std::cout << "x, the truth, the prediction and its deviation:\n"
             << round(1000 * stack({at, truth(at), center, spread}, 1)) / 1000 << '\n';
 }

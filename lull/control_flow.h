@@ -22,9 +22,10 @@ LoopResult scan(const std::function<LoopResult(const Tensors& items, const Tenso
                 const Tensors& sequences, const Tensors& states, Location = Location::current());
 
 // The same, so many times. The index is an i64 scalar.
-LoopResult for_loop(int64_t count,
-                    const std::function<LoopResult(const Tensor& index, const Tensors& states)>& body,
-                    const Tensors& states, Location = Location::current());
+LoopResult for_loop(
+    int64_t count,
+    const std::function<LoopResult(const Tensor& index, const Tensors& states)>& body,
+    const Tensors& states, Location = Location::current());
 
 struct WhileResult {
   Tensors outputs;  // With max_iterations rows, of which the unused are zeros.

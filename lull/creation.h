@@ -15,7 +15,8 @@
 
 namespace lull {
 
-// 2.5, {1, 2}, {{1.0, 2.0}, {3.0, 4.0}}: boolean, i32 for integers, else the default type, or the complex one of its precision.
+// 2.5, {1, 2}, {{1.0, 2.0}, {3.0, 4.0}}: boolean, i32 for integers, else the default type, or the
+// complex one of its precision.
 struct Literal {
   template <Number T>
   Literal(T value) : number(internal::to_scalar(value)) {}
@@ -84,7 +85,8 @@ Tensor zeros(Integer auto size, Options options = {}, Location location = Locati
 Tensor ones(Integer auto size, Options options = {}, Location location = Location::current()) {
   return ones({size}, options, location);
 }
-Tensor full(Integer auto size, HostNumber value, Options options = {}, Location location = Location::current()) {
+Tensor full(Integer auto size, HostNumber value, Options options = {},
+            Location location = Location::current()) {
   return full({size}, value, options, location);
 }
 Tensor zeros_like(Input x);

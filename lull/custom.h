@@ -72,7 +72,8 @@ struct MultiKernel {
   std::function<std::vector<TensorType>(const std::vector<TensorType>& inputs)> infer;
   std::function<void(const KernelInputs& inputs, const std::vector<KernelResult>& results)> run;
   // It gets a gradient for each result, with zeros for those that are not used.
-  std::function<Tensors(const Tensors& inputs, const Tensors& results, const Tensors& dys)> gradient;
+  std::function<Tensors(const Tensors& inputs, const Tensors& results, const Tensors& dys)>
+      gradient;
 };
 namespace internal {
 std::function<Tensors(const Tensors&)> custom_op_of_many(MultiKernel kernel, Location location);

@@ -1,5 +1,5 @@
-// Discrete Fourier transforms of any length, with NumPy's meanings. f64 and c128 keep their precision,
-// other floats give c64 or f32, and integers count as the default float.
+// Discrete Fourier transforms of any length, with NumPy's meanings. f64 and c128 keep their
+// precision, other floats give c64 or f32, and integers count as the default float.
 #pragma once
 
 #include <cstdint>

@@ -35,11 +35,12 @@ std::pair<std::shared_ptr<const void>, size_t> share(const Input& x, const HostT
 Tensor borrow(const void* data, const Shape& shape, DType dtype, Deleter deleter,
               Location = Location::current());
 // The same with a stride for each axis, in elements, as a block of Eigen's or a region of OpenCV's
-// has. Row-major data and its transposes are used in place; other strides cost a copy when the tensor
-// is first needed.
+// has. Row-major data and its transposes are used in place; other strides cost a copy when the
+// tensor is first needed.
 Tensor borrow(const void* data, const Shape& shape, const std::vector<int64_t>& strides,
               DType dtype, Deleter deleter, Location = Location::current());
-// For a vector, array or span of bool, uint8_t, int8_t, int32_t, int64_t, float, double or std::complex.
+// For a vector, array or span of bool, uint8_t, int8_t, int32_t, int64_t, float, double or
+// std::complex.
 template <std::ranges::contiguous_range R>
   requires std::ranges::borrowed_range<R>
 Tensor borrow(R&& data, const Shape& shape, Deleter deleter,

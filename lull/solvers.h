@@ -1,5 +1,5 @@
-// Minimizers that run to convergence, for smooth functions with no noise. Each reads the function at
-// every point that it tries. A value that is not finite counts as a step too far.
+// Minimizers that run to convergence, for smooth functions with no noise. Each reads the function
+// at every point that it tries. A value that is not finite counts as a step too far.
 #pragma once
 
 #include <cstdint>

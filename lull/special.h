@@ -5,7 +5,8 @@
 
 namespace lull {
 
-// The logarithm of the gamma function's absolute value, and its derivatives. The order is at most 16.
+// The logarithm of the gamma function's absolute value, and its derivatives. The order is at
+// most 16.
 Tensor lgamma(Input x);
 Tensor digamma(Input x);
 Tensor polygamma(int order, Input x);

@@ -22,8 +22,8 @@ Tensor corrcoef(Input x);
 struct Histogram {
   Tensor counts, edges;  // The counts are i64. Only the last bin includes its right edge.
 };
-// Of all the elements. By default the range is theirs, and one that is not finite is a ValueError at
-// the read.
+// Of all the elements. By default the range is theirs, and one that is not finite is a ValueError
+// at the read.
 Histogram histogram(Input x, int64_t bins = 10,
                     std::optional<std::pair<double, double>> range = std::nullopt);
 Histogram histogram(Input x, Input edges);
@@ -31,8 +31,8 @@ Histogram histogram(Input x, Input edges);
 // The differences of neighbours, so many times over. For booleans, whether they differ.
 Tensor diff(Input x, int order = 1, int axis = -1);
 
-// For each value, the i64 number of elements of the sorted vector that are below it, or with `right`
-// not above it.
+// For each value, the i64 number of elements of the sorted vector that are below it, or with
+// `right` not above it.
 Tensor searchsorted(Input sorted, Input values, bool right = false);
 // The line through the points (xs, ys), which is level beyond its ends. It is a ValueError at the
 // read if the xs fall anywhere.

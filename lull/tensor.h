@@ -34,7 +34,7 @@ struct HostType {
 };
 template <AnyNumber T>
 inline constexpr HostType host_type = {std::same_as<T, bool>    ? HostType::boolean
-                                       : ComplexNumber<T> ? HostType::complex
+                                       : ComplexNumber<T>       ? HostType::complex
                                        : std::floating_point<T> ? HostType::floating
                                        : std::is_signed_v<T>    ? HostType::signed_integer
                                                                 : HostType::unsigned_integer,

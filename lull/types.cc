@@ -40,7 +40,8 @@ void Shape::throw_no_axis(int axis) const {
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) {
-  constexpr std::array kNames = {"boolean", "u8", "i8", "i32", "i64", "f16", "bf16", "f32", "f64", "c64", "c128"};
+  constexpr std::array kNames = {"boolean", "u8",  "i8",  "i32", "i64", "f16",
+                                 "bf16",    "f32", "f64", "c64", "c128"};
   return out << kNames.at(static_cast<size_t>(dtype));
 }
 

@@ -10,7 +10,8 @@
 
 namespace bench::ops {
 
-inline constexpr std::string_view kAwkward = "awkward", kEveryOp = "every op", kScience = "science", kSizes = "sizes";
+inline constexpr std::string_view kAwkward = "awkward", kEveryOp = "every op", kScience = "science",
+                                  kSizes = "sizes";
 
 // A row at one size, in one type and direction.
 struct Case {

@@ -83,7 +83,8 @@ Tensor Drawn(std::string_view word, DType default_type, int stream) {
   const Tensor bits = Bits(shape, stream);
   if (type == c64 || type == c128) {
     const DType part = type == c64 ? f32 : f64;
-    return Stored(complex(FloatsFrom(-1, bits, part), DrawnFloats(shape, part, stream + kSeedStream)));
+    return Stored(
+        complex(FloatsFrom(-1, bits, part), DrawnFloats(shape, part, stream + kSeedStream)));
   }
   if (definite) {
     const Tensor x = FloatsFrom(-1, bits, type);
@@ -101,8 +102,8 @@ Tensor DrawnFloats(const Shape& shape, DType type, int stream) {
 
 DType TypeNamed(std::string_view name) {
   static const std::map<std::string_view, DType> types = {
-      {"bool", boolean}, {"u8", u8},     {"i8", i8},   {"i32", i32}, {"i64", i64},
-      {"f16", f16},      {"bf16", bf16}, {"f32", f32}, {"f64", f64}, {"c64", c64}, {"c128", c128}};
+      {"bool", boolean}, {"u8", u8},   {"i8", i8},   {"i32", i32}, {"i64", i64},  {"f16", f16},
+      {"bf16", bf16},    {"f32", f32}, {"f64", f64}, {"c64", c64}, {"c128", c128}};
   const auto found = types.find(name);
   if (found == types.end()) throw std::invalid_argument("no type is named " + std::string(name));
   return found->second;

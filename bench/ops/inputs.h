@@ -18,10 +18,10 @@ inline constexpr int kSeedStream = 4, kFirstStateStream = 5;
 // x, evaluated.
 lull::Tensor Stored(lull::Tensor x);
 
-// A stored tensor, from a word of the form [fixed:][pos:][spd:][TYPE[<LIMIT]:]SHAPE, such as "i64<9:2x3".
-// Floats lie in [-1, 1), or with "pos" in [0.5, 2.5). Integers lie in [0, LIMIT), or else from 1 to
-// 100. Half of the booleans are true. "fixed" marks a float that gets no gradient, and "spd" symmetric
-// matrices near the identity.
+// A stored tensor, from a word of the form [fixed:][pos:][spd:][TYPE[<LIMIT]:]SHAPE, such as
+// "i64<9:2x3". Floats lie in [-1, 1), or with "pos" in [0.5, 2.5). Integers lie in [0, LIMIT), or
+// else from 1 to 100. Half of the booleans are true. "fixed" marks a float that gets no gradient,
+// and "spd" symmetric matrices near the identity.
 lull::Tensor Drawn(std::string_view word, lull::DType default_type, int stream);
 // The same for floats of a given shape.
 lull::Tensor DrawnFloats(const lull::Shape& shape, lull::DType type, int stream);

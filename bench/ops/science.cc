@@ -1,4 +1,5 @@
-// The rows of special functions, complex numbers, statistics, linear algebra and Fourier transforms.
+// The rows of special functions, complex numbers, statistics, linear algebra and Fourier
+// transforms.
 #include "bench/ops/inputs.h"
 #include "bench/ops/table.h"
 #include "lull/lull.h"
@@ -19,7 +20,7 @@ constexpr Row kRows[] = {
   {"asinh", "N", "f64 f32 backward", OP(asinh(a)), "a.asinh()", "np.arcsinh(a)"},
   {"atanh", "N", "f64 f32 backward", OP(atanh(a)), "a.atanh()", "np.arctanh(a)"},
   {"lgamma", "pos:N", "f64 f32 backward", OP(lgamma(a)), "a.lgamma()", "ss.gammaln(a)"},
-  {"digamma", "pos:N", "f64 f32 backward", OP(digamma(a)), "a.digamma()", "ss.digamma(a)"},
+  {"digamma", "pos:N", "f64 f32", OP(digamma(a)), "a.digamma()", "ss.digamma(a)"},
   {"erfc", "N", "f64 f32 backward", OP(erfc(a)), "a.erfc()", "ss.erfc(a)"},
   {"erfinv", "N", "f64 f32 backward", OP(erfinv(a)), "a.erfinv()", "ss.erfinv(a)"},
   {"ndtr", "N", "f64 f32 backward", OP(ndtr(a)), "ts.ndtr(a)", "ss.ndtr(a)"},

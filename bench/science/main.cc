@@ -49,8 +49,9 @@ void Main(std::vector<std::string> words) {
   const lull::Defaults doubles(lull::f64);
 
   Programs programs;
-  for (const auto add : {AddSamplers, AddKalmanFilter, AddGaussianProcess, AddBundleAdjustment, AddLbfgs, AddStencils,
-                         AddFunctions, AddMonteCarlo, AddNBodies, AddPolicy}) {
+  for (const auto add :
+       {AddSamplers, AddKalmanFilter, AddGaussianProcess, AddBundleAdjustment, AddLbfgs,
+        AddStencils, AddFunctions, AddMonteCarlo, AddNBodies, AddPolicy}) {
     add(programs);
   }
   for (const Program& program : programs) {

@@ -183,7 +183,8 @@ void AddKalmanFilter(Programs& programs) {
       tensor({{1., 0., .1, 0.}, {0., 1., 0., .1}, {0., 0., 1., 0.}, {0., 0., 0., 1.}});
   const Tensor sensor = tensor({{1., 0., 0., 0.}, {0., 1., 0., 0.}});
   const Tensor readings = Stored(cumsum(Noise({1000, 2}, 8), 0));
-  for (const auto& [name, invert] : {std::pair("kalman_2x2", &ByFormula), {"kalman_cholesky", &ByCholesky}}) {
+  for (const auto& [name, invert] :
+       {std::pair("kalman_2x2", &ByFormula), {"kalman_cholesky", &ByCholesky}}) {
     const Function loss = [=, invert = invert](const Tensor& noises) {
       return NegativeLogLikelihood(motion, sensor, readings, noises, invert);
     };
@@ -196,10 +197,13 @@ void AddGaussianProcess(Programs& programs) {
     const Tensor x = Noise({n, 3}, 6), y = Stored(sin(3 * sum(x, 1)) + 0.1 * Noise({n}, 7));
     const Function loss = [=](const Tensor& t) {
       const Tensor s = x / exp(t[Slice{0, 3}]);
-      const Tensor factor = linalg::cholesky(exp(t[3] - sum(square(expand_dims(s, 1) - s), -1) / 2) + exp(t[4]) * eye(n));
-      return sum(square(linalg::solve_triangular(factor, y))) / 2 + sum(log(linalg::diagonal(factor)));
+      const Tensor factor = linalg::cholesky(
+          exp(t[3] - sum(square(expand_dims(s, 1) - s), -1) / 2) + exp(t[4]) * eye(n));
+      return sum(square(linalg::solve_triangular(factor, y))) / 2 +
+             sum(log(linalg::diagonal(factor)));
     };
-    programs.push_back({"gp_" + std::to_string(n), [=] { return HostGradient(loss, {0, 0, 0, 0, -3}); }});
+    programs.push_back(
+        {"gp_" + std::to_string(n), [=] { return HostGradient(loss, {0, 0, 0, 0, -3}); }});
   }
 }
 

@@ -72,8 +72,8 @@ std::string SummaryOf(const Capture& capture, Program& program, Id id, DeviceInd
   if (!run.answer.clean()) return "";
   const kernels::Buffer value = kernels::Transfer(run.outputs[0], kHost);
   return ": " + kernels::VisitStored(program.TypeOf(id).dtype, [&]<class T>(T) {
-           return Summarize<T>(
-               {reinterpret_cast<const T*>(value.data()), size_t(AsPairs(program.TypeOf(id)).size())});
+           return Summarize<T>({reinterpret_cast<const T*>(value.data()),
+                                size_t(AsPairs(program.TypeOf(id)).size())});
          });
 } catch (const MemoryError&) {
   return "";

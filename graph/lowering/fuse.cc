@@ -141,6 +141,19 @@ bool RunAlike(const PlacedProgram& layout, Id a, Id b) {
          layout.orders[a] == layout.orders[b];
 }
 
+// For each part of a short stack, the part before it. They often read the same cache lines.
+HashMap<Id, Id> SiblingParts(const PlacedProgram& layout, const std::vector<Group>& groups) {
+  const Program& program = layout.program;
+  HashMap<Id, Id> siblings;
+  for (const Group& group : groups) {
+    if (!IsShortStack(program, group[0])) continue;
+    const std::span<const Id> parts = program.OperandsOf(group[0]);
+    for (size_t i = 1; i < parts.size(); ++i)
+      siblings.emplace(layout.SlotOf(parts[i]), layout.SlotOf(parts[i - 1]));
+  }
+  return siblings;
+}
+
 // From the inputs on: a group joins the last of its producers to run.
 std::vector<Group> JoinProducers(const PlacedProgram& layout, const std::vector<Group>& groups) {
   const Program& program = layout.program;
@@ -149,6 +162,7 @@ std::vector<Group> JoinProducers(const PlacedProgram& layout, const std::vector<
   // For a group, the latest that copies parts of its results, such as the rows of a batch.
   HashMap<int32_t, int32_t> copies;
   const std::vector<bool> is_output = OutputSlots(layout);
+  const HashMap<Id, Id> siblings = SiblingParts(layout, groups);
   Hoisting hoisting(layout);
   for (const Group& group : groups) {
     int32_t last = kNone;
@@ -172,6 +186,12 @@ std::vector<Group> JoinProducers(const PlacedProgram& layout, const std::vector<
       } else if (!in_step) {
         sibling = static_cast<int32_t>(joined.size());
       }
+    }
+    if (const auto found = siblings.find(group.back()); found != siblings.end()) {
+      const Id part = found->first, before = found->second;
+      if (group_of[before] > last && RunsInLoop(program, part) && RunsInLoop(program, before) &&
+          RunAlike(layout, part, before) && DomainOf(program, part) == DomainOf(program, before))
+        std::tie(last, in_step) = std::pair(group_of[before], true);
     }
     const std::span results(&group.back(), 1);
     if (!in_step || WeightOf(program, joined[last]) + WeightOf(program, group) > kMaxGroupSize ||

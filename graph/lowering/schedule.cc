@@ -21,6 +21,7 @@ Program Tune(Program program, bool has_own_products, bool fuse) {
     AfterPass(name, Phase::kSimplified, program);
   };
   run("ConvertFactors", [&](Program x) { return ConvertFactors(std::move(x), has_own_products); });
+  if (fuse) run("RejoinParts", RejoinParts);
   if (fuse) run("UnrollShortAxes", UnrollShortAxes);
   if (fuse) run("Recompute", Recompute);
   run("JoinResults", JoinResults);

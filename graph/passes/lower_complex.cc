@@ -1,5 +1,5 @@
-// Ops that move complex numbers move their pairs unchanged, since axes count from the first. Arithmetic
-// is recorded on the parts, and here each op takes those straight from the op before it.
+// Ops that move complex numbers move their pairs unchanged, since axes count from the first.
+// Arithmetic is recorded on the parts, and here each op takes those straight from the op before it.
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -27,7 +27,8 @@ class ComplexLowerer {
     for (Id id = 0; id < program.size(); ++id) {
       const Instruction& instruction = program.instructions[id];
       if (!IsDerivative(instruction.op) || instruction.operand_count == 0) continue;
-      const DerivativeOperands operands(instruction.op, instruction.attribute, program.OperandsOf(id));
+      const DerivativeOperands operands(instruction.op, instruction.attribute,
+                                        program.OperandsOf(id));
       for (const Id target : operands.targets) is_target_[target] = true;
     }
   }
@@ -65,11 +66,13 @@ class ComplexLowerer {
     switch (instruction.op) {
       case Op::kReinterpret: return {result, operands[0]};
       case Op::kComplex: return Join(id, {Value(result, operands[0]), Value(result, operands[1])});
-      case Op::kComplexPart: return PartOf(program_.OperandsOf(id)[0], program_.Attr<Number>(id).value);
+      case Op::kComplexPart:
+        return PartOf(program_.OperandsOf(id)[0], program_.Attr<Number>(id).value);
       case Op::kFill: {
         if (!kernels::IsComplex(dtype)) return {};
         const Type type{shape, kernels::RealOf(dtype)};
-        const Instruction fill{.op = Op::kFill, .argument = instruction.argument, .from = result.build.appending};
+        const Instruction fill{
+            .op = Op::kFill, .argument = instruction.argument, .from = result.build.appending};
         return Join(id, {Value(result, result.Append(fill, type, {})), Fill(result, type, 0)});
       }
       default: return {};
@@ -91,7 +94,8 @@ class ComplexLowerer {
     Value& part = parts_[z][number];
     const Shape& shape = program_.TypeOf(z).shape;
     if (!part)
-      part = ReshapeTo(SliceOf(Value(copy_.result, copy_.renamed[z]), shape.rank(), number, 1), shape);
+      part =
+          ReshapeTo(SliceOf(Value(copy_.result, copy_.renamed[z]), shape.rank(), number, 1), shape);
     return part;
   }
 

@@ -74,6 +74,9 @@ Program MovementToLoops(Program program);
 // broadcasting and only reduced.
 Program UnrollShortAxes(Program program);
 
+// Does to a whole array the arithmetic that is done to each place of its short last axis.
+Program RejoinParts(Program program);
+
 // Decomposes each op whose kernel its device's back end lacks, or else moves it to the host,
 // between transfers.
 Program FallBackToHost(Program program);

@@ -13,7 +13,7 @@ namespace {
 bool IsAlias(const Instruction& instruction) {
   const Op op = instruction.op;
   return instruction.input == kNone &&
-         (op == Op::kIdentity || HasParts(op) || op == Op::kCustom || op == Op::kVersion ||
+         (op == Op::kIdentity || HasParts(op) || (StandsForFirst(op) && op != Op::kStored) ||
           (op == Op::kMark && instruction.from.debug < DebugLevel::kNan));
 }
 

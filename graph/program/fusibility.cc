@@ -41,6 +41,15 @@ bool OnlyChangesUnitAxes(const Program& program, Id id) {
                             program.TypeOf(program.OperandsOf(id)[0]).shape | spanning);
 }
 
+bool IsShortStack(const Program& program, Id id) {
+  const Instruction& instruction = program.instructions[id];
+  if (instruction.op != Op::kConcat || instruction.operand_count > 4) return false;
+  const Shape& shape = program.TypeOf(id).shape;
+  return program.Attr<Axis>(id).axis == shape.rank() - 1 &&
+         std::ranges::all_of(program.OperandsOf(id),
+                             [&](Id part) { return program.TypeOf(part).shape[-1] == 1; });
+}
+
 kernels::Vector LowerElement(Value y, Vectors operands) {
   const OpRules& rules = RulesOf(y.op());
   // The negation of the lowest integer wraps.

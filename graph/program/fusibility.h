@@ -22,6 +22,8 @@ bool ReadsInStep(const Program& program, Id user, Id operand);
 bool IsTableOf(const Program& program, Id user, Id operand);
 // Whether it is a reshape that only adds or drops axes of size 1.
 bool OnlyChangesUnitAxes(const Program& program, Id id);
+// A concat that makes a last axis of a few places, such as the parts of complex numbers.
+bool IsShortStack(const Program& program, Id id);
 
 // An elementwise op's value in the vector IR, rounded to its type.
 kernels::Vector LowerElement(Value y, Vectors operands);

@@ -49,12 +49,12 @@ enum class Op : uint8_t {
   kStored,       // value, history: the value, whose derivative goes to the history.
   kVetted,       // x, a kCheck: x, which fails if that does.
   // Values of linear algebra, whose derivatives are not those of the steps that compute them.
-  kSpectralPart,  // a SpectrumPart, the matrix, what its kEigh or kSvd gives
-  kCofactors,     // the derivative of a determinant, the matrix
+  kSpectralPart,   // a SpectrumPart, the matrix, what its kEigh or kSvd gives
+  kCofactors,      // the derivative of a determinant, the matrix
   kPseudoinverse,  // that, a matrix that is not wide
-  kSparse,       // The dense value of a sparse tensor, whose node holds its parts.
-  kQuantized,    // The same, for a quantized one.
-  kResult,       // an op with several results: one of those.
+  kSparse,         // The dense value of a sparse tensor, whose node holds its parts.
+  kQuantized,      // The same, for a quantized one.
+  kResult,         // an op with several results: one of those.
   kJoinedResults,  // a kernel with several results: all of them, side by side along an axis.
   kTuple,          // values...: what a batch rule may give for such a kernel.
   kTransfer,       // x
@@ -326,7 +326,7 @@ struct OpRules {
   Value (*reaches)(Value y, Value flags, int i) = nullptr;
   // In place of `pullback`, for an op whose slope is finite only if the elements that are not
   // flagged are left out.
-  Value (*pull_selected)(Value y, Value cotangent, Value flags) = nullptr;
+  Value (*pull_selected)(Value y, Value cotangent, Value flags, int i) = nullptr;
   // In place of `pullback`, for an op that moves only some of operand i. The others get `rest`.
   Value (*pull_part)(Value y, Value cotangent, int i, double rest) = nullptr;
   // The cotangent added onto a sum, for an op that reads only a part of its one float operand.

@@ -14,7 +14,8 @@ bool IsAllowed(const Instruction& instruction, Phase phase) {
   const Op op = instruction.op;
   const OpRules& rules = RulesOf(op);
   if (phase == Phase::kCaptured) return true;
-  if (IsDerivative(op) || op == Op::kVmap || IsComplexOp(op) || rules.expand != nullptr) return false;
+  if (IsDerivative(op) || op == Op::kVmap || IsComplexOp(op) || rules.expand != nullptr)
+    return false;
   if (phase == Phase::kExpanded) return true;
   if (instruction.input != kNone) return op == Op::kInput;
   switch (rules.kind) {

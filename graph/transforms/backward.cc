@@ -86,7 +86,7 @@ Cotangent ThroughPullback(Value y, Cotangent cotangent, int i, Slope ahead) {
     return cotangent.tagged ? SelectedIn(cotangent) : Fill(y.program(), {y.shape(), boolean}, 1);
   };
   const Value part = rules.pull_selected != nullptr
-                         ? rules.pull_selected(y, cotangent.value, selected())
+                         ? rules.pull_selected(y, cotangent.value, selected(), i)
                          : rules.pullback(y, cotangent.value, i);
   if (rules.moves_tags || (rules.kind <= OpKind::kView && rules.reaches == nullptr))
     return {part, cotangent.tagged};

@@ -6,7 +6,8 @@ namespace lull::internal {
 
 Tensor Joined(const ComplexParts& z) {
   const std::optional<Shape> shape = graph::Broadcast(ShapeOf(z.re), ShapeOf(z.im));
-  if (!shape) Fail<ShapeError>("shapes ", ShapeOf(z.re), " and ", ShapeOf(z.im), " do not broadcast");
+  if (!shape)
+    Fail<ShapeError>("shapes ", ShapeOf(z.re), " and ", ShapeOf(z.im), " do not broadcast");
   return Apply(Op::kComplex,
                {NodeOf(broadcast_to(z.re, *shape)), NodeOf(broadcast_to(z.im, *shape))});
 }

@@ -41,16 +41,17 @@ inline DType OwnType(HostType type) {
 }
 
 inline bool IsStoredAs(DType dtype, HostType host) {
-  const HostType::Kind kind = dtype == boolean ? HostType::boolean
-                              : dtype == u8    ? HostType::unsigned_integer
-                              : IsFloat(dtype) ? HostType::floating
+  const HostType::Kind kind = dtype == boolean   ? HostType::boolean
+                              : dtype == u8      ? HostType::unsigned_integer
+                              : IsFloat(dtype)   ? HostType::floating
                               : IsComplex(dtype) ? HostType::complex
-                                               : HostType::signed_integer;
+                                                 : HostType::signed_integer;
   return host.kind == kind && host.bytes == kernels::SizeOf(dtype);
 }
 
 inline std::string NameOf(HostType host) {
-  constexpr std::array kKinds = {"booleans", "signed integers", "unsigned integers", "floats", "complex numbers"};
+  constexpr std::array kKinds = {"booleans", "signed integers", "unsigned integers", "floats",
+                                 "complex numbers"};
   return graph::Text(8 * host.bytes, "-bit ", kKinds.at(host.kind));
 }
 

@@ -36,7 +36,8 @@ DType ResultType(const Operand& a, const Operand& b) {
   Claim weak = ClaimOf(b);
   if (strong.strength == weak.strength) return Promote(strong.dtype, weak.dtype);
   if (strong.strength < weak.strength) std::swap(strong, weak);
-  if (weak.strength > 0 && kernels::RealOf(weak.dtype) == f64) return Promote(strong.dtype, weak.dtype);
+  if (weak.strength > 0 && kernels::RealOf(weak.dtype) == f64)
+    return Promote(strong.dtype, weak.dtype);
   if (IsComplex(weak.dtype) && IsFloat(strong.dtype)) return kernels::ComplexOf(strong.dtype);
   return KindOf(weak.dtype) > KindOf(strong.dtype) ? weak.dtype : strong.dtype;
 }
@@ -57,7 +58,8 @@ Tensor Convert(const Operand& operand, DType dtype) {
   if (const auto& number = operand.number()) {
     return Wrap(graph::RecordScalar(dtype, ScalarBits(*number, dtype)));
   }
-  if (operand.is_complex_number()) return Cast(MoveTo(operand.tensor(), graph::modes.device), dtype);
+  if (operand.is_complex_number())
+    return Cast(MoveTo(operand.tensor(), graph::modes.device), dtype);
   return Cast(operand.tensor(), dtype);
 }
 

@@ -149,6 +149,8 @@ Tensor IotaAlong(const Shape& shape, int axis, DType dtype);
 
 // x's type if that is a float, and else the default.
 DType FloatFor(DType dtype);
+// The same, but a complex type stays too.
+inline DType InexactFor(DType dtype) { return IsComplex(dtype) ? dtype : FloatFor(dtype); }
 // Runs a composite in f32 or f64, so that a 16-bit result is rounded only once.
 Tensor InFloatLanes(const Input& x, const std::function<Tensor(const Tensor&)>& body);
 

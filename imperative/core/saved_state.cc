@@ -2,7 +2,6 @@
 
 #include "graph/flush/flush.h"
 #include "imperative/core/names.h"
-
 #include "imperative/core/promotion.h"
 
 namespace lull::internal {

@@ -92,7 +92,7 @@ Tensor all_reduce(Input x, Combine how) {
   const Collective what{.kind = Collective::kAllReduce};
   switch (how) {
     case Combine::sum: return Summed(x.tensor(), what);
-    case Combine::mean: return Summed(Cast(x.tensor(), FloatFor(DTypeOf(x))), what, world_size());
+    case Combine::mean: return Summed(Cast(x.tensor(), InexactFor(DTypeOf(x))), what, world_size());
     // MPI and NCCL may drop a NaN.
     case Combine::max: return max(all_gather(expand_dims(x, 0)), 0);
     case Combine::min: return min(all_gather(expand_dims(x, 0)), 0);

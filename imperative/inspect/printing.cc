@@ -136,9 +136,12 @@ void AlignRight(std::vector<std::string>& words, size_t width) {
 
 // As Python shows one: (1+2j), or 2j.
 std::string FormatComplexScalar(double real, double imaginary, DType dtype) {
-  const auto part = [&](double x) { return std::string(absl::StripSuffix(FormatScalar(x, dtype), ".0")); };
+  const auto part = [&](double x) {
+    return std::string(absl::StripSuffix(FormatScalar(x, dtype), ".0"));
+  };
   if (real == 0 && !std::signbit(real)) return part(imaginary) + "j";
-  return absl::StrCat("(", part(real), part(imaginary).starts_with('-') ? "" : "+", part(imaginary), "j)");
+  return absl::StrCat("(", part(real), part(imaginary).starts_with('-') ? "" : "+", part(imaginary),
+                      "j)");
 }
 
 // Each part is lined up by itself.

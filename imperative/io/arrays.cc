@@ -20,26 +20,14 @@ static_assert(std::endian::native == std::endian::little);
 
 // lull's own types come first. NumPy has no bf16; with ml_dtypes, as in JAX, it writes one as two
 // bytes of no type.
-constexpr auto kElements = std::to_array<Element>({{boolean, 1, "BOOL", "b1"},
-                                                   {u8, 1, "U8", "u1"},
-                                                   {i8, 1, "I8", "i1"},
-                                                   {i32, 4, "I32", "i4"},
-                                                   {i64, 8, "I64", "i8"},
-                                                   {f16, 2, "F16", "f2"},
-                                                   {bf16, 2, "BF16", "V2"},
-                                                   {f32, 4, "F32", "f4"},
-                                                   {f64, 8, "F64", "f8"},
-                                                   {c64, 8, "C64", "c8"},
-                                                   {c128, 16, "", "c16"},
-                                                   {i32, 2, "I16", "i2"},
-                                                   {i32, 2, "U16", "u2"},
-                                                   {i64, 4, "U32", "u4"},
-                                                   {i64, 8, "U64", "u8"},
-                                                   {f32, 1, "F8_E4M3"},
-                                                   {f32, 1, "F8_E5M2"},
-                                                   {f32, 1, "F8_E4M3FNUZ"},
-                                                   {f32, 1, "F8_E5M2FNUZ"},
-                                                   {f32, 1, "F8_E8M0"}});
+constexpr auto kElements = std::to_array<Element>(
+    {{boolean, 1, "BOOL", "b1"}, {u8, 1, "U8", "u1"},   {i8, 1, "I8", "i1"},
+     {i32, 4, "I32", "i4"},      {i64, 8, "I64", "i8"}, {f16, 2, "F16", "f2"},
+     {bf16, 2, "BF16", "V2"},    {f32, 4, "F32", "f4"}, {f64, 8, "F64", "f8"},
+     {c64, 8, "C64", "c8"},      {c128, 16, "", "c16"}, {i32, 2, "I16", "i2"},
+     {i32, 2, "U16", "u2"},      {i64, 4, "U32", "u4"}, {i64, 8, "U64", "u8"},
+     {f32, 1, "F8_E4M3"},        {f32, 1, "F8_E5M2"},   {f32, 1, "F8_E4M3FNUZ"},
+     {f32, 1, "F8_E5M2FNUZ"},    {f32, 1, "F8_E8M0"}});
 
 float DecodeFloat8(std::string_view type, int bits) {
   if (type == "F8_E8M0") return bits == 0xff ? NAN : std::ldexp(1.0F, bits - 127);
@@ -182,7 +170,8 @@ kernels::Buffer ReadElements(const Array& array, const Source& source) {
   if (array.column_major) {
     kernels::VisitStored(type.dtype, [&]<class T>(T) {
       IsComplex(type.dtype)
-          ? ReadColumnMajor(array, source, type.size(), reinterpret_cast<std::array<T, 2>*>(buffer.data()))
+          ? ReadColumnMajor(array, source, type.size(),
+                            reinterpret_cast<std::array<T, 2>*>(buffer.data()))
           : ReadColumnMajor(array, source, type.size(), reinterpret_cast<T*>(buffer.data()));
     });
   } else {

@@ -135,7 +135,8 @@ void WriteSafetensors(const NamedTensors& tensors, const Convert& convert, const
   for (const auto& [name, tensor] : entries) {
     const Element& element = ElementOf(tensor.dtype());
     if (element.safetensors.empty())
-      graph::Fail<ShapeError>("safetensors has no ", element.dtype, " for '", name, "'; save an .npz");
+      graph::Fail<ShapeError>("safetensors has no ", element.dtype, " for '", name,
+                              "'; save an .npz");
     const int64_t begin = std::exchange(end, end + tensor.size() * element.bytes);
     fields.push_back(absl::StrCat(ToJson(name), R"(:{"dtype":")", element.safetensors,
                                   R"(","shape":[)", absl::StrJoin(tensor.shape(), ","),

@@ -1,5 +1,5 @@
-// The inverse functions follow Kahan's "Branch cuts for complex elementary functions", so the sign of
-// a zero picks the side of a cut.
+// The inverse functions follow Kahan's "Branch cuts for complex elementary functions", so the sign
+// of a zero picks the side of a cut.
 #include "imperative/ops/complex_math.h"
 
 #include <cmath>
@@ -136,8 +136,15 @@ Z Power(const Z& z, const Z& w, const std::optional<Scalar>& number) {
     return WholePower(z, static_cast<int>(known));
   const Tensor is_origin = (z.re == 0) & (z.im == 0);
   const Z power = Exp(Times(Log({where(is_origin, 1, z.re), z.im}), w));
-  const Tensor at_origin = pow(Convert(0, DTypeOf(z.re)), Detach(w.re));
-  return {where(is_origin, at_origin, power.re), where(is_origin, 0, power.im)};
+  // The two powers whose first or second derivative there is not 0.
+  const Tensor is_real = WithZeros(w).im == 0, is_first = is_real & (w.re == 1),
+               is_second = is_real & (w.re == 2);
+  const Z squared = Times(z, z);
+  const auto part = [&](Tensor Z::*which, const Operand& flat) {
+    return where(is_origin, where(is_first, z.*which, where(is_second, squared.*which, flat)),
+                 power.*which);
+  };
+  return {part(&Z::re, pow(Convert(0, DTypeOf(z.re)), Detach(w.re))), part(&Z::im, 0)};
 }
 
 Z Elementary(Op op, const Z& z) {

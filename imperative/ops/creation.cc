@@ -23,7 +23,8 @@ Tensor Full(const Shape& shape, const Scalar& value, DType dtype) {
 
 Tensor Iota(int64_t count, DType dtype) { return IotaAlong({count}, 0, dtype); }
 
-void Collect(const Literal& literal, const Shape& shape, int axis, std::vector<const Literal*>& numbers) {
+void Collect(const Literal& literal, const Shape& shape, int axis,
+             std::vector<const Literal*>& numbers) {
   if (axis == shape.rank() && literal.number) return numbers.push_back(&literal);
   if (axis == shape.rank() || literal.number || std::ssize(literal.items) != shape[axis]) {
     Fail<ShapeError>("the literal is ragged: it starts as shape ", shape, ", but at depth ", axis,
@@ -73,10 +74,12 @@ Tensor internal::copy_from_host(const void* data, size_t count, HostType host, c
   const Type type{ShapeForCount(shape, count), options.dtype.value_or(OwnType(host))};
   if (!IsComplex(type.dtype)) RequireReal(OwnType(host));
   if (IsComplex(type.dtype) && host.kind != HostType::complex)
-    return Cast(copy_from_host(data, count, host, shape, kernels::RealOf(type.dtype), location), type.dtype);
+    return Cast(copy_from_host(data, count, host, shape, kernels::RealOf(type.dtype), location),
+                type.dtype);
   kernels::Buffer buffer = graph::Allocate(type);
   VisitHost(host, [&]<class T>(T) {
-    StoreElements(static_cast<const T*>(data), graph::AsPairs(type).size(), type.dtype, buffer.data());
+    StoreElements(static_cast<const T*>(data), graph::AsPairs(type).size(), type.dtype,
+                  buffer.data());
   });
   return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(buffer))));
 }

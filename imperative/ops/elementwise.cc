@@ -181,6 +181,8 @@ Tensor operator*(Operand a, Operand b) {
   const DType dtype = ResultType(a, b);
   if (IsFloat(dtype) && Masks(b, a)) return Binary(Op::kMask, a, b, dtype);
   if (IsFloat(dtype) && Masks(a, b)) return Binary(Op::kMask, b, a, dtype);
+  if (IsComplex(dtype) && (Masks(a, b) || Masks(b, a))) [[unlikely]]
+    return Masks(a, b) ? where(a.tensor(), b, 0) : where(b.tensor(), a, 0);
   return Arithmetic(dtype == boolean ? Op::kAnd : Op::kMultiply, a, b, dtype);
 }
 
@@ -190,8 +192,7 @@ Tensor operator/(Operand a, Operand b) {
     if (Tensor sparse = SparseScaled(operator/, a, b); sparse.defined()) return sparse;
   }
   if (Tensor y = OfAlike(Op::kDivide, a, b); y.defined()) return y;
-  const DType dtype = ResultType(a, b);
-  return Arithmetic(Op::kDivide, a, b, IsComplex(dtype) ? dtype : FloatFor(dtype));
+  return Arithmetic(Op::kDivide, a, b, InexactFor(ResultType(a, b)));
 }
 
 Tensor operator-(Input x) {

@@ -85,11 +85,12 @@ std::vector<Index> WithoutMasks(const Shape& shape, std::span<const Index> indic
     }
     const auto& mask = std::get<Tensor>(index.value);
     if (first == axis || !RequireEqual(ShapeOf(mask), graph::Part(shape, first, axis))) {
-      Fail<ShapeError>("a mask of shape ", ShapeOf(mask), " does not fit shape ", shape, " at axis ",
-                       first);
+      Fail<ShapeError>("a mask of shape ", ShapeOf(mask), " does not fit shape ", shape,
+                       " at axis ", first);
     }
     const Tensor places = nonzero(mask);
-    for (int i = 0; i < axis - first; ++i) plain.emplace_back(squeeze(SliceAxis(places, 1, i, 1), 1));
+    for (int i = 0; i < axis - first; ++i)
+      plain.emplace_back(squeeze(SliceAxis(places, 1, i, 1), 1));
   }
   return plain;
 }
@@ -108,7 +109,8 @@ struct Selection {
 Selection::Selection(const Shape& shape, std::span<const Index> indices) {
   const bool gathers = CountOf<Tensor>(indices) > 0;
   std::vector<Index> plain;
-  if (gathers && std::ranges::any_of(indices, IsMask)) indices = plain = WithoutMasks(shape, indices);
+  if (gathers && std::ranges::any_of(indices, IsMask))
+    indices = plain = WithoutMasks(shape, indices);
   const int used = CountOf<int64_t>(indices) + CountOf<Slice>(indices) + CountOf<Tensor>(indices);
   if (used > shape.rank()) Fail<ShapeError>(used, " indices are too many for shape ", shape);
   if (CountOf<Ellipsis>(indices) > 1) Fail<ValueError>("there may be only one ellipsis");

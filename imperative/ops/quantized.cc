@@ -56,8 +56,8 @@ Tensor ScalesFor(const Tensor& groups, int64_t zero, DType dtype) {
     const Tensor scale =
         Cast(Cast(where(isfinite(exact), clip(exact, -limit, limit), exact), bf16), f32);
     const Tensor ratios = groups * (1 / scale);
-    const Tensor error =
-        sum(square(ratios - clip(round(ratios), -zero, zero - 1)), 1, true) * square(scale / extreme);
+    const Tensor error = sum(square(ratios - clip(round(ratios), -zero, zero - 1)), 1, true) *
+                         square(scale / extreme);
     best = best.defined() ? where(error < least, scale, best) : scale;
     least = least.defined() ? minimum(error, least) : error;
   }
@@ -68,21 +68,24 @@ Tensor ScalesFor(const Tensor& groups, int64_t zero, DType dtype) {
 std::pair<Tensor, Tensor> Packed(const Tensor& matrix, QuantizedLayout layout) {
   layout.rows = ShapeOf(matrix)[0];
   const int64_t panels = layout.panels(), groups = layout.groups();
-  const Tensor padded = pad(matrix, {{0, panels * kPanelRows - layout.rows},
-                                     {0, groups * layout.group - layout.length}});
+  const Tensor padded = pad(
+      matrix, {{0, panels * kPanelRows - layout.rows}, {0, groups * layout.group - layout.length}});
   // Each group has a lane, so what is computed once for a group fills whole vectors too.
-  const Tensor weights =
-      Cast(Reshape(transpose(Reshape(padded, {panels, kPanelRows, groups, layout.group}), {0, 3, 2, 1}),
-                   {panels, layout.group, groups * kPanelRows}), f32);
+  const Tensor weights = Cast(
+      Reshape(transpose(Reshape(padded, {panels, kPanelRows, groups, layout.group}), {0, 3, 2, 1}),
+              {panels, layout.group, groups * kPanelRows}),
+      f32);
   const Tensor scales = ScalesFor(weights, layout.zero(), DTypeOf(matrix));
   Tensor numbers = pad(Cast(Nearest(weights / scales, layout.zero()) + layout.zero(), u8),
                        {{0, 0}, {0, layout.padded_group() - layout.group}, {0, 0}}, layout.zero());
   if (layout.bits == 4) {
-    const auto [low, high] = split<2>(Reshape(numbers, {panels * layout.words(), 8 * groups * kPanelRows}), 1);
+    const auto [low, high] =
+        split<2>(Reshape(numbers, {panels * layout.words(), 8 * groups * kPanelRows}), 1);
     numbers = low + high * 16;
   }
-  return {transpose(Reshape(numbers, {panels, layout.words(), 4, groups, kPanelRows}), {0, 3, 1, 4, 2}),
-          Reshape(Cast(scales, bf16), {panels, groups, kPanelRows})};
+  return {
+      transpose(Reshape(numbers, {panels, layout.words(), 4, groups, kPanelRows}), {0, 3, 1, 4, 2}),
+      Reshape(Cast(scales, bf16), {panels, groups, kPanelRows})};
 }
 
 }  // namespace

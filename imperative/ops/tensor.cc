@@ -46,8 +46,8 @@ void CopyOut(const Node* node, HostType type, void* out) {
   const kernels::Buffer elements = graph::OnHost(node);
   kernels::VisitStored(node->type.dtype, [&]<class From>(From) {
     VisitHost(type, [&]<class To>(To) {
-      ConvertElements(reinterpret_cast<const From*>(elements.data()), graph::AsPairs(node->type).size(),
-                      static_cast<To*>(out));
+      ConvertElements(reinterpret_cast<const From*>(elements.data()),
+                      graph::AsPairs(node->type).size(), static_cast<To*>(out));
     });
   });
 }
@@ -74,9 +74,7 @@ Tensor& Tensor::operator=(const Tensor& other) & {
 
 void Tensor::release() noexcept { graph::Release(node_, graph::kHandle); }
 
-const Shape& Tensor::shape(Location location) const {
-  return Reveal(*this, "shape", location);
-}
+const Shape& Tensor::shape(Location location) const { return Reveal(*this, "shape", location); }
 
 int64_t Tensor::size(Location location) const {
   return graph::CountOf(Reveal(*this, "size", location)).code();

@@ -25,7 +25,9 @@ Options OptionsFor(const Operand& parameter, Options options) {
   return options;
 }
 
-Tensor ParameterOf(const Operand& parameter) { return MoveTo(Convert(parameter, f64), graph::modes.device); }
+Tensor ParameterOf(const Operand& parameter) {
+  return MoveTo(Convert(parameter, f64), graph::modes.device);
+}
 
 Shape ShapeWith(const Shape& shape, const Tensor& parameter) {
   const std::optional<Shape> joint = graph::Broadcast(shape, ShapeOf(parameter));
@@ -35,9 +37,11 @@ Shape ShapeWith(const Shape& shape, const Tensor& parameter) {
 
 // With 1 in the place of a bad one, so that the loop ends.
 Tensor InRange(const Tensor& parameter, const Tensor& holds, const char* rule) {
-  return Vetted(where(holds, parameter, 1), ~holds, [rule, is_lone = ShapeOf(holds).rank() == 0](int64_t place) {
-    return is_lone ? std::string(rule) : graph::Text(rule, ", but element ", place, " is not");
-  });
+  return Vetted(where(holds, parameter, 1), ~holds,
+                [rule, is_lone = ShapeOf(holds).rank() == 0](int64_t place) {
+                  return is_lone ? std::string(rule)
+                                 : graph::Text(rule, ", but element ", place, " is not");
+                });
 }
 
 DType FloatResult(const Options& options, DType parameters) {
@@ -58,9 +62,11 @@ Tensor FirstAccepted(const Tensor& known, const std::function<Tensor()>& propose
   return while_loop(goes_on, draw, {known}, kMaxTries).states[0];
 }
 
-// Marsaglia and Tsang's. A draw for a small concentration may underflow, but its logarithm does not.
+// Marsaglia and Tsang's. A draw for a small concentration may underflow, but its logarithm does
+// not.
 Tensor LogOfGamma(const Tensor& given, const Shape& shape) {
-  const Tensor alpha = InRange(given, (given > 0) & isfinite(given), "a concentration must be positive and finite");
+  const Tensor alpha =
+      InRange(given, (given > 0) & isfinite(given), "a concentration must be positive and finite");
   const Tensor d = where(alpha < 1, alpha + 1, alpha) - 1.0 / 3, c = rsqrt(9 * d);
   const Tensor log_cube = FirstAccepted(full(shape, NAN, f64), [&] {
     const Tensor x = normal(shape, f64), step = c * x, log_v = 3 * log1p(step);
@@ -122,8 +128,13 @@ Tensor poisson(Operand rate, const Shape& shape, Options options) {
   const Tensor mean = InRange(given, (given >= 0) & (given <= 1e12), "a rate must be in [0, 1e12]");
   const Shape joint = ShapeWith(shape, mean);
   const Tensor few = where(mean < kLeastRateForRejection, PoissonByInversion(mean, joint), NAN);
-  const Tensor counts = FirstAccepted(few, [&] { return ProposePoisson(maximum(mean, kLeastRateForRejection), joint); });
-  return Cast(counts, options.dtype.value_or(i64));
+  const Tensor counts = FirstAccepted(
+      few, [&] { return ProposePoisson(maximum(mean, kLeastRateForRejection), joint); });
+  const DType dtype = options.dtype.value_or(i64);
+  const Tensor stored = Cast(counts, dtype);
+  if (dtype == i64 || IsFloat(dtype)) return stored;
+  return Vetted(stored, Cast(stored, f64) != counts,
+                [dtype](int64_t) { return graph::Text("a draw is too large for ", dtype); });
 }
 
 }  // namespace lull::random

@@ -54,6 +54,8 @@ Line LineOf(const Tensor& x, const FftOptions& options, Kind kind) {
   const int axis = AxisIn(KnownShape(x), options.axis);
   const int64_t given = ShapeOf(x)[axis];
   const int64_t size = options.size.value_or(kind == Kind::kToReal ? 2 * (given - 1) : given);
+  if (!options.size && size < 1)
+    Fail<ShapeError>("axis ", axis, " of shape ", ShapeOf(x), " is too short to imply a size");
   if (size < 1 || size > kMaxLength)
     Fail<ShapeError>("the size must lie in [1, ", kMaxLength, "], but is ", size);
   const bool is_inverse = kind == Kind::kBackward || kind == Kind::kToReal;
@@ -75,21 +77,24 @@ Tensor AsComplex(const Tensor& x) {
 
 Tensor Transform(const Tensor& z, Kind kind, Line line);
 
-// Bluestein's: a convolution with a chirp, along the last axis. The memo keeps the chirp's transform.
+// Bluestein's: a convolution with a chirp, along the last axis. The memo keeps the chirp's
+// transform.
 Tensor ByChirp(const Tensor& z, Kind kind, Line line) {
   const int64_t n = line.size, padded = FastLength(2 * n - 1);
   const auto chirp = [&](const Tensor& k, double sign) {
-    const Tensor angle = Cast(k * k % (2 * n), f64) * (sign * std::numbers::pi / static_cast<double>(n));
+    const Tensor angle =
+        Cast(k * k % (2 * n), f64) * (sign * std::numbers::pi / static_cast<double>(n));
     return Joined({cos(angle), sin(angle)});
   };
   const double sign = kind == Kind::kForward ? -1 : 1;
   const Tensor own = Cast(chirp(IotaAlong({n}, 0, i64), sign), DTypeOf(z));
   const Tensor index = IotaAlong({padded}, 0, i64), distance = minimum(index, padded - index);
   const double scale = std::pow(n, -0.5 * line.root_count) / static_cast<double>(padded);
-  const Tensor filter =
-      Transform(where(distance < n, chirp(distance, -sign) * scale, 0), Kind::kForward, {0, padded, 0});
+  const Tensor filter = Transform(where(distance < n, chirp(distance, -sign) * scale, 0),
+                                  Kind::kForward, {0, padded, 0});
   const Line longer{line.axis, padded, 0};
-  const Tensor spectrum = Transform(CutOrPadded(z * own, line.axis, padded), Kind::kForward, longer);
+  const Tensor spectrum =
+      Transform(CutOrPadded(z * own, line.axis, padded), Kind::kForward, longer);
   const Tensor convolved = Transform(spectrum * Cast(filter, DTypeOf(z)), Kind::kBackward, longer);
   return SliceAxis(convolved, line.axis, 0, n) * own;
 }
@@ -115,7 +120,7 @@ Tensor Transform(const Tensor& z, Kind kind, Line line) {
                          graph::FourierMode{kind, from_end, line.root_count}));
 }
 
-Tensor OfComplex(const Tensor& x, const FftOptions& options, Kind kind) {
+Tensor AlongOneAxis(const Tensor& x, const FftOptions& options, Kind kind) {
   const Line line = LineOf(x, options, kind);
   return Transform(CutOrPadded(AsComplex(x), line.axis, line.size), kind, line);
 }
@@ -126,7 +131,8 @@ Tensor FromReal(const Tensor& x, Line line) {
   const int64_t count = line.size / 2 + 1;
   if (!SuitsRealKernel(line.size))
     return SliceAxis(Transform(AsComplex(x), Kind::kForward, line), line.axis, 0, count);
-  const Type spectrum{graph::WithSize(ShapeOf(x), line.axis, count), kernels::ComplexOf(DTypeOf(x))};
+  const Type spectrum{graph::WithSize(ShapeOf(x), line.axis, count),
+                      kernels::ComplexOf(DTypeOf(x))};
   return FromPairs(Apply(Op::kFourier, graph::AsPairs(spectrum), {NodeOf(x)},
                          graph::FourierMode{Kind::kFromReal, 0, line.root_count}));
 }
@@ -147,7 +153,8 @@ Tensor ToReal(const Tensor& z, Line line) {
 std::vector<FftOptions> OptionsOfEachAxis(const Tensor& x, const FftnOptions& options) {
   Dims axes = AxesIn(ShapeOf(x), options.axes);
   const auto count = std::ssize(options.sizes);
-  if (!options.axes.list && count > 0 && count < std::ssize(axes)) axes.erase(axes.begin(), axes.end() - count);
+  if (!options.axes.list && count > 0 && count < std::ssize(axes))
+    axes.erase(axes.begin(), axes.end() - count);
   if (count > 0 && count != std::ssize(axes))
     Fail<ShapeError>("there are ", axes.size(), " axes, but ", count, " sizes");
   if (axes.empty()) Fail<ShapeError>("it needs at least one axis");
@@ -160,7 +167,7 @@ std::vector<FftOptions> OptionsOfEachAxis(const Tensor& x, const FftnOptions& op
 }
 
 Tensor OverAxes(Tensor x, std::span<const FftOptions> axes, Kind kind) {
-  for (const FftOptions& options : axes) x = OfComplex(x, options, kind);
+  for (const FftOptions& options : axes) x = AlongOneAxis(x, options, kind);
   return x;
 }
 
@@ -168,7 +175,8 @@ Tensor Frequencies(int64_t size, double spacing, const Options& options, bool is
   if (size < 1) Fail<ValueError>("the size must be positive, but is ", size);
   const Tensor index = arange(is_real ? size / 2 + 1 : size);
   const Tensor turns = is_real ? index : where(index < size - size / 2, index, index - size);
-  return Cast(Cast(turns, f64) / (static_cast<double>(size) * spacing), options.dtype.value_or(DefaultDType()));
+  return Cast(Cast(turns, f64) / (static_cast<double>(size) * spacing),
+              options.dtype.value_or(DefaultDType()));
 }
 
 Tensor Shifted(Tensor x, const Axes& axes, int direction) {
@@ -181,12 +189,12 @@ Tensor Shifted(Tensor x, const Axes& axes, int direction) {
 
 Tensor fft(Input x, FftOptions options) {
   const Call call("fft::fft", x);
-  return OfComplex(x.tensor(), options, Kind::kForward);
+  return AlongOneAxis(x.tensor(), options, Kind::kForward);
 }
 
 Tensor ifft(Input x, FftOptions options) {
   const Call call("fft::ifft", x);
-  return OfComplex(x.tensor(), options, Kind::kBackward);
+  return AlongOneAxis(x.tensor(), options, Kind::kBackward);
 }
 
 Tensor rfft(Input x, FftOptions options) {
@@ -199,7 +207,8 @@ Tensor rfft(Input x, FftOptions options) {
 Tensor irfft(Input x, FftOptions options) {
   const Call call("fft::irfft", x);
   const Line line = LineOf(x.tensor(), options, Kind::kToReal);
-  return AlongLastAxis(CutOrPadded(AsComplex(x.tensor()), line.axis, line.size / 2 + 1), line, ToReal);
+  return AlongLastAxis(CutOrPadded(AsComplex(x.tensor()), line.axis, line.size / 2 + 1), line,
+                       ToReal);
 }
 
 Tensor fftn(Input x, const FftnOptions& options) {
@@ -221,7 +230,8 @@ Tensor rfftn(Input x, const FftnOptions& options) {
 Tensor irfftn(Input x, const FftnOptions& options) {
   const Call call("fft::irfftn", x);
   const std::vector<FftOptions> each = OptionsOfEachAxis(x.tensor(), options);
-  return irfft(OverAxes(x.tensor(), std::span(each).first(each.size() - 1), Kind::kBackward), each.back());
+  return irfft(OverAxes(x.tensor(), std::span(each).first(each.size() - 1), Kind::kBackward),
+               each.back());
 }
 
 Tensor fftfreq(int64_t size, double spacing, Options options, Location location) {

@@ -48,7 +48,7 @@ class Lbfgs {
     solution_.value = here.value;
     solution_.converged = here.peak <= options_.gradient_tolerance;
     while (!solution_.converged && solution_.iterations < options_.max_iterations) {
-      const Tensor direction = Direction(here.gradient);
+      const Tensor direction = pairs_.empty() ? Downhill(here) : Direction(here.gradient);
       here.step = 0;
       here.slope = Read({direction}, {Inner(here.gradient, direction)})[0];
       std::optional<Trial> next = here.slope < 0 ? Search(here, direction) : std::nullopt;
@@ -88,15 +88,23 @@ class Lbfgs {
     ++solution_.evaluations;
     const Tensor x = from + step * direction;
     const auto [value, tracked] = objective_(x);
-    if (value.size() != 1) Fail<ShapeError>("the function must give one element, but its shape is ", ShapeOf(value));
+    if (value.size() != 1)
+      Fail<ShapeError>("the function must give one element, but its shape is ", ShapeOf(value));
     const Tensor gradient = Detach(tracked);
-    const std::vector<double> read = Read({x, gradient}, {Detach(value), Inner(gradient, direction), PeakOf(gradient)});
+    const std::vector<double> read =
+        Read({x, gradient}, {Detach(value), Inner(gradient, direction), PeakOf(gradient)});
     return {x, gradient, step, read[0], read[1], read[2]};
+  }
+
+  // Of length 1, unless that would be lost in the rounding of the point or of its value.
+  Tensor Downhill(const Trial& here) const {
+    const Tensor slope = l2_norm(here.gradient);
+    const Tensor scale = maximum(l2_norm(here.x), std::abs(here.value) / slope);
+    return -here.gradient / slope * maximum(std::sqrt(epsilon_) * scale, 1);
   }
 
   Tensor Direction(const Tensor& gradient) const {
     const DType dtype = DTypeOf(gradient);
-    if (pairs_.empty()) return -gradient / l2_norm(gradient);
     Tensor direction = -gradient;
     Tensors weights(pairs_.size());
     for (size_t i = pairs_.size(); i-- > 0;) {
@@ -140,8 +148,9 @@ class Lbfgs {
       }
       if (!high || !high->is_finite()) continue;
       // No step between them could show a gain. With a wrong gradient, none would turn upwards.
-      const bool is_narrow = std::abs((high->step - low.step) * start.slope) <= epsilon_ * std::abs(start.value) ||
-                             all_of(high->x == low.x).item<bool>();
+      const bool is_narrow =
+          std::abs((high->step - low.step) * start.slope) <= epsilon_ * std::abs(start.value) ||
+          all_of(high->x == low.x).item<bool>();
       is_at_rounding_ |= high->slope >= kFlat * start.slope;
       if (is_narrow) break;
     }
@@ -151,7 +160,8 @@ class Lbfgs {
   const Objective objective_;
   const SolverOptions& options_;
   double epsilon_ = 0;
-  bool is_at_rounding_ = false;  // Whether the last search passed a minimum that it could not tell apart.
+  bool is_at_rounding_ =
+      false;  // Whether the last search passed a minimum that it could not tell apart.
   std::deque<Pair> pairs_;
   Solution solution_;
 };
@@ -182,7 +192,8 @@ Solution lbfgs(const std::function<Tensor()>& loss, const Variables& variables,
     AssignRow(variables, row);
     const NoGrad tracking(false);
     const Tensor value = (OutsideCall(), loss());
-    return std::pair(value, as_row(gradients(value, variables, {.unconnected = Unconnected::zeros})));
+    return std::pair(value,
+                     as_row(gradients(value, variables, {.unconnected = Unconnected::zeros})));
   };
   // A failure leaves them at the best point, and not at one that was only tried.
   Tensor best = as_row({variables.begin(), variables.end()});

@@ -16,7 +16,8 @@ const Shape& MatrixShape(const Tensor& a) {
 
 int64_t SideOfSquare(const Tensor& a) {
   const Shape& shape = MatrixShape(a);
-  if (shape[-1] != shape[-2]) Fail<ShapeError>("it needs a square matrix, but the shape is ", shape);
+  if (shape[-1] != shape[-2])
+    Fail<ShapeError>("it needs a square matrix, but the shape is ", shape);
   return shape[-1];
 }
 
@@ -38,9 +39,11 @@ Tensor PackedRows(const Tensor& packed, int64_t first, int64_t count) {
 Tensor UnlessFailed(const Tensor& x, const Tensor& flags, const char* problem) {
   return Vetted(x, flags, [batch = ShapeOf(flags), problem](int64_t place) {
     Dims index(batch.rank());
-    for (int axis = batch.rank() - 1; axis >= 0; place /= batch[axis--]) index[axis] = place % batch[axis];
-    const std::string which = index.empty()       ? "the matrix"
-                              : index.size() == 1 ? graph::Text("element ", index[0], " of the batch")
+    for (int axis = batch.rank() - 1; axis >= 0; place /= batch[axis--])
+      index[axis] = place % batch[axis];
+    const std::string which = index.empty() ? "the matrix"
+                              : index.size() == 1
+                                  ? graph::Text("element ", index[0], " of the batch")
                                   : graph::Text("element ", graph::ToShape(index), " of the batch");
     return graph::Text(which, " ", problem, "; nan_on_failure gives NaN instead");
   });
@@ -50,8 +53,9 @@ Tensor WithRightSides(const Tensor& a, const Tensor& b,
                       const std::function<Tensor(const Tensor&)>& solve) {
   const Shape &left = ShapeOf(a), &right = KnownShape(b);
   if (right.rank() == 0 || right[right.rank() == 1 ? -1 : -2] != left[-2]) {
-    Fail<ShapeError>("b must be one vector or [..., rows, columns] with a's rows, but the shapes are ",
-                     left, " and ", right);
+    Fail<ShapeError>(
+        "b must be one vector or [..., rows, columns] with a's rows, but the shapes are ", left,
+        " and ", right);
   }
   if (right.rank() == 1) return squeeze(WithRightSides(a, expand_dims(b, 1), solve), -1);
   const std::optional<Shape> batch = graph::Broadcast(BatchOf(a), BatchOf(b));
@@ -72,7 +76,8 @@ namespace {
 
 void RequireVectors(const Input& a, const Input& b) {
   if (ShapeOf(a).rank() == 0 || ShapeOf(b).rank() == 0)
-    Fail<ShapeError>("both sides need an axis, but the shapes are ", ShapeOf(a), " and ", ShapeOf(b));
+    Fail<ShapeError>("both sides need an axis, but the shapes are ", ShapeOf(a), " and ",
+                     ShapeOf(b));
 }
 
 // Of sizes, and so 0 for none.
@@ -87,7 +92,11 @@ Tensor diagonal(Input a, int64_t k) {
   const int64_t m = MatrixShape(a.tensor())[-2], n = ShapeOf(a)[-1];
   k = std::clamp(k, -m, n);
   const int64_t count = std::min(m + std::min<int64_t>(k, 0), n - std::max<int64_t>(k, 0));
-  return SliceAxis(flatten(a, -2), ShapeOf(a).rank() - 2, count == 0 ? 0 : k < 0 ? -k * n : k, count, n + 1);
+  return SliceAxis(flatten(a, -2), ShapeOf(a).rank() - 2,
+                   count == 0 ? 0
+                   : k < 0    ? -k * n
+                              : k,
+                   count, n + 1);
 }
 
 Tensor diag_embed(Input v, int64_t k) {
@@ -152,7 +161,7 @@ Tensor matrix_norm(Input a, Norm norm) {
   if (norm == Norm::frobenius) return l2_norm(a, {-2, -1});
   if (norm == Norm::spectral) return LargestOf(svdvals(a, {.nan_on_failure = true}));
   if (norm == Norm::nuclear) return sum(svdvals(a, {.nan_on_failure = true}), -1);
-  const Tensor sizes = abs(IsComplex(DTypeOf(a)) ? a.tensor() : Cast(a.tensor(), FloatFor(DTypeOf(a))));
+  const Tensor sizes = abs(Cast(a.tensor(), InexactFor(DTypeOf(a))));
   return LargestOf(sum(sizes, norm == Norm::one ? -2 : -1));
 }
 

@@ -24,7 +24,8 @@ inline Tensor Turned(const Tensor& a) { return swapaxes(a, -1, -2); }
 DType LinalgType(DType dtype);
 Tensor InLinalgLanes(const Tensor& a, DType dtype);
 
-inline Tensor ApplyLinalg(Op op, std::initializer_list<Node*> inputs, kernels::LinalgKernel::Mode mode) {
+inline Tensor ApplyLinalg(Op op, std::initializer_list<Node*> inputs,
+                          kernels::LinalgKernel::Mode mode) {
   return Apply(op, inputs, graph::LinalgMode{mode});
 }
 // Of a factorization's column-major result.
@@ -34,8 +35,8 @@ Tensor PackedRows(const Tensor& packed, int64_t first, int64_t count);
 // problem goes on from "the matrix".
 Tensor UnlessFailed(const Tensor& x, const Tensor& flags, const char* problem);
 
-// Calls solve(b) with b as matrices, and with the batch that a and b broadcast to as its own, unless a
-// is one matrix. The elements of b's batch are then more columns.
+// Calls solve(b) with b as matrices, and with the batch that a and b broadcast to as its own,
+// unless a is one matrix. The elements of b's batch are then more columns.
 Tensor WithRightSides(const Tensor& a, const Tensor& b,
                       const std::function<Tensor(const Tensor&)>& solve);
 

@@ -22,7 +22,8 @@ Tensor SpreadLike(const Tensor& a, const Tensor& b) {
 Tensor Determinant(const Tensor& a, const Tensor& factors, Routine routine) {
   if (ShapeOf(a)[-1] == 0)
     return full(BatchOf(a), routine == LinalgKernel::kLogDeterminant ? 0 : 1, DTypeOf(a));
-  return Reshape(ApplyLinalg(Op::kDeterminant, {NodeOf(factors), NodeOf(a)}, {routine}), BatchOf(a));
+  return Reshape(ApplyLinalg(Op::kDeterminant, {NodeOf(factors), NodeOf(a)}, {routine}),
+                 BatchOf(a));
 }
 
 }  // namespace
@@ -62,10 +63,10 @@ Tensor solve_triangular(Input a, Input b, TriangularOptions options) {
   const DType dtype = LinalgType(Promote(DTypeOf(a), DTypeOf(b)));
   const Tensor matrix = InLinalgLanes(a.tensor(), dtype);
   Tensor x = WithRightSides(matrix, b.tensor(), [&](const Tensor& sides) {
-    return ApplyLinalg(Op::kTriangularSolve,
-                       {NodeOf(SpreadLike(matrix, sides)), NodeOf(InLinalgLanes(sides, dtype))},
-                       {LinalgKernel::kTriangularSolve, options.upper, options.unit_diagonal,
-                        options.transpose});
+    return ApplyLinalg(
+        Op::kTriangularSolve,
+        {NodeOf(SpreadLike(matrix, sides)), NodeOf(InLinalgLanes(sides, dtype))},
+        {LinalgKernel::kTriangularSolve, options.upper, options.unit_diagonal, options.transpose});
   });
   if (!options.nan_on_failure && !options.unit_diagonal)
     x = UnlessFailed(x, any_of(diagonal(Detach(matrix)) == 0, -1), "is singular");
@@ -114,7 +115,8 @@ Lu lu(Input a) {
   const Tensor packed =
       ApplyLinalg(Op::kLu, {NodeOf(InLinalgLanes(a.tensor(), dtype))}, {LinalgKernel::kLu});
   const Tensor both = Cast(PackedRows(packed, 0, n), dtype);
-  return {Cast(squeeze(PackedRows(packed, n, 1), -2), i64), tril(both, -1) + eye(n, dtype), triu(both)};
+  return {Cast(squeeze(PackedRows(packed, n, 1), -2), i64), tril(both, -1) + eye(n, dtype),
+          triu(both)};
 }
 
 Qr qr(Input a) {

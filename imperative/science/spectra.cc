@@ -28,8 +28,10 @@ class Spectrum {
   }
 
   Tensor Plain(SpectrumPart part) const {
-    if (part == SpectrumPart::kEigenvalues || part == SpectrumPart::kSingularValues) return Values();
-    return part == SpectrumPart::kRightVectors ? PackedRows(packed_, m_, n_) : PackedRows(packed_, 0, m_);
+    if (part == SpectrumPart::kEigenvalues || part == SpectrumPart::kSingularValues)
+      return Values();
+    return part == SpectrumPart::kRightVectors ? PackedRows(packed_, m_, n_)
+                                               : PackedRows(packed_, 0, m_);
   }
   // With its derivative.
   Tensor Get(SpectrumPart part) const {
@@ -45,7 +47,8 @@ class Spectrum {
 
 Spectrum SymmetricSpectrum(const Tensor& a, bool wants_vectors, FailureOptions options) {
   SideOfSquare(a);
-  return {Op::kEigh, InLinalgLanes(a, LinalgType(DTypeOf(a))), wants_vectors, options.nan_on_failure};
+  return {Op::kEigh, InLinalgLanes(a, LinalgType(DTypeOf(a))), wants_vectors,
+          options.nan_on_failure};
 }
 
 bool IsWide(const Tensor& a) { return MatrixShape(a)[-2] < ShapeOf(a)[-1]; }
@@ -60,7 +63,8 @@ struct InverseFactors {
     if (!(cutoff >= 0)) Fail<ValueError>("the cutoff cannot be negative, but is ", cutoff);
     const Spectrum spectrum(Op::kSvd, upright, /*wants_vectors=*/true, options.nan_on_failure);
     const Tensor s = spectrum.Plain(SpectrumPart::kSingularValues);
-    const Tensor largest = SliceAxis(s, ShapeOf(s).rank() - 1, 0, std::min<int64_t>(ShapeOf(s)[-1], 1));
+    const Tensor largest =
+        SliceAxis(s, ShapeOf(s).rank() - 1, 0, std::min<int64_t>(ShapeOf(s)[-1], 1));
     left = spectrum.Plain(SpectrumPart::kLeftVectors);
     right = spectrum.Plain(SpectrumPart::kRightVectors) * where(s <= cutoff * largest, 0, 1 / s);
     whole = Apply(Op::kPseudoinverse, {NodeOf(matmul(right, Turned(left))), NodeOf(upright)});
@@ -94,7 +98,8 @@ Svd svd(Input a, FailureOptions options) {
   const DType dtype = LinalgType(DTypeOf(a));
   const Spectrum spectrum(Op::kSvd, InLinalgLanes(Upright(a.tensor()), dtype),
                           /*wants_vectors=*/true, options.nan_on_failure);
-  Tensor u = spectrum.Get(SpectrumPart::kLeftVectors), v = spectrum.Get(SpectrumPart::kRightVectors);
+  Tensor u = spectrum.Get(SpectrumPart::kLeftVectors),
+         v = spectrum.Get(SpectrumPart::kRightVectors);
   if (IsWide(a.tensor())) std::swap(u, v);
   return {Cast(u, dtype), Cast(squeeze(spectrum.Get(SpectrumPart::kSingularValues), -2), dtype),
           Cast(Turned(v), dtype)};

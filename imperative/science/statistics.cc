@@ -26,8 +26,9 @@ Tensor QuantilesOfRows(const Tensor& rows, const Tensor& shares) {
   const int64_t last = ShapeOf(rows)[1] - 1;
   const Tensor sorted = sort(rows, 1), place = shares * last;
   const Tensor below = Cast(floor(place), i64);
-  const Tensor between = Between(TakeChecked(sorted, below, 1), TakeChecked(sorted, minimum(below + 1, last), 1),
-                                 Cast(place - below, DTypeOf(rows)));
+  const Tensor between =
+      Between(TakeChecked(sorted, below, 1), TakeChecked(sorted, minimum(below + 1, last), 1),
+              Cast(place - below, DTypeOf(rows)));
   const Tensor largest = SliceAxis(sorted, 1, last, 1);
   return transpose(where(isnan(largest), largest, between));
 }
@@ -54,16 +55,18 @@ int64_t LengthOfVector(const Tensor& x, const char* name, int64_t least) {
 
 Tensor UnlessFalling(const Tensor& result, const Tensor& xs, const char* name) {
   const int64_t steps = xs.size() - 1;
-  return Vetted(result, ~(SliceAxis(xs, 0, 0, steps) <= SliceAxis(xs, 0, 1, steps)), [name](int64_t place) {
-    return graph::Text(name, " must rise, but fall or are NaN after element ", place);
-  });
+  return Vetted(result, ~(SliceAxis(xs, 0, 0, steps) <= SliceAxis(xs, 0, 1, steps)),
+                [name](int64_t place) {
+                  return graph::Text(name, " must rise, but fall or are NaN after element ", place);
+                });
 }
 
 Tensor CountsBetween(const Tensor& x, const Tensor& edges) {
   const int64_t bins = edges.size() - 1;
   const Tensor values = flatten(x);
   // What lies outside, or is NaN, counts in a spare bin at one end.
-  const Tensor places = where(values == SliceAxis(edges, 0, bins, 1), bins, searchsorted(edges, values, /*right=*/true));
+  const Tensor places = where(values == SliceAxis(edges, 0, bins, 1), bins,
+                              searchsorted(edges, values, /*right=*/true));
   return SliceAxis(scatter_add(zeros({bins + 2}, i64), places, 1), 0, 1, bins);
 }
 
@@ -100,7 +103,7 @@ Tensor cov(Input x, int ddof) {
   const NoAutocast as_they_are(graph::modes.autocast, {});
   if (ShapeOf(x).rank() == 1) return Reshape(cov(expand_dims(x, 0), ddof), {});
   const int64_t count = MatrixShape(x.tensor())[-1];
-  const DType dtype = IsComplex(DTypeOf(x)) ? DTypeOf(x) : FloatFor(DTypeOf(x));
+  const DType dtype = InexactFor(DTypeOf(x));
   Tensor offsets = Cast(x.tensor(), kernels::LaneOf(dtype));
   // The second time takes off what the mean lost to rounding.
   for (int pass = 0; pass < 2; ++pass) offsets -= mean(offsets, -1, /*keep_dims=*/true);
@@ -120,10 +123,13 @@ Tensor corrcoef(Input x) {
 Histogram histogram(Input x, int64_t bins, std::optional<std::pair<double, double>> range) {
   const Call call("histogram", x);
   const NoGrad no_grad;
-  if (bins < 1 || bins >= graph::kMaxElements) Fail<ValueError>("it needs at least one bin, but has ", bins);
+  if (bins < 1 || bins >= graph::kMaxElements)
+    Fail<ValueError>("the number of bins must lie in [1, ", graph::kMaxElements, "), but is ",
+                     bins);
   if (!range && KnownShape(x.tensor()).rank() > 0 && x.tensor().size() == 0) range = {0, 1};
   if (range && !(range->first <= range->second && std::isfinite(range->second - range->first)))
-    Fail<ValueError>("the range must rise and be finite, but is from ", range->first, " to ", range->second);
+    Fail<ValueError>("the range must rise and be finite, but is from ", range->first, " to ",
+                     range->second);
   Tensor low = range ? Convert(range->first, f64) : Cast(min(x), f64);
   Tensor high = range ? Convert(range->second, f64) : Cast(max(x), f64);
   const Tensor margin = Cast(low == high, f64) / 2;
@@ -143,7 +149,8 @@ Histogram histogram(Input x, Input edges) {
   const Call call("histogram", x);
   const NoGrad no_grad;
   LengthOfVector(edges.tensor(), "the edges", 2);
-  return {UnlessFalling(CountsBetween(x.tensor(), edges.tensor()), edges.tensor(), "the edges"), edges.tensor()};
+  return {UnlessFalling(CountsBetween(x.tensor(), edges.tensor()), edges.tensor(), "the edges"),
+          edges.tensor()};
 }
 
 Tensor diff(Input x, int order, int axis) {
@@ -152,7 +159,8 @@ Tensor diff(Input x, int order, int axis) {
   axis = AxisIn(KnownShape(x.tensor()), axis);
   Tensor y = x.tensor();
   for (int64_t size = ShapeOf(x)[axis] - 1; order > 0 && size >= 0; --order, --size) {
-    const Tensor later = SliceAxis(y, axis, std::min<int64_t>(size, 1), size), earlier = SliceAxis(y, axis, 0, size);
+    const Tensor later = SliceAxis(y, axis, std::min<int64_t>(size, 1), size),
+                 earlier = SliceAxis(y, axis, 0, size);
     y = DTypeOf(x) == boolean ? later != earlier : later - earlier;
   }
   return y;
@@ -164,8 +172,10 @@ Tensor searchsorted(Input sorted, Input values, bool right) {
   const NoGrad no_grad;
   int64_t length = LengthOfVector(sorted.tensor(), "the sorted elements", 0);
   const bool mixes = IsFloat(DTypeOf(sorted)) != IsFloat(DTypeOf(values));
-  const DType dtype = kernels::LaneOf(Promote(mixes ? f64 : DTypeOf(sorted), Promote(DTypeOf(sorted), DTypeOf(values))));
-  const Tensor table = Cast(sorted.tensor(), RequireReal(dtype)), sought = flatten(Cast(values.tensor(), dtype));
+  const DType dtype = kernels::LaneOf(
+      Promote(mixes ? f64 : DTypeOf(sorted), Promote(DTypeOf(sorted), DTypeOf(values))));
+  const Tensor table = Cast(sorted.tensor(), RequireReal(dtype)),
+               sought = flatten(Cast(values.tensor(), dtype));
   // NaN sorts last.
   const auto comes_before = [&](const Tensor& places) {
     const Tensor element = TakeChecked(table, places, 0);
@@ -188,12 +198,15 @@ Tensor interp(Input x, Input xs, Input ys) {
   const DType lane = kernels::LaneOf(dtype);
   // Integers, such as times, may have more digits than the result.
   const DType wide = IsFloat(DTypeOf(x)) && IsFloat(DTypeOf(xs)) ? lane : f64;
-  const Tensor at = Cast(x.tensor(), wide), knots = Cast(xs.tensor(), wide), heights = Cast(ys.tensor(), lane);
+  const Tensor at = Cast(x.tensor(), wide), knots = Cast(xs.tensor(), wide),
+               heights = Cast(ys.tensor(), lane);
   const Tensor passed = searchsorted(knots, at, /*right=*/true);
   const Tensor left = maximum(passed - 1, 0), right = minimum(passed, last);
   const Tensor start = TakeChecked(knots, left, 0), is_beyond = left == right;
-  const Tensor share = where(is_beyond & ~isnan(at), 0, (at - start) / (TakeChecked(knots, right, 0) - start));
-  const Tensor line = Between(TakeChecked(heights, left, 0), TakeChecked(heights, right, 0), Cast(share, lane));
+  const Tensor share =
+      where(is_beyond & ~isnan(at), 0, (at - start) / (TakeChecked(knots, right, 0) - start));
+  const Tensor line =
+      Between(TakeChecked(heights, left, 0), TakeChecked(heights, right, 0), Cast(share, lane));
   return Cast(UnlessFalling(line, knots, "the xs"), dtype);
 }
 

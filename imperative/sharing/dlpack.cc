@@ -19,8 +19,8 @@ namespace {
 constexpr std::array kAllTypes = {boolean, u8, i8, i32, i64, f16, bf16, f32, f64, c64, c128};
 
 DLDataType ToDlType(DType dtype) {
-  constexpr std::array kCodes = {kDLBool,  kDLUInt,   kDLInt,   kDLInt,  kDLInt,
-                                 kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLComplex, kDLComplex};
+  constexpr std::array kCodes = {kDLBool,   kDLUInt,  kDLInt,   kDLInt,     kDLInt,    kDLFloat,
+                                 kDLBfloat, kDLFloat, kDLFloat, kDLComplex, kDLComplex};
   return {static_cast<uint8_t>(kCodes.at(static_cast<size_t>(dtype))),
           static_cast<uint8_t>(8 * kernels::SizeOf(dtype)), 1};
 }

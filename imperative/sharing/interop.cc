@@ -66,11 +66,13 @@ Tensor borrow(const void* data, const Shape& shape, const std::vector<int64_t>& 
   const Call call("borrow", location, Device::cpu());
   graph::CheckShape(shape);
   if (std::ssize(given) != shape.rank())
-    Fail<ShapeError>("shape ", shape, " needs a stride for each axis, but there are ", given.size());
+    Fail<ShapeError>("shape ", shape, " needs a stride for each axis, but there are ",
+                     given.size());
   const Type type{shape, dtype};
   if (type.size() == 0 || data == nullptr) return borrow(data, shape, dtype, std::move(deleter));
   const Dims strides = kernels::ToDims(given);
-  if (graph::IsDense(shape, {.strides = strides})) return borrow(data, shape, dtype, std::move(deleter));
+  if (graph::IsDense(shape, {.strides = strides}))
+    return borrow(data, shape, dtype, std::move(deleter));
   Dims order = graph::kRowMajor.Axes(shape.rank());
   std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
   const graph::Order packed(order);

@@ -39,7 +39,8 @@ MultiFunction Repeatable(const MultiFunction& function, const Tensors& at) {
   return [=](const Tensors& floats) {
     Tensors inputs = at;
     for (auto next = floats.begin(); Tensor & input : inputs) {
-      if (IsDifferentiable(DTypeOf(input))) input = IsComplex(DTypeOf(input)) ? FromPairs(*next++) : *next++;
+      if (IsDifferentiable(DTypeOf(input)))
+        input = IsComplex(DTypeOf(input)) ? FromPairs(*next++) : *next++;
     }
     random::Generator generator(1);
     const random::Using own(generator);

@@ -20,7 +20,8 @@ Tensors RunOnce(const std::shared_ptr<const MultiKernel>& kernel, const Tensors&
   std::vector<int64_t> starts = {0};
   for (const auto& [shape, dtype] : types) {
     graph::CheckShape(shape);
-    starts.push_back((Size(starts.back()) + kernels::RoundUp(Type{shape, dtype}.bytes(), 16)).code());
+    starts.push_back(
+        (Size(starts.back()) + kernels::RoundUp(Type{shape, dtype}.bytes(), 16)).code());
   }
   const auto run = [=](const KernelInputs& arrays, const KernelResult& all) {
     std::vector<KernelResult> results;
@@ -31,17 +32,18 @@ Tensors RunOnce(const std::shared_ptr<const MultiKernel>& kernel, const Tensors&
     kernel->run(arrays, results);
   };
   const NoGrad no_grad;
-  const Tensor all = custom_op({.name = kernel->name,
-                                .infer = [&](const auto&) { return TensorType{{starts.back()}, u8}; },
-                                .run = run})(inputs);
+  const Tensor all =
+      custom_op({.name = kernel->name,
+                 .infer = [&](const auto&) { return TensorType{{starts.back()}, u8}; },
+                 .run = run})(inputs);
   Tensors results;
   for (const TensorType& type : types) {
     const auto copy = [start = starts[results.size()]](const KernelInputs& arrays,
                                                        const KernelResult& result) {
       std::ranges::copy(arrays[0].bytes.subspan(start, result.bytes.size()), result.bytes.begin());
     };
-    results.push_back(
-        custom_op({.name = kernel->name, .infer = [&](const auto&) { return type; }, .run = copy})({all}));
+    results.push_back(custom_op(
+        {.name = kernel->name, .infer = [&](const auto&) { return type; }, .run = copy})({all}));
   }
   return results;
 }
@@ -78,12 +80,14 @@ struct JointRule {
     const graph::Override call(graph::current_call, origin);
     const Tensor row = Row();
     if (!row.defined()) return values;
-    const Tensor ruled = WithRule(row, inputs, kernel->gradient ? graph::Rule(*this) : graph::Rule());
+    const Tensor ruled =
+        WithRule(row, inputs, kernel->gradient ? graph::Rule(*this) : graph::Rule());
     return NodeOf(ruled)->tracked ? Cut(ruled, std::identity()) : values;
   }
 
   Tensors operator()(const Tensor& dy) const {
-    return kernel->gradient(inputs, Results(), Cut(dy, [](const Tensor& x) { return zeros_like(x); }));
+    return kernel->gradient(inputs, Results(),
+                            Cut(dy, [](const Tensor& x) { return zeros_like(x); }));
   }
 
   std::shared_ptr<const MultiKernel> kernel;
@@ -97,11 +101,12 @@ std::function<Tensors(const Tensors&)> custom_op_of_many(MultiKernel kernel, Loc
   if (const Call call("custom_op", location); !kernel.run || !kernel.infer)
     Fail<ValueError>("a kernel with several results needs `infer` and `run`");
   const char* const name = InternName(kernel.name);
-  return [=, kernel = std::make_shared<const MultiKernel>(std::move(kernel))](const Tensors& inputs) {
-    const Call call(name, location);
-    for (const Tensor& input : inputs) KnownShape(input);
-    return JointRule{kernel, inputs, RunOnce(kernel, inputs), graph::current_call}.Results();
-  };
+  return
+      [=, kernel = std::make_shared<const MultiKernel>(std::move(kernel))](const Tensors& inputs) {
+        const Call call(name, location);
+        for (const Tensor& input : inputs) KnownShape(input);
+        return JointRule{kernel, inputs, RunOnce(kernel, inputs), graph::current_call}.Results();
+      };
 }
 
 }  // namespace lull::internal

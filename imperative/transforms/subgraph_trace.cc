@@ -64,12 +64,13 @@ class SubgraphTrace::Tracer {
     spec.type.shape = graph::ToShape(sizes);
     const graph::Override on(graph::modes.device, spec.device);
     const auto placeholder = [&](const Type& type) {
-      return Wrap(graph::Record(
-          {.op = Op::kPlaceholder,
-           .attribute = graph::Role::kSubgraphInput,
-           .argument = transform_.number(),
-           .tracking = IsDifferentiable(type.dtype) ? graph::Tracking::kAlways : graph::Tracking::kNever},
-          type));
+      return Wrap(
+          graph::Record({.op = Op::kPlaceholder,
+                         .attribute = graph::Role::kSubgraphInput,
+                         .argument = transform_.number(),
+                         .tracking = IsDifferentiable(type.dtype) ? graph::Tracking::kAlways
+                                                                  : graph::Tracking::kNever},
+                        type));
     };
     if (spec.storage == Storage::dense) return placeholder(spec.type);
     result_.can_replay_ = false;

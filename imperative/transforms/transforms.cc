@@ -169,12 +169,13 @@ std::vector<Tensors> Jacobians(const MultiFunction& function, const Tensors& xs)
   for (size_t i = 0; i < call.ys().size(); ++i) {
     const Tensor& y = FloatResult(call, i);
     Tensors seeds(call.ys().size());
-    const bool pushes = xs.size() == 1 && xs[0].size() < y.size() && !IsComplex(DTypeOf(xs[0])) &&
-                        !call.HasRules();
+    const bool pushes =
+        xs.size() == 1 && xs[0].size() < y.size() && !IsComplex(DTypeOf(xs[0])) && !call.HasRules();
     if (!pushes) seeds[i] = Basis(y);
     const Tensors matrices =
-        pushes ? Tensors{transpose(Reshape(call.Push({Basis(xs[0])}, 1)[i], {xs[0].size(), y.size()}))}
-               : call.Pull(seeds, 1);
+        pushes
+            ? Tensors{transpose(Reshape(call.Push({Basis(xs[0])}, 1)[i], {xs[0].size(), y.size()}))}
+            : call.Pull(seeds, 1);
     for (size_t j = 0; j < xs.size(); ++j) {
       const Tensor beside_x = MoveTo(Cast(matrices[j], DTypeOf(xs[j])), NodeOf(xs[j])->device);
       all.push_back(Reshape(beside_x, graph::Joined(ShapeOf(y), ShapeOf(xs[j]))));
@@ -186,7 +187,9 @@ std::vector<Tensors> Jacobians(const MultiFunction& function, const Tensors& xs)
   return blocks;
 }
 
-Tensor Jacobian(const MultiFunction& function, const Tensor& x) { return Jacobians(function, {x})[0][0]; }
+Tensor Jacobian(const MultiFunction& function, const Tensor& x) {
+  return Jacobians(function, {x})[0][0];
+}
 
 // The same as Deriving, below, for a function of a list.
 template <class Derive>
@@ -254,21 +257,23 @@ Function hessian(Function function, Location location) {
 }
 
 MultiFunction internal::grad_of_list(ListFunction function, Location location) {
-  return DerivingForAll(std::move(function), "grad", location,
-                        [](const MultiFunction& f, const Tensors& xs) { return ValueAndGrads(f, xs).second; });
+  return DerivingForAll(
+      std::move(function), "grad", location,
+      [](const MultiFunction& f, const Tensors& xs) { return ValueAndGrads(f, xs).second; });
 }
 
 MultiFunction internal::jacobian_of_list(ListFunction function, Location location) {
-  return DerivingForAll(std::move(function), "jacobian", location,
-                        [](const MultiFunction& f, const Tensors& xs) { return Tensors(Jacobians(f, xs)[0]); });
+  return DerivingForAll(
+      std::move(function), "jacobian", location,
+      [](const MultiFunction& f, const Tensors& xs) { return Tensors(Jacobians(f, xs)[0]); });
 }
 
 std::function<std::vector<Tensors>(const Tensors&)> internal::hessian_of_list(ListFunction function,
                                                                               Location location) {
-  return DerivingForAll(std::move(function), "hessian", location,
-                        [](const MultiFunction& f, const Tensors& xs) {
-                          return Jacobians([&](const Tensors& at) { return Tensors(Jacobians(f, at)[0]); }, xs);
-                        });
+  return DerivingForAll(
+      std::move(function), "hessian", location, [](const MultiFunction& f, const Tensors& xs) {
+        return Jacobians([&](const Tensors& at) { return Tensors(Jacobians(f, at)[0]); }, xs);
+      });
 }
 
 std::pair<Tensors, Tensors> jvp(const MultiFunction& function, const Tensors& primals,

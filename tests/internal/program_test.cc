@@ -32,7 +32,7 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
   const std::set without_derivative = {Op::kInput,       Op::kFill,   Op::kVersion,  Op::kResult,
                                        Op::kRandom,      Op::kIota,   Op::kCheck,    Op::kArgsort,
                                        Op::kPlaceholder, Op::kCustom, Op::kHostCall, Op::kGather,
-                                       Op::kRoundGroups, Op::kEigh, Op::kSvd};
+                                       Op::kRoundGroups, Op::kEigh,   Op::kSvd};
   // No operand of these can depend on a vmap's element.
   const std::set without_batching = {Op::kInput,       Op::kFill,       Op::kVersion,    Op::kIota,
                                      Op::kPlaceholder, Op::kCollective, Op::kRoundGroups};
@@ -55,7 +55,8 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     if (IsLoopResult(rules.op) || rules.op == Op::kJoinedResults) continue;
     const bool is_transform = !HasValue(rules.op) && rules.kind != OpKind::kKernel;
     EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr ||
-                  rules.decompose != nullptr || rules.pull_part != nullptr || rules.pull_selected != nullptr,
+                  rules.decompose != nullptr || rules.pull_part != nullptr ||
+                  rules.pull_selected != nullptr,
               without_derivative.contains(rules.op) || is_transform);
     EXPECT_NE(rules.batch != nullptr || rules.expand != nullptr,
               without_batching.contains(rules.op) || is_transform);

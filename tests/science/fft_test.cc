@@ -11,12 +11,14 @@ using Numbers = std::vector<std::complex<double>>;
 
 Tensor Drawn(const Dims& shape, DType dtype) {
   const DType part = dtype == c64 ? f32 : f64;
-  return complex(ToTensor(Sample(shape, part, -1, 1, 1), part), ToTensor(Sample(shape, part, -1, 1, 2), part));
+  return complex(ToTensor(Sample(shape, part, -1, 1, 1), part),
+                 ToTensor(Sample(shape, part, -1, 1, 2), part));
 }
 
 testing::AssertionResult Near(const Tensor& x, const Tensor& expected, double roundings = 16) {
   const Tensor parts = stack({real(x), imag(x)});
-  return Matches(parts, Read(stack({real(expected), imag(expected)})), Roundings(roundings, parts.dtype()));
+  return Matches(parts, Read(stack({real(expected), imag(expected)})),
+                 Roundings(roundings, parts.dtype()));
 }
 
 // One frequency of the last row, over the root of the length.
@@ -32,7 +34,8 @@ std::complex<double> BySum(const Numbers& all, int64_t n, int64_t k) {
 TEST(Fft, OfEachKindOfLength) {
   constexpr fft::Norm kOrtho = fft::Norm::ortho;
   for (const DType dtype : {c64, c128}) {
-    for (const int64_t n : {1, 2, 3, 4, 6, 7, 30, 67, 122, 134, 256, 1000, 1890, 4099, 8192, 11858}) {
+    for (const int64_t n :
+         {1, 2, 3, 4, 6, 7, 30, 67, 122, 134, 256, 1000, 1890, 4099, 8192, 11858}) {
       for (const int64_t rows : {1, 19}) {
         SCOPED_TRACE(Describe(dtype, rows, n));
         const Tensor z = Drawn({rows, n}, dtype), y = fft::fft(z, {.norm = kOrtho});
@@ -42,7 +45,8 @@ TEST(Fft, OfEachKindOfLength) {
         EXPECT_TRUE(Near(fft::ifft(y, {.norm = kOrtho}), z));
         EXPECT_TRUE(Near(transpose(fft::fft(transpose(z), {.axis = 0, .norm = kOrtho})), y));
         const Tensor half = fft::rfft(real(z), {.norm = kOrtho});
-        EXPECT_TRUE(Near(half, fft::fft(real(z), {.norm = kOrtho})[{ellipsis, Slice{0, n / 2 + 1}}]));
+        EXPECT_TRUE(
+            Near(half, fft::fft(real(z), {.norm = kOrtho})[{ellipsis, Slice{0, n / 2 + 1}}]));
         const Tensor spoiled = half + complex(0, arange(n / 2 + 1) * 2 % n == 0);
         EXPECT_TRUE(Near(fft::irfft(spoiled, {.size = n, .norm = kOrtho}), real(z)));
       }
@@ -74,7 +78,8 @@ TEST(Fft, SizesNormsAndAxes) {
 TEST(Fft, Derivatives) {
   for (const int64_t n : {5, 6, 67}) {
     const auto all = [n](const Tensors& x) {
-      return Tensors{square(fft::ifft(x[0], {.axis = 0})), abs(fft::rfft(imag(x[0]))), square(fft::irfft(x[0], {.size = n}))};
+      return Tensors{square(fft::ifft(x[0], {.axis = 0})), abs(fft::rfft(imag(x[0]))),
+                     square(fft::irfft(x[0], {.size = n}))};
     };
     const Tensor z = Drawn({4, n}, c128);
     EXPECT_NO_THROW(check_gradients(all, {z}, 2));
@@ -93,11 +98,13 @@ TEST(Stft, HasTheFramesAndIsInverted) {
     const fft::StftOptions options{.hop = hop, .window = window};
     const Tensor y = fft::stft(x, 16, options);
     EXPECT_EQ(y.shape(), Shape({2, 9, 100 / hop + 1}));
-    EXPECT_TRUE(Near(y[{ellipsis, 4}], fft::rfft(x[{ellipsis, Slice{4 * hop - 8, 4 * hop + 8}}] * window)));
+    EXPECT_TRUE(
+        Near(y[{ellipsis, 4}], fft::rfft(x[{ellipsis, Slice{4 * hop - 8, 4 * hop + 8}}] * window)));
     EXPECT_TRUE(Near(y[{ellipsis, 0}], fft::rfft(take(x, abs(arange(-8, 8)), 1) * window)));
     EXPECT_TRUE(Near(fft::istft(y, 16, options, 100), x));
   }
-  EXPECT_TRUE(Near(fft::stft(x, 4, {.hop = 45, .center = false})[{ellipsis, 2}], fft::rfft(x[{ellipsis, Slice{90, 94}}])));
+  EXPECT_TRUE(Near(fft::stft(x, 4, {.hop = 45, .center = false})[{ellipsis, 2}],
+                   fft::rfft(x[{ellipsis, Slice{90, 94}}])));
   const fft::StftOptions gaps{.hop = 16, .window = window};
   EXPECT_ERROR_HERE(eval(fft::istft(fft::stft(x, 16, gaps), 16, gaps)), ValueError, "sample 8");
   EXPECT_ERROR_HERE(fft::stft(x, 400), ShapeError, "at least 201");

@@ -12,10 +12,13 @@ namespace {
 using namespace linalg;
 
 Tensor Turned(const Tensor& a) { return swapaxes(a, -1, -2); }
-Tensor Drawn(const Dims& shape, DType dtype = f64, uint64_t seed = 1, Layout layout = Layout::contiguous) {
+Tensor Drawn(const Dims& shape, DType dtype = f64, uint64_t seed = 1,
+             Layout layout = Layout::contiguous) {
   return ToTensor(Sample(shape, dtype, -1, 1, seed), dtype, layout);
 }
-Tensor Definite(const Tensor& a) { return matmul(a, Turned(a)) / a.size(-1) + eye(a.size(-1), a.dtype()); }
+Tensor Definite(const Tensor& a) {
+  return matmul(a, Turned(a)) / a.size(-1) + eye(a.size(-1), a.dtype());
+}
 
 testing::AssertionResult Near(const Tensor& x, const Tensor& expected, double roundings = 300) {
   return Matches(x, Read(broadcast_to(expected, x.shape())), Roundings(roundings, x.dtype()));
@@ -23,7 +26,15 @@ testing::AssertionResult Near(const Tensor& x, const Tensor& expected, double ro
 
 void ForSquares(const std::function<void(const Tensor&)>& check) {
   for (const DType dtype : {f32, f64}) {
-    for (int turn = 0; const Dims& shape : std::vector<Dims>{{1, 1}, {2, 2}, {19, 3, 3}, {2, 3, 8, 8}, {3, 9, 9}, {40, 40}, {0, 3, 3}, {2, 0, 0}, {401, 401}}) {
+    for (int turn = 0; const Dims& shape : std::vector<Dims>{{1, 1},
+                                                             {2, 2},
+                                                             {19, 3, 3},
+                                                             {2, 3, 8, 8},
+                                                             {3, 9, 9},
+                                                             {40, 40},
+                                                             {0, 3, 3},
+                                                             {2, 0, 0},
+                                                             {401, 401}}) {
       SCOPED_TRACE(Describe(dtype, shape.size(), shape.back()));
       check(Drawn(shape, dtype, 1, kLayouts[turn++ % 4]));
     }
@@ -32,7 +43,8 @@ void ForSquares(const std::function<void(const Tensor&)>& check) {
 
 void ForRectangles(const std::function<void(const Tensor&)>& check) {
   for (const DType dtype : {f32, f64}) {
-    for (int turn = 0; const Dims& shape : std::vector<Dims>{{1, 1}, {19, 5, 3}, {3, 2, 8}, {8, 8}, {2, 30, 7}, {12, 33}, {4, 0}}) {
+    for (int turn = 0; const Dims& shape : std::vector<Dims>{
+                           {1, 1}, {19, 5, 3}, {3, 2, 8}, {8, 8}, {2, 30, 7}, {12, 33}, {4, 0}}) {
       SCOPED_TRACE(Describe(dtype, shape.size(), shape.back()));
       check(Drawn(shape, dtype, 2, kLayouts[turn++ % 4]));
     }
@@ -66,7 +78,8 @@ TEST(Linalg, TriangularSolves) {
       const TriangularOptions options{(bits & 1) != 0, (bits & 2) != 0, (bits & 4) != 0};
       Tensor t = options.upper ? triu(a) : tril(a);
       if (options.unit_diagonal) t = where(identity, 1, t);
-      EXPECT_TRUE(Near(matmul(options.transpose ? Turned(t) : t, solve_triangular(a, x, options)), x));
+      EXPECT_TRUE(
+          Near(matmul(options.transpose ? Turned(t) : t, solve_triangular(a, x, options)), x));
     }
   });
 }
@@ -77,7 +90,8 @@ TEST(Linalg, SolvesBroadcast) {
     EXPECT_TRUE(Near(matmul(a, solve(a, b)), b));
     EXPECT_TRUE(Near(matmul(a[{0, 0}], solve(a[{0, 0}], b)), b));
     EXPECT_TRUE(Near(squeeze(matmul(a, expand_dims(solve(a, v), -1)), -1), v));
-    EXPECT_TRUE(Near(vmap([&](auto side) { return solve(a[{0, 0}], side); })(b), solve(a[{0, 0}], b)));
+    EXPECT_TRUE(
+        Near(vmap([&](auto side) { return solve(a[{0, 0}], side); })(b), solve(a[{0, 0}], b)));
     EXPECT_TRUE(Near(vmap([&](auto one) { return solve(one, b); })(a), solve(a, b)));
   }
 }
@@ -145,7 +159,28 @@ TEST(Linalg, Expm) {
     const Tensor turns = expm(reshape(angles, {4, 1, 1}) * tensor({{0, -1}, {1, 0}}));
     EXPECT_TRUE(Near(turns, reshape(stack({c, -s, s, c}, 1), {4, 2, 2})));
   }
-  EXPECT_TRUE(Is(expm(tensor({{0, 6, 0}, {0, 0, 6}, {0, 0, 0}})), {{1, 6, 18}, {0, 1, 6}, {0, 0, 1}}));
+  EXPECT_TRUE(
+      Is(expm(tensor({{0, 6, 0}, {0, 0, 6}, {0, 0, 0}})), {{1, 6, 18}, {0, 1, 6}, {0, 0, 1}}));
+}
+
+TEST(Linalg, ExpmKeepsSmallElementsBesideLargeOnes) {
+  for (const DType dtype : {f32, f64}) {
+    const auto gives = [dtype](const Literal& a, const Literal& expected) {
+      return Is(expm(tensor(a, dtype)), expected, {0, dtype == f32 ? 3e-5 : 1e-13});
+    };
+    const double c = std::cos(1), s = std::sin(1), e = std::exp(1);
+    for (const double rate : {1e4, 1e7, 1e9})
+      EXPECT_TRUE(gives({{0.0, 1 / rate}, {-rate, 0.0}}, {{c, s / rate}, {-s * rate, c}}));
+    EXPECT_TRUE(gives({{1.0, 1e8}, {0.0, -1.0}}, {{e, 1e8 * std::sinh(1)}, {0.0, 1 / e}}));
+    EXPECT_TRUE(gives({{-1e8, 0.0}, {0.0, 1.0}}, {{0.0, 0.0}, {0.0, e}}));
+    EXPECT_TRUE(gives({{-50.0, 0.0}, {0.0, 0.0}}, {{std::exp(-50), 0.0}, {0.0, 1.0}}));
+  }
+}
+
+TEST(LinalgDerivatives, OfQrAreNanWithoutFullRank) {
+  const auto of_q = grad([](const Tensor& a) { return qr(a).q; });
+  EXPECT_TRUE(any_of(isnan(of_q(tensor({{1.0, 2.0}, {2.0, 4.0}, {3.0, 6.0}}, f64)))).item<bool>());
+  EXPECT_TRUE(all_of(isfinite(of_q(tensor({{1.0, 2e-30}, {2.0, 1e-30}}, f64)))).item<bool>());
 }
 
 TEST(Linalg, DiagonalsProductsAndNorms) {
@@ -159,7 +194,8 @@ TEST(Linalg, DiagonalsProductsAndNorms) {
   EXPECT_TRUE(Is(outer(a[0], tensor({1, 2})), {{1, 2}, {-2, -4}, {3, 6}}));
   EXPECT_TRUE(Is(cross(a, a[1]), {{-3, 18, 13}, {0, 0, 0}}));
   EXPECT_TRUE(Is(kron(tensor({{1, 2}}), tensor({{1, 0}, {3, 4}})), {{1, 0, 2, 0}, {3, 4, 6, 8}}));
-  EXPECT_TRUE(Is(stack({matrix_norm(a), matrix_norm(a, Norm::one), matrix_norm(a, Norm::infinity)}), {std::sqrt(91), 9, 15}));
+  EXPECT_TRUE(Is(stack({matrix_norm(a), matrix_norm(a, Norm::one), matrix_norm(a, Norm::infinity)}),
+                 {std::sqrt(91), 9, 15}));
   const Tensor b = tensor({{0, -3}, {2, 0}});
   EXPECT_TRUE(Is(stack({matrix_norm(b, Norm::spectral), matrix_norm(b, Norm::nuclear)}), {3, 5}));
 }
@@ -169,15 +205,32 @@ TEST(LinalgDerivatives, InBothModesAndUnderVmap) {
   const std::map<std::string, Function> functions = {
       {"cholesky", [](const Tensor& x) { return cholesky(Definite(x)); }},
       {"solve", [](const Tensor& x) { return solve(flip(Definite(x), -1) + tril(x) / 4, sin(x)); }},
-      {"triangular", [](const Tensor& x) { return solve_triangular(Definite(x), x, {.upper = true, .transpose = true}) + solve_triangular(x, x, {.unit_diagonal = true}); }},
+      {"triangular",
+       [](const Tensor& x) {
+         return solve_triangular(Definite(x), x, {.upper = true, .transpose = true}) +
+                solve_triangular(x, x, {.unit_diagonal = true});
+       }},
       {"lu", [](const Tensor& x) { return lu(x).l + lu(x).u; }},
       {"det", [](const Tensor& x) { return det(x) + slogdet(x).log; }},
-      {"qr", [](const Tensor& x) { const auto [q, r] = qr(concat({x, cos(x)}, -2)); return concat({q, r}, -2); }},
+      {"qr",
+       [](const Tensor& x) {
+         const auto [q, r] = qr(concat({x, cos(x)}, -2));
+         return concat({q, r}, -2);
+       }},
       {"wide qr", [](const Tensor& x) { return qr(concat({x, cos(x)}, -1)).r; }},
-      {"eigh", [&](const Tensor& x) { const auto [w, v] = eigh(symmetric(x)); return square(v) + expand_dims(w, -1); }},
-      {"svd", [](const Tensor& x) { const auto [u, s, vh] = svd(concat({x, cos(x)}, -2)); return matmul(square(u) + expand_dims(s, -2), square(vh)) + matmul(u, vh); }},
+      {"eigh",
+       [&](const Tensor& x) {
+         const auto [w, v] = eigh(symmetric(x));
+         return square(v) + expand_dims(w, -1);
+       }},
+      {"svd",
+       [](const Tensor& x) {
+         const auto [u, s, vh] = svd(concat({x, cos(x)}, -2));
+         return matmul(square(u) + expand_dims(s, -2), square(vh)) + matmul(u, vh);
+       }},
       {"pinv", [](const Tensor& x) { return pinv(concat({x, cos(x)}, -1)); }},
-      {"lstsq", [](const Tensor& x) { return lstsq(concat({x, cos(x)}, -2), concat({sin(x), x}, -2)); }},
+      {"lstsq",
+       [](const Tensor& x) { return lstsq(concat({x, cos(x)}, -2), concat({sin(x), x}, -2)); }},
       {"expm", [](const Tensor& x) { return expm(6 * (x - Turned(x)) + x); }}};
   for (const auto& [name, f] : functions) {
     SCOPED_TRACE(name);
@@ -201,7 +254,8 @@ TEST(LinalgDerivatives, OfLargeMatrices) {
 TEST(LinalgDerivatives, OfASingularDeterminant) {
   const Function by_minors = [](const Tensor& a) { return sum(a[0] * cross(a[1], a[2])); };
   const Function own = [](const Tensor& a) { return det(a); };
-  for (const Tensor& a : {reshape(arange(1., 10., 1., f64), {3, 3}), zeros({3, 3}, f64), ones({3, 3}, f64), diag(ones({2}, f64), 1), eye(3, f64)}) {
+  for (const Tensor& a : {reshape(arange(1., 10., 1., f64), {3, 3}), zeros({3, 3}, f64),
+                          ones({3, 3}, f64), diag(ones({2}, f64), 1), eye(3, f64)}) {
     EXPECT_TRUE(Near(grad(own)(a), grad(by_minors)(a)));
     EXPECT_TRUE(Near(hessian(own)(a), hessian(by_minors)(a)));
   }
@@ -218,17 +272,40 @@ TEST(LinalgDerivatives, AtRepeatedValues) {
     EXPECT_TRUE(Near(grad([](auto x) { return expm(x); })(a), full({}, std::exp(2), f64)));
     EXPECT_TRUE(any_of(isnan(grad([](auto x) { return eigh(x).vectors; })(a))).item<bool>());
     // The last vector alone is still well defined.
-    const auto last = [](const Tensors& x) { return Tensors{square(eigh(x[0] + Turned(x[0])).vectors[{ellipsis, -1}])}; };
+    const auto last = [](const Tensors& x) {
+      return Tensors{square(eigh(x[0] + Turned(x[0])).vectors[{ellipsis, -1}])};
+    };
     EXPECT_NO_THROW(check_gradients(last, {a + 1}));
   }
 }
 
 TEST(Linalg, WorksInALoop) {
   const auto run = [](const Tensors& x) {
-    const auto step = [](const Tensor&, const Tensors& s) { return LoopResult{{}, {cholesky(Definite(inv(s[0])))}}; };
+    const auto step = [](const Tensor&, const Tensors& s) {
+      return LoopResult{{}, {cholesky(Definite(inv(s[0])))}};
+    };
     return for_loop(3, step, {Definite(x[0])}).states;
   };
-  EXPECT_NO_THROW(check_gradients(run, {Drawn({2, 2})}));
+  EXPECT_NO_THROW(check_gradients(run, {Drawn({2, 2})}, 2));
+  const auto spectral = [](const Tensors& x) {
+    const auto step = [](const Tensor&, const Tensors& s) {
+      return LoopResult{
+          {},
+          {Definite(eigh(s[0], {.nan_on_failure = true}).vectors * s[0] / det(s[0]) + pinv(s[0]))}};
+    };
+    return for_loop(2, step, {Definite(x[0])}).states;
+  };
+  EXPECT_NO_THROW(check_gradients(spectral, {Drawn({2, 2})}, 2));
+}
+
+TEST(LinalgErrors, ReachTheGradientOfALoop) {
+  const auto total = [](const Tensor& matrices) {
+    const auto step = [](const Tensors& x, const Tensors&) {
+      return LoopResult{{solve(x[0], ones(2))}, {}};
+    };
+    return sum(scan(step, {matrices}, {}).outputs[0]);
+  };
+  EXPECT_ERROR(eval(grad(total)(stack({eye(2), ones({2, 2}), eye(2)}))), ValueError, "singular");
 }
 
 TEST(LinalgErrors, NameTheOpTheLineAndTheElement) {
@@ -237,19 +314,27 @@ TEST(LinalgErrors, NameTheOpTheLineAndTheElement) {
   EXPECT_ERROR_HERE(qr(ones({3})), ShapeError, "matrix");
   EXPECT_ERROR_HERE(det(eye(2, c64)), ShapeError, "real", "c64");
   EXPECT_ERROR_HERE(eigh(zeros({30000, 30000})), ShapeError, "at most");
-  EXPECT_ERROR_HERE(inv(reshape(arange(1., 10., 1., f64), {3, 3})).to_vector<double>(), ValueError, "singular");
+  EXPECT_ERROR_HERE(inv(reshape(arange(1., 10., 1., f64), {3, 3})).to_vector<double>(), ValueError,
+                    "singular");
   for (const int64_t n : {2, 12}) {
     const Tensor scales = reshape(tensor({1, 1, 1, 1, 0, 1}), {2, 3, 1, 1}), a = scales * eye(n);
-    EXPECT_ERROR_HERE(eval(cholesky(a)), ValueError, "linalg::cholesky", "(1, 1)", "positive definite");
-    EXPECT_ERROR_HERE(eval(solve(a[1], ones(n))), ValueError, "linalg::solve", "element 1", "singular");
+    EXPECT_ERROR_HERE(eval(cholesky(a)), ValueError, "linalg::cholesky", "(1, 1)",
+                      "positive definite");
+    EXPECT_ERROR_HERE(eval(solve(a[1], ones(n))), ValueError, "linalg::solve", "element 1",
+                      "singular");
     EXPECT_ERROR_HERE(eval(solve_triangular(a[1], ones(n))), ValueError, "element 1", "singular");
-    EXPECT_ERROR_HERE(eval(eigh(a / scales).vectors), ValueError, "linalg::eigh", "(1, 1)", "finite");
+    EXPECT_ERROR_HERE(eval(eigh(a / scales).vectors), ValueError, "linalg::eigh", "(1, 1)",
+                      "finite");
     EXPECT_ERROR_HERE(eval(svdvals(a / scales)), ValueError, "linalg::svdvals", "(1, 1)");
-    EXPECT_ERROR(eval(grad([](auto x) { return cholesky(x); })(a)), ValueError, "positive definite");
+    EXPECT_ERROR(eval(grad([](auto x) { return cholesky(x); })(a)), ValueError,
+                 "positive definite");
     const FailureOptions quiet{.nan_on_failure = true};
-    for (const Tensor& y : {cholesky(a, quiet), inv(a, quiet), eigh(a / scales, quiet).vectors, expm(a / scales), inv(a / scales)})
+    for (const Tensor& y : {cholesky(a, quiet), inv(a, quiet), eigh(a / scales, quiet).vectors,
+                            expm(a / scales), inv(a / scales)})
       EXPECT_TRUE(Is(any_of(isnan(y), {-2, -1}), {{0, 0, 0}, {0, 1, 0}}));
-    const auto of_the_rest = [&](const Tensor& t) { return where(scales > 0, cholesky(t * a, quiet), 0); };
+    const auto of_the_rest = [&](const Tensor& t) {
+      return where(scales > 0, cholesky(t * a, quiet), 0);
+    };
     EXPECT_TRUE(Is(grad(of_the_rest)(ones({})), 2.5 * n));
   }
 }

@@ -53,7 +53,9 @@ TEST(Shorthands, TransformsOfSeveralArguments) {
 }
 
 TEST(Shorthands, ALoopWithACount) {
-  const auto body = [](const Tensor& i, const Tensors& s) { return LoopResult{{i}, {s[0] * 2 + i}}; };
+  const auto body = [](const Tensor& i, const Tensors& s) {
+    return LoopResult{{i}, {s[0] * 2 + i}};
+  };
   const auto [outputs, states] = for_loop(3, body, {ones({})});
   EXPECT_TRUE(Is(outputs[0], {0, 1, 2}));
   EXPECT_TRUE(Is(states[0], 12));
@@ -64,14 +66,16 @@ TEST(Shorthands, AKernelWithSeveralResults) {
   const auto runs = std::make_shared<int>();
   const auto op = custom_op(MultiKernel{
       .infer = [](const auto& in) { return std::vector{in[0], TensorType{{}, i64}, in[0]}; },
-      .run = [runs](const KernelInputs& in, const std::vector<KernelResult>& out) {
-        const double x = in[0].as<double>()[0];
-        out[0].as<double>()[0] = std::sin(x);
-        out[1].as<int64_t>()[0] = 7;
-        out[2].as<double>()[0] = std::cos(x);
-        ++*runs;
-      },
-      .gradient = [](const Tensors&, const Tensors& y, const Tensors& dy) { return Tensors{dy[0] * y[2] - dy[2] * y[0]}; }});
+      .run =
+          [runs](const KernelInputs& in, const std::vector<KernelResult>& out) {
+            const double x = in[0].as<double>()[0];
+            out[0].as<double>()[0] = std::sin(x);
+            out[1].as<int64_t>()[0] = 7;
+            out[2].as<double>()[0] = std::cos(x);
+            ++*runs;
+          },
+      .gradient = [](const Tensors&, const Tensors& y,
+                     const Tensors& dy) { return Tensors{dy[0] * y[2] - dy[2] * y[0]}; }});
   const Tensors y = op({zeros({}, f64)});
   EXPECT_TRUE(Is(stack(y), {0, 7, 1}));
   EXPECT_EQ(*runs, 1);

@@ -10,7 +10,8 @@ TEST(Statistics, Quantiles) {
   EXPECT_TRUE(Is(median(x), 2.5));
   EXPECT_TRUE(Is(median(x, 0, true), {{4.5, 1.5, 6.5, 2.5}}));
   EXPECT_TRUE(Is(quantile(x, tensor({0.0, 0.25, 1.0}), 1), {{1, 0}, {2.5, 1.5}, {7, 10}}));
-  EXPECT_TRUE(Is(median(tensor({{1.0, kInf, 2.0}, {kInf, kInf, 0.0}, {1.0, kNan, 2.0}}), 1), {2, kInf, kNan}));
+  EXPECT_TRUE(Is(median(tensor({{1.0, kInf, 2.0}, {kInf, kInf, 0.0}, {1.0, kNan, 2.0}}), 1),
+                 {2, kInf, kNan}));
   EXPECT_TRUE(Is(grad([](auto y) { return median(y); })(x[0].to(f32)), {0, 0, 0.5, 0.5}));
   EXPECT_ERROR_HERE(quantile(x, 50), ValueError, "[0, 1]");
   EXPECT_ERROR_HERE(eval(quantile(x, tensor({kNan}))), ValueError, "[0, 1]");
@@ -37,7 +38,8 @@ TEST(Statistics, SearchesAsTheStandardLibraryDoes) {
     EXPECT_TRUE(Matches(searchsorted(ToTensor(sorted, i32), arange(-1, 22), true), i64, upper));
   }
   const Tensor ends = tensor({1.0, kInf, kNan});
-  EXPECT_TRUE(Is(stack({searchsorted(ends, ends), searchsorted(ends, ends, true)}), {{0, 1, 2}, {1, 2, 3}}));
+  EXPECT_TRUE(Is(stack({searchsorted(ends, ends), searchsorted(ends, ends, true)}),
+                 {{0, 1, 2}, {1, 2, 3}}));
 }
 
 TEST(Statistics, Histograms) {
@@ -54,7 +56,8 @@ TEST(Statistics, Histograms) {
 
 TEST(Statistics, Interpolation) {
   const Tensor xs = tensor({1.0, 2.0, 4.0}, f64), ys = tensor({3.0, 2.0, 6.0}, f64);
-  EXPECT_TRUE(Is(interp(tensor({-kInf, 1.5, 2.0, 3.5, 4.0, 9.0, kNan}), xs, ys), {3, 2.5, 2, 5, 6, 6, kNan}));
+  EXPECT_TRUE(Is(interp(tensor({-kInf, 1.5, 2.0, 3.5, 4.0, 9.0, kNan}), xs, ys),
+                 {3, 2.5, 2, 5, 6, 6, kNan}));
   const auto line = [](const Tensors& v) { return Tensors{interp(v[0], v[1], v[2])}; };
   EXPECT_NO_THROW(check_gradients(line, {tensor({0.0, 1.5, 3.0, 5.0}, f64), xs, ys}, 2));
   EXPECT_ERROR_HERE(eval(interp(xs, ys, xs)), ValueError, "rise", "element 0");

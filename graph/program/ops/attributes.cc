@@ -147,9 +147,9 @@ std::string PrintAttribute(const AttentionMode& mode) {
 std::string PrintAttribute(LinalgMode linalg) {
   const auto [routine, upper, is_unit, transposes, has_vectors] = linalg.mode;
   return absl::StrCat(routine == kernels::LinalgKernel::kLogDeterminant ? " log" : "",
-                                  routine == kernels::LinalgKernel::kDeterminantSign ? " sign" : "",
-                                  upper ? " upper" : "", is_unit ? " unit" : "",
-                                  transposes ? " transposed" : "", has_vectors ? " vectors" : "");
+                      routine == kernels::LinalgKernel::kDeterminantSign ? " sign" : "",
+                      upper ? " upper" : "", is_unit ? " unit" : "",
+                      transposes ? " transposed" : "", has_vectors ? " vectors" : "");
 }
 
 std::string PrintAttribute(SpectrumPart part) {

@@ -21,6 +21,8 @@ Value InnerFrequenciesTimes(Value spectrum, double factor) {
 Value PullFourier(Value y, Value cotangent, int /*i*/) {
   auto mode = y.Attr<FourierMode>();
   const FourierKernel::Kind kind = mode.kind;
+  static_assert((FourierKernel::kForward ^ 1) == FourierKernel::kBackward &&
+                (FourierKernel::kFromReal ^ 1) == FourierKernel::kToReal);
   mode.kind = static_cast<FourierKernel::Kind>(kind ^ 1);
   if (kind == FourierKernel::kFromReal) cotangent = InnerFrequenciesTimes(cotangent, 0.5);
   const Value pulled = Emit(Op::kFourier, y[0].type(), {cotangent}, mode);
@@ -31,7 +33,8 @@ auto DescribeFourier(Value y, Views x, const kernels::View& out) {
   const auto [kind, axis, root_count] = y.Attr<FourierMode>();
   const Type signal = kind == FourierKernel::kFromReal ? y[0].type() : y.type();
   const bool is_real = kind >= FourierKernel::kFromReal;
-  const auto [outer, length, inner_bytes] = Around(signal, signal.shape.rank() + (is_real ? -1 : axis));
+  const auto [outer, length, inner_bytes] =
+      Around(signal, signal.shape.rank() + (is_real ? -1 : axis));
   return FourierKernel{.kind = kind,
                        .dtype = y.dtype(),
                        .outer = outer,

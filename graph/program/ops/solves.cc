@@ -1,5 +1,6 @@
 // Triangular factors, and the solutions and determinants that come from them.
 #include <array>
+#include <cmath>
 
 #include "graph/program/ops/linalg.h"
 
@@ -12,8 +13,9 @@ enum Half : uint8_t { kLower, kUnitLower, kUpper };
 
 // The inverse of the triangle's transpose, times b.
 Value SolveTransposed(Value triangle, Half half, Value b) {
-  return Emit(Op::kTriangularSolve, {triangle, b},
-              LinalgMode{{LinalgKernel::kTriangularSolve, half == kUpper, half == kUnitLower, true}});
+  return Emit(
+      Op::kTriangularSolve, {triangle, b},
+      LinalgMode{{LinalgKernel::kTriangularSolve, half == kUpper, half == kUnitLower, true}});
 }
 
 // b times the inverse of the upper triangle's transpose.
@@ -22,8 +24,8 @@ Value OverTransposed(Value b, Value upper) {
                          LinalgMode{{LinalgKernel::kTriangularSolve, /*upper=*/true}}));
 }
 
-// The symmetric gradient. By halves, as in Murray's "Differentiation of the Cholesky decomposition",
-// it takes a fifth of the formula's arithmetic.
+// The symmetric gradient. By halves, as in Murray's "Differentiation of the Cholesky
+// decomposition", it takes a fifth of the formula's arithmetic.
 Value CholeskyGradient(Value factor, Value cotangent) {
   constexpr int64_t kMaxUncut = 96;
   const int64_t n = factor.shape()[-1];
@@ -67,11 +69,17 @@ Value PullLu(Value y, Value cotangent, int /*i*/) {
 
 Value PullQr(Value y, Value cotangent, int /*i*/) {
   const int64_t m = y[0].shape()[-2], n = y[0].shape()[-1];
-  const Value q = PackedRows(y, 0, m), r = PackedRows(y, m, n), pulled = PackedRows(cotangent, 0, m);
+  const Value q = PackedRows(y, 0, m), r = PackedRows(y, m, n),
+              pulled = PackedRows(cotangent, 0, m);
   const Value inner =
       Dot(r, Transposed(UpperOf(PackedRows(cotangent, m, n)))) - Dot(Transposed(pulled), q);
-  return OverTransposed(pulled + Dot(q, Where(DiagonalNumbers(inner) <= 0, inner, Transposed(inner))),
-                        r);
+  // A column that depends on those before it leaves only rounding on the diagonal.
+  const Value sizes = Emit(Op::kAbs, {Untracked(r)});
+  const double rounding = 4 * std::sqrt(m) * kernels::EpsilonOf(r.dtype());
+  const Value is_lost = sizes <= rounding * Emit(Op::kMax, {sizes}, AxisSet{r.shape().rank() - 2});
+  return OverTransposed(
+      pulled + Dot(q, Where(DiagonalNumbers(inner) <= 0, inner, Transposed(inner))),
+      Where(Emit(Op::kAnd, {DiagonalNumbers(r) == 0, is_lost}), r.Constant(NAN), r));
 }
 
 // Simplify merges the two solutions.
@@ -79,6 +87,7 @@ Value PullSolution(Value y, Value cotangent, int i) {
   LinalgKernel::Mode mode = y.Attr<LinalgMode>().mode;
   mode.transposes = !mode.transposes;
   const bool is_triangular = y.op() == Op::kTriangularSolve;
+  if (i == 0 && !is_triangular) return {};  // The matrix stands for its factors.
   const Value pulled = is_triangular ? Emit(y.op(), {y[0], cotangent}, LinalgMode{mode})
                                      : Emit(y.op(), {y[0], cotangent, y[2]}, LinalgMode{mode});
   if (i == 1) return pulled;
@@ -96,9 +105,9 @@ Value BatchSolutions(const Batch& x) {
   return x.Varies(2) ? BatchAlike(x) : x.RepeatFolded({x[0], b, x[2]}, last);
 }
 
-Value PullDeterminant(Value y, Value cotangent, int /*i*/) {
+Value PullDeterminant(Value y, Value cotangent, int i) {
   const Routine routine = y.Attr<LinalgMode>().mode.routine;
-  if (routine == LinalgKernel::kDeterminantSign) return {};
+  if (i == 0 || routine == LinalgKernel::kDeterminantSign) return {};
   return cotangent *
          (routine == LinalgKernel::kDeterminant ? CofactorsOf : InverseOfTranspose)(y[1], y[0]);
 }

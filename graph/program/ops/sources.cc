@@ -192,7 +192,9 @@ constexpr auto kSourceOps = std::to_array<OpRules>({
     Fitting(Op::kPlaceholder, "placeholder", OpKind::kSource, HasNoOperands, kAttribute<Role>),
 
     Batchable(AliasOp(Op::kIdentity, "identity", PassOn, kAttribute<Alias>)),
-    AliasOp(Op::kVetted, "vetted", PassOn),
+    // The cotangent keeps the check alive in a loop whose own results are not read.
+    AliasOp(Op::kVetted, "vetted",
+            [](Value y, Value cotangent, int) { return Emit(Op::kVetted, {cotangent, y[1]}); }),
     AliasOp(Op::kSparse, "sparse", PassOn),
     AliasOp(Op::kQuantized, "quantized", PassOn),
     AliasOp(Op::kStored, "stored",

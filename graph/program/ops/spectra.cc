@@ -1,5 +1,5 @@
-// Eigenvalues and singular values, and what is computed from them. Each part is an op of its own, so
-// that the derivative of a function of the values alone never divides by their gaps.
+// Eigenvalues and singular values, and what is computed from them. Each part is an op of its own,
+// so that the derivative of a function of the values alone never divides by their gaps.
 #include <array>
 #include <cmath>
 #include <limits>
@@ -29,12 +29,14 @@ struct Spectrum {
 Value AsDivisor(Value x, Value values, Value is_needed) {
   const double rounding = 4 * std::sqrt(values.shape()[-1]) * kernels::EpsilonOf(x.dtype());
   const Value noise = rounding * OverMatrices(Op::kMax, Emit(Op::kAbs, {Untracked(values)}));
-  return Where(noise < Emit(Op::kAbs, {x}), x,
-               Where(is_needed, x.Constant(std::numeric_limits<double>::quiet_NaN()), x.Constant(1)));
+  return Where(
+      noise < Emit(Op::kAbs, {x}), x,
+      Where(is_needed, x.Constant(std::numeric_limits<double>::quiet_NaN()), x.Constant(1)));
 }
 
-Value PullSpectralPart(Value y, Value cotangent, Value flags) {
+Value PullSpectralPart(Value y, Value cotangent, Value flags, int i) {
   using enum SpectrumPart;
+  if (i != 1) return {};
   const auto part = y.Attr<SpectrumPart>();
   const Spectrum spectrum{y[1], y[2]};
   const bool is_symmetric = part <= kEigenvectors;
@@ -45,8 +47,8 @@ Value PullSpectralPart(Value y, Value cotangent, Value flags) {
   const Value values = spectrum.Get(is_symmetric ? kEigenvalues : kSingularValues);
   const Value is_used = AnyTo(flags, values.shape());
   const Value turns = Dot(Transposed(y), cotangent);
-  const Value is_needed =
-      Emit(Op::kAnd, {Emit(Op::kOr, {is_used, Transposed(is_used)}), ~(DiagonalNumbers(turns) == 0)});
+  const Value is_needed = Emit(
+      Op::kAnd, {Emit(Op::kOr, {is_used, Transposed(is_used)}), ~(DiagonalNumbers(turns) == 0)});
   const Value mixed =
       (turns - Transposed(turns)) / AsDivisor(values - Transposed(values), values, is_needed);
   if (is_symmetric) return Dot(Dot(u, 0.5 * mixed), Transposed(v));
@@ -60,7 +62,8 @@ Value PullSpectralPart(Value y, Value cotangent, Value flags) {
 }
 
 // Golub and Pereyra's, which holds wherever the rank stays as it is.
-Value PullPseudoinverse(Value p, Value cotangent, int /*i*/) {
+Value PullPseudoinverse(Value p, Value cotangent, int i) {
+  if (i != 1) return {};
   const Value a = p[1], back = Transposed(p), turned = Transposed(cotangent);
   const Value columns = Dot(turned, Dot(p, back)), rows = Dot(back, Dot(p, turned));
   return columns - Dot(a, Dot(p, columns)) + rows - Dot(rows, Dot(p, a)) -
@@ -75,19 +78,22 @@ Value ProductsOfOthers(Value x) {
     const Directed way{axis, reverse};
     const Value is_first = Iota(x.program(), {n}) == static_cast<double>(reverse ? n - 1 : 0);
     const Value factors = Emit(Op::kRoll, x.type(), {x}, way, ConstantArgument(x.program(), 1));
-    return Emit(Op::kRecurrence, {BroadcastTo(CastTo(is_first, x.dtype()), x.shape()), factors}, way);
+    return Emit(Op::kRecurrence, {BroadcastTo(CastTo(is_first, x.dtype()), x.shape()), factors},
+                way);
   };
   return before(false) * before(true);
 }
 
 // The derivative of a determinant's derivative, along the cotangent. The inverse's formula cancels
 // near a singular matrix, and the SVD's has no further derivative where values repeat.
-Value PullCofactors(Value y, Value cotangent, int /*i*/) {
+Value PullCofactors(Value y, Value cotangent, int i) {
+  if (i != 1) return {};
   const Value a = y[1], zero = y.Constant(0), identity = IdentityLike(a), packed = SvdOf(a);
   const int64_t n = a.shape()[-1];
   const Value sizes = PackedRows(packed, 2 * n, 1);
-  const Value is_regular = std::pow(kernels::EpsilonOf(y.dtype()), 0.25) * OverMatrices(Op::kMax, sizes) <
-                           OverMatrices(Op::kMin, sizes);
+  const Value is_regular =
+      std::pow(kernels::EpsilonOf(y.dtype()), 0.25) * OverMatrices(Op::kMax, sizes) <
+      OverMatrices(Op::kMin, sizes);
 
   const Value regular = Where(is_regular, a, identity), lu = LuOf(regular);
   const Value inverse = InverseOfTranspose(regular, lu);
@@ -96,9 +102,11 @@ Value PullCofactors(Value y, Value cotangent, int /*i*/) {
                                     Dot(Dot(inverse, Transposed(cotangent)), inverse));
 
   const Spectrum spectrum{Where(is_regular, zero, a), packed};
-  const Value u = spectrum.Get(SpectrumPart::kLeftVectors), v = spectrum.Get(SpectrumPart::kRightVectors);
+  const Value u = spectrum.Get(SpectrumPart::kLeftVectors),
+              v = spectrum.Get(SpectrumPart::kRightVectors);
   const Value is_diagonal = DiagonalNumbers(a) == 0;
-  const Value others = Where(is_diagonal, y.Constant(1), spectrum.Get(SpectrumPart::kSingularValues));
+  const Value others =
+      Where(is_diagonal, y.Constant(1), spectrum.Get(SpectrumPart::kSingularValues));
   const Value minors = Where(is_diagonal, zero, ProductsOfOthers(others));
   const Value turned = Dot(Dot(Transposed(u), cotangent), v);
   const int last = a.shape().rank() - 1;
@@ -145,8 +153,9 @@ Value CofactorsOf(Value a, Value lu) {
   const Value plain = Untracked(a), determinant = DeterminantOf(plain, lu);
   const Value by_inverse = determinant * InverseOfTranspose(plain, lu);
   const double least = a.dtype() == f32 ? 0x1p-126 : 0x1p-1022;
-  const Value holds = Emit(Op::kAnd, {OverMatrices(Op::kMax, Emit(Op::kAbs, {by_inverse})) < HUGE_VAL,
-                                      least <= Emit(Op::kAbs, {determinant})});
+  const Value holds =
+      Emit(Op::kAnd, {OverMatrices(Op::kMax, Emit(Op::kAbs, {by_inverse})) < HUGE_VAL,
+                      least <= Emit(Op::kAbs, {determinant})});
   const int64_t n = a.shape()[-1];
   const Value packed = SvdOf(Where(holds, a.Constant(0), plain));
   const Value u = PackedRows(packed, 0, n), vh = Transposed(PackedRows(packed, n, n));

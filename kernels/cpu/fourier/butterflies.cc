@@ -35,12 +35,18 @@ class Butterflies {
     V re, im;
   };
 
-  static HWY_INLINE Pair Set(Number z) { return {hn::Set(kTag, z.real()), hn::Set(kTag, z.imag())}; }
+  static HWY_INLINE Pair Set(Number z) {
+    return {hn::Set(kTag, z.real()), hn::Set(kTag, z.imag())};
+  }
   static HWY_INLINE Pair Add(const Pair& a, const Pair& b) { return {a.re + b.re, a.im + b.im}; }
   static HWY_INLINE Pair Sub(const Pair& a, const Pair& b) { return {a.re - b.re, a.im - b.im}; }
   // a + i b, and a - i b.
-  static HWY_INLINE Pair AddTurned(const Pair& a, const Pair& b) { return {a.re - b.im, a.im + b.re}; }
-  static HWY_INLINE Pair SubTurned(const Pair& a, const Pair& b) { return {a.re + b.im, a.im - b.re}; }
+  static HWY_INLINE Pair AddTurned(const Pair& a, const Pair& b) {
+    return {a.re - b.im, a.im + b.re};
+  }
+  static HWY_INLINE Pair SubTurned(const Pair& a, const Pair& b) {
+    return {a.re + b.im, a.im - b.re};
+  }
   static HWY_INLINE Pair Times(const Pair& a, const Pair& b) {
     return {hn::NegMulAdd(a.im, b.im, a.re * b.re), hn::MulAdd(a.re, b.im, a.im * b.re)};
   }
@@ -116,7 +122,8 @@ class Butterflies {
         y[0] = Add(y[0], sums[j]);
       }
       for (int m = 1; m <= half; ++m) {
-        Pair even = AddScaled(x[0], sums[1], roots[m].real()), odd = Scaled(gaps[1], roots[m].imag());
+        Pair even = AddScaled(x[0], sums[1], roots[m].real()),
+             odd = Scaled(gaps[1], roots[m].imag());
         for (int j = 2, power = m; j <= half; ++j) {
           power += power + m < radix ? m : m - radix;
           even = AddScaled(even, sums[j], roots[power].real());

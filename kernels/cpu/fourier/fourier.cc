@@ -1,6 +1,6 @@
-// Cuts a Fourier transform into strips. Short lines fill a strip's lanes side by side. A long or lone
-// line is seen as a matrix, whose columns are transformed, twisted and transposed, and transformed
-// again: Bailey's four steps.
+// Cuts a Fourier transform into strips. Short lines fill a strip's lanes side by side. A long or
+// lone line is seen as a matrix, whose columns are transformed, twisted and transposed, and
+// transformed again: Bailey's four steps.
 #include <algorithm>
 #include <cmath>
 #include <memory>
@@ -66,10 +66,12 @@ class Fourier {
 
   static Executable Bind(const FourierKernel& kernel) {
     const auto self = std::make_shared<const Fourier>(kernel);
-    const int64_t lanes = self->strips_.lanes, bytes = 2 * self->StripBytes(self->first_.length + 1);
+    const int64_t lanes = self->strips_.lanes,
+                  bytes = 2 * self->StripBytes(self->first_.length + 1);
     const auto n = static_cast<double>(self->n_);
     const double strip_ns = 50 + 0.7 * n * (2 + std::log2(n));
-    if (self->second_.length > 0) return BindLongLines(self, strip_ns / static_cast<double>(lanes), bytes);
+    if (self->second_.length > 0)
+      return BindLongLines(self, strip_ns / static_cast<double>(lanes), bytes);
     const int64_t count = kernel.inner > 1 ? kernel.outer * DivideRoundingUp(kernel.inner, lanes)
                                            : DivideRoundingUp(kernel.outer, lanes);
     return OverRanges(count, strip_ns, bytes,
@@ -124,7 +126,9 @@ class Fourier {
     return {reinterpret_cast<std::byte*>(const_cast<Number*>(lines)),
             length * int64_t{sizeof(Number)}, sizeof(T)};
   }
-  static Plane Transposed(Plane plane) { return {plane.data, plane.column_stride, plane.row_stride}; }
+  static Plane Transposed(Plane plane) {
+    return {plane.data, plane.column_stride, plane.row_stride};
+  }
 
   void RunColumns(const Frame& frame, int64_t item, std::byte* scratch) const {
     const int64_t inner = kernel_.inner, strips = DivideRoundingUp(inner, strips_.lanes);
@@ -164,14 +168,16 @@ class Fourier {
   static Executable BindLongLines(const std::shared_ptr<const Fourier>& self, double line_ns,
                                   int64_t strip_bytes) {
     const int64_t lines = self->kernel_.outer;
-    const int workers = lines < 2 * int64_t{scheduler::Threads()} ? scheduler::WorkersFor(line_ns / 2) : 1;
+    const int workers =
+        lines < 2 * int64_t{scheduler::Threads()} ? scheduler::WorkersFor(line_ns / 2) : 1;
     const int64_t line_bytes =
         self->is(FourierKernel::kToReal) ? (self->n_ + 1) * int64_t{sizeof(Number)} : 0;
-    Executable each = OverRanges(
-        lines, workers > 1 ? 0 : line_ns, workers * strip_bytes + line_bytes,
-        [=](const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) {
-          for (; begin < end; ++begin) self->RunLongLine(frame, begin, {scratch, strip_bytes, workers});
-        });
+    Executable each =
+        OverRanges(lines, workers > 1 ? 0 : line_ns, workers * strip_bytes + line_bytes,
+                   [=](const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) {
+                     for (; begin < end; ++begin)
+                       self->RunLongLine(frame, begin, {scratch, strip_bytes, workers});
+                   });
     each.cost_ns = static_cast<double>(lines) * line_ns;
     return each;
   }
@@ -207,7 +213,8 @@ class Fourier {
     const Number* given = Elements<Number>(kernel_.values, frame) + line * given_length();
     Number* const out = Elements<Number>(kernel_.out, frame) + line * result_length();
     if (is(FourierKernel::kToReal)) {
-      auto* const paired = reinterpret_cast<Number*>(team.scratch + team.workers * team.strip_bytes);
+      auto* const paired =
+          reinterpret_cast<Number*>(team.scratch + team.workers * team.strip_bytes);
       UntangleLine(given, paired, team.workers);
       // The imaginary parts at both ends do not count.
       const T first = given[0].real() * scale_, last = given[n_].real() * scale_;

@@ -17,7 +17,8 @@ HWY_BEFORE_NAMESPACE();
 namespace lull::kernels::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class T>
+// Elimination is so short that it pays to unroll it for each side. For the rest, kRows is 0.
+template <class T, int kRows = 0>
 class AcrossLanes {
  public:
   static constexpr hn::ScalableTag<T> kTag{};
@@ -25,14 +26,16 @@ class AcrossLanes {
 
   static void Run(const LinalgKernel& kernel, const LinalgOperands* operands, int64_t count) {
     AcrossLanes self(kernel, operands, count);
-    switch (kernel.mode.routine) {
-      case LinalgKernel::kCholesky: return self.Cholesky();
-      case LinalgKernel::kLu: return self.Lu();
-      case LinalgKernel::kQr: return self.Qr();
-      case LinalgKernel::kEigh: return self.Eigh();
-      case LinalgKernel::kSvd: return self.Svd();
-      default: return self.Solve();
+    const LinalgKernel::Routine routine = kernel.mode.routine;
+    if constexpr (kRows == 0) {
+      if (routine == LinalgKernel::kQr) return self.Qr();
+      if (routine == LinalgKernel::kEigh) return self.Eigh();
+      if (routine == LinalgKernel::kSvd) return self.Svd();
+    } else if (kernel.rows == kRows) {
+      if (routine == LinalgKernel::kCholesky) return self.Cholesky();
+      return routine == LinalgKernel::kLu ? self.Lu() : self.Solve();
     }
+    if constexpr (kRows < kSide) AcrossLanes<T, kRows + 1>::Run(kernel, operands, count);
   }
 
  private:
@@ -56,23 +59,26 @@ class AcrossLanes {
   static V Set(T value) { return hn::Set(kTag, value); }
 
   // The spare lanes repeat the first.
-  void Load(V* to, const std::byte* LinalgOperands::*operand, int64_t first, int64_t stride,
-            int rows) const {
-    const T* from = reinterpret_cast<const T*>(operands_[0].*operand) + first;
-    for (int i = 0; i < rows; ++i) to[i] = Set(from[i * stride]);
-    for (int64_t lane = 1; lane < count_; ++lane) {
-      from = reinterpret_cast<const T*>(operands_[lane].*operand) + first;
-      for (int i = 0; i < rows; ++i) reinterpret_cast<T*>(to + i)[lane] = from[i * stride];
+  HWY_INLINE void Load(V* to, const std::byte* LinalgOperands::*operand, int64_t first,
+                       int64_t stride, int rows) const {
+    const auto column = [&](int64_t lane) {
+      return reinterpret_cast<const T*>(operands_[lane < count_ ? lane : 0].*operand) + first;
+    };
+    for (int i = 0; i < rows; ++i) {
+      HWY_ALIGN T lanes[kLanes];
+#pragma GCC unroll 16
+      for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] = column(lane)[i * stride];
+      to[i] = hn::Load(kTag, lanes);
     }
   }
 
-  void LoadA(Columns& a, int rows, int columns) const {
+  HWY_INLINE void LoadA(Columns& a, int rows, int columns) const {
     const Matrix layout = LayoutOf(kernel_.a);
     for (int j = 0; j < columns; ++j)
       Load(a[j], &LinalgOperands::a, j * layout.column_stride, layout.row_stride, rows);
   }
 
-  void Store(V* from, int64_t first, int64_t stride, int rows) const {
+  HWY_INLINE void Store(V* from, int64_t first, int64_t stride, int rows) const {
     for (int i = 0; i < rows; ++i) from[i] = hn::IfThenElse(failed_, hn::NaN(kTag), from[i]);
     for (int64_t lane = 0; lane < count_; ++lane) {
       T* const to = reinterpret_cast<T*>(operands_[lane].out) + first;
@@ -107,48 +113,48 @@ class AcrossLanes {
 
   void Cholesky() {
     Columns a;
-    LoadA(a, n_, n_);
-    for (int j = 0; j < n_; ++j) {
-      for (int k = 0; k < j; ++k) Eliminate(a[j], a[k][j], a[k], j, n_);
+    LoadA(a, kRows, kRows);
+    for (int j = 0; j < kRows; ++j) {
+      for (int k = 0; k < j; ++k) Eliminate(a[j], a[k][j], a[k], j, kRows);
       FailWhere(hn::Not(hn::And(a[j][j] > Set(0), hn::IsFinite(a[j][j]))));
       const V root = a[j][j] = hn::Sqrt(a[j][j]);
-      for (int i = 0; i < n_; ++i) a[j][i] = i < j ? Set(0) : i == j ? root : a[j][i] / root;
+      for (int i = 0; i < kRows; ++i) a[j][i] = i < j ? Set(0) : i == j ? root : a[j][i] / root;
     }
-    for (int j = 0; j < n_; ++j) Store(a[j], j, n_, n_);
+    for (int j = 0; j < kRows; ++j) Store(a[j], j, kRows, kRows);
   }
 
   void Lu() {
     Columns a;
-    LoadA(a, n_, n_);
-    for (int j = 0; j < n_; ++j) a[j][n_] = Set(static_cast<T>(j));
-    for (int k = 0; k < n_; ++k) {
+    LoadA(a, kRows, kRows);
+    for (int j = 0; j < kRows; ++j) a[j][kRows] = Set(static_cast<T>(j));
+    for (int k = 0; k < kRows; ++k) {
       V peak = hn::Abs(a[k][k]), row = Set(static_cast<T>(k));
-      for (int i = k + 1; i < n_; ++i) {
+      for (int i = k + 1; i < kRows; ++i) {
         row = hn::IfThenElse(hn::Abs(a[k][i]) > peak, Set(static_cast<T>(i)), row);
         peak = hn::IfThenElse(hn::Abs(a[k][i]) > peak, hn::Abs(a[k][i]), peak);
       }
-      for (int i = k + 1; i < n_; ++i) {
+      for (int i = k + 1; i < kRows; ++i) {
         const Mask is_pivot = row == Set(static_cast<T>(i));
-        for (int j = 0; j < n_; ++j) SwapWhere(is_pivot, a[j][k], a[j][i]);
-        SwapWhere(is_pivot, a[k][n_], a[i][n_]);
+        for (int j = 0; j < kRows; ++j) SwapWhere(is_pivot, a[j][k], a[j][i]);
+        SwapWhere(is_pivot, a[k][kRows], a[i][kRows]);
       }
       V terms = Set(0);
       for (int j = 0; j < k; ++j) terms += hn::Abs(a[j][k] * a[k][j]);
       const V kept = hn::IfThenZeroElse(peak <= terms * Set(Limits::epsilon()), Set(1));
-      a[k][n_ + 1] = hn::IfThenElse(row == Set(static_cast<T>(k)), kept, hn::Neg(kept));
+      a[k][kRows + 1] = hn::IfThenElse(row == Set(static_cast<T>(k)), kept, hn::Neg(kept));
       const V pivot = hn::IfThenElse(peak == Set(0), Set(1), a[k][k]);
-      for (int i = k + 1; i < n_; ++i) a[k][i] /= pivot;
-      for (int j = k + 1; j < n_; ++j) Eliminate(a[j], a[j][k], a[k], k + 1, n_);
+      for (int i = k + 1; i < kRows; ++i) a[k][i] /= pivot;
+      for (int j = k + 1; j < kRows; ++j) Eliminate(a[j], a[j][k], a[k], k + 1, kRows);
     }
-    StoreColumns(a);
+    for (int j = 0; j < kRows; ++j) Store(a[j], int64_t{j} * (kRows + 2), 1, kRows + 2);
   }
 
   // With the triangle of a, or of its transpose, that is upper or lower after that.
-  void Substitute(const Columns& a, bool upper, bool is_unit, V* x) const {
+  HWY_INLINE void Substitute(const Columns& a, bool upper, bool is_unit, V* x) const {
     const bool transposes = kernel_.mode.transposes;
-    for (int step = 0; step < m_; ++step) {
-      const int i = upper ? m_ - 1 - step : step;
-      for (int j = upper ? i + 1 : 0; j < (upper ? m_ : i); ++j)
+    for (int step = 0; step < kRows; ++step) {
+      const int i = upper ? kRows - 1 - step : step;
+      for (int j = upper ? i + 1 : 0; j < (upper ? kRows : i); ++j)
         x[i] = hn::NegMulAdd(transposes ? a[i][j] : a[j][i], x[j], x[i]);
       if (!is_unit) x[i] /= a[i][i];
     }
@@ -157,10 +163,10 @@ class AcrossLanes {
   // Takes the rows in the factors' order, or for the transpose puts them back.
   void Permute(const Columns& lu, V* x) const {
     V given[kSide];
-    std::copy_n(x, m_, given);
-    for (int i = 0; i < m_; ++i) {
-      for (int row = 0; row < m_; ++row) {
-        const Mask is_it = lu[i][m_] == Set(static_cast<T>(row));
+    std::copy_n(x, kRows, given);
+    for (int i = 0; i < kRows; ++i) {
+      for (int row = 0; row < kRows; ++row) {
+        const Mask is_it = lu[i][kRows] == Set(static_cast<T>(row));
         const auto [to, from] = kernel_.mode.transposes ? std::pair(row, i) : std::pair(i, row);
         x[to] = hn::IfThenElse(is_it, given[from], x[to]);
       }
@@ -171,12 +177,13 @@ class AcrossLanes {
     const LinalgKernel::Mode mode = kernel_.mode;
     const bool has_factors = mode.routine == LinalgKernel::kLuSolve;
     Columns a;
-    LoadA(a, has_factors ? m_ + 2 : m_, m_);
-    for (int i = 0; i < m_ && !mode.is_unit; ++i) FailWhere(a[i][has_factors ? m_ + 1 : i] == Set(0));
+    has_factors ? LoadA(a, kRows + 2, kRows) : LoadA(a, kRows, kRows);
+    for (int i = 0; i < kRows && !mode.is_unit; ++i)
+      FailWhere(a[i][has_factors ? kRows + 1 : i] == Set(0));
     const Matrix layout = LayoutOf(*kernel_.b);
     for (int j = 0; j < n_; ++j) {
       V x[kSide];
-      Load(x, &LinalgOperands::b, j * layout.column_stride, layout.row_stride, m_);
+      Load(x, &LinalgOperands::b, j * layout.column_stride, layout.row_stride, kRows);
       if (has_factors) {
         if (!mode.transposes) Permute(a, x);
         Substitute(a, /*upper=*/false, /*is_unit=*/!mode.transposes, x);
@@ -185,11 +192,12 @@ class AcrossLanes {
       } else {
         Substitute(a, mode.upper != mode.transposes, mode.is_unit, x);
       }
-      Store(x, j, n_, m_);
+      Store(x, j, n_, kRows);
     }
   }
 
-  // Brings so many rows near 1, where squares stay in range. Returns the power of two that undoes it.
+  // Brings so many rows near 1, where squares stay in range. Returns the power of two that undoes
+  // it.
   V Normalize(Columns& a, int rows) {
     V peak = Set(Limits::min());
     for (int j = 0; j < n_; ++j) {
@@ -267,14 +275,16 @@ class AcrossLanes {
     return true;
   }
 
-  // Calls rotate(p, q) for each pair of columns, for as long as one returns true.
-  void Sweep(const auto& rotate) const {
-    bool moves = true;
-    for (int sweep = 0; sweep < kMaxSweeps && std::exchange(moves, false); ++sweep) {
+  // Calls rotate(p, q) for each pair of columns, for as long as it returns lanes that have moved.
+  void Sweep(const auto& rotate) {
+    Mask moved = hn::Not(hn::MaskFalse(kTag));
+    for (int sweep = 0; sweep < kMaxSweeps && !hn::AllFalse(kTag, moved); ++sweep) {
+      moved = hn::MaskFalse(kTag);
       for (int p = 0; p < n_; ++p) {
-        for (int q = p + 1; q < n_; ++q) moves |= rotate(p, q);
+        for (int q = p + 1; q < n_; ++q) moved = hn::Or(moved, rotate(p, q));
       }
     }
+    FailWhere(moved);
   }
 
   // By the values in their last row.
@@ -303,7 +313,7 @@ class AcrossLanes {
     SetIdentity(vectors, 0);
     Sweep([&](int p, int q) HWY_ATTR {
       Rotation rotation;
-      if (!FindRotation(a[p][p], a[q][q], a[p][q], rotation)) return false;
+      if (!FindRotation(a[p][p], a[q][q], a[p][q], rotation)) return rotation.applies;
       const V shift = rotation.tangent * a[p][q];
       a[p][p] = hn::IfThenElse(rotation.applies, a[p][p] - shift, a[p][p]);
       a[q][q] = hn::IfThenElse(rotation.applies, a[q][q] + shift, a[q][q]);
@@ -315,7 +325,7 @@ class AcrossLanes {
         a[i][p] = a[p][i];
         a[i][q] = a[q][i];
       }
-      return true;
+      return rotation.applies;
     });
     for (int j = 0; j < n_; ++j) vectors[j][n_] = a[j][j] * scale;
     SortColumns(vectors, n_, /*falling=*/false);
@@ -334,9 +344,9 @@ class AcrossLanes {
       Rotation rotation;
       if (!FindRotation(Dot(a[p], a[p], 0, m_), Dot(a[q], a[q], 0, m_), Dot(a[p], a[q], 0, m_),
                         rotation))
-        return false;
+        return rotation.applies;
       for (int i = 0; i < last; ++i) rotation.Turn(a[p][i], a[q][i]);
-      return true;
+      return rotation.applies;
     });
     for (int j = 0; j < n_; ++j) a[j][last] = hn::Sqrt(Dot(a[j], a[j], 0, m_)) * scale;
     SortColumns(a, last, /*falling=*/true);

@@ -14,7 +14,8 @@ void _gfortran_concat_string(size_t size, char* out, size_t first_size, const ch
                              size_t second_size, const char* second) {
   std::fill_n(out, size, ' ');
   first_size = std::min(first_size, size);
-  std::copy_n(second, std::min(second_size, size - first_size), std::copy_n(first, first_size, out));
+  std::copy_n(second, std::min(second_size, size - first_size),
+              std::copy_n(first, first_size, out));
 }
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

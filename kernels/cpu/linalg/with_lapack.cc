@@ -104,9 +104,9 @@ class Lapack {
   // Into rows that lie so far apart.
   void Load(T* to, int64_t stride, const Matrix& from, int rows, int columns) const {
     if (runs()) {
-      BlockCopierFor(sizeof(T))({reinterpret_cast<std::byte*>(to), stride * int64_t{sizeof(T)},
-                                 sizeof(T)},
-                                from.plane(), rows, columns);
+      BlockCopierFor(sizeof(T))(
+          {reinterpret_cast<std::byte*>(to), stride * int64_t{sizeof(T)}, sizeof(T)}, from.plane(),
+          rows, columns);
     }
   }
   void LoadColumns(T* to, int64_t stride) const { Load(to, stride, a_.Transposed(), n_, m_); }
