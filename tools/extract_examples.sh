@@ -37,7 +37,7 @@ print_case() {
   cases=$((cases + 1))
 }
 
-printf '#include <%s>\n' algorithm array cassert cmath cstdint cstdio functional iostream map \
+printf '#include <%s>\n' algorithm array cassert cmath complex cstdint cstdio functional iostream map \
   string thread utility vector gtest/gtest.h
 echo '#include "lull/lull.h"'
 # An example may name a value only to show it.

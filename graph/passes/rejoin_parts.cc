@@ -70,6 +70,7 @@ class Rejoiner {
       for (const Id part : parts) sources.push_back(program_.OperandsOf(part)[i]);
       if (!operands.emplace_back(Whole(std::move(sources), shape, depth + 1))) return {};
     }
+    if (std::ranges::none_of(operands, [&](Value x) { return x.shape() == shape; })) return {};
     return Emit(like.op, {shape, program_.TypeOf(first).dtype}, operands, like.attribute);
   }
 

@@ -52,8 +52,10 @@ Tensor solve(Input a, Input b, FailureOptions options) {
                         NodeOf(SpreadLike(matrix, sides))},
                        {LinalgKernel::kLuSolve});
   });
-  if (!options.nan_on_failure)
-    x = UnlessFailed(x, any_of(PackedRows(factors, n + 1, 1) == 0, {-2, -1}), "is singular");
+  if (!options.nan_on_failure && n > 0) {
+    const Tensor last = SliceAxis(flatten(factors, -2), ShapeOf(a).rank() - 2, n * (n + 2) - 1, 1);
+    x = UnlessFailed(x, squeeze(last, -1) == 0, "is singular");
+  }
   return Cast(x, dtype);
 }
 

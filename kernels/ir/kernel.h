@@ -339,7 +339,7 @@ struct LinalgKernel {
   enum Routine : uint8_t {
     kCholesky,  // Row-major, from the lower triangle.
     // L and U in one square; the row of `a` that each of theirs is for; and for each step -1 if it
-    // swapped rows and else 1, or a zero of that sign if its pivot is lost in rounding.
+    // swapped rows and else 1, or a zero of that sign once a pivot is lost in rounding.
     kLu,
     kQr,    // Q; R. For this and kSvd, there are no more columns than rows.
     kEigh,  // The vectors, if it has them; the values, rising. From the lower triangle.

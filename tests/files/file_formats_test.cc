@@ -157,7 +157,7 @@ TEST_F(Formats, NpyHeadersOfOtherWriters) {
 TEST_F(Formats, DamagedOrForeignNpy) {
   EXPECT_ERROR(LoadArray(npy + "x"), FileError, path, "too long", "24", "25");
   EXPECT_ERROR(LoadArray(Npy("|O", "(1,)", "\x80\x04")), FileError, path, "pickle");
-  for (const char* descr : {"<c8", "<U3", "<f16", "<M8[s]", "<"}) {
+  for (const char* descr : {"<c32", "<U3", "<f16", "<M8[s]", "<"}) {
     EXPECT_ERROR(LoadArray(Npy(descr, "(3,)", six)), FileError, path, descr);
   }
   EXPECT_ERROR(LoadArray(Npy("{'descr': [('a', '<f4')]}", six)), FileError, "structured");

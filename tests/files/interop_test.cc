@@ -290,7 +290,7 @@ TEST(DlPack, BadInputOfAKnownVersionStaysWithTheCaller) {
                __VA_ARGS__, "from_dlpack")
   EXPECT_REFUSED(f.managed.version.major = 2, ValueError, "2.0");
   EXPECT_REFUSED(t.device.device_type = kDLCUDA, DeviceError, "host memory", "2");
-  EXPECT_REFUSED(t.dtype.code = kDLComplex, ShapeError, "code 5", "64");
+  EXPECT_REFUSED(t.dtype.code = kDLOpaqueHandle, ShapeError, "code 3", "64");
   EXPECT_REFUSED(t.dtype.lanes = 4, ShapeError, "4 lanes");
   EXPECT_REFUSED(t.ndim = 17, ShapeError, "17");
   EXPECT_REFUSED(t.ndim = -1, ShapeError, "-1");

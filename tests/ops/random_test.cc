@@ -56,7 +56,8 @@ TEST(Random, SameUnderAnySettingsAndFusion) {
 
 TEST(Random, ALargeDrawJoinsItsLoopAndKeepsItsValues) {
   constexpr int64_t kCount = 1'000'003;
-  for (const auto draw : {random::uniform, random::normal}) {
+  using Draw = Tensor (*)(const Shape&, Options, Location);
+  for (const Draw draw : {Draw{random::uniform}, Draw{random::normal}}) {
     const auto make = [&] {
       random::seed(7);
       return draw({kCount}, f32, Location::current());

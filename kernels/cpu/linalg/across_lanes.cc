@@ -127,6 +127,7 @@ class AcrossLanes {
     Columns a;
     LoadA(a, kRows, kRows);
     for (int j = 0; j < kRows; ++j) a[j][kRows] = Set(static_cast<T>(j));
+    V kept = Set(1);
     for (int k = 0; k < kRows; ++k) {
       V peak = hn::Abs(a[k][k]), row = Set(static_cast<T>(k));
       for (int i = k + 1; i < kRows; ++i) {
@@ -140,7 +141,7 @@ class AcrossLanes {
       }
       V terms = Set(0);
       for (int j = 0; j < k; ++j) terms += hn::Abs(a[j][k] * a[k][j]);
-      const V kept = hn::IfThenZeroElse(peak <= terms * Set(Limits::epsilon()), Set(1));
+      kept = hn::IfThenZeroElse(peak <= terms * Set(Limits::epsilon()), kept);
       a[k][kRows + 1] = hn::IfThenElse(row == Set(static_cast<T>(k)), kept, hn::Neg(kept));
       const V pivot = hn::IfThenElse(peak == Set(0), Set(1), a[k][k]);
       for (int i = k + 1; i < kRows; ++i) a[k][i] /= pivot;

@@ -1,12 +1,17 @@
 // What OpenBLAS's archive needs of the program that links it.
 #include <algorithm>
 #include <cstddef>
+#include <cstdlib>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
 
 // It asks this as it loads, and would otherwise start a thread for each core.
 int __wrap_openblas_num_threads_env() { return 1; }
+
+// With one thread it never calls these. Their 12 KB of thread locals would make dlopen refuse lull.
+void __wrap_sgemv_thread_n() { std::abort(); }
+void __wrap_dgemv_thread_n() { std::abort(); }
 
 // Fortran's `//`, with which LAPACK joins the letters of options. It is all that is used of a
 // run-time library of 11 MB.

@@ -184,7 +184,7 @@ class Lapack {
     for (int i = 0; i < n; ++i) *at(n, i) = static_cast<T>(i);
     for (int i = 0; i < n; ++i) {
       std::swap(*at(n, i), *at(n, pivots[i] - 1));
-      *at(n + 1, i) = IsLost(i) ? 0 : 1;
+      *at(n + 1, i) = (i > 0 && *at(n + 1, i - 1) == 0) || IsLost(i) ? 0 : 1;
       if (pivots[i] != i + 1) *at(n + 1, i) *= -1;
     }
   }
