@@ -8,6 +8,7 @@
 #include "graph/passes/cut_at_loops.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/split_devices.h"
+#include "graph/plans/loops/body_kernel.h"
 #include "graph/plans/plan_cache.h"
 #include "graph/program/after_pass.h"
 #include "graph/transforms/flatten_branches.h"
@@ -56,8 +57,11 @@ Plan OneStep(auto work) {
 Plan PlanBody(const Program& body, const Planning& planning) {
   if (HasLoops(body)) return OneStep(MakePlanLoop(body, planning));
   const Program plain = Optimize(body);
-  if (std::optional<KernelLoop> loop = MakeKernelLoop(plain, planning))
+  if (std::optional<KernelLoop> loop = MakeKernelLoop(plain, planning)) {
+    if (HasAlarm(plain))
+      loop->reporter = std::make_shared<const HostLoop>(MakeHostLoop(body, planning));
     return OneStep(*std::move(loop));
+  }
   return UsesGpu(plain) ? OneStep(MakePlanLoop(body, planning))
                         : OneStep(MakeHostLoop(body, planning));
 }

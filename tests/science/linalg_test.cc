@@ -298,6 +298,31 @@ TEST(Linalg, WorksInALoop) {
   EXPECT_NO_THROW(check_gradients(spectral, {Drawn({2, 2})}, 2));
 }
 
+TEST(Linalg, ALoopOfTinyFactorsIsOneKernel) {
+  const auto solved = [](const Tensor& a, const Tensor& b) {
+    const Tensor factor = cholesky(a), x = cholesky_solve(factor, b);
+    return solve_triangular(a, x, {.upper = true, .unit_diagonal = true}) +
+           solve_triangular(a, x, {.upper = true, .transpose = true});
+  };
+  const auto run = [&](const Tensors& x) {
+    const auto step = [&](const Tensors& row, const Tensors&) {
+      return LoopResult{{solved(row[0], row[1])}, {}};
+    };
+    return scan(step, x, {}).outputs[0];
+  };
+  for (const DType dtype : {f32, f64}) {
+    const Tensor a = Definite(Drawn({50, 2, 2, 2}, dtype)), b = Drawn({50, 2, 2, 3}, dtype, 2);
+    const Tensor c = Definite(Drawn({50, 3, 3}, dtype)), d = Drawn({50, 3, 2}, dtype, 2);
+    eval({a, b, c, d});
+    const Tensor y = run({c, d});
+    EXPECT_LE(StatsOf([&] { eval(y); }).kernels_run, config().jit ? 2 : 5000);
+    EXPECT_TRUE(Near(y, solved(c, d)));
+    EXPECT_TRUE(Near(run({a, b}), solved(a, b)));
+    EXPECT_ERROR(eval(run({updated(a, {37, 1}, -1), b})), ValueError, "cholesky", "element 1",
+                 "positive definite");
+  }
+}
+
 TEST(LinalgErrors, ReachTheGradientOfALoop) {
   const auto total = [](const Tensor& matrices) {
     const auto step = [](const Tensors& x, const Tensors&) {

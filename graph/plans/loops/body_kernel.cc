@@ -13,6 +13,15 @@ namespace lull::graph {
 
 using kernels::Vector;
 
+bool HasAlarm(const Program& body) {
+  return std::ranges::count(body.instructions, Op::kCheck, &Instruction::op) > 0;
+}
+
+int32_t BufferCount(const Program& body) {
+  return static_cast<int32_t>(body.overwritable.size()) + body.loop->stacks +
+         (HasAlarm(body) ? 1 : 0);
+}
+
 Vector BodyOperands::Load(Id input_or_fill, const kernels::Dims& strides, int64_t element) {
   const Instruction& instruction = body_.instructions[input_or_fill];
   const Type& type = body_.TypeOf(input_or_fill);
@@ -36,7 +45,7 @@ Vector BodyOperands::LoadArgument(int32_t argument, DType dtype, const kernels::
                                       .immediate = body_.constants[constant]});
   return kernels::Load(
       kernel_.loop.code, dtype,
-      Add(inputs() + body_.loop->stacks + argument, {{}, dtype}, /*moves=*/false, strides, 0));
+      Add(BufferCount(body_) + argument, {{}, dtype}, /*moves=*/false, strides, 0));
 }
 
 void BodyOperands::Store(Vector value, int32_t output, const kernels::Dims& strides,

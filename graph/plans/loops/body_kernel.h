@@ -1,5 +1,5 @@
-// A loop's body as one kernel. A slot is the number of an input, or follows those for a stack, or
-// those for an argument.
+// A loop's body as one kernel. A slot is the number of an input, or follows those for a stack, then
+// for the alarm if the body has checks, and then for an argument.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,11 @@ std::optional<kernels::IteratedKernel> ElementwiseKernel(const Program& body);
 // cost nothing, and products and reductions are a few instructions.
 std::optional<kernels::IteratedKernel> UnrolledKernel(const Program& body);
 
+// A check that fails only raises the alarm, which is one boolean.
+bool HasAlarm(const Program& body);
+// The slots that are not arguments.
+int32_t BufferCount(const Program& body);
+
 // Adds the operands of a kernel, each once.
 class BodyOperands {
  public:
@@ -29,6 +34,7 @@ class BodyOperands {
   void Store(kernels::Vector value, int32_t output, const kernels::Dims& strides,
              int64_t element = 0);
   kernels::Vector LoadArgument(int32_t argument, DType dtype, const kernels::Dims& strides);
+  int Alarm() { return Add(BufferCount(body_) - 1, {{}, boolean}, /*moves=*/false, {1}, 0); }
 
  private:
   int32_t inputs() const { return static_cast<int32_t>(body_.overwritable.size()); }

@@ -25,7 +25,7 @@ constexpr int64_t kMinIterationsPerLaunch = 16, kMaxIterationsPerLaunch = 1 << 2
 // It has no outputs of its own, and writes to the states and stacks among its inputs.
 kernels::Timetable TimetableFor(const Program& body) {
   const LoopSignature& signature = *body.loop;
-  const int32_t buffers = static_cast<int32_t>(body.overwritable.size()) + signature.stacks;
+  const int32_t buffers = BufferCount(body);
   const auto arguments = static_cast<int32_t>(body.argument_count + body.constants.size());
   kernels::Timetable table{.arena = buffers,
                            .arena_bytes = int64_t{8} * arguments,
@@ -34,7 +34,7 @@ kernels::Timetable TimetableFor(const Program& body) {
                            .scratch_offsets = {0}};
   for (int32_t buffer = 0; buffer < buffers; ++buffer) {
     table.places.push_back({buffer, buffer, 0});
-    if (buffer < signature.states || buffer >= buffers - signature.stacks)
+    if (buffer < signature.states || buffer >= std::ssize(body.overwritable))
       table.overwritten_buffers.push_back(buffer);
   }
   table.blank_buffers = table.overwritten_buffers.size();  // They are the loop's own.
@@ -62,7 +62,8 @@ std::optional<KernelLoop> MakeKernelLoop(const Program& body, const Planning& pl
   const auto is_elsewhere = [&](DeviceIndex device) { return device != body.output_devices[0]; };
   if (!planning.config.fuse || body.loop->has_test || body.outputs.empty() ||
       body.TypeOf(body.outputs[0]).size() == 0 ||
-      std::ranges::any_of(body.output_devices, is_elsewhere))
+      std::ranges::any_of(body.output_devices, is_elsewhere) ||
+      (HasAlarm(body) && body.output_devices[0] != kHost))
     return std::nullopt;
   std::optional<kernels::IteratedKernel> written = ElementwiseKernel(body);
   if (!written && planning.config.jit) written = UnrolledKernel(body);
@@ -99,6 +100,8 @@ RunResult Run(const KernelLoop& loop, const RunRequest& request) {
   for (Buffer& state : std::span(buffers.inputs).first(loop.shape.signature.states))
     state = Clone(state);
   buffers.inputs.insert(buffers.inputs.end(), buffers.stacks.begin(), buffers.stacks.end());
+  std::byte* const alarm = loop.reporter ? buffers.inputs.emplace_back(1).data() : nullptr;
+  if (alarm != nullptr) *alarm = std::byte{0};
 
   RunResult result;
   const int64_t count = buffers.count();
@@ -108,6 +111,7 @@ RunResult Run(const KernelLoop& loop, const RunRequest& request) {
     arguments[LoopSignature::kIndex] = buffers.IndexAt(done);
     arguments[LoopSignature::kCount] = std::min(loop.per_launch, count - done);
     loop.sequence->Run({buffers.inputs, arguments});
+    if (alarm != nullptr && *alarm != std::byte{0}) return Run(*loop.reporter, request);
   }
   result.outputs = std::move(buffers).Finish(count);
   counters.elements_computed += count * loop.label.elements;

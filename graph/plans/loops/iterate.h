@@ -15,6 +15,7 @@
 namespace lull::graph {
 
 struct Plan;
+struct HostLoop;
 
 // One generated loop for all the iterations.
 struct KernelLoop {
@@ -22,6 +23,8 @@ struct KernelLoop {
   std::shared_ptr<kernels::Sequence> sequence;
   int64_t per_launch = 0;  // Iterations.
   KernelLabel label;       // For one iteration.
+  // For a body with checks. The kernel only finds that one fails, and this starts again to say how.
+  std::shared_ptr<const HostLoop> reporter;
 };
 
 // For a body on the host, with no loop of its own. Its kernels run in the same memory each time. A

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/plans/loops/body_kernel.h"
+#include "graph/plans/loops/unrolled_linalg.h"
 #include "graph/program/fusibility.h"
 #include "graph/program/value.h"
 #include "kernels/ir/draws.h"
@@ -76,6 +77,7 @@ class BodyUnroller {
       for (int64_t at = 0; const Vector element : values_[body_.outputs[i]])
         memory_.Store(element, i, {1}, at++);
     }
+    if (alarm_) kernels::Store(*alarm_, boolean, memory_.Alarm());
     code() = Pruned(code());
     const auto computes = [](const kernels::VectorInstruction& each) {
       return each.opcode != Opcode::kConstant;
@@ -118,6 +120,9 @@ class BodyUnroller {
       case Op::kAddToSlice: return Place(y, y[1], Of(y[0]));
       case Op::kConcat: return Join(y);
       case Op::kMatmul: return Multiply(y);
+      case Op::kCholesky:
+      case Op::kTriangularSolve: return Eliminate(y);
+      case Op::kCheck: return Check(y);
       case Op::kRandom: return DrawFloats(y);
       default: return {};
     }
@@ -182,6 +187,27 @@ class BodyUnroller {
       }
     }
     return Converted(std::move(sums), lane, y.dtype());
+  }
+
+  Elements Eliminate(Value y) const {
+    const int64_t side = y[0].shape()[-1], size = y.shape()[-2] * y.shape()[-1];
+    Elements all;
+    for (int64_t i = 0; i * size < y.type().size(); ++i) {
+      const auto a = std::span(Of(y[0])).subspan(i * side * side, side * side);
+      const Elements own = y.op() == Op::kCholesky
+                               ? UnrolledCholesky(a, side)
+                               : UnrolledSolution(a, std::span(Of(y[1])).subspan(i * size, size),
+                                                  side, y.Attr<LinalgMode>().mode);
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
+  }
+
+  // Once the alarm is raised, the results are not used.
+  Elements Check(Value y) {
+    if (!alarm_) alarm_ = kernels::Load(code(), boolean, memory_.Alarm());
+    for (const Vector is_bad : Of(y[1])) alarm_ = *alarm_ | is_bad;
+    return Of(y[0]);
   }
 
   Elements DrawFloats(Value y) {
@@ -271,6 +297,7 @@ class BodyUnroller {
                                   .count_argument = LoopSignature::kCount};
   BodyOperands memory_;
   std::vector<Elements> values_;
+  std::optional<Vector> alarm_;
   HashMap<std::pair<int32_t, int64_t>, Vector> starts_at_;
 };
 
