@@ -53,8 +53,8 @@ FlushRun::FlushRun(const FlushRequest& request, std::span<const Edge> taken_alon
   const Roots roots = RootsOf(request, taken_along);
   const std::optional<uint64_t> key = RepeatKey(roots);
   ThisThread().recorded = 0;
-  if (TryRepeat(key, request, roots)) {
-    if (CurrentDiagnostics().verifies) VerifyRepeat(request, taken_along, capture());
+  if (TryRepeat(key, request, roots) &&
+      (!CurrentDiagnostics().verifies || VerifyRepeat(request, taken_along, roots, *own_))) {
     if (modes.profile != nullptr) NoteSites(capture());
   } else {
     own_ = NewRepeatable();

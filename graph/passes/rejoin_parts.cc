@@ -66,8 +66,8 @@ class Rejoiner {
     if (!is_arithmetic || depth == kMaxDepth || !std::ranges::all_of(parts, is_alike)) return {};
     std::vector<Value> operands;
     for (int i = 0; i < like.operand_count; ++i) {
-      std::vector<Id> sources;
-      for (const Id part : parts) sources.push_back(program_.OperandsOf(part)[i]);
+      std::vector<Id> sources = parts;
+      for (Id& source : sources) source = program_.OperandsOf(source)[i];
       if (!operands.emplace_back(Whole(std::move(sources), shape, depth + 1))) return {};
     }
     if (std::ranges::none_of(operands, [&](Value x) { return x.shape() == shape; })) return {};

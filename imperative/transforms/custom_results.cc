@@ -25,6 +25,7 @@ Tensors RunOnce(const std::shared_ptr<const MultiKernel>& kernel, const Tensors&
   }
   const auto run = [=](const KernelInputs& arrays, const KernelResult& all) {
     std::vector<KernelResult> results;
+    results.reserve(types.size());
     for (const auto& [shape, dtype] : types) {
       results.push_back(
           {shape, dtype, all.bytes.subspan(starts[results.size()], Type{shape, dtype}.bytes())});

@@ -55,6 +55,20 @@ def science(function, low=-1, high=1):
     return Case(function, [[(3, 4, 4)], [(12, 12)]], WIDE_FLOATS, low, high, non_finite=False)
 
 
+def digamma(x):
+    """PyTorch's own has a derivative of nine digits, except at a large argument."""
+    return torch.digamma(x + 40) - sum(1 / (x + k) for k in reversed(range(40)))
+
+
+def log_ndtr(x):
+    """PyTorch's own has a derivative that loses x^2 roundings in the lower tail."""
+    return torch.where(
+        x < 0,
+        torch.log(torch.special.erfcx(-x * 0.5**0.5) / 2) - x * x / 2,
+        torch.special.log_ndtr(x),
+    )
+
+
 def definite(x):
     return x @ x.mT / 8 + torch.eye(x.shape[-1], dtype=x.dtype)
 
@@ -179,9 +193,9 @@ CASES = {
     "acosh": unary(torch.acosh, 1.1, 9),
     "atanh": unary(torch.atanh, -0.9, 0.9),
     "hypot": binary(torch.hypot, 1, 3, FLOATS),
-    "digamma": science(torch.digamma, 0.3, 9),
+    "digamma": science(digamma, 0.3, 9),
     "erfinv": science(torch.erfinv, -0.9, 0.9),
-    "log_ndtr": science(torch.special.log_ndtr, -9, 3),
+    "log_ndtr": science(log_ndtr, -9, 3),
     "ndtri": science(torch.special.ndtri, 0.05, 0.95),
     "cholesky": science(lambda x: torch.linalg.cholesky(definite(x))),
     "solve": science(lambda x: torch.linalg.solve(definite(x), x)),

@@ -60,6 +60,24 @@ void Keep(std::unique_ptr<Repeatable> used) {
   HandBack(std::move(used));
 }
 
+bool AgreesWithWalk(const FlushRequest& request, std::span<const Edge> taken_along,
+                    Capture& matched) {
+  std::vector<uint64_t> inputs;
+  inputs.reserve(matched.inputs.size());
+  for (const kernels::Buffer& input : matched.inputs) inputs.push_back(input.identity());
+  // A second owner would keep the walk from finding that a buffer may be overwritten.
+  matched.inputs.clear();
+  Capture walked;
+  const bool is_same =
+      CaptureFlush(request, taken_along, /*speculates=*/false, walked) &&
+      walked.program == matched.program && walked.arguments == matched.arguments &&
+      std::ranges::equal(walked.nodes, matched.nodes, {}, &Captured::node, &Captured::node) &&
+      std::ranges::equal(walked.inputs, inputs, {}, &kernels::Buffer::identity) &&
+      walked.retention == matched.retention;
+  matched.inputs = std::move(walked.inputs);
+  return is_same;
+}
+
 }  // namespace
 
 std::optional<uint64_t> RepeatKey(const Roots& roots) {
@@ -107,22 +125,16 @@ void HandBack(std::unique_ptr<Repeatable> used) noexcept try {
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next flush walks again.
 }
 
-void VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along,
-                  Capture& matched) {
-  std::vector<uint64_t> inputs;
-  inputs.reserve(matched.inputs.size());
-  for (const kernels::Buffer& input : matched.inputs) inputs.push_back(input.identity());
-  // A second owner would keep the walk from finding that a buffer may be overwritten.
-  matched.inputs.clear();
-  Capture walked;
-  const bool is_same =
-      CaptureFlush(request, taken_along, /*speculates=*/false, walked) &&
-      walked.program == matched.program && walked.arguments == matched.arguments &&
-      std::ranges::equal(walked.nodes, matched.nodes, {}, &Captured::node, &Captured::node) &&
-      std::ranges::equal(walked.inputs, inputs, {}, &kernels::Buffer::identity) &&
-      walked.retention == matched.retention;
-  if (!is_same) throw std::logic_error("a fault of lull's: a flush has matched another's capture");
-  matched.inputs = std::move(walked.inputs);
+bool VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along,
+                  const Roots& roots, Repeatable& matched) {
+  // Another thread may take or drop a handle between a match and the walk. A fault shows each time.
+  constexpr int kTries = 8;
+  for (int i = 0; i < kTries; ++i) {
+    if (AgreesWithWalk(request, taken_along, matched.capture)) return true;
+    matched.capture.ClearData();
+    if (!Match(*matched.pattern, request, roots, matched.capture)) return false;
+  }
+  throw std::logic_error("a fault of lull's: a flush has matched another's capture");
 }
 
 void ClearRepeats() {

@@ -29,8 +29,10 @@ std::unique_ptr<Repeatable> NewRepeatable();
 // Gives a new capture a pattern, if its key has come before.
 void NoteCapture(uint64_t key, const FlushRequest& request, const Roots& roots, Repeatable& fresh);
 void HandBack(std::unique_ptr<Repeatable> used) noexcept;
-// For LULL_VERIFY. Throws std::logic_error unless a walk gives the same capture.
-void VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along, Capture& matched);
+// For LULL_VERIFY. Throws std::logic_error unless a walk gives the same capture, or returns false
+// if the graph no longer matches.
+bool VerifyRepeat(const FlushRequest& request, std::span<const Edge> taken_along,
+                  const Roots& roots, Repeatable& matched);
 
 void ClearRepeats();
 
