@@ -159,7 +159,7 @@ class Files(unittest.TestCase):
         path = self.folder / "in.npz"
         for cause, array in {
             "pickle": np.array([{}]),
-            "<c16": np.array([1j]),
+            "<c32": np.array([1j], np.clongdouble),
             "<U1": np.array(["a"]),
             "structured": np.zeros(2, "f4,i4"),
             "does not fit": np.array([2**63], "u8"),
