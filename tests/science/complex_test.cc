@@ -171,13 +171,13 @@ TEST(Complex, PrintsAsNumPyDoes) {
 TEST(Complex, NeverLosesAPartSilently) {
   const Tensor z = ones({2, 2}, c64);
   for (const auto& op : std::vector<Function>{
-           [](auto x) { return x.to(f32); }, [](auto x) { return x < 1; },
-           [](auto x) { return floor(x); }, [](auto x) { return max(x); },
-           [](auto x) { return sort(x); }, [](auto x) { return softmax(x); },
-           [](auto x) { return erf(x); }, [](auto x) { return x % 2; },
-           [](auto x) { return relu(x); }, [](auto x) { return lgamma(x); },
-           [](auto x) { return median(x); }, [](auto x) { return mse_loss(x, x); },
-           [](auto x) { return updated(real(x), {0}, x[0]); }})
+           [](const auto& x) { return x.to(f32); }, [](const auto& x) { return x < 1; },
+           [](const auto& x) { return floor(x); }, [](const auto& x) { return max(x); },
+           [](const auto& x) { return sort(x); }, [](const auto& x) { return softmax(x); },
+           [](const auto& x) { return erf(x); }, [](const auto& x) { return x % 2; },
+           [](const auto& x) { return relu(x); }, [](const auto& x) { return lgamma(x); },
+           [](const auto& x) { return median(x); }, [](const auto& x) { return mse_loss(x, x); },
+           [](const auto& x) { return updated(real(x), {0}, x[0]); }})
     EXPECT_ERROR(op(z), ShapeError, "c64");
   EXPECT_ERROR_HERE(z.to_vector(), ShapeError, "std::complex");
   EXPECT_ERROR_HERE(from_data(Numbers{1i}, f64), ShapeError, "c128");

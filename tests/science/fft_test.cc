@@ -85,7 +85,7 @@ TEST(Fft, Derivatives) {
     EXPECT_NO_THROW(check_gradients(all, {z}, 2));
     const auto linear = [](const Tensors& x) { return Tensors{fft::rfft(x[0])}; };
     EXPECT_TRUE(Near(jvp(linear, {real(z)}, {imag(z)}).second[0], fft::rfft(imag(z)), 200));
-    EXPECT_TRUE(Near(vmap([](auto row) { return fft::fft(row); })(z), fft::fft(z), 200));
+    EXPECT_TRUE(Near(vmap([](const auto& row) { return fft::fft(row); })(z), fft::fft(z), 200));
   }
 }
 

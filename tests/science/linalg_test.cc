@@ -90,9 +90,9 @@ TEST(Linalg, SolvesBroadcast) {
     EXPECT_TRUE(Near(matmul(a, solve(a, b)), b));
     EXPECT_TRUE(Near(matmul(a[{0, 0}], solve(a[{0, 0}], b)), b));
     EXPECT_TRUE(Near(squeeze(matmul(a, expand_dims(solve(a, v), -1)), -1), v));
-    EXPECT_TRUE(
-        Near(vmap([&](auto side) { return solve(a[{0, 0}], side); })(b), solve(a[{0, 0}], b)));
-    EXPECT_TRUE(Near(vmap([&](auto one) { return solve(one, b); })(a), solve(a, b)));
+    EXPECT_TRUE(Near(vmap([&](const auto& side) { return solve(a[{0, 0}], side); })(b),
+                     solve(a[{0, 0}], b)));
+    EXPECT_TRUE(Near(vmap([&](const auto& one) { return solve(one, b); })(a), solve(a, b)));
   }
 }
 
@@ -266,11 +266,11 @@ TEST(LinalgDerivatives, OfASingularDeterminant) {
 TEST(LinalgDerivatives, AtRepeatedValues) {
   for (const int64_t n : {3, 10}) {
     const Tensor a = 2 * eye(n, f64);
-    EXPECT_TRUE(Near(grad([](auto x) { return square(eigh(x).values); })(a), 2 * a));
-    EXPECT_TRUE(Near(grad([](auto x) { return log(svd(x).s); })(a), a / 4));
-    EXPECT_TRUE(Near(grad([](auto x) { return pinv(x); })(a), full({}, -0.25, f64)));
-    EXPECT_TRUE(Near(grad([](auto x) { return expm(x); })(a), full({}, std::exp(2), f64)));
-    EXPECT_TRUE(any_of(isnan(grad([](auto x) { return eigh(x).vectors; })(a))).item<bool>());
+    EXPECT_TRUE(Near(grad([](const auto& x) { return square(eigh(x).values); })(a), 2 * a));
+    EXPECT_TRUE(Near(grad([](const auto& x) { return log(svd(x).s); })(a), a / 4));
+    EXPECT_TRUE(Near(grad([](const auto& x) { return pinv(x); })(a), full({}, -0.25, f64)));
+    EXPECT_TRUE(Near(grad([](const auto& x) { return expm(x); })(a), full({}, std::exp(2), f64)));
+    EXPECT_TRUE(any_of(isnan(grad([](const auto& x) { return eigh(x).vectors; })(a))).item<bool>());
     // The last vector alone is still well defined.
     const auto last = [](const Tensors& x) {
       return Tensors{square(eigh(x[0] + Turned(x[0])).vectors[{ellipsis, -1}])};
@@ -351,7 +351,7 @@ TEST(LinalgErrors, NameTheOpTheLineAndTheElement) {
     EXPECT_ERROR_HERE(eval(eigh(a / scales).vectors), ValueError, "linalg::eigh", "(1, 1)",
                       "finite");
     EXPECT_ERROR_HERE(eval(svdvals(a / scales)), ValueError, "linalg::svdvals", "(1, 1)");
-    EXPECT_ERROR(eval(grad([](auto x) { return cholesky(x); })(a)), ValueError,
+    EXPECT_ERROR(eval(grad([](const auto& x) { return cholesky(x); })(a)), ValueError,
                  "positive definite");
     const FailureOptions quiet{.nan_on_failure = true};
     for (const Tensor& y : {cholesky(a, quiet), inv(a, quiet), eigh(a / scales, quiet).vectors,

@@ -43,12 +43,13 @@ TEST(Shorthands, TransformsOfSeveralArguments) {
   EXPECT_TRUE(Is(da, {6, 12}));
   EXPECT_TRUE(Is(db, 5));
   EXPECT_TRUE(Is(grad([&](const Tensors& x) { return f(x[0], x[1]); })({a, b})[1], 5));
-  EXPECT_TRUE(Is(jacobian([](auto x, auto y) { return x * y; })(a, b)[0], {{3, 0}, {0, 3}}));
+  EXPECT_TRUE(
+      Is(jacobian([](const auto& x, const auto& y) { return x * y; })(a, b)[0], {{3, 0}, {0, 3}}));
   const auto blocks = hessian(f)(a, b);
   EXPECT_TRUE(Is(blocks[0][0], {{6, 0}, {0, 6}}));
   EXPECT_TRUE(Is(blocks[1][0], {2, 4}));
   EXPECT_TRUE(Is(blocks[1][1], 0));
-  EXPECT_TRUE(Is(vmap([](auto x) { return x * x; })(a), {1, 4}));
+  EXPECT_TRUE(Is(vmap([](const auto& x) { return x * x; })(a), {1, 4}));
   EXPECT_TRUE(Is(vmap(f)(a, a), {1, 8}));
 }
 

@@ -45,17 +45,19 @@ TEST(Solvers, DoNotClaimWhatTheyHaveNotReached) {
   };
   EXPECT_FALSE(optim::lbfgs(misleading, start).converged);
   const auto backwards = [](const Tensor&) { return -eye(1); };
-  EXPECT_FALSE(
-      optim::levenberg_marquardt([](auto x) { return x - 3; }, ones(1), {.jacobian = backwards})
-          .converged);
-  EXPECT_FALSE(optim::levenberg_marquardt([](auto x) { return where(x > 2, kNan, x - 3); }, ones(1))
+  EXPECT_FALSE(optim::levenberg_marquardt([](const auto& x) { return x - 3; }, ones(1),
+                                          {.jacobian = backwards})
                    .converged);
+  EXPECT_FALSE(
+      optim::levenberg_marquardt([](const auto& x) { return where(x > 2, kNan, x - 3); }, ones(1))
+          .converged);
 }
 
 TEST(Solvers, TakeAFirstStepThatRoundingDoesNotHide) {
-  EXPECT_TRUE(Is(optim::lbfgs([](auto x) { return sum(square(x - 3e8)); }, full(1, 1e8)).x, {3e8}));
   EXPECT_TRUE(
-      Is(optim::lbfgs([](auto x) { return sum(square(x - 1e17)); }, ones(1, f64)).x, {1e17}));
+      Is(optim::lbfgs([](const auto& x) { return sum(square(x - 3e8)); }, full(1, 1e8)).x, {3e8}));
+  EXPECT_TRUE(Is(optim::lbfgs([](const auto& x) { return sum(square(x - 1e17)); }, ones(1, f64)).x,
+                 {1e17}));
 }
 
 TEST(Solvers, LeaveVariablesAtTheSolution) {

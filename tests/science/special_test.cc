@@ -73,11 +73,11 @@ TEST(Special, GammaFunctionsOnBothSides) {
   EXPECT_TRUE(near(digamma, {6.174235633614484, 4.158583564657972, 1.2139579020901001,
                              -1024.5756104293407, -1.0858608797864722, -0.0006724023902428804,
                              1.103156640645243, 2.1108238207588617, 6.907255195648812}));
-  EXPECT_TRUE(near([](auto y) { return polygamma(1, y); },
+  EXPECT_TRUE(near([](const auto& y) { return polygamma(1, y); },
                    {19.69102535100871, 19.37941051186914, 10.512294284151519, 1048577.6425893921,
                     2.5418796476716063, 0.9682877462855093, 0.3303577561002349, 0.12106446782642777,
                     0.0010005001666666333}));
-  EXPECT_TRUE(near([](auto y) { return polygamma(4, y); },
+  EXPECT_TRUE(near([](const auto& y) { return polygamma(4, y); },
                    {24481.57475051974, 24481.479910902563, 2982.318673662252, -2.7021597764223e+16,
                     -102.80060581541747, -3.9436254183716817, -0.06799599950673137,
                     -0.0012796157285560933, -6.0120099999930004e-12}));
@@ -107,7 +107,7 @@ TEST(Special, Derivatives) {
                    log_ndtr(4 - 60 * x), log_sigmoid(x), logaddexp(x, 0.5), xlogy(x - 0.5, x)};
   };
   EXPECT_NO_THROW(check_gradients(all, {tensor({0.1, 0.5, 0.85}, f64)}, 3));
-  const Function slope = grad([](auto x) { return log_ndtr(x); });
+  const Function slope = grad([](const auto& x) { return log_ndtr(x); });
   EXPECT_TRUE(Is(slope(tensor(-1e6)), 1e6));
   EXPECT_TRUE(Is(grad(slope)(tensor({-1e4, -100.0})), {-1, -0.99990006}, {0, 1e-6}));
 }
@@ -126,7 +126,7 @@ TEST(Distributions, HaveTheirMoments) {
     expect(random::poisson(rate, {kCount}), rate, rate);
   expect(random::beta(2, 6, {kCount}), 0.25, 12.0 / 64 / 9);
   expect(random::beta(1e-4, 1e-4, {kCount}), 0.5, 0.25);
-  expect(vmap([](auto a) { return random::gamma(a); })(full(kCount, 3)), 3, 3);
+  expect(vmap([](const auto& a) { return random::gamma(a); })(full(kCount, 3)), 3, 3);
   EXPECT_NEAR(mean(random::poisson(12, {kCount}) == 12).item(), 0.114368, 0.005);
   EXPECT_ERROR_HERE(eval(random::gamma(tensor({1.0, 0.0}))), ValueError, "positive", "element 1");
   EXPECT_ERROR_HERE(eval(random::poisson(kNan)), ValueError, "rate");

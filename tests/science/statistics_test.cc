@@ -12,7 +12,7 @@ TEST(Statistics, Quantiles) {
   EXPECT_TRUE(Is(quantile(x, tensor({0.0, 0.25, 1.0}), 1), {{1, 0}, {2.5, 1.5}, {7, 10}}));
   EXPECT_TRUE(Is(median(tensor({{1.0, kInf, 2.0}, {kInf, kInf, 0.0}, {1.0, kNan, 2.0}}), 1),
                  {2, kInf, kNan}));
-  EXPECT_TRUE(Is(grad([](auto y) { return median(y); })(x[0].to(f32)), {0, 0, 0.5, 0.5}));
+  EXPECT_TRUE(Is(grad([](const auto& y) { return median(y); })(x[0].to(f32)), {0, 0, 0.5, 0.5}));
   EXPECT_ERROR_HERE(quantile(x, 50), ValueError, "[0, 1]");
   EXPECT_ERROR_HERE(eval(quantile(x, tensor({kNan}))), ValueError, "[0, 1]");
   EXPECT_ERROR_HERE(median(zeros(0)), ShapeError, "no elements");
