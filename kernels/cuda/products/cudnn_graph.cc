@@ -25,6 +25,8 @@ cudnnDataType_t CudnnType(DType dtype) {
     case f16: return CUDNN_DATA_HALF;
     case bf16: return CUDNN_DATA_BFLOAT16;
     case f32: return CUDNN_DATA_FLOAT;
+    case c64:  // These two are pairs of floats by now.
+    case c128:
     case f64: break;
   }
   return CUDNN_DATA_DOUBLE;
