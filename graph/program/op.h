@@ -183,6 +183,7 @@ enum class Op : uint8_t {
   kEigh,
   kSvd,
   kTriangularSolve,  // a, b
+  kSolve,            // a, b
   kLuSolve,          // the kLu of a, b, a
   kDeterminant,      // the kLu of a, a
   kFourier,          // x, with a last axis of 2 for complex numbers.

@@ -128,6 +128,22 @@ Z WholePower(const Z& z, int exponent) {
   return exponent % 2 == 0 ? even : Times(even, z);
 }
 
+// The logarithm has no derivative there. A small whole power is a product of squares. The real
+// power stands for the others, whose first 15 derivatives are 0 or infinite as its own are.
+Z PowerAtOrigin(const Z& z, const Z& w) {
+  constexpr int kBits = 4;
+  const Tensor exponent = Detach(w.re);
+  const Tensor is_small = (WithZeros(w).im == 0) & (exponent == floor(exponent)) &
+                          (exponent >= 0) & (exponent < (1 << kBits));
+  Z product{Convert(1, DTypeOf(z.re))}, squares = z;
+  for (int bit = 0; bit < kBits; ++bit) {
+    if (bit > 0) squares = Times(squares, squares);
+    const Tensor half = floor(exponent / (1 << bit)) / 2, has_bit = half != floor(half);
+    product = Times(product, {where(has_bit, squares.re, 1), where(has_bit, squares.im, 0)});
+  }
+  return {where(is_small, product.re, pow(z.re, exponent)), where(is_small, product.im, 0)};
+}
+
 Z Power(const Z& z, const Z& w, const std::optional<Scalar>& number) {
   const double known =
       std::visit([](auto x) { return static_cast<double>(x); }, number.value_or(std::nan("")));
@@ -136,15 +152,8 @@ Z Power(const Z& z, const Z& w, const std::optional<Scalar>& number) {
     return WholePower(z, static_cast<int>(known));
   const Tensor is_origin = (z.re == 0) & (z.im == 0);
   const Z power = Exp(Times(Log({where(is_origin, 1, z.re), z.im}), w));
-  // The two powers whose first or second derivative there is not 0.
-  const Tensor is_real = WithZeros(w).im == 0, is_first = is_real & (w.re == 1),
-               is_second = is_real & (w.re == 2);
-  const Z squared = Times(z, z);
-  const auto part = [&](Tensor Z::*which, const Operand& flat) {
-    return where(is_origin, where(is_first, z.*which, where(is_second, squared.*which, flat)),
-                 power.*which);
-  };
-  return {part(&Z::re, pow(Convert(0, DTypeOf(z.re)), Detach(w.re))), part(&Z::im, 0)};
+  const Z at_origin = PowerAtOrigin({where(is_origin, z.re, 1), where(is_origin, z.im, 0)}, w);
+  return {where(is_origin, at_origin.re, power.re), where(is_origin, at_origin.im, power.im)};
 }
 
 Z Elementary(Op op, const Z& z) {

@@ -1,10 +1,8 @@
-// The kernel takes lengths with small prime factors, and real signals of an even length. The others
-// are written with those.
+// The kernel takes real signals of an even length with small prime factors. The others go as complex
+// ones.
 #include "lull/fft.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <utility>
 #include <vector>
 
@@ -16,32 +14,11 @@ using namespace internal;
 
 namespace {
 
-using Kind = kernels::FourierKernel::Kind;
+using kernels::FourierKernel;
+using Kind = FourierKernel::Kind;
 
 // A chirp's phase is the square of an index, in an i64.
 constexpr int64_t kMaxLength = int64_t{1} << 31;
-
-bool HasFactorsUpTo(int64_t n, int64_t prime) {
-  for (int64_t factor = 2; factor <= prime; ++factor) {
-    while (n % factor == 0) n /= factor;
-  }
-  return n == 1;
-}
-
-bool SuitsKernel(int64_t n) { return HasFactorsUpTo(n, kernels::FourierKernel::kMaxRadix); }
-
-// The shortest from n on that has only the factors 2, 3 and 5.
-int64_t FastLength(int64_t n) {
-  int64_t best = INT64_MAX;
-  for (int64_t fives = 1; fives < 5 * n; fives *= 5) {
-    for (int64_t odd = fives; odd < 3 * n; odd *= 3) {
-      int64_t length = odd;
-      while (length < n) length *= 2;
-      best = std::min(best, length);
-    }
-  }
-  return best;
-}
 
 // One axis of a transform.
 struct Line {
@@ -75,30 +52,6 @@ Tensor AsComplex(const Tensor& x) {
   return IsComplex(DTypeOf(x)) ? x : Cast(x, kernels::ComplexOf(FloatFor(DTypeOf(x))));
 }
 
-Tensor Transform(const Tensor& z, Kind kind, Line line);
-
-// Bluestein's: a convolution with a chirp, along the last axis. The memo keeps the chirp's
-// transform.
-Tensor ByChirp(const Tensor& z, Kind kind, Line line) {
-  const int64_t n = line.size, padded = FastLength(2 * n - 1);
-  const auto chirp = [&](const Tensor& k, double sign) {
-    const Tensor angle =
-        Cast(k * k % (2 * n), f64) * (sign * std::numbers::pi / static_cast<double>(n));
-    return Joined({cos(angle), sin(angle)});
-  };
-  const double sign = kind == Kind::kForward ? -1 : 1;
-  const Tensor own = Cast(chirp(IotaAlong({n}, 0, i64), sign), DTypeOf(z));
-  const Tensor index = IotaAlong({padded}, 0, i64), distance = minimum(index, padded - index);
-  const double scale = std::pow(n, -0.5 * line.root_count) / static_cast<double>(padded);
-  const Tensor filter = Transform(where(distance < n, chirp(distance, -sign) * scale, 0),
-                                  Kind::kForward, {0, padded, 0});
-  const Line longer{line.axis, padded, 0};
-  const Tensor spectrum =
-      Transform(CutOrPadded(z * own, line.axis, padded), Kind::kForward, longer);
-  const Tensor convolved = Transform(spectrum * Cast(filter, DTypeOf(z)), Kind::kBackward, longer);
-  return SliceAxis(convolved, line.axis, 0, n) * own;
-}
-
 // Calls body(x, line) with the line's axis last.
 Tensor AlongLastAxis(const Tensor& x, Line line, const auto& body) {
   const int axis = std::exchange(line.axis, ShapeOf(x).rank() - 1);
@@ -109,10 +62,9 @@ Tensor Transform(const Tensor& z, Kind kind, Line line) {
   const Shape& shape = ShapeOf(z);
   const int64_t inner = kernels::Product(graph::Part(shape, line.axis + 1, shape.rank()));
   // The kernel takes an outer axis as columns, which must fill its lanes and fit its cache.
-  if (!SuitsKernel(line.size) || (inner > 1 && (inner < 4 || line.size > 8192))) {
-    return AlongLastAxis(z, line, [&](const Tensor& rows, Line last) {
-      return (SuitsKernel(last.size) ? Transform : ByChirp)(rows, kind, last);
-    });
+  if (inner > 1 && (inner < 4 || line.size > 8192 || !FourierKernel::HasRadices(line.size))) {
+    return AlongLastAxis(
+        z, line, [&](const Tensor& rows, Line last) { return Transform(rows, kind, last); });
   }
   const Tensor pairs = AsPairs(z);
   const auto from_end = static_cast<int8_t>(line.axis - ShapeOf(pairs).rank());
@@ -125,7 +77,7 @@ Tensor AlongOneAxis(const Tensor& x, const FftOptions& options, Kind kind) {
   return Transform(CutOrPadded(AsComplex(x), line.axis, line.size), kind, line);
 }
 
-bool SuitsRealKernel(int64_t n) { return n % 2 == 0 && SuitsKernel(n); }
+bool SuitsRealKernel(int64_t n) { return n % 2 == 0 && FourierKernel::HasRadices(n); }
 
 Tensor FromReal(const Tensor& x, Line line) {
   const int64_t count = line.size / 2 + 1;

@@ -19,6 +19,12 @@ Tensor SpreadLike(const Tensor& a, const Tensor& b) {
   return broadcast_to(a, graph::Joined(BatchOf(b), {ShapeOf(a)[-2], ShapeOf(a)[-1]}));
 }
 
+bool IsSmallAndUnshared(const Tensor& a, const Tensor& b) {
+  const int64_t n = ShapeOf(a)[-1], columns = ShapeOf(b)[-1];
+  return std::min(n, columns) > 0 && n <= LinalgKernel::kMaxSmallSide &&
+         columns <= LinalgKernel::kMaxSmallColumns && BatchOf(a) == BatchOf(b);
+}
+
 Tensor Determinant(const Tensor& a, const Tensor& factors, Routine routine) {
   if (ShapeOf(a)[-1] == 0)
     return full(BatchOf(a), routine == LinalgKernel::kLogDeterminant ? 0 : 1, DTypeOf(a));
@@ -45,17 +51,21 @@ Tensor solve(Input a, Input b, FailureOptions options) {
   const Call call("linalg::solve", a);
   const int64_t n = SideOfSquare(a.tensor());
   const DType dtype = LinalgType(Promote(DTypeOf(a), DTypeOf(b)));
-  const Tensor matrix = InLinalgLanes(a.tensor(), dtype), factors = FactorsOf(matrix);
-  Tensor x = WithRightSides(matrix, b.tensor(), [&](const Tensor& sides) {
+  const Tensor matrix = InLinalgLanes(a.tensor(), dtype);
+  Tensor packed;  // The last element of each matrix is zero if it is singular.
+  Tensor x = WithRightSides(matrix, b.tensor(), [&](const Tensor& given) {
+    const Tensor sides = InLinalgLanes(given, dtype), spread = SpreadLike(matrix, sides);
+    if (IsSmallAndUnshared(matrix, sides)) {
+      packed = ApplyLinalg(Op::kSolve, {NodeOf(spread), NodeOf(sides)}, {LinalgKernel::kSolve});
+      return SliceAxis(packed, ShapeOf(packed).rank() - 2, 0, n);
+    }
+    packed = FactorsOf(matrix);
     return ApplyLinalg(Op::kLuSolve,
-                       {NodeOf(SpreadLike(factors, sides)), NodeOf(InLinalgLanes(sides, dtype)),
-                        NodeOf(SpreadLike(matrix, sides))},
+                       {NodeOf(SpreadLike(packed, sides)), NodeOf(sides), NodeOf(spread)},
                        {LinalgKernel::kLuSolve});
   });
-  if (!options.nan_on_failure && n > 0) {
-    const Tensor last = SliceAxis(flatten(factors, -2), ShapeOf(a).rank() - 2, n * (n + 2) - 1, 1);
-    x = UnlessFailed(x, squeeze(last, -1) == 0, "is singular");
-  }
+  if (!options.nan_on_failure && n > 0)
+    x = UnlessFailed(x, Detach(packed)[{ellipsis, -1, -1}] == 0, "is singular");
   return Cast(x, dtype);
 }
 
@@ -115,7 +125,8 @@ Lu lu(Input a) {
   const int64_t n = SideOfSquare(a.tensor());
   const DType dtype = LinalgType(DTypeOf(a));
   const Tensor packed =
-      ApplyLinalg(Op::kLu, {NodeOf(InLinalgLanes(a.tensor(), dtype))}, {LinalgKernel::kLu});
+      ApplyLinalg(Op::kLu, {NodeOf(InLinalgLanes(a.tensor(), dtype))},
+                  {.routine = LinalgKernel::kLu, .keeps_scales = true});
   const Tensor both = Cast(PackedRows(packed, 0, n), dtype);
   return {Cast(squeeze(PackedRows(packed, n, 1), -2), i64), tril(both, -1) + eye(n, dtype),
           triu(both)};

@@ -23,15 +23,13 @@ class Spectrum {
                           {.routine = op == Op::kEigh ? Routine::kEigh : Routine::kSvd,
                            .has_vectors = wants_vectors});
     if (nan_on_failure) return;
-    packed_ = UnlessFailed(packed_, any_of(isnan(Values()), {-2, -1}),
+    packed_ = UnlessFailed(packed_, any_of(isnan(Plain(SpectrumPart::kSingularValues)), {-2, -1}),
                            "is not finite, or its iteration does not converge");
   }
 
   Tensor Plain(SpectrumPart part) const {
-    if (part == SpectrumPart::kEigenvalues || part == SpectrumPart::kSingularValues)
-      return Values();
-    return part == SpectrumPart::kRightVectors ? PackedRows(packed_, m_, n_)
-                                               : PackedRows(packed_, 0, m_);
+    const auto [first, count] = RowsOfPart(part, m_, n_, ShapeOf(packed_)[-1]);
+    return PackedRows(packed_, first, count);
   }
   // With its derivative.
   Tensor Get(SpectrumPart part) const {
@@ -39,8 +37,6 @@ class Spectrum {
   }
 
  private:
-  Tensor Values() const { return PackedRows(packed_, ShapeOf(packed_)[-1] - 1, 1); }
-
   Tensor matrix_, packed_;
   int64_t m_, n_;
 };

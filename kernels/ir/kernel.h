@@ -338,24 +338,36 @@ struct PositionsKernel {
 struct LinalgKernel {
   enum Routine : uint8_t {
     kCholesky,  // Row-major, from the lower triangle.
-    // L and U in one square; the row of `a` that each of theirs is for; and for each step -1 if it
-    // swapped rows and else 1, or a zero of that sign once a pivot is lost in rounding.
-    kLu,
+    kLu,        // L and U in one square; the LuRows.
     kQr,    // Q; R. For this and kSvd, there are no more columns than rows.
     kEigh,  // The vectors, if it has them; the values, rising. From the lower triangle.
     kSvd,   // U and V, if it has vectors; the values, falling.
     kTriangularSolve,
+    // The solution, and a row that is zero if `a` is singular. It is for a small `a` alone, whose
+    // factors cost less to compute again than to store.
+    kSolve,
     // In these, `a` is the matrix that kLu has filled.
     kLuSolve,
     kDeterminant,
     kLogDeterminant,  // Of its absolute value.
     kDeterminantSign,
   };
+  enum LuRow : uint8_t {
+    kSources,  // The row of `a` that each of the factors' is for.
+    kScales,   // The power of two that each row of `a` was multiplied by.
+    // For each step -1 if it swapped rows and else 1, or a zero of that sign once a pivot is lost
+    // in rounding.
+    kSigns,
+    kLuRows,
+  };
+  // A small matrix, and the most right sides for it, go in one lane of the vectors.
+  static constexpr int64_t kMaxSmallSide = 8, kMaxSmallColumns = 32;
   struct Mode {
     Routine routine;
     bool upper = false, is_unit = false;  // A triangle's.
     bool transposes = false;              // It solves with the transpose.
     bool has_vectors = false;
+    bool keeps_scales = false;  // Otherwise an LU brings rows of unlike sizes near 1 first.
   };
 
   Mode mode;
@@ -378,7 +390,14 @@ struct FourierKernel {
     kFromReal,
     kToReal,
   };
-  static constexpr int64_t kMaxRadix = 61;  // No factor of the length may be a larger prime.
+  // A length with a larger prime factor is complex, and has an inner of 1.
+  static constexpr int64_t kMaxRadix = 61;
+  static constexpr bool HasRadices(int64_t length) {
+    for (int64_t factor = 2; factor <= kMaxRadix; ++factor) {
+      while (length % factor == 0) length /= factor;
+    }
+    return length == 1;
+  }
 
   Kind kind;
   DType dtype;  // f32 or f64.

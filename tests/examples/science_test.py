@@ -1,4 +1,4 @@
-"""Runs the scientific examples in full. The expected numbers are science_reference.py's."""
+"""Runs the scientific examples in full. The science_by_*.py programs find the expected numbers."""
 
 import re
 

@@ -157,6 +157,9 @@ TEST(Complex, PowersAndMasksAtZero) {
   };
   EXPECT_TRUE(Is(grad(cubic)(zeros(1)), {3}));
   EXPECT_TRUE(Is(hessian(cubic)(zeros(1)), {{10}}));
+  EXPECT_TRUE(Is(grad(grad(grad(cubic)))(zeros(1)), {42}));
+  const auto fifth = [](const Tensor& y) { return imag(pow(y * 1i, tensor(5.0))); };
+  EXPECT_TRUE(Is(grad(grad(grad(grad(grad(fifth)))))(tensor(0.0)), 120));
   const Tensor z = tensor({0i, 2i});
   EXPECT_TRUE(Is(imag(1 / z * (z != 0)), {0, -0.5}));
 }

@@ -153,6 +153,28 @@ TEST(Linalg, HugeAndTinyElements) {
   EXPECT_TRUE(Is(solve(diag(tensor({1.0, 1e-30})), tensor({1.0, 1e-30})), {1, 1}));
 }
 
+TEST(Linalg, RowsHaveUnitsOfTheirOwn) {
+  EXPECT_TRUE(Is(solve(tensor({{1.0, 1e20}, {1.0, 1.0}}, f64), tensor({1e20, 2.0})), {1, 1}));
+  const Tensor lopsided = tensor({{2.0, 1e8, 1e8}, {1.0, 1.0, 2.0}, {1.0, 3.0, 1.0}});
+  EXPECT_TRUE(Is(det(lopsided) / 1e8, 3));
+  EXPECT_TRUE(Near(3 * inv(lopsided), tensor({{0, 2, 1}, {0, -1, 1}, {0, 1, -1}})));
+  for (const DType dtype : {f32, f64}) {
+    for (const int64_t n : {3, 12}) {
+      for (const int64_t columns : {2, 40}) {
+        const Tensor plain = flip(Definite(Drawn({5, n, n}, dtype)), -1) * (1 - eye(n, dtype)) +
+                             1e-9 * eye(n, dtype) + roll(eye(n, dtype), 1, 0) * 3;
+        const Tensor units = pow(10, reshape(linspace(30, -30, n, dtype), {n, 1}));
+        const Tensor x = Drawn({5, n, columns}, dtype), b = matmul(plain, x);
+        const auto in_units = [&](const Tensor& a) { return solve(a * units, b * units); };
+        EXPECT_TRUE(Near(in_units(plain), x));
+        EXPECT_TRUE(
+            Near(grad(in_units)(plain), grad([&](const Tensor& a) { return solve(a, b); })(plain)));
+        EXPECT_TRUE(Near(det(plain * units) / det(plain), ones({}, dtype)));
+      }
+    }
+  }
+}
+
 TEST(Linalg, Expm) {
   for (const DType dtype : {f32, f64}) {
     const Tensor angles = tensor({0.0, 1e-3, 1.0, 30.0}, dtype), c = cos(angles), s = sin(angles);

@@ -145,11 +145,12 @@ std::string PrintAttribute(const AttentionMode& mode) {
 }
 
 std::string PrintAttribute(LinalgMode linalg) {
-  const auto [routine, upper, is_unit, transposes, has_vectors] = linalg.mode;
+  const auto [routine, upper, is_unit, transposes, has_vectors, keeps_scales] = linalg.mode;
   return absl::StrCat(routine == kernels::LinalgKernel::kLogDeterminant ? " log" : "",
                       routine == kernels::LinalgKernel::kDeterminantSign ? " sign" : "",
                       upper ? " upper" : "", is_unit ? " unit" : "",
-                      transposes ? " transposed" : "", has_vectors ? " vectors" : "");
+                      transposes ? " transposed" : "", has_vectors ? " vectors" : "",
+ keeps_scales ? " unscaled" : "");
 }
 
 std::string PrintAttribute(SpectrumPart part) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "graph/base/shapes.h"
 #include "kernels/ir/kernel.h"
@@ -181,6 +182,14 @@ enum class SpectrumPart : uint8_t {
   kLeftVectors,
   kRightVectors,
 };
+
+// The first row and the number of rows that a part has in the packed result for an m by n matrix.
+constexpr std::pair<int64_t, int64_t> RowsOfPart(SpectrumPart part, int64_t m, int64_t n,
+                                                 int64_t packed_rows) {
+  if (part == SpectrumPart::kRightVectors) return {m, n};
+  if (part == SpectrumPart::kEigenvectors || part == SpectrumPart::kLeftVectors) return {0, m};
+  return {packed_rows - 1, 1};
+}
 
 struct FourierMode {
   kernels::FourierKernel::Kind kind;

@@ -8,14 +8,13 @@ namespace {
 using kernels::LinalgKernel;
 
 bool HasSolution(Routine routine) {
-  return routine == LinalgKernel::kTriangularSolve || routine == LinalgKernel::kLuSolve;
+  return routine >= LinalgKernel::kTriangularSolve && routine <= LinalgKernel::kLuSolve;
 }
 
 }  // namespace
 
 Type InferLinalg(Types x, Attribute attribute) {
   const LinalgKernel::Mode mode = attribute.As<LinalgMode>().mode;
-  if (HasSolution(mode.routine)) return *x[1];
   const Shape& a = x[0]->shape;
   const auto with_sides = [&](int64_t rows, int64_t columns) {
     return Type{Joined(Part(a, 0, a.rank() - 2), {rows, columns}), x[0]->dtype};
@@ -23,11 +22,12 @@ Type InferLinalg(Types x, Attribute attribute) {
   const int64_t m = a[-2], n = a[-1];
   switch (mode.routine) {
     case LinalgKernel::kCholesky: return *x[0];
-    case LinalgKernel::kLu: return with_sides(n, n + 2);
+    case LinalgKernel::kLu: return with_sides(n, n + LinalgKernel::kLuRows);
     case LinalgKernel::kQr: return with_sides(n, m + n);
     case LinalgKernel::kEigh: return with_sides(n, mode.has_vectors ? n + 1 : 1);
     case LinalgKernel::kSvd: return with_sides(n, mode.has_vectors ? m + n + 1 : 1);
-    default: return with_sides(1, 1);
+    case LinalgKernel::kSolve: return with_sides(n + 1, x[1]->shape[-1]);
+    default: return HasSolution(mode.routine) ? *x[1] : with_sides(1, 1);
   }
 }
 

@@ -96,6 +96,14 @@ Value PullSolution(Value y, Value cotangent, int i) {
   return mode.upper ? UpperOf(whole, mode.is_unit ? 1 : 0) : LowerOf(whole, mode.is_unit ? -1 : 0);
 }
 
+Value PullSmallSolution(Value y, Value cotangent, int i) {
+  const Value a = y[0];
+  const auto solution = [&](Value x) { return SliceOf(x, a.shape().rank() - 2, 0, a.shape()[-1]); };
+  const Value pulled = Emit(Op::kLuSolve, {LuOf(a), solution(cotangent), a},
+                            LinalgMode{{.routine = LinalgKernel::kLuSolve, .transposes = true}});
+  return i == 1 ? pulled : Dot(-pulled, Transposed(solution(y)));
+}
+
 // The elements that share a matrix are more columns of one solution.
 Value BatchSolutions(const Batch& x) {
   if (x.Varies(0)) return BatchAlike(x);
@@ -117,6 +125,7 @@ constexpr auto kSolveOps = std::to_array<OpRules>({
     LinalgOp(Op::kLu, "lu", PullLu),
     LinalgOp(Op::kQr, "qr", PullQr),
     LinalgOp(Op::kTriangularSolve, "triangular_solve", PullSolution, BatchSolutions),
+    LinalgOp(Op::kSolve, "solve", PullSmallSolution),
     LinalgOp(Op::kLuSolve, "lu_solve", PullSolution, BatchSolutions),
     LinalgOp(Op::kDeterminant, "determinant", PullDeterminant),
 });

@@ -11,12 +11,13 @@ namespace {
 
 // The parts of a kEigh or a kSvd, with their derivatives for the matrix. The values are a row.
 struct Spectrum {
+  Value Plain(SpectrumPart part) const {
+    const auto [first, count] =
+        RowsOfPart(part, matrix.shape()[-2], matrix.shape()[-1], packed.shape()[-1]);
+    return PackedRows(packed, first, count);
+  }
   Value Get(SpectrumPart part) const {
-    const int64_t m = matrix.shape()[-2], n = matrix.shape()[-1];
-    const Value rows = part == SpectrumPart::kRightVectors ? PackedRows(packed, m, n)
-                       : HasVectors(part)                  ? PackedRows(packed, 0, m)
-                                          : PackedRows(packed, packed.shape()[-1] - 1, 1);
-    return Emit(Op::kSpectralPart, {rows, matrix, packed}, part);
+    return Emit(Op::kSpectralPart, {Plain(part), matrix, packed}, part);
   }
   static bool HasVectors(SpectrumPart part) {
     return part != SpectrumPart::kEigenvalues && part != SpectrumPart::kSingularValues;
@@ -89,8 +90,7 @@ Value ProductsOfOthers(Value x) {
 Value PullCofactors(Value y, Value cotangent, int i) {
   if (i != 1) return {};
   const Value a = y[1], zero = y.Constant(0), identity = IdentityLike(a), packed = SvdOf(a);
-  const int64_t n = a.shape()[-1];
-  const Value sizes = PackedRows(packed, 2 * n, 1);
+  const Value sizes = Spectrum{a, packed}.Plain(SpectrumPart::kSingularValues);
   const Value is_regular =
       std::pow(kernels::EpsilonOf(y.dtype()), 0.25) * OverMatrices(Op::kMax, sizes) <
       OverMatrices(Op::kMin, sizes);
@@ -156,11 +156,11 @@ Value CofactorsOf(Value a, Value lu) {
   const Value holds =
       Emit(Op::kAnd, {OverMatrices(Op::kMax, Emit(Op::kAbs, {by_inverse})) < HUGE_VAL,
                       least <= Emit(Op::kAbs, {determinant})});
-  const int64_t n = a.shape()[-1];
-  const Value packed = SvdOf(Where(holds, a.Constant(0), plain));
-  const Value u = PackedRows(packed, 0, n), vh = Transposed(PackedRows(packed, n, n));
-  const Value by_svd =
-      DeterminantSignOf(Dot(u, vh)) * Dot(u * ProductsOfOthers(PackedRows(packed, 2 * n, 1)), vh);
+  const Spectrum svd{plain, SvdOf(Where(holds, a.Constant(0), plain))};
+  const Value u = svd.Plain(SpectrumPart::kLeftVectors),
+              vh = Transposed(svd.Plain(SpectrumPart::kRightVectors)),
+              others = ProductsOfOthers(svd.Plain(SpectrumPart::kSingularValues));
+  const Value by_svd = DeterminantSignOf(Dot(u, vh)) * Dot(u * others, vh);
   return Emit(Op::kCofactors, {Where(holds, by_inverse, by_svd), a});
 }
 

@@ -20,7 +20,7 @@ template <class T>
 class Butterflies {
  public:
   static StripKernels<T> All() {
-    return {kLanes, Load, Store, Transform, Scale, Twist, UntangleStrip, UntangleLine};
+    return {kLanes, Load, Store, Transform, Scale, Twist, Multiply, UntangleStrip, UntangleLine};
   }
 
  private:
@@ -181,6 +181,13 @@ class Butterflies {
     Pair* const z = reinterpret_cast<Pair*>(strip);
     for (int64_t i = 0; i < length; ++i)
       z[i] = Times(Times(z[i], reinterpret_cast<const Pair*>(factors)[i]), Set(numbers[i]));
+  }
+
+  static void Multiply(const Number* from, const Number* factors, Number* to, int64_t length) {
+    for (int64_t i = 0; i < length; i += kLanes) {
+      const int64_t count = std::min(kLanes, length - i);
+      StoreSome(Times(LoadSome(from + i, count), LoadSome(factors + i, count)), to + i, count);
+    }
   }
 
   static HWY_INLINE void Untangle(Pair& low, Pair& high, const Pair& turn, T scale) {

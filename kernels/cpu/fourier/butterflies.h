@@ -29,6 +29,8 @@ struct StripKernels {
   void (*scale)(T* strip, int64_t length, T factor);
   // Multiplies each element by that of another strip, and by a number of its own.
   void (*twist)(T* strip, const T* factors, const Number* numbers, int64_t length);
+  // For one line of numbers. It may work in place.
+  void (*multiply)(const Number* from, const Number* factors, Number* to, int64_t length);
   // Between the transform of real numbers that were taken in pairs, and their spectrum. Both have
   // half + 1 elements, of which k is mixed with half - k, by turns[k].
   void (*untangle_strip)(T* strip, int64_t half, const Number* turns, T scale);

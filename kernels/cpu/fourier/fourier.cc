@@ -1,11 +1,11 @@
 // Cuts a Fourier transform into strips. Short lines fill a strip's lanes side by side. A long or
 // lone line is seen as a matrix, whose columns are transformed, twisted and transposed, and
 // transformed again: Bailey's four steps.
+#include "kernels/cpu/fourier/fourier.h"
+
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <numbers>
-#include <utility>
 
 #include "kernels/cpu/fourier/butterflies.h"
 #include "kernels/cpu/loops/copy_block.h"
@@ -16,17 +16,6 @@ namespace {
 
 // Two strips of more would not stay in the L2 cache.
 constexpr int64_t kMaxStripBytes = 128 << 10;
-
-// exp(-2 pi i k / n), or its conjugate. The angle is reduced exactly, so the axes have exact zeros.
-template <class T>
-std::complex<T> RootOfUnity(int64_t k, int64_t n, bool is_backward) {
-  const int64_t quarters = (8 * k + n) / (2 * n);
-  const double angle =
-      std::numbers::pi / 2 * static_cast<double>(4 * k - quarters * n) / static_cast<double>(n);
-  double cosine = std::cos(angle), sine = std::sin(angle);
-  for (int64_t i = 0; i < quarters % 4; ++i) cosine = -std::exchange(sine, cosine);
-  return {static_cast<T>(cosine), static_cast<T>(is_backward ? sine : -sine)};
-}
 
 template <class T>
 StripPlan<T> PlanStrips(int64_t length, bool is_backward) {
@@ -239,10 +228,6 @@ class Fourier {
     UntangleLine(out, out, team.workers);
   }
 
-  struct alignas(64) CacheLine {
-    std::array<std::byte, 64> bytes;
-  };
-
   const FourierKernel kernel_;
   const StripKernels<T> strips_ = StripKernelsFor<T>();
   const BlockCopier copy_ = BlockCopierFor(sizeof(T));
@@ -257,6 +242,10 @@ class Fourier {
 }  // namespace
 
 Executable BindKernel(const FourierKernel& kernel) {
+  return FourierKernel::HasRadices(kernel.length) ? BindByRadices(kernel) : BindByChirp(kernel);
+}
+
+Executable BindByRadices(const FourierKernel& kernel) {
   return kernel.dtype == f32 ? Fourier<float>::Bind(kernel) : Fourier<double>::Bind(kernel);
 }
 

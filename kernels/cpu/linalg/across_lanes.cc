@@ -42,7 +42,10 @@ class AcrossLanes {
   using V = hn::Vec<hn::ScalableTag<T>>;
   using Mask = hn::Mask<hn::ScalableTag<T>>;
   using Limits = std::numeric_limits<T>;
-  static constexpr int kSide = kMaxSideInLanes;
+  static constexpr int kSide = LinalgKernel::kMaxSmallSide;
+  static constexpr int kSources = kRows + LinalgKernel::kSources,
+ kScales = kRows + LinalgKernel::kScales, kSigns = kRows + LinalgKernel::kSigns,
+ kLuHeight = kRows + LinalgKernel::kLuRows;
   static constexpr int kMaxSweeps = 30;  // They converge quadratically, in under ten.
   // Each has room for a factorization's whole result.
   using Column = V[2 * kSide + 1];
@@ -80,6 +83,10 @@ class AcrossLanes {
 
   HWY_INLINE void Store(V* from, int64_t first, int64_t stride, int rows) const {
     for (int i = 0; i < rows; ++i) from[i] = hn::IfThenElse(failed_, hn::NaN(kTag), from[i]);
+    StoreAsItIs(from, first, stride, rows);
+  }
+
+  HWY_INLINE void StoreAsItIs(const V* from, int64_t first, int64_t stride, int rows) const {
     for (int64_t lane = 0; lane < count_; ++lane) {
       T* const to = reinterpret_cast<T*>(operands_[lane].out) + first;
       for (int i = 0; i < rows; ++i) to[i * stride] = reinterpret_cast<const T*>(from + i)[lane];
@@ -123,11 +130,32 @@ class AcrossLanes {
     for (int j = 0; j < kRows; ++j) Store(a[j], j, kRows, kRows);
   }
 
-  void Lu() {
-    Columns a;
-    LoadA(a, kRows, kRows);
-    for (int j = 0; j < kRows; ++j) a[j][kRows] = Set(static_cast<T>(j));
+  // Rounded down to a power of two.
+  static V UnitOf(V peak) { return hn::And(peak, hn::Inf(kTag)); }
+
+  HWY_INLINE void ScaleRows(Columns& a) const {
+    V peaks[kSide], least = hn::Inf(kTag), most = Set(0);
+    for (int i = 0; i < kRows; ++i) {
+      peaks[i] = Set(Limits::min());
+      for (int j = 0; j < kRows; ++j) peaks[i] = hn::Max(peaks[i], hn::Abs(a[j][i]));
+      least = hn::Min(least, peaks[i]);
+      most = hn::Max(most, peaks[i]);
+      a[i][kScales] = Set(1);
+    }
+    const Mask are_unlike = most > least * Set(kMaxRatioOfRows);
+    if (kernel_.mode.keeps_scales || hn::AllFalse(kTag, are_unlike)) return;
+    for (int i = 0; i < kRows; ++i) {
+      const V unit = hn::Min(UnitOf(peaks[i]), Set(1 / Limits::min()));
+      a[i][kScales] = hn::IfThenElse(are_unlike, Set(1) / unit, Set(1));
+      for (int j = 0; j < kRows; ++j) a[j][i] *= a[i][kScales];
+    }
+  }
+
+  HWY_INLINE void Factor(Columns& a) const {
+    ScaleRows(a);
+    for (int j = 0; j < kRows; ++j) a[j][kSources] = Set(static_cast<T>(j));
     V kept = Set(1);
+#pragma GCC unroll 8
     for (int k = 0; k < kRows; ++k) {
       V peak = hn::Abs(a[k][k]), row = Set(static_cast<T>(k));
       for (int i = k + 1; i < kRows; ++i) {
@@ -137,17 +165,23 @@ class AcrossLanes {
       for (int i = k + 1; i < kRows; ++i) {
         const Mask is_pivot = row == Set(static_cast<T>(i));
         for (int j = 0; j < kRows; ++j) SwapWhere(is_pivot, a[j][k], a[j][i]);
-        SwapWhere(is_pivot, a[k][kRows], a[i][kRows]);
+        SwapWhere(is_pivot, a[k][kSources], a[i][kSources]);
       }
       V terms = Set(0);
       for (int j = 0; j < k; ++j) terms += hn::Abs(a[j][k] * a[k][j]);
       kept = hn::IfThenZeroElse(peak <= terms * Set(Limits::epsilon()), kept);
-      a[k][kRows + 1] = hn::IfThenElse(row == Set(static_cast<T>(k)), kept, hn::Neg(kept));
+      a[k][kSigns] = hn::IfThenElse(row == Set(static_cast<T>(k)), kept, hn::Neg(kept));
       const V pivot = hn::IfThenElse(peak == Set(0), Set(1), a[k][k]);
       for (int i = k + 1; i < kRows; ++i) a[k][i] /= pivot;
       for (int j = k + 1; j < kRows; ++j) Eliminate(a[j], a[j][k], a[k], k + 1, kRows);
     }
-    for (int j = 0; j < kRows; ++j) Store(a[j], int64_t{j} * (kRows + 2), 1, kRows + 2);
+  }
+
+  void Lu() {
+    Columns a;
+    LoadA(a, kRows, kRows);
+    Factor(a);
+    for (int j = 0; j < kRows; ++j) Store(a[j], int64_t{j} * kLuHeight, 1, kLuHeight);
   }
 
   // With the triangle of a, or of its transpose, that is upper or lower after that.
@@ -161,26 +195,30 @@ class AcrossLanes {
     }
   }
 
-  // Takes the rows in the factors' order, or for the transpose puts them back.
-  void Permute(const Columns& lu, V* x) const {
+  // Scales the rows and takes them in the factors' order, or does the transpose of that.
+  HWY_INLINE void Permute(const Columns& lu, V* x) const {
+    const bool transposes = kernel_.mode.transposes;
     V given[kSide];
-    std::copy_n(x, kRows, given);
+    for (int i = 0; i < kRows; ++i) given[i] = transposes ? x[i] : x[i] * lu[i][kScales];
     for (int i = 0; i < kRows; ++i) {
       for (int row = 0; row < kRows; ++row) {
-        const Mask is_it = lu[i][kRows] == Set(static_cast<T>(row));
-        const auto [to, from] = kernel_.mode.transposes ? std::pair(row, i) : std::pair(i, row);
+        const Mask is_it = lu[i][kSources] == Set(static_cast<T>(row));
+        const auto [to, from] = transposes ? std::pair(row, i) : std::pair(i, row);
         x[to] = hn::IfThenElse(is_it, given[from], x[to]);
       }
     }
+    for (int i = 0; i < kRows && transposes; ++i) x[i] *= lu[i][kScales];
   }
 
   void Solve() {
     const LinalgKernel::Mode mode = kernel_.mode;
-    const bool has_factors = mode.routine == LinalgKernel::kLuSolve;
+    const bool has_factors = mode.routine != LinalgKernel::kTriangularSolve;
+    const bool factors = mode.routine == LinalgKernel::kSolve;
     Columns a;
-    has_factors ? LoadA(a, kRows + 2, kRows) : LoadA(a, kRows, kRows);
+    has_factors && !factors ? LoadA(a, kLuHeight, kRows) : LoadA(a, kRows, kRows);
+    if (factors) Factor(a);
     for (int i = 0; i < kRows && !mode.is_unit; ++i)
-      FailWhere(a[i][has_factors ? kRows + 1 : i] == Set(0));
+      FailWhere(a[i][has_factors ? kSigns : i] == Set(0));
     const Matrix layout = LayoutOf(*kernel_.b);
     for (int j = 0; j < n_; ++j) {
       V x[kSide];
@@ -194,6 +232,7 @@ class AcrossLanes {
         Substitute(a, mode.upper != mode.transposes, mode.is_unit, x);
       }
       Store(x, j, n_, kRows);
+      if (factors) StoreAsItIs(&a[kRows - 1][kSigns], kRows * n_ + j, n_, 1);
     }
   }
 
@@ -207,7 +246,7 @@ class AcrossLanes {
         peak = hn::Max(peak, hn::Abs(a[j][i]));
       }
     }
-    const V scale = hn::And(peak, hn::Inf(kTag)), inverse = Set(1) / scale;
+    const V scale = UnitOf(peak), inverse = Set(1) / scale;
     for (int j = 0; j < n_; ++j) {
       for (int i = 0; i < rows; ++i) a[j][i] = hn::IfThenZeroElse(failed_, a[j][i] * inverse);
     }
@@ -220,7 +259,7 @@ class AcrossLanes {
     for (int k = 0; k < n_; ++k) {
       V peak = Set(Limits::min());
       for (int i = k; i < m_; ++i) peak = hn::Max(peak, hn::Abs(a[k][i]));
-      const V unit = hn::And(peak, hn::Inf(kTag)), inverse = Set(1) / unit;
+      const V unit = UnitOf(peak), inverse = Set(1) / unit;
       for (int i = k; i < m_; ++i) a[k][i] *= inverse;
       const V head = a[k][k], tail = Dot(a[k], a[k], k + 1, m_);
       const Mask is_done = tail == Set(0);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "kernels/cpu/ranges.h"
 
@@ -65,8 +66,12 @@ T Determinant(LinalgKernel::Routine routine, const Matrix& lu, int64_t n) {
   for (int64_t i = 0; i < n; ++i) {
     const T* column = elements + i * lu.column_stride;
     product = in_range(product * in_range(column[i * lu.row_stride]));
-    if (std::signbit(column[(n + 1) * lu.row_stride])) product = -product;
+    const T scale = column[(n + LinalgKernel::kScales) * lu.row_stride];
+    if (scale != 1) exponent -= std::ilogb(scale);
+    if (std::signbit(column[(n + LinalgKernel::kSigns) * lu.row_stride])) product = -product;
   }
+  if (exponent != 0 && std::isnormal(std::ldexp(product, exponent)))
+    product = std::ldexp(product, std::exchange(exponent, 0));
   if (routine == LinalgKernel::kLogDeterminant)
     return static_cast<T>(std::log(std::abs(product)) + exponent * M_LN2);
   if (routine == LinalgKernel::kDeterminantSign)
@@ -93,6 +98,7 @@ double MultiplyAdds(const LinalgKernel& kernel) {
   const auto m = static_cast<double>(kernel.rows), n = static_cast<double>(kernel.columns);
   const bool iterates =
       kernel.mode.routine == LinalgKernel::kEigh || kernel.mode.routine == LinalgKernel::kSvd;
+  if (kernel.mode.routine == LinalgKernel::kSolve) return m * m * (m + n);
   return kernel.b ? m * m * n : m * n * n * (iterates ? 20 : 1);
 }
 
@@ -102,7 +108,8 @@ Executable BindKernel(const LinalgKernel& kernel) {
   if (kernel.mode.routine >= LinalgKernel::kDeterminant)
     return kernel.dtype == f32 ? BindDeterminants<float>(kernel) : BindDeterminants<double>(kernel);
   const int64_t count = Product(kernel.batch);
-  if (kernel.rows > kMaxSideInLanes || kernel.columns > (kernel.b ? 4 : 1) * kMaxSideInLanes) {
+  if (std::max(kernel.rows, kernel.b ? 0 : kernel.columns) > LinalgKernel::kMaxSmallSide ||
+      kernel.columns > LinalgKernel::kMaxSmallColumns) {
     return OverRanges(count, 500 + 0.05 * MultiplyAdds(kernel), LapackScratchBytes(kernel),
                       [kernel](const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) {
                         for (BatchCursor cursor(kernel, frame, begin); begin < end; ++begin)

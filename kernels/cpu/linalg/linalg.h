@@ -15,7 +15,11 @@ struct LinalgOperands {
   std::byte* out;
 };
 
-inline constexpr int64_t kMaxSideInLanes = 8, kMaxMatricesInLanes = 16;
+inline constexpr int64_t kMaxMatricesInLanes = 16;
+
+// Pivots are chosen by size, which says little where rows have units of their own. As LAPACK's
+// expert drivers do, an LU scales them if their largest elements differ by more than this factor.
+inline constexpr int kMaxRatioOfRows = 16;
 
 // For small matrices: each in one lane of the vectors, so no result depends on its neighbours.
 struct LaneMethod {

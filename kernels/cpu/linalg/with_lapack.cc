@@ -5,6 +5,7 @@
 #include <complex>
 #include <limits>
 #include <numeric>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -156,9 +157,28 @@ class Lapack {
     return true;
   }
 
+  void ScaleRows(T* __restrict scales) const {
+    constexpr T kLeast = std::numeric_limits<T>::min();
+    const int n = n_;
+    std::fill_n(scales, n, kLeast);
+    for (int j = 0; j < n && !kernel_.mode.keeps_scales; ++j) {
+      const T* const column = Column(out_, height_, j);
+      for (int i = 0; i < n; ++i) scales[i] = std::max(scales[i], std::abs(column[i]));
+    }
+    const auto [least, most] = std::ranges::minmax(std::span(scales, n));
+    if (most <= least * kMaxRatioOfRows) return (void)std::fill_n(scales, n, 1);
+    for (T& peak : std::span(scales, n))
+      peak = std::ldexp(T{1}, -std::ilogb(std::min(peak, 1 / kLeast)));
+    for (int j = 0; j < n; ++j) {
+      T* const column = Column(out_, height_, j);
+      std::transform(column, column + n, scales, column, std::multiplies());
+    }
+  }
+
   void Lu() {
     const int n = n_;
     int* const pivots = Take<int>(n);
+    T* const scales = Take(n);
     if (!runs()) return;
     const auto at = [&](int row, int column) { return Column(out_, height_, column) + row; };
     const auto swap_rows = [&](int first, int count, int begin, int end) {
@@ -166,6 +186,7 @@ class Lapack {
                                                     begin + 1, end, pivots, 1);
     };
     LoadColumns(out_, height_);
+    ScaleRows(scales);
     const int panel = n < 4 * kPanel ? n : kPanel;
     for (int k = 0; k < n; k += panel) {
       const int width = std::min(panel, n - k), next = k + width;
@@ -181,11 +202,13 @@ class Lapack {
       });
     }
     for (int k = 0; k + panel < n; k += panel) swap_rows(k, panel, k + panel, n);
-    for (int i = 0; i < n; ++i) *at(n, i) = static_cast<T>(i);
+    const int sources = n + LinalgKernel::kSources, signs = n + LinalgKernel::kSigns;
+    for (int i = 0; i < n; ++i) *at(sources, i) = static_cast<T>(i);
     for (int i = 0; i < n; ++i) {
-      std::swap(*at(n, i), *at(n, pivots[i] - 1));
-      *at(n + 1, i) = (i > 0 && *at(n + 1, i - 1) == 0) || IsLost(i) ? 0 : 1;
-      if (pivots[i] != i + 1) *at(n + 1, i) *= -1;
+      std::swap(*at(sources, i), *at(sources, pivots[i] - 1));
+      *at(n + LinalgKernel::kScales, i) = scales[i];
+      *at(signs, i) = (i > 0 && *at(signs, i - 1) == 0) || IsLost(i) ? 0 : 1;
+      if (pivots[i] != i + 1) *at(signs, i) *= -1;
     }
   }
 
@@ -294,21 +317,23 @@ class Lapack {
     return true;
   }
 
-  // The rows are permuted on their way from b, or for the transpose on their way to the result.
+  // The rows are scaled and permuted on their way from b, or for the transpose on their way to the result.
   bool LuSolve() {
     const bool transposes = kernel_.mode.transposes;
     T* const dense = Take(int64_t{m_} * n_);
     if (!runs()) return true;
     for (int i = 0; i < m_; ++i) {
-      if (Element(a_, m_ + 1, i) == 0) return false;
+      if (Element(a_, m_ + LinalgKernel::kSigns, i) == 0) return false;
     }
     const Matrix lu = transposes ? a_.Transposed() : a_;
     ForBlocks(0, n_, 1.0 * m_ * m_ * n_, [&](int first, int count) {
       const auto permute = [&] {
         for (int i = 0; i < m_; ++i) {
-          const auto row = static_cast<int>(Element(a_, m_, i));
-          std::copy_n(Column(dense, n_, transposes ? i : row) + first, count,
-                      Column(out_, n_, transposes ? row : i) + first);
+          const auto row = static_cast<int>(Element(a_, m_ + LinalgKernel::kSources, i));
+          const T scale = Element(a_, m_ + LinalgKernel::kScales, row);
+          const T* const from = Column(dense, n_, transposes ? i : row) + first;
+          std::transform(from, from + count, Column(out_, n_, transposes ? row : i) + first,
+                         [scale](T x) { return x * scale; });
         }
       };
       Load(dense + first, n_, b_.At(0, first), m_, count);
