@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 #include <sys/times.h>
 #include <unistd.h>
-#include <utime.h>
 
 #include <random>
 
@@ -77,12 +76,11 @@ void Fuzz(Strings seeds, const Strings& words,
   EXPECT_LT(usage.ru_maxrss, 1 << 20) << "kilobytes";
 }
 
-// New and dated back, since truncating waits for the disk, and lull outwaits a fresh time stamp.
+// New, since truncating waits for the disk. lull outwaits a fresh file's tick of the clock, so a
+// reader of tensors takes 4 ms an input: run many seeds at once for a long search.
 std::string Fuzzing::File(const std::string& bytes, const std::string& name) const {
   unlink(PathOf(name).c_str());
-  constexpr utimbuf kLongAgo = {};
-  utime(Put(name, bytes).c_str(), &kLongAgo);
-  return PathOf(name);
+  return Put(name, bytes);
 }
 
 }  // namespace lull::test
