@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <utility>
 #include <vector>
 
@@ -38,6 +39,12 @@ Tensor concat(const Tensors& parts, int axis = 0, Location = Location::current()
 Tensor stack(const Tensors& parts, int axis = 0, Location = Location::current());
 // Cuts into equal parts.
 Tensors split(Input x, int64_t parts, int axis = 0);
+// Cuts into parts of those sizes, which must add up to the axis's.
+Tensors split(Input x, const std::vector<int64_t>& sizes, int axis = 0);
+inline Tensors split(Input x, std::initializer_list<Dim> sizes, int axis = 0) {
+  const Shape all(sizes);
+  return split(std::move(x), std::vector(all.begin(), all.end()), axis);
+}
 // auto [q, k, v] = split<3>(x, -1);
 template <size_t N>
 std::array<Tensor, N> split(Input x, int axis = 0) {
@@ -48,6 +55,9 @@ std::array<Tensor, N> split(Input x, int axis = 0) {
 }
 // One (before, after) pair for each axis, or a single pair for all of them.
 Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, HostNumber value = 0);
+// With x's own elements: 1 2 3 goes on as 2 1, as 3 3, or as 1 2.
+enum class PadMode : uint8_t { reflect, edge, wrap };
+Tensor pad(Input x, const std::vector<std::pair<int64_t, int64_t>>& widths, PadMode mode);
 
 // Indices are integers, and negative ones count from the end. One that is out of range is a
 // ValueError at the read.
@@ -55,6 +65,14 @@ Tensor take(Input x, Input indices, int axis = 0);
 Tensor take_along_axis(Input x, Input indices, int axis);
 // x with the values added at the places that take(x, indices, axis) reads.
 Tensor scatter_add(Input x, Input indices, Operand values, int axis = 0);
+enum class ScatterReduce : uint8_t { assign, sum, prod, mean, max, min };
+struct ScatterOptions {
+  ScatterReduce reduce = ScatterReduce::assign;  // Which keeps the last value for a place.
+  bool include_self = true;  // Whether x's own element counts, at a place that gets values.
+};
+// x with the values put at the places that take_along_axis(x, indices, axis) reads. They broadcast.
+Tensor scatter_along_axis(Input x, Input indices, Operand values, int axis,
+                          ScatterOptions options = {});
 // x with x[indices] replaced by the values, which broadcast. Of equal indices, the last wins.
 Tensor updated(Input x, std::initializer_list<Index> indices, Operand values);
 // A new last axis, in the default type, with 1 at each label. Labels lie in [0, classes).

@@ -45,6 +45,10 @@ struct ConvOptions {
   int groups = 1;
   PerAxis output_padding = 0;       // Lengthens a transposed convolution's result at its far end.
   std::optional<DType> dtype = {};  // The result's, as for matmul.
+  std::optional<PerAxis> padding_after;  // At the far ends, if that differs from `padding`.
+  // In place of both: pads so that the result has the input's size over the stride, rounded up. An
+  // odd amount has the extra at the far end. Not for a transposed convolution.
+  bool same = false;
 };
 // x: [batch, in, length]. weight: [out, in / groups, size]. Each option takes one number.
 Tensor conv1d(Input x, Input weight, const OptionalBias& bias = {}, ConvOptions options = {});
@@ -76,5 +80,23 @@ Tensor avg_pool2d(Input x, PerAxis size, PoolOptions options = {});
 // These choose their windows so that the result has the given height and width.
 Tensor adaptive_max_pool2d(Input x, PerAxis result_size);
 Tensor adaptive_avg_pool2d(Input x, PerAxis result_size);
+// The same for [batch, channels, length], and for [batch, channels, depth, height, width].
+Tensor max_pool1d(Input x, PerAxis size, PoolOptions options = {});
+Tensor avg_pool1d(Input x, PerAxis size, PoolOptions options = {});
+Tensor adaptive_max_pool1d(Input x, PerAxis result_size);
+Tensor adaptive_avg_pool1d(Input x, PerAxis result_size);
+Tensor max_pool3d(Input x, PerAxis size, PoolOptions options = {});
+Tensor avg_pool3d(Input x, PerAxis size, PoolOptions options = {});
+Tensor adaptive_max_pool3d(Input x, PerAxis result_size);
+Tensor adaptive_avg_pool3d(Input x, PerAxis result_size);
+
+struct PatchOptions {
+  PerAxis stride = 1, padding = 0, dilation = 1;
+};
+// Each window's elements as a column: [batch, channels * elements, windows]. The windows have two
+// axes, or as many as the size has numbers.
+Tensor unfold(Input x, PerAxis size, PatchOptions options = {});
+// Its transpose, which adds the windows up in images of that size.
+Tensor fold(Input columns, PerAxis image_size, PerAxis size, PatchOptions options = {});
 
 }  // namespace lull

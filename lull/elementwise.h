@@ -29,6 +29,9 @@ Tensor operator&(Operand a, Operand b);
 Tensor operator|(Operand a, Operand b);
 Tensor operator^(Operand a, Operand b);
 Tensor operator~(Input x);
+// Of integers. A right shift copies the sign, and a negative count shifts all the bits out.
+Tensor left_shift(Operand x, Operand bits);
+Tensor right_shift(Operand x, Operand bits);
 
 // These rebind this handle only.
 Tensor& operator+=(Tensor& a, Operand b);

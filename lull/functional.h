@@ -38,12 +38,14 @@ Tensor rms_norm(Input x, Input weight, double epsilon = 1e-5);
 // 0.
 Tensor dropout(Input x, double p);
 
-enum class Reduction : uint8_t { mean, sum, none };
+// batch_mean divides the sum by the size of the first axis.
+enum class Reduction : uint8_t { mean, sum, none, batch_mean };
 
 struct CrossEntropyOptions {
   double label_smoothing = 0;
   int64_t ignore_index = -100;  // Such labels add no loss, and the mean does not count them.
   Reduction reduction = Reduction::mean;
+  Tensor weight;  // For each class. With integer labels, the mean is weighted too.
 };
 // Classes are on the last axis, and the labels are integers of the other axes' shape. A label out
 // of range is a ValueError at the read. Soft labels are floats of the logits' shape, and a class
@@ -53,5 +55,26 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options = {
 Tensor mse_loss(Input prediction, Input target, Reduction reduction = Reduction::mean);
 Tensor binary_cross_entropy_with_logits(Input logits, Input target,
                                         Reduction reduction = Reduction::mean);
+struct HuberOptions {
+  double delta = 1;  // Beyond this difference, the loss is linear.
+  Reduction reduction = Reduction::mean;
+};
+Tensor huber_loss(Input prediction, Input target, HuberOptions options = {});
+struct KlOptions {
+  bool log_target = false;
+  Reduction reduction = Reduction::mean;  // The divergence of each row averages to batch_mean.
+};
+// target * (log(target) - log_probabilities). A target of 0 adds no loss.
+Tensor kl_div(Input log_probabilities, Input target, KlOptions options = {});
+
+struct CtcOptions {
+  int64_t blank = 0;
+  Reduction reduction = Reduction::mean;  // Which first divides by each target's length.
+  bool zero_infinity = false;             // For a target that its input is too short to spell.
+};
+// Connectionist temporal classification. The log-probabilities are [time, batch, classes], the
+// targets [batch, longest] with any padding, and the lengths [batch].
+Tensor ctc_loss(Input log_probabilities, Input targets, Input input_lengths, Input target_lengths,
+                CtcOptions options = {});
 
 }  // namespace lull

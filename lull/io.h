@@ -22,12 +22,12 @@ struct SaveOptions {
 // the disk before it takes the old one's place, so whatever happens, one of them is whole.
 void save(const std::string& path, const NamedTensors& tensors, const SaveOptions& options = {},
           Location = Location::current());
-// Opens safetensors, Hugging Face's index of such shards, GGUF or .npz. Each tensor is read when it
-// is first needed, and that throws if the file has changed in place; replacing or removing it is
-// harmless. 16-bit integers become i32, unsigned ones of 32 or 64 bits i64, and 8-bit floats f32.
-// An entry of a type that lull lacks throws when it is used.
+// Opens safetensors, what torch.save writes, Hugging Face's index of such shards, GGUF or .npz.
+// Each tensor is read when it is first needed, and that throws if the file has changed in place;
+// replacing or removing it is harmless. 16-bit integers become i32, unsigned ones of 32 or 64 bits
+// i64, and 8-bit floats f32. An entry of a type that lull lacks throws when it is used.
 NamedTensors load(const std::string& path, Location = Location::current());
-// GGUF's numbers, flags and arrays are given as JSON.
+// GGUF's numbers, flags and arrays are given as JSON. So are those beside torch.save's tensors.
 Metadata load_metadata(const std::string& path, Location = Location::current());
 
 // Writes .npy, as save does.

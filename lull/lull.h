@@ -28,6 +28,7 @@
 #include "lull/optim.h"          // IWYU pragma: export
 #include "lull/quantize.h"       // IWYU pragma: export
 #include "lull/reductions.h"     // IWYU pragma: export
+#include "lull/resampling.h"     // IWYU pragma: export
 #include "lull/runtime.h"        // IWYU pragma: export
 #include "lull/solvers.h"        // IWYU pragma: export
 #include "lull/sorting.h"        // IWYU pragma: export

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +62,7 @@ class Parameters {
   // An unknown name is a ValueError.
   Variable at(std::string_view name, Location = Location::current()) const;
   // Those in this namespace and below it, in the order of creation.
+  Variables variables() const;
   Variables trainable() const;
   // The current values, without history. Names are relative to this namespace.
   NamedTensors state() const;
@@ -68,6 +70,8 @@ class Parameters {
   NamedTensors trainable_state() const;
   // Makes all of them untrainable, and returns those that it has changed.
   Variables freeze() const;
+  // The reverse, for all floats that are not quantized. That includes running statistics.
+  Variables unfreeze() const;
   // Assigns all of the values or none, converting their types. If strict, the names must match,
   // though a BatchNorm's num_batches_tracked may be missing, as it is from an older PyTorch.
   RestoreReport restore(const NamedTensors& state, RestoreNames names = {},
@@ -138,16 +142,23 @@ struct ConvTranspose3d : ConvWeights {
   Tensor operator()(Input x) const;
 };
 
+struct EmbeddingOptions {
+  std::optional<int64_t> padding_idx;  // A row that starts as zeros, and gets no gradient.
+  Storage gradient = Storage::dense;
+};
 // The weight's row for each integer. One outside [0, count) is a ValueError at the read.
 struct Embedding {
   // A row_sparse gradient has only the rows that were looked up, and an optimizer then touches only
   // those. It is dense after all if the loss also uses the weight otherwise.
   Embedding(const Parameters& parameters, int64_t count, int64_t width,
             Storage gradient = Storage::dense, Location = Location::current());
+  Embedding(const Parameters& parameters, int64_t count, int64_t width, EmbeddingOptions options,
+            Location = Location::current());
   Tensor operator()(Input indices) const;
 
   Variable weight;  // [count, width]
   Storage gradient_storage;
+  std::optional<int64_t> padding_idx;
 };
 
 struct NormOptions {
@@ -212,6 +223,40 @@ struct LstmCell : CellWeights {
 struct GruCell : CellWeights {
   GruCell(const Parameters& parameters, int64_t in, int64_t width, Location = Location::current());
   Tensor operator()(Input x, const Tensor& hidden = {}) const;
+};
+
+struct RecurrentOptions {
+  int layers = 1;
+  bool bias = true, batch_first = false;
+  double dropout = 0;  // Between layers, in training.
+  bool bidirectional = false;
+};
+struct SequenceOptions {
+  Tensor lengths;  // [batch]. As if packed: a row's state stops there, and its outputs are zeros.
+  bool training = false;
+};
+struct RecurrentWeights {
+  std::vector<CellWeights> cells;  // For each layer, forward and then any reverse.
+  RecurrentOptions options;
+};
+template <class State>
+struct RecurrentResult {
+  Tensor output;  // The last layer's at each time, with its directions side by side.
+  State state;
+};
+// Whole sequences, as one scan for each cell. x: [time, batch, in], or [time, in]. A state is
+// [cells, batch, width], or undefined for zeros.
+struct Lstm : RecurrentWeights {
+  Lstm(const Parameters& parameters, int64_t in, int64_t width, RecurrentOptions stacking = {},
+       Location = Location::current());
+  RecurrentResult<LstmState> operator()(Input x, const LstmState& state = {},
+                                        const SequenceOptions& sequences = {}) const;
+};
+struct Gru : RecurrentWeights {
+  Gru(const Parameters& parameters, int64_t in, int64_t width, RecurrentOptions stacking = {},
+      Location = Location::current());
+  RecurrentResult<Tensor> operator()(Input x, const Tensor& hidden = {},
+                                     const SequenceOptions& sequences = {}) const;
 };
 
 // Projects q, k and v, of shape [..., time, width], attends head by head, and projects the result.

@@ -74,6 +74,7 @@ class Optimizer {
 // In all options, max_norm clips the gradients' joint L2 norm, and 0 turns that off.
 struct SgdOptions {
   double learning_rate = 1e-3, momentum = 0, weight_decay = 0, max_norm = 0;
+  bool nesterov = false;
 };
 struct Sgd : Optimizer {
   explicit Sgd(Variables variables, SgdOptions options = {}, Location = Location::current());
@@ -94,6 +95,43 @@ struct AdamWOptions {
 };
 struct AdamW : Optimizer {
   explicit AdamW(Variables variables, AdamWOptions options = {}, Location = Location::current());
+};
+
+struct RmsPropOptions {
+  double learning_rate = 1e-2, alpha = 0.99, epsilon = 1e-8, momentum = 0;
+  double weight_decay = 0, max_norm = 0;
+  bool centered = false;
+};
+struct RmsProp : Optimizer {
+  explicit RmsProp(Variables variables, RmsPropOptions options = {},
+                   Location = Location::current());
+};
+
+struct LossScalerOptions {
+  double initial_scale = 65536, growth_factor = 2, backoff_factor = 0.5;
+  int64_t growth_interval = 2000;  // Steps without an overflow, after which the scale grows.
+};
+// Keeps gradients in f16 from vanishing, as PyTorch's GradScaler does. Where one is not finite, it
+// skips the update and lowers the scale. Each step reads one flag.
+class LossScaler {
+ public:
+  explicit LossScaler(LossScalerOptions options = {}, Location = Location::current());
+
+  // backward(scaled(loss)), and then step. Both return whether the update was made.
+  bool minimize(Optimizer& optimizer, Input loss);
+  Tensor scaled(Input loss) const;
+  // Divides the gradients by the scale, before the optimizer clips and applies them.
+  bool step(Optimizer& optimizer, Location = Location::current());
+
+  double scale() const { return scale_; }
+  // "scale" and "good_steps".
+  NamedTensors state() const;
+  void restore(const NamedTensors& state, Location = Location::current());
+
+ private:
+  LossScalerOptions options_;
+  double scale_;
+  int64_t good_steps_ = 0;
 };
 
 }  // namespace optim

@@ -18,11 +18,24 @@ struct TopK {
 // The k largest, from the largest down.
 TopK topk(Input x, int64_t k, int axis = -1);
 
-// The shapes of these two depend on the elements, so they read x.
+// The shapes of these depend on the elements, so they read x.
 
 // [count, rank]: the i64 index of each element that is not zero, in row-major order, as in PyTorch.
 Tensor nonzero(Input x);
 // The distinct elements, sorted, in one axis. All NaNs count as one.
 Tensor unique(Input x);
+struct Unique {
+  Tensor values;
+  Tensor indices;  // Where each first occurs, in row-major order.
+  Tensor inverse;  // In x's shape: each element's place among the values.
+  Tensor counts;
+};
+Unique unique_all(Input x);
+struct BincountOptions {
+  Tensor weights;  // Added up in place of ones.
+  int64_t min_length = 0;
+};
+// How often each number from 0 to the largest occurs in a vector, as i64.
+Tensor bincount(Input x, const BincountOptions& options = {});
 
 }  // namespace lull

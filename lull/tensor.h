@@ -139,6 +139,8 @@ class NamedTensors : public std::map<std::string, Tensor> {
 
   const Tensor& at(const std::string& name, Location = Location::current()) const;
   Tensor& at(const std::string& name, Location = Location::current());
+  // Those named "name.*", without that prefix. There must be one.
+  NamedTensors under(const std::string& name, Location = Location::current()) const;
 };
 
 // These would read silently; use &, | and ~.

@@ -100,13 +100,13 @@ Tensor Encoder::operator()(Input tokens, const EncodeOptions& options) const {
 
 Tensor Encoder::pool(Input states, const Tensor& lengths) const {
   const Tensor& x = states.tensor();
-  if (x.shape().rank() != 3 || (lengths.defined() && lengths.shape() != Shape{x.shape()[0]}))
+  if (spec_of(x).shape->rank() != 3 ||
+      (lengths.defined() && spec_of(lengths).shape != Shape{BatchFor(x)}))
     Fail<ShapeError>("pool: the states must be [batch, time, width], and the lengths [batch]");
   const Defaults on(x.device());
   const std::string& mode = state_->sentences.pooling;
-  const Tensor counts =
-      lengths.defined() ? expand_dims(lengths, 1) : full({1, 1}, x.shape()[1], i64);
-  const Tensor is_text = expand_dims(arange(x.shape()[1]) < counts, 2);
+  const Tensor counts = lengths.defined() ? expand_dims(lengths, 1) : full({1, 1}, x.size(1), i64);
+  const Tensor is_text = expand_dims(arange(x.size(1)) < counts, 2);
   const Tensor pooled = mode == "cls" ? x[{Slice{}, 0}]
                         : mode == "max"
                             ? max(where(is_text, x, -std::numeric_limits<double>::infinity()), 1)

@@ -119,7 +119,7 @@ struct LanguageModel::State {
       pass.past = options.cache->layers[0].size();
     }
     if (pass.starts.defined())
-      pass.positions = clip(arange(tokens.shape()[1]) + pass.past - expand_dims(pass.starts, -1), 0,
+      pass.positions = clip(arange(tokens.size(1)) + pass.past - expand_dims(pass.starts, -1), 0,
                             network.context - 1);
     const Tensor states = network.states(tokens, pass);
     return network.logits(options.last_only ? states[{Slice{}, Slice{-1, {}}}] : states);

@@ -21,6 +21,7 @@ SECTIONS = {
     "Sorting": "sorting",
     "Products, norms and losses": "functional",
     "Convolutions and pooling": "convolution",
+    "Resampling": "resampling",
     "Attention": "attention",
     "Linear algebra": "linalg",
     "Fourier transforms": "fft",
@@ -38,6 +39,7 @@ SECTIONS = {
     "Solvers": "solvers",
     "Files": "io",
     "Language models": "models",
+    "ONNX": "onnx",
     "Several processes": "distributed",
     "MPI": "mpi",
     "Other transports": "transport",
@@ -51,8 +53,8 @@ NOT_FOR_CALLING = {"lull", "echo"}
 INTRODUCTION = """\
 # API reference
 
-All of it is in namespace `lull`, and `lull/lull.h` includes all but MPI. Where nothing is said,
-an op means what NumPy's op of that name means, and a layer or optimizer what PyTorch's does.
+All of it is in namespace `lull`, and `lull/lull.h` includes all but models, ONNX and MPI. Where
+nothing is said, an op means what NumPy's does, and a layer or optimizer what PyTorch's does.
 Negative axes count from the end. The `Location` parameters, which record the caller's line, are
 left out here.
 

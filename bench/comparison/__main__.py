@@ -11,6 +11,7 @@ from bench.comparison.chart import Bar, draw
 from bench.comparison.contest import compare_headers, compare_overheads, compare_workload
 from bench.comparison.data_parallel import compare_data_parallel
 from bench.comparison.language import compare_language
+from bench.comparison.onnx import compare_onnx
 from bench.comparison.ops import compare_ops
 from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.products import compare_products
@@ -34,6 +35,7 @@ WITH_WORDS = {
     "products": compare_products,
     "vision": compare_vision,
     "language": compare_language,
+    "onnx": compare_onnx,
 }
 NAMES = (*WORKLOADS, *WITHOUT_PEERS, *IN_ROUNDS, *WITH_WORDS)
 ROUNDS = 5

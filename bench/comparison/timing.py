@@ -54,8 +54,8 @@ def resident_megabytes(workload: Workload) -> tuple[float, float]:
     ours = f"--benchmark_filter=^{workload.name}/", "--benchmark_format=json"
     theirs = "time", workload.name, str(workload.steps_per_round)
     return (
-        float(run(*measure, lull_program("workloads"), *ours)),
-        float(run(*measure, libtorch_program(), *theirs)),
+        float(run(*measure, lull_program("workloads"), *ours).split()[-1]),
+        float(run(*measure, libtorch_program(), *theirs).split()[-1]),
     )
 
 

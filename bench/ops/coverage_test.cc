@@ -21,11 +21,11 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 // Guards, settings and tools; transforms, which only record other ops; and collectives, which need
-// several processes; and whole models, which bench/compare language times.
+// several processes; and whole models, which bench/compare language and onnx time.
 const Names kHeadersWithoutOps = {"contexts.h",  "custom.h",   "distributed.h", "echo.h",
                                   "gradients.h", "inspect.h",  "mpi.h",         "runtime.h",
                                   "schedules.h", "subgraph.h", "transforms.h",  "transport.h",
-                                  "types.h",     "models.h"};
+                                  "types.h",     "models.h",   "onnx.h"};
 
 // Functions, and whole classes and namespaces, that do no work of their own.
 // clang-format off

@@ -33,6 +33,8 @@ constexpr Row kRows[] = {
   {"operator&", "N N", kBits, OP(a & b), "a & b", "a & b"},
   {"operator|", "N N", kBits, OP(a | b), "a | b", "a | b"},
   {"operator^", "N N", kBits, OP(a ^ b), "a ^ b", "a ^ b"},
+  {"left_shift", "N N", "i32 i64 u8", OP(left_shift(a, b)), "a << b", "a << b"},
+  {"right_shift", "N", "i32 i64 u8", OP(right_shift(a, 3)), "a >> 3", "a >> 3"},
   {"operator~", "N", kBits, OP(~a), "~a", "~a"},
 
 

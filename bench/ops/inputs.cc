@@ -144,6 +144,11 @@ Tensor Training::BackwardAndStep() {
   return weights_[0];
 }
 
+Tensor Training::MinimizeScaled() {
+  scaler_.minimize(*optimizer_, sum(square(weights_[0] - gradients_[0])));
+  return weights_[0];
+}
+
 // The rate is high so that one step moves the weights by more than the checks allow.
 constexpr double kRate = 0.1;
 
@@ -163,6 +168,10 @@ Optimizer MakeAdam(Variables weights) {
 Optimizer MakeAdamW(Variables weights) {
   return std::make_shared<optim::AdamW>(std::move(weights),
                                         optim::AdamWOptions{.learning_rate = kRate});
+}
+Optimizer MakeRmsProp(Variables weights) {
+  return std::make_shared<optim::RmsProp>(std::move(weights),
+                                          optim::RmsPropOptions{.learning_rate = kRate});
 }
 
 Tensor BandedCsr(const Tensor& values, const Tensor& columns, int64_t width) {

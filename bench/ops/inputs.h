@@ -54,17 +54,20 @@ class Training {
   // These minimize the first weight's squared distance from its gradient, a fixed target.
   lull::Tensor Minimize();
   lull::Tensor BackwardAndStep();
+  lull::Tensor MinimizeScaled();
 
  private:
   lull::Variables weights_;
   lull::Tensors gradients_;
   Optimizer optimizer_;
+  lull::optim::LossScaler scaler_;
 };
 Optimizer MakeSgd(lull::Variables weights);
 // With momentum, and a limit on the gradients' norm.
 Optimizer MakeClippedSgd(lull::Variables weights);
 Optimizer MakeAdam(lull::Variables weights);
 Optimizer MakeAdamW(lull::Variables weights);
+Optimizer MakeRmsProp(lull::Variables weights);
 
 // A stored CSR matrix. Entry j of row r has values[r, j], at columns[r, j] in the j-th band.
 lull::Tensor BandedCsr(const lull::Tensor& values, const lull::Tensor& columns, int64_t width);

@@ -41,6 +41,9 @@ constexpr Row kRows[] = {
   {"nn::ConvTranspose3d", "Bx8x4xHxH", "f32 backward", WITH(Layer<nn::ConvTranspose3d>(a, 8, 3, 3), m(a)), "m = layer(a, nn.ConvTranspose3d(8, 3, 3)); m(a)"},
   {"nn::ConvTranspose2d", "Bx8xHxH", "f32 backward", WITH(Layer<nn::ConvTranspose2d>(a, 8, 3, 3), m(a)), "m = layer(a, nn.ConvTranspose2d(8, 3, 3)); m(a)"},
   {"nn::LstmCell", "Kx48 Kx96 Kx96", kFloats, WITH(Layer<nn::LstmCell>(a, 48, 96), m(a, {b, c}).hidden), "m = layer(a, nn.LSTMCell(48, 96)); m(a, (b, c))[0]"},
+  {"nn::Lstm", "HxBx48", "f32 backward", WITH(Layer<nn::Lstm>(a, 48, 96, nn::RecurrentOptions{.layers = 2, .bidirectional = true}), m(a).output), "m = layer(a, nn.LSTM(48, 96, 2, bidirectional=True)); m(a)[0]"},
+  {"nn::Gru", "HxBx48", "f32 backward", WITH(Layer<nn::Gru>(a, 48, 96), m(a).output), "m = layer(a, nn.GRU(48, 96)); m(a)[0]"},
+  {"conv2d same", "Bx32xHxH 32x32x4x4", "f32 backward", OP(conv2d(a, b, {}, {.same = true})), "F.conv2d(a, b, padding='same')"},
   {"nn::GruCell", "Kx48 Kx96", kFloats, WITH(Layer<nn::GruCell>(a, 48, 96), m(a, b)), "m = layer(a, nn.GRUCell(48, 96)); m(a, b)"},
   {"nn::MultiHeadAttention", "BxHx96", kFloats, WITH(Layer<nn::MultiHeadAttention>(a, 96, 4), m(a, a, a)), "m = layer(a, nn.MultiheadAttention(96, 4, batch_first=True)).eval(); m(a, a, a, need_weights=False)[0].contiguous()"},
 };

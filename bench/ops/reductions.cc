@@ -47,6 +47,8 @@ constexpr Row kRows[] = {
   {"topk values", "RxC", "bf16 i32 u8", OP(topk(a, 3).values), "a.topk(3).values"},
   {"nonzero", "RxC", "bool f32 u8", OP(nonzero(a)), "a.nonzero().contiguous()", "dense(np.argwhere(a))"},
   {"unique", "KxK", "f32 f64 bf16 i64 u8", OP(unique(a)), "a.unique()", "np.unique(a)"},
+  {"unique_all", "KxK", "f32 i64", OP(unique_all(a).inverse), "a.unique(return_inverse=True)[1]"},
+  {"bincount", "i64<1000:N", "i64", OP(bincount(a)), "a.bincount()", "np.bincount(a)"},
 };
 // clang-format on
 

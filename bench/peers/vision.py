@@ -5,19 +5,16 @@ Usage: vision.py export MODEL FOLDER
 """
 
 import json
-import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+from bench.peers.runtimes import open_model
 
 BATCHES = (1, 16)
-Images: TypeAlias = NDArray[np.float32]
 
 
 def export(name: str, folder: Path) -> None:
@@ -46,21 +43,6 @@ def export(name: str, folder: Path) -> None:
         torch.onnx.export(model, images[:batch], path, input_names=["x"], dynamo=False)
 
 
-def open_model(peer: str, path: Path, precision: str) -> Callable[[Images], Images]:
-    if peer == "onnxruntime":
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        session = onnxruntime.InferenceSession(path, options)
-        return lambda x: session.run(None, {"x": x})[0]
-    import openvino
-
-    hints = {"INFERENCE_PRECISION_HINT": precision, "PERFORMANCE_HINT": "LATENCY"}
-    request = openvino.Core().compile_model(path, "CPU", hints).create_infer_request()
-    return lambda x: request.infer([x], share_inputs=True)[0]
-
-
 def measure(peer: str, name: str, batch: int, precision: str, folder: Path) -> None:
     model = open_model(peer, folder / f"{name}-{batch}.onnx", precision)
     images = np.load(folder / "images.npy")[:batch]
@@ -68,7 +50,7 @@ def measure(peer: str, name: str, batch: int, precision: str, folder: Path) -> N
     stream = np.random.default_rng(0)
     for _ in range(100 if batch == 1 else 10):
         start = time.perf_counter()
-        logits = model(images)
+        logits = model({"x": images})
         report["ms"].append(1e3 * (time.perf_counter() - start))
         report.setdefault("logits", logits.ravel().tolist())
         images = stream.random(images.shape, np.float32)

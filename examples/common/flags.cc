@@ -60,6 +60,14 @@ void Flags::add(const std::string& name, std::filesystem::path& value, const std
   app_->add_option_function<std::string>(name, set, help)->type_name("PATH");
 }
 
+void Flags::add(const std::string& name, std::vector<std::filesystem::path>& values,
+                const std::string& help) {
+  const auto set = [&values](const std::vector<std::string>& texts) {
+    std::ranges::transform(texts, std::back_inserter(values), users_path);
+  };
+  app_->add_option_function<std::vector<std::string>>(name, set, help)->type_name("PATH");
+}
+
 void Flags::require(const std::string& name) { app_->get_option(name)->required(); }
 
 void Flags::require_with(const std::string& name, const std::string& other) {

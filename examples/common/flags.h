@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "lull/lull.h"
 
@@ -35,6 +36,8 @@ class Flags {
   void add(const std::string& name, double& value, const std::string& help);
   // Relative to the user's folder, though "bazel run" starts a program in another.
   void add(const std::string& name, std::filesystem::path& value, const std::string& help);
+  void add(const std::string& name, std::vector<std::filesystem::path>& values,
+           const std::string& help);
 
   void require(const std::string& name);
   // The first may be given only with the second.

@@ -100,6 +100,8 @@ enum class Op : uint8_t {
   kAnd,
   kOr,
   kXor,
+  kLeftShift,
+  kRightShift,
   kNot,
   kNegate,
   kAbs,

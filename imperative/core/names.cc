@@ -69,4 +69,16 @@ Tensor& NamedTensors::at(const std::string& name, Location location) {
   return const_cast<Tensor&>(std::as_const(*this).at(name, location));
 }
 
+NamedTensors NamedTensors::under(const std::string& name, Location location) const {
+  const internal::Call call("NamedTensors::under", location);
+  const std::string prefix = name + ".";
+  NamedTensors inner;
+  for (auto at = lower_bound(prefix); at != end() && at->first.starts_with(prefix); ++at)
+    inner[at->first.substr(prefix.size())] = at->second;
+  if (inner.empty())
+    graph::Fail<ValueError>("no name starts with '", prefix, "'",
+                            internal::NearestNames(name, *this));
+  return inner;
+}
+
 }  // namespace lull

@@ -13,7 +13,17 @@
 
 namespace lull::internal::io {
 
-enum class Format : uint8_t { kSafetensors, kJson, kZip, kNpy, kIdx, kGzip, kGguf, kOther };
+enum class Format : uint8_t {
+  kSafetensors,
+  kJson,
+  kZip,
+  kNpy,
+  kIdx,
+  kGzip,
+  kGguf,
+  kOldTorch,
+  kOther
+};
 // How much of a file's start tells its format.
 inline constexpr int64_t kHeadBytes = 256;
 Format FormatOf(std::string_view head);
@@ -27,7 +37,10 @@ struct Contents {
 };
 Contents ReadSafetensors(const SharedFile& file);
 Contents ReadShards(const InputFile& index);
-Contents ReadNpz(const SharedFile& file);
+// .npz, or what torch.save writes.
+Contents ReadZip(const SharedFile& file);
+// What it wrote before PyTorch 1.6.
+Contents ReadOldTorch(const SharedFile& file);
 // Apart, since the metadata may hold a whole vocabulary.
 NamedTensors ReadGguf(const SharedFile& file);
 Metadata ReadGgufMetadata(const InputFile& file);

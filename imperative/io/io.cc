@@ -33,11 +33,12 @@ io::Contents ReadContents(const std::string& path, bool for_metadata) {
   switch (io::FormatOf(head)) {
     case Format::kSafetensors: return io::ReadSafetensors(file);
     case Format::kJson: return io::ReadShards(*file);
-    case Format::kZip: return io::ReadNpz(file);
+    case Format::kZip: return io::ReadZip(file);
+    case Format::kOldTorch: return io::ReadOldTorch(file);
     case Format::kGguf:
       return for_metadata ? io::Contents{.metadata = io::ReadGgufMetadata(*file)}
                           : io::Contents{io::ReadGguf(file)};
-    default: io::RejectFormat(io::NameFile(path), head, "safetensors, GGUF or .npz");
+    default: io::RejectFormat(io::NameFile(path), head, "safetensors, PyTorch's, GGUF or .npz");
   }
 }
 

@@ -56,7 +56,8 @@ const char* Describe(std::string_view head) {
     case Format::kSafetensors: return "safetensors, which load opens";
     case Format::kGguf: return "GGUF, which load opens";
     case Format::kJson: return "JSON";
-    case Format::kZip: return "a zip archive; load opens .npz";
+    case Format::kZip: return "a zip archive; load opens .npz, and PyTorch's";
+    case Format::kOldTorch: return "PyTorch's, which load opens";
     case Format::kNpy: return "one .npy array, which load_array opens";
     case Format::kIdx: return "one IDX array, which load_array opens";
     case Format::kGzip: return "gzipped; unpack it first";
@@ -75,7 +76,7 @@ const char* Describe(std::string_view head) {
   for (const auto& [offset, bytes, name] : kSignatures) {
     if (head.substr(std::min(offset, head.size())).starts_with(bytes)) return name;
   }
-  if (IsOnnx(head)) return "an ONNX model";
+  if (IsOnnx(head)) return "an ONNX model, which onnx::Model opens";
   return nullptr;
 }
 
@@ -92,6 +93,10 @@ Format FormatOf(std::string_view head) {
   if (head.starts_with("PK\3\4") || head.starts_with("PK\5\6") || head.starts_with("PK\6\6")) {
     return Format::kZip;
   }
+  // A pickle of its magic number, after any frame's length.
+  if (head.starts_with('\x80') &&
+      absl::StrContains(head.substr(0, 24), "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20"))
+    return Format::kOldTorch;
   if (head.starts_with("\x1f\x8b")) return Format::kGzip;
   if (head.size() > 2 && head.starts_with("\0\0"sv) && head[2] >= 0x08 && head[2] <= 0x0e) {
     return Format::kIdx;

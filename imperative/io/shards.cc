@@ -24,8 +24,12 @@ bool StaysInFolder(const fs::path& name) {
 NamedTensors ReadShard(const std::string& path) {
   const auto file = std::make_shared<const InputFile>(path);
   const std::string head = ReadText(file->From(0), kHeadBytes);
-  if (FormatOf(head) != Format::kSafetensors) RejectFormat(NameFile(path), head, "safetensors");
-  return ReadSafetensors(file).tensors;
+  switch (FormatOf(head)) {
+    case Format::kSafetensors: return ReadSafetensors(file).tensors;
+    case Format::kZip: return ReadZip(file).tensors;
+    case Format::kOldTorch: return ReadOldTorch(file).tensors;
+    default: RejectFormat(NameFile(path), head, "safetensors or PyTorch's");
+  }
 }
 
 }  // namespace

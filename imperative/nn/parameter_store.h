@@ -42,11 +42,6 @@ class ParameterStore : public std::enable_shared_from_this<ParameterStore> {
   Variables in_order_;
 };
 
-// All of those in the namespace and below it, trainable or not.
-inline Variables VariablesOf(const Parameters& parameters) {
-  return Access::store(parameters).Under(Access::prefix(parameters));
-}
-
 // A layer's own variable. Only within the layer's Call.
 Variable LayerVariable(const Parameters& parameters, std::string_view name, const Shape& shape,
                        const Initializer& initializer, bool trainable = true);

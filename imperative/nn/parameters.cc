@@ -34,6 +34,8 @@ Variable Parameters::at(std::string_view name, Location location) const {
   return variable;
 }
 
+Variables Parameters::variables() const { return store_->Under(prefix_); }
+
 Variables Parameters::trainable() const {
   Variables variables = store_->Under(prefix_);
   std::erase_if(variables, [](const Variable& variable) { return !variable.trainable(); });
@@ -62,6 +64,15 @@ Variables Parameters::freeze() const {
   Variables variables = trainable();
   for (Variable& variable : variables) variable.set_trainable(false);
   return variables;
+}
+
+Variables Parameters::unfreeze() const {
+  Variables frozen = variables();
+  std::erase_if(frozen, [](const Variable& variable) {
+    return variable.trainable() || !IsFloat(variable.dtype()) || quantization_of(variable);
+  });
+  for (Variable& variable : frozen) variable.set_trainable(true);
+  return frozen;
 }
 
 RestoreReport Parameters::restore(const NamedTensors& state, RestoreNames names,
@@ -127,7 +138,7 @@ void quantize(const Parameters& parameters, QuantizeOptions options, Location lo
   const Call call("quantize", location);
   QuantizationFor({{1, 1}, f32}, options);  // Even if there is nothing to quantize.
   const LeavePending leave_pending;
-  for (Variable& variable : VariablesOf(parameters)) {
+  for (Variable& variable : parameters.variables()) {
     if (!IsFloat(variable.dtype()) || variable.shape().rank() < 2) continue;
     const int group = QuantizationFor(StateOf(variable).type(), options).group;
     if (quantization_of(variable) == QuantizeOptions{options.bits, group, options.activations})

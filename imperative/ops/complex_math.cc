@@ -133,8 +133,8 @@ Z WholePower(const Z& z, int exponent) {
 Z PowerAtOrigin(const Z& z, const Z& w) {
   constexpr int kBits = 4;
   const Tensor exponent = Detach(w.re);
-  const Tensor is_small = (WithZeros(w).im == 0) & (exponent == floor(exponent)) &
-                          (exponent >= 0) & (exponent < (1 << kBits));
+  const Tensor is_small = (WithZeros(w).im == 0) & (exponent == floor(exponent)) & (exponent >= 0) &
+                          (exponent < (1 << kBits));
   Z product{Convert(1, DTypeOf(z.re))}, squares = z;
   for (int bit = 0; bit < kBits; ++bit) {
     if (bit > 0) squares = Times(squares, squares);

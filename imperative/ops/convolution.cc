@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
@@ -19,13 +21,58 @@ namespace {
 // The options, with a number for each axis.
 struct Sliding {
   Dims stride, padding, dilation, extra;
+  // What one end is padded by beyond the other, for each axis. Kernels pad both alike.
+  std::vector<std::pair<int64_t, int64_t>> uneven;
 };
 
+void EvenOut(Sliding& sliding, const Dims& after) {
+  if (after == sliding.padding) return;
+  for (size_t axis = 0; axis < after.size(); ++axis) {
+    const int64_t both = std::min(sliding.padding[axis], after[axis]);
+    sliding.uneven.emplace_back(std::exchange(sliding.padding[axis], both) - both,
+                                after[axis] - both);
+  }
+}
+
+void PadToSame(Sliding& sliding, const Tensor& x, const Shape& weight) {
+  const auto axes = static_cast<int>(sliding.stride.size());
+  Dims after;
+  for (int axis = 0; axis < axes; ++axis) {
+    const int64_t stride = sliding.stride[axis];
+    if (stride > 1 && !Size(ShapeOf(x)[axis - axes]).known()) KnownShape(x);
+    const int64_t last = stride == 1 ? 0 : (ShapeOf(x)[axis - axes] + stride - 1) % stride;
+    const Size reach = Size(weight[axis - axes] - 1) * sliding.dilation[axis];
+    const int64_t total = std::max<int64_t>(reach.code() - last, 0);
+    if (!std::in_range<int32_t>(total)) Fail<ValueError>("the padding, ", total, ", is too large");
+    sliding.padding[axis] = total / 2;
+    after.push_back(total - total / 2);
+  }
+  EvenOut(sliding, after);
+}
+
+Tensor PaddedUnevenly(const Tensor& x, const Sliding& sliding) {
+  auto widths = sliding.uneven;
+  if (widths.empty()) return x;
+  widths.insert(widths.begin(), ShapeOf(x).rank() - widths.size(), {});
+  return pad(x, widths);
+}
+
+// Its transpose.
+Tensor CutUnevenly(Tensor x, const Sliding& sliding) {
+  int axis = ShapeOf(x).rank() - static_cast<int>(sliding.uneven.size());
+  for (const auto& [before, after] : sliding.uneven) {
+    const Size left = Size(ShapeOf(x)[axis]) - before - after;
+    if (!RequireAtMost(1, left)) Fail<ShapeError>("the padding leaves nothing of axis ", axis);
+    x = SliceAxis(x, axis++, before, left);
+  }
+  return x;
+}
+
 Sliding SlidingOf(const ConvOptions& options, int axes, bool transposed) {
-  const Sliding sliding{AlongAxes("stride", options.stride, axes, 1),
-                        AlongAxes("padding", options.padding, axes, 0),
-                        AlongAxes("dilation", options.dilation, axes, 1),
-                        AlongAxes("output_padding", options.output_padding, axes, 0)};
+  Sliding sliding{AlongAxes("stride", options.stride, axes, 1),
+                  AlongAxes("padding", options.padding, axes, 0),
+                  AlongAxes("dilation", options.dilation, axes, 1),
+                  AlongAxes("output_padding", options.output_padding, axes, 0)};
   if (options.groups < 1) Fail<ValueError>("groups must be at least 1, but is ", options.groups);
   for (int axis = 0; axis < axes; ++axis) {
     if (!transposed && sliding.extra[axis] != 0)
@@ -35,6 +82,11 @@ Sliding SlidingOf(const ConvOptions& options, int axes, bool transposed) {
                        options.output_padding);
     }
   }
+  if (options.same &&
+      (transposed || options.padding_after || std::ranges::max(sliding.padding) > 0))
+    Fail<ValueError>("`same` goes with no other padding, and with no transposed convolution");
+  if (options.padding_after)
+    EvenOut(sliding, AlongAxes("padding_after", *options.padding_after, axes, 0));
   return sliding;
 }
 
@@ -79,9 +131,10 @@ Size ResultLength(Size length, Size size, const graph::ConvolutionSteps::Along& 
 
 Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const ConvOptions& options,
                 int axes, bool transposed) {
-  const Sliding sliding = SlidingOf(options, axes, transposed);
+  Sliding sliding = SlidingOf(options, axes, transposed);
   const Size channels =
       CheckOperands(ShapeOf(x), ShapeOf(weight), axes, options.groups, transposed);
+  if (options.same) PadToSame(sliding, x.tensor(), KnownShape(weight.tensor()));
   DType dtype = Promote(DTypeOf(x), DTypeOf(weight));
   if (bias.defined()) {
     if (!RequireEqual(ShapeOf(bias), Shape{channels.code()})) {
@@ -103,8 +156,10 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
                                 static_cast<int32_t>(sliding.dilation[axis])};
   }
   const Tensor filters = with_rows(types.Factor(weight.tensor()));
-  const Tensor result =
-      InBatch(with_rows(types.Factor(x.tensor())), rank, [&](const Tensor& images) {
+  const Tensor given = types.Factor(x.tensor());
+  const Tensor result = InBatch(
+      with_rows(transposed ? given : PaddedUnevenly(given, sliding)), rank,
+      [&](const Tensor& images) {
         Dims dims(rank, 1);
         dims[1] = channels.code();
         const Shape each_channel = graph::Part(graph::ToShape(dims), 1, rank);
@@ -122,7 +177,8 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
         return bias.defined() ? types.Biased(sums, Reshape(bias, each_channel)) : sums;
       });
   const Tensor rounded = Cast(result, types.result);
-  return axes == 1 ? squeeze(rounded, -2) : rounded;
+  const Tensor whole = axes == 1 ? squeeze(rounded, -2) : rounded;
+  return transposed ? CutUnevenly(whole, sliding) : whole;
 }
 
 int AxesOf(const Input& weight) {

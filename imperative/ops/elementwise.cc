@@ -112,6 +112,13 @@ Tensor Bitwise(const char* name, Op op, const Operand& a, const Operand& b) {
   return Arithmetic(op, a, b, Bits(ResultType(a, b)));
 }
 
+Tensor ShiftBits(const char* name, Op op, const Operand& x, const Operand& bits) {
+  const Call call(name, x, bits);
+  const DType dtype = ResultType(x, bits);
+  if (!IsInteger(dtype)) Fail<ShapeError>("it needs integers, but the type is ", dtype);
+  return Arithmetic(op, x, bits, dtype);
+}
+
 Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {
   const Call call(name, a, b);
   const DType dtype = RequireReal(Numeric(ResultType(a, b)));
@@ -216,6 +223,13 @@ Tensor operator>=(Operand a, Operand b) { return Compare("operator>=", Op::kLess
 Tensor operator&(Operand a, Operand b) { return Bitwise("operator&", Op::kAnd, a, b); }
 Tensor operator|(Operand a, Operand b) { return Bitwise("operator|", Op::kOr, a, b); }
 Tensor operator^(Operand a, Operand b) { return Bitwise("operator^", Op::kXor, a, b); }
+
+Tensor left_shift(Operand x, Operand bits) {
+  return ShiftBits("left_shift", Op::kLeftShift, x, bits);
+}
+Tensor right_shift(Operand x, Operand bits) {
+  return ShiftBits("right_shift", Op::kRightShift, x, bits);
+}
 
 Tensor operator~(Input x) {
   const Call call("operator~", x);

@@ -36,9 +36,9 @@ Tensor StartsOfLines(const Shape& shape, int axis) {
   return starts;
 }
 
-Tensor TakeFromLines(const Tensor& x, const Tensor& starts, const Tensor& indices, int axis) {
-  const Tensor along = indices * StrideOf(ShapeOf(x), axis);
-  return TakeChecked(x, starts.defined() ? starts + along : along, 0, ShapeOf(x).rank());
+Tensor PlacesInLines(const Shape& shape, const Tensor& starts, const Tensor& indices, int axis) {
+  const Tensor along = indices * StrideOf(shape, axis);
+  return starts.defined() ? starts + along : along;
 }
 
 }  // namespace
@@ -62,6 +62,14 @@ Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const 
   return Checked(wide, (wide < 0) | (wide >= ScalarOf(size, i64)), describe, size);
 }
 
+Tensor CheckedLengths(const Tensor& lengths, Size longest) {
+  const Tensor wide = Integers(lengths, "lengths");
+  const auto describe = [](int64_t length, int64_t limit) {
+    return graph::Text("a length must lie in [0, ", limit, "], but one is ", length);
+  };
+  return Checked(wide, (wide < 0) | (wide > ScalarOf(longest, i64)), describe, longest);
+}
+
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
   if (QuantizedOf(NodeOf(x)) != nullptr && axis == 0 && axes == 1) return DecodeRows(x, indices);
   return Reshape(Apply(Op::kTake, {NodeOf(x), NodeOf(indices)}, graph::TakeAxes{axis, axes}),
@@ -69,7 +77,21 @@ Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes) {
 }
 
 Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis) {
-  return TakeFromLines(x, StartsOfLines(ShapeOf(x), axis), indices, axis);
+  const Shape& shape = ShapeOf(x);
+  return TakeChecked(x, PlacesInLines(shape, StartsOfLines(shape, axis), indices, axis), 0,
+                     shape.rank());
+}
+
+Tensor CheckedPlaces(const Shape& shape, const Tensor& indices, int axis) {
+  axis = AxisIn(shape, axis);
+  if (ShapeOf(indices).rank() != shape.rank() ||
+      !graph::Broadcast(graph::WithSize(shape, axis, 1), ShapeOf(indices))) {
+    Fail<ShapeError>("shape ", shape, " and indices of shape ", ShapeOf(indices),
+                     " must have one rank, and broadcast along all axes but ", axis);
+  }
+  // The starts come first, so that the lookup can join the loop that checks the indices.
+  const Tensor starts = StartsOfLines(shape, axis);
+  return PlacesInLines(shape, starts, CheckedIndices(indices, shape[axis], axis), axis);
 }
 
 Tensor PositionsOf(const Tensor& flags, Size capacity) {
@@ -122,17 +144,8 @@ Tensor take(Input x, Input indices, int axis) {
 
 Tensor take_along_axis(Input x, Input indices, int axis) {
   const Call call("take_along_axis", x);
-  const Shape& shape = ShapeOf(x);
-  axis = AxisIn(shape, axis);
-  if (ShapeOf(indices).rank() != shape.rank() ||
-      !graph::Broadcast(graph::WithSize(shape, axis, 1), ShapeOf(indices))) {
-    Fail<ShapeError>("shape ", shape, " and indices of shape ", ShapeOf(indices),
-                     " must have one rank, and broadcast along all axes but ", axis);
-  }
-  // The starts come first, so that the lookup can join the loop that checks the indices.
-  const Tensor starts = StartsOfLines(shape, axis);
-  return TakeFromLines(x.tensor(), starts, CheckedIndices(indices.tensor(), shape[axis], axis),
-                       axis);
+  return TakeChecked(x.tensor(), CheckedPlaces(ShapeOf(x), indices.tensor(), axis), 0,
+                     ShapeOf(x).rank());
 }
 
 Tensor scatter_add(Input x, Input indices, Operand values, int axis) {

@@ -13,9 +13,13 @@ namespace lull::internal {
 Tensor CheckedIndices(const Tensor& indices, Size size, int axis);
 // Checks numbers that may not be negative. The message has "what 7" and "5 of_what".
 Tensor CheckedNumbers(const Tensor& numbers, Size size, const char* what, const char* of_what);
+// As i64 in [0, longest].
+Tensor CheckedLengths(const Tensor& lengths, Size longest);
 // take, for such indices. They may count through several axes, in row-major order.
 Tensor TakeChecked(const Tensor& x, const Tensor& indices, int axis, int axes = 1);
 Tensor TakeAlongChecked(const Tensor& x, const Tensor& indices, int axis);
+// The row-major places that take_along_axis reads.
+Tensor CheckedPlaces(const Shape& shape, const Tensor& indices, int axis);
 // The places of the set flags of a vector, and then zeros up to the capacity, which must hold them.
 Tensor PositionsOf(const Tensor& flags, Size capacity);
 // The values as x's type, or a lane type of it. Throws ShapeError if they are of a higher kind.

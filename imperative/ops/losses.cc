@@ -1,4 +1,8 @@
 // Softmax, and losses.
+#include "imperative/ops/losses.h"
+
+#include <cmath>
+
 #include "imperative/core/autocast.h"
 #include "imperative/core/promotion.h"
 #include "imperative/core/record.h"
@@ -23,13 +27,8 @@ Tensor Shifted(const Tensor& x, int axis) {
                graph::Axis{AxisIn(ShapeOf(x), axis) - ShapeOf(x).rank()});
 }
 
-Tensor Reduce(const Tensor& losses, Reduction reduction, const Operand& count) {
-  if (reduction == Reduction::none) return losses;
-  return reduction == Reduction::sum ? sum(losses) : sum(losses) / count;
-}
-
 Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction reduction,
-                       Tensor (*loss)(const Tensor&, const Tensor&)) {
+                       const auto& loss) {
   if (!RequireEqual(ShapeOf(prediction), ShapeOf(target))) {
     Fail<ShapeError>("the shapes must be equal, but they are ", ShapeOf(prediction), " and ",
                      ShapeOf(target));
@@ -37,7 +36,8 @@ Tensor ElementwiseLoss(const Input& prediction, const Input& target, Reduction r
   const DType dtype = DelicateType(FloatFor(Promote(DTypeOf(prediction), DTypeOf(target))));
   const DType lane = kernels::LaneOf(dtype);
   const Tensor losses = loss(Cast(prediction.tensor(), lane), Cast(target.tensor(), lane));
-  return Cast(Reduce(losses, reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)), dtype);
+  return Cast(ReduceLosses(losses, reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)),
+              dtype);
 }
 
 Tensor HardLabelLoss(const Input& logits, const Input& labels, const CrossEntropyOptions& options) {
@@ -50,9 +50,18 @@ Tensor HardLabelLoss(const Input& logits, const Input& labels, const CrossEntrop
     const Tensor log_total = log(exp(own) + others);
     // The difference would cancel for a confident and right answer, as would its derivative.
     Tensor losses = where(own > -1, log1p(others * exp(-own)), log_total - own);
-    if (const double smoothing = options.label_smoothing; smoothing > 0)
-      losses = (1 - smoothing) * losses + smoothing * (log_total - mean(shifted, -1));
-    return Reduce(where(counts, losses, 0), options.reduction, sum(Cast(counts, DTypeOf(x))));
+    const bool is_weighted = options.weight.defined();
+    const Tensor weights = is_weighted ? Cast(options.weight, DTypeOf(x)) : Tensor();
+    const Tensor share =
+        is_weighted ? sum(where(is_label, weights, 0), -1) : Cast(counts, DTypeOf(x));
+    if (is_weighted) losses *= share;
+    if (const double smoothing = options.label_smoothing; smoothing > 0) {
+      const Tensor uniform = is_weighted ? log_total * mean(weights) - mean(shifted * weights, -1)
+                                         : log_total - mean(shifted, -1);
+      losses = (1 - smoothing) * losses + smoothing * uniform;
+    }
+    return ReduceLosses(where(counts, losses, 0), options.reduction,
+                        sum(is_weighted ? where(counts, share, 0) : share));
   });
 }
 
@@ -63,12 +72,21 @@ Tensor SoftLabelLoss(const Input& logits, const Input& labels, const CrossEntrop
   Tensor weights = Cast(labels.tensor(), lane);
   if (const double smoothing = options.label_smoothing; smoothing > 0)
     weights = (1 - smoothing) * weights + smoothing / ScalarOf(ShapeOf(logits)[-1], lane);
+  if (options.weight.defined()) weights *= Cast(options.weight, lane);
   const Tensor losses = sum(weights * where((weights == 0) & isinf(logs), 0, -logs), -1);
-  return Cast(Reduce(losses, options.reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)),
-              dtype);
+  return Cast(
+      ReduceLosses(losses, options.reduction, ScalarOf(graph::CountOf(ShapeOf(losses)), lane)),
+      dtype);
 }
 
 }  // namespace
+
+Tensor internal::ReduceLosses(const Tensor& losses, Reduction reduction, const Operand& count) {
+  if (reduction == Reduction::none) return losses;
+  if (reduction == Reduction::batch_mean && ShapeOf(losses).rank() > 0)
+    return sum(losses) / ScalarOf(ShapeOf(losses)[0], DTypeOf(losses));
+  return reduction == Reduction::mean ? sum(losses) / count : sum(losses);
+}
 
 Tensor softmax(Input x, int axis) {
   const Call call("softmax", x);
@@ -101,6 +119,10 @@ Tensor cross_entropy(Input logits, Input labels, CrossEntropyOptions options) {
                      ", but the logits are ", shape, " and the labels ", DTypeOf(labels), " ",
                      ShapeOf(labels));
   }
+  if (options.weight.defined() && !RequireEqual(ShapeOf(options.weight), {shape[-1]})) {
+    Fail<ShapeError>("the logits are ", shape, ", so the classes' weights cannot have shape ",
+                     ShapeOf(options.weight));
+  }
   const double smoothing = options.label_smoothing;
   if (!(smoothing >= 0 && smoothing <= 1)) {
     Fail<ValueError>("label_smoothing must lie in [0, 1], but is ", smoothing);
@@ -112,6 +134,27 @@ Tensor mse_loss(Input prediction, Input target, Reduction reduction) {
   const Call call("mse_loss", prediction);
   return ElementwiseLoss(prediction, target, reduction,
                          [](const Tensor& x, const Tensor& y) { return square(x - y); });
+}
+
+Tensor huber_loss(Input prediction, Input target, HuberOptions options) {
+  const Call call("huber_loss", prediction);
+  const double delta = options.delta;
+  if (!(delta > 0 && std::isfinite(delta)))
+    Fail<ValueError>("delta must be positive and finite, but is ", delta);
+  return ElementwiseLoss(
+      prediction, target, options.reduction, [delta](const Tensor& x, const Tensor& y) {
+        const Tensor miss = x - y;
+        return where(abs(miss) < delta, 0.5 * square(miss), delta * (abs(miss) - 0.5 * delta));
+      });
+}
+
+Tensor kl_div(Input log_probabilities, Input target, KlOptions options) {
+  const Call call("kl_div", log_probabilities);
+  return ElementwiseLoss(
+      log_probabilities, target, options.reduction, [&](const Tensor& x, const Tensor& y) {
+        const Tensor weight = options.log_target ? exp(y) : y;
+        return where(weight == 0, 0, weight * ((options.log_target ? y : log(y)) - x));
+      });
 }
 
 Tensor binary_cross_entropy_with_logits(Input logits, Input target, Reduction reduction) {

@@ -91,6 +91,55 @@ Tensor Average(const Input& x, const Pooling& pooling, const Divisor& divisor) {
   });
 }
 
+// Pools one or three axes, with pool(images, size, options) for two. A volume is pooled in its
+// planes, and then across them.
+Tensor PoolInPlanes(const Input& x, int axes, const PerAxis& size, const PoolOptions& options,
+                    int least_size, const auto& pool) {
+  const Shape& shape = ShapeOf(x);
+  if (shape.rank() != axes + 1 && shape.rank() != axes + 2) {
+    Fail<ShapeError>("x must be [batch, channels, ", axes == 1 ? "length" : "depth, height, width",
+                     "], or that without the batch, but its shape is ", shape);
+  }
+  const Dims sizes = AlongAxes("the size", size, axes, least_size);
+  const Dims strides = options.stride ? AlongAxes("stride", *options.stride, axes, 1) : sizes;
+  const Dims padding = AlongAxes("padding", options.padding, axes, 0);
+  // An axis of -1 stays as it is.
+  const auto along = [&](const Tensor& images, int down, int across) {
+    const auto pair = [&](const Dims& all, int64_t kept_down, int64_t kept_across) {
+      return PerAxis(static_cast<int>(down < 0 ? kept_down : all[down]),
+                     static_cast<int>(across < 0 ? kept_across : all[across]));
+    };
+    const bool is_adaptive = least_size == 0;
+    return pool(images, pair(sizes, 1, is_adaptive ? KnownShape(images)[-1] : 1),
+                PoolOptions{pair(strides, 1, 1), pair(padding, 0, 0), options.ceil_mode,
+                            options.count_include_pad});
+  };
+  if (axes == 1) return squeeze(along(expand_dims(x, -2), -1, 0), -2);
+  const Shape outer = graph::Part(shape, 0, shape.rank() - 3);
+  const Shape stacked = graph::WithSize(outer, outer.rank() - 1, Size(outer[-1]) * shape[-3]);
+  const Tensor planes =
+      along(Reshape(x.tensor(), graph::Joined(stacked, {shape[-2], shape[-1]})), 1, 2);
+  const int64_t rows = ShapeOf(planes)[-2], columns = ShapeOf(planes)[-1];
+  const Tensor pooled = along(
+      Reshape(planes, graph::Joined(outer, {shape[-3], (Size(rows) * columns).code()})), 0, -1);
+  return Reshape(pooled, graph::Joined(outer, {ShapeOf(pooled)[-2], rows, columns}));
+}
+
+Tensor SlideInPlanes(const char* name, const Input& x, int axes, const PerAxis& size,
+                     const PoolOptions& options, Tensor (*pool)(Input, PerAxis, PoolOptions)) {
+  const Call call(name, x);
+  return PoolInPlanes(x, axes, size, options, 1, pool);
+}
+
+Tensor AdaptInPlanes(const char* name, const Input& x, int axes, const PerAxis& result_size,
+                     Tensor (*pool)(Input, PerAxis)) {
+  const Call call(name, x);
+  return PoolInPlanes(x, axes, result_size, {}, 0,
+                      [pool](const Tensor& images, PerAxis size, const PoolOptions&) {
+                        return pool(images, size);
+                      });
+}
+
 }  // namespace
 
 Tensor max_pool2d(Input x, PerAxis size, PoolOptions options) {
@@ -121,6 +170,38 @@ Tensor adaptive_avg_pool2d(Input x, PerAxis result_size) {
   if (result_size.rows == 1 && result_size.columns == 1 && IsFloat(DTypeOf(x)))
     return mean(x, {-2, -1}, /*keep_dims=*/true);
   return Average(x, pooling, [&](const Tensor& images) { return Counts(images, pooling, false); });
+}
+
+Tensor max_pool1d(Input x, PerAxis size, PoolOptions options) {
+  return SlideInPlanes("max_pool1d", x, 1, size, options, max_pool2d);
+}
+
+Tensor avg_pool1d(Input x, PerAxis size, PoolOptions options) {
+  return SlideInPlanes("avg_pool1d", x, 1, size, options, avg_pool2d);
+}
+
+Tensor adaptive_max_pool1d(Input x, PerAxis result_size) {
+  return AdaptInPlanes("adaptive_max_pool1d", x, 1, result_size, adaptive_max_pool2d);
+}
+
+Tensor adaptive_avg_pool1d(Input x, PerAxis result_size) {
+  return AdaptInPlanes("adaptive_avg_pool1d", x, 1, result_size, adaptive_avg_pool2d);
+}
+
+Tensor max_pool3d(Input x, PerAxis size, PoolOptions options) {
+  return SlideInPlanes("max_pool3d", x, 3, size, options, max_pool2d);
+}
+
+Tensor avg_pool3d(Input x, PerAxis size, PoolOptions options) {
+  return SlideInPlanes("avg_pool3d", x, 3, size, options, avg_pool2d);
+}
+
+Tensor adaptive_max_pool3d(Input x, PerAxis result_size) {
+  return AdaptInPlanes("adaptive_max_pool3d", x, 3, result_size, adaptive_max_pool2d);
+}
+
+Tensor adaptive_avg_pool3d(Input x, PerAxis result_size) {
+  return AdaptInPlanes("adaptive_avg_pool3d", x, 3, result_size, adaptive_avg_pool2d);
 }
 
 }  // namespace lull

@@ -21,6 +21,12 @@ Tensor Ranking(const Tensor& x, int axis, Size count, int64_t direction) {
 
 Tensor PositionsOfAll(const Tensor& flags) { return PositionsOf(flags, SizeFrom(sum(flags))); }
 
+// Where each run of equal elements starts.
+Tensor StartsOfRuns(const Tensor& sorted) {
+  const Tensor before = roll(sorted, 1, 0);
+  return (IotaAlong(ShapeOf(sorted), 0, i64) == 0) | ((sorted != before) & ~isnan(before));
+}
+
 }  // namespace
 
 Tensor argsort(Input x, int axis) {
@@ -68,9 +74,42 @@ Tensor nonzero(Input x) {
 Tensor unique(Input x) {
   const Call call("unique", x);
   const Tensor sorted = sort(flatten(x));
-  const Tensor before = roll(sorted, 1, 0);
-  const Tensor is_first = IotaAlong(ShapeOf(sorted), 0, i64) == 0;
-  return TakeChecked(sorted, PositionsOfAll(is_first | ((sorted != before) & ~isnan(before))), 0);
+  return TakeChecked(sorted, PositionsOfAll(StartsOfRuns(sorted)), 0);
+}
+
+Unique unique_all(Input x) {
+  const Call call("unique_all", x);
+  const Tensor flat = flatten(x), order = argsort(flat), sorted = TakeChecked(flat, order, 0);
+  const Tensor is_start = StartsOfRuns(sorted), starts = PositionsOfAll(is_start);
+  const Tensor inverse =
+      Apply(Op::kScatterAssign,
+            {NodeOf(zeros(ShapeOf(flat), i64)), NodeOf(order), NodeOf(cumsum(is_start, 0) - 1)},
+            graph::Scatter{.is_distinct = true});
+  const Tensor next = roll(starts, -1, 0);
+  return {TakeChecked(sorted, starts, 0), TakeChecked(order, starts, 0),
+          Reshape(inverse, ShapeOf(x)),
+          where(next == 0, ScalarOf(ShapeOf(flat)[0], i64), next) - starts};
+}
+
+Tensor bincount(Input x, const BincountOptions& options) {
+  const Call call("bincount", x);
+  const Tensor& weights = options.weights;
+  if (!IsInteger(DTypeOf(x)) || ShapeOf(x).rank() != 1)
+    Fail<ShapeError>("it needs a vector of integers, but x is ", DTypeOf(x), " ", ShapeOf(x));
+  if (weights.defined() && !RequireEqual(ShapeOf(weights), ShapeOf(x)))
+    Fail<ShapeError>("x has shape ", ShapeOf(x), ", but the weights ", ShapeOf(weights));
+  if (options.min_length < 0)
+    Fail<ValueError>("min_length cannot be negative, but is ", options.min_length);
+  const Tensor numbers = Checked(x.tensor(), x < 0, [](int64_t number, int64_t) {
+    return graph::Text("it cannot count the negative number ", number);
+  });
+  const Size largest = ShapeOf(x)[0] == 0 ? -1 : SizeFrom(max(numbers));
+  const Tensor terms = weights.defined() ? weights : ones(ShapeOf(x), i64);
+  const DType dtype = IsFloat(DTypeOf(terms)) ? DTypeOf(terms) : i64, lane = kernels::LaneOf(dtype);
+  const Tensor bins = zeros({Max(largest + 1, options.min_length).code()}, lane);
+  return Cast(Apply(Op::kScatterAdd, {NodeOf(bins), NodeOf(numbers), NodeOf(Cast(terms, lane))},
+                    graph::Scatter{}),
+              dtype);
 }
 
 }  // namespace lull

@@ -81,9 +81,13 @@ int64_t Tensor::size(Location location) const {
 }
 
 int64_t Tensor::size(int axis, Location location) const {
-  const Shape& shape = Reveal(*this, "size", location);
-  const Call call("size", location);
-  return shape[AxisIn(shape, axis)];
+  const Shape& shape = Inspect(*this, "size", location).type.shape;
+  const auto along = [&] {
+    const Call call("size", location);
+    return shape[AxisIn(shape, axis)];
+  };
+  if (!Size(along()).known()) Reveal(*this, "size", location);
+  return along();
 }
 
 DType Tensor::dtype(Location location) const {

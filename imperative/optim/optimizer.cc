@@ -28,6 +28,18 @@ Tensor OptimizerState::Slot::UnappliedGrad() const {
   return state.grad_status().number != applied_grad ? Wrap(state.grad()) : Tensor();
 }
 
+Tensors OptimizerState::UnappliedGrads() const {
+  Tensors grads;
+  grads.reserve(slots.size());
+  for (const Slot& slot : slots)
+    grads.push_back(slot.variable.trainable() ? slot.UnappliedGrad() : Tensor());
+  return grads;
+}
+
+Tensor IsFiniteGradient(const Tensor& grad) {
+  return all_of(isfinite(grad.storage() == Storage::dense ? grad : parts(grad)[0]));
+}
+
 void OptimizerState::RetireGrads() {
   for (Slot& slot : slots) slot.applied_grad = StateOf(slot.variable).MarkGradApplied();
 }
@@ -133,18 +145,13 @@ void Optimizer::minimize(Input loss, MinimizeOptions options) {
 
 void Optimizer::step(Location location) {
   const Call call("Optimizer::step", location);
-  Tensors grads;
-  for (const Slot& slot : state_->slots) {
-    grads.push_back(slot.variable.trainable() ? slot.UnappliedGrad() : Tensor());
-  }
+  const Tensors grads = state_->UnappliedGrads();
   try {
     apply(grads);
   } catch (const ValueError&) {
     // No later gradient could mend such a sum, so the next one starts afresh.
     const auto is_spoiled = [](const Tensor& grad) {
-      return grad.defined() &&
-             !all_of(isfinite(grad.storage() == Storage::dense ? grad : parts(grad)[0]))
-                  .item<bool>();
+      return grad.defined() && !IsFiniteGradient(grad).item<bool>();
     };
     if (state_->rule.max_norm > 0 && std::ranges::any_of(grads, is_spoiled)) state_->RetireGrads();
     throw;

@@ -45,12 +45,17 @@ struct OptimizerState {
   };
   std::deque<OpenUpdate> open_updates;
 
+  // For each slot. That of a frozen variable is undefined.
+  Tensors UnappliedGrads() const;
   // No later step applies the gradients that the variables have now.
   void RetireGrads();
   // Takes back the step counts of the updates that were dropped. Needs the mutex. Without `wait`,
   // it counts on those that are still open, unless one before them was dropped.
   void Settle(bool wait);
 };
+
+// A boolean scalar.
+Tensor IsFiniteGradient(const Tensor& grad);
 
 // What each variable's keys start with, in a saved state.
 std::vector<std::string> KeyPrefixes(const OptimizerState& state);

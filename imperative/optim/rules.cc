@@ -21,14 +21,15 @@ UpdateRule SgdRule(const SgdOptions& options, Location location) {
   const Call call("Sgd", location);
   CheckOption("momentum", options.momentum);
   const double momentum = options.momentum;
-  const auto change = [momentum](const Tensor& grad, std::span<Tensor> moments, double rate,
-                                 int64_t) {
+  if (options.nesterov && momentum == 0) Fail<ValueError>("nesterov needs a momentum");
+  const auto change = [momentum, nesterov = options.nesterov](
+                          const Tensor& grad, std::span<Tensor> moments, double rate, int64_t) {
     if (moments.empty()) return rate * grad;
     moments[0] = Decayed(moments[0], momentum) + grad;
-    return rate * moments[0];
+    return rate * (nesterov ? grad + momentum * moments[0] : moments[0]);
   };
   UpdateRule rule{options.learning_rate, options.weight_decay, options.max_norm, {}, change};
-  rule.kind = "Sgd";
+  rule.kind = options.nesterov ? "NesterovSgd" : "Sgd";
   rule.options = {{"momentum", momentum}};
   if (momentum != 0) rule.moments = {"momentum_buffer"};
   return rule;
@@ -70,6 +71,35 @@ UpdateRule AdamWRule(const AdamWOptions& options, Location location) {
   return rule;
 }
 
+UpdateRule RmsPropRule(const RmsPropOptions& options, Location location) {
+  const Call call("RmsProp", location);
+  CheckOption("alpha", options.alpha, 1);
+  CheckOption("epsilon", options.epsilon);
+  CheckOption("momentum", options.momentum);
+  const auto change = [options](const Tensor& grad, std::span<Tensor> moments, double rate,
+                                int64_t) {
+    const double alpha = options.alpha;
+    Tensor variance = moments[0] = Decayed(moments[0], alpha) + (1 - alpha) * grad * grad;
+    if (options.centered) {
+      moments[1] = Decayed(moments[1], alpha) + (1 - alpha) * grad;
+      variance = maximum(variance - square(moments[1]), 0);  // Rounding may leave it below.
+    }
+    // As for Adam, a variance that has overflowed shows as NaN.
+    const Tensor step = (grad + 0 * variance) / (sqrt(variance) + options.epsilon);
+    if (options.momentum == 0) return rate * step;
+    moments.back() = Decayed(moments.back(), options.momentum) + step;
+    return rate * moments.back();
+  };
+  UpdateRule rule{
+      options.learning_rate, options.weight_decay, options.max_norm, {"square_avg"}, change};
+  rule.kind = options.centered ? "CenteredRmsProp" : "RmsProp";
+  rule.options = {
+      {"alpha", options.alpha}, {"epsilon", options.epsilon}, {"momentum", options.momentum}};
+  if (options.centered) rule.moments.emplace_back("grad_avg");
+  if (options.momentum != 0) rule.moments.emplace_back("momentum_buffer");
+  return rule;
+}
+
 }  // namespace
 
 Sgd::Sgd(Variables variables, SgdOptions options, Location location)
@@ -80,5 +110,8 @@ Adam::Adam(Variables variables, AdamOptions options, Location location)
 
 AdamW::AdamW(Variables variables, AdamWOptions options, Location location)
     : Optimizer(std::move(variables), AdamWRule(options, location), location) {}
+
+RmsProp::RmsProp(Variables variables, RmsPropOptions options, Location location)
+    : Optimizer(std::move(variables), RmsPropRule(options, location), location) {}
 
 }  // namespace lull::optim

@@ -22,7 +22,7 @@ namespace {
 std::map<std::string, Variable> OtherVariables(const Parameters& parameters,
                                                const optim::Optimizer& optimizer) {
   HashSet<const VariableState*> covered;
-  for (const Variable& variable : VariablesOf(parameters)) covered.insert(&StateOf(variable));
+  for (const Variable& variable : parameters.variables()) covered.insert(&StateOf(variable));
   const OptimizerState& state = Access::optimizer_state(optimizer);
   std::map<std::string, Variable> others;
   for (size_t i = 0; const std::string& prefix : KeyPrefixes(state)) {

@@ -1,5 +1,5 @@
-// The kernel takes real signals of an even length with small prime factors. The others go as complex
-// ones.
+// The kernel takes real signals of an even length with small prime factors. The others go as
+// complex ones.
 #include "lull/fft.h"
 
 #include <algorithm>

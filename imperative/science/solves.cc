@@ -124,9 +124,8 @@ Lu lu(Input a) {
   const Call call("linalg::lu", a);
   const int64_t n = SideOfSquare(a.tensor());
   const DType dtype = LinalgType(DTypeOf(a));
-  const Tensor packed =
-      ApplyLinalg(Op::kLu, {NodeOf(InLinalgLanes(a.tensor(), dtype))},
-                  {.routine = LinalgKernel::kLu, .keeps_scales = true});
+  const Tensor packed = ApplyLinalg(Op::kLu, {NodeOf(InLinalgLanes(a.tensor(), dtype))},
+                                    {.routine = LinalgKernel::kLu, .keeps_scales = true});
   const Tensor both = Cast(PackedRows(packed, 0, n), dtype);
   return {Cast(squeeze(PackedRows(packed, n, 1), -2), i64), tril(both, -1) + eye(n, dtype),
           triu(both)};

@@ -47,10 +47,10 @@ struct Framing {
   Tensor window;
 };
 
-Tensor PaddedAlong(const Tensor& x, int axis, int64_t before, int64_t after) {
+Tensor PaddedAlong(const Tensor& x, int axis, int64_t before, int64_t after, auto... mode) {
   std::vector<std::pair<int64_t, int64_t>> margins(ShapeOf(x).rank());
   margins.end()[axis] = {before, after};
-  return pad(x, margins);
+  return pad(x, margins, mode...);
 }
 
 // From [..., time] to [..., frames, size]. Each frame is a few whole hops, which are copied as
@@ -104,19 +104,15 @@ Tensor blackman_window(int64_t size, WindowOptions options, Location location) {
 Tensor stft(Input x, int64_t size, const StftOptions& options) {
   const Call call("fft::stft", x);
   const Framing framing(size, options, LaneOfSignal(x));
-  Tensor signal = x.tensor();
-  const int last = AxisIn(KnownShape(signal), -1);
+  const int last = AxisIn(KnownShape(x.tensor()), -1);
   const int64_t length = ShapeOf(x)[last], margin = framing.margin;
   if (const int64_t least = options.center ? margin + 1 : size; length < least) {
     Fail<ShapeError>("frames of ", size, " need a signal of at least ", least,
                      ", but the shape is ", ShapeOf(x));
   }
-  if (margin > 0) {
-    signal = concat({SliceAxis(signal, last, margin, margin, -1), signal,
-                     SliceAxis(signal, last, length - 2, margin, -1)},
-                    last);
-  }
-  const Tensor frames = Frames(signal, framing) * framing.window;
+  const Tensor frames =
+      Frames(PaddedAlong(x.tensor(), -1, margin, margin, PadMode::reflect), framing) *
+      framing.window;
   return swapaxes((IsComplex(DTypeOf(x)) ? fft : rfft)(frames, framing.transform), -1, -2);
 }
 

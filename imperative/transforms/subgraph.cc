@@ -124,13 +124,17 @@ Specs SpecsOf(const std::vector<TensorSpec>& traced, const graph::SizeSolver& so
   return specs;
 }
 
-// The inputs have their ranks and types. Storage that is unknown is dense.
-Signature Solve(SubgraphState& state, const Signature& known) {
+// They have their ranks and types. Storage that is unknown is dense.
+std::vector<TensorSpec> TensorSpecsOf(const Specs& inputs) {
   std::vector<TensorSpec> specs;
-  specs.reserve(known.inputs.size());
-  for (const auto& [shape, dtype, storage] : known.inputs) {
+  specs.reserve(inputs.size());
+  for (const auto& [shape, dtype, storage] : inputs)
     specs.push_back({{*shape, *dtype}, storage.value_or(Storage::dense), graph::modes.device});
-  }
+  return specs;
+}
+
+Signature Solve(SubgraphState& state, const Signature& known) {
+  const std::vector<TensorSpec> specs = TensorSpecsOf(known.inputs);
   std::shared_ptr<const SubgraphTrace> trace = state.TraceFor(specs);
   if (trace->peeked()) {
     if (!std::ranges::all_of(known.inputs, HasAllSizes)) return known;
@@ -193,6 +197,13 @@ std::ostream& operator<<(std::ostream& out, const Spec& spec) {
   return spec.storage ? out << " " << *spec.storage : out << " ?";
 }
 
+Spec spec_of(Input x) {
+  const Call call("spec_of", x);
+  Dims sizes = kernels::ToDims(ShapeOf(x));
+  std::ranges::replace_if(sizes, [](Size size) { return !size.known(); }, unknown);
+  return {graph::ToShape(sizes), DTypeOf(x), x.tensor().storage()};
+}
+
 Subgraph::Subgraph(MultiFunction body, const std::vector<Spec>& inputs, Location location) {
   const Call call("Subgraph", location);
   if (!body) Fail<ValueError>("the body is empty");
@@ -214,6 +225,13 @@ Signature Subgraph::infer(const Signature& known, Location location) const {
   return std::ranges::all_of(all.inputs, CanBeTraced) ? Solve(*state_, all) : all;
 }
 
+TraceView Subgraph::view(Location location) const {
+  const Call call("Subgraph::view", location);
+  if (!std::ranges::all_of(state_->declared, CanBeTraced))
+    Fail<ValueError>("each input must be declared with its rank and type");
+  return SubgraphTrace(state_->body, TensorSpecsOf(state_->declared), /*for_view=*/true).View();
+}
+
 Tensors Subgraph::operator()(const Tensors& inputs, Location location) const {
   const Call call("Subgraph", location);
   if (inputs.size() != state_->declared.size()) {
@@ -223,10 +241,8 @@ Tensors Subgraph::operator()(const Tensors& inputs, Location location) const {
   std::vector<TensorSpec> specs;
   Specs given;
   for (const Tensor& input : inputs) {
-    const auto& [type, storage, device] = specs.emplace_back(SpecOf(input));
-    Dims sizes = kernels::ToDims(type.shape);
-    std::ranges::replace_if(sizes, [](Size size) { return !size.known(); }, unknown);
-    given.push_back({graph::ToShape(sizes), type.dtype, storage});
+    specs.push_back(SpecOf(input));
+    given.push_back(spec_of(input));
   }
   Merged(state_->declared, given, "input", "declared as");
   // In another's body, it becomes a part of that trace.

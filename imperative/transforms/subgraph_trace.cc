@@ -40,9 +40,10 @@ class SubgraphTrace::Tracer {
     try {
       const OutsideCall outside;
       results = body(placeholders);
-    } catch (const ShapeError&) {
+    } catch (const ShapeError& error) {
       // It may have asked for a size that is unknown.
       if (!(result_.peeked_ = sizes_.peeked())) throw;
+      result_.why_no_view_ = graph::Text("depends on a size that may vary: ", error.what());
       return;
     }
     result_.outputs.emplace();
@@ -54,6 +55,10 @@ class SubgraphTrace::Tracer {
     result_.rules = sizes_.rules();
     result_.peeked_ = sizes_.peeked();
     result_.can_replay_ &= !result_.peeked_ && !sizes_.mixes_devices();
+    result_.why_no_view_ = result_.peeked_ ? "reads a value, or depends on a size that may vary"
+                           : result_.can_replay_
+                               ? ""
+                               : "mixes devices, or has a sparse or quantized input";
     if (result_.can_replay_) Capture(placeholders, results);
   }
 
@@ -110,6 +115,9 @@ class SubgraphTrace::Tracer {
         result_.sources_.push_back(known.contains(node) ? known[node] : SourceOf(node));
       } else if (HasOwnIdentity(node) || node->trace != transform_.number()) {
         result_.can_replay_ = false;
+        result_.why_no_view_ =
+            graph::Text("has a loop, a branch, a transform, a custom op or sparse storage, from ",
+                        node->origin.name != nullptr ? node->origin.name : "a call");
         return;
       } else {
         result_.sites_.push_back({node->origin, node->argument, node->detail});
@@ -146,11 +154,12 @@ class SubgraphTrace::Tracer {
   graph::Override<std::vector<DataSize>*> counting_{data_sizes, &counts_};
 };
 
-SubgraphTrace::SubgraphTrace(const MultiFunction& body, std::vector<TensorSpec> specs)
+SubgraphTrace::SubgraphTrace(const MultiFunction& body, std::vector<TensorSpec> specs,
+                             bool for_view)
     : inputs(std::move(specs)), can_replay_(true) {
   Tracer(*this).Run(body);
   can_replay_ &= outputs.has_value();
-  if (can_replay_) return;
+  if (can_replay_ || for_view) return;
   program_ = {};
   sources_.clear();
   sites_.clear();

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/base/size_solver.h"
 #include "imperative/core/record.h"
 #include "imperative/ops/random.h"
 #include "lull/runtime.h"
+#include "lull/subgraph.h"
 #include "lull/transforms.h"
 
 namespace lull::internal {
@@ -27,7 +29,7 @@ TensorSpec SpecOf(const Tensor& x);
 class SubgraphTrace {
  public:
   // Calls the body. A size of the inputs may be `unknown`.
-  SubgraphTrace(const MultiFunction& body, std::vector<TensorSpec> specs);
+  SubgraphTrace(const MultiFunction& body, std::vector<TensorSpec> specs, bool for_view = false);
 
   // Whether the body has looked at a size that was unknown, or at a value. What it recorded then
   // may not hold for another call. If it threw after that, there are no outputs.
@@ -38,6 +40,8 @@ class SubgraphTrace {
   bool IsStale() const;
   // The solver has the inputs' sizes.
   Tensors Replay(const Tensors& given, graph::SizeSolver& solver) const;
+  // Throws if the trace does not hold all that the body does.
+  TraceView View() const;
 
   graph::SizeRules rules;
   std::vector<TensorSpec> inputs;
@@ -64,11 +68,15 @@ class SubgraphTrace {
   Tensor Record(graph::Id id, const Tensors& values, std::span<const ReservedDraw> draws,
                 const graph::SizeSolver& solver) const;
 
+  TraceView::Op ViewOf(graph::Id id) const;
+  TraceView::Size ViewOfSize(int64_t code) const;
+
   graph::Program program_;  // Its last outputs are the body's results.
   std::vector<Source> sources_;
   std::vector<Site> sites_;
   std::vector<DeviceIndex> draws_;  // The device of each.
   bool peeked_ = false, can_replay_ = false;
+  std::string why_no_view_;
 };
 
 }  // namespace lull::internal

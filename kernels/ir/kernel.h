@@ -339,9 +339,9 @@ struct LinalgKernel {
   enum Routine : uint8_t {
     kCholesky,  // Row-major, from the lower triangle.
     kLu,        // L and U in one square; the LuRows.
-    kQr,    // Q; R. For this and kSvd, there are no more columns than rows.
-    kEigh,  // The vectors, if it has them; the values, rising. From the lower triangle.
-    kSvd,   // U and V, if it has vectors; the values, falling.
+    kQr,        // Q; R. For this and kSvd, there are no more columns than rows.
+    kEigh,      // The vectors, if it has them; the values, rising. From the lower triangle.
+    kSvd,       // U and V, if it has vectors; the values, falling.
     kTriangularSolve,
     // The solution, and a row that is zero if `a` is singular. It is for a small `a` alone, whose
     // factors cost less to compute again than to store.

@@ -103,7 +103,7 @@ EncoderNetwork MakeBert(const Json& config, Weights& weights) {
     const double drop = options.training ? residual_dropout : 0;
     const Tensor place = is_roberta
                              ? where(tokens != padding, cumsum(tokens != padding, 1), 0) + padding
-                             : arange(tokens.shape()[1]);
+                             : arange(tokens.size(1));
     Tensor x = words(tokens).to(wide) + positions(place);
     if (options.types.defined() && !segments)
       Fail<ValueError>("DistilBERT has no segments, and so takes no types");

@@ -58,7 +58,7 @@ LanguageNetwork MakeGpt2(const Json& config, Weights& weights) {
     const DType wide = WideTypeOf(head.weight), narrow = NarrowTypeOf(head.weight);
     const double drop = pass.training ? residual_dropout : 0;
     const Tensor positions =
-        pass.positions.defined() ? pass.positions : arange(tokens.shape()[1]) + pass.past;
+        pass.positions.defined() ? pass.positions : arange(tokens.size(1)) + pass.past;
     Tensor x = dropout(wte(tokens).to(wide) + wpe(positions), pass.training ? input_dropout : 0);
     for (size_t i = 0; const Gpt2Block& block : blocks) {
       const auto [q, k, v] = split<3>(block.qkv(block.ln_1(x).to(narrow)), -1);

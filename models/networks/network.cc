@@ -15,10 +15,9 @@ Tensor AttendCausally(const Tensor& q, KeysAndValues own, const Pass& pass, size
 }
 
 void CheckTokens(const Tensor& tokens, int64_t past, int64_t context) {
-  if (tokens.shape().rank() != 2)
-    Fail<ShapeError>("a model's tokens must be [batch, time], but their rank is ",
-                     tokens.shape().rank());
-  if (const int64_t count = past + tokens.shape()[1]; count > context)
+  if (const int rank = spec_of(tokens).shape->rank(); rank != 2)
+    Fail<ShapeError>("a model's tokens must be [batch, time], but their rank is ", rank);
+  if (const int64_t count = past + tokens.size(1); count > context)
     Fail<ValueError>("there are ", count, " tokens, but the model's context is ", context);
 }
 

@@ -46,14 +46,14 @@ NamedTensors Gpt2FileWeights(const NamedTensors& own);
 Json ConfigOfGguf(const Json& keys, const NamedTensors& stored);
 NamedTensors GgufWeights(const NamedTensors& stored, const Json& config);
 
+// For a reshape. While a model is exported, it is unknown, and so inferred.
+inline int64_t BatchFor(const Tensor& x) { return (*spec_of(x).shape)[0]; }
 // Between [batch, time, heads * width] and [batch, heads, time, width].
 inline Tensor SplitHeads(const Tensor& x, int64_t heads) {
-  const Shape& shape = x.shape();
-  return swapaxes(reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), 1, 2);
+  return swapaxes(reshape(x, {BatchFor(x), x.size(1), heads, x.size(2) / heads}), 1, 2);
 }
 inline Tensor JoinHeads(const Tensor& x) {
-  const Shape& shape = x.shape();
-  return reshape(swapaxes(x, 1, 2), {shape[0], shape[2], shape[1] * shape[3]});
+  return reshape(swapaxes(x, 1, 2), {BatchFor(x), x.size(2), x.size(1) * x.size(3)});
 }
 
 // Causal attention over the cache of that layer too. A quantized model keeps that in f16.

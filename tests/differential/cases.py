@@ -167,7 +167,41 @@ def multi_head(heads, shapes, function):
     return Case(function, [shapes], low=-1, high=1, module=module, non_finite=False)
 
 
-IMAGE = (2, 4, 7, 6)
+def scattering(reduce, *, include_self):
+    def scatter(x, indices, values):
+        return x.scatter_reduce(1, indices, values, reduce, include_self=include_self)
+
+    # PyTorch's gradient at a tie counts an element that was left out.
+    types = (*INTEGERS[2:], *(FLOATS if include_self else WIDE_FLOATS))
+    return Case(scatter, [[CUBE, Indices((3, 6, 5)), (3, 6, 5)]], types)
+
+
+def resizing(shape, **options):
+    return Case(
+        partial(functional.interpolate, **options), [[shape]], WIDE_FLOATS, non_finite=False
+    )
+
+
+def sampling(mode, padding, *, aligned):
+    function = partial(
+        functional.grid_sample, mode=mode, padding_mode=padding, align_corners=aligned
+    )
+    shapes = [[IMAGE, (2, 3, 5, 2)]] + [[VOLUME, (2, 2, 3, 2, 3)]] * (mode != "bicubic")
+    return Case(function, shapes, WIDE_FLOATS, -1.6, 1.6, non_finite=False)
+
+
+def recurrent(module, shapes, lengths=None):
+    def run(layers, x):
+        packed = lengths and nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
+        output, state = layers(packed or x)
+        output = nn.utils.rnn.pad_packed_sequence(output)[0] if lengths else output
+        return torch.cat([y.flatten() for y in (output, *state)])
+
+    return layer(module, shapes, run, low=-1, high=1, types=WIDE_FLOATS, non_finite=False)
+
+
+IMAGE, VOLUME = (2, 4, 7, 6), (2, 3, 5, 4, 6)
+SIGNALS, VOLUMES = [[CUBE], [(3, 8)]], [[VOLUME], [VOLUME[1:]]]
 IMAGES = [[IMAGE], [(19, 4, 5)], [(0, 4, 7, 6)]]
 HEADS = [
     [(2, 4, 5, 8), (2, 4, 5, 8), (2, 4, 5, 8)],
@@ -427,4 +461,135 @@ CASES = {
     "Adam options": training(torch.optim.Adam, weight_decay=0.1, **ADAM),
     "AdamW": training(torch.optim.AdamW),
     "AdamW options": training(torch.optim.AdamW, weight_decay=0.5, **ADAM),
+    # Resampling, scattering, sequences and the rest of everyday PyTorch.
+    "left_shift": Case(operator.lshift, PAIRS, INTEGERS, -2, 70),
+    "right_shift": Case(lambda x, n: x >> n % 9, PAIRS, INTEGERS, -100, 100),
+    "split sizes": Case(lambda x: x.split([1, 0, 3], 1)[2], CUBES, ALL),
+    "pad reflect": Case(lambda x: functional.pad(x, (0, 4, 3, 1), "reflect"), [[IMAGE]], NUMBERS),
+    "pad edge": Case(lambda x: functional.pad(x, (0, 4, 3, 1), "replicate"), [[IMAGE]], NUMBERS),
+    "pad wrap": Case(lambda x: functional.pad(x, (0, 4, 3, 1), "circular"), [[IMAGE]], NUMBERS),
+    "scatter_along_axis": Case(
+        lambda x, y, v: x.scatter(1, y.argsort(dim=1, stable=True)[:, :2], v),
+        [[CUBE, CUBE, (3, 2, 5)]],
+        ALL,
+    ),
+    "scatter sum": scattering("sum", include_self=True),
+    "scatter sum alone": scattering("sum", include_self=False),
+    "scatter prod": scattering("prod", include_self=True),
+    "scatter prod alone": scattering("prod", include_self=False),
+    "scatter mean": scattering("mean", include_self=True),
+    "scatter mean alone": scattering("mean", include_self=False),
+    "scatter max": scattering("amax", include_self=True),
+    "scatter max alone": scattering("amax", include_self=False),
+    "scatter min": scattering("amin", include_self=True),
+    "scatter min alone": scattering("amin", include_self=False),
+    "bincount": Case(
+        lambda i, w: i.bincount(w, 5), [[Indices((9,)), (9,)]], WIDE_FLOATS, gradients=False
+    ),
+    "unique inverse": Case(lambda x: x.unique(return_inverse=True)[1], ANY, INTEGERS),
+    "unique counts": Case(lambda x: x.unique(return_counts=True)[1], ANY, INTEGERS),
+    "conv2d same": Case(
+        partial(functional.conv2d, padding="same", dilation=(1, 3)),
+        [[IMAGE, (5, 4, 4, 2)]],
+        non_finite=False,
+    ),
+    "conv2d uneven": Case(
+        lambda x, w: functional.conv2d(functional.pad(x, (0, 1, 2, 1)), w, None, 2),
+        [[IMAGE, (5, 4, 3, 2)]],
+        non_finite=False,
+    ),
+    "max_pool1d": Case(lambda x: functional.max_pool1d(x, 3, 2, 1, ceil_mode=True), SIGNALS),
+    "avg_pool1d": Case(lambda x: functional.avg_pool1d(x, 3, 2, 1, True, False), SIGNALS),
+    "adaptive_max_pool1d": Case(lambda x: functional.adaptive_max_pool1d(x, 3), SIGNALS),
+    "adaptive_avg_pool1d": Case(lambda x: functional.adaptive_avg_pool1d(x, 3), SIGNALS),
+    "max_pool3d": Case(
+        lambda x: functional.max_pool3d(x, (3, 2, 3), 2, 1, ceil_mode=True), VOLUMES
+    ),
+    "avg_pool3d": Case(
+        lambda x: functional.avg_pool3d(x, (3, 2, 3), 2, 1, True, False), VOLUMES, WIDE_FLOATS
+    ),
+    "adaptive_max_pool3d": Case(lambda x: functional.adaptive_max_pool3d(x, (3, 2, 3)), VOLUMES),
+    "adaptive_avg_pool3d": Case(lambda x: functional.adaptive_avg_pool3d(x, (3, 2, 3)), VOLUMES),
+    "unfold": Case(lambda x: functional.unfold(x, (3, 2), (1, 2), (1, 0), 2), IMAGES),
+    "fold": Case(
+        lambda x: functional.fold(x, (5, 4), (3, 2), 1, (1, 0), (2, 1)), [[(2, 12, 9)], [(6, 9)]]
+    ),
+    "interpolate nearest": resizing(IMAGE, size=(10, 4)),
+    "interpolate doubled": resizing(VOLUME, scale_factor=2),
+    "interpolate exact": resizing(IMAGE, scale_factor=1.7, mode="nearest-exact"),
+    "interpolate linear": resizing(CUBE, scale_factor=2.3, mode="linear"),
+    "interpolate bilinear": resizing(IMAGE, size=(4, 11), mode="bilinear", align_corners=True),
+    "interpolate trilinear": resizing(VOLUME, size=(7, 3, 9), mode="trilinear"),
+    "interpolate bicubic": resizing(IMAGE, scale_factor=(1.5, 0.7), mode="bicubic"),
+    "interpolate bilinear antialias": resizing(IMAGE, size=(3, 9), mode="bilinear", antialias=True),
+    "interpolate bicubic antialias": resizing(
+        (1, 2, 9, 40), size=(4, 5), mode="bicubic", antialias=True
+    ),
+    "grid_sample nearest zeros": sampling("nearest", "zeros", aligned=False),
+    "grid_sample nearest border": sampling("nearest", "border", aligned=True),
+    "grid_sample nearest reflection": sampling("nearest", "reflection", aligned=False),
+    "grid_sample linear zeros": sampling("bilinear", "zeros", aligned=True),
+    "grid_sample linear border": sampling("bilinear", "border", aligned=False),
+    "grid_sample linear reflection": sampling("bilinear", "reflection", aligned=True),
+    "grid_sample cubic zeros": sampling("bicubic", "zeros", aligned=False),
+    "grid_sample cubic border": sampling("bicubic", "border", aligned=True),
+    "grid_sample cubic reflection": sampling("bicubic", "reflection", aligned=False),
+    "affine_grid": Case(
+        lambda x: functional.affine_grid(x, (2, 1, 3, 4), False),
+        [[(2, 2, 3)]],
+        WIDE_FLOATS,
+        non_finite=False,
+    ),
+    "cross_entropy weighted": Case(
+        lambda x, i, w: functional.cross_entropy(
+            x, i, w.detach() + 4, ignore_index=2, label_smoothing=0.1
+        ),
+        [[(9, 5), Indices((9,)), (5,)]],
+        WIDE_FLOATS,
+        non_finite=False,
+    ),
+    "cross_entropy soft weighted": Case(
+        lambda x, p, w: functional.cross_entropy(x, p, w.detach()),
+        [[(9, 5), (9, 5), (5,)]],
+        low=0,
+        high=1,
+        non_finite=False,
+    ),
+    "huber_loss": Case(partial(functional.huber_loss, delta=0.5), TWINS),
+    "kl_div": Case(
+        partial(functional.kl_div, reduction="batchmean"),
+        TWINS[:1],
+        low=0.1,
+        high=1,
+        non_finite=False,
+    ),
+    "kl_div logs": Case(
+        partial(functional.kl_div, reduction="none", log_target=True), TWINS, non_finite=False
+    ),
+    "ctc_loss": Case(
+        lambda x, i: functional.ctc_loss(
+            x.log_softmax(-1), i + 1, (9, 4, 1, 6), (4, 2, 3, 0), zero_infinity=True
+        ),
+        [[(9, 4, 5), Indices((4, 4))]],
+        WIDE_FLOATS,
+        non_finite=False,
+    ),
+    "Embedding padded": layer(partial(nn.Embedding, 3, 7, -2), [Indices((2, 5))]),
+    "Lstm": recurrent(partial(nn.LSTM, 5, 3, 2, bidirectional=True), [CUBE, (2, 5)]),
+    "Gru": recurrent(partial(nn.GRU, 5, 3, 2, bias=False, batch_first=True), [CUBE]),
+    "Lstm lengths": recurrent(partial(nn.LSTM, 5, 3, bidirectional=True), [CUBE], [3, 1, 2, 3]),
+    "Sgd nesterov": training(
+        torch.optim.SGD, lr=0.05, momentum=0.8, weight_decay=0.1, max_norm=2, nesterov=True
+    ),
+    "RmsProp": training(torch.optim.RMSprop),
+    "RmsProp options": training(
+        torch.optim.RMSprop,
+        lr=0.02,
+        alpha=0.8,
+        eps=1e-3,
+        momentum=0.5,
+        weight_decay=0.1,
+        max_norm=2,
+        centered=True,
+    ),
 }

@@ -245,7 +245,7 @@ TEST_F(Formats, SaysWhatAForeignFileIs) {
   const std::pair<std::string, const char*> files[] = {
       {"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "Git LFS pointer"},
       {"\n<!DOCTYPE html>\n<html>404</html>", "HTML"},
-      {"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.", "pickle"},
+      {"\x80\x04}\x94.", "pickle"},
       {"Entry not found", "Entry not found"},
       {"", "empty"}};
   for (const auto& [bytes, cause] : files) {
@@ -253,7 +253,7 @@ TEST_F(Formats, SaysWhatAForeignFileIs) {
     EXPECT_ERROR(load_metadata(path), FileError, "load_metadata", path, cause);
     EXPECT_ERROR(LoadArray(bytes), FileError, path, cause);
   }
-  EXPECT_ERROR(Load(Zip({{"archive/data.pkl", "\x80\x02."}})), FileError, "pickle", "data.pkl");
+  EXPECT_ERROR(Load(Zip({{"archive/data.pkl", "\x80\x02."}})), FileError, "damaged pickle");
   EXPECT_ERROR(Load(R"({"error": "no access"})"), FileError, "weight_map", "no access");
   EXPECT_ERROR(Load(npy), FileError, "load_array");
   EXPECT_ERROR(LoadArray(Single("U8", "[]", "a")), FileError, "safetensors");

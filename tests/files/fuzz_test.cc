@@ -8,6 +8,7 @@
 #include <string>
 
 #include "tests/testing/fuzzing.h"
+#include "tests/testing/pickles.h"
 
 namespace lull::test {
 namespace {
@@ -98,6 +99,19 @@ TEST_F(Fuzzing, QuantizedEntries) {
   save(PathOf("x.safetensors"), {{"a", quantize(Stored({2, 8}), {4})}});
   Fuzz({Get("x.safetensors")}, {"\x01", "\x08", "\x80", "F16", "F64"},
        [&](const std::string& bytes) { ReadAll(File(bytes)); });
+}
+
+TEST_F(Fuzzing, Pickles) {
+  using namespace pickle;
+  const std::string view = View(1, {2, 2}, {0, 2}), all = "}q\1(" + Text("a") + view + "q\2" +
+                                                          Text("b") + "]h\2a" + Text("c") +
+                                                          View(0, {3, 2}, {1, 3}) + "u";
+  Fuzz({view, all},
+       {"(", "t", "R", "Q", "b", "h\1", "s", "e", "\x86", "\x8a\x08", "\x93", "\x94", "K\x03",
+        Name("torch", "Size"), Name("torch", "int16")},
+       [&](const std::string& object) {
+         ReadAll(File(object.size() % 2 == 0 ? Archive(object) : OldFile(object)));
+       });
 }
 
 TEST_F(Fuzzing, Gguf) {

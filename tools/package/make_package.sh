@@ -45,8 +45,10 @@ cp -r "$runtime"/{lib*,cxx} "$root/lib/lull"
 chmod -R u+w,go=rX "$root"
 "$strip" --strip-unneeded "$root"/lib/lull/cxx/*
 "$patchelf" --set-rpath '$ORIGIN/lull:$ORIGIN/lull/cxx' "$root/lib/liblull.so"
-"$patchelf" --set-rpath '$ORIGIN:$ORIGIN/lull:$ORIGIN/lull/cxx' "$root/lib/liblull_models.so"
-"$patchelf" --add-needed liblull.so "$root/lib/liblull_models.so"
+for part in "$root"/lib/liblull_*.so; do
+  "$patchelf" --set-rpath '$ORIGIN:$ORIGIN/lull:$ORIGIN/lull/cxx' "$part"
+  "$patchelf" --add-needed liblull.so "$part"
+done
 
 # OpenSSL, libcurl and Kerberos would look for their settings where conda installed them. The new
 # path is as long, and cannot exist.

@@ -52,8 +52,11 @@ class Training:
             weight.grad = _drawn_like(x, stream)
         self.target = self.weights[0].grad
         # The fused SGD of PyTorch 2.13 leaves bf16 weights unchanged.
-        fused = (kind, x.dtype) != (optim.SGD, torch.bfloat16)
-        self.optimizer = kind(self.weights, lr=0.1, fused=fused, foreach=not fused, **options)
+        fuses = kind != optim.RMSprop and (kind, x.dtype) != (optim.SGD, torch.bfloat16)
+        self.optimizer = kind(
+            self.weights, lr=0.1, **{"fused" if fuses else "foreach": True}, **options
+        )
+        self.scaler = torch.amp.GradScaler("cpu")
 
     def apply(self) -> Array:
         self.optimizer.step()
@@ -67,6 +70,13 @@ class Training:
         self.optimizer.zero_grad()
         F.mse_loss(self.weights[0], self.target, reduction="sum").backward()
         return self.apply()
+
+    def minimize_scaled(self) -> Array:
+        self.optimizer.zero_grad()
+        self.scaler.scale(F.mse_loss(self.weights[0], self.target, reduction="sum")).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return self.weights[0]
 
 
 def one_hot(labels: Array, classes: int) -> Array:

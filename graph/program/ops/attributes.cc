@@ -150,7 +150,7 @@ std::string PrintAttribute(LinalgMode linalg) {
                       routine == kernels::LinalgKernel::kDeterminantSign ? " sign" : "",
                       upper ? " upper" : "", is_unit ? " unit" : "",
                       transposes ? " transposed" : "", has_vectors ? " vectors" : "",
- keeps_scales ? " unscaled" : "");
+                      keeps_scales ? " unscaled" : "");
 }
 
 std::string PrintAttribute(SpectrumPart part) {

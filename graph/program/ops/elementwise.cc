@@ -56,6 +56,17 @@ Type InferCast(Types operands, Attribute cast) {
   return {operands[0]->shape, cast.As<CastType>().to};
 }
 
+// The IR shifts by constants, so there is a step for each bit of the count.
+template <Opcode kOpcode>
+Vector ShiftBits(Vectors x, Value /*y*/) {
+  const int width = x[0].lane == i64 ? 64 : 32;
+  Vector shifted = x[0];
+  for (int bits = 1; bits < width; bits *= 2)
+    shifted = Select((x[1] & bits) == 0, shifted, Apply(kOpcode, shifted, bits));
+  const Vector all_out = kOpcode == Opcode::kShiftLeft ? x[0].Constant(0) : x[0] >> (width - 1);
+  return Select((x[1] & -width) == 0, shifted, all_out);
+}
+
 template <Opcode kOpcode>
 Vector Unary(Vectors x, Value /*y*/) {
   return Apply(kOpcode, x[0]);
@@ -268,6 +279,8 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
     Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, ZeroPartial),
     Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, ZeroPartial),
     Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, ZeroPartial),
+    Elementwise(Op::kLeftShift, "left_shift", ShiftBits<Opcode::kShiftLeft>, ZeroPartial),
+    Elementwise(Op::kRightShift, "right_shift", ShiftBits<Opcode::kShiftRight>, ZeroPartial),
     Elementwise(
         Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, ZeroPartial),
 

@@ -44,8 +44,9 @@ class AcrossLanes {
   using Limits = std::numeric_limits<T>;
   static constexpr int kSide = LinalgKernel::kMaxSmallSide;
   static constexpr int kSources = kRows + LinalgKernel::kSources,
- kScales = kRows + LinalgKernel::kScales, kSigns = kRows + LinalgKernel::kSigns,
- kLuHeight = kRows + LinalgKernel::kLuRows;
+                       kScales = kRows + LinalgKernel::kScales,
+                       kSigns = kRows + LinalgKernel::kSigns,
+                       kLuHeight = kRows + LinalgKernel::kLuRows;
   static constexpr int kMaxSweeps = 30;  // They converge quadratically, in under ten.
   // Each has room for a factorization's whole result.
   using Column = V[2 * kSide + 1];

@@ -317,7 +317,8 @@ class Lapack {
     return true;
   }
 
-  // The rows are scaled and permuted on their way from b, or for the transpose on their way to the result.
+  // The rows are scaled and permuted on their way from b, or for the transpose on their way to the
+  // result.
   bool LuSolve() {
     const bool transposes = kernel_.mode.transposes;
     T* const dense = Take(int64_t{m_} * n_);
