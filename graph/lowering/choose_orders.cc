@@ -46,6 +46,29 @@ bool SameInMemory(const Dims& a, const Dims& b, const Shape& shape) {
   return std::ranges::equal(a | spans, b | spans);
 }
 
+// Of a reshape that only adds or drops axes of size 1: the order on its other side. Any other
+// reshape needs its elements in row-major order.
+Dims AcrossReshape(const Dims& order, const Shape& from, const Shape& to) {
+  const auto spanning = [](const Shape& shape) {
+    Dims axes;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] != 1) axes.push_back(axis);
+    }
+    return axes;
+  };
+  const Dims old_axes = spanning(from), new_axes = spanning(to);
+  Dims across = kRowMajor.Axes(to.rank());
+  const auto is_same_size = [&](int64_t a, int64_t b) { return from.begin()[a] == to.begin()[b]; };
+  if (!std::ranges::equal(old_axes, new_axes, is_same_size)) return across;
+  if (order.empty()) return order;
+  auto place = new_axes.begin();
+  for (const int64_t axis : order) {
+    const auto found = std::ranges::find(old_axes, axis);
+    if (found != old_axes.end()) across[*place++] = new_axes[found - old_axes.begin()];
+  }
+  return across;
+}
+
 // Whether a kernel of its own writes it.
 bool ComesFromKernel(const Program& program, Id id) {
   const OpKind kind = program.RulesAt(id).kind;
@@ -99,7 +122,10 @@ Opinions Offered(const Program& program) {
       order = Renamed(offered[operands[0]], program.Attr<Order>(id).Inverse());
     } else if (instruction.op == Op::kSlice || instruction.op == Op::kBarrier) {
       order = offered[operands[0]];
-    } else if (instruction.op == Op::kInput || instruction.op == Op::kReshape) {
+    } else if (instruction.op == Op::kReshape) {
+      order = AcrossReshape(offered[operands[0]], program.TypeOf(operands[0]).shape,
+                            program.TypeOf(id).shape);
+    } else if (instruction.op == Op::kInput) {
       order = RowMajor(program, id);
     }
   }
@@ -124,7 +150,7 @@ Opinions Wanted(const Program& program, std::span<const Order> loop_orders) {
                  (FixedStart(program, id) && !RunsInLoop(program, operand))) {
         order = wanted[id];
       } else if (instruction.op == Op::kReshape) {
-        order = RowMajor(program, operand);
+        order = AcrossReshape(wanted[id], program.TypeOf(id).shape, program.TypeOf(operand).shape);
       } else if (!loop_orders.empty() && RunsInLoop(program, id) &&
                  SpansLoop(program, id, operand)) {
         order = loop_orders[id].Axes(DomainOf(program, id).rank());

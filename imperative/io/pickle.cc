@@ -5,7 +5,9 @@
 #include <bit>
 #include <utility>
 
+#include "absl/numeric/int128.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
 
 namespace lull::internal::io {
 namespace {
@@ -59,6 +61,16 @@ enum PickleCode : uint8_t {
   kFrame,
 };
 
+// Of a little-endian integer. One beyond 128 bits, which only a generator's state has, is given as
+// its bytes in hexadecimal.
+std::string TextOfLong(std::string bytes) {
+  __int128 value = 0;
+  if (bytes.size() > sizeof value) return absl::BytesToHexString(bytes);
+  bytes.resize(sizeof value, static_cast<int8_t>(bytes.back()) < 0 ? '\xff' : '\0');
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+  return absl::StrFormat("%d", absl::int128(value));
+}
+
 }  // namespace
 
 Unpickler::Unpickler(std::string what, Source source, int64_t bytes,
@@ -95,8 +107,7 @@ void Unpickler::Step(uint8_t code) {
     case kLong1: {
       const uint64_t bytes = Unsigned(1);
       if (bytes <= 8) return Push({Pickled::kInteger, Signed(bytes)});
-      Bytes(bytes);  // Only a seed or a magic number is so long.
-      return Push({Pickled::kNone});
+      return Push({.kind = Pickled::kText, .text = TextOfLong(Bytes(bytes))});
     }
     case kBinFloat:
       return Push({.kind = Pickled::kFloat,

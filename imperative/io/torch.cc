@@ -2,6 +2,7 @@
 // beside it. Nested names are joined with dots.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <string>
 #include <string_view>
@@ -67,7 +68,8 @@ const std::map<std::string, Maker>& Makers() {
   static const auto& makers = *new std::map<std::string, Maker>{
       {"collections.OrderedDict", kDictionary},
       {"collections.Counter", kFirstArgument},
-      {"builtins.set", kFirstArgument},
+      {"_codecs.encode", kFirstArgument},  // Bytes, in protocol 2.
+{"builtins.set", kFirstArgument},
       {"__builtin__.set", kFirstArgument},
       {"torch.Size", kFirstArgument},
       {"torch.device", kFirstArgument},
@@ -151,7 +153,10 @@ class TorchReader {
     } else if (maker->second == Maker::kDictionary) {
       // Python 2 passes a list of pairs.
       if (!arguments.items.empty()) {
-        for (const Pickled* pair : arguments.items[0]->items) visit_pairs(pair->items);
+        for (const Pickled* pair : arguments.items[0]->items) {
+          if (pair->items.size() != 2) Reject(NameEntry(name, path_), "is a damaged dictionary");
+          visit_pairs(pair->items);
+        }
       }
       visit_pairs(std::span(object.items).subspan(1));
     } else if (!arguments.items.empty()) {
@@ -163,7 +168,9 @@ class TorchReader {
     switch (object.kind) {
       case Pickled::kBoolean: return object.integer != 0 ? "true" : "false";
       case Pickled::kInteger: return std::to_string(object.integer);
-      case Pickled::kFloat: return nlohmann::json(object.number).dump();
+      case Pickled::kFloat: 
+        if (std::isfinite(object.number)) return nlohmann::json(object.number).dump();
+        return std::isnan(object.number) ? "NaN" : object.number > 0 ? "Infinity" : "-Infinity";
       case Pickled::kText:
       case Pickled::kName: return object.text;
       default: return "null";

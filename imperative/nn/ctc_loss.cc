@@ -16,6 +16,14 @@ namespace {
 // In place of -inf, whose differences are NaN.
 constexpr double kImpossible = -1e30;
 
+// With blanks in place of those that do not count.
+Tensor CheckedLabels(const Tensor& targets, const Tensor& counts, Size classes, int64_t blank) {
+  const Tensor labels = CheckedNumbers(where(counts, targets, ScalarOf(blank, i64)), classes, "label", "classes");
+  return Checked(labels, counts & (labels == blank), [](int64_t label, int64_t) {
+    return graph::Text("a target holds the blank, ", label);
+  });
+}
+
 // [batch, 2 * longest + 1]
 Tensor StatesOf(const Tensor& labels, int64_t blank) {
   const Tensor pairs = stack({full(ShapeOf(labels), blank, i64), labels}, -1);
@@ -67,8 +75,7 @@ Tensor ctc_loss(Input log_probabilities, Input targets, Input input_lengths, Inp
   const Tensor times = CheckedLengths(input_lengths.tensor(), shape[0]);
   const Tensor lengths = CheckedLengths(target_lengths.tensor(), ShapeOf(targets)[1]);
   const Tensor counts = IotaAlong(ShapeOf(targets), 1, i64) < expand_dims(lengths, 1);
-  const Tensor labels = CheckedNumbers(where(counts, targets, ScalarOf(options.blank, i64)),
-                                       shape[2], "label", "classes");
+  const Tensor labels = CheckedLabels(targets.tensor(), counts, shape[2], options.blank);
   const Tensor given = Cast(log_probabilities.tensor(), DelicateType(DTypeOf(log_probabilities)));
   return InFloatLanes(given, [&](const Tensor& logs) {
     const Tensor all = CtcLosses(logs, StatesOf(labels, options.blank), expand_dims(times, 1),

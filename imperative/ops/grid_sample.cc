@@ -51,7 +51,7 @@ class GridAxis {
 
   GridTap TapAt(const Tensor& at, Tensor weight) const {
     const Tensor is_inside = (at >= 0) & (at <= last_);
-    return {Cast(where(is_inside, at, 0), i64), std::move(weight), is_inside | isnan(at)};
+    return {Cast(where(is_inside, at, 0), i64), std::move(weight), options_.mode < Interpolation::linear ? is_inside : is_inside | isnan(at)};
   }
 
   Tensor size_, last_;

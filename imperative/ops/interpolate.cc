@@ -169,7 +169,7 @@ Tensor interpolate(Input x, const InterpolateOptions& options) {
     for (auto [axis, count, step] : ResizingsOf(y, options)) {
       const int64_t size = ShapeOf(y)[axis];
       if (count == size &&
-          (step == 1 || (options.mode != Interpolation::cubic && !options.antialias)))
+          (step == 1 || options.mode != Interpolation::cubic || options.antialias))
         continue;
       const std::vector<double> positions = PositionsFor(size, count, step, options);
       if (count > 1) step = positions[1] - positions[0];

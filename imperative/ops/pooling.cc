@@ -110,7 +110,7 @@ Tensor PoolInPlanes(const Input& x, int axes, const PerAxis& size, const PoolOpt
                      static_cast<int>(across < 0 ? kept_across : all[across]));
     };
     const bool is_adaptive = least_size == 0;
-    return pool(images, pair(sizes, 1, is_adaptive ? KnownShape(images)[-1] : 1),
+    return pool(images, pair(sizes, 1, is_adaptive && across < 0 ? KnownShape(images)[-1] : 1),
                 PoolOptions{pair(strides, 1, 1), pair(padding, 0, 0), options.ceil_mode,
                             options.count_include_pad});
   };

@@ -54,8 +54,7 @@ bool LossScaler::step(Optimizer& optimizer, Location location) {
   Tensor overflows = zeros({}, {i32, device});
   for (size_t i = 0; i < grads.size(); ++i) {
     if (!grads[i].defined()) continue;
-    // The optimizer refuses a stale one, which it knows by its identity.
-    if (StateOf(state.slots[i].variable).IsStaleGradient(NodeOf(grads[i]))) optimizer.step();
+    RequireFresh(state.slots[i].variable, i, grads[i]);
     overflows += (~IsFiniteGradient(grads[i])).to(device);
     grads[i] = grads[i].to(kernels::LaneOf(DTypeOf(grads[i]))) * (1 / scale_);
   }

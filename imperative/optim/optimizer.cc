@@ -17,6 +17,21 @@
 namespace lull {
 namespace internal {
 
+namespace {
+
+std::string NameOf(const Variable& variable, size_t position) {
+  return variable.name().empty() ? graph::Text("variable ", position) : variable.name();
+}
+
+}  // namespace
+
+void RequireFresh(const Variable& variable, size_t position, const Tensor& grad) {
+  if (!StateOf(variable).IsStaleGradient(NodeOf(grad))) return;
+  Fail<GradientError>(NameOf(variable, position),
+                      " was written after the loss read it; compute the loss again. A Tensor made "
+                      "from a Variable keeps the value that it had then");
+}
+
 void CheckOption(const char* name, double value, double limit) {
   if (!(value >= 0 && value < limit)) {
     Fail<ValueError>(name, " must lie in [0, ", limit, "), but is ", value);
@@ -63,15 +78,7 @@ namespace optim {
 
 using namespace internal;
 
-namespace {
-
 using Slot = OptimizerState::Slot;
-
-std::string NameOf(const Variable& variable, size_t position) {
-  return variable.name().empty() ? graph::Text("variable ", position) : variable.name();
-}
-
-}  // namespace
 
 Optimizer::Optimizer(Variables variables, UpdateRule rule, Location location)
     : state_(std::make_shared<OptimizerState>()) {
@@ -171,12 +178,7 @@ void Optimizer::apply(const Tensors& grads, Location location) {
   }
   for (size_t i = 0; i < grads.size(); ++i) {
     const Variable& variable = slots[i].variable;
-    if (grads[i].defined() && StateOf(variable).IsStaleGradient(NodeOf(grads[i]))) {
-      Fail<GradientError>(
-          NameOf(variable, i),
-          " was written after the loss read it; compute the loss again. A Tensor made "
-          "from a Variable keeps the value that it had then");
-    }
+    if (grads[i].defined()) RequireFresh(variable, i, grads[i]);
     if (grads[i].defined() && quantization_of(variable))
       Fail<GradientError>(NameOf(variable, i), " is quantized, and so cannot be trained");
     if (grads[i].defined() && ShapeOf(grads[i]) != variable.shape()) {

@@ -54,6 +54,8 @@ struct OptimizerState {
   void Settle(bool wait);
 };
 
+// Throws GradientError if it is for a value that this thread had overwritten.
+void RequireFresh(const Variable& variable, size_t position, const Tensor& grad);
 // A boolean scalar.
 Tensor IsFiniteGradient(const Tensor& grad);
 

@@ -44,7 +44,7 @@ Wire Expm1(Wire x) {
 }
 
 Wire Atan2(Wire y, Wire x) {
-  const Wire zero = x.Like(0), angle = Emit("Atan", {Choose(IsEqual(y, zero), zero, y / x)});
+  const Wire zero = x.Like(0), angle = Emit("Atan", {Choose(IsEqual(y, zero), zero, y / Choose(IsEqual(x, zero), zero, x))});
   return Choose(x < zero,
                 angle + Choose(y < zero, x.Like(-std::numbers::pi), x.Like(std::numbers::pi)),
                 angle);
@@ -57,17 +57,29 @@ Wire Remainder(Wire a, Wire b) {
   return Choose(Emit("Sign", {rest}) * b < a.Like(0), rest + b, rest);
 }
 
-Wire FlooredQuotient(Wire a, Wire b) {
-  const Wire quotient = (a - Remainder(a, b)) / b;
-  return IsFloat(a.dtype) ? Emit("Round", {quotient}) : quotient;
-}
-
 // Any factor serves that brings x into range.
 Wire Rescaling(Wire x) {
   const auto within = [x](double limit) {
     return Emit("Clip", {x, x.Like(1 / limit), x.Like(limit)});
   };
   return within(0x1p16) / within(x.dtype == f32 ? 0x1p126 : 0x1p1022);
+}
+
+Wire FlooredQuotient(Wire a, Wire b) {
+  if (IsFloat(a.dtype)) return Emit("Round", {(a - Remainder(a, b)) / b});
+  const Wire quotient = a / b, rest = a - quotient * b;
+  return Choose(Emit("Sign", {rest}) * Emit("Sign", {b}) < a.Like(0), quotient - a.Like(1), quotient);
+}
+
+Wire Hypot(Wire a, Wire b) {
+  const Wire scale = Rescaling(Emit("Max", {Emit("Abs", {a}), Emit("Abs", {b})}));
+  return Emit("Sqrt", {a * scale * (a * scale) + b * scale * (b * scale)}) / scale;
+}
+
+// ONNX has only erf, and 1 less that has no tail. GELU does not need one.
+Wire Erfc(const Primitive& x) {
+  if (x.op.call == "erfc" || x.op.call == "ndtr") Fail<ValueError>("it has no erfc");
+  return x[0].Like(1) - Emit("Erf", {x[0]});
 }
 
 Rule Reducing(const char* op) {
@@ -123,14 +135,12 @@ void AddArithmeticRules(ExportRules& rules) {
       {"exp2", OfOne([](Wire x) { return Emit("Pow", {x.Like(2), x}); })},
       {"log2", OfOne([](Wire x) { return Emit("Log", {x}) * x.Like(std::numbers::log2e); })},
       {"log10", OfOne([](Wire x) { return Emit("Log", {x}) * x.Like(std::numbers::log10e); })},
-      {"erfc", OfOne([](Wire x) { return x.Like(1) - Emit("Erf", {x}); })},
+      {"erfc", Erfc},
       {"log1p", OfOne(Log1p)},
       {"expm1", OfOne(Expm1)},
       {"rescaling", OfOne(Rescaling)},
-      {"hypot", OfTwo([](Wire a, Wire b) {
-         return Emit("Sqrt", {a.To(f64) * a.To(f64) + b.To(f64) * b.To(f64)});
-       })},
-      {"atan2", OfTwo(Atan2)},
+      {"hypot", OfTwo(Hypot)},
+{"atan2", OfTwo(Atan2)},
       {"modulo", OfTwo(Remainder)},
       {"floor_divide", OfTwo(FlooredQuotient)},
       {"equal", Comparing("Equal")},

@@ -124,14 +124,16 @@ Wire Primitive::Counting(TracedSize count) const {
 
 void AddMovementRules(ExportRules& rules) {
   using X = const Primitive&;
-  // A runtime checks indices by itself.
-  for (const char* alias : {"identity", "version", "stored", "vetted", "check", "copy", "barrier",
+  
+  for (const char* alias : {"identity", "version", "stored", "vetted", "copy", "barrier",
                             "mark", "transfer", "cast"})
     rules[alias] = [](X x) { return x[0]; };
   rules.insert({
       {"constant", ConstantOf},
       {"size", [](X x) { return Spread(x, AsScalar(x.Size(x.op.argument))); }},
       {"iota", Iota},
+      // A bad index becomes one that the runtime refuses, even as a part of a row-major place.
+      {"check", [](X x) { return Choose(x[1], x[0].Like(0x1p40), x[0]); }},
       {"reshape", [](X x) { return x.Shaped(x[0]); }},
       {"broadcast", [](X x) { return Spread(x, x[0]); }},
       {"transpose",

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "lull/onnx.h"
 #include "onnx/export/primitives.h"
 
@@ -115,16 +116,18 @@ void save(const std::string& path, const std::function<NamedTensors(const NamedT
     Fail<ValueError>("onnx::save: the path holds a zero byte");
   for (const std::string& name : options.unbatched) examples.at(name);
   const Defaults on(examples.empty() ? Device::cpu() : examples.begin()->second.device());
-  const Subgraph traced(body, SpecsOf(examples, options, unknown));
+  
   TraceView trace;
   Signature small, large;
   try {
+    const Subgraph traced(body, SpecsOf(examples, options, unknown));
     trace = traced.view();
     small = SignatureFor(1, traced, examples, options);
     large = SignatureFor(kLargeBatch, traced, examples, options);
     if (trace.outputs.empty()) Fail<ValueError>("the function gives nothing");
   } catch (const ValueError& error) {
-    Fail<ValueError>("onnx::save: ", error.what());
+    const bool is_of_sizes = absl::StrContains(error.what(), "size");
+    Fail<ValueError>("onnx::save: ", error.what(), is_of_sizes ? ". ExportOptions::unbatched keeps an input's size" : "");
   }
 
   GraphWriter graph;

@@ -40,6 +40,7 @@ struct Node {
   int64_t opset = 0;             // Of the default domain.
   Names inputs, outputs;         // An empty name leaves one out.
   std::vector<Attribute> attributes;
+  bool is_recognized = false;  // It stands for a pattern, and no file can hold it.
 };
 
 // An input or an output. What is not declared is missing from the spec.
@@ -71,8 +72,14 @@ struct ModelFile {
   std::map<std::pair<std::string, std::string>, Function> functions;  // By domain and op.
 };
 
+// The model's path, and how much has been read of each file beside it.
+struct ExternalFiles {
+  std::filesystem::path model;
+  std::map<std::filesystem::path, int64_t> bytes_read;
+};
+
 // These throw FileError, without the path.
 ModelFile ReadModel(const std::filesystem::path& path, Problems& problems);
-Initializer ReadTensor(Fields fields, const std::filesystem::path& model, Problems& problems);
+Initializer ReadTensor(Fields fields, ExternalFiles& files, Problems& problems);
 
 }  // namespace lull::onnx::detail

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t kNewestOpset = 26;
 // Attributes, initializers and ports, which take far more memory than their bytes in the file.
-constexpr int64_t kMaxParts = 4 * kMaxNodes;
+constexpr int64_t kMaxParts = 10 * kMaxNodes;
+constexpr int64_t kMaxNameBytes = 8192;
 
 std::string DomainOf(std::string name) { return name == "ai.onnx" ? "" : std::move(name); }
 
@@ -27,7 +28,7 @@ void SetOpset(std::vector<Node>& nodes, int64_t opset) {
 class ModelReader {
  public:
   ModelReader(const std::filesystem::path& path, Problems& problems)
-      : path_(path), problems_(problems) {}
+      : files_{path}, problems_(problems) {}
 
   ModelFile Read(Fields fields) {
     ModelFile model;
@@ -53,6 +54,7 @@ class ModelReader {
 
   std::string ReadName(Fields& fields) {
     CountPart();
+    if (fields.size() > kMaxNameBytes) Fail<FileError>("a name has over ", kMaxNameBytes, " bytes");
     return fields.String();
   }
 
@@ -77,9 +79,9 @@ class ModelReader {
     std::string name, domain, overload;
     int64_t opset = 0;
     while (const int number = fields.Next()) {
-      if (number == own::kName) name = fields.String();
+      if (number == own::kName) name = ReadName(fields);
       if (number == own::kDomain) domain = DomainOf(fields.String());
-      if (number == own::kOverload) overload = fields.String();
+      if (number == own::kOverload) overload = ReadName(fields);
       if (number == own::kInput) function.inputs.push_back(ReadName(fields));
       if (number == own::kOutput) function.outputs.push_back(ReadName(fields));
       if (number == own::kNode) function.nodes.push_back(ReadNode(fields.Message(), 0));
@@ -102,7 +104,7 @@ class ModelReader {
       if (number == own::kOutput) graph.outputs.push_back(ReadPort(fields.Message()));
       if (number == own::kSparseInitializer) problems_.insert("sparse initializers");
       if (number == own::kInitializer)
-        graph.initializers.push_back(ReadTensor(fields.Message(), path_, problems_));
+        graph.initializers.push_back(ReadTensor(fields.Message(), files_, problems_));
     }
     return graph;
   }
@@ -115,10 +117,10 @@ class ModelReader {
     while (const int number = fields.Next()) {
       if (number == own::kInput) node.inputs.push_back(ReadName(fields));
       if (number == own::kOutput) node.outputs.push_back(ReadName(fields));
-      if (number == own::kName) node.name = fields.String();
-      if (number == own::kOp) node.op = fields.String();
+      if (number == own::kName) node.name = ReadName(fields);
+      if (number == own::kOp) node.op = ReadName(fields);
       if (number == own::kDomain) node.domain = DomainOf(fields.String());
-      if (number == own::kOverload) overload = fields.String();
+      if (number == own::kOverload) overload = ReadName(fields);
       if (number == own::kAttribute)
         node.attributes.push_back(ReadAttribute(fields.Message(), depth));
     }
@@ -131,14 +133,14 @@ class ModelReader {
     CountPart();
     Attribute attribute;
     while (const int number = fields.Next()) {
-      if (number == own::kName) attribute.name = fields.String();
+      if (number == own::kName) attribute.name = ReadName(fields);
       if (number == own::kReference) attribute.reference = fields.String();
       if (number == own::kKind) attribute.kind = fields.Integer();
       if (number == own::kInteger || number == own::kIntegers) fields.AppendTo(attribute.integers);
       if (number == own::kText || number == own::kTexts)
         attribute.texts.push_back(ReadName(fields));
       if (number == own::kTensor)
-        attribute.tensor = ReadTensor(fields.Message(), path_, problems_).value;
+        attribute.tensor = ReadTensor(fields.Message(), files_, problems_).value;
       if (number == own::kGraph)
         attribute.graph = std::make_shared<Graph>(ReadGraph(fields.Message(), depth + 1));
       if (number != own::kFloat && number != own::kFloats) continue;
@@ -153,7 +155,7 @@ class ModelReader {
     namespace own = field::port;
     Port port;
     while (const int number = fields.Next()) {
-      if (number == own::kName) port.name = fields.String();
+      if (number == own::kName) port.name = ReadName(fields);
       if (number != own::kType) continue;
       constexpr int kDenotation = 6;
       for (Fields type = fields.Message(); const int kind = type.Next();) {
@@ -187,7 +189,7 @@ class ModelReader {
     return spec;
   }
 
-  const std::filesystem::path& path_;
+  ExternalFiles files_;
   Problems& problems_;
   int64_t nodes_ = 0, parts_ = 0;
   bool has_opset_ = false;

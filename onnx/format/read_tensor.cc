@@ -19,8 +19,8 @@ class Bytes {
   // Where the new ones go.
   char* Grow(int64_t more) {
     if (size_ + more > capacity_ || data_ == nullptr) {
-      static constexpr std::align_val_t kLine{64};
       capacity_ = std::max(size_ + more, 2 * capacity_);
+      static constexpr std::align_val_t kLine{64};
       std::shared_ptr<char> room(static_cast<char*>(operator new(capacity_, kLine)),
                                  [](char* old) { operator delete(old, kLine); });
       std::copy_n(data_.get(), size_, room.get());
@@ -65,7 +65,7 @@ fs::path ExternalPath(const fs::path& model, const std::string& location) {
   return real;
 }
 
-void ReadExternal(const fs::path& model, std::map<std::string, std::string>& entries,
+void ReadExternal(ExternalFiles& files, std::map<std::string, std::string>& entries,
                   int64_t needed, Bytes& bytes) {
   const auto number = [&](const char* key, int64_t value) {
     if (entries.contains(key) && (!absl::SimpleAtoi(entries[key], &value) || value < 0))
@@ -73,8 +73,13 @@ void ReadExternal(const fs::path& model, std::map<std::string, std::string>& ent
     return value;
   };
   const int64_t offset = number("offset", 0), length = number("length", needed);
-  std::ifstream in(ExternalPath(model, entries["location"]), std::ios::binary | std::ios::ate);
+  const fs::path path = ExternalPath(files.model, entries["location"]);
+  std::ifstream in(path, std::ios::binary | std::ios::ate);
   const int64_t size = in.tellg();
+  // Tied weights may share their bytes, but each gets a copy.
+  constexpr int64_t kMaxCopies = 8;
+  if (length <= size && (files.bytes_read[path] += length) / kMaxCopies > size)
+    Fail<FileError>("it reads ", Quoted(entries["location"]), " over ", kMaxCopies, " times");
   if (length > size || offset > size - length || !in.seekg(offset) ||
       !in.read(bytes.Grow(std::min(length, needed + 1)), std::min(length, needed + 1)))
     Fail<FileError>("its external data, ", Quoted(entries["location"]), ", is cut off");
@@ -82,7 +87,7 @@ void ReadExternal(const fs::path& model, std::map<std::string, std::string>& ent
 
 }  // namespace
 
-Initializer ReadTensor(Fields fields, const fs::path& model, Problems& problems) {
+Initializer ReadTensor(Fields fields, ExternalFiles& files, Problems& problems) {
   namespace own = field::tensor;
   Initializer tensor;
   Ints dims, integers;
@@ -113,7 +118,7 @@ Initializer ReadTensor(Fields fields, const fs::path& model, Problems& problems)
   const int64_t needed = CountOf(dims) * each;
   // Narrow types lie in the low bytes of an integer each.
   for (const int64_t integer : integers) std::memcpy(bytes.Grow(each), &integer, std::min(each, 8));
-  if (external.contains("location")) ReadExternal(model, external, needed, bytes);
+  if (external.contains("location")) ReadExternal(files, external, needed, bytes);
   if (bytes.size() != needed || (each > 8 && !integers.empty())) {
     Fail<FileError>("it is damaged: ", Quoted(tensor.name), " needs ", needed, " bytes for shape ",
                     Shape(dims), ", but has ", bytes.size());

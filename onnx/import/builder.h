@@ -66,7 +66,7 @@ struct OpDefinition {
   std::function<Action(Builder&)> build;
 };
 inline constexpr size_t kAnyNumber = SIZE_MAX;
-// The ops of the domain "lull" have that before a dot.
+// The ops that RecognizePatterns makes have "lull." before their names.
 using OpTable = std::map<std::string, OpDefinition, std::less<>>;
 
 // For an op with no attributes.

@@ -3,6 +3,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "onnx/import/builder.h"
 
 namespace lull::onnx::detail {
@@ -93,8 +94,8 @@ class Compiler {
     Step step{.label = Text("the ", node.op, " ", Quoted(name))};
     for (const std::string& input : node.inputs)
       step.inputs.push_back(input.empty() ? kNoSlot : Read(input));
-    const auto definition = AllOps().find(op);
-    if (definition == AllOps().end() || (node.domain.empty() && node.opset < 1)) {
+    const auto definition = AllOps().find(node.is_recognized ? "lull." + op : op);
+    if (definition == AllOps().end() || absl::StrContains(op, '.') || node.opset < 1) {
       problems_.insert("the op " + Quoted(op));
       for (const Attribute& attribute : node.attributes) {
         if (attribute.graph != nullptr) CompileGraph(*attribute.graph);

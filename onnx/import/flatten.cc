@@ -22,7 +22,7 @@ struct Expansion {
   std::map<std::string, const Attribute*> attributes;
 };
 
-// Constant takes its value in six ways.
+// A Constant may have a number or a list in place of a tensor.
 void GiveTensor(Attribute& attribute) {
   const std::string name = attribute.name;
   if (name != "value_float" && name != "value_floats" && name != "value_int" &&

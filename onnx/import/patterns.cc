@@ -23,6 +23,9 @@ bool IsNear(std::optional<double> number, double expected) {
   return number && std::abs(*number / expected - 1) < 5e-4;
 }
 
+// Of the names that its matches repeat. Beyond this, the rest of the graph stays as it is.
+constexpr size_t kMaxCopiedBytes = 50'000'000;
+
 class Recognizer {
  public:
   explicit Recognizer(const Graph& graph) {
@@ -32,15 +35,18 @@ class Recognizer {
   }
 
   void Visit(Node& node) {
-    if (!node.domain.empty() || node.outputs.size() != 1) return;
+    if (!node.domain.empty() || node.outputs.size() != 1 || copied_bytes_ > kMaxCopiedBytes) return;
     const Attribute* const value = AttributeOf(node, "value");
     if (node.op == "Constant" && value != nullptr) constants_[node.outputs[0]] = value->tensor;
     makers_[node.outputs[0]] = &node;
     for (const auto match : {&Recognizer::Gelu, &Recognizer::Norm, &Recognizer::Attention}) {
       std::optional<Node> whole = (this->*match)(node.outputs[0]);
       if (!whole) continue;
-      node = {whole->op,     "lull",       node.name,        node.opset,
-              whole->inputs, node.outputs, whole->attributes};
+      node.op = whole->op;
+      node.inputs = whole->inputs;
+      node.attributes = whole->attributes;
+      node.is_recognized = true;
+      for (const std::string& input : node.inputs) copied_bytes_ += input.size();
       return;
     }
   }
@@ -51,7 +57,7 @@ class Recognizer {
     const auto found = makers_.find(name);
     if (found == makers_.end()) return nullptr;
     const Node* const node = found->second;
-    return node->op == op && node->domain.empty() && node->inputs.size() == inputs ? node : nullptr;
+    return node->op == op && node->domain.empty() && !node->is_recognized && node->inputs.size() == inputs ? node : nullptr;
   }
   // The same for an op with no attributes, which is replaced by its operands.
   const Names* Operands(const std::string& name, std::string_view op, size_t inputs = 2) const {
@@ -224,7 +230,8 @@ class Recognizer {
         weights = (*choice)[2];
     }
     const Node* const softmax = Maker(weights, "Softmax", 1);
-    if (softmax == nullptr) return std::nullopt;
+    const auto is_axis = [](const Attribute& own) { return own.name == "axis" && own.integers.size() <= 1 && own.texts.empty() && own.floats.empty() && own.graph == nullptr; };
+    if (softmax == nullptr || softmax->attributes.size() > 1 || !std::ranges::all_of(softmax->attributes, is_axis)) return std::nullopt;
     const Names* const sum = Operands(softmax->inputs[0], "Add");
     std::optional<Node> whole =
         sum == nullptr ? ScoresOf(softmax->inputs[0], "") : ScoresOf((*sum)[0], (*sum)[1]);
@@ -237,6 +244,7 @@ class Recognizer {
 
   absl::flat_hash_map<std::string, const Node*> makers_;
   absl::flat_hash_map<std::string, Tensor> constants_;
+  size_t copied_bytes_ = 0;
 };
 
 }  // namespace

@@ -73,7 +73,7 @@ struct Program {
 
 // Replaces each call of a function by its nodes, and leaves each Constant with a tensor.
 void Flatten(ModelFile& file);
-// Replaces what exporters take apart by the ops of the domain "lull".
+// Replaces what exporters take apart by single ops.
 void RecognizePatterns(Graph& graph);
 // Throws FileError if the graph is damaged. It can run only if there are no problems.
 Program Compile(const Graph& graph, Problems& problems);

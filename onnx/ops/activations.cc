@@ -46,9 +46,12 @@ Action BuildGelu(Builder& node) {
              const Inputs& x) { return function(x.tensor(0)); };
 }
 
-Tensor PRelu(const Inputs& x) {
-  const Tensor y = x.tensor(0);
-  return where(y < 0, y * Weak(x[1]), y);
+Action BuildPRelu(Builder& node) {
+  if (node.opset() < 7) node.Refuse("before opset 7");
+  return [](const Inputs& x) {
+    const Tensor y = x.tensor(0);
+    return where(y < 0, y * Weak(x[1]), y);
+  };
 }
 
 }  // namespace
@@ -65,7 +68,7 @@ void AddActivations(OpTable& ops) {
       {"Gelu", {1, 1, BuildGelu}},
       {"lull.Gelu", Activation(gelu)},
       {"lull.GeluTanh", Activation(gelu_tanh)},
-      {"PRelu", Plain(2, 2, PRelu)},
+      {"PRelu", {2, 2, BuildPRelu}},
       {"LeakyRelu",
        Activation([](X x, double a, double) { return leaky_relu(x, a); }, {"alpha", 0.01F})},
       {"Elu", Activation([](X x, double a, double) { return elu(x, a); }, {"alpha", 1})},

@@ -42,10 +42,8 @@ Tensor ScoresAt(int stage, const Tensor& q, const Tensor& k, const AttentionOpti
       matmul(q, swapaxes(repeat(k, q.size(1) / std::max<int64_t>(k.size(1), 1), 1), -1, -2)) *
       options.scale.value();
   const Tensor& mask = options.mask;
-  if (stage >= 1 && mask.defined())
-    scores = mask.dtype() == boolean ? where(mask, scores, -HUGE_VAL) : scores + mask;
-  if (stage >= 2 && options.soft_cap > 0)
-    scores = options.soft_cap * tanh(scores / options.soft_cap);
+  if (stage >= 2 && options.soft_cap > 0) scores = options.soft_cap * tanh(scores / options.soft_cap);
+  if (stage >= 1 && mask.defined()) scores = mask.dtype() == boolean ? where(mask, scores, -HUGE_VAL) : scores + mask;
   return stage >= 3 ? softmax(scores) : scores;
 }
 
@@ -63,17 +61,15 @@ Action BuildAttention(Builder& node) {
     };
     const Tensor q = ByHead(x[0], heads), k = with_past(1, 4), v = with_past(2, 5);
     const int64_t queries = q.size(2), keys = k.size(2), past = x[4].defined() ? x[4].size(2) : 0;
-    const bool is_own_causal = is_causal && queries + past == keys && !has_scores && cap == 0;
+    const bool is_own_causal = is_causal && queries + past == keys && !has_scores;
     const AttentionOptions options{
         .causal = is_own_causal,
         .mask = MaskOf(x, queries, keys, past, is_causal && !is_own_causal),
         .scale = scale.value_or(1 / std::sqrt(q.size(3))),
         .soft_cap = cap};
-    // ONNX caps the scores after its mask, and lull before.
-    const Tensor y = cap > 0 && options.mask.defined()
-                         ? matmul(ScoresAt(3, q, k, options),
-                                  repeat(v, q.size(1) / std::max<int64_t>(v.size(1), 1), 1))
-                         : attention(q, k, v, options);
+    if (cap > 0 && x[3].defined() && x[3].dtype() != boolean)
+      Fail<ValueError>("versions of ONNX disagree on softcap with a mask of floats; use booleans");
+    const Tensor y = attention(q, k, v, options);
     return Values{LaidOutLike(x[0], y), k, v,
                   has_scores ? ScoresAt(stage, q, k, options) : Value()};
   };

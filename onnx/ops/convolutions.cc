@@ -41,12 +41,17 @@ Slides Windows::Over(const Value& x, const Ints& sizes) const {
 }
 
 PerAxis Each(const Slides& slides, int64_t Slide::*field) {
+  Ints numbers(slides.size());
+  std::ranges::transform(slides, numbers.begin(), field);
+  return Each(numbers);
+}
+
+PerAxis Each(const Ints& numbers) {
   const auto at = [&](size_t axis) {
-    if (!std::in_range<int>(slides[axis].*field))
-      Fail<ShapeError>(slides[axis].*field, " is too large for a window");
-    return static_cast<int>(slides[axis].*field);
+    if (!std::in_range<int>(numbers[axis])) Fail<ShapeError>(numbers[axis], " is too large for a window");
+    return static_cast<int>(numbers[axis]);
   };
-  switch (slides.size()) {
+  switch (numbers.size()) {
     case 1: return at(0);
     case 2: return {at(0), at(1)};
     case 3: return {at(0), at(1), at(2)};
@@ -86,7 +91,7 @@ Action BuildConvTranspose(Builder& node) {
     const bool is_same =
         windows.auto_pad == Windows::kSameUpper || windows.auto_pad == Windows::kSameLower;
     // A negative padding lengthens the result. What lull's own cannot give is zeros.
-    Slides lengthening = slides;
+    Ints lengthening(axes);
     Widths zeros(x[0].rank());
     for (size_t i = 0; i < axes; ++i) {
       Slide& slide = slides[i];
@@ -100,13 +105,13 @@ Action BuildConvTranspose(Builder& node) {
         slide.after += std::min<int64_t>(total, 0);
       }
       slide.after -= extra[i];
-      lengthening[i].size = std::clamp<int64_t>(slide.before - slide.after, 0, slide.stride - 1);
-      slide.after += lengthening[i].size;
+      lengthening[i] = std::clamp<int64_t>(slide.before - slide.after, 0, slide.stride - 1);
+      slide.after += lengthening[i];
       zeros[i + 2].second = -std::min<int64_t>(slide.after, 0);
       slide.after = std::max<int64_t>(slide.after, 0);
     }
     ConvOptions options = OptionsFor(slides, groups);
-    options.output_padding = Each(lengthening, &Slide::size);
+    options.output_padding = Each(lengthening);
     if (zeros == Widths(zeros.size()))
       return conv_transpose_nd(x.tensor(0), x.tensor(1), x.optional(2), options);
     const Tensor sums = pad(conv_transpose_nd(x.tensor(0), x.tensor(1), {}, options), zeros);
@@ -122,11 +127,11 @@ Action BuildCol2Im(Builder& node) {
     CountOf(image);
     image.insert(image.begin(), {1, 1});
     const Slides slides = windows.Over(zeros(image), block);
-    Slides padded = slides;
+    Ints padded(slides.size());
     for (size_t i = 0; i < slides.size(); ++i)
-      padded[i].size = slides[i].before + image[i + 2] + slides[i].after;
+      padded[i] = slides[i].before + image[i + 2] + slides[i].after;
     Value sums =
-        fold(x.tensor(0), Each(padded, &Slide::size), Each(slides, &Slide::size),
+        fold(x.tensor(0), Each(padded), Each(slides, &Slide::size),
              {.stride = Each(slides, &Slide::stride), .dilation = Each(slides, &Slide::dilation)});
     for (int axis = 2; axis < std::ssize(image); ++axis)
       sums = Sliced(sums, sums.axis(axis), slides[axis - 2].before, image[axis]);

@@ -40,15 +40,16 @@ OpDefinition Variadic(BinaryOp op, HostFunction on_host) {
   return Plain(1, kAnyNumber, [=](const Inputs& x) { return Folded(x, op, on_host); });
 }
 
-// As in C, it has the sign of the dividend.
-Tensor TruncatedRemainder(const Tensor& a, const Tensor& b) {
-  const Tensor size = abs(a) % abs(b);
-  return where(a < 0, -size, size);
-}
-
 Tensor TruncatedQuotient(Operand a, Operand b) {
   const Tensor down = floor_divide(a, b);
   return where((down < 0) & (down * b != a), down + 1, down);
+}
+
+// As in C, it has the sign of the dividend.
+Tensor TruncatedRemainder(const Tensor& a, const Tensor& b) {
+  if (IsInteger(a.dtype())) return a - TruncatedQuotient(a, b) * b;
+  const Tensor size = abs(a) % abs(b);
+  return where(a < 0, -size, size);
 }
 
 Value Divide(const Inputs& x) {

@@ -9,7 +9,9 @@ OpDefinition LikelihoodLoss(bool takes_logits) {
     return [takes_logits, ignored = node.Int("ignore_index", INT64_MIN),
             reduction = node.Choice("reduction", {"mean", "sum", "none"})](const Inputs& x) {
       const Tensor logs = takes_logits ? log_softmax(x.tensor(0), 1) : x.tensor(0);
-      const Tensor counts = x.tensor(1).to(i64) != ignored, labels = where(counts, x.tensor(1), 0);
+      const Tensor counts = x.tensor(1).to(i64) != ignored, given = where(counts, x.tensor(1), 0);
+      // Out of range, where a lookup would count from the end.
+      const Tensor labels = where(given < 0, x[0].size(1), given);
       const Tensor weights =
           where(counts, x[2].defined() ? take(x.tensor(2), labels) : ones({}, logs.dtype()), 0);
       const Tensor losses =

@@ -133,15 +133,10 @@ Action BuildMaxUnpool(Builder& node) {
       shape[axis] = (shape[axis] - 1) * slide.stride + slide.size - slide.before - slide.after;
       ++axis;
     }
-    const Ints wanted = x[2].defined() ? Exactly(shape.size(), x[2].integers(), "sizes") : shape;
-    CountOf(wanted);
-    Widths more(shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      more[axis].second = wanted[axis] - shape[axis];
-    return pad(reshape(updated(zeros(CountOf(shape), x[0].dtype()), {flatten(x.tensor(1))},
-                               flatten(x.tensor(0))),
-                       shape),
-               more);
+    if (x[2].defined() && x[2].integers() != shape)
+      Fail<ValueError>("ONNX and its runtimes disagree on an output_shape other than ", Shape(shape));
+    const Tensor flat = zeros(CountOf(shape), x[0].dtype());
+    return reshape(updated(flat, {flatten(x.tensor(1))}, flatten(x.tensor(0))), shape);
   };
 }
 

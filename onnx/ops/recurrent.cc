@@ -88,11 +88,11 @@ LoopResult RunDirection(Cell cell, const Inputs& x, const Tensor& sequence, Tens
   cell.bias = hidden_bias;
   if (x[7].defined()) cell.peepholes = x.tensor(7)[way];
   for (Tensor& state : states)
-    state = state.defined() ? state[way]
+    state = state.defined() ? state[way].to(sequence.dtype())
                             : zeros({sequence.size(1), cell.weight.size(1)}, sequence.dtype());
-  Tensors items = {linear(sequence, x.tensor(1)[way], input_bias)};
-  if (x[4].defined())
-    items.push_back(AlongAxis(arange(sequence.size(0)), 0, 3) < AlongAxis(x.tensor(4), 1, 3));
+  const Tensor is_within = x[4].defined() ? AlongAxis(arange(sequence.size(0)), 0, 3) < AlongAxis(x.tensor(4), 1, 3) : Tensor();
+  Tensors items = {linear(is_within.defined() ? where(is_within, sequence, 0) : sequence, x.tensor(1)[way], input_bias)};
+  if (is_within.defined()) items.push_back(is_within);
   for (Tensor& all : items) all = reverses ? flip(all, 0) : all;
   const auto advance = [&](const Tensors& own, const Tensors& before) {
     Tensors next = cell.Next(own[0], before);

@@ -115,9 +115,15 @@ class Resize {
                                : std::floor(has_sizes ? length : static_cast<float>(length));
       if (!(scale > 0 && count <= kMaxResized))
         Fail<ValueError>("axis ", axis, " cannot get the size ", count);
+      if (mapping_ == kCorners && scale < 1 && std::abs(length - count) > 1e-3) {
+        Fail<ValueError>("ONNX and its runtimes disagree on align_corners with a scale that shrinks ", size, " to ", length, "; give sizes instead");
+      }
       Axis& own = changing.emplace_back(axis, size, scale, length, static_cast<int64_t>(count));
       if (!is_whole) std::tie(own.first, own.last) = std::pair(region[i], region[axes.size() + i]);
     }
+    // As in PyTorch and ONNX Runtime, scales that change no size change nothing.
+    const auto stays = [](const Axis& own) { return static_cast<double>(own.count) == own.size; };
+    if (mapping_ != kCrop && std::ranges::all_of(changing, stays)) changing.clear();
     return changing;
   }
 
@@ -128,7 +134,7 @@ class Resize {
       case kSymmetric:
         return centered + own.size / 2 * (1 - static_cast<double>(own.count) / own.length);
       case kPyTorch: return own.count > 1 ? centered : 0;
-      case kCorners: return own.count > 1 ? i * span / (own.length - 1) : 0;
+      case kCorners: return own.count > 1 ? i * span / static_cast<double>(own.count - 1) : 0;
       case kAsymmetric: return i / own.scale;
       case kHalfForNearest: return centered + 0.5;
       default:

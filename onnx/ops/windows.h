@@ -26,6 +26,8 @@ struct Windows {
   AutoPad auto_pad;
 };
 
+// From one to five numbers.
+PerAxis Each(const Ints& numbers);
 // One field of each.
 PerAxis Each(const Slides& slides, int64_t Slide::*field);
 // As stated, or else the default for each of so many axes.

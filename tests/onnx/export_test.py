@@ -11,6 +11,7 @@ from tests.onnx.probing import LullError, ProbeTest
 
 # Words of the cases' names that have a primitive or a loop that docs/onnx.md says is not exported.
 REFUSED = [
+    "erfc",
     "gamma",
     "erfinv",
     "ndtr",
@@ -71,6 +72,25 @@ class ExportTest(ProbeTest):
         )
         transformers.LlamaForCausalLM(config).save_pretrained(self.folder / "llama")
         self.check_network("decoder", tokens, self.folder / "llama")
+
+    def test_edges(self):
+        path, nan = self.folder / "model.onnx", np.nan
+        heads = np.float32([[[[1, 1], [nan, 1]]]]), *[np.float32([[[[1, 2], [3, 4]]]])] * 2
+        for name, arrays in {
+            "attention causal": heads,
+            "attention flags": (*heads, np.float32([[-1, -1], [1, 1]])),
+            "atan2": (np.float32([1, -1]), np.float32([-0.0, -0.0])),
+            "floor_divide": (np.int32([-2147483647, 7, -7]), np.int32([10, -2, -2])),
+            "hypot": (np.float64([1e200, 1e-200, 0]), np.float64([1e200, 1e-200, 0])),
+        }.items():
+            with self.subTest(name):
+                inputs = {str(i): x for i, x in enumerate(arrays)}
+                expected = self.lull("case", inputs, path, name, "fixed")["y"]
+                self.assert_near(self.by_runtime(path, inputs), expected, atol=0)
+        inputs = {"0": np.ones((2, 3, 1), "f4"), "1": np.zeros((2, 1, 1), int)}
+        self.lull("case", inputs, path, "take_along_axis", "fixed")
+        with self.assertRaisesRegex(Exception, "out of data bounds"):
+            self.by_runtime(path, {**inputs, "1": np.array([[[4]], [[0]]])})
 
     def test_each_op(self):
         """With a batch where its form allows one."""

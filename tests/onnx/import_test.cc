@@ -71,6 +71,12 @@ TEST_F(Import, RecognizesAttention) {
   EXPECT_TRUE(Is(y, {{2 / (1 + std::exp(1))}, {2 / (1 + std::exp(-1))}}));
 }
 
+TEST_F(Import, ASoftCapRevealsNoLaterKey) {
+  const std::string cap = Field(1, "softcap") + Number(20, 1) + "\x15" + Bytes({2.0F});
+  const onnx::Model model = Open(Floats("q", {1, 1, 2, 1}, {0, 0}) + Node("Attention", {"q", "q", "x"}, {"y"}, {cap, Int("is_causal", 1)}), {1, 1, 2, 1});
+  EXPECT_TRUE(Is(flatten(Output(model, tensor({{{{0.0}, {100.0}}}}))), {0, 50}));
+}
+
 TEST_F(Import, SubgraphsAndFunctions) {
   EXPECT_TRUE(Is(Output(Open(DoublingLoop()), ones({1, 1})), {{8}}));
   const std::string reference = Field(1, "axis") + Number(20, 2) + Field(21, "along");
@@ -93,6 +99,9 @@ TEST_F(Import, ExternalDataStaysInItsFolder) {
   EXPECT_TRUE(Is(open("w")({}).at("y"), {2}));
   for (const std::string& location : Names{"../secret", outside, "link"})
     EXPECT_ERROR(open(location), FileError, "outside its folder");
+  std::string copies;
+  for (int i = 0; i < 20; ++i) copies += External(std::to_string(i), {1}, "w");
+  EXPECT_ERROR(onnx::Model(Put("in/m.onnx", proto::File(copies))), FileError, "over 8 times");
   EXPECT_ERROR(open("none"), FileError, "missing");
   EXPECT_ERROR(open("w", int64_t{1} << 40), FileError, "cut off");
 }
@@ -101,6 +110,7 @@ TEST_F(Import, ListsAllThatItLacks) {
   EXPECT_ERROR(Open(Node("Wobble", {"x"}, {"a"}) + Node("Relu", {"a"}, {"b"}, {Int("slope", 1)}) +
                     Node("Cast", {"b"}, {"y"}, {Int("to", 8)})),
                FileError, "'Wobble'", "Relu with the attribute 'slope'", "the type string");
+  EXPECT_ERROR(Open(Node("lull.Gelu", {"x"}, {"y"})), FileError, "lull.Gelu");
 }
 
 TEST_F(Import, SaysWhatAnInputShouldBe) {

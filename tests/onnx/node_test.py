@@ -1,4 +1,4 @@
-"""ONNX's own tests of its ops. Each must pass, or be refused by name when it is opened."""
+"""ONNX's own tests of its ops. Each must pass, or be refused by name."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,8 @@ from tests.onnx.probing import NAMES, LullError, ProbeTest
 TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
 # Their expected values are NumPy's draws.
 RANDOM = re.compile(r"test_bernoulli|test_training_dropout(_default)?(_mask)?$")
-# The list in docs/onnx.md.
+# The lists in docs/onnx.md.
+DISPUTED = re.compile(r"the (Attention|MaxUnpool|Resize) .* disagree on")
 REFUSED = re.compile(
     r"the op '(ai\.onnx\.\S+|BitCast|DeformConv|ImageDecoder|MelWeightMatrix|TfIdfVectorizer"
     r"|Upsample)'|Scan .*|RoiAlign with mode = 'max'|the type (u?int(16|32|64)|string)"
@@ -75,10 +76,9 @@ class NodeTest(ProbeTest):
                 try:
                     self.check(folder, model, as_constants=False)
                 except LullError as error:
-                    for problem in (
-                        str(error).partition("lull lacks what it needs: ")[2].split("; ")
-                    ):
-                        self.assertTrue(REFUSED.fullmatch(problem), error)
+                    lacking = str(error).partition("lull lacks what it needs: ")[2].split("; ")
+                    is_listed = all(map(REFUSED.fullmatch, lacking))
+                    self.assertTrue(is_listed or DISPUTED.search(str(error)), error)
                     refused.append(folder.name)
                     continue
                 self.check(folder, model, as_constants=True)

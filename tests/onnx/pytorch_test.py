@@ -29,6 +29,9 @@ def state():
         "epoch": 3,
         "rate": 0.25,
         "name": "é",
+        "best": float("inf"),
+        "seed": -(2**70),
+        "key": b"ab",
     }
 
 
@@ -52,7 +55,8 @@ class WeightsTest(ProbeTest):
                 self.assertEqual(set(loaded), set(expected))
                 for name, x in expected.items():
                     self.assert_near(loaded[name], x, 0, 0)
-                self.assertEqual(self.metadata, {"epoch": "3", "rate": "0.25", "name": "é"})
+                plain = {"epoch": "3", "rate": "0.25", "name": "é", "best": "Infinity", "key": "ab"}
+                self.assertEqual(self.metadata, {**plain, "seed": str(-(2**70))})
 
     def test_types_that_lull_lacks_widen(self):
         x = torch.tensor([1.0, 2.5, 96])
@@ -112,6 +116,8 @@ def models():
             nn.ConvTranspose2d(4, 8, 3, 2, 1, 1),
             nn.PixelShuffle(2),
             nn.Upsample(scale_factor=2),
+nn.Upsample(scale_factor=1.001, mode="bilinear"),
+nn.Upsample(scale_factor=1.1, mode="bilinear", align_corners=True),
         ),
         images,
     )
