@@ -68,7 +68,7 @@ constexpr Row kRows[] = {
   {"cross_entropy weighted", "RxC i64<C:R fixed:pos:C", "f32 backward", OP(cross_entropy(a, b, {.weight = c})), "F.cross_entropy(a, b, c)"},
   {"huber_loss", "N N", kFloats, OP(huber_loss(a, b)), "F.huber_loss(a, b)"},
   {"kl_div", "N fixed:pos:N", "f32 backward", OP(kl_div(a, b)), "F.kl_div(a, b)"},
-  {"ctc_loss", "KxBx30 i64<29:Bx5", "f32 backward", OP(WholeCtcLoss(a, b)), "F.ctc_loss(a.log_softmax(2), b + 1, [len(a)] * len(b), [5] * len(b))"},
+  {"ctc_loss", "KxBx30 i64<29:Bx5", "f64 f32 backward", OP(WholeCtcLoss(a, b)), "F.ctc_loss(a.log_softmax(2), b + 1, [len(a)] * len(b), [5] * len(b))"},
   {"binary_cross_entropy_with_logits", "N fixed:N", kFloats, OP(binary_cross_entropy_with_logits(a, b)), "F.binary_cross_entropy_with_logits(a, b)"},
   {"KeyValueCache::reorder", "4x4xKx32 i64<4:4", "f32 bf16", WITH(CacheOf(a), Reordered(m, b)), "a[b] + a[b]"},
   {"rotary_embedding", "Bx4xKx64", kFloats, OP(rotary_embedding(a)), "m = rotation(a); rotated(a, *m)"},

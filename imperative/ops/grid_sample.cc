@@ -96,10 +96,11 @@ Tensor grid_sample(Input x, Input grid, GridSampleOptions options) {
   std::iota(order.begin() + 1, order.end(), 2);
   order.back() = 1;
   const bool is_nearest = options.mode < Interpolation::linear;
-  const Tensor pixels = transpose(is_nearest ? x.tensor() : Cast(x.tensor(), lane), order);
+  const Tensor turned = transpose(is_nearest ? x.tensor() : Cast(x.tensor(), lane), order);
+  const Tensor pixels = Reshape(Apply(Op::kCopy, {NodeOf(flatten(turned))}), {graph::CountOf(graph::Part(ShapeOf(turned), 0, axes + 1)).code(), shape[1]});
   Tensor total;
   for (const auto& [place, weight, counts] : corners) {
-    const Tensor rows = TakeChecked(pixels, squeeze(place, -1), 0, axes + 1);
+    const Tensor rows = TakeChecked(pixels, squeeze(place, -1), 0);
     const Tensor term = where(counts, is_nearest ? rows : rows * weight, false);
     total = total.defined() ? total + term : term;
   }

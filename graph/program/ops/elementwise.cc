@@ -56,9 +56,10 @@ Type InferCast(Types operands, Attribute cast) {
   return {operands[0]->shape, cast.As<CastType>().to};
 }
 
-// The IR shifts by constants, so there is a step for each bit of the count.
+// The IR shifts by constants. Without a count as its attribute, there is a step for each bit of it.
 template <Opcode kOpcode>
-Vector ShiftBits(Vectors x, Value /*y*/) {
+Vector ShiftBits(Vectors x, Value y) {
+  if (const int64_t bits = y.Attr<Number>().value; bits > 0) return Apply(kOpcode, x[0], static_cast<int>(bits));
   const int width = x[0].lane == i64 ? 64 : 32;
   Vector shifted = x[0];
   for (int bits = 1; bits < width; bits *= 2)
@@ -279,8 +280,8 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
     Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, ZeroPartial),
     Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, ZeroPartial),
     Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, ZeroPartial),
-    Elementwise(Op::kLeftShift, "left_shift", ShiftBits<Opcode::kShiftLeft>, ZeroPartial),
-    Elementwise(Op::kRightShift, "right_shift", ShiftBits<Opcode::kShiftRight>, ZeroPartial),
+    Taking(kAttribute<Number>, Elementwise(Op::kLeftShift, "left_shift", ShiftBits<Opcode::kShiftLeft>, ZeroPartial)),
+    Taking(kAttribute<Number>, Elementwise(Op::kRightShift, "right_shift", ShiftBits<Opcode::kShiftRight>, ZeroPartial)),
     Elementwise(
         Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, ZeroPartial),
 

@@ -62,18 +62,25 @@ class AcrossLanes {
 
   static V Set(T value) { return hn::Set(kTag, value); }
 
+  // In registers, since a vector that is loaded from its lanes' stores waits for them.
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> Gather(Tag tag, const T* const* columns, int64_t at) {
+    if constexpr (hn::MaxLanes(Tag()) == 1) {
+      return hn::LoadU(tag, *columns + at);
+    } else {
+      constexpr hn::Half<Tag> kHalf;
+      return hn::Combine(tag, Gather(kHalf, columns + hn::MaxLanes(kHalf), at), Gather(kHalf, columns, at));
+    }
+  }
+
   // The spare lanes repeat the first.
   HWY_INLINE void Load(V* to, const std::byte* LinalgOperands::*operand, int64_t first,
                        int64_t stride, int rows) const {
-    const auto column = [&](int64_t lane) {
-      return reinterpret_cast<const T*>(operands_[lane < count_ ? lane : 0].*operand) + first;
-    };
-    for (int i = 0; i < rows; ++i) {
-      HWY_ALIGN T lanes[kLanes];
+    const T* columns[kLanes];
 #pragma GCC unroll 16
-      for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] = column(lane)[i * stride];
-      to[i] = hn::Load(kTag, lanes);
-    }
+    for (int64_t lane = 0; lane < kLanes; ++lane)
+      columns[lane] = reinterpret_cast<const T*>(operands_[lane < count_ ? lane : 0].*operand);
+    for (int i = 0; i < rows; ++i) to[i] = Gather(kTag, columns, first + i * stride);
   }
 
   HWY_INLINE void LoadA(Columns& a, int rows, int columns) const {

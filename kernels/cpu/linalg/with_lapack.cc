@@ -125,36 +125,51 @@ class Lapack {
     return peak;
   }
 
-  // To LAPACK, the result is an upper triangle by columns.
+  // OpenBLAS is a third faster on a lower triangle by columns, so it is turned afterwards.
   bool Cholesky() {
     const int n = n_;
     const auto at = [&](int row, int column) { return Column(out_, n, column) + row; };
-    Load(out_, n, a_, n, n);
-    const int panel = n < 4 * kPanel ? n : kPanel;
+    LoadColumns(out_, n);
+    const int panel = n < 4 * kPanel ? kPanel / 3 : kPanel;
     for (int k = 0; k < n; k += panel) {
       const int width = std::min(panel, n - k), next = k + width;
-      if (For(LAPACKE_spotrf_work, LAPACKE_dpotrf_work)(LAPACK_COL_MAJOR, 'U', width, at(k, k),
-                                                        n) != 0)
+      if (For(LAPACKE_spotrf_work, LAPACKE_dpotrf_work)(LAPACK_COL_MAJOR, 'L', width, at(k, k), n) != 0)
         return false;
       const double rest = n - next;
       ForBlocks(next, n, rest * width * width / 2, [&](int first, int count) {
-        kTrsm(CblasColMajor, CblasLeft, CblasUpper, CblasTrans, CblasNonUnit, width, count, 1,
-              at(k, k), n, at(k, first), n);
+        kTrsm(CblasColMajor, CblasRight, CblasLower, CblasTrans, CblasNonUnit, count, width, 1,
+              at(k, k), n, at(first, k), n);
       });
       ForBlocks(next, n, rest * rest * width / 2, [&](int first, int count) {
         const int after = first + count;
-        For(cblas_ssyrk, cblas_dsyrk)(CblasColMajor, CblasUpper, CblasTrans, count, width, -1,
-                                      at(k, first), n, 1, at(first, first), n);
+        For(cblas_ssyrk, cblas_dsyrk)(CblasColMajor, CblasLower, CblasNoTrans, count, width, -1,
+                                      at(first, k), n, 1, at(first, first), n);
         if (after == n) return;
-        kGemm(CblasColMajor, CblasTrans, CblasNoTrans, count, n - after, width, -1, at(k, first), n,
-              at(k, after), n, 1, at(first, after), n);
+        kGemm(CblasColMajor, CblasNoTrans, CblasTrans, n - after, count, width, -1, at(after, k), n,
+              at(first, k), n, 1, at(after, first), n);
       });
     }
     for (int i = 0; i < n; ++i) {
       if (!std::isfinite(*at(i, i))) return false;
-      std::fill(at(i + 1, i), at(n, i), 0);
     }
+    TurnLowerTriangle();
     return true;
+  }
+
+  // From columns to rows, in place, with zeros for the other triangle.
+  void TurnLowerTriangle() const {
+    constexpr int kStrip = 16;
+    const int n = n_;
+    const auto at = [&](int row, int column) { return Column(out_, n, column) + row; };
+    for (int first = 0; first < n; first += kStrip) {
+      const int end = std::min(first + kStrip, n);
+      if (end < n)
+        Load(at(first, end), n, {reinterpret_cast<std::byte*>(at(end, first)), kernel_.dtype, 1, n}, n - end, end - first);
+      for (int j = first; j < end; ++j) {
+        for (int i = j + 1; i < end; ++i) *at(j, i) = *at(i, j);
+        std::fill(at(j + 1, j), at(n, j), 0);
+      }
+    }
   }
 
   void ScaleRows(T* __restrict scales) const {
