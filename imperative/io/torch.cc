@@ -69,7 +69,7 @@ const std::map<std::string, Maker>& Makers() {
       {"collections.OrderedDict", kDictionary},
       {"collections.Counter", kFirstArgument},
       {"_codecs.encode", kFirstArgument},  // Bytes, in protocol 2.
-{"builtins.set", kFirstArgument},
+      {"builtins.set", kFirstArgument},
       {"__builtin__.set", kFirstArgument},
       {"torch.Size", kFirstArgument},
       {"torch.device", kFirstArgument},
@@ -168,7 +168,7 @@ class TorchReader {
     switch (object.kind) {
       case Pickled::kBoolean: return object.integer != 0 ? "true" : "false";
       case Pickled::kInteger: return std::to_string(object.integer);
-      case Pickled::kFloat: 
+      case Pickled::kFloat:
         if (std::isfinite(object.number)) return nlohmann::json(object.number).dump();
         return std::isnan(object.number) ? "NaN" : object.number > 0 ? "Infinity" : "-Infinity";
       case Pickled::kText:

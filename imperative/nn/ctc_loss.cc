@@ -18,7 +18,8 @@ constexpr double kImpossible = -1e30;
 
 // With blanks in place of those that do not count.
 Tensor CheckedLabels(const Tensor& targets, const Tensor& counts, Size classes, int64_t blank) {
-  const Tensor labels = CheckedNumbers(where(counts, targets, ScalarOf(blank, i64)), classes, "label", "classes");
+  const Tensor labels =
+      CheckedNumbers(where(counts, targets, ScalarOf(blank, i64)), classes, "label", "classes");
   return Checked(labels, counts & (labels == blank), [](int64_t label, int64_t) {
     return graph::Text("a target holds the blank, ", label);
   });

@@ -162,7 +162,7 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
       [&](const Tensor& images) {
         Dims dims(rank, 1);
         dims[1] = channels.code();
-        
+
         dims[0] = ShapeOf(images)[0];
         for (int axis = 0, at = 2 + added; axis < axes; ++axis, ++at) {
           dims[at] = ResultLength(ShapeOf(images)[at], ShapeOf(filters)[at], steps.axes[at - 2],
@@ -170,15 +170,16 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
                          .code();
         }
         const Type type{graph::ToShape(dims), types.Recorded(bias.defined())};
-        return transposed ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, steps)
-                : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, steps);
-        
+        return transposed
+                   ? Apply(Op::kConvolutionInput, type, {NodeOf(filters), NodeOf(images)}, steps)
+                   : Apply(Op::kConvolution, type, {NodeOf(images), NodeOf(filters)}, steps);
       });
   // The bias is added in the caller's shape, so that it shares a loop with what follows.
   const Tensor whole = axes == 1 ? squeeze(result, -2) : result;
   const Tensor sums = transposed ? CutUnevenly(whole, sliding) : whole;
   const Shape each_channel = graph::Joined({channels.code()}, graph::ToShape(Dims(axes, 1)));
-  return Cast(bias.defined() ? types.Biased(sums, Reshape(bias, each_channel)) : sums, types.result);
+  return Cast(bias.defined() ? types.Biased(sums, Reshape(bias, each_channel)) : sums,
+              types.result);
 }
 
 int AxesOf(const Input& weight) {

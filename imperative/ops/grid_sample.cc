@@ -51,7 +51,8 @@ class GridAxis {
 
   GridTap TapAt(const Tensor& at, Tensor weight) const {
     const Tensor is_inside = (at >= 0) & (at <= last_);
-    return {Cast(where(is_inside, at, 0), i64), std::move(weight), options_.mode < Interpolation::linear ? is_inside : is_inside | isnan(at)};
+    return {Cast(where(is_inside, at, 0), i64), std::move(weight),
+            options_.mode < Interpolation::linear ? is_inside : is_inside | isnan(at)};
   }
 
   Tensor size_, last_;
@@ -97,7 +98,9 @@ Tensor grid_sample(Input x, Input grid, GridSampleOptions options) {
   order.back() = 1;
   const bool is_nearest = options.mode < Interpolation::linear;
   const Tensor turned = transpose(is_nearest ? x.tensor() : Cast(x.tensor(), lane), order);
-  const Tensor pixels = Reshape(Apply(Op::kCopy, {NodeOf(flatten(turned))}), {graph::CountOf(graph::Part(ShapeOf(turned), 0, axes + 1)).code(), shape[1]});
+  const Tensor pixels =
+      Reshape(Apply(Op::kCopy, {NodeOf(flatten(turned))}),
+              {graph::CountOf(graph::Part(ShapeOf(turned), 0, axes + 1)).code(), shape[1]});
   Tensor total;
   for (const auto& [place, weight, counts] : corners) {
     const Tensor rows = TakeChecked(pixels, squeeze(place, -1), 0);

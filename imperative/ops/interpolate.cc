@@ -70,6 +70,15 @@ Taps TapsFor(std::span<const double> positions, int64_t size, int64_t taps, doub
   return all;
 }
 
+// The longest length of even runs of positions, within which no tap's place changes.
+int64_t SharedPlaces(const std::vector<int64_t>& places, int64_t count) {
+  int64_t length = std::max<int64_t>(count, 1);
+  for (int64_t i = 1; i < std::ssize(places) && length > 1; ++i) {
+    if (places[i] != places[i - 1]) length = std::gcd(length, i);
+  }
+  return length;
+}
+
 Tensor FilteredAlong(const Tensor& x, std::span<const double> positions, int axis,
                      const ResampleOptions& options) {
   const double reach = (options.mode == Interpolation::linear ? 1 : 2) * options.widening;
@@ -78,22 +87,24 @@ Tensor FilteredAlong(const Tensor& x, std::span<const double> positions, int axi
     Fail<ValueError>("an axis has at most ", int64_t(kMaxTaps), " weights in all its filters");
   const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
   const Taps all = TapsFor(positions, ShapeOf(x)[axis], taps, reach, options);
-  Dims along(ShapeOf(x).rank() - axis, 1);
-  along[0] = count;
+  // Neighbours with the same places share one lookup, unless they are too few to fill vectors.
+  const bool is_last = axis == ShapeOf(x).rank() - 1;
+  const int64_t shared = is_last ? 1 : SharedPlaces(all.places, count), distinct = count / shared;
+  std::vector<int64_t> places(taps * distinct);
+  for (int64_t i = 0; i < std::ssize(places); ++i) places[i] = all.places[i * shared];
+  const Shape inner = graph::ToShape(Dims(ShapeOf(x).rank() - axis - 1, 1));
   // A few taps fuse into one sum. For many, one lookup keeps the graph small.
   const int64_t run = taps <= 16 ? 1 : taps;
   Tensor total;
   for (int64_t tap = 0; tap < taps; tap += run) {
-    const auto row = [&](const auto& table) {
-      return std::span(table).subspan(tap * count, run * count);
-    };
-    const Tensor term =
-        TakeChecked(x, from_data(row(all.places), {run, count}), axis) *
-        from_data(row(all.weights), graph::Joined({run}, graph::ToShape(along)), DTypeOf(x));
-    const Tensor part = run == 1 ? squeeze(term, axis) : sum(term, axis);
-    total = total.defined() ? total + part : part;
+    const Tensor rows =
+        from_data(std::span(places).subspan(tap * distinct, run * distinct), {run, distinct, 1});
+    const Tensor weights = from_data(std::span(all.weights).subspan(tap * count, run * count),
+                                     graph::Joined({run, distinct, shared}, inner), DTypeOf(x));
+    const Tensor term = TakeChecked(x, rows, axis) * weights;
+    total = total.defined() ? total + term : run == 1 ? term : sum(term, axis);
   }
-  return total;
+  return Reshape(total, graph::WithSize(ShapeOf(x), axis, count));
 }
 
 // PyTorch's, which finds the nearest in f32.
@@ -168,8 +179,7 @@ Tensor interpolate(Input x, const InterpolateOptions& options) {
   const auto resize = [&](Tensor y) {
     for (auto [axis, count, step] : ResizingsOf(y, options)) {
       const int64_t size = ShapeOf(y)[axis];
-      if (count == size &&
-          (step == 1 || options.mode != Interpolation::cubic || options.antialias))
+      if (count == size && (step == 1 || options.mode != Interpolation::cubic || options.antialias))
         continue;
       const std::vector<double> positions = PositionsFor(size, count, step, options);
       if (count > 1) step = positions[1] - positions[0];

@@ -44,7 +44,9 @@ Wire Expm1(Wire x) {
 }
 
 Wire Atan2(Wire y, Wire x) {
-  const Wire zero = x.Like(0), angle = Emit("Atan", {Choose(IsEqual(y, zero), zero, y / Choose(IsEqual(x, zero), zero, x))});
+  const Wire zero = x.Like(0),
+             angle = Emit("Atan",
+                          {Choose(IsEqual(y, zero), zero, y / Choose(IsEqual(x, zero), zero, x))});
   return Choose(x < zero,
                 angle + Choose(y < zero, x.Like(-std::numbers::pi), x.Like(std::numbers::pi)),
                 angle);
@@ -68,7 +70,8 @@ Wire Rescaling(Wire x) {
 Wire FlooredQuotient(Wire a, Wire b) {
   if (IsFloat(a.dtype)) return Emit("Round", {(a - Remainder(a, b)) / b});
   const Wire quotient = a / b, rest = a - quotient * b;
-  return Choose(Emit("Sign", {rest}) * Emit("Sign", {b}) < a.Like(0), quotient - a.Like(1), quotient);
+  return Choose(Emit("Sign", {rest}) * Emit("Sign", {b}) < a.Like(0), quotient - a.Like(1),
+                quotient);
 }
 
 Wire Hypot(Wire a, Wire b) {
@@ -140,7 +143,7 @@ void AddArithmeticRules(ExportRules& rules) {
       {"expm1", OfOne(Expm1)},
       {"rescaling", OfOne(Rescaling)},
       {"hypot", OfTwo(Hypot)},
-{"atan2", OfTwo(Atan2)},
+      {"atan2", OfTwo(Atan2)},
       {"modulo", OfTwo(Remainder)},
       {"floor_divide", OfTwo(FlooredQuotient)},
       {"equal", Comparing("Equal")},

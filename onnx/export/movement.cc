@@ -124,9 +124,9 @@ Wire Primitive::Counting(TracedSize count) const {
 
 void AddMovementRules(ExportRules& rules) {
   using X = const Primitive&;
-  
-  for (const char* alias : {"identity", "version", "stored", "vetted", "copy", "barrier",
-                            "mark", "transfer", "cast"})
+
+  for (const char* alias :
+       {"identity", "version", "stored", "vetted", "copy", "barrier", "mark", "transfer", "cast"})
     rules[alias] = [](X x) { return x[0]; };
   rules.insert({
       {"constant", ConstantOf},

@@ -118,7 +118,8 @@ Wire Attended(const Primitive& x) {
   const Wire q = FactorOf(x, 0),
              scores = Emit("MatMul", {q, Turned(for_each_head(1), rank)}) * x[4].To(q.dtype);
   const std::optional<Wire> bias = BiasOf(x, scores);
-  const Wire y = Emit("MatMul", {Emit("Softmax", {bias ? scores + *bias : scores}), for_each_head(2)});
+  const Wire y =
+      Emit("MatMul", {Emit("Softmax", {bias ? scores + *bias : scores}), for_each_head(2)});
   if (!bias) return y;
   // A row that sees no key gives zeros. The sum gives a mask with no axes one.
   const Wire peak = Emit("ReduceMax", {*bias + x.graph.List({0}).To(y.dtype), x.graph.List({-1})});

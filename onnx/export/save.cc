@@ -116,7 +116,7 @@ void save(const std::string& path, const std::function<NamedTensors(const NamedT
     Fail<ValueError>("onnx::save: the path holds a zero byte");
   for (const std::string& name : options.unbatched) examples.at(name);
   const Defaults on(examples.empty() ? Device::cpu() : examples.begin()->second.device());
-  
+
   TraceView trace;
   Signature small, large;
   try {
@@ -127,7 +127,8 @@ void save(const std::string& path, const std::function<NamedTensors(const NamedT
     if (trace.outputs.empty()) Fail<ValueError>("the function gives nothing");
   } catch (const ValueError& error) {
     const bool is_of_sizes = absl::StrContains(error.what(), "size");
-    Fail<ValueError>("onnx::save: ", error.what(), is_of_sizes ? ". ExportOptions::unbatched keeps an input's size" : "");
+    Fail<ValueError>("onnx::save: ", error.what(),
+                     is_of_sizes ? ". ExportOptions::unbatched keeps an input's size" : "");
   }
 
   GraphWriter graph;

@@ -65,8 +65,8 @@ fs::path ExternalPath(const fs::path& model, const std::string& location) {
   return real;
 }
 
-void ReadExternal(ExternalFiles& files, std::map<std::string, std::string>& entries,
-                  int64_t needed, Bytes& bytes) {
+void ReadExternal(ExternalFiles& files, std::map<std::string, std::string>& entries, int64_t needed,
+                  Bytes& bytes) {
   const auto number = [&](const char* key, int64_t value) {
     if (entries.contains(key) && (!absl::SimpleAtoi(entries[key], &value) || value < 0))
       Fail<FileError>("it is damaged: the ", key, " of external data is ", Quoted(entries[key]));

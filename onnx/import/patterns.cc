@@ -57,7 +57,10 @@ class Recognizer {
     const auto found = makers_.find(name);
     if (found == makers_.end()) return nullptr;
     const Node* const node = found->second;
-    return node->op == op && node->domain.empty() && !node->is_recognized && node->inputs.size() == inputs ? node : nullptr;
+    return node->op == op && node->domain.empty() && !node->is_recognized &&
+                   node->inputs.size() == inputs
+               ? node
+               : nullptr;
   }
   // The same for an op with no attributes, which is replaced by its operands.
   const Names* Operands(const std::string& name, std::string_view op, size_t inputs = 2) const {
@@ -230,8 +233,13 @@ class Recognizer {
         weights = (*choice)[2];
     }
     const Node* const softmax = Maker(weights, "Softmax", 1);
-    const auto is_axis = [](const Attribute& own) { return own.name == "axis" && own.integers.size() <= 1 && own.texts.empty() && own.floats.empty() && own.graph == nullptr; };
-    if (softmax == nullptr || softmax->attributes.size() > 1 || !std::ranges::all_of(softmax->attributes, is_axis)) return std::nullopt;
+    const auto is_axis = [](const Attribute& own) {
+      return own.name == "axis" && own.integers.size() <= 1 && own.texts.empty() &&
+             own.floats.empty() && own.graph == nullptr;
+    };
+    if (softmax == nullptr || softmax->attributes.size() > 1 ||
+        !std::ranges::all_of(softmax->attributes, is_axis))
+      return std::nullopt;
     const Names* const sum = Operands(softmax->inputs[0], "Add");
     std::optional<Node> whole =
         sum == nullptr ? ScoresOf(softmax->inputs[0], "") : ScoresOf((*sum)[0], (*sum)[1]);

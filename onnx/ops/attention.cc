@@ -42,8 +42,10 @@ Tensor ScoresAt(int stage, const Tensor& q, const Tensor& k, const AttentionOpti
       matmul(q, swapaxes(repeat(k, q.size(1) / std::max<int64_t>(k.size(1), 1), 1), -1, -2)) *
       options.scale.value();
   const Tensor& mask = options.mask;
-  if (stage >= 2 && options.soft_cap > 0) scores = options.soft_cap * tanh(scores / options.soft_cap);
-  if (stage >= 1 && mask.defined()) scores = mask.dtype() == boolean ? where(mask, scores, -HUGE_VAL) : scores + mask;
+  if (stage >= 2 && options.soft_cap > 0)
+    scores = options.soft_cap * tanh(scores / options.soft_cap);
+  if (stage >= 1 && mask.defined())
+    scores = mask.dtype() == boolean ? where(mask, scores, -HUGE_VAL) : scores + mask;
   return stage >= 3 ? softmax(scores) : scores;
 }
 

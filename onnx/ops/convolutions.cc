@@ -48,7 +48,8 @@ PerAxis Each(const Slides& slides, int64_t Slide::*field) {
 
 PerAxis Each(const Ints& numbers) {
   const auto at = [&](size_t axis) {
-    if (!std::in_range<int>(numbers[axis])) Fail<ShapeError>(numbers[axis], " is too large for a window");
+    if (!std::in_range<int>(numbers[axis]))
+      Fail<ShapeError>(numbers[axis], " is too large for a window");
     return static_cast<int>(numbers[axis]);
   };
   switch (numbers.size()) {

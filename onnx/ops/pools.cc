@@ -134,7 +134,8 @@ Action BuildMaxUnpool(Builder& node) {
       ++axis;
     }
     if (x[2].defined() && x[2].integers() != shape)
-      Fail<ValueError>("ONNX and its runtimes disagree on an output_shape other than ", Shape(shape));
+      Fail<ValueError>("ONNX and its runtimes disagree on an output_shape other than ",
+                       Shape(shape));
     const Tensor flat = zeros(CountOf(shape), x[0].dtype());
     return reshape(updated(flat, {flatten(x.tensor(1))}, flatten(x.tensor(0))), shape);
   };

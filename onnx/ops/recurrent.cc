@@ -90,8 +90,11 @@ LoopResult RunDirection(Cell cell, const Inputs& x, const Tensor& sequence, Tens
   for (Tensor& state : states)
     state = state.defined() ? state[way].to(sequence.dtype())
                             : zeros({sequence.size(1), cell.weight.size(1)}, sequence.dtype());
-  const Tensor is_within = x[4].defined() ? AlongAxis(arange(sequence.size(0)), 0, 3) < AlongAxis(x.tensor(4), 1, 3) : Tensor();
-  Tensors items = {linear(is_within.defined() ? where(is_within, sequence, 0) : sequence, x.tensor(1)[way], input_bias)};
+  const Tensor is_within =
+      x[4].defined() ? AlongAxis(arange(sequence.size(0)), 0, 3) < AlongAxis(x.tensor(4), 1, 3)
+                     : Tensor();
+  Tensors items = {linear(is_within.defined() ? where(is_within, sequence, 0) : sequence,
+                          x.tensor(1)[way], input_bias)};
   if (is_within.defined()) items.push_back(is_within);
   for (Tensor& all : items) all = reverses ? flip(all, 0) : all;
   const auto advance = [&](const Tensors& own, const Tensors& before) {

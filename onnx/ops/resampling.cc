@@ -116,7 +116,9 @@ class Resize {
       if (!(scale > 0 && count <= kMaxResized))
         Fail<ValueError>("axis ", axis, " cannot get the size ", count);
       if (mapping_ == kCorners && scale < 1 && std::abs(length - count) > 1e-3) {
-        Fail<ValueError>("ONNX and its runtimes disagree on align_corners with a scale that shrinks ", size, " to ", length, "; give sizes instead");
+        Fail<ValueError>(
+            "ONNX and its runtimes disagree on align_corners with a scale that shrinks ", size,
+            " to ", length, "; give sizes instead");
       }
       Axis& own = changing.emplace_back(axis, size, scale, length, static_cast<int64_t>(count));
       if (!is_whole) std::tie(own.first, own.last) = std::pair(region[i], region[axes.size() + i]);

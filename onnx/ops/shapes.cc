@@ -40,7 +40,8 @@ Action BuildReshape(Builder& node) {
     const Ints own = x[0].open_shape();
     for (size_t axis = 0; axis < std::min(sizes.size(), own.size()) && !allows_zero; ++axis)
       sizes[axis] = sizes[axis] == 0 ? own[axis] : sizes[axis];
-    if (std::ranges::count(own, unknown) > 0 && std::ranges::count(sizes, -1) > 1) Fail<ValueError>("it depends on the size of the batch");
+    if (std::ranges::count(own, unknown) > 0 && std::ranges::count(sizes, -1) > 1)
+      Fail<ValueError>("it depends on the size of the batch");
     return Reshaped(x[0], sizes);
   };
 }

@@ -51,7 +51,8 @@ TEST_F(TorchFiles, SizesMustBeBorneOut) {
 
 TEST_F(TorchFiles, CyclesAndDoublingListsAreRefused) {
   EXPECT_ERROR(load(Put("x.pt", Archive("]q\1h\1a"))), FileError, "holds itself", "64");
-  EXPECT_ERROR(load(Put("x.pt", Archive(Name("collections", "OrderedDict") + "]Na\x85R"))), FileError, "damaged dictionary");
+  EXPECT_ERROR(load(Put("x.pt", Archive(Name("collections", "OrderedDict") + "]Na\x85R"))),
+               FileError, "damaged dictionary");
   std::string doubling = "]";
   for (int i = 0; i < 50; ++i) doubling += "q\1h\1\x86";
   EXPECT_ERROR(load(Put("x.pt", Archive(doubling))), FileError, "1000000 entries");

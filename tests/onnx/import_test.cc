@@ -73,7 +73,10 @@ TEST_F(Import, RecognizesAttention) {
 
 TEST_F(Import, ASoftCapRevealsNoLaterKey) {
   const std::string cap = Field(1, "softcap") + Number(20, 1) + "\x15" + Bytes({2.0F});
-  const onnx::Model model = Open(Floats("q", {1, 1, 2, 1}, {0, 0}) + Node("Attention", {"q", "q", "x"}, {"y"}, {cap, Int("is_causal", 1)}), {1, 1, 2, 1});
+  const onnx::Model model =
+      Open(Floats("q", {1, 1, 2, 1}, {0, 0}) +
+               Node("Attention", {"q", "q", "x"}, {"y"}, {cap, Int("is_causal", 1)}),
+           {1, 1, 2, 1});
   EXPECT_TRUE(Is(flatten(Output(model, tensor({{{{0.0}, {100.0}}}}))), {0, 50}));
 }
 

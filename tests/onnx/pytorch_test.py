@@ -116,8 +116,8 @@ def models():
             nn.ConvTranspose2d(4, 8, 3, 2, 1, 1),
             nn.PixelShuffle(2),
             nn.Upsample(scale_factor=2),
-nn.Upsample(scale_factor=1.001, mode="bilinear"),
-nn.Upsample(scale_factor=1.1, mode="bilinear", align_corners=True),
+            nn.Upsample(scale_factor=1.001, mode="bilinear"),
+            nn.Upsample(scale_factor=1.1, mode="bilinear", align_corners=True),
         ),
         images,
     )

@@ -84,7 +84,8 @@ TEST(Convolution, PadsUnevenly) {
 
 TEST(Convolution, OfOneAxisKeepsItsLayoutBetweenLayers) {
   const Tensor x = Stored({1, 16, 4000}), w = Stored({16, 16, 3});
-  if (x.device() != Device::cpu()) GTEST_SKIP() << "only the CPU joins the work after a convolution";
+  if (x.device() != Device::cpu())
+    GTEST_SKIP() << "only the CPU joins the work after a convolution";
   const auto kernels = [&](int layers) {
     Tensor y = x;
     for (int i = 0; i < layers; ++i) y = y + conv1d(leaky_relu(y), w, {}, {.padding = 1});
@@ -122,6 +123,9 @@ TEST(Interpolate, EachMode) {
   EXPECT_TRUE(Is(resized({.size = {3}, .mode = linear, .align_corners = true}), {0, 6, 20}));
   EXPECT_TRUE(Is(resized({.size = {2}, .mode = linear, .antialias = true}), {20.0 / 7, 88.0 / 7}));
   EXPECT_TRUE(Is(resized({.scale = {1.1}, .mode = linear, .antialias = true}), {0, 4, 8, 20}));
+  EXPECT_TRUE(
+      Is(flatten(interpolate(tensor({{{{0.0}, {8.0}}}}), {.scale = {4, 1}, .mode = linear})),
+         {0, 0, 1, 3, 5, 7, 8, 8}));
   // Halfway, the cubic's weights are -3, 19, 19 and -3 over 32.
   EXPECT_TRUE(Is(resized({.size = {1}, .mode = cubic}), {168.0 / 32}));
   EXPECT_EQ(interpolate(ones({1, 1, 2}, u8), {.scale = {2}}).dtype(), u8);

@@ -40,7 +40,8 @@ TEST(CtcLoss, CountsThePaths) {
   const Tensor total =
       ctc_loss(logs, targets, times, lengths, {.reduction = Reduction::sum, .zero_infinity = true});
   EXPECT_TRUE(Is(sum(gradient(total, logs), {0, 2}), {-3, -3, -3, 0}));
-  EXPECT_ERROR(eval(ctc_loss(logs, targets, times, lengths, {.blank = 1})), ValueError, "holds the blank");
+  EXPECT_ERROR(eval(ctc_loss(logs, targets, times, lengths, {.blank = 1})), ValueError,
+               "holds the blank");
   EXPECT_ERROR(eval(ctc_loss(logs, targets, times, lengths + 1)), ValueError, "length", "3");
 }
 

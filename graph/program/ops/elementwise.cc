@@ -59,7 +59,8 @@ Type InferCast(Types operands, Attribute cast) {
 // The IR shifts by constants. Without a count as its attribute, there is a step for each bit of it.
 template <Opcode kOpcode>
 Vector ShiftBits(Vectors x, Value y) {
-  if (const int64_t bits = y.Attr<Number>().value; bits > 0) return Apply(kOpcode, x[0], static_cast<int>(bits));
+  if (const int64_t bits = y.Attr<Number>().value; bits > 0)
+    return Apply(kOpcode, x[0], static_cast<int>(bits));
   const int width = x[0].lane == i64 ? 64 : 32;
   Vector shifted = x[0];
   for (int bits = 1; bits < width; bits *= 2)

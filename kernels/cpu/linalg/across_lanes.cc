@@ -69,7 +69,8 @@ class AcrossLanes {
       return hn::LoadU(tag, *columns + at);
     } else {
       constexpr hn::Half<Tag> kHalf;
-      return hn::Combine(tag, Gather(kHalf, columns + hn::MaxLanes(kHalf), at), Gather(kHalf, columns, at));
+      return hn::Combine(tag, Gather(kHalf, columns + hn::MaxLanes(kHalf), at),
+                         Gather(kHalf, columns, at));
     }
   }
 

@@ -133,7 +133,8 @@ class Lapack {
     const int panel = n < 4 * kPanel ? kPanel / 3 : kPanel;
     for (int k = 0; k < n; k += panel) {
       const int width = std::min(panel, n - k), next = k + width;
-      if (For(LAPACKE_spotrf_work, LAPACKE_dpotrf_work)(LAPACK_COL_MAJOR, 'L', width, at(k, k), n) != 0)
+      if (For(LAPACKE_spotrf_work, LAPACKE_dpotrf_work)(LAPACK_COL_MAJOR, 'L', width, at(k, k),
+                                                        n) != 0)
         return false;
       const double rest = n - next;
       ForBlocks(next, n, rest * width * width / 2, [&](int first, int count) {
@@ -164,7 +165,8 @@ class Lapack {
     for (int first = 0; first < n; first += kStrip) {
       const int end = std::min(first + kStrip, n);
       if (end < n)
-        Load(at(first, end), n, {reinterpret_cast<std::byte*>(at(end, first)), kernel_.dtype, 1, n}, n - end, end - first);
+        Load(at(first, end), n, {reinterpret_cast<std::byte*>(at(end, first)), kernel_.dtype, 1, n},
+             n - end, end - first);
       for (int j = first; j < end; ++j) {
         for (int i = j + 1; i < end; ++i) *at(j, i) = *at(i, j);
         std::fill(at(j + 1, j), at(n, j), 0);
