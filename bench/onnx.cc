@@ -36,8 +36,9 @@ int main(int argc, char** argv) try {
   Tensor y;
   report["first_ms"] = {bench::milliseconds_of([&] { y = run(model.emplace(argv[1]), inputs); })};
   std::vector<double>& times = report["ms"];
-  for (double spent = 0; spent < kMilliseconds || times.size() < kLeastRuns; spent += times.back())
-    times.push_back(bench::milliseconds_of([&] { y = run(*model, inputs); }));
+  double spent = 0;
+  while (spent < kMilliseconds || times.size() < kLeastRuns)
+    spent += times.emplace_back(bench::milliseconds_of([&] { y = run(*model, inputs); }));
   save_array(argv[3], y);
   if (argc > 4) std::cerr << profile([&] { run(*model, inputs); });
   bench::print_report(report);

@@ -14,6 +14,7 @@
 #include "imperative/io/pickle.h"
 #include "imperative/io/zip_archive.h"
 #include "imperative/ops/lookup.h"
+#include "nlohmann/json.hpp"
 
 namespace lull::internal::io {
 namespace {

@@ -93,6 +93,9 @@ class PlainBazelTest(BazelTest):
     def test_generates_with_the_models(self) -> None:
         self.assertIn("5 tokens", self.workspace.bazel("run", "//:generate"))
 
+    def test_exchanges_an_onnx_file(self) -> None:
+        self.assertIn("18", self.workspace.bazel("run", "//:exchange").splitlines())
+
     def test_resolves_from_workspace(self) -> None:
         self.new_workspace(bzlmod=False, wrapper=False).bazel("build", "--nobuild", "//:train")
 

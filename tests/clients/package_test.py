@@ -95,12 +95,14 @@ class PackageTest(ClientTest):
         pinned = environment() / "bin/pkg-config"
         for tool in {system_tool("pkg-config") or pinned, pinned}:
             search = f"PKG_CONFIG_PATH={self.root}/lib/pkgconfig"
-            for name, program in ("lull", "train"), ("lull-models", "generate"):
+            programs = {"lull": "train", "lull-models": "generate", "lull-onnx": "exchange"}
+            for name, program in programs.items():
                 options = self.run_with([tool], "env", search, tool, "--cflags", "--libs", name)
                 command = self.compiler(), f"client/{program}.cc", *shlex.split(options)
                 self.run_with([self.compiler()], *command, "-o", program)
             self.assert_trains(self.scratch / "train")
             self.assert_generates(self.scratch / "generate")
+            self.assertEqual(self.run_with([], self.scratch / "exchange"), "18")
 
     def test_trains_with_cmake(self) -> None:
         cmake = system_tool("cmake") or environment() / "bin/cmake"
@@ -115,6 +117,7 @@ class PackageTest(ClientTest):
         self.run_with(tools, cmake, "--build", "build")
         self.assert_trains(self.scratch / "build/train")
         self.assert_generates(self.scratch / "build/generate")
+        self.assertEqual(self.run_with([], self.scratch / "build/exchange"), "18")
 
     def test_cmake_and_pkg_config_know_the_modules_version(self) -> None:
         (version,) = re.findall(r'version = "(.*)"', (ROOT / "MODULE.bazel").read_text())

@@ -9,4 +9,4 @@ prefix=$("$root/tools/conda_env.sh" "$root/tests/onnx/node_tests.yml")
 prefix=$("$root/tools/conda_env.sh" "$root/bench/peers/models.yml")
 find_packages='from bench.comparison.toolchain import packages; print(packages("bench/peers/vision.txt"))'
 packages=$(cd "$root" && "$prefix/bin/python" -B -c "$find_packages" | tail -n 1)
-PYTHONPATH=$packages exec "$prefix/bin/python" -B -s -m unittest tests.onnx.export_test tests.onnx.pytorch_test
+PYTHONPATH=$packages exec "$prefix/bin/python" -B -s -m unittest tests.onnx.{export,pytorch,examples}_test
