@@ -158,7 +158,8 @@ class ModelReader {
       if (number == own::kName) port.name = ReadName(fields);
       if (number != own::kType) continue;
       constexpr int kDenotation = 6;
-      for (Fields type = fields.Message(); const int kind = type.Next();) {
+      Fields type = fields.Message();
+      while (const int kind = type.Next()) {
         if (kind == own::kTensorType) port.spec = ReadTensorType(type.Message());
         port.is_tensor &= kind == own::kTensorType || kind == kDenotation;
       }
@@ -180,7 +181,8 @@ class ModelReader {
         if (std::ssize(sizes) == Shape::max_rank)
           Fail<FileError>("a shape has over ", Shape::max_rank, " axes");
         sizes.push_back(unknown);
-        for (Fields dim = shape.Message(); const int part = dim.Next();) {
+        Fields dim = shape.Message();
+        while (const int part = dim.Next()) {
           if (part == own::kDimValue) sizes.back() = std::max(dim.Integer(), unknown);
         }
       }

@@ -103,7 +103,8 @@ Initializer ReadTensor(Fields fields, ExternalFiles& files, Problems& problems) 
       fields.ReadBytes(bytes.Grow(fields.size()));
     if (number != own::kExternal) continue;
     std::string key, value;
-    for (Fields entry = fields.Message(); const int part = entry.Next();)
+    Fields entry = fields.Message();
+    while (const int part = entry.Next())
       (part == field::entry::kKey ? key : value) = entry.String();
     external[key] = value;
   }

@@ -95,7 +95,7 @@ class Flattener {
       Fail<FileError>("its functions expand to over ", kMaxInlinedBytes, " bytes");
   }
   std::string Copied(const std::string& name) {
-    Charge(sizeof name + name.size());
+    Charge(sizeof(std::string) + name.size());
     return name;
   }
 
