@@ -46,13 +46,14 @@ const Names kWithoutWork = {
   "random::seed", "random::state", "random::restore", "random::Generator", "random::Using",
   "optim::Optimizer::learning_rate", "optim::Optimizer::set_learning_rate",
   "optim::Optimizer::zero_grad", "optim::Optimizer::add_group", "KeyValueCache::read",
-  "KeyValueCache::reserve", "quantization_of",
+  "KeyValueCache::reserve", "quantization_of", "optim::LossScaler::scale",
   // Other spellings of ops that have rows.
   "eval", "init", "operator<<", "Tensor::operator bool", "Variable::operator[]", "Variable::item",
-  "Variable::to", "Variable::to_vector",
+  "Variable::to", "Variable::to_vector", "optim::LossScaler::scaled", "optim::LossScaler::step",
+  "optim::LossScaler::minimize",
   // State by name.
   "Parameters", "training_state", "restore_training_state", "optim::Optimizer::state",
-  "optim::Optimizer::restore",
+  "optim::Optimizer::restore", "optim::LossScaler::state", "optim::LossScaler::restore",
 };
 // clang-format on
 
