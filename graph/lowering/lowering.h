@@ -43,6 +43,11 @@ PlacedProgram LayOut(Program program);
 // joins it. If its own inputs stay the same it is spared, and if not, little is lost.
 void BreakFusionForMemo(PlacedProgram& layout);
 
+// A slot that takes over the memory of one that its task reads.
+struct Overwrite {
+  Id output, input;
+};
+
 // A kernel, and the slots that it touches.
 struct Task {
   kernels::Kernel kernel;
@@ -50,7 +55,8 @@ struct Task {
   absl::InlinedVector<Id, 4> reads, writes;
   // It runs only for the memo. Its result has no place otherwise, and its readers do without.
   bool is_optional = false;
-  bool in_place = false;  // Whether it builds its one result in its ReusableSlot.
+  bool in_place = false;          // Whether it builds its one result in its ReusableSlot.
+  std::vector<Overwrite> reuses;  // Of temporaries, by temporaries.
 };
 
 // Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
@@ -77,16 +83,13 @@ void OfferSums(PlacedProgram& layout, std::vector<Task>& tasks);
 // Joins a large draw into the one loop that takes it, so that a weight's initializer holds no copy.
 void JoinDraws(const PlacedProgram& layout, std::vector<Task>& tasks);
 
-// A slot that takes over the memory of an input, or of a slot that has done so before it.
-struct Overwrite {
-  Id output, input;
-};
 struct Commit {
   size_t first_task;  // From here on, tasks cannot fail, and start after all the others.
-  std::vector<Overwrite> overwrites;
+  std::vector<Overwrite> overwrites;  // Of inputs, or of slots that have taken one over.
 };
 // Lets scatters and final loops, such as an optimizer's update, work in place, and moves them to
-// the end. A scatter into a temporary works in place where it stands.
+// the end. A scatter or a large loop that is the last to read a temporary overwrites it where it
+// stands.
 Commit PlanCommit(const PlacedProgram& layout, std::vector<Task>& tasks);
 
 // The slot in whose memory the task could build its one result, or kNone.

@@ -15,6 +15,9 @@ namespace {
 using kernels::Opcode;
 using kernels::View;
 
+// A loop that overwrites a temporary waits for its other readers. A small one is not worth that.
+constexpr int64_t kMinReusedBytes = 1 << 20;
+
 // Pairs each of the loop's stores with a free input whose element it has loaded by then, and reads
 // nowhere else.
 std::vector<Overwrite> FindOverwrites(const Task& task, const PlacedProgram& layout,
@@ -147,12 +150,24 @@ class CommitPlanner {
 
   void ReuseTemporaries() {
     const Program& program = layout_.program;
-    std::vector<bool> is_taken = is_output_;  // A slot that a later task reads is taken too.
-    for (const Overwrite& overwrite : commit_.overwrites) is_taken[overwrite.output] = true;
+    std::vector<bool> has_buffer = is_output_;
+    for (const Overwrite& overwrite : commit_.overwrites) has_buffer[overwrite.output] = true;
+    std::vector<bool> is_taken = has_buffer;  // A slot that a later task reads is taken too.
+    const auto is_large_and_free = [&](Id slot) {
+      return !is_taken[slot] && BytesMade(program, slot) >= kMinReusedBytes;
+    };
     for (Task& task : tasks_ | std::views::reverse) {
       const Id base = ReusableSlot(layout_, task);
-      task.in_place |= base != kNone && !is_taken[base] && !is_output_[task.writes[0]] &&
-                       BytesMade(program, base) != 0;
+      if (base != kNone && !is_taken[base] && !has_buffer[task.writes[0]] &&
+          BytesMade(program, base) != 0) {
+        task.in_place = true;
+        task.reuses = {{task.writes[0], base}};
+      } else if (std::ranges::any_of(task.reads, is_large_and_free)) {
+        task.reuses = FindOverwrites(task, layout_, is_large_and_free);
+        std::erase_if(task.reuses, [&](Overwrite reuse) { return has_buffer[reuse.output]; });
+        if (!task.reuses.empty())
+          std::get<kernels::FusedKernel>(task.kernel).loops[0].may_stream = false;
+      }
       for (const Id slot : task.reads) is_taken[slot] = true;
     }
   }

@@ -57,8 +57,9 @@ class Planner {
       for (const Id slot : task.writes) {
         writer[slot] = task_;
         if (has_buffer[slot] || task.is_optional) continue;
-        ranges[slot] = task.in_place
-                           ? TakeOver(std::exchange(ranges[ReusableSlot(layout, task)], {}))
+        const auto reuse = std::ranges::find(task.reuses, slot, &Overwrite::output);
+        ranges[slot] = reuse != task.reuses.end()
+                           ? TakeOver(std::exchange(ranges[reuse->input], {}))
                            : Take(program.TypeOf(slot).bytes());
         plan_.slot_offsets[slot] = ranges[slot].offset;
       }

@@ -48,8 +48,9 @@ bool IsLargeCheck(const Program& program, Id id) {
 }
 
 // A pool's kernel has a lane for each channel. With few, a loop over strided slices fills its
-// vectors.
-bool PoolsFewChannels(const Program& program, Id id) {
+// vectors. A signal often comes with its channels outermost, and that loop spares it two
+// transposes.
+bool PoolsBySlices(const Program& program, Id id) {
   const Op op = program.instructions[id].op;
   if (op != Op::kSumPool && op != Op::kMaxPool) return false;
   constexpr int64_t kMaxChannels = 8, kMaxWindow = 16, kMinWidth = 16;
@@ -60,7 +61,8 @@ bool PoolsFewChannels(const Program& program, Id id) {
     return slide.stride > 0 && slide.padding == 0 &&
            reach < program.TypeOf(program.OperandsOf(id)[0]).shape[axis];
   };
-  return shape[1] <= kMaxChannels && shape[3] >= kMinWidth && is_inside(down, 2) &&
+  const bool is_signal = program.TypeOf(program.OperandsOf(id)[0]).shape[2] == 1;
+  return (shape[1] <= kMaxChannels || is_signal) && shape[3] >= kMinWidth && is_inside(down, 2) &&
          is_inside(across, 3) && down.size * across.size <= kMaxWindow &&
          program.OperandsOf(id).front() == program.OperandsOf(id).back();
 }
@@ -164,7 +166,7 @@ class MovementRewriter {
     if (instruction.op == Op::kSlice && terms_[x(0).id()] > 0) return SliceOfSum(id, x(0));
     if (TakesElements(program_, id))
       return Reshaped(LookUpFor(x(0), x(1), type, program_.Attr<TakeAxes>(id).axis), type.shape);
-    if (PoolsFewChannels(program_, id))
+    if (PoolsBySlices(program_, id))
       return PoolOfSlices(instruction.op, x(0), program_.Attr<Window>(id), type.shape);
     if (const Id scatter = ScatterBehindZero(program_, id, uses_); scatter != kNone) {
       const Value y(copy_.result, copy_.renamed[scatter]);
@@ -213,7 +215,7 @@ Program MovementToLoops(Program program) {
   const std::vector<int32_t> uses = CountUses(program);
   for (Id id = 0; id < program.size(); ++id) {
     if (AddsToLargeSlice(program, id) || TakesElements(program, id) || IsLargeCheck(program, id) ||
-        PoolsFewChannels(program, id) || ScatterBehindZero(program, id, uses) != kNone)
+        PoolsBySlices(program, id) || ScatterBehindZero(program, id, uses) != kNone)
       return MovementRewriter(program).Run();
   }
   return program;

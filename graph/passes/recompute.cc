@@ -8,6 +8,7 @@
 #include "graph/program/fusibility.h"
 #include "graph/program/rewrite.h"
 #include "graph/program/value.h"
+#include "kernels/ir/loop_nest.h"
 #include "kernels/ir/vector_math.h"
 #include "kernels/memory/hash_map.h"
 
@@ -16,11 +17,20 @@ namespace {
 
 // Anything smaller may well stay in the cache.
 constexpr int64_t kMinBytes = int64_t{256} << 10;
+constexpr int64_t kMinUncachedBytes = int64_t{16} << 20;
 // In vector instructions. Writing and reading one array takes about as long.
 constexpr int kMaxCost = 64;
 
 bool IsElementwise(const Program& program, Id id) {
   return program.RulesAt(id).kind == OpKind::kElementwise;
+}
+
+// Whether no row of it fits the kernel of a chain, and what it reduces does not stay in the caches.
+bool ReducesLongRows(const Program& program, Id id) {
+  if (program.RulesAt(id).kind != OpKind::kReduction) return false;
+  const Type& terms = program.TypeOf(program.OperandsOf(id)[0]);
+  return terms.bytes() >= kMinUncachedBytes &&
+         terms.size() / program.TypeOf(id).size() > kernels::kMaxBlockColumns;
 }
 
 struct Timing {
@@ -31,10 +41,14 @@ struct Timing {
 
 // An elementwise op runs as late as it can.
 std::vector<Timing> Time(const Program& program) {
+  const bool has_backward_pass = std::ranges::any_of(
+      program.instructions, [](const Instruction& x) { return x.from.derivative != 0; });
   std::vector<Timing> timings(program.size());
   for (Id id = 0; id < program.size(); ++id) {
     for (const Id operand : program.OperandsOf(id)) {
-      const int32_t step = program.RulesAt(operand).kind == OpKind::kKernel ? 1 : 0;
+      const bool ends_kernel = program.RulesAt(operand).kind == OpKind::kKernel ||
+                               (has_backward_pass && ReducesLongRows(program, operand));
+      const int32_t step = ends_kernel ? 1 : 0;
       timings[id].stage = std::max(timings[id].stage, timings[operand].stage + step);
     }
   }

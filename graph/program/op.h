@@ -173,11 +173,14 @@ enum class Op : uint8_t {
   kGather,           // See ops/gather.h.
   kScatterAdd,       // x, indices, values
   kScatterAssign,    // x, indices, values. Of the values for one place, the last counts.
-  kCumsum,           // x, of a lane type.
-  kRecurrence,       // terms, factors: y[i] = y[i - 1] * factors[i] + terms[i].
-  kArgsort,          // x, of a lane type. It may keep only the first.
-  kSort,             // x, of a lane type.
-  kPositions,        // flags: where the first few along the last axis are set, and then zeros.
+  kScatterMultiply,  // These three have no derivative.
+  kScatterMax,
+  kScatterMin,
+  kCumsum,      // x, of a lane type.
+  kRecurrence,  // terms, factors: y[i] = y[i - 1] * factors[i] + terms[i].
+  kArgsort,     // x, of a lane type. It may keep only the first.
+  kSort,        // x, of a lane type.
+  kPositions,   // flags: where the first few along the last axis are set, and then zeros.
   // Over stacks of matrices, which have one batch. LinalgKernel says what they give.
   kCholesky,
   kLu,

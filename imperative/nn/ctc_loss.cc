@@ -25,22 +25,24 @@ Tensor CheckedLabels(const Tensor& targets, const Tensor& counts, Size classes, 
   });
 }
 
-// [batch, 2 * longest + 1]
+// [2 * longest + 1, batch], so that a step from state to state moves whole rows.
 Tensor StatesOf(const Tensor& labels, int64_t blank) {
   const Tensor pairs = stack({full(ShapeOf(labels), blank, i64), labels}, -1);
-  return pad(flatten(pairs, 1), {{0, 0}, {0, 1}}, blank);
+  return transpose(pad(flatten(pairs, 1), {{0, 0}, {0, 1}}, blank));
 }
 
 // For each state, what the one so far before it has.
 Tensor Earlier(const Tensor& x, int64_t gap, HostNumber outside) {
-  return SliceAxis(pad(x, {{0, 0}, {gap, 0}}, outside), 1, 0, ShapeOf(x)[1]);
+  return SliceAxis(pad(x, {{gap, 0}, {0, 0}}, outside), 0, 0, ShapeOf(x)[0]);
 }
 
 Tensor CtcLosses(const Tensor& logs, const Tensor& states, const Tensor& times,
                  const Tensor& ends) {
   const Tensor may_skip = states != Earlier(states, 2, -1);  // Never from blank to blank.
-  const Tensor emitted = maximum(TakeAlongChecked(logs, expand_dims(states, 0), 2), kImpossible);
-  const Tensor index = IotaAlong(ShapeOf(states), 1, i64);
+  const Tensor places =
+      states + IotaAlong(ShapeOf(states), 1, i64) * ScalarOf(ShapeOf(logs)[2], i64);
+  const Tensor emitted = maximum(TakeChecked(logs, places, 1, 2), kImpossible);
+  const Tensor index = IotaAlong(ShapeOf(states), 0, i64);
   const auto advance = [&](const Tensors& items, const Tensors& before) {
     const Tensor &stays = before[0], steps = Earlier(stays, 1, kImpossible),
                  skips = where(may_skip, Earlier(stays, 2, kImpossible), kImpossible);
@@ -51,7 +53,7 @@ Tensor CtcLosses(const Tensor& logs, const Tensor& states, const Tensor& times,
   const Tensor start = where(index == 0, zeros(ShapeOf(states), DTypeOf(logs)), kImpossible);
   const Tensor last =
       scan(advance, {emitted, IotaAlong({ShapeOf(logs)[0]}, 0, i64)}, {start}).states[0];
-  return -logsumexp(where((index == ends) | (index == ends - 1), last, kImpossible), 1);
+  return -logsumexp(where((index == ends) | (index == ends - 1), last, kImpossible), 0);
 }
 
 }  // namespace
@@ -79,8 +81,7 @@ Tensor ctc_loss(Input log_probabilities, Input targets, Input input_lengths, Inp
   const Tensor labels = CheckedLabels(targets.tensor(), counts, shape[2], options.blank);
   const Tensor given = Cast(log_probabilities.tensor(), DelicateType(DTypeOf(log_probabilities)));
   return InFloatLanes(given, [&](const Tensor& logs) {
-    const Tensor all = CtcLosses(logs, StatesOf(labels, options.blank), expand_dims(times, 1),
-                                 2 * expand_dims(lengths, 1));
+    const Tensor all = CtcLosses(logs, StatesOf(labels, options.blank), times, 2 * lengths);
     const Tensor losses = where(all > -kImpossible / 2, options.zero_infinity ? 0 : HUGE_VAL, all);
     return ReduceLosses(
         options.reduction == Reduction::mean ? losses / maximum(lengths, 1) : losses,

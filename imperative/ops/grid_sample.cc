@@ -23,7 +23,10 @@ struct GridTap {
 class GridAxis {
  public:
   GridAxis(Size size, DType lane, GridSampleOptions options)
-      : size_(ScalarOf(size, lane)), last_(ScalarOf(size - 1, lane)), options_(options) {}
+      : size_(ScalarOf(size, lane)),
+        last_(ScalarOf(size - 1, lane)),
+        index_type_(size.known() && std::in_range<int32_t>(size.code()) ? i32 : i64),
+        options_(options) {}
 
   std::vector<GridTap> TapsAt(const Tensor& point) const {
     Tensor at = options_.align_corners ? (point + 1) / 2 * last_ : ((point + 1) * size_ - 1) / 2;
@@ -51,11 +54,12 @@ class GridAxis {
 
   GridTap TapAt(const Tensor& at, Tensor weight) const {
     const Tensor is_inside = (at >= 0) & (at <= last_);
-    return {Cast(where(is_inside, at, 0), i64), std::move(weight),
+    return {Cast(Cast(where(is_inside, at, 0), index_type_), i64), std::move(weight),
             options_.mode < Interpolation::linear ? is_inside : is_inside | isnan(at)};
   }
 
   Tensor size_, last_;
+  DType index_type_;  // AVX2 converts floats only to i32.
   GridSampleOptions options_;
 };
 

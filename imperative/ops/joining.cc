@@ -43,6 +43,12 @@ Tensor Margin(const Tensor& x, int axis, Size first, int64_t count, PadMode mode
     const Size end = first.known() && first.code() < 0 ? 0 : size - 1;
     return broadcast_to(SliceAxis(x, axis, end, 1), graph::WithSize(ShapeOf(x), axis, count));
   }
+  // Within one period, a margin is a view.
+  if (size.known() && count < size.code()) {
+    const bool is_before = first.code() < 0;
+    if (mode == PadMode::wrap) return SliceAxis(x, axis, is_before ? size - count : 0, count);
+    return SliceAxis(x, axis, is_before ? Size(count) : size - 2, count, -1);
+  }
   const Tensor period = ScalarOf(mode == PadMode::wrap ? size : Max(2 * (size - 1), 1), i64);
   const Tensor place = Apply(
       Op::kModulo, {NodeOf(IotaAlong({count}, 0, i64) + ScalarOf(first, i64)), NodeOf(period)});

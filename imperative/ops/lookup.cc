@@ -37,7 +37,7 @@ Tensor StartsOfLines(const Shape& shape, int axis) {
 }
 
 Tensor PlacesInLines(const Shape& shape, const Tensor& starts, const Tensor& indices, int axis) {
-  const Tensor along = indices * StrideOf(shape, axis);
+  const Tensor along = axis + 1 == shape.rank() ? indices : indices * StrideOf(shape, axis);
   return starts.defined() ? starts + along : along;
 }
 

@@ -62,6 +62,9 @@ ViewedAttributes ViewOfAttribute(const graph::Program& program, graph::Id id) {
     case Op::kTake:
       return {{"axis", {as(graph::TakeAxes()).axis}}, {"count", {as(graph::TakeAxes()).count}}};
     case Op::kScatterAdd:
+    case Op::kScatterMultiply:
+    case Op::kScatterMax:
+    case Op::kScatterMin:
     case Op::kScatterAssign: return {{"axis", {as(graph::Scatter()).axis}}};
     case Op::kMatmul: return {{"transposes_b", {as(graph::Matmul()).transposes_b}}};
     case Op::kConvolution:

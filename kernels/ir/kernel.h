@@ -290,13 +290,16 @@ struct GatherKernel {
   Address out;
 };
 
-// out = base, then out[indices[i]] = or += values[i], in order.
+// out = base, then each values[i] is merged into out[indices[i]], in order.
 struct ScatterKernel {
-  AroundAxis layout;  // The result's.
-  DType dtype;        // A lane type, to add.
-  bool add;
+  enum Merge : uint8_t { kAssign, kAdd, kMultiply, kMax, kMin };  // NaN wins in the last two.
+  AroundAxis layout;                                              // The result's.
+  DType dtype;                                                    // A lane type, unless it assigns.
+  Merge merge;
   int64_t count;
   Address base, indices, values, out;
+  // The indices and the places each have so many equal parts, and a part names only its own.
+  int64_t lines = 1;
 };
 
 // out[0] = terms[0], and out[i] = out[i - 1] * factors[i] + terms[i], or the same from the other

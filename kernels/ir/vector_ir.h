@@ -37,9 +37,11 @@ enum class Opcode : uint8_t {
   kAndNot,  // ~a & b
   kOr,
   kXor,
-  kShiftLeft,   // By the immediate; integers only.
-  kShiftRight,  // Copies the sign.
-  kEqual,       // Comparisons give masks.
+  kShiftLeft,    // By the immediate; integers only.
+  kShiftRight,   // Copies the sign.
+  kShiftLeftBy,  // These two shift by b, which is below the lane's width and not negative.
+  kShiftRightBy,
+  kEqual,  // Comparisons give masks.
   kNotEqual,
   kLess,
   kLessEqual,

@@ -27,6 +27,8 @@ constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr int64_t kMaxBytes = int64_t{1} << 56;
 // The pool may always keep this much; beyond it, no more than the program has had in use at once.
 constexpr int64_t kMinPoolBytes = int64_t{64} << 20;
+// A size expires once the program has taken so many times the pool's bytes without it.
+constexpr uint64_t kTurnoversKept = 4;
 
 constinit std::atomic<const BufferCache*> buffer_cache = nullptr;
 
@@ -64,6 +66,7 @@ class Buffer::Pool {
                                      " are in use"));
     }
     ++usage_.buffers;
+    clock_ += SizeClass(bytes).capacity;
     usage_.bytes += bytes;
     usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.bytes);
     highest_bytes_ = std::max(highest_bytes_, usage_.bytes);
@@ -88,7 +91,7 @@ class Buffer::Pool {
     usage_.pooled_bytes += size.capacity;
     Bin& bin = bins_[size.index];
     block->next_free = std::exchange(bin.first, block);
-    bin.last_used = last_identity_;
+    bin.last_used = clock_;
   }
 
  private:
@@ -96,11 +99,15 @@ class Buffer::Pool {
 
   struct Bin {
     Block* first = nullptr;
-    uint64_t last_used = 0;
+    uint64_t last_used = 0;  // By `clock_`.
+    // A size that is needed again after it has expired stays, or a cycle would fault for good.
+    bool has_expired = false, recurs = false;
   };
 
   Block* Find(SizeClass size) {
     if (bins_[size.index].first != nullptr) return Pop(bins_[size.index]);
+    bins_[size.index].recurs = bins_[size.index].has_expired;
+    FreeExpired();
     Trim(std::max(kMinPoolBytes, highest_bytes_));
     Block* block = FromSystem(size.capacity);
     if (block == nullptr) {
@@ -127,6 +134,15 @@ class Buffer::Pool {
     return static_cast<Block*>(memory);
   }
 
+  void FreeExpired() {
+    const uint64_t lifetime = kTurnoversKept * usage_.pooled_bytes;
+    for (Bin& bin : bins_) {
+      if (bin.first == nullptr || bin.recurs || clock_ - bin.last_used <= lifetime) continue;
+      bin.has_expired = true;
+      while (bin.first != nullptr) std::free(Pop(bin));
+    }
+  }
+
   // Frees the sizes that have gone unused the longest.
   void Trim(int64_t pooled_bytes) {
     while (usage_.pooled_bytes > pooled_bytes) {
@@ -143,6 +159,7 @@ class Buffer::Pool {
   int64_t highest_bytes_ = 0;
   int64_t limit_ = 0;
   uint64_t last_identity_ = 0;
+  uint64_t clock_ = 0;  // The bytes that it has handed out.
 };
 
 Buffer::Buffer(int64_t bytes) {
@@ -224,6 +241,7 @@ void BufferPool::Clear() {
   Buffer::Pool& pool = Buffer::Pool::Get();
   const std::lock_guard lock(pool.mutex_);
   pool.Trim(0);
+  pool.bins_ = {};
   pool.highest_bytes_ = pool.usage_.bytes;
 }
 

@@ -132,8 +132,8 @@ void AddMovementRules(ExportRules& rules) {
       {"constant", ConstantOf},
       {"size", [](X x) { return Spread(x, AsScalar(x.Size(x.op.argument))); }},
       {"iota", Iota},
-      // A bad index becomes one that the runtime refuses, even as a part of a row-major place.
-      {"check", [](X x) { return Choose(x[1], x[0].Like(0x1p40), x[0]); }},
+      // ONNX has no assertion. A flag indexes a list of one zero, so a runtime refuses a set one.
+      {"check", [](X x) { return x[0] + Gathered(x.graph.List({0}), x[1].To(i64), 0); }},
       {"reshape", [](X x) { return x.Shaped(x[0]); }},
       {"broadcast", [](X x) { return Spread(x, x[0]); }},
       {"transpose",
@@ -148,6 +148,9 @@ void AddMovementRules(ExportRules& rules) {
       {"take", TakenFrom},
       {"scatter_add", Scattering("add")},
       {"scatter_assign", Scattering("none")},
+      {"scatter_multiply", Scattering("mul")},
+      {"scatter_max", Scattering("max")},
+      {"scatter_min", Scattering("min")},
   });
 }
 

@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM, as a scan for each direction. Their gates are in another order than PyTorch's.
+// RNN, GRU and LSTM, as a scan. Their gates are in another order than PyTorch's.
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -79,33 +79,53 @@ std::vector<Cell> CellsOf(Builder& node, CellKind kind, size_t ways) {
   return cells;
 }
 
-// The sequence and the states have their time or direction first.
-LoopResult RunDirection(Cell cell, const Inputs& x, const Tensor& sequence, Tensors states,
-                        int64_t way, bool reverses) {
+// Gives the cell one direction's weights, and returns its projection of the sequence.
+Tensor Project(Cell& cell, const Inputs& x, const Tensor& sequence, int64_t way) {
   cell.weight = x.tensor(2)[way];
   const auto [input_bias, hidden_bias] = split<2>(
       x[3].defined() ? x.tensor(3)[way] : zeros(2 * cell.weight.size(0), sequence.dtype()));
   cell.bias = hidden_bias;
   if (x[7].defined()) cell.peepholes = x.tensor(7)[way];
-  for (Tensor& state : states)
-    state = state.defined() ? state[way].to(sequence.dtype())
-                            : zeros({sequence.size(1), cell.weight.size(1)}, sequence.dtype());
+  return linear(sequence, x.tensor(1)[way], input_bias);
+}
+
+// The sequence and the states have their time or direction first, and the results follow the
+// directions. One scan takes both, so that each can have a core to itself.
+LoopResult RunDirections(std::vector<Cell> cells, const Inputs& x, Tensor sequence,
+                         const Tensors& initial, bool last_reverses) {
+  const int64_t ways = std::ssize(cells), count = std::ssize(initial);
+  const auto directed = [&](const Tensor& all, int64_t way) {
+    return last_reverses && way + 1 == ways ? flip(all, 0) : all;
+  };
   const Tensor is_within =
       x[4].defined() ? AlongAxis(arange(sequence.size(0)), 0, 3) < AlongAxis(x.tensor(4), 1, 3)
                      : Tensor();
-  Tensors items = {linear(is_within.defined() ? where(is_within, sequence, 0) : sequence,
-                          x.tensor(1)[way], input_bias)};
-  if (is_within.defined()) items.push_back(is_within);
-  for (Tensor& all : items) all = reverses ? flip(all, 0) : all;
-  const auto advance = [&](const Tensors& own, const Tensors& before) {
-    Tensors next = cell.Next(own[0], before);
-    if (own.size() == 1) return LoopResult{{next[0]}, next};
-    const Tensor output = where(own[1], next[0], 0);
-    for (size_t i = 0; i < next.size(); ++i) next[i] = where(own[1], next[i], before[i]);
-    return LoopResult{{output}, next};
+  if (is_within.defined()) sequence = where(is_within, sequence, 0);
+  Tensors items, states;
+  for (int64_t way = 0; way < ways; ++way) {
+    items.push_back(directed(Project(cells[way], x, sequence, way), way));
+    const Shape shape{sequence.size(1), cells[way].weight.size(1)};
+    for (const Tensor& state : initial)
+      states.push_back(state.defined() ? state[way].to(sequence.dtype())
+                                       : zeros(shape, sequence.dtype()));
+  }
+  for (int64_t way = 0; way < ways && is_within.defined(); ++way)
+    items.push_back(directed(is_within, way));
+  const auto advance = [&](const Tensors& own, const Tensors& all) {
+    LoopResult step;
+    for (int64_t way = 0; way < ways; ++way) {
+      const Tensors before(all.begin() + way * count, all.begin() + (way + 1) * count);
+      const Tensors next = cells[way].Next(own[way], before);
+      const auto within = [&](const Tensor& value, const Operand& otherwise) {
+        return is_within.defined() ? where(own[ways + way], value, otherwise) : value;
+      };
+      step.outputs.push_back(within(next[0], 0));
+      for (int64_t i = 0; i < count; ++i) step.states.push_back(within(next[i], before[i]));
+    }
+    return step;
   };
   LoopResult result = scan(advance, items, states);
-  if (reverses) result.outputs[0] = flip(result.outputs[0], 0);
+  result.outputs.back() = directed(result.outputs.back(), ways - 1);
   return result;
 }
 
@@ -119,15 +139,15 @@ OpDefinition Recurrence(CellKind kind) {
       };
       Tensors states = {turned(x.optional(5))};
       if (kind == CellKind::kLstm) states.push_back(turned(x.optional(6)));
-      std::vector<Tensors> all(1 + states.size());
-      for (int64_t way = 0; way < std::ssize(cells); ++way) {
-        const LoopResult result = RunDirection(cells[way], x, turned(x.tensor(0)), states, way,
-                                               direction == 1 || way == 1);
-        all[0].push_back(result.outputs[0]);
-        for (size_t i = 0; i < states.size(); ++i) all[1 + i].push_back(result.states[i]);
+      const LoopResult all = RunDirections(cells, x, turned(x.tensor(0)), states, direction != 0);
+      const Tensor outputs = stack(all.outputs, 1);
+      Values results = {is_batch_first ? Moved(outputs, 2, 0) : outputs};
+      for (size_t i = 0; i < states.size(); ++i) {
+        Tensors finals;
+        for (size_t at = i; at < all.states.size(); at += states.size())
+          finals.push_back(all.states[at]);
+        results.emplace_back(turned(stack(finals)));
       }
-      Values results = {is_batch_first ? Moved(stack(all[0], 1), 2, 0) : stack(all[0], 1)};
-      for (size_t i = 1; i < all.size(); ++i) results.emplace_back(turned(stack(all[i])));
       return results;
     };
   };

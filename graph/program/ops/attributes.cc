@@ -98,7 +98,8 @@ std::string PrintAttribute(TakeAxes axes) {
 }
 
 std::string PrintAttribute(Scatter scatter) {
-  return Field("axis", scatter.axis) + Flag("distinct", scatter.is_distinct);
+  return Field("axis", scatter.axis) + Flag("distinct", scatter.is_distinct) +
+         Flag("by_lines", scatter.is_by_lines);
 }
 
 std::string PrintAttribute(Matmul matmul) { return Flag("transposes_b", matmul.transposes_b); }

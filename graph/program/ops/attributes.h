@@ -114,6 +114,9 @@ struct TakeAxes {
 struct [[gnu::packed]] Scatter {
   int32_t axis = 0;
   bool is_distinct = false;  // No index comes twice.
+  // The places have an equal part for each entry of the indices' first axis, which names only
+  // those.
+  bool is_by_lines = false;
 };
 
 struct Matmul {

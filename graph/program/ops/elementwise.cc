@@ -56,17 +56,16 @@ Type InferCast(Types operands, Attribute cast) {
   return {operands[0]->shape, cast.As<CastType>().to};
 }
 
-// The IR shifts by constants. Without a count as its attribute, there is a step for each bit of it.
+// The attribute is the count, if that is known.
 template <Opcode kOpcode>
 Vector ShiftBits(Vectors x, Value y) {
   if (const int64_t bits = y.Attr<Number>().value; bits > 0)
     return Apply(kOpcode, x[0], static_cast<int>(bits));
   const int width = x[0].lane == i64 ? 64 : 32;
-  Vector shifted = x[0];
-  for (int bits = 1; bits < width; bits *= 2)
-    shifted = Select((x[1] & bits) == 0, shifted, Apply(kOpcode, shifted, bits));
-  const Vector all_out = kOpcode == Opcode::kShiftLeft ? x[0].Constant(0) : x[0] >> (width - 1);
-  return Select((x[1] & -width) == 0, shifted, all_out);
+  const Vector fits = (x[1] & -width) == 0;
+  if (kOpcode == Opcode::kShiftLeft)
+    return fits & Apply(Opcode::kShiftLeftBy, x[0], x[1] & (width - 1));
+  return Apply(Opcode::kShiftRightBy, x[0], Select(fits, x[1], x[1].Constant(width - 1)));
 }
 
 template <Opcode kOpcode>

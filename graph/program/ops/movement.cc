@@ -185,20 +185,42 @@ Value BatchScatter(const Batch& x) {
   const int axis = x.y.Attr<Scatter>().axis;
   if (!x.Varies(1)) return x.Repeat({x.Spread(0), x[1], x.Spread(2)}, WithNextAxis<Scatter>(x.y));
   const Value places = Staggered(x, x[1], x.y.shape()[axis]);
-  return Unfold(
-      Emit(x.y.op(), {Fold(x.Spread(0), axis), places, Fold(x.Spread(2), axis)}, x.y.attribute()),
-      axis, x.count);
+  const Scatter joint{axis, x.y.Attr<Scatter>().is_distinct, /*is_by_lines=*/true};
+  return Unfold(Emit(x.y.op(), {Fold(x.Spread(0), axis), places, Fold(x.Spread(2), axis)}, joint),
+                axis, x.count);
 }
 
+using Merge = kernels::ScatterKernel::Merge;
+
+template <Merge kMerge>
 auto DescribeScatter(Value y, Views x, const View& out) {
-  return kernels::ScatterKernel{.layout = Around(y.type(), y.Attr<Scatter>().axis),
-                                .dtype = y.dtype(),
-                                .add = y.instruction().op == Op::kScatterAdd,
-                                .count = y[1].type().size(),
-                                .base = x[0]->address,
-                                .indices = x[1]->address,
-                                .values = x[2]->address,
-                                .out = out.address};
+  return kernels::ScatterKernel{
+      .layout = Around(y.type(), y.Attr<Scatter>().axis),
+      .dtype = y.dtype(),
+      .merge = kMerge,
+      .count = y[1].type().size(),
+      .base = x[0]->address,
+      .indices = x[1]->address,
+      .values = x[2]->address,
+      .out = out.address,
+      .lines = y.Attr<Scatter>().is_by_lines ? std::max<int64_t>(y[1].shape()[0], 1) : 1};
+}
+
+template <Merge kMerge>
+constexpr OpRules Scattering(Op op, const char* name) {
+  return {.op = op,
+          .name = name,
+          .kind = OpKind::kKernel,
+          .attribute = kAttribute<Scatter>,
+          .is_pure = Always,
+          .is_batchable = Always,
+          .in_place = true,
+          .infer = SameType,
+          .pullback = kMerge == Merge::kAdd ? PullScatterAdd : nullptr,
+          .moves_tags = kMerge == Merge::kAdd,
+          .pull_part = kMerge == Merge::kAssign ? PullScatterAssign : nullptr,
+          .batch = BatchScatter,
+          .kernel = kKernel<DescribeScatter<kMerge>>};
 }
 
 constexpr auto kMovementOps = std::to_array<OpRules>({
@@ -262,29 +284,11 @@ constexpr auto kMovementOps = std::to_array<OpRules>({
      .batch = BatchTake,
      .accepts = TakeAccepts,
      .kernel = kKernel<DescribeTake>},
-    {.op = Op::kScatterAdd,
-     .name = "scatter_add",
-     .kind = OpKind::kKernel,
-     .attribute = kAttribute<Scatter>,
-     .is_pure = Always,
-     .is_batchable = Always,
-     .in_place = true,
-     .infer = SameType,
-     .pullback = PullScatterAdd,
-     .moves_tags = true,
-     .batch = BatchScatter,
-     .kernel = kKernel<DescribeScatter>},
-    {.op = Op::kScatterAssign,
-     .name = "scatter_assign",
-     .kind = OpKind::kKernel,
-     .attribute = kAttribute<Scatter>,
-     .is_pure = Always,
-     .is_batchable = Always,
-     .in_place = true,
-     .infer = SameType,
-     .pull_part = PullScatterAssign,
-     .batch = BatchScatter,
-     .kernel = kKernel<DescribeScatter>},
+    Scattering<Merge::kAdd>(Op::kScatterAdd, "scatter_add"),
+    Scattering<Merge::kAssign>(Op::kScatterAssign, "scatter_assign"),
+    Scattering<Merge::kMultiply>(Op::kScatterMultiply, "scatter_multiply"),
+    Scattering<Merge::kMax>(Op::kScatterMax, "scatter_max"),
+    Scattering<Merge::kMin>(Op::kScatterMin, "scatter_min"),
 });
 
 }  // namespace

@@ -105,6 +105,34 @@ HWY_INLINE void TransposeSquare(D d, T* to, int64_t down, const T* from, int64_t
   }
 }
 
+// The same for a whole square of 256-bit vectors, on which a shuffle across the halves costs two.
+// Here the loads put the halves in their places.
+template <class D, class T>
+HWY_INLINE void TransposeByHalves(D d, T* to, int64_t down, const T* from, int64_t across) {
+  const hn::Half<D> half;
+  constexpr int kSide = hn::MaxLanes(half);
+#pragma GCC unroll 2
+  for (int first = 0; first < 2 * kSide; first += kSide) {
+    hn::Vec<D> v[kSide], w[kSide];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide; ++i)
+      v[i] = hn::Combine(d, hn::LoadU(half, from + (kSide + i) * across + first),
+                         hn::LoadU(half, from + i * across + first));
+#pragma GCC unroll 3
+    for (int round = 1; round < kSide; round *= 2) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kSide / 2; ++i) {
+        w[2 * i] = hn::InterleaveLower(d, v[i], v[i + kSide / 2]);
+        w[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + kSide / 2]);
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kSide; ++i) v[i] = w[i];
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide; ++i) hn::StoreU(v[i], d, to + (first + i) * down);
+  }
+}
+
 template <class T>
 void CopyEach(Matrix<T> to, Matrix<T> from, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -135,7 +163,11 @@ void Transpose(Matrix<T> to, Matrix<T> from, int64_t rows, int64_t columns) {
       out.data = to.At(row, column);
       in.data = from.At(row, column);
       if (height == kSide && width == kSide) {
-        TransposeSquare<true>(d, out.data, to.down, in.data, from.across, kSide, kSide);
+        if constexpr (HWY_TARGET == HWY_AVX2 && kSide * sizeof(T) == 32) {
+          TransposeByHalves(d, out.data, to.down, in.data, from.across);
+        } else {
+          TransposeSquare<true>(d, out.data, to.down, in.data, from.across, kSide, kSide);
+        }
       } else if constexpr (kMasksLanes) {
         TransposeSquare<false>(d, out.data, to.down, in.data, from.across, height, width);
       } else {

@@ -40,6 +40,8 @@ HWY_INLINE V Compute(D d, V a, V b, V c, int shift) {
   if constexpr (kOpcode == kXor) return hn::Xor(a, b);
   if constexpr (kOpcode == kShiftLeft) return hn::ShiftLeftSame(a, shift);
   if constexpr (kOpcode == kShiftRight) return hn::ShiftRightSame(a, shift);
+  if constexpr (kOpcode == kShiftLeftBy) return hn::Shl(a, b);
+  if constexpr (kOpcode == kShiftRightBy) return hn::Shr(a, b);
   if constexpr (kOpcode == kEqual) return hn::VecFromMask(d, hn::Eq(a, b));
   if constexpr (kOpcode == kNotEqual) return hn::Not(hn::VecFromMask(d, hn::Eq(a, b)));
   if constexpr (kOpcode == kLess) return hn::VecFromMask(d, hn::Lt(a, b));
@@ -228,7 +230,7 @@ StepFunction LaneStep(const VectorInstruction& instruction) {
   if constexpr (std::floating_point<T>) {
     return MapAmong<T, kMultiply, kDivide, kMultiplyAdd, kSqrt, kRound, kFloor, kCeil>(opcode);
   } else {
-    return MapAmong<T, kMultiply, kShiftLeft, kShiftRight>(opcode);
+    return MapAmong<T, kMultiply, kShiftLeft, kShiftRight, kShiftLeftBy, kShiftRightBy>(opcode);
   }
 }
 

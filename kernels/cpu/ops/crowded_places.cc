@@ -7,10 +7,11 @@ namespace lull::kernels::cpu {
 namespace {
 
 // The odds of missing a place with 4,000 terms are below 1e-16.
-constexpr int64_t kIndicesPerSample = 64, kCrowdedSamples = 8;
+constexpr int64_t kIndicesPerSample = 64,
+                  kCrowdedSamples = CrowdedPlaces::kLeastTerms / kIndicesPerSample;
 
 int64_t MostCrowded(const CrowdedPlaces::Sizes& sizes) {
-  return std::min(sizes.length, sizes.count / kIndicesPerSample / kCrowdedSamples);
+  return std::min(sizes.length, sizes.count / CrowdedPlaces::kLeastTerms);
 }
 
 size_t TableSize(const CrowdedPlaces::Sizes& sizes) {

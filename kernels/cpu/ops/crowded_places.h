@@ -11,6 +11,8 @@ namespace lull::kernels::cpu {
 // lives in scratch memory, since a kernel that writes in place may not allocate.
 class CrowdedPlaces {
  public:
+  static constexpr int64_t kLeastTerms = 512;
+
   // Each of `rows` has `length` places of `width` elements. There are at most `count` indices.
   struct Sizes {
     int64_t rows, length, width, count;

@@ -43,6 +43,12 @@ HWY_INLINE T Unaligned(const std::byte* at) {
   return value;
 }
 
+// On AMD's processors, a masked store of AVX2 takes many times as long as a whole one.
+template <class D>
+HWY_INLINE void StoreUpTo(hn::Vec<D> x, D d, hn::TFromD<D>* to, int64_t count) {
+  count >= int64_t{hn::MaxLanes(d)} ? hn::StoreU(x, d, to) : hn::StoreN(x, d, to, count);
+}
+
 HWY_INLINE Ints WordsAt(const std::byte* at) {
   return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(at));
 }
@@ -196,13 +202,14 @@ HWY_NOINLINE void MultiplyBlock(const std::byte* rounded, const QuantizedMatrix&
       }
     }
   }
+  auto* const first = reinterpret_cast<float*>(out.data);
+  const int64_t row_stride = out.row_stride;
 #pragma GCC unroll 4
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 3
     for (int j = 0; j < kStrips; ++j) {
       const int64_t at = column + j * kLanes;
-      hn::StoreN(totals[i][j], kFloats,
-                 reinterpret_cast<float*>(out.data) + i * out.row_stride + at, columns - at);
+      StoreUpTo(totals[i][j], kFloats, first + i * row_stride + at, columns - at);
     }
   }
 }
@@ -300,8 +307,8 @@ void RoundRow(const QuantizedLayout& layout, const float* row, std::byte* out) {
       const Floats exact = LoadUpTo(row + first + at, count - at) / divisor;
       const Ints numbers = hn::NearestInt(hn::Clamp(exact, hn::Neg(limit), limit));
       sums += numbers;
-      hn::StoreN(hn::DemoteTo(kNarrow, numbers), kNarrow, reinterpret_cast<int8_t*>(out) + at,
-                 padded - at);
+      StoreUpTo(hn::DemoteTo(kNarrow, numbers), kNarrow, reinterpret_cast<int8_t*>(out) + at,
+                padded - at);
     }
     const auto excess = static_cast<int32_t>(-layout.zero() * hn::ReduceSum(kInts, sums));
     std::memcpy(out + padded, &scale, 4);

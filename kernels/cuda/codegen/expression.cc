@@ -104,6 +104,8 @@ std::string FormulaOf(const VectorInstruction& instruction) {
     case kXor: return "$0 ^ $1";
     case kShiftLeft: return "($4)((u64)$0 << $3)";
     case kShiftRight: return "$0 >> $3";
+    case kShiftLeftBy: return "($4)((u64)$0 << $1)";
+    case kShiftRightBy: return "$0 >> $1";
     case kEqual: return "$0 == $1 ? -1 : 0";
     case kNotEqual: return "$0 != $1 ? -1 : 0";
     case kLess: return "$0 < $1 ? -1 : 0";
@@ -113,7 +115,7 @@ std::string FormulaOf(const VectorInstruction& instruction) {
   return "$0 != 0 ? $1 : $2";
 }
 
-bool IsBitwise(Opcode opcode) { return opcode >= Opcode::kAnd && opcode <= Opcode::kShiftRight; }
+bool IsBitwise(Opcode opcode) { return opcode >= Opcode::kAnd && opcode <= Opcode::kShiftRightBy; }
 
 // A register has a type in C, so bits and masks are integers, and are cast where they are read.
 DType ResultType(const VectorInstruction& instruction) {

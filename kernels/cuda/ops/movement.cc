@@ -175,15 +175,18 @@ void Lower(const ScatterKernel& kernel, Lowering& out) {
   const auto [outer, length, inner_bytes] = kernel.layout;
   StartFrom(kernel.base, kernel.out, BytesOf(kernel.layout), out);
   if (kernel.count == 0) return;
+  constexpr std::array kMerges = {"value", "Add(old, value)", "Multiply(old, value)",
+                                  "Largest()(old, value)", "Smallest()(old, value)"};
+  const bool assigns = kernel.merge == ScatterKernel::kAssign;
   const int64_t word =
-      kernel.add ? SizeOf(kernel.dtype) : WordBytes(inner_bytes, {kernel.values, kernel.out});
+      assigns ? WordBytes(inner_bytes, {kernel.values, kernel.out}) : SizeOf(kernel.dtype);
   const int64_t inner = inner_bytes / word;
   const bool sorts = kernel.count > kMaxUnsortedIndices;
   const int64_t total = outer * (sorts ? kernel.count : 1) * inner;
   KernelText text(sorts ? "scatter_sorted" : "scatter");
-  text.Type("T", kernel.add ? StoredName(kernel.dtype) : WordName(word))
-      .Define(kernel.add ? "INLINE T Merge(T old, T value) { return Add(old, value); }\n"
-                         : "INLINE T Merge(T, T value) { return value; }\n")
+  text.Type("T", assigns ? WordName(word) : StoredName(kernel.dtype))
+      .Define(
+          absl::StrCat("INLINE T Merge(T old, T value) { return ", kMerges[kernel.merge], "; }\n"))
       .Pointer("const i64", "indices", kernel.indices)
       .Pointer("const T", "values", kernel.values)
       .Pointer("T", "to", kernel.out)
@@ -207,7 +210,7 @@ for (i64 i = 0; i < count; ++i) {
           {1, kernel.count, 8}, i64, /*descending=*/false, kernel.count, kernel.indices, order},
       out);
   // A long sum goes in blocks, or it would drift.
-  text.Constant("kBlock", kernel.add ? kMaxBlockRows : 0);
+  text.Constant("kBlock", kernel.merge == ScatterKernel::kAdd ? kMaxBlockRows : 0);
   out.launches.emplace_back(text.Pointer("const i64", "order", order).Finish(total, R"(
 if (thread >= total) return;
 const i64 item = (u64)thread / (u64)inner, column = thread - item * inner;

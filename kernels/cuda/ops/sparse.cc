@@ -79,7 +79,7 @@ const i64 entry = (u64)thread / (u64)width, column = thread - entry * width;
 terms[thread] = entry < offsets[rows] ? Multiply(values[entry], product[RowOf(offsets, rows, entry) * width + column]) : (T)0;)"));
   Lower(ScatterKernel{.layout = {1, kernel.inner, row_bytes},
                       .dtype = kernel.dtype,
-                      .add = true,
+                      .merge = ScatterKernel::kAdd,
                       .count = kernel.capacity,
                       .base = result,
                       .indices = kernel.columns,

@@ -69,6 +69,10 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
         if (lane == i64 && !avx512_) return ShiftI64Right(d, a, instruction.immediate);
         return lane == i32 ? vpsrad(d, a, instruction.immediate)
                            : vpsraq(d, a, instruction.immediate);
+      case kShiftLeftBy: return lane == i32 ? vpsllvd(d, a, b) : vpsllvq(d, a, b);
+      case kShiftRightBy:
+        if (lane == i64 && !avx512_) return ShiftI64Right(d, a, b);
+        return lane == i32 ? vpsravd(d, a, b) : vpsravq(d, a, b);
       case kEqual: return Compare(kIfEqual, lane, d, a, b);
       case kNotEqual: return Compare(kIfNotEqual, lane, d, a, b);
       case kLess: return Compare(kIfLess, lane, d, a, b);
@@ -172,6 +176,17 @@ class VectorAssembler : protected Xbyak::CodeGenerator {
     vpxor(d, a, sign);
     vpsrlq(d, d, bits);
     vpxor(d, d, sign);
+  }
+
+  // d may be either source, so the shifted sign bit is ready before that is written.
+  void ShiftI64Right(const Xmm& d, const Xmm& a, const Xmm& bits) {
+    const Xmm sign = Whole(temporary_);
+    vpcmpeqq(sign, sign, sign);
+    vpsllq(sign, sign, 63);
+    vpsrlvq(sign, sign, bits);
+    vpsrlvq(d, a, bits);
+    vpxor(d, d, sign);
+    vpsubq(d, d, sign);
   }
 
   void Convert(const Xmm& d, DType to, const Xmm& a, DType from) {
