@@ -19,12 +19,26 @@ bool IsSought(const Node* node, Seek seek) {
 
 bool IsLookup(const Node* node) { return node->op == Op::kTake && node->detail != nullptr; }
 
+Node* Popped(std::vector<Node*>& stack) {
+  Node* const top = stack.back();
+  stack.pop_back();
+  return top;
+}
+
+void NoteKind(const Node* node, Survey& survey) {
+  if (IsDerivative(node->op)) survey.floor = std::min(survey.floor, FloorOf(node));
+  survey.met_custom |= node->op == Op::kCustom;
+  survey.met_collective |= node->op == Op::kCollective;
+  survey.met_lookup |= IsLookup(node);
+}
+
 // A derivative on the way lowers the floor to its own. Returns false if that came too late.
 bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey) {
   int64_t deepest_cut = 0;
-  for (std::vector<Node*> stack(ys.begin(), ys.end()); !stack.empty();) {
-    Node* node = stack.back();
-    stack.pop_back();
+  std::vector<Node*> stack(ys.begin(), ys.end());
+  // The input that would be on top of the stack stays in a register.
+  for (Node* next = nullptr; next != nullptr || !stack.empty();) {
+    Node* const node = next != nullptr ? std::exchange(next, nullptr) : Popped(stack);
     if (!node->tracked || std::exchange(node->walk, walk) == walk) continue;
     if (IsSought(node, seek)) survey.found.emplace_back(node);
     if (node->depth <= survey.floor) {
@@ -32,15 +46,11 @@ bool Explore(std::span<Node* const> ys, uint64_t walk, Seek seek, Survey& survey
       continue;
     }
     if (node->released) Fail<GradientError>(DescribeReleased(node));
-    if (IsDerivative(node->op)) {
-      survey.floor = std::min(survey.floor, FloorOf(node));
-    }
-    survey.met_custom |= node->op == Op::kCustom;
-    survey.met_collective |= node->op == Op::kCollective;
-    survey.met_lookup |= IsLookup(node);
     survey.met_stored |= node->claimed || node->evaluated.load(std::memory_order_relaxed);
+    if (RulesOf(node->op).kind != OpKind::kElementwise) NoteKind(node, survey);
     for (Node* input : node->inputs) {
-      if (input->tracked && input->walk != walk) stack.push_back(input);
+      if (!input->tracked || input->walk == walk) continue;
+      if (Node* const earlier = std::exchange(next, input)) stack.push_back(earlier);
     }
   }
   return deepest_cut <= survey.floor;

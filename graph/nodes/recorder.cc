@@ -77,7 +77,7 @@ namespace {
   thread.recorded += sizes << 8;
 }
 
-[[gnu::always_inline]] inline void Log(ThreadGraphs& thread, Node* node) {
+[[gnu::always_inline, gnu::flatten]] inline void Log(ThreadGraphs& thread, Node* node) {
   thread.log.emplace_back(node);
   if (thread.log.size() >= thread.auto_flush.next_check_at ||
       thread.auto_flush.seen_epoch != recording_epoch.load(std::memory_order_relaxed))

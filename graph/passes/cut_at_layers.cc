@@ -104,11 +104,13 @@ class LayerCutter {
 
   // Empty if the pieces would keep much alive that the program's own order lets go.
   std::optional<Cut> Run() && {
-    std::vector<Id> ids(program_.size());
-    std::iota(ids.begin(), ids.end(), 0);
-    std::ranges::stable_sort(ids, {}, [&](Id id) { return owners_[id]; });
-    for (const Id id : ids) {
-      if (!IsCopied(id)) homes_[id] = Write(id, owners_[id], 0);
+    std::vector<std::vector<Id>> members(cut_.pieces.size());
+    for (Id id = 0; id < program_.size(); ++id) members[owners_[id]].push_back(id);
+    for (int32_t number = 0; number < std::ssize(members); ++number) {
+      cut_.pieces[number].program.instructions.reserve(members[number].size() * 5 / 4);
+      for (const Id id : members[number]) {
+        if (!IsCopied(id)) homes_[id] = Write(id, number, 0);
+      }
     }
     if (WaitingBytes() > kSlackBytes / 2) return std::nullopt;
     const auto last = static_cast<int32_t>(cut_.pieces.size() - 1);
@@ -134,10 +136,11 @@ class LayerCutter {
 
   // Of the values that wait for a piece after the next, and are no results.
   int64_t WaitingBytes() const {
-    const HashSet<Id> results(program_.outputs.begin(), program_.outputs.end());
+    std::vector<bool> is_result(program_.size());
+    for (const Id output : program_.outputs) is_result[output] = true;
     int64_t bytes = 0;
     for (Id id = 0; id < program_.size(); ++id) {
-      if (values_[id] != kNone && renamed_[id].first > owners_[id] + 1 && !results.contains(id))
+      if (values_[id] != kNone && renamed_[id].first > owners_[id] + 1 && !is_result[id])
         bytes += CappedBytes(program_.TypeOf(id));
     }
     return bytes;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory_resource>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/program/ops/gather.h"
 #include "graph/program/value.h"
-#include "kernels/memory/hash_map.h"
 
 namespace lull::graph {
 namespace {
@@ -23,8 +24,11 @@ class Numbering {
   }
 
  private:
+  static constexpr size_t kBuckets = 128;  // Enough for most layers.
+
   std::vector<int32_t>& keys_;
-  HashMap<int32_t, int32_t> numbers_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<int32_t, int32_t> numbers_{kBuckets, &memory_};
 };
 
 void NumberArguments(Cut::Piece& piece, const Program& whole) {

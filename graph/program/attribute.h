@@ -42,7 +42,10 @@ class AttributeStorage {
   }
 
   std::span<const int64_t, kMaxBytes / 8> words() const { return words_; }
-  bool operator==(const AttributeStorage&) const = default;
+  // The array's own comparison would be a call.
+  bool operator==(const AttributeStorage& other) const {
+    return std::memcmp(words_.data(), other.words_.data(), kMaxBytes) == 0;
+  }
 
  private:
   std::array<int64_t, kMaxBytes / 8> words_;

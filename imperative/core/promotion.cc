@@ -1,6 +1,7 @@
 #include "imperative/core/promotion.h"
 
 #include <algorithm>
+#include <bit>
 #include <variant>
 
 #include "imperative/core/host_data.h"
@@ -49,6 +50,8 @@ bool Fits(const Scalar& number, DType dtype) {
 }
 
 uint64_t ScalarBits(const Scalar& number, DType dtype) {
+  if (const double* real = std::get_if<double>(&number); real != nullptr && dtype == f32)
+    return std::bit_cast<uint32_t>(static_cast<float>(*real));
   uint64_t bits = 0;
   std::visit([&]<class T>(T value) { StoreElements(&value, 1, dtype, &bits); }, number);
   return bits;

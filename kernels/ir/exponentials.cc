@@ -1,4 +1,5 @@
 // Exponentials, logarithms, and the functions that are built on them.
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -57,6 +58,15 @@ ExpParts SplitExp(Vector x) {
 Vector PowerOfTwo(Vector biased) {
   const Vector power = biased.As(biased.lane == i32 ? f32 : f64);
   return (biased << MantissaBits(power)).As(power.lane);
+}
+
+// exp(-|x|), with Exp's bits. It cannot overflow, so one of its factors is a constant.
+Vector Decay(Vector x) {
+  constexpr int kLift = 64;
+  const Vector negative = x | -0.0, vanishes = negative < Underflow(x);
+  const auto [biased, excess] = SplitExp(ZeroWhere(vanishes, negative));
+  const Vector lifted = PowerOfTwo(biased + kLift);
+  return ZeroWhere(vanishes, MultiplyAdd(lifted, excess, lifted) * std::ldexp(1.0, -kLift));
 }
 
 // 2^n in two factors, which reach the denormals and the largest floats with one rounding.
@@ -290,12 +300,12 @@ Vector Hypot(Vector a, Vector b) {
 }
 
 Vector Sigmoid(Vector x) {
-  const Vector decayed = Exp(x | -0.0);
+  const Vector decayed = Decay(x);
   return Select(x < 0, decayed, x.Constant(1)) / (decayed + 1);
 }
 
 Vector SigmoidSlope(Vector x) {
-  const Vector decayed = Exp(x | -0.0);
+  const Vector decayed = Decay(x);
   const Vector total = decayed + 1;
   return decayed / (total * total);
 }

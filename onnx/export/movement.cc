@@ -87,6 +87,12 @@ ExportRules::mapped_type Scattering(const char* reduction) {
   };
 }
 
+// A runtime runs only what a result depends on.
+Wire AfterCheck(const Primitive& x) {
+  const Wire zero = Emit("ReduceSum", {x[1]}, {IntAttribute("keepdims", 0)}) * x[1].Like(0);
+  return Emit("Reshape", {x[0], x.Sizes(x.op.shape) + zero}, {IntAttribute("allowzero", 1)});
+}
+
 Wire Iota(const Primitive& x) {
   Wire count = x.graph.List({1});
   for (const TracedSize size : x.op.shape) count = count * x.Size(size);
@@ -126,7 +132,7 @@ void AddMovementRules(ExportRules& rules) {
   using X = const Primitive&;
 
   for (const char* alias :
-       {"identity", "version", "stored", "vetted", "copy", "barrier", "mark", "transfer", "cast"})
+       {"identity", "version", "stored", "copy", "barrier", "mark", "transfer", "cast"})
     rules[alias] = [](X x) { return x[0]; };
   rules.insert({
       {"constant", ConstantOf},
@@ -134,6 +140,7 @@ void AddMovementRules(ExportRules& rules) {
       {"iota", Iota},
       // ONNX has no assertion. A flag indexes a list of one zero, so a runtime refuses a set one.
       {"check", [](X x) { return x[0] + Gathered(x.graph.List({0}), x[1].To(i64), 0); }},
+      {"vetted", AfterCheck},
       {"reshape", [](X x) { return x.Shaped(x[0]); }},
       {"broadcast", [](X x) { return Spread(x, x[0]); }},
       {"transpose",

@@ -1,4 +1,5 @@
 // Peak memory of programs whose live data is far smaller than the sum of their temporaries.
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <vector>
@@ -42,6 +43,48 @@ TEST(PeakMemory, GrowingTemporariesReuseMemory) {
   EXPECT_LT(PeakAdded([&] { eval(rows); }), 64 * kMegabyte);  // Of 2,000.
   EXPECT_EQ(rows.shape(), Shape({500, 4096}));
   EXPECT_TRUE(all_of(rows == row));
+}
+
+TEST(PeakMemory, TheGradientOfLongRowsOfLogitsTakesTheirPlace) {
+  constexpr int64_t kRows = 256, kClasses = 16384;  // 16 MB.
+  const Array x = Uniform({kRows, 1}, -1, 1, 1), w = Uniform({kClasses, 1}, -1, 1, 2);
+  const Variable input(ToTensor(x));
+  const Tensor weight = ToTensor(w), labels = arange(kRows);
+  eval({input, weight, labels});
+  const Tensor loss = cross_entropy(linear(input, weight), labels, {.reduction = Reduction::sum});
+  EXPECT_LT(PeakAdded([&] { backward(loss); }), 24 * kMegabyte);  // Of 36.
+  const Array expected = Generate(x.shape, [&](const Dims& i) {
+    const Array weights = Map(w, [&](double each) { return std::exp(each * x.at(i)); });
+    return Dot(weights.data, w.data) / Sum(weights.data) - w.data[i[0]];
+  });
+  EXPECT_TRUE(Matches(input.grad(), expected, {1e-4, 1e-5}));
+}
+
+TEST(PeakMemory, ALoopOverwritesATemporaryOnlyAfterItsOtherReaders) {
+  const Array x = Uniform({600, 600}, -1, 1, 1);
+  const Tensor same = cumsum(ToTensor(x), 0);
+  eval(same);
+  const auto mixed = [](const Tensor& y) {
+    return cumsum(y + flip(y, 0), 1) + cumsum(y * 2, 1) + cumsum(y - max(y, 1, true), 1);
+  };
+  const Tensor from_temporary = mixed(cumsum(ToTensor(x), 0));
+  eval(from_temporary);
+  EXPECT_TRUE(all_of(from_temporary == mixed(same)));
+}
+
+TEST(Pool, DropsASizeThatHasGoneOutOfUseButNotOneThatRecurs) {
+  const auto use = [](int64_t megabytes, int times) {
+    for (int i = 0; i < times; ++i) eval(random::uniform({megabytes * kMegabyte / 4}));
+  };
+  clear_caches();
+  use(8, 1);
+  use(2, 30);
+  use(1, 1);
+  EXPECT_LT(memory().pooled_bytes, 8 * kMegabyte);
+  use(8, 1);
+  use(2, 30);
+  use(3, 1);
+  EXPECT_GT(memory().pooled_bytes, 8 * kMegabyte);
 }
 
 TEST(PeakMemory, AVariableIsUpdatedInPlaceUnlessItsOldValueIsHeld) {

@@ -91,6 +91,12 @@ class ExportTest(ProbeTest):
         self.lull("case", inputs, path, "take_along_axis", "fixed")
         with self.assertRaisesRegex(Exception, "out of data bounds"):
             self.by_runtime(path, {**inputs, "1": np.array([[[4]], [[0]]])})
+        inputs = {"0": np.ones((2, 3), "f4"), "1": np.array([2, -100])}
+        expected = self.lull("case", inputs, path, "cross_entropy", "fixed")["y"]
+        self.assert_near(self.by_runtime(path, inputs), expected)
+        for label in 3, -1, 2**40:
+            with self.assertRaisesRegex(Exception, "out of data bounds"):
+                self.by_runtime(path, {**inputs, "1": np.array([0, label])})
 
     def test_each_op(self):
         """With a batch where its form allows one."""

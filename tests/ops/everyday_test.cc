@@ -21,11 +21,29 @@ TEST(Shifts, HaveEachTypesWidth) {
   EXPECT_ERROR_HERE(left_shift(ones(2), 1), ShapeError, "integers");
 }
 
+TEST(Shifts, TakeACountForEachElement) {
+  std::vector<int64_t> numbers, counts, left, right;
+  for (const int64_t number : {INT64_MIN, int64_t{-12345678901}, int64_t{-1}, INT64_MAX}) {
+    for (int64_t count = -2; count < 70; ++count) {
+      const bool fits = count >= 0 && count < 64;
+      numbers.push_back(number);
+      counts.push_back(count);
+      left.push_back(fits ? number << count : 0);
+      right.push_back(number >> (fits ? count : 63));
+    }
+  }
+  const Tensor x = from_data(numbers, {numbers.size()}), bits = from_data(counts, x.shape());
+  EXPECT_EQ(left_shift(x, bits).to_vector<int64_t>(), left);
+  EXPECT_EQ(right_shift(x, bits).to_vector<int64_t>(), right);
+}
+
 TEST(Pad, WithItsOwnElements) {
   const Tensor x = tensor({1, 2, 3});
   EXPECT_TRUE(Is(pad(x, {{5, 2}}, PadMode::reflect), {2, 1, 2, 3, 2, 1, 2, 3, 2, 1}));
   EXPECT_TRUE(Is(pad(x, {{2, 1}}, PadMode::edge), {1, 1, 1, 2, 3, 3}));
   EXPECT_TRUE(Is(pad(x, {{4, 1}}, PadMode::wrap), {3, 1, 2, 3, 1, 2, 3, 1}));
+  EXPECT_TRUE(Is(pad(x, {{2, 2}}, PadMode::reflect), {3, 2, 1, 2, 3, 2, 1}));
+  EXPECT_TRUE(Is(pad(x, {{2, 3}}, PadMode::wrap), {2, 3, 1, 2, 3, 1, 2, 3}));
   EXPECT_TRUE(Is(pad(tensor({7}), {{1, 1}}, PadMode::reflect), {7, 7, 7}));
   EXPECT_TRUE(Is(grad([](const Tensor& y) { return pad(y, {{2, 1}}, PadMode::reflect); })(ones(3)),
                  {1, 3, 2}));
@@ -57,6 +75,58 @@ TEST(ScatterAlongAxis, Reduces) {
   };
   EXPECT_TRUE(Is(grad(largest)(values), {{0, 0, 0.5, 0.5}}));
   EXPECT_ERROR(eval(scatter_along_axis(x, tensor({{3}}), 1, 1)), ValueError, "index 3");
+}
+
+TEST(ScatterAlongAxis, KeepsNanWhereverItComes) {
+  const Tensor x = tensor({kNan, 0.0, 0.0, 0.0}), places = tensor({0, 1, 1, 2, 2, 3}),
+               values = tensor({1.0, kNan, 1.0, 1.0, kNan, -1.0});
+  EXPECT_TRUE(
+      Is(scatter_along_axis(x, places, values, 0, {ScatterReduce::max}), {kNan, kNan, kNan, 0}));
+  EXPECT_TRUE(Is(scatter_along_axis(x, places, values, 0, {ScatterReduce::min, false}),
+                 {1, kNan, kNan, -1}));
+}
+
+// Threads share out whole lines where there are enough, and else parts of one.
+TEST(ScatterAlongAxis, AgreesWithALoopHoweverThreadsShareIt) {
+  using enum ScatterReduce;
+  for (const auto [rows, length] : {std::pair{1, 9001}, {3, 3001}, {2001, 5}}) {
+    const auto whole = [](double x) { return std::floor(x); };
+    const Array x = Map(Uniform({rows, length}, -2, 2, 1), whole),
+                values = Map(Uniform(x.shape, -2, 2, 2), whole),
+                places = Map(Uniform(x.shape, 0, length, 3), whole);
+    for (const ScatterReduce reduce : {sum, prod, max, min}) {
+      Array expected = x;
+      for (size_t i = 0; i < x.data.size(); ++i) {
+        double& place = expected.data[i / length * length + static_cast<size_t>(places.data[i])];
+        const double value = values.data[i];
+        place = reduce == sum    ? place + value
+                : reduce == prod ? place * value
+                : reduce == max  ? std::max(place, value)
+                                 : std::min(place, value);
+      }
+      for (const DType dtype : {f32, i64}) {
+        const Tensors all = {ToTensor(x, dtype), ToTensor(places, i64), ToTensor(values, dtype)};
+        const auto scatter = [&](const Tensors& of) {
+          return Tensors{scatter_along_axis(of[0], of[1], of[2], -1, {reduce})};
+        };
+        EXPECT_TRUE(all_of(scatter(all)[0] == ToTensor(expected))) << rows;
+        EXPECT_TRUE(all_of(vmap(scatter)(all)[0] == ToTensor(expected))) << rows;
+      }
+    }
+  }
+}
+
+TEST(ScatterAlongAxis, FoldsRowsWhoseIndicesAreShared) {
+  const Tensor places = tensor({1, 1, 0}), values = tensor({{2.0, -3.0}, {4.0, 5.0}, {0.5, 7.0}});
+  const auto with = [&](ScatterReduce reduce) {
+    const auto scatter = [&](const Tensor& column) {
+      return scatter_along_axis(ones(2), places, column, 0, {reduce});
+    };
+    return vmap(scatter)(transpose(values));
+  };
+  EXPECT_TRUE(Is(with(ScatterReduce::prod), {{0.5, 8}, {7, -15}}));
+  EXPECT_TRUE(Is(with(ScatterReduce::max), {{1, 4}, {7, 5}}));
+  EXPECT_TRUE(Is(with(ScatterReduce::min), {{0.5, 1}, {1, -3}}));
 }
 
 TEST(Counting, BinsAndDistinctElements) {
