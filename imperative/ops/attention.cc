@@ -102,9 +102,7 @@ Tensor AttendAsHeads(const Input& q, const Input& k, const Input& v, const Stack
 // The whole room of a KeyValueCache, if x is a view of its first positions that is still pending.
 Tensor RoomOf(const Input& x) {
   const Node* view = NodeOf(x);
-  if (view->op != Op::kSlice || view->tracked || view->device != graph::kHost ||
-      view->argument != 0)
-    return {};
+  if (view->op != Op::kSlice || view->tracked || view->argument != 0) return {};
   if (view->attribute != graph::Attribute(graph::Strided(ShapeOf(x).rank() - 2, 1))) return {};
   const std::lock_guard lock(graph::GraphMutex());
   if (view->inputs.empty() || view->inputs[0]->op != Op::kScatterAssign || view->inputs[0]->tracked)
@@ -117,6 +115,10 @@ KeysAndValues RoomsFor(const Input& q, const Input& k, const Input& v,
                        const AttentionOptions& options) {
   if (NodeOf(q)->tracked || graph::tracing.trace != 0 || options.mask.defined() ||
       options.dropout > 0 || ShapeOf(k)[-2] <= 0)
+    return {};
+  // On a GPU, more queries are better served by matmuls, which need the length in their plan.
+  if (constexpr int64_t kFewQueries = 8;
+      NodeOf(q)->device != graph::kHost && ShapeOf(q)[-2] > kFewQueries)
     return {};
   const KeysAndValues rooms = {RoomOf(k), RoomOf(v)};
   const bool fit = rooms.keys.defined() && rooms.values.defined() &&

@@ -35,6 +35,9 @@ struct Generated {
   std::vector<std::variant<int64_t, Address>> parameters;
   // Whether it only copies from its first address to its second, which may be the same.
   bool copies = false;
+  bool may_join = false;  // Whether it knows its place by `thread` alone, and so can share a grid.
+  // In the source. Between the two it finds `thread`, and `base`, from which its words count.
+  size_t signature_at = 0, body_at = 0;
 };
 
 struct LibraryCall {

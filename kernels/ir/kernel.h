@@ -220,8 +220,7 @@ struct AttentionKernel {
   std::optional<View> cotangent;
   View out;
   std::array<View, 3> gradients;
-  // An i64 from 1 to `keys`: the number of them in use. Only on the CPU, and with no dropout or
-  // cotangent.
+  // An i64 from 1 to `keys`: the number of them in use. Only with no dropout or cotangent.
   std::optional<Address> length;
   // Only on the CPU, and if it is causal: the most keys that a query sees, or 0 for all.
   int64_t window = 0;

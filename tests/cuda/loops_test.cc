@@ -153,10 +153,63 @@ TEST(Sorts, AreStableOverManyRuns) {
       EXPECT_TRUE(AgreesWithCpu([&] {
         Tensor x = Counts(shape, dtype) - 3;
         if (IsFloat(dtype)) x = where(x == 2, kNan, where(x == 1, -0.0, x));
-        return Tensors{argsort(x, 1), topk(x, 100, 1).indices};
+        return Tensors{argsort(x, 1), topk(x, 100, 1).indices, topk(x, 3, 1).indices};
       })) << Describe(ToString(shape), dtype);
     }
   }
+}
+
+TEST(Maps, TransposedOperandsInPatches) {
+  for (const DType dtype : kWidths) {
+    for (const Dims& shape : {Dims{1, 96, 64}, {3, 48, 32}, {2, 32, 40}, {1, 33, 64}}) {
+      EXPECT_TRUE(AgreesWithCpu([&] {
+        const Tensor x = swapaxes(Counts(shape, dtype), 1, 2),
+                     y = Counts({shape[0], shape[2], shape[1]}, dtype, 2);
+        return Tensors{x + y, roll(y, 3, 2) - x};
+      })) << Describe(ToString(shape), dtype);
+    }
+  }
+}
+
+// The cache spans three tiles, of which a row's start and the window hide whole ones.
+TEST(CachedAttention, JoinsItsTilesUnderEachMask) {
+  for (const DType dtype : {bf16, f32, f64}) {
+    for (const int64_t value_width : {5, 260}) {
+      EXPECT_TRUE(AgreesWithCpu(
+          [&] {
+            KeyValueCache cache;
+            const auto append = [&](int64_t count) {
+              return cache.append(Data({2, 1, count, 6}, dtype),
+                                  Data({2, 1, count, value_width}, dtype, 2));
+            };
+            eval(append(520).keys);
+            const auto [keys, values] = append(2);
+            const Tensor q = Data({2, 2, 2, 6}, dtype, 3), starts = tensor({300, 522});
+            return Tensors{attention(q, keys, values),
+                           attention(q, keys, values, {.causal = true, .starts = starts}),
+                           attention(q, keys, values, {.causal = true, .window = 20})};
+          },
+          {dtype == bf16 ? 2e-2 : 1e-5, dtype == bf16 ? 1e-2 : 1e-5}))
+          << Describe(dtype, value_width);
+    }
+  }
+}
+
+TEST(Updates, OfManyVariablesShareLaunches) {
+  EXPECT_TRUE(AgreesWithCpu(
+      [] {
+        Variables variables;
+        Tensors gradients;
+        for (int64_t i = 0; i < 300; ++i) {
+          const int64_t size = i % 50 == 0 ? 4096 + 4 * i : 1 + 3 * i;
+          variables.emplace_back(Data({size}, f32, i));
+          gradients.push_back(Data({size}, f32, 1000 + i));
+        }
+        optim::Adam adam(variables, {.learning_rate = 0.1});
+        for (int step = 0; step < 4; ++step) adam.apply(gradients);
+        return Tensors(variables.begin(), variables.end());
+      },
+      {1e-5, 1e-6}));
 }
 
 TEST(Scatters, AddInOrderAndTheLastWins) {

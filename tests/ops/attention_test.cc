@@ -323,9 +323,7 @@ TEST(KeyValueCache, ItsLengthIsAnArgument) {
           eval(rows.emplace_back(attend()));
         }
       });
-      if (all[0].device() == Device::cpu()) {
-        EXPECT_LE(used.plans_built, 2);
-      }
+      EXPECT_LE(used.plans_built, 2);
       const Tensor expected =
           ToTensor(Naive(q, k, v, {{}, {0}}, true), f64)[{ellipsis, Slice{2, {}}, Slice{}}];
       EXPECT_TRUE(Matches(concat(rows, 2), Read(expected), {dtype == f32 ? 1e-5 : 1e-2, 1e-4}));

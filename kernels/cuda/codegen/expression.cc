@@ -85,7 +85,7 @@ std::string FormulaOf(const VectorInstruction& instruction) {
       return absl::StrCat("x$3.at[v % kTotals] = ", FoldName(instruction.opcode),
                           "()(x$3.at[v % kTotals], $0)");
     case kConvert: return Truncates(instruction) ? "Truncate<$4>($0)" : "($4)$0";
-    case kRoundToF16: return "Widen(Narrow<f16>($0))";
+    case kRoundToF16: return instruction.memory == bf16 ? "Widen(Narrow<bf16>($0))" : "Widen(Narrow<f16>($0))";
     case kCall: return kFunctions.at(instruction.immediate);
     case kAdd: return "Add($0, $1)";
     case kSubtract: return "Subtract($0, $1)";
@@ -131,10 +131,29 @@ DType SourceType(const VectorInstruction& instruction, int i) {
   return is_mask || IsBitwise(instruction.opcode) ? IntegerOf(instruction.lane) : instruction.lane;
 }
 
+// RoundTo writes a rounding to bf16 in integers, and a GPU has an instruction for it. Nothing else
+// masks the bits of a choice on whether a float is NaN, since no op gives a float's bits.
+VectorCode WithBf16Conversions(VectorCode code) {
+  for (VectorInstruction& instruction : code) {
+    if (instruction.opcode != Opcode::kAnd || instruction.lane != i32) continue;
+    const VectorInstruction &choice = code[instruction.sources[0]],
+                            &mask = code[instruction.sources[1]];
+    if (choice.opcode != Opcode::kSelect || mask.opcode != Opcode::kConstant ||
+        static_cast<uint32_t>(mask.immediate) != 0xffff0000)
+      continue;
+    const VectorInstruction &test = code[choice.sources[0]], &quieted = code[choice.sources[1]];
+    const Register value = test.sources[0];
+    if (test.opcode == Opcode::kNotEqual && test.lane == f32 && test.sources[1] == value &&
+        quieted.opcode == Opcode::kOr && quieted.sources[0] == value)
+      instruction = {Opcode::kRoundToF16, f32, bf16, {value, kNoRegister, kNoRegister}};
+  }
+  return Pruned(code);
+}
+
 }  // namespace
 
 std::string Statements(const VectorCode& given) {
-  const VectorCode code = WithoutFormulas(given);  // The GPU's library is as fast.
+  const VectorCode code = WithBf16Conversions(WithoutFormulas(given));  // The GPU's library is as fast.
   std::string text;
   for (size_t at = 0; at < code.size(); ++at) {
     const VectorInstruction& instruction = code[at];

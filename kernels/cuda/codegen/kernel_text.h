@@ -35,6 +35,11 @@ class KernelText {
   std::string definitions_, bindings_;
 };
 
+// The text that runs several launches of a kernel in one grid. Their number is a power of two. Its
+// parameters are the first block of each, and then those of each.
+Generated ForMembers(const Generated& kernel, size_t members);
+size_t MostMembers(const Generated& kernel);
+
 // The prelude's name for the type in which an element is stored.
 const char* StoredName(DType dtype);
 // The type for plain bits of that many bytes: 1, 2, 4, 8 or 16.

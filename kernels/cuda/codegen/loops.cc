@@ -56,15 +56,41 @@ const i64 team = (i64)blockIdx.x * (kBlockThreads / (high / low)) + team_in_bloc
 )";
 }
 
-void LowerMap(const LoopNest& loop, Lowering& out) {
+// Where an operand lies transposed, a warp takes a patch of 8 or 16 rows rather than a run of one.
+// Then both that operand and the others move whole sectors. The loop gets two more axes for that.
+void TileForTransposed(LoopNest& loop) {
+  constexpr int64_t kSectorBytes = 32, kPatchColumns = 16;
+  const size_t last = loop.dims.size() - 1;
+  for (const View& operand : loop.operands) {
+    const size_t axis = std::ranges::find(operand.strides, 1) - operand.strides.begin();
+    const int64_t rows = kSectorBytes / SizeOf(operand.dtype);
+    if (axis >= last || operand.address.slot == kIndexSlot || operand.strides[last] < rows ||
+        loop.dims[axis] % rows != 0 || loop.dims[last] % kPatchColumns != 0)
+      continue;
+    loop.dims[axis] /= rows;
+    loop.dims[last] /= kPatchColumns;
+    loop.dims.insert(loop.dims.end(), {rows, kPatchColumns});
+    for (View& each : loop.operands) {
+      each.strides.insert(each.strides.end(), {each.strides[axis], each.strides[last]});
+      each.strides[axis] *= rows;
+      each.strides[last] *= kPatchColumns;
+    }
+    return;
+  }
+}
+
+void LowerMap(LoopNest loop, Lowering& out) {
+  TileForTransposed(loop);
   const Section section(loop, std::vector<bool>(loop.dims.size()));
   KernelText text("map");
   const std::string body = WriteSection(section, "", text);
   text.Define(Definitions(loop.code)).Number("items", section.items());
-  out.launches.emplace_back(text.Finish(
+  Generated kernel = text.Finish(
       section.items(),
       "const i64 item = thread;\nconst bool active = item < items;\nconstexpr int rank = 0;\n" +
-          body));
+          body);
+  kernel.may_join = true;
+  out.launches.emplace_back(std::move(kernel));
 }
 
 // Points the reductions at scratch memory, and returns the loop that folds the parts from there.
@@ -210,7 +236,7 @@ void Lower(const LoopNest& given, Lowering& out) {
     writes_by_axes.try_emplace(FoldedAxes(loop, loop.code[at]), loop.code.size())
         .first->second[at] = true;
   }
-  if (writes_by_axes.empty()) return LowerMap(loop, out);
+  if (writes_by_axes.empty()) return LowerMap(std::move(loop), out);
   for (size_t at = 0; at < loop.code.size(); ++at) {
     if (loop.code[at].opcode == Opcode::kStore) writes_by_axes.rbegin()->second[at] = true;
   }

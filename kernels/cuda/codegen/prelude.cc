@@ -83,8 +83,14 @@ template <> INLINE f16 Narrow<f16, f32>(f32 x) {
   return {bits};
 }
 template <> INLINE bf16 Narrow<bf16, f32>(f32 x) {
+#if __CUDA_ARCH__ >= 800
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return {bits};
+#else
   const u32 bits = As<u32>(x);
   return {(u16)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+#endif
 }
 
 // Integers wrap.

@@ -1,5 +1,6 @@
 #include "kernels/cuda/products/attention.h"
 
+#include "absl/strings/str_cat.h"
 #include "kernels/cuda/arrays.h"
 #include "kernels/cuda/codegen/kernel_text.h"
 
@@ -29,31 +30,13 @@ out = Narrow<T>(mixed / total);)";
 // cuDNN multiplies a tile's hidden values by zeros, so a later one that is not finite leaves NaNs.
 // This computes each NaN of the result again, from what its row sees.
 Generated RedoCausalNans(const AttentionKernel& kernel) {
-  const int64_t sharing = kernel.heads / kernel.key_heads;
-  const Dims dims = Joined(kernel.batch, {kernel.key_heads, sharing, kernel.queries});
-  // To a query's row, or to the first key of its head.
-  const auto strides = [&](const View& view, bool of_queries) {
-    const auto head = view.strides.end() - 3;
-    return Joined(Dims(view.strides.begin(), head),
-                  of_queries ? Dims{head[0] * sharing, head[0], head[1]} : Dims{head[0], 0, 0});
-  };
+  const Dims dims = DimsOfQueries(kernel);
   const int64_t count = Product(dims) * kernel.value_width;
-  return KernelText("redo_causal_nans")
-      .Type("T", StoredName(kernel.q.dtype))
-      .Pointer("const T", "q", kernel.q.address)
-      .Pointer("const T", "k", kernel.k.address)
-      .Pointer("const T", "v", kernel.v.address)
-      .Pointer("T", "to", kernel.out.address)
-      .Pointer("const f32", "scale", kernel.scale)
+  KernelText text("redo_causal_nans");
+  DeclareOperands(kernel, text);
+  return text.Pointer("T", "to", kernel.out.address)
       .Numbers("dims", dims)
-      .Numbers("q_strides", strides(kernel.q, true))
-      .Numbers("k_strides", strides(kernel.k, false))
-      .Numbers("v_strides", strides(kernel.v, false))
-      .Numbers("to_strides", strides(kernel.out, true))
-      .Number("q_step", kernel.q.strides.back())
-      .Numbers("k_steps", std::span(kernel.k.strides).last(2))
-      .Numbers("v_steps", std::span(kernel.v.strides).last(2))
-      .Number("width", kernel.width)
+      .Numbers("to_strides", StridesOfQueries(kernel, kernel.out))
       .Number("value_width", kernel.value_width)
       .Number("lead", kernel.keys - kernel.queries)
       .Number("count", count)
@@ -62,7 +45,36 @@ Generated RedoCausalNans(const AttentionKernel& kernel) {
 
 }  // namespace
 
+Dims DimsOfQueries(const AttentionKernel& kernel) {
+  return Joined(kernel.batch, {kernel.key_heads, kernel.heads / kernel.key_heads, kernel.queries});
+}
+
+Dims StridesOfQueries(const AttentionKernel& kernel, const View& view) {
+  const auto head = view.strides.end() - 3;
+  return Joined(Dims(view.strides.begin(), head),
+                {head[0] * (kernel.heads / kernel.key_heads), head[0], head[1]});
+}
+
+void DeclareOperands(const AttentionKernel& kernel, KernelText& text) {
+  const auto to_first_key = [](const View& view) {
+    return Joined(Dims(view.strides.begin(), view.strides.end() - 2), {0, 0});
+  };
+  text.Type("T", StoredName(kernel.q.dtype))
+      .Pointer("const T", "q", kernel.q.address)
+      .Pointer("const T", "k", kernel.k.address)
+      .Pointer("const T", "v", kernel.v.address)
+      .Pointer(absl::StrCat("const ", StoredName(LaneOf(kernel.q.dtype))), "scale", kernel.scale)
+      .Numbers("q_strides", StridesOfQueries(kernel, kernel.q))
+      .Numbers("k_strides", to_first_key(kernel.k))
+      .Numbers("v_strides", to_first_key(kernel.v))
+      .Number("q_step", kernel.q.strides.back())
+      .Numbers("k_steps", std::span(kernel.k.strides).last(2))
+      .Numbers("v_steps", std::span(kernel.v.strides).last(2))
+      .Number("width", kernel.width);
+}
+
 void Lower(const AttentionKernel& kernel, Lowering& out) {
+  if (kernel.length) return LowerCachedAttention(kernel, out);
   if (!LowerCudnnAttention(kernel, out)) return LowerBlockedAttention(kernel, out);
   if (kernel.causal && !kernel.cotangent) out.launches.emplace_back(RedoCausalNans(kernel));
 }

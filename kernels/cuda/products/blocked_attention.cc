@@ -24,11 +24,6 @@ constexpr int64_t kRowMultiple = 8;
 // A thread takes about this many scores of a row, to pay for its folds.
 constexpr int64_t kScoresPerThread = 8;
 
-constexpr std::string_view kExpText = R"(
-INLINE f32 Grown(f32 x) { return expf(x); }
-INLINE f64 Grown(f64 x) { return exp(x); }
-)";
-
 // A team of threads takes each row. Spare teams have no columns, and only join the folds.
 constexpr std::string_view kPlaceText = R"(
 const i64 line = thread / team, row = first_row + line % rows;

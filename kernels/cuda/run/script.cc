@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "kernels/cuda/codegen/kernel_text.h"
@@ -17,6 +18,31 @@ constexpr double kWaitNs = 3000;
 // A loss and a few metrics.
 constexpr size_t kMaxMirrors = 4;
 
+// Together these keep a grid under 2^31 blocks.
+constexpr size_t kMaxMembers = 256;
+constexpr int64_t kMaxJoinedBlocks = 1 << 22;
+
+// Tasks of one launch each, with one text.
+struct Joint {
+  size_t room() const { return std::bit_ceil(members.size()); }
+
+  // The first task launches them all. Spare members start past the last block.
+  void Replace(CUfunction function) const {
+    Script::Launch all{function};
+    all.words.resize(room(), {Word::kNumber, INT64_MAX});
+    for (size_t i = 0; i < members.size(); ++i) {
+      const Script::Launch own = std::exchange(*members[i], {})[0];
+      all.words[i].value = std::exchange(all.blocks, all.blocks + own.blocks);
+      all.words.insert(all.words.end(), own.words.begin(), own.words.end());
+    }
+    all.words.resize(room() * (1 + text->parameters.size()), {Word::kNumber, 0});
+    members[0]->push_back(std::move(all));
+  }
+
+  const Generated* text;
+  std::vector<std::vector<Script::Launch>*> members;
+};
+
 class Writer {
  public:
   explicit Writer(const Timetable& timetable)
@@ -29,6 +55,7 @@ class Writer {
     streams_ = gpu.streams_beside_cublas();
     script_.work = Tasks(kernels.first(first_commit), timetable_.work_edges, 0);
     script_.commit = Tasks(kernels.subspan(first_commit), timetable_.commit_edges, first_commit);
+    JoinCommit(gpu, kernels.subspan(first_commit));
     Mirror(gpu);
     return std::move(script_);
   }
@@ -129,6 +156,37 @@ class Writer {
                is_input && std::ranges::count(timetable_.overwritten_buffers, address.slot) == 0});
     }
     return {Word::kInTable, entry->second};
+  }
+
+  // An optimizer updates each variable by the same text. Those that wait for nothing share a grid.
+  void JoinCommit(Gpu& gpu, std::span<const Bound> kernels) {
+    std::vector<bool> is_ordered(kernels.size());
+    for (const auto [before, after] : timetable_.commit_edges)
+      is_ordered[before] = is_ordered[after] = true;
+    std::vector<Joint> joints;
+    HashMap<CUfunction, size_t> open;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      std::vector<Script::Launch>& launches = script_.commit[i].launches;
+      if (is_ordered[i] || launches.size() != 1 || kernels[i].kernel->launches.size() != 1) continue;
+      const auto* text = std::get_if<Generated>(&kernels[i].kernel->launches.front());
+      if (text == nullptr || !text->may_join || text->blocks > kMaxJoinedBlocks) continue;
+      const auto [entry, is_new] = open.try_emplace(launches[0].function);
+      if (is_new || joints[entry->second].members.size() == std::min(MostMembers(*text), kMaxMembers)) {
+        entry->second = joints.size();
+        joints.push_back({text});
+      }
+      joints[entry->second].members.push_back(&launches);
+    }
+    std::erase_if(joints, [](const Joint& joint) { return joint.members.size() == 1; });
+    std::vector<Generated> texts;
+    std::vector<const Generated*> listed;
+    texts.reserve(joints.size());
+    for (const Joint& joint : joints)
+      listed.push_back(&texts.emplace_back(ForMembers(*joint.text, joint.room())));
+    const auto compiled = std::make_shared<BoundKernel>();
+    compiled->functions = Compile(gpu, listed);
+    script_.kernels.push_back(compiled);
+    for (size_t i = 0; i < joints.size(); ++i) joints[i].Replace(compiled->functions[i].get());
   }
 
   // A small result travels with the report, so that reading a loss takes one wait and no copy.

@@ -62,6 +62,10 @@ CUresult Copy(const Call& call, int to_device, void* to, int from_device, const 
   call.Require(!source.Overlaps(target), "the source overlaps the target");
   const bool crosses = to_device != from_device && to_device != kPinned && from_device != kPinned;
   return Enqueue(call, stream, &Counters::copies, call.name(), [=] {
+    if (GetState().settings.computes == 0) {
+      if (to_device == kPinned) std::memset(to, 0, bytes);
+      return;
+    }
     Open(from);
     Open(to);
     std::memcpy(to, from, bytes);
@@ -255,6 +259,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
   const Call call(__func__);
   RequireHeld(call, call.device(), {"the target", Pointer(to), static_cast<int64_t>(bytes)});
   return Enqueue(call, stream, &Counters::copies, call.name(), [=] {
+    if (GetState().settings.computes == 0) return;
     Open(Pointer(to));
     std::memset(Pointer(to), value, bytes);
   });

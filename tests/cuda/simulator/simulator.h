@@ -27,6 +27,8 @@ struct Settings {
   std::atomic<int64_t> named_engine_calls = 0;  // Counts those that no heuristic chose.
   // Whether the next work that runs ruins its context, as an illegal address does.
   std::atomic<int64_t> fault = 0;
+  // If not, work is only checked and counted, and takes no memory. Every value then reads as 0.
+  std::atomic<int64_t> computes = 1;
 };
 
 // Calls that succeeded. What a graph records or replays counts as no launch or call of its own.

@@ -21,6 +21,7 @@ State& NewState() {
   read("EMPTY_HEURISTICS", state.settings.empty_heuristics);
   read("RELU_DROPS_NAN", state.settings.relu_drops_nan);
   read("FAULT", state.settings.fault);
+  read("COMPUTES", state.settings.computes);
   return state;
 }
 

@@ -86,6 +86,7 @@ CUresult Enqueue(const Call& call, CUstream stream, int64_t Counters::*counter, 
   if (call.status() != CUDA_SUCCESS) return call.status();
   Counters& counters = GetState().counters;
   if (counter != &Counters::copies && !std::exchange(stream->used, true)) ++counters.streams_used;
+  if (counter != &Counters::copies && GetState().settings.computes == 0) run = [] {};
   auto& [work, capture, nodes] = stream->position;
   if (capture == nullptr) {
     ++(counters.*counter);

@@ -1,0 +1,31 @@
+// Full-size workloads on the simulated GPU, which checks and counts their work and computes nothing.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+
+namespace bench {
+
+struct GpuWorkload {
+  std::function<void()> step;
+  // What no schedule could avoid reading and writing, worked out from the model.
+  double floor_bytes;
+};
+
+// Of one warm step.
+struct GpuCounts {
+  int64_t launches;  // Our kernels and the libraries' calls, when no graph replays them.
+  int64_t graph_launches, plans;
+  // Each kernel's operands and results. What its launches pass on in scratch memory is left out.
+  double bytes;
+  double floor_bytes, peak_bytes;
+  double host_ms;  // With the simulated driver's own time.
+};
+
+const std::map<std::string, GpuWorkload (*)()>& gpu_count_workloads();
+// Sets the simulator up for good, so it must come before any other use of a GPU.
+GpuCounts count_on_gpu(const std::string& workload);
+
+}  // namespace bench
