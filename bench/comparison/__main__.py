@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.comparison.chart import Bar, draw
 from bench.comparison.contest import compare_headers, compare_overheads, compare_workload
 from bench.comparison.data_parallel import compare_data_parallel
+from bench.comparison.gpu_counts import compare_gpu_counts
 from bench.comparison.language import compare_language
 from bench.comparison.onnx import compare_onnx
 from bench.comparison.ops import compare_ops
@@ -36,6 +37,7 @@ WITH_WORDS = {
     "vision": compare_vision,
     "language": compare_language,
     "onnx": compare_onnx,
+    "gpu_counts": compare_gpu_counts,
 }
 NAMES = (*WORKLOADS, *WITHOUT_PEERS, *IN_ROUNDS, *WITH_WORDS)
 ROUNDS = 5

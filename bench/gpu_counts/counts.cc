@@ -1,6 +1,8 @@
 #include "bench/gpu_counts/counts.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -19,6 +21,12 @@ namespace random = lull::random;
 constexpr int64_t kVocabulary = 50257, kWidth = 768, kBatch = 16, kTime = 1024;
 // A logit is written and read, and its gradient is written and read twice, in bf16.
 constexpr double kLogitsFloor = 5.0 * 2 * kBatch * kTime * kVocabulary;
+
+struct GpuWorkload {
+  std::function<void()> step;
+  // What no schedule could avoid reading and writing, worked out from the model.
+  double floor_bytes;
+};
 
 LanguageModel gpt2(lull::models::LoadOptions options = {}) {
   return LanguageModel::from_config(
@@ -65,12 +73,12 @@ GpuWorkload loss() {
 
 GpuWorkload attention_gradients() {
   constexpr int64_t kHeads = 32, kKeyHeads = 8, kLength = 16384, kHead = 128;
-  const auto step = [] {
-    const auto draw = [](int64_t heads) {
-      return watch(random::normal({1, heads, kLength, kHead}).to(lull::bf16));
-    };
-    const Tensor q = draw(kHeads), k = draw(kKeyHeads), v = draw(kKeyHeads);
-    eval(gradients(sum(attention(q, k, v, {.causal = true}) * draw(kHeads)), {q, k, v}));
+  const auto draw = [=](int64_t heads) {
+    return random::normal({1, heads, kLength, kHead}).to(lull::bf16);
+  };
+  const lull::Variable q(draw(kHeads)), k(draw(kKeyHeads)), v(draw(kKeyHeads)), seed(draw(kHeads));
+  const auto step = [=] {
+    eval(gradients(sum(attention(q, k, v, {.causal = true}) * seed), {q, k, v}));
   };
   // q, k, v, the result, and the gradient of each, in bf16.
   return {step, 2.0 * 2 * 2 * (kHeads + kKeyHeads) * kLength * kHead};
@@ -102,8 +110,6 @@ GpuWorkload decoding() {
   return {[=] { feed(1); }, 2 * weights_of(model)};
 }
 
-}  // namespace
-
 const std::map<std::string, GpuWorkload (*)()>& gpu_count_workloads() {
   static const std::map<std::string, GpuWorkload (*)()> all = {
       {"training", training<false, false>},
@@ -116,6 +122,8 @@ const std::map<std::string, GpuWorkload (*)()>& gpu_count_workloads() {
   };
   return all;
 }
+
+}  // namespace
 
 GpuCounts count_on_gpu(const std::string& workload) {
   constexpr int kColdSteps = 10, kTimedSteps = 9;

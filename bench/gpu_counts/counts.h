@@ -2,17 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <string>
 
 namespace bench {
-
-struct GpuWorkload {
-  std::function<void()> step;
-  // What no schedule could avoid reading and writing, worked out from the model.
-  double floor_bytes;
-};
 
 // Of one warm step.
 struct GpuCounts {
@@ -24,7 +16,6 @@ struct GpuCounts {
   double host_ms;  // With the simulated driver's own time.
 };
 
-const std::map<std::string, GpuWorkload (*)()>& gpu_count_workloads();
 // Sets the simulator up for good, so it must come before any other use of a GPU.
 GpuCounts count_on_gpu(const std::string& workload);
 

@@ -1,4 +1,5 @@
 // Prints one workload's counts as JSON, and what NVRTC makes of each of its kernels for an H100.
+#include <algorithm>
 #include <exception>
 #include <iostream>
 #include <regex>
@@ -22,12 +23,12 @@ double number_before(const std::string& words, const std::string& log) {
   return std::stod(found[1]);
 }
 
-// In bytes, from the likes of ld.global.v4.u32.
+// In bytes, from the likes of ld.global.v4.u32. 0 if it loads only single elements.
 double widest_load(const std::string& ptx) {
-  static const std::regex load(R"(ld\.(?!param|shared|local|const)[a-z.]*?(?:v(\d)\.)?[bfsu](\d+)\s)");
+  static const std::regex load(R"(\sld\.(?:global\.)?(?:nc\.)?v(\d)\.[bfsu](\d+)\s)");
   double widest = 0;
   for (std::sregex_iterator at(ptx.begin(), ptx.end(), load), end; at != end; ++at)
-    widest = std::max(widest, ((*at)[1].matched ? std::stod((*at)[1]) : 1) * std::stod((*at)[2]) / 8);
+    widest = std::max(widest, std::stod((*at)[1]) * std::stod((*at)[2]) / 8);
   return widest;
 }
 
@@ -44,7 +45,7 @@ void describe_kernels(bench::Report& report) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 2) throw std::runtime_error("usage: gpu_counts WORKLOAD [--kernels]");
+  if (argc != 2) throw std::runtime_error("usage: gpu_counts WORKLOAD");
   const bench::GpuCounts counts = bench::count_on_gpu(argv[1]);
   bench::Report report = {{"launches", {static_cast<double>(counts.launches)}},
                           {"graph launches", {static_cast<double>(counts.graph_launches)}},
@@ -53,7 +54,7 @@ int main(int argc, char** argv) try {
                           {"GB at the least", {counts.floor_bytes / 1e9}},
                           {"peak GB", {counts.peak_bytes / 1e9}},
                           {"host ms", {counts.host_ms}}};
-  if (argc > 2) describe_kernels(report);
+  describe_kernels(report);
   bench::print_report(report);
   return 0;
 } catch (const std::exception& error) {

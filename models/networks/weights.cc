@@ -17,7 +17,8 @@ bool IsFloat(DType dtype) { return dtype == f16 || dtype == bf16 || dtype == f32
 }  // namespace
 
 Tensor Dense::operator()(const Tensor& x, std::optional<DType> result) const {
-  if (result == x.dtype() && x.dtype() != bf16) result.reset();  // So that Autocast has its say.
+  // So that Autocast has its say. A wide result would also make the backward products wide.
+  if (result != bf16 && (result == x.dtype() || result == weight.dtype())) result.reset();
   const Tensor y = linear(x, weight, bias, result);
   if (!adapter->down.defined()) return y;
   const Tensor low = linear(x, adapter->down.to(x.dtype())) * adapter->scale;

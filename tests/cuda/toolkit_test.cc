@@ -69,6 +69,23 @@ TEST(RealLibraries, LullFindsNvrtcInTheToolkitAndCompilesWithIt) {
   });
 }
 
+TEST(MachineCode, RoundsToBf16WithOneInstruction) {
+  const Defaults on(Gpu());
+  const Tensor x = Data({8192}, bf16);
+  const std::vector<std::string> before = simulator::LoadedImages();
+  eval(x * x + x);
+  int found = 0;
+  for (const std::string& text : simulator::LoadedImages()) {
+    if (std::ranges::count(before, text) > 0) continue;
+    const simulator::Image image = simulator::ParseImage(text).value();
+    const std::string ptx = simulator::CompileForGpu(image.source, image.options, 90).ptx;
+    EXPECT_THAT(ptx, HasSubstr("cvt.rn.bf16.f32"));
+    EXPECT_THAT(ptx, testing::Not(HasSubstr("32767")));  // What integers would round with.
+    ++found;
+  }
+  EXPECT_EQ(found, 1);
+}
+
 // A spill, an array that is indexed at run time and f64 arithmetic are all slow, and none changes a
 // result. Optimizers keep their step counts and schedules in f64, so there is none here.
 TEST(MachineCode, OfTheModelsHasNoF64AndNoLocalMemory) {

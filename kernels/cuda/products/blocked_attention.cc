@@ -18,7 +18,7 @@ namespace lull::kernels::cuda {
 namespace {
 
 // Enough that a block's kernels take far longer than their launches.
-constexpr int64_t kBlockBytes = int64_t{64} << 20;
+constexpr int64_t kBlockBytes = int64_t{512} << 20;
 // Rows of scores start on a multiple of 16 bytes, as the fast matmul kernels need.
 constexpr int64_t kRowMultiple = 8;
 // A thread takes about this many scores of a row, to pay for its folds.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <utility>
 
 #include "kernels/cuda/codegen/kernel_text.h"
+#include "kernels/cuda/run/join_launches.h"
 #include "kernels/memory/hash_map.h"
 
 namespace lull::kernels::cuda {
@@ -18,31 +18,6 @@ constexpr double kWaitNs = 3000;
 // A loss and a few metrics.
 constexpr size_t kMaxMirrors = 4;
 
-// Together these keep a grid under 2^31 blocks.
-constexpr size_t kMaxMembers = 256;
-constexpr int64_t kMaxJoinedBlocks = 1 << 22;
-
-// Tasks of one launch each, with one text.
-struct Joint {
-  size_t room() const { return std::bit_ceil(members.size()); }
-
-  // The first task launches them all. Spare members start past the last block.
-  void Replace(CUfunction function) const {
-    Script::Launch all{function};
-    all.words.resize(room(), {Word::kNumber, INT64_MAX});
-    for (size_t i = 0; i < members.size(); ++i) {
-      const Script::Launch own = std::exchange(*members[i], {})[0];
-      all.words[i].value = std::exchange(all.blocks, all.blocks + own.blocks);
-      all.words.insert(all.words.end(), own.words.begin(), own.words.end());
-    }
-    all.words.resize(room() * (1 + text->parameters.size()), {Word::kNumber, 0});
-    members[0]->push_back(std::move(all));
-  }
-
-  const Generated* text;
-  std::vector<std::vector<Script::Launch>*> members;
-};
-
 class Writer {
  public:
   explicit Writer(const Timetable& timetable)
@@ -53,23 +28,26 @@ class Writer {
   Script Write(Gpu& gpu, std::span<const Bound> kernels) && {
     const int32_t first_commit = timetable_.first_commit;
     streams_ = gpu.streams_beside_cublas();
-    script_.work = Tasks(kernels.first(first_commit), timetable_.work_edges, 0);
-    script_.commit = Tasks(kernels.subspan(first_commit), timetable_.commit_edges, first_commit);
-    JoinCommit(gpu, kernels.subspan(first_commit));
+    script_.work = Tasks(gpu, kernels.first(first_commit), timetable_.work_edges, 0);
+    script_.commit = Tasks(gpu, kernels.subspan(first_commit), timetable_.commit_edges, first_commit);
     Mirror(gpu);
     return std::move(script_);
   }
 
  private:
-  std::vector<Script::Task> Tasks(std::span<const Bound> kernels,
-                                  std::span<const scheduler::Edge> edges, int32_t first) {
+  std::vector<Script::Task> Tasks(Gpu& gpu, std::span<const Bound> kernels,
+                                  std::vector<scheduler::Edge> edges, int32_t first) {
+    std::vector<Script::Task> tasks;
+    for (const Bound& bound : kernels) {
+      scratch_offset_ = timetable_.scratch_offsets[first + tasks.size()];
+      tasks.push_back({Launches(bound.kernel)});
+    }
     std::vector<double> costs;
     for (const Bound& bound : kernels) costs.push_back(bound.demand.cost_ns);
-    std::vector<Script::Task> tasks;
-    for (auto& order : scheduler::AssignStreams(costs, edges, streams_, kWaitNs)) {
-      scratch_offset_ = timetable_.scratch_offsets[first + tasks.size()];
-      tasks.push_back({Launches(kernels[tasks.size()].kernel), std::move(order)});
-    }
+    script_.kernels.push_back(JoinLaunches(gpu, kernels, {tasks, costs, edges}));
+    for (auto task = tasks.begin();
+         auto& order : scheduler::AssignStreams(costs, edges, streams_, kWaitNs))
+      task++->order = std::move(order);
     return tasks;
   }
 
@@ -156,37 +134,6 @@ class Writer {
                is_input && std::ranges::count(timetable_.overwritten_buffers, address.slot) == 0});
     }
     return {Word::kInTable, entry->second};
-  }
-
-  // An optimizer updates each variable by the same text. Those that wait for nothing share a grid.
-  void JoinCommit(Gpu& gpu, std::span<const Bound> kernels) {
-    std::vector<bool> is_ordered(kernels.size());
-    for (const auto [before, after] : timetable_.commit_edges)
-      is_ordered[before] = is_ordered[after] = true;
-    std::vector<Joint> joints;
-    HashMap<CUfunction, size_t> open;
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      std::vector<Script::Launch>& launches = script_.commit[i].launches;
-      if (is_ordered[i] || launches.size() != 1 || kernels[i].kernel->launches.size() != 1) continue;
-      const auto* text = std::get_if<Generated>(&kernels[i].kernel->launches.front());
-      if (text == nullptr || !text->may_join || text->blocks > kMaxJoinedBlocks) continue;
-      const auto [entry, is_new] = open.try_emplace(launches[0].function);
-      if (is_new || joints[entry->second].members.size() == std::min(MostMembers(*text), kMaxMembers)) {
-        entry->second = joints.size();
-        joints.push_back({text});
-      }
-      joints[entry->second].members.push_back(&launches);
-    }
-    std::erase_if(joints, [](const Joint& joint) { return joint.members.size() == 1; });
-    std::vector<Generated> texts;
-    std::vector<const Generated*> listed;
-    texts.reserve(joints.size());
-    for (const Joint& joint : joints)
-      listed.push_back(&texts.emplace_back(ForMembers(*joint.text, joint.room())));
-    const auto compiled = std::make_shared<BoundKernel>();
-    compiled->functions = Compile(gpu, listed);
-    script_.kernels.push_back(compiled);
-    for (size_t i = 0; i < joints.size(); ++i) joints[i].Replace(compiled->functions[i].get());
   }
 
   // A small result travels with the report, so that reading a loss takes one wait and no copy.
