@@ -28,7 +28,9 @@ def _judge_workload(name: str) -> bool:
     print(f"\ngpu_counts: {name}\n  {'kernel':<24} registers  bytes spilled  widest vector load")
     kernels = {key: values for key, values in report.items() if key.startswith("kernel ")}
     for key, (registers, spilled, widest) in kernels.items():
-        print(f"  {key.removeprefix('kernel '):<24} {registers:9.0f} {spilled:14.0f} {widest:19.0f}")
+        print(
+            f"  {key.removeprefix('kernel '):<24} {registers:9.0f} {spilled:14.0f} {widest:19.0f}"
+        )
     counts = {key: values[0] for key, values in report.items() if key not in kernels}
     print("  " + ", ".join(f"{key} {value:.4g}" for key, value in counts.items()))
     print(f"  an estimate, at an H100's bandwidth: {counts['GB moved'] / H100_GB_PER_MS:.3g} ms")

@@ -131,6 +131,9 @@ GpuCounts count_on_gpu(const std::string& workload) {
   lull::simulator::GetSettings().capacity = int64_t{80} << 30;
   const lull::Device gpu = lull::Device::cuda(0);
   const lull::Defaults on(gpu);
+  lull::Config config = lull::config();
+  config.memoize = false;  // It would serve a step whose inputs repeat.
+  lull::configure(config);
   lull::clear_caches();
   const GpuWorkload work = gpu_count_workloads().at(workload)();
   const auto step = [&] {
@@ -144,11 +147,12 @@ GpuCounts count_on_gpu(const std::string& workload) {
   std::vector<double> times(kTimedSteps);
   for (double& ms : times) ms = milliseconds_of(step);
   std::ranges::sort(times);
-  GpuCounts counts{.graph_launches = (lull::stats().graph_replays - before.graph_replays) / kTimedSteps,
-                   .plans = lull::stats().plans_built - before.plans_built,
-                   .floor_bytes = work.floor_bytes,
-                   .peak_bytes = static_cast<double>(lull::memory(gpu).peak_bytes),
-                   .host_ms = times[kTimedSteps / 2]};
+  GpuCounts counts{
+      .graph_launches = (lull::stats().graph_replays - before.graph_replays) / kTimedSteps,
+      .plans = lull::stats().plans_built - before.plans_built,
+      .floor_bytes = work.floor_bytes,
+      .peak_bytes = static_cast<double>(lull::memory(gpu).peak_bytes),
+      .host_ms = times[kTimedSteps / 2]};
   const auto launches = [] {
     const lull::simulator::Counters all = lull::simulator::GetCounters();
     return all.kernel_launches + all.cublas_calls + all.cudnn_calls;

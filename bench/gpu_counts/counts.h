@@ -1,4 +1,5 @@
-// Full-size workloads on the simulated GPU, which checks and counts their work and computes nothing.
+// Full-size workloads on the simulated GPU, which checks and counts their work and computes
+// nothing.
 #pragma once
 
 #include <cstdint>

@@ -38,7 +38,8 @@ void describe_kernels(bench::Report& report) {
     image.options.emplace_back("--ptxas-options=--verbose");
     const auto [succeeded, log, ptx] = simulator::CompileForGpu(image.source, image.options, 90);
     report["kernel " + simulator::KernelName(image.source) + " " + std::to_string(++number)] = {
-        number_before("registers", log), number_before("bytes spill stores", log), widest_load(ptx)};
+        number_before("registers", log), number_before("bytes spill stores", log),
+        widest_load(ptx)};
   }
 }
 

@@ -305,6 +305,7 @@ void Capture::ClearData() {
   inputs.clear();
   checks.clear();
   sites.clear();
+  speculation.aftermath.clear();
 }
 
 void Capture::Clear() {

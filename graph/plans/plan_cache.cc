@@ -37,20 +37,20 @@ class PlanCache {
     const std::lock_guard lock(mutex_);
     const Entry* entry = cache_.Find(hash);
     if (entry == nullptr || entry->settings != settings || entry->key != program) return nullptr;
-    if (program.size() >= kLargeProgram) std::erase(on_trial_, hash);
+    if (entry->size >= kLargeProgram) std::erase(on_trial_, hash);
     return entry->plan;
   }
 
   // A different program with the same hash is replaced.
   void Insert(const Program& program, size_t hash, uint64_t settings,
               std::shared_ptr<const Plan> plan) {
-    if (program.size() > kMaxInstructions) return;
-    Entry entry{program, settings, std::move(plan)};
+    const int64_t size = SizeWithBodies(program);
+    if (size > kMaxInstructions) return;
+    Entry entry{program, settings, std::move(plan), size};
     const std::lock_guard lock(mutex_);
-    cache_.Insert(hash, std::move(entry), program.size());
+    cache_.Insert(hash, std::move(entry), size);
     std::erase(on_trial_, hash);
-    if (program.size() >= kLargeProgram && dismissed_.Find(hash) == nullptr)
-      on_trial_.push_back(hash);
+    if (size >= kLargeProgram && dismissed_.Find(hash) == nullptr) on_trial_.push_back(hash);
     if (on_trial_.size() <= kMaxOnTrial) return;
     dismissed_.Insert(on_trial_.front(), {});
     cache_.Erase(on_trial_.front());
@@ -90,6 +90,7 @@ class PlanCache {
     Program key;
     uint64_t settings;
     std::shared_ptr<const Plan> plan;
+    int64_t size;
   };
 
   std::mutex mutex_;
@@ -192,6 +193,15 @@ std::shared_ptr<const Plan> PlanFor(const Program& program, std::span<const uint
   Cache().Insert(program, hash, Fingerprint(config), plan);
   AllMixes().NotePlanFor(program, config);
   return plan;
+}
+
+int64_t SizeWithBodies(const Program& program) {
+  int64_t size = program.size();
+  for (Id id = 0; id < program.size() && !program.bodies.empty(); ++id) {
+    if (program.instructions[id].op == Op::kCheckpoint)
+      size += SizeWithBodies(*program.bodies[program.Attr<Number>(id).value]);
+  }
+  return size;
 }
 
 bool HasPlanFor(const Program& program) {

@@ -32,6 +32,9 @@ struct NearestPlan {
 };
 std::optional<NearestPlan> FindNearestPlan(const Program& program);
 
+// What it counts for in a cache's bound: its instructions, and those of its bodies.
+int64_t SizeWithBodies(const Program& program);
+
 // Runs in flight keep theirs.
 void ClearPlans();
 

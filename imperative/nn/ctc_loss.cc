@@ -41,7 +41,8 @@ Tensor CtcLosses(const Tensor& logs, const Tensor& states, const Tensor& times,
   const Tensor may_skip = states != Earlier(states, 2, -1);  // Never from blank to blank.
   const Tensor places =
       states + IotaAlong(ShapeOf(states), 1, i64) * ScalarOf(ShapeOf(logs)[2], i64);
-  const Tensor emitted = maximum(TakeChecked(logs, places, 1, 2), kImpossible);
+  // The sums grow with the time, and f32 would lose their differences, which are the gradient.
+  const Tensor emitted = maximum(Cast(TakeChecked(logs, places, 1, 2), f64), kImpossible);
   const Tensor index = IotaAlong(ShapeOf(states), 0, i64);
   const auto advance = [&](const Tensors& items, const Tensors& before) {
     const Tensor &stays = before[0], steps = Earlier(stays, 1, kImpossible),
@@ -50,7 +51,7 @@ Tensor CtcLosses(const Tensor& logs, const Tensor& states, const Tensor& times,
     const Tensor total = log(exp(stays - peak) + exp(steps - peak) + exp(skips - peak)) + peak;
     return LoopResult{{}, {where(items[1] < times, maximum(total + items[0], kImpossible), stays)}};
   };
-  const Tensor start = where(index == 0, zeros(ShapeOf(states), DTypeOf(logs)), kImpossible);
+  const Tensor start = where(index == 0, zeros(ShapeOf(states), f64), kImpossible);
   const Tensor last =
       scan(advance, {emitted, IotaAlong({ShapeOf(logs)[0]}, 0, i64)}, {start}).states[0];
   return -logsumexp(where((index == ends) | (index == ends - 1), last, kImpossible), 0);
@@ -81,7 +82,8 @@ Tensor ctc_loss(Input log_probabilities, Input targets, Input input_lengths, Inp
   const Tensor labels = CheckedLabels(targets.tensor(), counts, shape[2], options.blank);
   const Tensor given = Cast(log_probabilities.tensor(), DelicateType(DTypeOf(log_probabilities)));
   return InFloatLanes(given, [&](const Tensor& logs) {
-    const Tensor all = CtcLosses(logs, StatesOf(labels, options.blank), times, 2 * lengths);
+    const Tensor all =
+        Cast(CtcLosses(logs, StatesOf(labels, options.blank), times, 2 * lengths), DTypeOf(logs));
     const Tensor losses = where(all > -kImpossible / 2, options.zero_infinity ? 0 : HUGE_VAL, all);
     return ReduceLosses(
         options.reduction == Reduction::mean ? losses / maximum(lengths, 1) : losses,

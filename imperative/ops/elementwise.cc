@@ -116,10 +116,7 @@ Tensor ShiftBits(const char* name, Op op, const Operand& x, const Operand& bits)
   const Call call(name, x, bits);
   const DType dtype = ResultType(x, bits);
   if (!IsInteger(dtype)) Fail<ShapeError>("it needs integers, but the type is ", dtype);
-  const int64_t* const count = bits.number() ? std::get_if<int64_t>(&*bits.number()) : nullptr;
-  const bool is_fixed = count != nullptr && *count < 8 * kernels::SizeOf(dtype);
-  return Apply(op, {NodeOf(Convert(x, dtype)), NodeOf(Convert(bits, dtype))},
-               graph::Number{is_fixed ? *count : 0});
+  return Binary(op, x, bits, dtype);
 }
 
 Tensor Divide(const char* name, Op op, const Operand& a, const Operand& b) {

@@ -84,7 +84,10 @@ Tensor scatter_along_axis(Input x, Input indices, Operand values, int axis,
                           ScatterOptions options) {
   const Call call("scatter_along_axis", x);
   const bool assigns = options.reduce == ScatterReduce::assign;
-  const DType dtype = DTypeOf(x), lane = assigns ? dtype : kernels::LaneOf(RequireReal(dtype));
+  const DType dtype = assigns ? DTypeOf(x) : RequireReal(DTypeOf(x));
+  // A mean fits its type, where the sum may not.
+  const bool widens = options.reduce == ScatterReduce::mean && dtype == i32;
+  const DType lane = assigns ? dtype : widens ? i64 : kernels::LaneOf(dtype);
   const Tensor places = CheckedPlaces(ShapeOf(x), indices.tensor(), axis);
   const Tensor spread = broadcast_to(ValuesFor(x.tensor(), values, lane), ShapeOf(places));
   const Scattering flat{flatten(Cast(x.tensor(), lane)), places, flatten(spread),

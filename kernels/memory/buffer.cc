@@ -28,7 +28,7 @@ constexpr int64_t kMaxBytes = int64_t{1} << 56;
 // The pool may always keep this much; beyond it, no more than the program has had in use at once.
 constexpr int64_t kMinPoolBytes = int64_t{64} << 20;
 // A size expires once the program has taken so many times the pool's bytes without it.
-constexpr uint64_t kTurnoversKept = 4;
+constexpr double kTurnoversKept = 4;
 
 constinit std::atomic<const BufferCache*> buffer_cache = nullptr;
 
@@ -100,13 +100,14 @@ class Buffer::Pool {
   struct Bin {
     Block* first = nullptr;
     uint64_t last_used = 0;  // By `clock_`.
-    // A size that is needed again after it has expired stays, or a cycle would fault for good.
-    bool has_expired = false, recurs = false;
+    // It doubles when the size is needed again after all, or a cycle would fault for good.
+    double turnovers = kTurnoversKept;
+    bool has_expired = false;
   };
 
   Block* Find(SizeClass size) {
     if (bins_[size.index].first != nullptr) return Pop(bins_[size.index]);
-    bins_[size.index].recurs = bins_[size.index].has_expired;
+    if (Bin& bin = bins_[size.index]; std::exchange(bin.has_expired, false)) bin.turnovers *= 2;
     FreeExpired();
     Trim(std::max(kMinPoolBytes, highest_bytes_));
     Block* block = FromSystem(size.capacity);
@@ -135,9 +136,11 @@ class Buffer::Pool {
   }
 
   void FreeExpired() {
-    const uint64_t lifetime = kTurnoversKept * usage_.pooled_bytes;
+    const auto pooled = static_cast<double>(usage_.pooled_bytes);
     for (Bin& bin : bins_) {
-      if (bin.first == nullptr || bin.recurs || clock_ - bin.last_used <= lifetime) continue;
+      if (bin.first == nullptr ||
+          static_cast<double>(clock_ - bin.last_used) <= bin.turnovers * pooled)
+        continue;
       bin.has_expired = true;
       while (bin.first != nullptr) std::free(Pop(bin));
     }

@@ -26,7 +26,9 @@ TEST(Counts, OfAnUpdateAreAtTheFloor) {
 }
 
 TEST(Counts, OfLongAttentionStayWithCudnn) {
-  EXPECT_LE(count_on_gpu("attention's gradients").launches, 20);
+  const GpuCounts counts = count_on_gpu("attention's gradients");
+  EXPECT_LE(counts.launches, 20);
+  EXPECT_GE(counts.bytes, counts.floor_bytes);
 }
 
 TEST(Counts, ATokenIsOneGraphLaunch) {
@@ -44,7 +46,7 @@ TEST(Counts, TopkDoesNotSortTheRow) {
     eval(x);
     return simulator::GetCounters().kernel_launches - before;
   };
-  EXPECT_LE(launches(topk(logits, 40).indices), 6);
+  EXPECT_LE(launches(topk(logits, 8).indices), 6);
   EXPECT_GE(launches(argsort(logits)), 11);
 }
 

@@ -153,7 +153,8 @@ TEST(Sorts, AreStableOverManyRuns) {
       EXPECT_TRUE(AgreesWithCpu([&] {
         Tensor x = Counts(shape, dtype) - 3;
         if (IsFloat(dtype)) x = where(x == 2, kNan, where(x == 1, -0.0, x));
-        return Tensors{argsort(x, 1), topk(x, 100, 1).indices, topk(x, 3, 1).indices};
+        return Tensors{argsort(x, 1), topk(x, 100, 1).indices, topk(x, 3, 1).indices,
+                       topk(x, 60, 1).indices};
       })) << Describe(ToString(shape), dtype);
     }
   }

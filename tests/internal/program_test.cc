@@ -29,10 +29,12 @@ int64_t Count(const Program& program, Op op) {
 
 TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
   // No gradient can flow into an operand of these, or it is not by a rule of the table's.
-  const std::set without_derivative = {Op::kInput,       Op::kFill,   Op::kVersion,  Op::kResult,
-                                       Op::kRandom,      Op::kIota,   Op::kCheck,    Op::kArgsort,
-                                       Op::kPlaceholder, Op::kCustom, Op::kHostCall, Op::kGather,
-                                       Op::kRoundGroups, Op::kEigh,   Op::kSvd, Op::kScatterMultiply, Op::kScatterMax, Op::kScatterMin};
+  const std::set without_derivative = {Op::kInput,           Op::kFill,       Op::kVersion,
+                                       Op::kResult,          Op::kRandom,     Op::kIota,
+                                       Op::kCheck,           Op::kArgsort,    Op::kPlaceholder,
+                                       Op::kCustom,          Op::kHostCall,   Op::kGather,
+                                       Op::kRoundGroups,     Op::kEigh,       Op::kSvd,
+                                       Op::kScatterMultiply, Op::kScatterMax, Op::kScatterMin};
   // No operand of these can depend on a vmap's element.
   const std::set without_batching = {Op::kInput,       Op::kFill,       Op::kVersion,    Op::kIota,
                                      Op::kPlaceholder, Op::kCollective, Op::kRoundGroups};

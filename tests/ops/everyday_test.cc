@@ -35,6 +35,8 @@ TEST(Shifts, TakeACountForEachElement) {
   const Tensor x = from_data(numbers, {numbers.size()}), bits = from_data(counts, x.shape());
   EXPECT_EQ(left_shift(x, bits).to_vector<int64_t>(), left);
   EXPECT_EQ(right_shift(x, bits).to_vector<int64_t>(), right);
+  eval(left_shift(x, 1));
+  EXPECT_EQ(StatsOf([&] { eval(left_shift(x, 7)); }).plans_built, 0);
 }
 
 TEST(Pad, WithItsOwnElements) {
@@ -70,6 +72,10 @@ TEST(ScatterAlongAxis, Reduces) {
   EXPECT_TRUE(Is(with(ScatterReduce::mean, false), {17.0 / 3, 3, 1}));
   EXPECT_TRUE(Is(with(ScatterReduce::max, true), {6, 3, 4}));
   EXPECT_TRUE(Is(with(ScatterReduce::min, false), {5, 3, 1}));
+  EXPECT_EQ(
+      scatter_along_axis(zeros(1, i32), tensor({0, 0}), INT32_MAX, 0, {ScatterReduce::mean, false})
+          .item<int>(),
+      INT32_MAX);
   const auto largest = [&](const Tensor& all) {
     return scatter_along_axis(x, places, all, 1, {ScatterReduce::max});
   };

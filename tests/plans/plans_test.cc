@@ -163,6 +163,22 @@ TEST(Plans, LargePlansThatNeverRecurDoNotPileUp) {
   for (int length = 0; length < 20; ++length) EXPECT_EQ(plans_for(length), 0);
 }
 
+TEST(Plans, ACheckpointsBodyCountsTowardsItsPlansSize) {
+  const ScopedConfig scoped({.roll_loops = false, .match_repeats = false});
+  const Function deep = checkpoint([](const Tensor& x) {
+    Tensor y = x;
+    for (int i = 0; i < 2100; ++i) y = y * x;
+    return y;
+  });
+  const auto plans_for = [&](int length) {
+    const Tensor x = watch(Stored({4 + length}));
+    return StatsOf([&] { eval(deep(x)); }).plans_built;
+  };
+  clear_caches();
+  for (int length = 0; length < 12; ++length) ASSERT_EQ(plans_for(length), 1);
+  EXPECT_EQ(plans_for(0), 1);
+}
+
 TEST(Plans, ReleasingThePoolKeepsThePlans) {
   eval(exp(Stored({1000})));
   EXPECT_GT(memory().pooled_bytes, 0);

@@ -45,6 +45,27 @@ TEST(CtcLoss, CountsThePaths) {
   EXPECT_ERROR(eval(ctc_loss(logs, targets, times, lengths + 1)), ValueError, "length", "3");
 }
 
+// With one label, an alignment is a run of it between blanks, so the sums can be listed.
+TEST(CtcLoss, KeepsItsGradientsPrecisionOverALongInput) {
+  constexpr int64_t kTime = 400;
+  const Tensor logs = watch(ToTensor(Uniform({kTime, 1, 2}, -9, -1, 1)));
+  const Values given = Read(logs).data;
+  Values in_run(kTime);
+  double total = 0;
+  for (int64_t first = 0; first < kTime; ++first) {
+    double odds = 1;
+    for (int64_t last = first; last < kTime; ++last) {
+      total += odds *= std::exp(given[2 * last + 1] - given[2 * last]);
+      for (int64_t t = first; t <= last; ++t) in_run[t] += odds;
+    }
+  }
+  const Array expected = Generate({kTime, 1, 2}, [&](const Dims& i) {
+    return i[2] == 1 ? -in_run[i[0]] / total : in_run[i[0]] / total - 1;
+  });
+  const Tensor loss = ctc_loss(logs, tensor({{1}}), tensor({kTime}), tensor({1}));
+  EXPECT_TRUE(Matches(gradient(loss, logs), expected, {1e-6, 1e-6}));
+}
+
 TEST(Embedding, LeavesItsPaddingRowAlone) {
   for (const Storage storage : {Storage::dense, Storage::row_sparse}) {
     const nn::Embedding table(Parameters(), 3, 2, {.padding_idx = -1, .gradient = storage});

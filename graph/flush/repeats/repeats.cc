@@ -11,6 +11,7 @@
 
 #include "graph/base/settings.h"
 #include "graph/nodes/child_graphs.h"
+#include "graph/plans/plan_cache.h"
 #include "kernels/memory/bounded_cache.h"
 
 namespace lull::graph {
@@ -56,7 +57,7 @@ void Keep(std::unique_ptr<Repeatable> used) {
   }
   // A copy has no room to spare, and the original then serves the next capture.
   auto kept = std::make_unique<Repeatable>(capture, std::exchange(used->pattern, {}), used->key);
-  cache.Insert(used->key, std::move(kept), capture.program.size());
+  cache.Insert(used->key, std::move(kept), SizeWithBodies(capture.program));
   HandBack(std::move(used));
 }
 

@@ -56,16 +56,13 @@ Type InferCast(Types operands, Attribute cast) {
   return {operands[0]->shape, cast.As<CastType>().to};
 }
 
-// The attribute is the count, if that is known.
+// A count that is negative or too large shifts everything out.
 template <Opcode kOpcode>
-Vector ShiftBits(Vectors x, Value y) {
-  if (const int64_t bits = y.Attr<Number>().value; bits > 0)
-    return Apply(kOpcode, x[0], static_cast<int>(bits));
+Vector ShiftBits(Vectors x, Value /*y*/) {
   const int width = x[0].lane == i64 ? 64 : 32;
   const Vector fits = (x[1] & -width) == 0;
-  if (kOpcode == Opcode::kShiftLeft)
-    return fits & Apply(Opcode::kShiftLeftBy, x[0], x[1] & (width - 1));
-  return Apply(Opcode::kShiftRightBy, x[0], Select(fits, x[1], x[1].Constant(width - 1)));
+  if (kOpcode == Opcode::kShiftLeftBy) return fits & Apply(kOpcode, x[0], x[1] & (width - 1));
+  return Apply(kOpcode, x[0], Select(fits, x[1], x[1].Constant(width - 1)));
 }
 
 template <Opcode kOpcode>
@@ -280,8 +277,8 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
     Elementwise(Op::kAnd, "and", Binary<Opcode::kAnd>, ZeroPartial),
     Elementwise(Op::kOr, "or", Binary<Opcode::kOr>, ZeroPartial),
     Elementwise(Op::kXor, "xor", Binary<Opcode::kXor>, ZeroPartial),
-    Taking(kAttribute<Number>, Elementwise(Op::kLeftShift, "left_shift", ShiftBits<Opcode::kShiftLeft>, ZeroPartial)),
-    Taking(kAttribute<Number>, Elementwise(Op::kRightShift, "right_shift", ShiftBits<Opcode::kShiftRight>, ZeroPartial)),
+    Elementwise(Op::kLeftShift, "left_shift", ShiftBits<Opcode::kShiftLeftBy>, ZeroPartial),
+    Elementwise(Op::kRightShift, "right_shift", ShiftBits<Opcode::kShiftRightBy>, ZeroPartial),
     Elementwise(
         Op::kNot, "not", [](Vectors x, Value) { return x[0] ^ -1; }, ZeroPartial),
 

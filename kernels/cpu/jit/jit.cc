@@ -72,9 +72,12 @@ std::shared_ptr<const MachineCode> Compile(const LoopNest& loop) {
   const std::pair key(loop.code, std::move(access));
 
   CodeCache& cache = Cache();
-  const std::lock_guard lock(cache.mutex);
+  std::unique_lock lock(cache.mutex);
+  if (const auto* found = cache.entries.Find(key)) return *found;
+  lock.unlock();  // A plan's loops are compiled side by side.
+  const auto code = MachineCode::Load(EmitX86(key.first, key.second, ActiveIsa()));
+  lock.lock();
   return cache.entries.Get(key, [&] {
-    auto code = MachineCode::Load(EmitX86(key.first, key.second, ActiveIsa()));
     if (code != nullptr) ++cache.compiled;
     return code;
   });

@@ -85,7 +85,8 @@ std::string FormulaOf(const VectorInstruction& instruction) {
       return absl::StrCat("x$3.at[v % kTotals] = ", FoldName(instruction.opcode),
                           "()(x$3.at[v % kTotals], $0)");
     case kConvert: return Truncates(instruction) ? "Truncate<$4>($0)" : "($4)$0";
-    case kRoundToF16: return instruction.memory == bf16 ? "Widen(Narrow<bf16>($0))" : "Widen(Narrow<f16>($0))";
+    case kRoundToF16:
+      return instruction.memory == bf16 ? "Widen(Narrow<bf16>($0))" : "Widen(Narrow<f16>($0))";
     case kCall: return kFunctions.at(instruction.immediate);
     case kAdd: return "Add($0, $1)";
     case kSubtract: return "Subtract($0, $1)";
@@ -153,7 +154,8 @@ VectorCode WithBf16Conversions(VectorCode code) {
 }  // namespace
 
 std::string Statements(const VectorCode& given) {
-  const VectorCode code = WithBf16Conversions(WithoutFormulas(given));  // The GPU's library is as fast.
+  const VectorCode code =
+      WithBf16Conversions(WithoutFormulas(given));  // The GPU's library is as fast.
   std::string text;
   for (size_t at = 0; at < code.size(); ++at) {
     const VectorInstruction& instruction = code[at];

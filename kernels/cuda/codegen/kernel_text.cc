@@ -54,8 +54,8 @@ KernelText& KernelText::Number(std::string_view name, int64_t value) {
 }
 
 KernelText& KernelText::Numbers(std::string_view name, std::span<const int64_t> values) {
-  absl::StrAppend(&bindings_, "const Numbers<", values.size(), "> ", name, "{parameters.words + base + ",
-                  NextWord(kernel_), "};\n");
+  absl::StrAppend(&bindings_, "const Numbers<", values.size(), "> ", name,
+                  "{parameters.words + base + ", NextWord(kernel_), "};\n");
   kernel_.parameters.insert(kernel_.parameters.end(), values.begin(), values.end());
   return *this;
 }

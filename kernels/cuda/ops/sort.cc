@@ -10,7 +10,7 @@ namespace {
 // Up to here, counting the smaller elements is quicker than the merges that it spares.
 constexpr int64_t kFirstRun = 128;
 // So many of the first are found without sorting the rest.
-constexpr int64_t kMaxSelected = 128;
+constexpr int64_t kMaxSelected = 64;
 
 // An integer that sorts as the value does, with both zeros equal and NaN above infinity.
 constexpr std::string_view kKeyText = R"(
@@ -34,7 +34,7 @@ const i64 line = (u64)thread / (u64)length, own = thread - line * length;
 const T* const start = values + line / inner * length * inner + line % inner;
 const i64 key = KeyOf(start[own * inner]) ^ flip, first = own / run * run;
 i64 place = 0;
-for (i64 i = first; i < Min(first + run, length) && place < keep; ++i) {
+for (i64 i = first; i < Min(first + run, length); ++i) {
   const i64 other = KeyOf(start[i * inner]) ^ flip;
   place += other < key || (other == key && i < own);
 }
@@ -67,9 +67,9 @@ Lines SortRuns(const Lines& from, int64_t run, int64_t keep, Lowering& out) {
   return {"Entry", entries, from.count, kept};
 }
 
-// Each round drops all but an eighth or less.
+// Each round drops all but a quarter or less.
 Lines SelectFirst(Lines lines, int64_t count, Lowering& out) {
-  const int64_t run = std::max(kFirstRun, 8 * count);
+  const int64_t run = std::max(kFirstRun, 4 * count);
   do {
     lines = SortRuns(lines, run, count, out);
   } while (lines.length > count);
@@ -109,8 +109,8 @@ void Lower(const ArgsortKernel& kernel, Lowering& out) {
   const int64_t inner = kernel.layout.inner_bytes / SizeOf(kernel.dtype);
   const Lines values{StoredName(kernel.dtype), kernel.values, kernel.layout.outer * inner,
                      kernel.layout.length,     inner,         kernel.descending};
-  const Lines sorted = kernel.count <= kMaxSelected ? SelectFirst(values, kernel.count, out)
-                                                    : SortAll(values, out);
+  const Lines sorted =
+      kernel.count <= kMaxSelected ? SelectFirst(values, kernel.count, out) : SortAll(values, out);
   const int64_t kept = kernel.layout.outer * kernel.count * inner;
   out.launches.emplace_back(KernelText("sorted_indices")
                                 .Pointer("const Pack<i64, 2>", "entries", sorted.address)

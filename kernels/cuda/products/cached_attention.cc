@@ -1,5 +1,5 @@
-// Attention of a few queries over a cache, whose length comes with each run. A block takes one query
-// and one tile of keys, so that a long cache fills the GPU. A second launch joins the tiles.
+// Attention of a few queries over a cache, whose length comes with each run. A block takes one
+// query and one tile of keys, so that a long cache fills the GPU. A second launch joins the tiles.
 #include <algorithm>
 #include <bit>
 
@@ -13,6 +13,8 @@ namespace {
 
 // A tile's record is its largest score, its weights' total and its mix of the values.
 constexpr int64_t kRecordHead = 2;
+// So many neighbouring threads read one key, and so whole sectors of it.
+constexpr int64_t kKeyTeam = 16;
 
 constexpr std::string_view kSeenText = R"(
 const i64 queries = dims[dims.size - 1], record_size = 2 + value_width;
@@ -24,17 +26,20 @@ const Lane hidden = -Infinity<Lane>();
 constexpr std::string_view kTileText = R"(
 const i64 first = blockIdx.x % tiles * kBlockThreads, own = first + threadIdx.x;
 if (first >= seen) return;
-const Lane bias = own < seen ? bias_of(own) : hidden;
-Lane score = hidden;
-if (bias != hidden) {
-  const T* query = q + OffsetOf(line, dims, q_strides);
-  const T* key = k + OffsetOf(line, dims, k_strides) + own * k_steps[0];
-  Lane dot = 0;
-  for (i64 i = 0; i < width; ++i) dot = MultiplyAdd(Widen(query[i * q_step]), Widen(key[i * k_steps[1]]), dot);
-  score = dot * *scale + bias;
-}
-const Lane top = Fold<Largest>(score, 1, kBlockThreads), weight = score == hidden ? 0 : Grown(score - top);
 __shared__ Lane weights[kBlockThreads];
+const T* query = q + OffsetOf(line, dims, q_strides);
+const T* keys = k + OffsetOf(line, dims, k_strides) + first * k_steps[0];
+for (int j = threadIdx.x / kTeam; j < kBlockThreads; j += kBlockThreads / kTeam) {
+  Lane dot = 0;
+  for (i64 i = threadIdx.x % kTeam; i < width && first + j < seen; i += kTeam)
+    dot = MultiplyAdd(Widen(query[i * q_step]), Widen(keys[j * k_steps[0] + i * k_steps[1]]), dot);
+  dot = Fold<Sum>(dot, 1, kTeam);
+  if (threadIdx.x % kTeam == 0) weights[j] = dot;
+}
+__syncthreads();
+const Lane bias = own < seen ? bias_of(own) : hidden;
+const Lane score = bias != hidden ? weights[threadIdx.x] * *scale + bias : hidden;
+const Lane top = Fold<Largest>(score, 1, kBlockThreads), weight = score == hidden ? 0 : Grown(score - top);
 weights[threadIdx.x] = bias != hidden ? weight : -1;
 const Lane total = Fold<Sum>(weight, 1, kBlockThreads);
 Lane* const record = records + blockIdx.x * record_size;
@@ -101,11 +106,12 @@ void LowerCachedAttention(const AttentionKernel& kernel, Lowering& out) {
   KernelText tile = start("attend_to_tile");
   const std::string bias = DeclareBias(kernel, tile);
   DeclareOperands(kernel, tile);
-  tile.Number("columns_at_once", static_cast<int64_t>(std::bit_ceil<uint64_t>(
+  tile.Constant("kTeam", kKeyTeam)
+      .Number("columns_at_once", static_cast<int64_t>(std::bit_ceil<uint64_t>(
                                      std::min<int64_t>(kernel.value_width, kBlockThreads))));
-  out.launches.emplace_back(
-      tile.Finish(lines * tiles * kBlockThreads,
-                  absl::StrCat("const i64 line = blockIdx.x / tiles;", kSeenText, bias, kTileText)));
+  out.launches.emplace_back(tile.Finish(
+      lines * tiles * kBlockThreads,
+      absl::StrCat("const i64 line = blockIdx.x / tiles;", kSeenText, bias, kTileText)));
   const int64_t count = lines * kernel.value_width;
   out.launches.emplace_back(
       start("join_tiles")

@@ -27,7 +27,8 @@ constexpr int64_t kMaxGridSide = 65535;
 // of a partial tile need a padding mask.
 constexpr int64_t kAttentionTile = 128, kLastVersionForWholeTiles = 91500;
 // The deterministic gradients store the scores' cotangents, so they take a few heads at a time. The
-// first limit has enough tiles to fill a large GPU. The second is for one key head, and is under 2^31 elements.
+// first limit has enough tiles to fill a large GPU. The second is for one key head, and is under
+// 2^31 elements.
 constexpr int64_t kPartBytes = int64_t{256} << 20, kMaxPartBytes = int64_t{3} << 30;
 
 // What an engine may want for one head of keys.

@@ -137,6 +137,15 @@ class Sender {
   Stopwatch* stopwatch_;
 };
 
+// Tasks that have shared a launch each get their part of its time.
+void ShareOut(std::span<const Script::Task> tasks, std::span<KernelSpan> times) {
+  const std::vector<KernelSpan> measured(times.begin(), times.end());
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    times[i] = measured[i + tasks[i].leader_offset];
+    times[i].ms *= tasks[i].share;
+  }
+}
+
 }  // namespace
 
 void Enqueue(Gpu& gpu, const Script& script, std::byte* workspace,
@@ -147,7 +156,10 @@ void Enqueue(Gpu& gpu, const Script& script, std::byte* workspace,
   sender.Spread(script.work, /*gated=*/false);
   sender.Spread(script.commit, /*gated=*/true);
   sender.Send(script.reports, 0, /*gated=*/false);
-  if (stopwatch) stopwatch->Read(times);
+  if (!stopwatch) return;
+  stopwatch->Read(times);
+  ShareOut(script.work, times);
+  ShareOut(script.commit, times.subspan(script.work.size()));
 }
 
 }  // namespace lull::kernels::cuda

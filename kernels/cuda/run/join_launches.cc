@@ -62,10 +62,14 @@ void Join(const Joint& joint, CUfunction function, const UnplacedTasks& group) {
     const Script::Launch own = std::exchange(group.tasks[member].launches, {})[0];
     all.words[i++].value = std::exchange(all.blocks, all.blocks + own.blocks);
     all.words.insert(all.words.end(), own.words.begin(), own.words.end());
+    group.tasks[member].leader_offset = leader - member;
+    group.tasks[member].share = static_cast<double>(own.blocks);
     if (member == leader) continue;
     group.costs[leader] += std::exchange(group.costs[member], 0);
     group.edges.push_back({std::min(member, leader), std::max(member, leader)});
   }
+  for (const int32_t member : joint.members)
+    group.tasks[member].share /= static_cast<double>(all.blocks);
   all.words.resize(joint.room() * (1 + joint.text->parameters.size()), {Word::kNumber, 0});
   group.tasks[leader].launches.push_back(std::move(all));
 }

@@ -29,7 +29,8 @@ class Writer {
     const int32_t first_commit = timetable_.first_commit;
     streams_ = gpu.streams_beside_cublas();
     script_.work = Tasks(gpu, kernels.first(first_commit), timetable_.work_edges, 0);
-    script_.commit = Tasks(gpu, kernels.subspan(first_commit), timetable_.commit_edges, first_commit);
+    script_.commit =
+        Tasks(gpu, kernels.subspan(first_commit), timetable_.commit_edges, first_commit);
     Mirror(gpu);
     return std::move(script_);
   }

@@ -46,6 +46,9 @@ struct Script {
   struct Task {
     std::vector<Launch> launches;
     scheduler::StreamTask order;
+    // If it shares another's launch: how many tasks later that one is, and its part of the blocks.
+    int32_t leader_offset = 0;
+    double share = 1;
   };
 
   std::vector<std::shared_ptr<const BoundKernel>> kernels;
