@@ -17,10 +17,8 @@
 namespace lull::kernels::cuda {
 namespace {
 
-// A block takes a few times the queries' memory, within these. The first is enough that its kernels
-// take longer than their launches.
-constexpr int64_t kMinBlockBytes = int64_t{64} << 20, kMaxBlockBytes = int64_t{512} << 20;
-constexpr int64_t kBlockPerQueries = 16;
+// Enough that a block's kernels take far longer than their launches.
+constexpr int64_t kBlockBytes = int64_t{64} << 20;
 // Rows of scores start on a multiple of 16 bytes, as the fast matmul kernels need.
 constexpr int64_t kRowMultiple = 8;
 // A thread takes about this many scores of a row, to pay for its folds.
@@ -138,13 +136,10 @@ class Blocks {
   void ChooseSizes() {
     const int64_t row_bytes = (kernel_.cotangent ? 2 : 1) * leap_ *
                               (SizeOf(lane_) + (dtype_ != lane_ ? SizeOf(dtype_) : 0));
-    const int64_t query_bytes = Product(stack_) * kernel_.queries * kernel_.width * SizeOf(dtype_);
-    const int64_t block_bytes =
-        std::clamp(kBlockPerQueries * query_bytes, kMinBlockBytes, kMaxBlockBytes);
-    rows_ = std::clamp<int64_t>(block_bytes / row_bytes, 1, kernel_.queries);
+    rows_ = std::clamp<int64_t>(kBlockBytes / row_bytes, 1, kernel_.queries);
     const int64_t sum_bytes =
         SumsInScratch() ? kernel_.keys * (kernel_.width + kernel_.value_width) * SizeOf(lane_) : 0;
-    int64_t room = block_bytes / (rows_ * row_bytes + sum_bytes);
+    int64_t room = kBlockBytes / (rows_ * row_bytes + sum_bytes);
     heads_ = Dims(stack_.size(), 1);
     // Heads that add to the same gradients take turns.
     for (size_t axis = stack_.size() - (kernel_.cotangent ? 1 : 0); axis-- > 0;) {
