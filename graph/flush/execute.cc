@@ -69,7 +69,7 @@ class Salvage {
   }
 
   // Runs what is unharmed, again for as long as further checks fail.
-  std::vector<Outcome> Finish(std::vector<kernels::CheckFailure> failed, OnFailure on_failure) {
+  Outcomes Finish(std::vector<kernels::CheckFailure> failed, OnFailure on_failure) {
     RunResult result{.answer = {std::move(failed)}};
     do {
       Spread(result.answer.failed_checks);
@@ -90,7 +90,7 @@ class Salvage {
       result.AwaitChecks();
     } while (!result.answer.clean());
 
-    std::vector<Outcome> outcomes;
+    Outcomes outcomes;
     auto value = result.outputs.begin();
     for (const Id id : capture_.program.outputs) {
       const auto& [failure, fatal] = damage_[id];
@@ -225,7 +225,7 @@ class Salvage {
   std::string reason = "an op has thrown";
   bool is_required = true;
   try {
-    const std::vector<Outcome> outcomes = Salvage(capture).Finish(failed, OnFailure::kThrow);
+    const Outcomes outcomes = Salvage(capture).Finish(failed, OnFailure::kThrow);
     is_required = false;
     for (const Outcome& outcome : outcomes) {
       if (outcome.failure) std::rethrow_exception(outcome.failure->error);
@@ -255,7 +255,7 @@ RunResult Start(Capture& capture, const kernels::PendingChecks* after) {
   }
 }
 
-std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure) {
+Outcomes Finish(const Capture& capture, RunResult& run, OnFailure on_failure) {
   if (!capture.failed_inputs.empty() || !run.answer.clean()) {
     run.outputs.clear();
     // The checks of a skipped run may have seen anything.
@@ -267,7 +267,7 @@ std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on
     if (capture.communicates) FailJob(capture, failed);
     return Salvage(capture).Finish(failed, on_failure);
   }
-  std::vector<Outcome> outcomes(capture.program.outputs.size());
+  Outcomes outcomes(capture.program.outputs.size());
   for (size_t i = 0; i < outcomes.size(); ++i) outcomes[i].value = std::move(run.outputs[i]);
   return outcomes;
 }

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "graph/flush/capture.h"
 #include "graph/lowering/run.h"
 
@@ -15,6 +15,7 @@ struct Outcome {
   kernels::Buffer value;
   Counted<Failure> failure;
 };
+using Outcomes = absl::InlinedVector<Outcome, 2>;
 
 // What becomes of a failure that reaches a required node.
 enum class OnFailure : uint8_t {
@@ -27,7 +28,7 @@ enum class OnFailure : uint8_t {
 RunResult Start(Capture& capture, const kernels::PendingChecks* after);
 // Takes a run whose pending checks have been awaited, and gives an outcome for each of the
 // program's outputs. If it throws, it may be called again.
-std::vector<Outcome> Finish(const Capture& capture, RunResult& run, OnFailure on_failure);
+Outcomes Finish(const Capture& capture, RunResult& run, OnFailure on_failure);
 
 // Throws its error the first time for each check, or always.
 void ThrowUnlessReported(const Failure& failure, bool always);

@@ -181,7 +181,7 @@ bool FlushRun::Close(OnFailure on_failure, std::span<const FlushRun* const> late
   if (on_failure == OnFailure::kDrop && !run_.answer.failed_checks.empty())
     capture().speculation.aftermath = DescribeAftermath(later);
   if (run_.answer.skipped) TakeTrueInputs();
-  std::vector<Outcome> outcomes = Finish(capture(), run_, on_failure);
+  Outcomes outcomes = Finish(capture(), run_, on_failure);
   bool failed = false;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     failed |=
@@ -240,7 +240,7 @@ void FlushRun::TakeTrueInputs() {
   }
 }
 
-void FlushRun::Publish(std::vector<Outcome>& outcomes) {
+void FlushRun::Publish(Outcomes& outcomes) {
   WarmDyingNodes(capture());
   int64_t bytes = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {

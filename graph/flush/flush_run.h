@@ -48,7 +48,7 @@ class FlushRun {
   void Claim();
   std::string DescribeAftermath(std::span<const FlushRun* const> later) const;
   void TakeTrueInputs();
-  void Publish(std::vector<Outcome>& outcomes);
+  void Publish(Outcomes& outcomes);
   void LiftClaims();
   void Abandon();
 

@@ -222,15 +222,16 @@ void ReleaseFreeNodes() {
   ThreadPool& pool = local;
   if (!pool.registered) Register();
   FreeList dying;
-  dying.Push(node);
-  while (dying.size > 0) {
-    node = dying.Pop();
-    std::ranges::for_each(node->inputs, Prefetch);
+  while (node != nullptr) {
+    Node* next = nullptr;  // The top of `dying` stays in a register.
     for (const RefCountGuard section; Node * input : node->inputs) {
-      if (section.Add(input->references, -kEdge) == 0) dying.Push(input);
+      if (section.Add(input->references, -kEdge) != 0) continue;
+      Prefetch(input);
+      if (Node* const earlier = std::exchange(next, input)) dying.Push(earlier);
     }
     Blank(node);
     pool.free.Push(node);
+    node = next != nullptr || dying.size == 0 ? next : dying.Pop();
   }
   if (pool.free.size > kMaxFreePerThread) Spill();
 }

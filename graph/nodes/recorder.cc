@@ -78,7 +78,8 @@ namespace {
 }
 
 [[gnu::always_inline, gnu::flatten]] inline void Log(ThreadGraphs& thread, Node* node) {
-  thread.log.emplace_back(node);
+  const WeakNode entry(node);
+  thread.log.push_back(entry);  // GCC does not inline emplace_back.
   if (thread.log.size() >= thread.auto_flush.next_check_at ||
       thread.auto_flush.seen_epoch != recording_epoch.load(std::memory_order_relaxed))
       [[unlikely]] {

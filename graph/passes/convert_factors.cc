@@ -43,8 +43,19 @@ Program ConvertFactors(Program program, bool has_own_products) {
   };
   if (std::ranges::none_of(std::views::iota(0, program.size()), changes)) return program;
   Rewrite copy(program);
+  const std::vector<int32_t> uses = CountUses(program);
   for (Id id = 0; id < program.size(); ++id) {
     const Op op = program.instructions[id].op;
+    // A cast in the shape that the product is used in can share a loop with what follows.
+    if (const Id product = op == Op::kReshape ? program.OperandsOf(id)[0] : kNone;
+        product != kNone && has_own_products && program.instructions[product].op == Op::kMatmul &&
+        changes(product) && uses[product] == 1) {
+      copy.result.build.appending = program.instructions[product].from;
+      const Value rounded(copy.result, copy.renamed[product]);
+      copy.renamed[id] =
+          CastTo(ReshapeTo(rounded[0], program.TypeOf(id).shape), rounded.dtype()).id();
+      continue;
+    }
     const bool is_result = op == Op::kResult;
     if (!changes(is_result ? program.OperandsOf(id)[0] : id)) {
       copy.Keep(id);

@@ -75,6 +75,17 @@ Value BeforeWidening(Value x, Id first) {
              : Emit(x.op(), {x.shape(), narrow.dtype()}, {narrow}, x.attribute());
 }
 
+// The backward products of two bf16 factors are in bf16 too, whatever type the result has. Their
+// own results are rounded as far. An f16 cotangent could overflow.
+Value AsFactorOf(Value product, Value cotangent) {
+  const bool is_narrow = product.instruction().operand_count == 2 && product[0].dtype() == bf16 &&
+                         product[1].dtype() == bf16;
+  if (!is_narrow || cotangent.dtype() != f32) return cotangent;
+  // In the shape of the loop that computes it.
+  const Value computed = cotangent.op() == Op::kReshape ? cotangent[0] : cotangent;
+  return ReshapeTo(CastTo(computed, bf16), cotangent.shape());
+}
+
 // `ahead` is the steepest slope that the result will meet.
 Cotangent ThroughPullback(Value y, Cotangent cotangent, int i, Slope ahead) {
   const OpRules& rules = RulesOf(y.op());
@@ -255,7 +266,8 @@ class Backward {
   void Pull(Value y, int i, bool may_wait = true) {
     const OpRules& rules = RulesOf(y.instruction().op);
     Cotangent cotangent = CotangentOf(y.id());
-    if (IsProduct(y.op())) cotangent.value = BeforeWidening(cotangent.value, first_own_);
+    if (IsProduct(y.op()))
+      cotangent.value = AsFactorOf(y, BeforeWidening(cotangent.value, first_own_));
     const Value x = y[i];
     const bool follows_tags = cotangent.tagged && SlopeOf(x.id()) == Slope::kSingular;
     if (program_.options.batches && y.op() == Op::kMatmul &&

@@ -130,7 +130,7 @@ Tensors Future::get(Location location) const {
   const Call call("Future::get", location);
   if (state_ == nullptr) Fail<ValueError>("the future is not from eval_async");
   const graph::Override kept(graph::modes.safe, false);
-  const std::vector<Node*> nodes = StoredNodes(state_->tensors);
+  const auto nodes = StoredNodes(state_->tensors);
   // What has been recorded since is for a later flush.
   graph::Flush({.targets = nodes, .take_along = false});
   for (const Node* node : nodes) graph::ThrowIfFailed(node);
@@ -141,7 +141,7 @@ Tensors Future::get(Location location) const {
 
 Future eval_async(const Tensors& tensors, Location location) {
   const Call call("eval_async", location);
-  const std::vector<Node*> nodes = StoredNodes(tensors);
+  const auto nodes = StoredNodes(tensors);
   // A profile takes only its own thread's flushes, and a kernel must not wait for another's.
   const bool at_once = graph::modes.profile != nullptr || graph::tracing.in_kernel;
   if (at_once) graph::Flush({.targets = nodes});

@@ -127,8 +127,8 @@ Tensor RowsOf(const SparseParts& parts) {
   return FirstRows(minimum(ended, ScalarOf(graph::Max(rows - 1, 0), i64)), parts.count);
 }
 
-std::vector<Node*> StoredNodes(const Tensors& tensors) {
-  std::vector<Node*> nodes;
+absl::InlinedVector<Node*, 4> StoredNodes(const Tensors& tensors) {
+  absl::InlinedVector<Node*, 4> nodes;
   for (const Tensor& tensor : tensors) {
     if (const graph::SparseDetail* sparse = SparseOf(NodeOf(tensor))) {
       nodes.insert(nodes.end(), {sparse->values.get(), sparse->indices.get(), sparse->count.get()});

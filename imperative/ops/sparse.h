@@ -11,7 +11,7 @@
 namespace lull::internal {
 
 // The nodes that hold their values: a sparse or quantized tensor's parts, or a dense one's own.
-std::vector<Node*> StoredNodes(const Tensors& tensors);
+absl::InlinedVector<Node*, 4> StoredNodes(const Tensors& tensors);
 
 // Entries past the count are zeros, at index 0.
 struct SparseParts {

@@ -178,7 +178,7 @@ Tensor::operator bool() const {
 
 void eval(const Tensors& tensors, Location location) {
   const Call call("eval", location);
-  const std::vector<Node*> nodes = StoredNodes(tensors);
+  const auto nodes = StoredNodes(tensors);
   graph::Flush({.targets = nodes});
   for (const Node* node : nodes) graph::ThrowIfFailed(node);
   for (const Node* node : nodes) graph::Await(node);

@@ -29,6 +29,7 @@ constexpr int64_t kMaxBytes = int64_t{1} << 56;
 constexpr int64_t kMinPoolBytes = int64_t{64} << 20;
 // A size expires once the program has taken so many times the pool's bytes without it.
 constexpr double kTurnoversKept = 4;
+constexpr int kSizesPerDoubling = 4;
 
 constinit std::atomic<const BufferCache*> buffer_cache = nullptr;
 
@@ -37,7 +38,7 @@ struct SizeClass {
   explicit SizeClass(int64_t bytes) {
     const uint64_t last = std::max<int64_t>(bytes, 256) - 1;
     const int shift = static_cast<int>(std::bit_width(last)) - 3;
-    index = 4 * shift + static_cast<int>(last >> shift);
+    index = kSizesPerDoubling * shift + static_cast<int>(last >> shift);
     capacity = static_cast<int64_t>(((last >> shift) + 1) << shift);
   }
   int index;
@@ -108,7 +109,7 @@ class Buffer::Pool {
   Block* Find(SizeClass size) {
     if (bins_[size.index].first != nullptr) return Pop(bins_[size.index]);
     if (Bin& bin = bins_[size.index]; std::exchange(bin.has_expired, false)) bin.turnovers *= 2;
-    FreeExpired();
+    FreeExpired(size);
     Trim(std::max(kMinPoolBytes, highest_bytes_));
     Block* block = FromSystem(size.capacity);
     if (block == nullptr) {
@@ -135,12 +136,15 @@ class Buffer::Pool {
     return static_cast<Block*>(memory);
   }
 
-  void FreeExpired() {
+  // A large new size mostly takes the place of a similar one, as when a plan's arena changes.
+  void FreeExpired(SizeClass wanted) {
     const auto pooled = static_cast<double>(usage_.pooled_bytes);
     for (Bin& bin : bins_) {
-      if (bin.first == nullptr ||
-          static_cast<double>(clock_ - bin.last_used) <= bin.turnovers * pooled)
-        continue;
+      const bool is_replaced = wanted.capacity >= kMinPoolBytes &&
+                               std::abs(&bin - &bins_[wanted.index]) <= kSizesPerDoubling &&
+                               bin.turnovers == kTurnoversKept;
+      const bool is_unused = static_cast<double>(clock_ - bin.last_used) > bin.turnovers * pooled;
+      if (bin.first == nullptr || !(is_replaced || is_unused)) continue;
       bin.has_expired = true;
       while (bin.first != nullptr) std::free(Pop(bin));
     }

@@ -87,6 +87,18 @@ TEST(Pool, DropsASizeThatHasGoneOutOfUseButNotOneThatRecurs) {
   EXPECT_GT(memory().pooled_bytes, 8 * kMegabyte);
 }
 
+TEST(Pool, GivesUpALargeBufferForASimilarOneUnlessTheyTakeTurns) {
+  const auto use = [](int64_t megabytes) { eval(random::uniform({megabytes * kMegabyte / 4})); };
+  clear_caches();
+  use(80);
+  use(96);
+  EXPECT_LT(memory().pooled_bytes, 120 * kMegabyte);
+  const Tensor ballast = random::uniform({100 * kMegabyte / 4});  // The pool may keep this much more.
+  eval(ballast);
+  for (const int64_t megabytes : {80, 96, 80, 96}) use(megabytes);
+  EXPECT_EQ(StatsOf([&] { use(80), use(96); }).system_allocations, 0);
+}
+
 TEST(PeakMemory, AVariableIsUpdatedInPlaceUnlessItsOldValueIsHeld) {
   Variable table(zeros({1024, 1024}));
   eval(table);

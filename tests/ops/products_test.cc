@@ -311,5 +311,23 @@ TEST(Threads, ChangeNoBit) {
   for (size_t i = 0; i < one.size(); ++i) EXPECT_EQ(one[i].data, all[i].data) << i;
 }
 
+TEST(ResultType, ACotangentIsRoundedForBf16FactorsButNotForF16) {
+  // 1 + 2^-9 is 1 in bf16, so the two terms cancel. In f16, 1e5 would be infinite.
+  const auto slope = [](DType dtype, const Tensor& seed) {
+    const Tensor x = watch(ones({1, 1}, dtype));
+    return gradient(sum(matmul(x, ones({1, 2}, dtype), f32) * seed), x);
+  };
+  EXPECT_TRUE(Matches(slope(bf16, tensor({1 + 0x1p-9, -1.0})), bf16, {{1, 1}, {0}}));
+  EXPECT_TRUE(Matches(slope(f16, tensor({100'002.0, -100'000.0})), f16, {{1, 1}, {2}}));
+}
+
+TEST(Epilogue, FollowsTheRoundingOfAStack) {
+  const Tensor x = ones({2, 32, 16}, bf16), w = ones({64, 16}, bf16), y = ones({2, 32, 64}, bf16);
+  eval({x, w, y});
+  const Tensor z = linear(x, w) * y + y;
+  EXPECT_EQ(StatsOf([&] { eval(z); }).kernels_run, 1);
+  EXPECT_TRUE(Matches(z, bf16, {{2, 32, 64}, Values(4096, 17)}));
+}
+
 }  // namespace
 }  // namespace lull::test

@@ -42,6 +42,9 @@ struct HostLoop {
   std::vector<Outlet> direct, copied;
   std::vector<std::pair<Outlet, Outlet>> resident;  // A state, and the stack that it lives in.
   std::vector<int32_t> alternating;                 // The states that have a spare.
+  // With two, `body` is for half of the rows, and two threads run the whole loop without meeting.
+  int parts = 1;
+  std::vector<int64_t> part_bytes;  // For each input, from one part's rows to the next's.
 };
 
 // For any body: a run of its own plan for each iteration.

@@ -1,15 +1,20 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "graph/base/settings.h"
+#include "graph/passes/halve_rows.h"
 #include "graph/plans/loops/buffers.h"
 #include "graph/plans/loops/iterate.h"
 #include "graph/plans/planner.h"
+#include "graph/program/after_pass.h"
 #include "kernels/cpu/sequence.h"
+#include "scheduler/threads.h"
 
 namespace lull::graph {
 namespace {
@@ -66,12 +71,12 @@ class Repeater {
   }
 
   // Each kernel once, with its runs added up, one after another from `start` on.
-  void Report(Timeline& timeline, Clock::time_point& start) const {
+  void Report(Timeline& timeline, Clock::time_point& start, std::thread::id thread) const {
     for (size_t task = 0; task < ms_.size() && runs_ > 0; ++task) {
       KernelLabel label = stage_.labels[task];
       label.bytes *= runs_;
       label.flops *= static_cast<double>(runs_);
-      timeline.kernels.push_back({label, {start, ms_[task], std::this_thread::get_id()}});
+      timeline.kernels.push_back({label, {start, ms_[task], thread}});
       start +=
           std::chrono::round<Clock::duration>(std::chrono::duration<double, std::milli>(ms_[task]));
     }
@@ -120,30 +125,116 @@ bool TryToLiveInStack(HostLoop& loop, const HostLoop::Outlet& stack) {
   return true;
 }
 
-// Gives the states memory of their own, and each buffer that does not move its place.
-std::vector<Buffer> Prepare(const HostLoop& loop, LoopBuffers& buffers, Repeater& body,
-                            std::optional<Repeater>& test) {
-  for (Buffer& state : std::span(buffers.inputs).first(loop.shape.signature.states))
-    state = Clone(state);
-  for (size_t i = 0; i < buffers.inputs.size(); ++i) {
-    body.starts[i] = buffers.inputs[i].data();
-    if (test) test->starts[i] = body.starts[i];
+// One thread's way through all the iterations, for its part of the rows.
+class alignas(64) Iterations {
+ public:
+  Iterations(const HostLoop& loop, const RunRequest& request, LoopBuffers& buffers,
+             std::span<const Buffer> spares, int part)
+      : loop_(loop), buffers_(buffers), part_(part), body_(loop.body, request, result) {
+    if (loop.test) test_.emplace(*loop.test, request, result);
+    for (size_t i = 0; i < buffers.inputs.size(); ++i) {
+      body_.starts[i] = starts_.emplace_back(buffers.inputs[i].data() + OffsetOf(i));
+      if (test_) test_->starts[i] = starts_[i];
+    }
+    for (size_t i = 0; i < spares.size(); ++i)
+      spares_.push_back(spares[i] ? spares[i].data() + OffsetOf(i) : nullptr);
+    for (const auto [output, buffer, bytes] : loop.copied) {
+      if (buffer > SequenceOf(loop.body).table.arena)
+        body_.starts[buffer] = temporaries_.emplace_back(bytes).data();
+    }
+    if (test_ && !SequenceOf(*loop.test).table.new_output_bytes.empty())
+      test_->starts.back() = temporaries_.emplace_back(1).data();
   }
-  std::vector<Buffer> temporaries;
-  for (const auto [output, buffer, bytes] : loop.copied) {
-    if (buffer > SequenceOf(loop.body).table.arena)
-      body.starts[buffer] = temporaries.emplace_back(bytes).data();
+
+  void Run() {
+    thread_ = std::this_thread::get_id();
+    for (; done < buffers_.count(); ++done) {
+      is_cancelled = cancel_requested.load(std::memory_order_relaxed);
+      if (is_cancelled || !RunOne(buffers_.IndexAt(done))) return;
+    }
   }
-  if (test && !SequenceOf(*loop.test).table.new_output_bytes.empty())
-    test->starts.back() = temporaries.emplace_back(1).data();
-  return temporaries;
+
+  void Report(Timeline& timeline, Clock::time_point start) const {
+    if (test_) test_->Report(timeline, start, thread_);
+    body_.Report(timeline, start, thread_);
+  }
+
+  RunResult result;
+  int64_t done = 0;
+  bool is_cancelled = false;
+
+ private:
+  int64_t OffsetOf(size_t input) const { return part_ == 0 ? 0 : part_ * loop_.part_bytes[input]; }
+
+  std::byte* TargetOf(const HostLoop::Outlet& outlet, int64_t index) const {
+    const int32_t stack = outlet.output - loop_.shape.signature.states;
+    return stack < 0 ? spares_[outlet.output]
+                     : buffers_.stacks[stack].data() + (index * loop_.parts + part_) * outlet.bytes;
+  }
+
+  // Returns false if the test or a check ends the loop.
+  bool RunOne(int64_t index) {
+    const int32_t states = loop_.shape.signature.states,
+                  moving = states + loop_.shape.signature.items;
+    for (int32_t i = 0; i < moving; ++i)
+      body_.starts[i] = starts_[i] + (i < states ? 0 : index * loop_.shape.input_bytes[i]);
+    if (test_) {
+      std::copy_n(body_.starts.begin(), moving, test_->starts.begin());
+      if (!test_->Run(index) ||
+          *test_->starts[SequenceOf(*loop_.test).table.output_buffers[0]] == std::byte{0})
+        return false;
+      buffers_.Reach(index);
+    }
+    for (const HostLoop::Outlet& outlet : loop_.direct)
+      body_.starts[outlet.buffer] = TargetOf(outlet, index);
+    for (const auto& [state, stack] : loop_.resident) {
+      body_.starts[state.output] = TargetOf(stack, index);
+      if (done == 0) std::memcpy(body_.starts[state.output], starts_[state.output], state.bytes);
+      body_.starts[state.buffer] = done + 1 < buffers_.count()
+                                       ? TargetOf(stack, buffers_.IndexAt(done + 1))
+                                       : starts_[state.output];
+    }
+    if (!body_.Run(index)) return false;
+    for (const HostLoop::Outlet& outlet : loop_.copied)
+      std::memcpy(TargetOf(outlet, index), body_.starts[outlet.buffer], outlet.bytes);
+    for (const int32_t state : loop_.alternating) std::swap(starts_[state], spares_[state]);
+    return true;
+  }
+
+  const HostLoop& loop_;
+  LoopBuffers& buffers_;
+  const int part_;
+  Repeater body_;
+  std::optional<Repeater> test_;
+  std::vector<std::byte*> starts_, spares_;  // Of this part's rows, for each input and each state.
+  std::vector<Buffer> temporaries_;
+  std::thread::id thread_;
+};
+
+// Gives the loop two parts, if it can have them. Returns the body of a part.
+Program InParts(Program body, HostLoop& loop) {
+  std::optional<HalfBody> half = HalveRows(body);
+  if (!half) return body;
+  std::vector<int64_t> part_bytes(half->halved_inputs.size());
+  for (Id id = 0; id < half->program.size(); ++id) {
+    const int32_t input = half->program.instructions[id].input;
+    if (input != kNone && half->halved_inputs[input])
+      part_bytes[input] = half->program.TypeOf(id).bytes();
+  }
+  for (int32_t state = 0; state < loop.shape.signature.states; ++state)
+    part_bytes[state] = loop.shape.output_bytes[state] / 2;
+  if (!std::ranges::all_of(part_bytes, MayBeARow)) return body;
+  AfterPass("HalveRows", Phase::kSimplified, half->program);
+  loop.parts = 2;
+  loop.part_bytes = std::move(part_bytes);
+  return std::move(half->program);
 }
 
 void ChooseOutlets(HostLoop& loop) {
   const std::vector<int32_t>& buffers = SequenceOf(loop.body).table.output_buffers;
   for (int32_t output = 0; output < std::ssize(buffers); ++output) {
     const int32_t buffer = buffers[output];
-    const int64_t bytes = loop.shape.output_bytes[output];
+    const int64_t bytes = loop.shape.output_bytes[output] / loop.parts;
     const bool is_state = output < loop.shape.signature.states;
     if (is_state && buffer == output) continue;
     const bool is_free = buffer > SequenceOf(loop.body).table.arena &&
@@ -160,72 +251,51 @@ void ChooseOutlets(HostLoop& loop) {
 }  // namespace
 
 HostLoop MakeHostLoop(const Program& body, const Planning& planning) {
-  HostLoop loop{LoopShape(body), MakeStage(Optimize(WithoutTest(body)), kHost, planning)};
-  if (body.loop->has_test) loop.test = MakeStage(Optimize(TestOf(body)), kHost, planning);
+  HostLoop loop{LoopShape(body)};
+  Program plain = Optimize(WithoutTest(body));
+  if (body.loop->has_test) {
+    loop.test = MakeStage(Optimize(TestOf(body)), kHost, planning);
+  } else if (planning.config.fuse) {
+    plain = InParts(std::move(plain), loop);
+  }
+  loop.body = MakeStage(std::move(plain), kHost, planning);
   if (!planning.only_explains) ChooseOutlets(loop);
   return loop;
 }
 
 RunResult Run(const HostLoop& loop, const RunRequest& request) {
-  const LoopSignature& signature = loop.shape.signature;
   LoopBuffers buffers(loop.shape, request.inputs, request.arguments[LoopSignature::kCount],
                       request.arguments[LoopSignature::kRows]);
-  RunResult result;
-  Repeater body(loop.body, request, result);
-  std::optional<Repeater> test;
-  if (loop.test) test.emplace(*loop.test, request, result);
-  const std::vector<Buffer> temporaries = Prepare(loop, buffers, body, test);
-  std::vector<Buffer> spares(signature.states);
+  std::vector<Buffer> spares(loop.shape.signature.states);
+  for (Buffer& state : std::span(buffers.inputs).first(spares.size())) state = Clone(state);
   for (const int32_t state : loop.alternating)
     spares[state] = Buffer(loop.shape.output_bytes[state]);
-  const auto target_of = [&](const HostLoop::Outlet& outlet, int64_t index) {
-    return outlet.output < signature.states
-               ? spares[outlet.output].data()
-               : buffers.stacks[outlet.output - signature.states].data() + index * outlet.bytes;
-  };
+  std::vector<std::unique_ptr<Iterations>> parts(loop.parts);
+  for (int part = 0; part < loop.parts; ++part)
+    parts[part] = std::make_unique<Iterations>(loop, request, buffers, spares, part);
 
-  auto start = request.timeline != nullptr ? Clock::now() : Clock::time_point();
-  int64_t done = 0;
-  for (; done < buffers.count(); ++done) {
-    if (cancel_requested.load(std::memory_order_relaxed)) MeetCancelRequest();
-    const int64_t index = buffers.IndexAt(done);
-    for (int32_t i = 0; i < signature.states + signature.items; ++i) {
-      body.starts[i] =
-          buffers.inputs[i].data() + (i < signature.states ? 0 : index * loop.shape.input_bytes[i]);
-    }
-    if (test) {
-      std::copy_n(body.starts.begin(), signature.states + signature.items, test->starts.begin());
-      if (!test->Run(index) ||
-          *test->starts[SequenceOf(*loop.test).table.output_buffers[0]] == std::byte{0})
-        break;
-    }
-    buffers.Reach(index);
-    for (const HostLoop::Outlet& outlet : loop.direct)
-      body.starts[outlet.buffer] = target_of(outlet, index);
-    for (const auto& [state, stack] : loop.resident) {
-      if (done == 0)
-        buffers.SetRow(stack.output - signature.states, index, buffers.inputs[state.output]);
-      body.starts[state.output] = target_of(stack, index);
-      body.starts[state.buffer] = done + 1 < buffers.count()
-                                      ? target_of(stack, buffers.IndexAt(done + 1))
-                                      : buffers.inputs[state.output].data();
-    }
-    if (!body.Run(index)) break;
-    for (const HostLoop::Outlet& outlet : loop.copied)
-      std::memcpy(target_of(outlet, index), body.starts[outlet.buffer], outlet.bytes);
-    for (const int32_t state : loop.alternating) std::swap(buffers.inputs[state], spares[state]);
-  }
+  const auto start = request.timeline != nullptr ? Clock::now() : Clock::time_point();
+  const auto run = [&](int64_t part, int) { parts[part]->Run(); };
+  scheduler::ParallelFor(loop.parts, scheduler::Threads(), std::cref(run));
+  if (std::ranges::any_of(parts, &Iterations::is_cancelled)) MeetCancelRequest();
   if (request.timeline != nullptr) {
     request.timeline->NoteMemory();
-    if (test) test->Report(*request.timeline, start);
-    body.Report(*request.timeline, start);
+    for (const auto& part : parts) part->Report(*request.timeline, start);
   }
-  if (result.answer.clean()) result.outputs = std::move(buffers).Finish(done);
+  // A body with a check or a test has one part.
+  RunResult result = std::move(parts[0]->result);
+  result.kernels_run *= loop.parts;
+  if (!result.answer.clean()) return result;
+  for (const int32_t state : loop.alternating) {
+    if (parts[0]->done % 2 != 0) buffers.inputs[state] = spares[state];
+  }
+  result.outputs = std::move(buffers).Finish(parts[0]->done);
   return result;
 }
 
 std::string Explain(const HostLoop& loop, KnownValues& known) {
-  return AsLoopBody((loop.test ? Explain(*loop.test, known) : "") + Explain(loop.body, known));
+  return (loop.parts > 1 ? ", for each half of its rows" : "") +
+         AsLoopBody((loop.test ? Explain(*loop.test, known) : "") + Explain(loop.body, known));
 }
 
 }  // namespace lull::graph
