@@ -13,15 +13,32 @@ Figures = Mapping[str, Sequence[float]]
 
 LULL, EAGER, COMPILED = "lull", "eager", "compiled"
 # In this order, since torch.compile decides a target for the first and is slow on the last.
-NAMES = ("gpt2", "pointwise_large", "pointwise", "mlp", "lstm", "chain")
+NAMES = (
+    "gpt2",
+    "decode",
+    "resnet50",
+    "pointwise_large",
+    "pointwise",
+    "mlp",
+    "tree",
+    "lstm",
+    "chain",
+)
+# Their graphs change at each step.
+ONLY_EAGER = ("decode", "tree")
 
-SPEEDUPS = {"mlp": (5, EAGER), "chain": (5, EAGER), "lstm": (5, EAGER), "gpt2": (1, COMPILED)}
+SPEEDUPS = {
+    **dict.fromkeys(("mlp", "chain", "lstm", "tree"), (5.0, EAGER)),
+    "decode": (3.0, EAGER),
+    "gpt2": (1.1, COMPILED),
+}
 SHARE_OF_BANDWIDTH = 0.85
 FIRST_STEP_SECONDS = 5
 # Two arrays of floats are read, and one is written.
 POINTWISE_BYTES = {"pointwise": 12 << 22, "pointwise_large": 12 << 28}
 
-TRAINING = ("gpt2", "mlp", "lstm")
+IN_BF16 = ("gpt2", "decode", "resnet50")
+TRAINING = ("gpt2", "resnet50", "mlp", "lstm", "tree")
 # How far apart their last losses may be, relative.
 DRIFT = 0.02
 
@@ -38,7 +55,7 @@ def tolerances(name: str, *, tf32: bool) -> tuple[float, float]:
     """The relative errors allowed in a step's result, and in an array by its norm."""
     if tf32 and name == "mlp":
         return 2e-3, 1e-1  # Rounding flips some ReLUs, and each changes a row of a gradient.
-    rounds_operands = name == "gpt2" or (tf32 and name == "lstm")
+    rounds_operands = name in IN_BF16 or (tf32 and name in ("lstm", "tree"))
     return (2e-3, 5e-2) if rounds_operands else (2e-5, 1e-4)
 
 
@@ -106,7 +123,7 @@ def judge(name: str, runs: Mapping[str, Figures], copy: Figures | None) -> list[
         if ours and rival in runs:
             ratio = warm_ms(runs[rival]) / warm_ms(ours)
             finding = f"{ratio:.2f}x", ratio >= speedup
-        add(f"{speedup}x {rival} PyTorch", finding)
+        add(f"{speedup:g}x {rival} PyTorch", finding)
     # At its usual size, `pointwise` fits in the L2 cache and lasts about as long as a launch.
     if name == "pointwise_large":
         finding = None

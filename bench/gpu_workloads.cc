@@ -1,9 +1,12 @@
 #include "bench/gpu_workloads.h"
 
 #include <cstdint>
+#include <memory>
 #include <sstream>
+#include <utility>
 
 #include "bench/data_stream.h"
+#include "bench/gpu_resnet.h"
 #include "bench/inputs.h"
 #include "lull/lull.h"
 #include "lull/models.h"
@@ -14,15 +17,7 @@ namespace {
 using lull::Slice;
 using lull::Tensor;
 using lull::Tensors;
-
-// Some 65,536 elements of each, at an odd stride, which visits every lane of a vector.
-Tensors sampled(Tensors arrays) {
-  eval(arrays);  // Otherwise only the samples would have to be computed.
-  for (Tensor& array : arrays) {
-    array = reshape(array, {-1})[Slice{0, {}, (array.size() >> 16) | 1}];
-  }
-  return arrays;
-}
+using lull::models::LanguageModel;
 
 // Each input is an outer product, since drawing gigabytes on the host takes longer than the run.
 Workload pointwise(int64_t rows, int64_t columns) {
@@ -42,24 +37,52 @@ struct Gpt2Size {
   int64_t vocabulary, time, width, layers, heads, batch;
 };
 
-Workload gpt2(const Gpt2Size& size) {
-  constexpr int batches = 64;
+// Its variables come in the order of their names, which the peer can follow.
+std::pair<LanguageModel, lull::Variables> drawn_gpt2(const Gpt2Size& size, lull::DType dtype,
+                                                     DataStream& stream) {
   std::ostringstream config;
   config << R"({"model_type": "gpt2", "vocab_size": )" << size.vocabulary << R"(, "n_positions": )"
          << size.time << R"(, "n_embd": )" << size.width << R"(, "n_layer": )" << size.layers
          << R"(, "n_head": )" << size.heads << "}";
-  const auto model = lull::models::LanguageModel::from_config(config.str());
-  // In the order of their names, which the peer can follow.
-  DataStream stream;
+  const auto model = LanguageModel::from_config(config.str(), {.dtype = dtype});
   lull::Variables variables;
-  Tensors values;
   for (const auto& [name, initial] : model.parameters().state()) {
     lull::Variable variable = variables.emplace_back(model.parameters().at(name));
     if (initial.shape().rank() == 2) variable.assign(uniform(stream, initial.shape(), 0.02));
-    values.push_back(variable);
   }
+  eval(Tensors(variables.begin(), variables.end()));
+  return {model, variables};
+}
+
+// The tokens are given, so that rounding cannot send two libraries down different texts.
+Workload decode(const Gpt2Size& size) {
+  DataStream stream;
+  const LanguageModel model = drawn_gpt2(size, lull::bf16, stream).first;
+  const int64_t prompt = size.time / 4, count = size.time / 8;
+  const Tensor tokens = integers(stream, {1, prompt + count}, size.vocabulary);
+  const auto cache = std::make_shared<lull::models::Cache>();
+  const auto feed = [=](int64_t first, int64_t end) {
+    const lull::NoGrad no_grad;
+    for (lull::KeyValueCache& layer : cache->layers) layer.truncate(first);
+    return model(tokens[{Slice{}, Slice{first, end}}], {.last_only = true, .cache = cache.get()});
+  };
+  eval(feed(0, prompt));
+  const auto logits_at = [=](int i) { return feed(prompt + i % count, prompt + i % count + 1); };
+  return {.step =
+              [=](int i) {
+                const lull::Step step;
+                return logsumexp(logits_at(i)).item<float>();
+              },
+          .evidence = [=] { return Tensors{logits_at(0)}; }};
+}
+
+Workload gpt2(const Gpt2Size& size) {
+  constexpr int batches = 64;
+  DataStream stream;
+  const auto drawn = drawn_gpt2(size, lull::f32, stream);
+  const LanguageModel& model = drawn.first;
+  const lull::Variables& variables = drawn.second;
   const Tensor tokens = integers(stream, {batches, size.batch, size.time + 1}, size.vocabulary);
-  eval(values);
 
   const auto loss_at = [=](int i) {
     using lull::ellipsis;
@@ -84,12 +107,16 @@ Workload gpt2(const Gpt2Size& size) {
 std::map<std::string, WorkloadSpec> gpu_workloads(bool small) {
   if (small) {
     return {
+        {"decode", {[] { return decode({97, 16, 32, 2, 2, 1}); }, 3}},
+        {"resnet50", {[] { return resnet({{1, 1}, 8, 16, 8}); }, 3}},
         {"gpt2", {[] { return gpt2({97, 16, 32, 2, 2, 2}); }, 3}},
         {"pointwise", {[] { return pointwise(1, 1 << 12); }, 3}},
         {"pointwise_large", {[] { return pointwise(4, 1 << 12); }, 3}},
     };
   }
   return {
+      {"decode", {[] { return decode({50257, 1024, 768, 12, 12, 1}); }, 128}},
+      {"resnet50", {[] { return resnet({{3, 4, 6, 3}, 64, 224, 64}); }, 4}},
       {"gpt2", {[] { return gpt2({50257, 1024, 768, 12, 12, 16}); }, 4}},
       {"pointwise_large", {[] { return pointwise(64, 1 << 22); }, 16}},
   };

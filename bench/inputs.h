@@ -22,4 +22,12 @@ inline lull::Tensor integers(DataStream& stream, const lull::Shape& shape, int64
   return lull::from_data(stream.integers(element_count(shape), limit), shape);
 }
 
+// Some 65,536 elements of each, at an odd stride, which visits every lane of a vector.
+inline lull::Tensors sampled(lull::Tensors arrays) {
+  eval(arrays);  // Otherwise only the samples would have to be computed.
+  for (lull::Tensor& array : arrays)
+    array = reshape(array, {-1})[lull::Slice{0, {}, (array.size() >> 16) | 1}];
+  return arrays;
+}
+
 }  // namespace bench

@@ -86,6 +86,9 @@ class Backend {
     // Whether its products are lull's own code, and not a library's. They then read any stored
     // types, give a lane type, and can share a kernel.
     bool has_own_products;
+    // Whether each kernel is a launch of many threads. A team of them then takes each row of a
+    // chain, and small kernels that need nothing of each other can share a launch.
+    bool launches_grids;
     double memo_entry_ns;  // What a kernel must cost, before keeping its value gains anything.
   };
   struct Counts {

@@ -73,19 +73,26 @@ class Defaults {
   Device outer_device_;
 };
 
+// The f32 products whose operands a GPU may round to 10 bits of mantissa, for its tensor cores.
+enum class Tf32 : uint8_t { none, convolutions, all };
+
 // Mixed precision. Matmuls, convolutions and attention round their operands and results to the
 // type, f16 or bf16; softmax, norms and losses give f32. f64 and integers are left alone, and
-// variables keep their type, as do their gradients. Autocast(bf16, false) turns it back off.
+// variables keep their type, as do their gradients. Autocast(bf16, false) turns it back off, and
+// TF32 with it.
 class Autocast {
  public:
   [[nodiscard]] explicit Autocast(DType dtype = bf16, bool on = true,
                                   Location = Location::current());
+  // Types stay as they are, and so do the CPU's results. The products' gradients follow them.
+  [[nodiscard]] explicit Autocast(Tf32 products);
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
   ~Autocast();
 
  private:
-  std::optional<DType> outer_;
+  std::optional<DType> outer_dtype_;
+  Tf32 outer_products_;
 };
 
 // A gradient of what is recorded or requested here picks its own checkpoints: it stores only a few

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lull/nn.h"
 #include "lull/optim.h"
@@ -34,6 +35,28 @@ Metadata load_metadata(const std::string& path, Location = Location::current());
 void save_array(const std::string& path, Input x);
 // Opens .npy as load does. IDX, and either of them gzipped, are read at the call.
 Tensor load_array(const std::string& path, Location = Location::current());
+
+struct Table {
+  // The column of numbers with that name. Throws ValueError if there is none.
+  Tensor at(const std::string& name, Location = Location::current()) const;
+
+  std::vector<std::string> names;  // Of the columns of numbers.
+  Tensor values;                   // [rows, names] of f64. An empty cell is NaN.
+  std::map<std::string, std::vector<std::string>> text;  // The other columns.
+};
+// What is not given is read off the file, and a file that leaves it in doubt is a FileError.
+struct TableOptions {
+  std::optional<char> delimiter;  // Otherwise a comma, a semicolon, a tab or a bar.
+  std::optional<char> decimal;    // '.' or ','
+  std::optional<bool> header;     // Without one, the columns are named "0", "1" and so on.
+  std::vector<std::string> text;  // Columns that stay text, whatever they hold.
+};
+// Reads CSV or TSV in UTF-8, gzipped or not. It skips a title above the header, and empty rows.
+Table load_table(const std::string& path, const TableOptions& options = {},
+                 Location = Location::current());
+// Writes .csv or .tsv, as save does. Text that a spreadsheet would take for a formula or a number
+// gets a ' before it, which load_table removes.
+void save_table(const std::string& path, const Table& table, Location = Location::current());
 
 // All that a run needs to resume bit for bit: "version", "parameters.*", "optimizer.*" with any of
 // its variables that the parameters lack, and "random" for the generator in use. Add your own

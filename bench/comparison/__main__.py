@@ -18,6 +18,7 @@ from bench.comparison.pretrained import PRETRAINED
 from bench.comparison.products import compare_products
 from bench.comparison.reuse import compare_host, compare_memo, compare_scale
 from bench.comparison.science import compare_science
+from bench.comparison.tables import compare_tables
 from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 from bench.comparison.vision import compare_vision
@@ -28,7 +29,12 @@ WITHOUT_PEERS = {
     "scale": compare_scale,
     "host": compare_host,
 }
-IN_ROUNDS = {**PRETRAINED, "data_parallel": compare_data_parallel, "header": compare_headers}
+IN_ROUNDS = {
+    **PRETRAINED,
+    "data_parallel": compare_data_parallel,
+    "header": compare_headers,
+    "tables": compare_tables,
+}
 # These have many cases, and the arguments after their name choose among those.
 WITH_WORDS = {
     "ops": compare_ops,

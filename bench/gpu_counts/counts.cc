@@ -64,9 +64,10 @@ GpuWorkload loss() {
   const lull::Variable head(random::normal({kVocabulary, kWidth}));
   const auto step = [=] {
     const lull::Autocast mixed(lull::bf16);
-    const Tensor states = watch(random::normal({kBatch * kTime, kWidth}));
+    const lull::Variable states(random::normal({kBatch * kTime, kWidth}));
     const Tensor labels = random::integers(kVocabulary, {kBatch * kTime});
-    eval(gradients(cross_entropy(linear(states, head), labels), {states, head}));
+    const Tensor mean = cross_entropy(linear(states, head), labels);
+    backward(mean);
   };
   return {step, kLogitsFloor};
 }
@@ -78,7 +79,7 @@ GpuWorkload attention_gradients() {
   };
   const lull::Variable q(draw(kHeads)), k(draw(kKeyHeads)), v(draw(kKeyHeads)), seed(draw(kHeads));
   const auto step = [=] {
-    eval(gradients(sum(attention(q, k, v, {.causal = true}) * seed), {q, k, v}));
+    eval(gradients(attention(q, k, v, {.causal = true}), {q, k, v}, {.seed = seed}));
   };
   // q, k, v, the result, and the gradient of each, in bf16.
   return {step, 2.0 * 2 * 2 * (kHeads + kKeyHeads) * kLength * kHead};
@@ -159,8 +160,11 @@ GpuCounts count_on_gpu(const std::string& workload) {
   };
   counts.launches = -launches();
   // A profile replays no graph.
-  for (const lull::KernelRecord& kernel : lull::profile(step).kernels)
+  for (const lull::KernelRecord& kernel : lull::profile(step).kernels) {
     counts.bytes += static_cast<double>(kernel.bytes);
+    if (kernel.name.find("matmul") != std::string::npos)
+      counts.product_bytes += static_cast<double>(kernel.bytes);
+  }
   counts.launches += launches();
   return counts;
 }

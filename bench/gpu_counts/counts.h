@@ -12,7 +12,7 @@ struct GpuCounts {
   int64_t launches;  // Our kernels and the libraries' calls, when no graph replays them.
   int64_t graph_launches, plans;
   // Each kernel's operands and results. What its launches pass on in scratch memory is left out.
-  double bytes;
+  double bytes, product_bytes = 0;
   double floor_bytes, peak_bytes;
   double host_ms;  // With the simulated driver's own time.
 };

@@ -52,6 +52,7 @@ int main(int argc, char** argv) try {
                           {"graph launches", {static_cast<double>(counts.graph_launches)}},
                           {"new plans", {static_cast<double>(counts.plans)}},
                           {"GB moved", {counts.bytes / 1e9}},
+                          {"GB besides matmuls", {(counts.bytes - counts.product_bytes) / 1e9}},
                           {"GB at the least", {counts.floor_bytes / 1e9}},
                           {"peak GB", {counts.peak_bytes / 1e9}},
                           {"host ms", {counts.host_ms}}};

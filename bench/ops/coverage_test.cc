@@ -33,7 +33,10 @@ const Names kWithoutWork = {
   // Views, and memory that is shared.
   "reshape", "flatten", "squeeze", "expand_dims", "parts", "borrow", "as_span", "Span",
   "from_dlpack", "to_dlpack", "to_legacy_dlpack",
+  // bench/compare tables times these.
+  "load_table", "save_table",
   // Arguments and containers.
+  "Table",
   "HostNumber", "Index", "Input", "Literal", "NamedTensors", "Operand", "OptionalBias", "PerAxis",
   "QuantizeOptions", "Slice",
   // Properties and settings.

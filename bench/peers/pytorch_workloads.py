@@ -10,6 +10,7 @@ from torch.nn import Parameter, functional
 
 from bench.peers.data_stream import DataStream, drift
 from bench.peers.pytorch_gpt2 import Gpt2
+from bench.peers.pytorch_resnet import ResNet
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -45,12 +46,15 @@ class Setting:
     def integers(self, *shape: int, limit: int) -> Tensor:
         return torch.from_numpy(self._stream.integers(*shape, limit=limit)).long().to(self.device)
 
+    def below(self, limit: int) -> int:
+        return self._stream.below(limit)
+
     def zeros(self, *shape: int) -> Tensor:
         return torch.zeros(shape, device=self.device)
 
 
 def sampled(array: Tensor) -> Tensor:
-    """As in bench/gpu_workloads.cc."""
+    """As in bench/inputs.h."""
     return array.reshape(-1)[:: (array.numel() >> 16) | 1]
 
 
@@ -152,33 +156,87 @@ def lstm(on: Setting) -> Workload:
     return training(torch.optim.Adam([wx, wh, b], fused=True), loss_at)
 
 
-def gpt2(on: Setting) -> Workload:
-    vocabulary, time, width, layers, heads, batch = (
-        (97, 16, 32, 2, 2, 2) if on.small else (50257, 1024, 768, 12, 12, 16)
-    )
-    with on.device:
-        model = Gpt2(vocabulary, time, width, layers, heads)
-    weights = dict(sorted(model.named_parameters()))
+def tree(on: Setting) -> Workload:
+    w, b = Parameter(on.uniform(128, 256, deviation=0.05)), Parameter(on.zeros(128))
+    out = Parameter(on.uniform(5, 128, deviation=0.05))
+    words, labels = on.uniform(1000, 1, 128), on.integers(1000, 1, limit=5)
 
+    def encode(leaves: int) -> Tensor:
+        if leaves == 1:
+            return words[on.below(1000)]
+        left = 1 + on.below(leaves - 1)
+        return functional.linear(torch.cat([encode(left), encode(leaves - left)], 1), w, b).tanh()
+
+    def loss_at(_: int) -> Tensor:
+        loss = on.zeros()
+        for _tree in range(32):
+            logits = functional.linear(encode(10 + on.below(21)), out)
+            loss = loss + functional.cross_entropy(logits, labels[on.below(1000)])
+        return loss / 32
+
+    return training(torch.optim.Adam([w, b, out], fused=True), loss_at)
+
+
+def drawn_gpt2(on: Setting) -> tuple[Gpt2, dict[str, Parameter]]:
+    """With its weights in the order of their names."""
+    with on.device:
+        model = Gpt2(*((97, 16, 32, 2, 2) if on.small else (50257, 1024, 768, 12, 12)))
+    weights = dict(sorted(model.named_parameters()))
     with torch.no_grad():
         for name, weight in weights.items():
             if weight.dim() == 2:
                 weight.copy_(on.uniform(*weight.shape, deviation=0.02))
             elif name.endswith("bias"):
                 weight.zero_()
-    tokens = on.integers(64, batch, time + 1, limit=vocabulary)
+    return model, weights
+
+
+def gpt2(on: Setting) -> Workload:
+    model, weights = drawn_gpt2(on)
+    batch, time = 2 if on.small else 16, model.wpe.num_embeddings
+    tokens = on.integers(64, batch, time + 1, limit=model.wte.num_embeddings)
     loss_of = on.compile(model)
     optimizer = torch.optim.AdamW(weights.values(), lr=1e-4, fused=True)
     whole = training(optimizer, lambda i: loss_of(tokens[i % 64]))
     return Workload(whole.step, lambda: [sampled(array) for array in whole.evidence()])
 
 
+def decode(on: Setting) -> Workload:
+    model = drawn_gpt2(on)[0].bfloat16().requires_grad_(False)
+    prompt, count = model.wpe.num_embeddings // 4, model.wpe.num_embeddings // 8
+    tokens = on.integers(1, prompt + count, limit=model.wte.num_embeddings)
+    caches = model.new_caches()
+    model.decode(tokens[:, :prompt], 0, caches)
+
+    def logits_at(i: int) -> Tensor:
+        at = prompt + i % count
+        return model.decode(tokens[:, at : at + 1], at, caches).float()
+
+    return Workload(lambda i: float(logits_at(i).logsumexp(-1).item()), lambda: [logits_at(0)])
+
+
+def resnet50(on: Setting) -> Workload:
+    depths, width, side, batch = ((1, 1), 8, 16, 8) if on.small else ((3, 4, 6, 3), 64, 224, 64)
+    with on.device:
+        model = ResNet(depths, width, on.uniform)
+    model.to(memory_format=torch.channels_last)
+    images = on.uniform(batch, 3, side, side).contiguous(memory_format=torch.channels_last)
+    labels = on.integers(64, batch, limit=1000)
+    loss_of = on.compile(model)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
+    whole = training(optimizer, lambda i: loss_of(images, labels[i % 64]))
+    return Workload(whole.step, lambda: [sampled(whole.evidence()[0])])
+
+
 # With the steps in a round.
 WORKLOADS: dict[str, tuple[Callable[[Setting], Workload], int]] = {
     "chain": (chain, 64),
+    "decode": (decode, 128),
     "gpt2": (gpt2, 4),
     "lstm": (lstm, 64),
     "mlp": (mlp, 256),
     "pointwise": (pointwise, 16),
     "pointwise_large": (pointwise_large, 16),
+    "resnet50": (resnet50, 4),
+    "tree": (tree, 16),
 }

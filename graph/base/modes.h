@@ -7,11 +7,20 @@
 #include <vector>
 
 #include "kernels/memory/buffer.h"
+#include "lull/contexts.h"
 #include "lull/types.h"
 
 namespace lull::graph {
 
 struct Timeline;
+
+// What Autocast sets.
+struct Rounding {
+  std::optional<DType> dtype;
+  Tf32 tf32 = Tf32::none;
+
+  bool operator==(const Rounding&) const = default;
+};
 
 // What the user has asked for.
 struct UserModes {
@@ -21,7 +30,7 @@ struct UserModes {
   // operands.
   kernels::DeviceIndex device = kernels::kHost;
   std::optional<DType> default_dtype;  // See DefaultDType.
-  std::optional<DType> autocast;
+  Rounding autocast;
   Timeline* profile = nullptr;
 };
 inline constinit thread_local UserModes modes;

@@ -19,18 +19,24 @@ constexpr size_t kMaxChainedLoops = 16;
 // Longer rows come so few to a block that partial column sums would rival the input in size.
 constexpr int64_t kMaxSummedColumns = 512;
 
-bool FitsRows(const LoopNest& loop, int64_t rows) {
-  const bool sums_columns = ReducesAlong(loop, 0, /*partly=*/true);
-  return loop.dims[0] % rows == 0 &&
-         kernels::Product(loop.dims) / rows <=
-             (sums_columns ? kMaxSummedColumns : kernels::kMaxBlockColumns);
+// A team keeps its rounding errors small over so many, and is not much slower than many teams.
+constexpr int64_t kMaxTeamColumns = 1 << 18;
+
+bool FitsRows(const LoopNest& loop, int64_t rows, bool by_teams) {
+  if (loop.dims[0] % rows != 0) return false;
+  const int64_t columns = kernels::Product(loop.dims) / rows;
+  if (by_teams) return columns <= kMaxTeamColumns && !ReducesAlong(loop, 0, /*partly=*/rows == 1);
+  return columns <=
+         (ReducesAlong(loop, 0, /*partly=*/true) ? kMaxSummedColumns : kernels::kMaxBlockColumns);
 }
 
 // The rows of a chain that starts with this loop, or 0 if none can.
-int64_t RowsOf(const LoopNest& loop) {
-  const bool starts = loop.dims.size() > 1 && FitsRows(loop, loop.dims[0]) &&
-                      ReducesAlong(loop, loop.dims.size() - 1, /*partly=*/true);
-  return starts ? loop.dims[0] : 0;
+int64_t RowsOf(const LoopNest& loop, bool by_teams) {
+  const bool is_lone = by_teams && loop.dims.size() == 1;
+  const int64_t rows = is_lone ? 1 : loop.dims[0];
+  const bool starts = (is_lone || loop.dims.size() > 1) && FitsRows(loop, rows, by_teams) &&
+                      ReducesAlong(loop, loop.dims.size() - 1, /*partly=*/!is_lone);
+  return starts ? rows : 0;
 }
 
 bool KeepsToRows(const LoopNest& loop, Id slot, int64_t rows, const Program& program) {
@@ -40,12 +46,24 @@ bool KeepsToRows(const LoopNest& loop, Id slot, int64_t rows, const Program& pro
   });
 }
 
-bool CanJoin(const Task& chain, const Task& task, const Program& program) {
+bool CanJoin(const Task& chain, const Task& task, const Program& program, bool by_teams) {
   const auto* first = std::get_if<FusedKernel>(&chain.kernel);
   const auto* next = std::get_if<FusedKernel>(&task.kernel);
   if (first == nullptr || next == nullptr || first->rows == 0 ||
-      first->loops.size() == kMaxChainedLoops || !FitsRows(next->loops[0], first->rows)) {
+      first->loops.size() == kMaxChainedLoops || !FitsRows(next->loops[0], first->rows, by_teams)) {
     return false;
+  }
+  // One team would do all the work that follows a small sum.
+  if (first->rows == 1) {
+    const LoopNest& loop = next->loops[0];
+    // A local slot has no place for an offset that comes with the run, or for a reach outside it.
+    const auto is_plain = [&](const View& operand) {
+      return std::ranges::count(chain.writes, operand.address.slot) == 0 ||
+             (operand.address.terms.empty() && loop.accesses.empty());
+    };
+    return kernels::Product(loop.dims) <= first->loops[0].dims[0] &&
+           (loop.dims.size() == 1 || !Reduces(loop)) &&
+           std::ranges::all_of(loop.operands, is_plain);
   }
   return std::ranges::all_of(task.reads, [&](Id slot) {
     const auto keeps = [&](const LoopNest& loop) {
@@ -90,7 +108,7 @@ void MakeLocal(const PlacedProgram& layout, std::vector<Task>& tasks) {
 
 }  // namespace
 
-void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks) {
+void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks, bool by_teams) {
   std::vector<int32_t> writer(layout.program.size(), kNone);
   int32_t kept = 0;
   Hoisting hoisting(layout);
@@ -98,9 +116,9 @@ void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks) {
     // A task may move up to its last producer, and no further.
     int32_t home = kNone;
     for (const Id slot : task.reads) home = std::max(home, writer[slot]);
-    const bool joins =
-        home != kNone && CanJoin(tasks[home], task, layout.program) &&
-        (IsStatistic(layout.program, tasks[home], task) || hoisting.Allows(home, task.writes));
+    const bool joins = home != kNone && CanJoin(tasks[home], task, layout.program, by_teams) &&
+                       (home == kept - 1 || IsStatistic(layout.program, tasks[home], task) ||
+                        hoisting.Allows(home, task.writes));
     if (!joins) home = kept++;
     hoisting.Note(home, task.writes);
     for (const Id slot : task.writes) writer[slot] = home;
@@ -109,7 +127,7 @@ void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks) {
       continue;
     }
     if (auto* kernel = std::get_if<FusedKernel>(&task.kernel))
-      kernel->rows = RowsOf(kernel->loops[0]);
+      kernel->rows = RowsOf(kernel->loops[0], by_teams);
     if (&tasks[home] != &task) tasks[home] = std::move(task);
   }
   tasks.resize(kept);

@@ -25,6 +25,17 @@ bool TakesInOrder(const kernels::FusedKernel& kernel, const kernels::RandomKerne
 
 }  // namespace
 
+void BreakFusionAfterDraws(PlacedProgram& layout) {
+  const Program& program = layout.program;
+  for (Id id = 0; id < program.size(); ++id) {
+    if (program.instructions[id].op != Op::kLess || program.TypeOf(id).size() < kMinJoinedDraws ||
+        program.instructions[layout.SlotOf(program.OperandsOf(id)[0])].op != Op::kRandom)
+      continue;
+    layout.fusion_breaks.resize(program.size());
+    layout.fusion_breaks[id] = true;
+  }
+}
+
 void JoinDraws(const PlacedProgram& layout, std::vector<Task>& tasks) {
   const auto is_large_draw = [](const Task& task) {
     const auto* draw = std::get_if<kernels::RandomKernel>(&task.kernel);

@@ -1,5 +1,6 @@
 // What explain and profile say of a schedule's kernels.
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "graph/lowering/lowering.h"
@@ -17,7 +18,7 @@ int64_t BytesOf(const PlacedProgram& layout, const Task& task) {
   if (task.in_place) return 2 * program.TypeOf(program.OperandsOf(task.members[0]).back()).bytes();
   int64_t written = 0;
   for (const Id slot : task.writes) written += program.TypeOf(slot).bytes();
-  absl::InlinedVector<std::pair<Id, int64_t>, 8> read;
+  absl::InlinedVector<std::tuple<Id, Id, int64_t>, 8> read;  // A slot, its view, and bytes.
   for (const Id member : task.members) {
     for (const Id operand : program.OperandsOf(member)) {
       const Id slot = layout.SlotOf(operand);
@@ -27,12 +28,18 @@ int64_t BytesOf(const PlacedProgram& layout, const Task& task) {
       if (program.instructions[member].op == Op::kTake) bytes = std::min(bytes, written);
       if (IsTableOf(program, member, operand))
         bytes = std::min(bytes, program.TypeOf(member).bytes());
-      read.emplace_back(operand, bytes);
+      read.emplace_back(slot, operand, bytes);
     }
   }
   std::ranges::sort(read);
   read.erase(std::ranges::unique(read).begin(), read.end());
-  for (const auto& [operand, bytes] : read) written += bytes;
+  // Several views of one slot read no more than all of it.
+  int64_t left = 0;
+  for (Id last = kNone; const auto& [slot, view, bytes] : read) {
+    if (std::exchange(last, slot) != slot) left = program.TypeOf(slot).bytes();
+    written += std::min(bytes, left);
+    left -= std::min(bytes, left);
+  }
   return written;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <ranges>
+#include <span>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -43,6 +44,10 @@ PlacedProgram LayOut(Program program);
 // joins it. If its own inputs stay the same it is spared, and if not, little is lost.
 void BreakFusionForMemo(PlacedProgram& layout);
 
+// Keeps the comparison of a large draw, as for a dropout, in a loop of its own, which the draw can
+// join. Only the flags then pass through memory.
+void BreakFusionAfterDraws(PlacedProgram& layout);
+
 // A slot that takes over the memory of one that its task reads.
 struct Overwrite {
   Id output, input;
@@ -57,6 +62,7 @@ struct Task {
   bool is_optional = false;
   bool in_place = false;          // Whether it builds its one result in its ReusableSlot.
   std::vector<Overwrite> reuses;  // Of temporaries, by temporaries.
+  bool is_in_wave = false;        // It must not wait for the task before it, not even for memory.
 };
 
 // Tasks in an order in which they can run. With `fuse`, elementwise ops and reductions over the
@@ -66,7 +72,8 @@ std::vector<Task> FormTasks(PlacedProgram& layout, bool fuse);
 void DescribeOwnKernel(PlacedProgram& layout, Task& task);
 
 // Joins loops that follow a row reduction into its kernel, so that softmax is one pass over memory.
-void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks);
+// Where a team of threads takes each row, rows may be long or lone, but no loop sums across them.
+void ChainRows(const PlacedProgram& layout, std::vector<Task>& tasks, bool by_teams);
 
 // Joins the loops that follow a product into its kernel, where the back end gains by that.
 void JoinEpilogues(const PlacedProgram& layout, std::vector<Task>& tasks,
@@ -91,6 +98,10 @@ struct Commit {
 // the end. A scatter or a large loop that is the last to read a temporary overwrites it where it
 // stands.
 Commit PlanCommit(const PlacedProgram& layout, std::vector<Task>& tasks);
+
+// Moves side work together, into waves of tasks that need nothing of each other, so that a GPU can
+// launch those of one form at once: the casts of weights to the start, and small sums to the end.
+void FormWaves(const PlacedProgram& layout, std::span<Task> tasks);
 
 // The slot in whose memory the task could build its one result, or kNone.
 Id ReusableSlot(const PlacedProgram& layout, const Task& task);

@@ -50,6 +50,10 @@ class Planner {
 
     for (task_ = 0; task_ < std::ssize(tasks); ++task_) {
       const Task& task = tasks[task_];
+      if (!task.is_in_wave) {
+        for (Range& range : released_) Give(std::move(range));
+        released_.clear();
+      }
       start_ns_ = 0;
       for (const Id slot : task.reads) {
         if (writer[slot] != kNone) WaitFor(writer[slot]);
@@ -107,8 +111,10 @@ class Planner {
       const Range taken = TakeOver(range);
       if (range.bytes < 2 * bytes) return taken;
       // This task has waited for them all, so it can stand for a long list of users.
-      if (range.users.size() > kCandidates) range.users = {task_};
-      Give({range.offset + bytes, range.bytes - bytes, range.users, range.free_at_ns});
+      const bool stands_in = range.users.size() > kCandidates;
+      Range rest{range.offset + bytes, range.bytes - bytes,
+                 stands_in ? decltype(range.users){task_} : range.users, range.free_at_ns};
+      stands_in ? released_.push_back(std::move(rest)) : Give(std::move(rest));
       return {range.offset, bytes};
     }
     return {std::exchange(plan_.arena_bytes, plan_.arena_bytes + bytes), bytes};
@@ -137,7 +143,7 @@ class Planner {
     if (range.bytes == 0) return;
     range.users.push_back(task_);
     range.free_at_ns = std::max(range.free_at_ns, finish_ns_[task_]);
-    if (last) Give(std::exchange(range, {}));
+    if (last) released_.push_back(std::exchange(range, {}));
   }
 
   // Ahead of others of its size, since it is the likeliest to be in the cache.
@@ -150,6 +156,7 @@ class Planner {
   const int64_t alignment_, roomy_bytes_;
   MemoryPlan plan_;
   std::multimap<int64_t, Range> free_;
+  std::vector<Range> released_;  // They are free once the wave has ended.
   std::vector<double> finish_ns_;
   std::vector<int32_t> last_successor_;
   size_t given_since_merge_ = 0;

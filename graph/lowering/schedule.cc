@@ -15,7 +15,8 @@
 namespace lull::graph {
 namespace {
 
-Program Tune(Program program, bool has_own_products, bool fuse) {
+Program Tune(Program program, const kernels::Backend::Traits& traits, bool fuse) {
+  const bool has_own_products = traits.has_own_products;
   const auto run = [&](const char* name, const auto& pass) {
     program = pass(std::move(program));
     AfterPass(name, Phase::kSimplified, program);
@@ -23,7 +24,11 @@ Program Tune(Program program, bool has_own_products, bool fuse) {
   run("ConvertFactors", [&](Program x) { return ConvertFactors(std::move(x), has_own_products); });
   if (fuse) run("RejoinParts", RejoinParts);
   if (fuse) run("UnrollShortAxes", UnrollShortAxes);
-  if (fuse) run("Recompute", Recompute);
+  if (fuse)
+    run("Recompute", [&](Program x) { return Recompute(std::move(x), traits.launches_grids); });
+  if (!has_own_products) run("PadProducts", PadProducts);
+  if (!has_own_products) run("PrepareAttention", PrepareAttention);
+  if (fuse && traits.launches_grids) run("SumInStages", SumInStages);
   run("JoinResults", JoinResults);
   if (fuse) run("MovementToLoops", MovementToLoops);
   return program;
@@ -73,13 +78,14 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
         pass, Phase::kLowered, layout.program, [&] { return PrintKernels(*this); },
         [&] { return ProblemOfTasks(*this); });
   };
-  const bool has_own_products = backend.traits().has_own_products;
-  layout = LayOut(Tune(std::move(program), has_own_products, fuse));
+  const kernels::Backend::Traits traits = backend.traits();
+  layout = LayOut(Tune(std::move(program), traits, fuse));
   after("LayOut");
-  if (fuse && backend.traits().computes_slowly && !layout.program.loop) BreakFusionForMemo(layout);
+  if (fuse && traits.computes_slowly && !layout.program.loop) BreakFusionForMemo(layout);
+  if (fuse && traits.launches_grids) BreakFusionAfterDraws(layout);
   tasks = FormTasks(layout, fuse);
   after("FormTasks");
-  if (fuse) ChainRows(layout, tasks);
+  if (fuse) ChainRows(layout, tasks, /*by_teams=*/traits.launches_grids);
   after("ChainRows");
   const auto is_product = [](const Task& task) { return AsContraction(task.kernel).has_value(); };
   const bool joins = fuse && std::ranges::any_of(tasks, is_product);
@@ -87,7 +93,7 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
     JoinEpilogues(layout, tasks, backend);
     after("JoinEpilogues");
   }
-  if (joins && has_own_products) {
+  if (joins && traits.has_own_products) {
     ChainConvolutions(layout, tasks);
     after("ChainConvolutions");
     JoinSiblings(layout, tasks);
@@ -100,6 +106,9 @@ Schedule::Schedule(Program program, DeviceIndex device, bool fuse) {
   after("JoinDraws");
   commit = PlanCommit(layout, tasks);
   after("PlanCommit");
+  if (!fuse || !traits.launches_grids) return;
+  FormWaves(layout, std::span(tasks).first(commit.first_task));
+  after("FormWaves");
 }
 
 kernels::Timetable Schedule::MakeTimetable(std::span<const kernels::Demand> demands,

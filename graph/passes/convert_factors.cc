@@ -24,6 +24,16 @@ bool SuitsLibrary(const Program& program, Id product) {
          std::ranges::none_of(std::views::iota(0, static_cast<int>(operands.size())), differs);
 }
 
+// A few rows are bound by reading a large matrix, so a GPU reads it as it is stored.
+bool ReadsWeightInPlace(const Program& program, Id product) {
+  constexpr int64_t kMinSize = 64 << 10;
+  const Type &own = program.TypeOf(product),
+             &weight = program.TypeOf(program.OperandsOf(product)[1]);
+  return program.instructions[product].op == Op::kMatmul && own.shape.rank() == 2 &&
+         own.shape[0] <= kernels::MatmulKernel::kFewRows && weight.size() >= kMinSize &&
+         kernels::IsFloat(own.dtype);
+}
+
 Value Widened(Value x, DType lane) {
   return x.op() == Op::kBroadcast ? BroadcastTo(CastTo(x[0], lane), x.shape()) : CastTo(x, lane);
 }
@@ -71,7 +81,8 @@ Program ConvertFactors(Program program, bool has_own_products) {
                         .id();
     }
     for (int i = 0; i < std::ssize(operands) && !has_own_products && !is_result; ++i) {
-      if (IsFactor(op, i)) operands[i] = Widened({copy.result, operands[i]}, lane).id();
+      if (IsFactor(op, i) && !(i == 1 && ReadsWeightInPlace(program, id)))
+        operands[i] = Widened({copy.result, operands[i]}, lane).id();
     }
     const Value sums = WithResultType({copy.result, copy.Append(id, operands)}, lane);
     copy.renamed[id] = HasValue(op) ? CastTo(sums, dtype).id() : sums.id();

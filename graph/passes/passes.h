@@ -55,8 +55,22 @@ Program PickCheckpoints(Program program);
 Program ReadPartsEarly(Program program);
 
 // Lets a later loop compute large elementwise values again, where that is cheaper than storing
-// them.
-Program Recompute(Program program);
+// them. A softmax over long rows does so for its backward pass, and with `in_any_softmax` for its
+// own last loop too.
+Program Recompute(Program program, bool in_any_softmax);
+
+// A library's fast kernels need each line of a matrix to start and end on a multiple of 16 bytes,
+// and the logits of 50,257 words do not. This gives large products padded factors, which the loops
+// that compute those write at once, and leaves views of their results.
+Program PadProducts(Program program);
+
+// Gives attention the forms that a library's fused kernels take: a mask of floats, and gradients
+// from the forward kernel's result and statistics.
+Program PrepareAttention(Program program);
+
+// Sums each example's rows first, and the examples' totals then. A GPU needs two launches either
+// way, but the second is then small, and can wait for others of its form.
+Program SumInStages(Program program);
 
 // Adds the casts that a back end's products need. Our own give only a lane type. A library's take
 // only factors of one float type.

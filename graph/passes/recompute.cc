@@ -40,14 +40,16 @@ struct Timing {
 };
 
 // An elementwise op runs as late as it can.
-std::vector<Timing> Time(const Program& program) {
-  const bool has_backward_pass = std::ranges::any_of(
-      program.instructions, [](const Instruction& x) { return x.from.derivative != 0; });
+std::vector<Timing> Time(const Program& program, bool in_any_softmax) {
+  const bool splits_softmax =
+      in_any_softmax || std::ranges::any_of(program.instructions, [](const Instruction& x) {
+        return x.from.derivative != 0;
+      });
   std::vector<Timing> timings(program.size());
   for (Id id = 0; id < program.size(); ++id) {
     for (const Id operand : program.OperandsOf(id)) {
       const bool ends_kernel = program.RulesAt(operand).kind == OpKind::kKernel ||
-                               (has_backward_pass && ReducesLongRows(program, operand));
+                               (splits_softmax && ReducesLongRows(program, operand));
       const int32_t step = ends_kernel ? 1 : 0;
       timings[id].stage = std::max(timings[id].stage, timings[operand].stage + step);
     }
@@ -97,8 +99,10 @@ std::vector<bool> FindCheap(Program& program, std::span<const Timing> timings) {
 
 class Recomputer {
  public:
-  explicit Recomputer(Program& program)
-      : copy_(program), timings_(Time(program)), cheap_(FindCheap(program, timings_)) {}
+  Recomputer(Program& program, bool in_any_softmax)
+      : copy_(program),
+        timings_(Time(program, in_any_softmax)),
+        cheap_(FindCheap(program, timings_)) {}
 
   bool HasWork() const {
     for (Id id = 0; id < copy_.source.size(); ++id) {
@@ -140,10 +144,10 @@ class Recomputer {
 
 }  // namespace
 
-Program Recompute(Program program) {
+Program Recompute(Program program, bool in_any_softmax) {
   const auto is_large = [](const Type& type) { return type.bytes() >= kMinBytes; };
   if (std::ranges::none_of(program.types, is_large)) return program;
-  Recomputer recomputer(program);
+  Recomputer recomputer(program, in_any_softmax);
   return recomputer.HasWork() ? Simplify(std::move(recomputer).Run()) : std::move(program);
 }
 

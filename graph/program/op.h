@@ -162,8 +162,9 @@ enum class Op : uint8_t {
   kSumUnpool,  // Its transpose.
   kAttention,  // See ops/attention.h.
   kAttentionGradients,
-  kSparseProduct,    // CSR columns, offsets, and two of a SparseKernel's parts: the third.
-  kQuantizedMatmul,  // a matrix of a lane type, the numbers and scales of a quantized one
+  kAttentionAndStatistics,  // PrepareAttention makes it, for the gradients.
+  kSparseProduct,           // CSR columns, offsets, and two of a SparseKernel's parts: the third.
+  kQuantizedMatmul,         // a matrix of a lane type, the numbers and scales of a quantized one
   kRoundGroups,      // an f32 matrix: that in 8 bits, as a kQuantizedMatmul on the CPU takes it.
   kConcat,           // parts...
   kPad,              // x, fill: the transpose of a kSlice, with that argument.
@@ -206,7 +207,8 @@ constexpr bool IsDerivative(Op op) { return op == Op::kGradient || op == Op::kTa
 // If an op has no value of its own, a kResult stands for each of its results.
 constexpr bool HasValue(Op op) {
   return !IsDerivative(op) && op != Op::kCheckpoint && op != Op::kVmap && op != Op::kRule &&
-         op != Op::kLoop && op != Op::kTuple && op != Op::kAttentionGradients;
+         op != Op::kLoop && op != Op::kTuple && op != Op::kAttentionGradients &&
+         op != Op::kAttentionAndStatistics;
 }
 constexpr bool IsProduct(Op op) {
   return (op >= Op::kMatmul && op <= Op::kConvolutionWeights) || op == Op::kAttention ||

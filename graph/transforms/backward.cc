@@ -75,8 +75,8 @@ Value BeforeWidening(Value x, Id first) {
              : Emit(x.op(), {x.shape(), narrow.dtype()}, {narrow}, x.attribute());
 }
 
-// The backward products of two bf16 factors are in bf16 too, whatever type the result has. Their
-// own results are rounded as far. An f16 cotangent could overflow.
+// The backward products of two bf16 factors are in bf16 too, whatever type the result has: a
+// factor's gradient is rounded to bf16 anyway. An f16 cotangent could overflow.
 Value AsFactorOf(Value product, Value cotangent) {
   const bool is_narrow = product.instruction().operand_count == 2 && product[0].dtype() == bf16 &&
                          product[1].dtype() == bf16;

@@ -66,8 +66,8 @@ void PullProducts(std::vector<SharedProduct> products, absl::FunctionRef<void(Va
   // In the order of the forward pass, in which the operands may already lie side by side.
   std::ranges::reverse(products);
   const auto form = [](const SharedProduct& one) {
-    return std::tuple(one.operand, one.y.Attr<Matmul>().transposes_b, one.y.dtype(),
-                      one.cotangent.dtype(), one.y[1 - one.operand].dtype());
+    return std::tuple(one.operand, one.y.attribute().words()[0], one.cotangent.dtype(),
+                      one.y[1 - one.operand].dtype());
   };
   std::ranges::stable_sort(products, {}, form);
   for (auto next = products.begin(); next != products.end();) {

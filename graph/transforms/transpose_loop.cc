@@ -27,7 +27,7 @@ bool IsScan(Value loop) {
 // Matrices with as many rows, for the product of a's transpose and b.
 struct Factors {
   Value a, b;
-  DType dtype;  // The product's.
+  Matmul matmul;
 };
 
 // Whether it is a product of matrices that are much smaller together than it is.
@@ -42,7 +42,7 @@ Factors FactorsOf(Value product) {
   };
   return {transposed(product[0]),
           product.Attr<Matmul>().transposes_b ? transposed(product[1]) : product[1],
-          product.dtype()};
+          {product.dtype(), false, product.Attr<Matmul>().tf32}};
 }
 
 class Transposer {
@@ -328,9 +328,10 @@ class Transposer {
       if (i < deferred_.size() && !deferred_[i].empty() &&
           backward_.states[i].next == backward_.states[i].placeholder)
         all = {};
-      for (const auto& [a, b, dtype] : i < deferred_.size() ? deferred_[i] : std::vector<Factors>())
-        all = Plus(all, {Emit(Op::kMatmul, {Transposed(AllRows(loop, a)), AllRows(loop, b)},
-                              Matmul{dtype})});
+      for (const auto& [a, b, matmul] :
+           i < deferred_.size() ? deferred_[i] : std::vector<Factors>())
+        all = Plus(all,
+                   {Emit(Op::kMatmul, {Transposed(AllRows(loop, a)), AllRows(loop, b)}, matmul)});
       results.push_back({receivers_[i], CastTo(all, type.dtype)});
     }
     return results;

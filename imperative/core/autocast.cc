@@ -23,7 +23,8 @@ Tensor BeforeWidening(const Tensor& x) {
 
 Tensor ProductTypes::Factor(const Tensor& x) const {
   const Tensor stored = BeforeWidening(x);
-  const bool rounds = graph::modes.autocast && SizeOf(factors) == 2 && SizeOf(DTypeOf(stored)) > 1;
+  const bool rounds =
+      graph::modes.autocast.dtype && SizeOf(factors) == 2 && SizeOf(DTypeOf(stored)) > 1;
   if (rounds) return Cast(DTypeOf(stored) == factors ? stored : x, factors);
   return SizeOf(DTypeOf(stored)) < SizeOf(sums) ? stored : Cast(x, sums);
 }

@@ -12,7 +12,8 @@ namespace lull::internal {
 // have named the result's.
 struct ProductTypes {
   explicit ProductTypes(DType dtype, std::optional<DType> named = {})
-      : factors(IsFloat(dtype) && dtype != f64 ? graph::modes.autocast.value_or(dtype) : dtype),
+      : factors(IsFloat(dtype) && dtype != f64 ? graph::modes.autocast.dtype.value_or(dtype)
+                                               : dtype),
         result(named.value_or(factors)),
         sums(kernels::LaneOf(named ? Promote(kernels::LaneOf(factors), *named) : factors)) {}
 
@@ -25,13 +26,18 @@ struct ProductTypes {
   DType Recorded(bool has_bias = false) const {
     return has_bias || kernels::LaneOf(result) != sums ? sums : result;
   }
+  // Whether Autocast allows TF32 for a product of that kind on x's device.
+  bool InTf32(Tf32 kind, const Tensor& x) const {
+    return graph::modes.autocast.tf32 >= kind && factors == f32 && sums == f32 &&
+           NodeOf(x)->device != graph::kHost;
+  }
 
   DType factors, result, sums;
 };
 
 // The type of a softmax, norm or loss that would otherwise have `dtype`.
 inline DType DelicateType(DType dtype) {
-  return graph::modes.autocast && IsFloat(dtype) ? kernels::LaneOf(dtype) : dtype;
+  return graph::modes.autocast.dtype && IsFloat(dtype) ? kernels::LaneOf(dtype) : dtype;
 }
 
 }  // namespace lull::internal

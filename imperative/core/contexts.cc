@@ -62,13 +62,17 @@ Defaults::~Defaults() {
   modes.device = static_cast<DeviceIndex>(outer_device_.index());
 }
 
-Autocast::Autocast(DType dtype, bool on, Location location) : outer_(modes.autocast) {
+Autocast::Autocast(DType dtype, bool on, Location location)
+    : outer_dtype_(modes.autocast.dtype), outer_products_(modes.autocast.tf32) {
   const Call call("Autocast", location);
   if (dtype != f16 && dtype != bf16)
     Fail<ShapeError>("the type must be f16 or bf16, but is ", dtype);
-  modes.autocast = on ? std::optional(dtype) : std::nullopt;
+  modes.autocast = on ? graph::Rounding{dtype, outer_products_} : graph::Rounding();
 }
-Autocast::~Autocast() { modes.autocast = outer_; }
+Autocast::Autocast(Tf32 products)
+    : outer_dtype_(modes.autocast.dtype),
+      outer_products_(std::exchange(modes.autocast.tf32, products)) {}
+Autocast::~Autocast() { modes.autocast = {outer_dtype_, outer_products_}; }
 
 AutoCheckpoint::AutoCheckpoint(bool on) : outer_(std::exchange(call_modes.auto_checkpoint, on)) {}
 AutoCheckpoint::~AutoCheckpoint() { call_modes.auto_checkpoint = outer_; }

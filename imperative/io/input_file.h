@@ -24,6 +24,11 @@ std::string NameFile(const std::string& path);
 // "entry 'name' of 'path'"
 std::string NameEntry(const std::string& name, const std::string& path);
 
+// The system would take the part before a zero byte for the whole.
+inline void CheckPath(const std::string& path) {
+  if (path.find('\0') != std::string::npos) graph::Fail<ValueError>("the path holds a zero byte");
+}
+
 // Gives the next bytes of something, and their number, which is lower only at its end.
 using Source = std::function<int64_t(void* to, int64_t bytes)>;
 // Up to that many bytes.

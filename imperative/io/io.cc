@@ -21,13 +21,8 @@ using io::Format;
 
 namespace {
 
-// The system would take the part before it for the whole.
-void CheckPath(const std::string& path) {
-  if (absl::StrContains(path, '\0')) Fail<ValueError>("the path holds a zero byte");
-}
-
 io::Contents ReadContents(const std::string& path, bool for_metadata) {
-  CheckPath(path);
+  io::CheckPath(path);
   const auto file = std::make_shared<const io::InputFile>(path);
   const std::string head = io::ReadText(file->From(0), io::kHeadBytes);
   switch (io::FormatOf(head)) {
@@ -47,7 +42,7 @@ io::Contents ReadContents(const std::string& path, bool for_metadata) {
 void save(const std::string& path, const NamedTensors& tensors, const SaveOptions& options,
           Location location) {
   const Call call("save", location);
-  CheckPath(path);
+  io::CheckPath(path);
   const bool is_npz = absl::EndsWithIgnoreCase(path, ".npz");
   if (!is_npz && !absl::EndsWithIgnoreCase(path, ".safetensors")) {
     io::Reject(io::NameFile(path), "must end in .safetensors or .npz; save_array writes .npy");
@@ -90,7 +85,7 @@ Metadata load_metadata(const std::string& path, Location location) {
 
 void save_array(const std::string& path, Input x) {
   const Call call("save_array", x);
-  CheckPath(path);
+  io::CheckPath(path);
   if (!absl::EndsWithIgnoreCase(path, ".npy")) {
     io::Reject(io::NameFile(path), "must end in .npy; save writes .safetensors and .npz");
   }
@@ -102,7 +97,7 @@ void save_array(const std::string& path, Input x) {
 
 Tensor load_array(const std::string& path, Location location) {
   const Call call("load_array", location);
-  CheckPath(path);
+  io::CheckPath(path);
   const std::string what = io::NameFile(path);
   const auto file = std::make_shared<const io::InputFile>(path);
   const bool gzipped = io::FormatOf(io::ReadText(file->From(0), io::kHeadBytes)) == Format::kGzip;

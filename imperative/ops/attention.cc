@@ -190,7 +190,8 @@ Tensor attention(Input q, Input k, Input v, AttentionOptions options) {
                            .causal = options.causal,
                            .masked = mask.defined(),
                            .drops = drops,
-                           .has_length = has_length});
+                           .has_length = has_length,
+                           .tf32 = types.InTf32(Tf32::all, keys)});
   return finished(Wrap(graph::Record(
       {.op = Op::kAttention, .inputs = inputs, .argument = draw.number, .detail = &mode}, type)));
 }

@@ -1,6 +1,9 @@
 #include "imperative/ops/attention_masks.h"
 
+#include <array>
 #include <limits>
+
+#include "imperative/core/still_pending.h"
 
 namespace lull::internal {
 namespace {
@@ -20,8 +23,10 @@ Tensor CheckedMask(const Tensor& mask, const Shape& scores, DType lane) {
   return DTypeOf(mask) == boolean ? mask : Cast(mask, lane);
 }
 
-// In a shape that broadcasts to the scores'.
-Tensor CheckedBounds(const Tensor& bounds, const char* name, const Scores& scores) {
+// Flags for the keys that come before each row's length, or else from its start on.
+template <bool kAreLengths>
+Tensor WithinBounds(const Tensor& bounds, const Scores& scores) {
+  const char* const name = kAreLengths ? "lengths" : "starts";
   const Shape& own = ShapeOf(bounds);
   const int rank = std::max(scores.user_rank, own.rank());
   const Shape aligned = graph::Joined(own, graph::ToShape(Dims(rank - own.rank(), 1)));
@@ -33,13 +38,18 @@ Tensor CheckedBounds(const Tensor& bounds, const char* name, const Scores& score
         graph::Part(scores.shape, scores.shape.rank() - scores.user_rank, scores.shape.rank() - 2),
         ", but are ", DTypeOf(bounds), " ", own);
   }
-  const Tensor wide = Cast(bounds, i64);
   const auto describe = [name](int64_t bound, int64_t keys) {
     return graph::Text("the ", name, " must lie in [0, ", keys, "], but one is ", bound);
   };
-  return Reshape(
-      Checked(wide, (wide < 0) | (wide > ScalarOf(scores.keys, i64)), describe, scores.keys),
-      aligned);
+  const auto flags = [&] {
+    const Tensor wide = Cast(bounds, i64), key = IotaAlong({scores.shape[-1]}, 0, i64);
+    const Tensor checked = Reshape(
+        Checked(wide, (wide < 0) | (wide > ScalarOf(scores.keys, i64)), describe, scores.keys),
+        aligned);
+    return std::array{kAreLengths ? key < checked : key >= checked};
+  };
+  static constinit thread_local StillPending<std::array<int64_t, 3>, 1, 1> last;
+  return last.Get({rank, scores.shape[-1], scores.keys.code()}, {&bounds}, flags)[0];
 }
 
 }  // namespace
@@ -54,8 +64,8 @@ Tensor MaskFor(const AttentionOptions& options, const Scores& scores, bool with_
     const Size queries = scores.shape[-2];
     return key() - IotaAlong({queries.code(), 1}, 0, i64) - ScalarOf(scores.keys - queries, i64);
   };
-  if (options.lengths.defined()) require(key() < CheckedBounds(options.lengths, "lengths", scores));
-  if (options.starts.defined()) require(key() >= CheckedBounds(options.starts, "starts", scores));
+  if (options.lengths.defined()) require(WithinBounds<true>(options.lengths, scores));
+  if (options.starts.defined()) require(WithinBounds<false>(options.starts, scores));
   if (with_window && options.window > 0) require(abs(lead()) < options.window);
   if (with_all) require(options.causal ? lead() <= 0 : key() < ScalarOf(scores.keys, i64));
   if (!options.mask.defined()) return seen;

@@ -149,6 +149,7 @@ Tensor Convolve(const Input& x, const Input& weight, const Tensor& bias, const C
   const int added = axes == 1 ? 1 : 0, rank = 2 + added + axes;
   const auto with_rows = [&](const Tensor& t) { return axes == 1 ? expand_dims(t, -2) : t; };
   graph::ConvolutionSteps steps{{{{.stride = 1, .dilation = 1}}}};
+  steps.tf32 = types.InTf32(Tf32::convolutions, x.tensor()) ? 1 : 0;
   static_assert(steps.axes.size() == PerAxis::max_axes);
   for (int axis = 0; axis < axes; ++axis) {
     steps.axes[added + axis] = {static_cast<int32_t>(sliding.stride[axis]),

@@ -72,7 +72,7 @@ Tensor Multiply(const Input& a, const Input& b, std::optional<DType> result) {
     return Cast(turned(TimesQuantized(turned(b.tensor()), a.tensor(), true, types)), dtype);
   }
   const Tensor y = types.Factor(b.tensor()), x = types.Factor(a.tensor());
-  const graph::Matmul matmul{types.Recorded()};
+  const graph::Matmul matmul{.dtype = types.Recorded(), .tf32 = types.InTf32(Tf32::all, x)};
   if (right.rank() == 1) return Cast(squeeze(TimesMatrix(x, expand_dims(y, 1), matmul), -1), dtype);
   if (right.rank() == 2) return Cast(TimesMatrix(x, y, matmul), dtype);
   if (left.rank() > 1) return Cast(Apply(Op::kMatmul, {NodeOf(x), NodeOf(y)}, matmul), dtype);
@@ -109,7 +109,8 @@ Tensor linear(Input x, Input weight, const Tensor& bias, std::optional<DType> re
   Tensor product = TimesPacked(x.tensor(), weight.tensor(), /*is_transposed=*/true, types);
   if (!product.defined()) {
     product = TimesMatrix(types.Factor(x.tensor()), types.Factor(weight.tensor()),
-                          {types.Recorded(bias.defined()), /*transposes_b=*/true});
+                          {types.Recorded(bias.defined()), /*transposes_b=*/true,
+                           types.InTf32(Tf32::all, x.tensor())});
   }
   return Cast(bias.defined() ? types.Biased(product, bias) : product, types.result);
 }

@@ -1,9 +1,9 @@
 #include <array>
 #include <cmath>
-#include <mutex>
 #include <optional>
 
 #include "imperative/core/record.h"
+#include "imperative/core/still_pending.h"
 #include "lull/attention.h"
 
 namespace lull {
@@ -12,28 +12,13 @@ using namespace internal;
 
 namespace {
 
-// All that the cosines and sines depend on, and where they may be used.
+// All that the cosines and sines depend on, besides the given positions and frequencies.
 struct Turning {
   bool operator==(const Turning&) const = default;
 
   int64_t time, pairs, offset;
   double base;
   DType dtype;
-  DeviceIndex device = graph::modes.device;
-  bool no_grad = graph::modes.no_grad;
-  uint64_t step = graph::ThisThread().step, trace = graph::tracing.trace;
-};
-
-// Tells whether a tensor is the same as before, and keeps nothing alive.
-class Remembered {
- public:
-  void Note(const Tensor& x) {
-    node_ = x.defined() ? std::optional(graph::WeakNode(NodeOf(x))) : std::nullopt;
-  }
-  bool Is(const Tensor& x) const { return x.defined() ? node_ && node_->is(NodeOf(x)) : !node_; }
-
- private:
-  std::optional<graph::WeakNode> node_;
 };
 
 void CheckTurns(const Shape& shape, const RotaryOptions& options) {
@@ -52,21 +37,7 @@ void CheckTurns(const Shape& shape, const RotaryOptions& options) {
   }
 }
 
-// Every layer of a model asks for the same, so those that are still pending serve again.
 std::array<Tensor, 2> CosinesAndSines(const Turning& turning, const RotaryOptions& options) {
-  static constinit thread_local std::optional<Turning> last;
-  static constinit thread_local Remembered positions, frequencies;
-  static constinit thread_local std::array<graph::WeakNode, 2> nodes;
-  if (last == turning && positions.Is(options.positions) && frequencies.Is(options.frequencies) &&
-      graph::SizeTrace::Current() == nullptr) {
-    const std::lock_guard lock(graph::GraphMutex());
-    const graph::Edge cosines = nodes[0].Lock(), sines = nodes[1].Lock();
-    const auto is_pending = [](const graph::Edge& node) {
-      return node && !node->evaluated && !node->claimed;
-    };
-    if (is_pending(cosines) && is_pending(sines))
-      return {Wrap(Handle(cosines.get())), Wrap(Handle(sines.get()))};
-  }
   // f32 would lose the angle at a late position.
   const Tensor speeds = options.frequencies.defined()
                             ? Cast(options.frequencies, f64)
@@ -75,12 +46,7 @@ std::array<Tensor, 2> CosinesAndSines(const Turning& turning, const RotaryOption
   const Tensor times = options.positions.defined() ? expand_dims(Cast(options.positions, f64), -1)
                                                    : IotaAlong({turning.time, 1}, 0, f64);
   const Tensor angles = (times + turning.offset) * speeds;
-  std::array tables = {Cast(cos(angles), turning.dtype), Cast(sin(angles), turning.dtype)};
-  last = turning;
-  positions.Note(options.positions);
-  frequencies.Note(options.frequencies);
-  nodes = {graph::WeakNode(NodeOf(tables[0])), graph::WeakNode(NodeOf(tables[1]))};
-  return tables;
+  return {Cast(cos(angles), turning.dtype), Cast(sin(angles), turning.dtype)};
 }
 
 }  // namespace
@@ -95,8 +61,10 @@ Tensor rotary_embedding(Input x, RotaryOptions options) {
   const int last = shape.rank() - 1;
   const Size pairs = Size(shape[-1]) / 2;
   return InFloatLanes(x, [&](const Tensor& wide) {
-    const auto [cosine, sine] = CosinesAndSines(
-        {shape[-2], pairs.code(), options.offset, options.base, DTypeOf(wide)}, options);
+    static constinit thread_local StillPending<Turning, 2, 2> tables;
+    const Turning turning{shape[-2], pairs.code(), options.offset, options.base, DTypeOf(wide)};
+    const auto [cosine, sine] = tables.Get(turning, {&options.positions, &options.frequencies},
+                                           [&] { return CosinesAndSines(turning, options); });
     const int64_t step = options.interleaved ? 2 : 1;
     const Tensor a = SliceAxis(wide, last, 0, pairs, step);
     const Tensor b =

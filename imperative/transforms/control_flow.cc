@@ -199,7 +199,7 @@ class LoopRecorder {
       if (!AreAlike(first, states[i])) {
         Fail<ShapeError>("state ", i, " is ", Describe(first, states[i]),
                          ", but the body makes it ", Describe(states[i], first),
-                         graph::modes.autocast && DTypeOf(first) != DTypeOf(states[i])
+                         graph::modes.autocast.dtype && DTypeOf(first) != DTypeOf(states[i])
                              ? ". Autocast is on: convert it with to"
                              : "");
       }

@@ -19,7 +19,7 @@ struct internal::SubgraphState {
     std::vector<TensorSpec> inputs;
     DType default_dtype = graph::DefaultDType();
     DeviceIndex device = graph::modes.device;
-    std::optional<DType> autocast = graph::modes.autocast;
+    graph::Rounding autocast = graph::modes.autocast;
 
     bool operator==(const Key&) const = default;
   };

@@ -35,7 +35,10 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   Traits traits() const override {
-    return {.computes_slowly = true, .has_own_products = true, .memo_entry_ns = 1000};
+    return {.computes_slowly = true,
+            .has_own_products = true,
+            .launches_grids = false,
+            .memo_entry_ns = 1000};
   }
   std::string WhyUnavailable(DeviceIndex /*device*/) const override { return ""; }
 

@@ -17,7 +17,10 @@ class CudaBackend final : public Backend {
  public:
   // Each choice of values from the memo has a CUDA graph of its own.
   Traits traits() const override {
-    return {.computes_slowly = false, .has_own_products = false, .memo_entry_ns = 4000};
+    return {.computes_slowly = false,
+            .has_own_products = false,
+            .launches_grids = true,
+            .memo_entry_ns = 4000};
   }
   std::string WhyUnavailable(DeviceIndex device) const override try {
     TargetFor(Gpu::Get(device).architecture());

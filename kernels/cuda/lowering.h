@@ -89,6 +89,7 @@ void Lower(const ScatterKernel& kernel, Lowering& out);
 void Lower(const ScanKernel& kernel, Lowering& out);
 void Lower(const ArgsortKernel& kernel, Lowering& out);
 void Lower(const RandomKernel& kernel, Lowering& out);
+void Lower(const DrawnLoopKernel& kernel, Lowering& out);
 void Lower(const CheckKernel& kernel, Lowering& out);
 void Lower(const CollectiveKernel& kernel, Lowering& out);
 

@@ -131,10 +131,14 @@ struct MatmulKernel {
   View a, b;
   Address out;
   // The result's. Sums are in its lane type. On the CPU it is that, and each operand may be
-  // narrower. On a GPU a and b have one type, and the result has that or its lane type.
+  // narrower. On a GPU a and b have one type, and the result has that or its lane type, except that
+  // up to kFewRows rows or columns of a lane type may meet a narrower matrix.
   DType dtype = a.dtype;
   // With one, a is dense. It has the sums' type, or else is the u8 of a RoundGroupsKernel.
   std::optional<QuantizedOperand> quantized;
+  bool tf32 = false;  // Whether a GPU may round f32 operands to 10 bits of mantissa.
+
+  static constexpr int64_t kFewRows = 8;
 };
 
 // Rounds each row of an f32 matrix to 8 bits, in the groups of a quantized one that it is to meet.
@@ -168,6 +172,7 @@ struct ConvolutionKernel {
   Sweep sweep;
   std::array<Address, 3> parts;
   std::array<DType, 3> types = {dtype, dtype, dtype};
+  bool tf32 = false;  // As for a matmul.
 };
 
 // A product, and the loops that take its sums a tile at a time.
@@ -202,6 +207,7 @@ struct PoolKernel {
 // weight is dropped if the element of a uniform f32 draw in the scores' shape is below the
 // probability. q, k, v and the cotangent may be narrower than a lane, and on a GPU the results are
 // then so too. The scale, the probability and a mask that is not boolean have the lane type.
+// On a GPU a boolean mask may come as 0 and -infinity, in q's type.
 struct AttentionKernel {
   struct Dropout {
     Address probability, seed;
@@ -224,6 +230,10 @@ struct AttentionKernel {
   std::optional<Address> length;
   // Only on the CPU, and if it is causal: the most keys that a query sees, or 0 for all.
   int64_t window = 0;
+  // Only on a GPU: a dense f32 for each query, the logarithm of its softmax's sum, or infinity if
+  // it sees no key. With a cotangent, it reads these and `out`, as the forward kernel wrote them.
+  std::optional<Address> statistics;
+  bool tf32 = false;  // As for a matmul.
 };
 
 // One part of `product = matrix * dense` from the other two, where the matrix is CSR, and its part

@@ -11,12 +11,23 @@ using bench::count_on_gpu;
 using bench::GpuCounts;
 
 TEST(Counts, OfTrainingGpt2) {
-  const GpuCounts counts = count_on_gpu("training");
-  EXPECT_LE(counts.launches, 730);
-  EXPECT_LE(counts.bytes, 58e9);
-  EXPECT_LE(counts.peak_bytes, 10.1e9);
-  EXPECT_EQ(counts.graph_launches, 1);
-  EXPECT_EQ(counts.plans, 0);
+  const GpuCounts plain = count_on_gpu("training");
+  EXPECT_LE(plain.launches, 425);
+  EXPECT_LE(plain.bytes, 54e9);
+  EXPECT_LE(plain.peak_bytes, 9.1e9);
+  EXPECT_EQ(plain.graph_launches, 1);
+  EXPECT_EQ(plain.plans, 0);
+  for (const char* variant : {"training with dropout", "training with padding"}) {
+    const GpuCounts counts = count_on_gpu(variant);
+    EXPECT_LE(counts.launches, plain.launches * 11 / 10) << variant;
+    EXPECT_LE(counts.peak_bytes, 10e9) << variant;
+  }
+}
+
+TEST(Counts, OfTheLossAreThreePassesOverTheLogits) {
+  const GpuCounts counts = count_on_gpu("loss");
+  EXPECT_LE(counts.bytes - counts.product_bytes, 6e9);
+  EXPECT_LE(counts.launches, 25);
 }
 
 TEST(Counts, OfAnUpdateAreAtTheFloor) {
@@ -27,7 +38,8 @@ TEST(Counts, OfAnUpdateAreAtTheFloor) {
 
 TEST(Counts, OfLongAttentionStayWithCudnn) {
   const GpuCounts counts = count_on_gpu("attention's gradients");
-  EXPECT_LE(counts.launches, 20);
+  // The forward pass takes two, and the gradients five.
+  EXPECT_LE(counts.launches, 7);
   EXPECT_GE(counts.bytes, counts.floor_bytes);
 }
 
@@ -35,6 +47,7 @@ TEST(Counts, ATokenIsOneGraphLaunch) {
   const GpuCounts counts = count_on_gpu("decoding");
   EXPECT_EQ(counts.graph_launches, 1);
   EXPECT_EQ(counts.plans, 0);
+  EXPECT_LE(counts.launches, 150);
   EXPECT_NEAR(counts.bytes / counts.floor_bytes, 1, 0.1);
 }
 

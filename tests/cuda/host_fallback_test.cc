@@ -18,8 +18,7 @@ TEST(HostFallback, TheKernelsThatAGpuLacks) {
   }
   EXPECT_EQ(lacking,
             (std::vector{
-                KindOf<kernels::DrawnLoopKernel>(),  // Its loops follow its draws.
-                KindOf<kernels::SortKernel>(),       // It runs these two from other ops.
+                KindOf<kernels::SortKernel>(),  // It runs these two from other ops.
                 KindOf<kernels::PositionsKernel>(),
                 KindOf<kernels::HostKernel>(),         // A user's own.
                 KindOf<kernels::RoundGroupsKernel>(),  // Its quantized products round nothing.

@@ -89,19 +89,38 @@ TEST(Cublas, TakesPaddedCopiesOfALargeProductWithOddSizes) {
   EXPECT_EQ(CallsOf(compute, Roundings(2, bf16)), Calls{3});
 }
 
-TEST(Cublas, PadsTheLogitsOfGpt2InBlocks) {
-  constexpr int64_t kTokens = 16384, kWords = 50257, kWidth = 768;
-  const auto matrix = [](int32_t slot, int64_t down, int64_t across) {
-    return kernels::View{{slot}, bf16, {down, across}};
+TEST(Cublas, GetsPaddedLogitsAndTheirGradientWithNoCopy) {
+  const auto gradients_of_loss = [] {
+    const Variable x(Data({4, 256, 512}, bf16) / 16), w(Data({2051, 512}, bf16, 2) / 4);
+    const Tensor loss = cross_entropy(linear(x, w), reshape(arange(1024) * 2, {4, 256})) * 1024;
+    backward(loss);
+    return Tensors{x.grad(), w.grad()};
   };
-  const std::array<kernels::MatmulKernel, 3> products = {
-      {{{}, kTokens, kWords, kWidth, matrix(0, kWidth, 1), matrix(1, 1, kWidth), {2}},
-       {{}, kTokens, kWidth, kWords, matrix(0, kWords, 1), matrix(1, kWidth, 1), {2}},
-       {{}, kWords, kWidth, kTokens, matrix(0, 1, kWords), matrix(1, kWidth, 1), {2}}}};
-  for (const kernels::MatmulKernel& product : products) {
-    EXPECT_GT(ScratchBytesOf(product), 128 << 20);
-    EXPECT_LT(ScratchBytesOf(product), 384 << 20);
+  EXPECT_EQ(CallsOf(gradients_of_loss, Roundings(2, bf16)), Calls{3});
+  const Defaults on(Gpu());
+  std::string kernels;
+  for (const KernelRecord& kernel : profile([&] { eval(gradients_of_loss()); }).kernels)
+    kernels += kernel.name + "\n";
+  EXPECT_NE(kernels.find("matmul (1024, 2056)"), std::string::npos) << kernels;
+  EXPECT_NE(kernels.find("fused (4, 256, 2056)"), std::string::npos) << kernels;
+  EXPECT_EQ(kernels.find("(1024, 2051)"), std::string::npos) << kernels;
+}
+
+TEST(FewRows, ReadANarrowMatrixWhereItLies) {
+  for (const DType dtype : {bf16, f16, i8}) {
+    for (const int64_t rows : {1, 3, 8}) {
+      const auto compute = [&] {
+        const Tensor x = Data({rows, 260}), w = (Data({264, 260}, f32, 2) * 8).to(dtype);
+        const Tensor turned = transpose(w).to(f32).to(dtype);
+        eval({x, w, turned});
+        return Tensors{linear(x, w), matmul(x, turned), transpose(linear(x * 2, w))};
+      };
+      EXPECT_EQ(CallsOf(compute, {2e-3, 1e-5}), Calls{}) << Describe(dtype, rows);
+    }
   }
+  const Defaults on(Gpu());
+  const Tensor x = Data({1, 512}), w = Data({512, 512}, bf16);
+  EXPECT_LT(profile([&] { eval(linear(x, w)); }).kernels.at(0).bytes, 530'000);
 }
 
 TEST(TiledProduct, TakesIntegersAndLongSums) {
@@ -219,10 +238,12 @@ TEST(Cudnn, PlansTheAttentionOfGpt2) {
   EXPECT_LT(ScratchBytesOf(kernel), 1 << 20);
   kernel.cotangent = kernel.out;
   kernel.gradients = {third(3, 0), third(3, 1), third(3, 2)};
-  EXPECT_GT(ScratchBytesOf(kernel), 128 << 20);
-  EXPECT_LT(ScratchBytesOf(kernel), 256 << 20);
-  // Dropout takes the blocks.
+  // The scores' cotangents take 384 MiB, and so does a dropout's mask.
+  EXPECT_NEAR(ScratchBytesOf(kernel), 400 << 20, 16 << 20);
   kernel.dropout = {{1}, {1, 16}, 0};
+  EXPECT_NEAR(ScratchBytesOf(kernel), 784 << 20, 16 << 20);
+  // A mask of flags takes the blocks.
+  kernel.mask = {{4}, boolean, {0, 0, 0, 1}};
   EXPECT_LT(ScratchBytesOf(kernel), 100 << 20);
 }
 

@@ -259,5 +259,60 @@ TEST(Checks, ReportTheFirstBadIndexOfAnyBlock) {
   EXPECT_EQ(take(x, rows).to_vector().size(), 2000);
 }
 
+TEST(Loops, RowsOfAnOddLengthAtEveryAlignment) {
+  for (const DType dtype : {bf16, f32}) {
+    for (const int64_t length : {513, 1022, 4099}) {
+      EXPECT_TRUE(AgreesWithCpu([&] {
+        const Tensor x = Data({9, length}, dtype), bias = Data({length}, dtype, 2);
+        const Tensor wider = Data({9, length + 7}, dtype, 3)[{Slice{}, Slice{0, length}}];
+        return Tensors{x + bias,       x * wider,
+                       max(x, -1),     argmax(x + bias, -1),
+                       flatten(x) * 2, pad(x, {{0, 0}, {1, 1}}) * 2};
+      })) << Describe(dtype, length);
+    }
+  }
+}
+
+TEST(Loops, ASoftmaxOfLongRowsAndANormOfOneRowAreOneKernelEach) {
+  const std::array<std::function<Tensor(const Tensor&)>, 2> functions = {
+      [](const Tensor& x) { return softmax(x); },
+      [](const Tensor& x) { return layer_norm(x, x[0], x[0]); }};
+  for (const auto& function : functions) {
+    for (const Dims& shape : {Dims{3, 50257}, {1, 50257}, {1, 768}}) {
+      EXPECT_TRUE(AgreesWithCpu([&] { return Tensors{function(Data(shape))}; }, {1e-5, 1e-4}));
+      const Defaults on(Gpu());
+      const Tensor y = function(Data(shape));
+      EXPECT_EQ(StatsOf([&] { eval(y); }).kernels_run, 1) << Describe(shape[0], shape[1]);
+    }
+  }
+}
+
+TEST(Loops, ReadAnyPartOfALoneRowsResult) {
+  const std::array<std::function<Tensor(const Tensor&)>, 5> parts = {
+      [](const Tensor& y) { return y[{Slice{5, 15}}] * 2; },
+      [](const Tensor& y) { return y[3] + 1; }, [](const Tensor& y) { return roll(y, 7, 0) * 2; },
+      [](const Tensor& y) { return flip(y, 0) * 2; },
+      [](const Tensor& y) { return y[{Slice{0, 64, 2}}] - y[{Slice{1, 64, 2}}]; }};
+  for (const auto& part : parts) {
+    for (const int64_t length : {64, 5000})
+      EXPECT_TRUE(
+          AgreesWithCpu([&] { return Tensors{part(softmax(Data({length})))}; }, {1e-6, 1e-4}));
+  }
+}
+
+TEST(Loops, TakeALargeDrawInTheirRegisters) {
+  for (const int64_t count : {65536, 65537}) {
+    EXPECT_TRUE(AgreesWithCpu([&] {
+      random::seed(3);
+      return Tensors{dropout(Data({count}), 0.25), random::uniform({count}) + 1};
+    }));
+  }
+}
+
+TEST(Loops, SumEachExamplesRowsFirst) {
+  EXPECT_TRUE(AgreesWithCpu([] { return Tensors{sum(Data({16, 70, 1024}, bf16).to(f32), {0, 1})}; },
+                            {1e-3, 1e-5}));
+}
+
 }  // namespace
 }  // namespace lull::test

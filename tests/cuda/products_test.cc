@@ -78,6 +78,34 @@ TEST(Products, KeepAllBitsOfF32UnlessTf32IsChosen) {
   EXPECT_TRUE(Is(sums(), {64 + 0x1p-10, 64 + 0x1p-10}, kExact));
 }
 
+TEST(Products, TakeTf32FromAutocastWithTheirGradients) {
+  const Defaults on(Gpu());
+  const Tensors matrices = {Data({16, 8}), Data({24, 8}, f32, 2)},
+                images = {Data({2, 8, 4, 4}), Data({8, 8, 3, 3}, f32, 2)};
+  // A matmul and one of its gradients, and the same of a convolution. Only their calls are guarded.
+  const auto compute = [&](Tf32 mode) {
+    const auto guarded = [=](const Tensors& x) {
+      const Autocast fast(mode);
+      return x[0].shape().rank() == 2 ? linear(x[0], x[1]) : conv2d(x[0], x[1], {}, {.padding = 1});
+    };
+    const Tensors a = WithGradients(guarded, matrices), b = WithGradients(guarded, images);
+    return Tensors{a[0], a[2], b[0], b[1]};  // cuDNN takes no tensor cores for so few weights.
+  };
+  const Tensors exact = compute(Tf32::none);
+  const auto rounded = [&](Tf32 mode) {
+    std::string flags;
+    for (size_t i = 0; const Tensor& result : compute(mode)) {
+      EXPECT_TRUE(Matches(result, Read(exact[i]), {0.05, 0}));
+      flags += Matches(result, Read(exact[i++]), {1e-4, 0}) ? '0' : '1';
+    }
+    return flags;
+  };
+  EXPECT_EQ(rounded(Tf32::convolutions), "0011");
+  EXPECT_EQ(rounded(Tf32::all), "1111");
+  const Autocast fast(Tf32::all), off(bf16, false);
+  EXPECT_TRUE(Matches(linear(matrices[0], matrices[1]), Read(exact[0]), kExact));
+}
+
 struct AttentionCase {
   DType dtype;
   int64_t key_heads, queries, keys;

@@ -93,7 +93,8 @@ TEST(Pool, GivesUpALargeBufferForASimilarOneUnlessTheyTakeTurns) {
   use(80);
   use(96);
   EXPECT_LT(memory().pooled_bytes, 120 * kMegabyte);
-  const Tensor ballast = random::uniform({100 * kMegabyte / 4});  // The pool may keep this much more.
+  const Tensor ballast =
+      random::uniform({100 * kMegabyte / 4});  // The pool may keep this much more.
   eval(ballast);
   for (const int64_t megabytes : {80, 96, 80, 96}) use(megabytes);
   EXPECT_EQ(StatsOf([&] { use(80), use(96); }).system_allocations, 0);

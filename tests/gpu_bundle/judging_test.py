@@ -25,18 +25,22 @@ def met(name, **runs):
 
 class TargetsTest(unittest.TestCase):
     def test_small_workloads_are_held_to_eager_pytorch(self):
-        for name in "mlp", "chain", "lstm":
+        for name in "mlp", "chain", "lstm", "tree":
             self.assertEqual(met(name, lull=run(1), eager=run(5.1), compiled=run(1)), [True])
             self.assertEqual(met(name, lull=run(1), eager=run(4.9), compiled=run(9)), [False])
             self.assertEqual(met(name, eager=run(9)), [None])
+
+    def test_decoding_is_held_to_eager_pytorch(self):
+        self.assertEqual(met("decode", lull=run(1), eager=run(3.1)), [True])
+        self.assertEqual(met("decode", lull=run(1), eager=run(2.9)), [False])
 
     def test_pointwise_is_held_to_the_copy(self):
         self.assertEqual(met("pointwise_large", lull=run(1 / 0.86)), [True])
         self.assertEqual(met("pointwise_large", lull=run(1 / 0.84)), [False])
 
     def test_gpt2_is_held_to_compiled_pytorch(self):
-        self.assertEqual(met("gpt2", lull=run(30), compiled=run(30)), [True] * 3)
-        self.assertEqual(met("gpt2", lull=run(31, 2e9, 5001), compiled=run(30)), [False] * 3)
+        self.assertEqual(met("gpt2", lull=run(27), compiled=run(30)), [True] * 3)
+        self.assertEqual(met("gpt2", lull=run(28, 2e9, 5001), compiled=run(30)), [False] * 3)
         self.assertEqual(met("gpt2", lull=run(30), eager=run(60)), [None, None, True])
 
     def test_wrong_results_do_not_count(self):

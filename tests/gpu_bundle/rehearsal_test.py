@@ -22,7 +22,17 @@ SIMULATOR = ROOT / "bazel-bin/tests/cuda/simulator"
 # Quick on the simulator: with and without tests/cuda's own main, and one of two processes.
 GROUPS = ["placement_test", "steps_test", "nccl_test"]
 FAULTS = ["Crashes", "Exits", "Fails", "Hangs", "Passes", "Skips"]
-WORKLOADS = ["gpt2", "pointwise_large", "pointwise", "mlp", "lstm", "chain"]
+WORKLOADS = [
+    "gpt2",
+    "decode",
+    "resnet50",
+    "pointwise_large",
+    "pointwise",
+    "mlp",
+    "tree",
+    "lstm",
+    "chain",
+]
 
 # The real one needs a GPU. This one runs the program, and finds a race in it.
 SANITIZER = """#!/bin/sh
@@ -121,7 +131,12 @@ class RehearsalTest(unittest.TestCase):
 
     def test_runs_tests_and_benchmarks_and_judges_no_speed(self):
         parts = [f"tests/{group}" for group in GROUPS]
-        report = self.run_bundle(*parts, "benchmarks", "--rehearsal", "--no-compile", status=0)
+        report = self.run_bundle(
+            "benchmarks", *parts, "smoke", "--rehearsal", "--no-compile", status=0
+        )
+        stages = [name.partition("/")[0] for name in self.statuses if "/" in name]
+        self.assertEqual(list(dict.fromkeys(stages))[-3:], ["smoke", "tests", "benchmarks"])
+        self.assertEqual(self.statuses["smoke/CudnnMask"], "passed")
         for part in parts:
             self.assertEqual(self.statuses[part], "passed")
         self.assertEqual(list(report["figures"]), WORKLOADS)

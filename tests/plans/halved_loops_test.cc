@@ -62,7 +62,8 @@ TEST_P(HalvedLoops, LeaveRowsThatMeet) {
   Check([](auto h, auto x, auto w) { return tanh(linear(h - mean(h, 0), w) + x); }, false);
   Check([](auto h, auto x, auto w) { return tanh(linear(roll(h, 1, 0), w) + x); }, false);
   Check([](auto h, auto x, auto w) { return tanh(linear(flip(h, 0), w) + x); }, false);
-  Check([](auto h, auto x, auto w) { return tanh(matmul(linear(h, x), linear(x, w)) / 16); }, false);
+  Check([](auto h, auto x, auto w) { return tanh(matmul(linear(h, x), linear(x, w)) / 16); },
+        false);
   Check([](auto h, auto x, auto w) { return tanh(linear(h, w) + x[0] + x); }, false);
   const Tensor numbers = reshape(arange(kRows), {kRows, 1}).to(f32);
   Check([&](auto h, auto x, auto w) { return tanh(linear(h, w) + x * numbers / 16); }, true);

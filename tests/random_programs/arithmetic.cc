@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numbers>
 #include <numeric>
 #include <utility>
 
@@ -196,6 +197,58 @@ void SparseProduct(Program& p) {
            Times(p.tape(), expected, dense.expected));
 }
 
+// The reference multiplies by the decoded weights.
+void QuantizedProduct(Program& p) {
+  const Value x = p.Matrix();
+  const Array weights = Sample({1 + p.Below(20), x.shape()[1]}, f32, -1, 1, p.Below(100));
+  const int bits = p.Attribute(2) == 0 ? 8 : 4;
+  const Tensor w = quantize(ToTensor(weights, p.dtype()), {.bits = bits, .activations = false});
+  p.Define(Describe("linear", x.name, "with weights of", bits, "bits"), linear(x.tensor, w),
+           Times(p.tape(), x.expected, Transposed(Exactly(Read(w)))));
+}
+
+void ComplexSquare(Program& p) {
+  const Value a = p.Float(), b = p.Shaped(a.shape());
+  const Tensor z = complex(a.tensor, b.tensor);
+  Tape& tape = p.tape();
+  p.Define(Describe("real part of the square of complex", a.name, b.name), real(z * z),
+           Zip(a.expected, b.expected, [&](const Scalar& x, const Scalar& y) {
+             return tape.Subtract(tape.Multiply(x, x), tape.Multiply(y, y));
+           }));
+}
+
+// A square matrix of those entries.
+Expected MatrixOf(int64_t size, const std::function<double(int64_t, int64_t)>& entry) {
+  return Generate({size, size}, [&](const Dims& i) { return Exact(entry(i[0], i[1])); });
+}
+
+// With the sum added, no factor is near zero, and so each term bounds its share of the error.
+void Fourier(Program& p) {
+  const Value x = p.Matrix();
+  const int64_t n = x.shape()[1];
+  if (n > 40) return;
+  const Expected cosines = MatrixOf(n, [&](int64_t i, int64_t j) {
+    return 3 +
+           std::cos(2 * std::numbers::pi * static_cast<double>(i * j % n) / static_cast<double>(n));
+  });
+  p.Define(Describe("real part of fft", x.name, "plus thrice its sum"),
+           real(fft::fft(x.tensor)) + 3 * sum(x.tensor, -1, true),
+           Times(p.tape(), x.expected, cosines));
+}
+
+// The matrix has ones on its diagonal, and halves below.
+void Solve(Program& p) {
+  const Value b = p.Matrix();
+  const int64_t n = b.shape()[0];
+  if (n > 12) return;
+  const Tensor identity = eye(n, p.dtype());
+  const Expected inverse =
+      MatrixOf(n, [](int64_t i, int64_t j) { return i < j ? 0 : std::pow(-0.5, i - j); });
+  p.Define(Describe("solve a bidiagonal matrix for", b.name),
+           linalg::solve(identity + 0.5 * tril(roll(identity, 1, 0), -1), b.tensor),
+           Times(p.tape(), inverse, b.expected));
+}
+
 // It is the same value however it is fused, batched or computed again.
 void Draw(Program& p) {
   const Dims shape = p.AnyShape();
@@ -222,6 +275,10 @@ constexpr Statement kStatements[] = {
     {4, Product},
     {1, Einsum},
     {1, SparseProduct},
+    {1, QuantizedProduct},
+    {1, ComplexSquare},
+    {1, Fourier},
+    {1, Solve},
     {1, Draw},
     {1, [](Program& p) { Compare(p); }},
 };

@@ -73,13 +73,14 @@ def main() -> int:
     manifest = json.loads((BUNDLE / "manifest.json").read_text())
     arguments = {name: [] for name in sanitizer.WORKLOADS} | manifest["tests"]
     stages = {
-        "tests": list(manifest["tests"]),
-        "sanitizer": [name for name in sanitizer.SELECTION if name in arguments],
+        "smoke": list(test_groups.SMOKE_CASES),
+        "tests": [name for name in manifest["tests"] if name != test_groups.SMOKE],
         "benchmarks": list(gpu_targets.NAMES),
+        "sanitizer": [name for name in sanitizer.SELECTION if name in arguments],
     }
     args = parse_arguments(stages)
     parts = set(args.parts or stages)
-    groups, sanitized, timed = (
+    smoked, groups, timed, sanitized = (
         [name for name in names if parts & {stage, f"{stage}/{name}"}]
         for stage, names in stages.items()
     )
@@ -94,13 +95,16 @@ def main() -> int:
         if device.describe(runner, report):
             for archive in BUNDLE.glob("*.tar.gz"):
                 subprocess.run(["tar", "-xzf", archive, "-C", scratch], check=True)
+            test_groups.run_smoke(runner, report, smoked, args.limit, args.jobs)
             tests = {name: arguments[name] for name in groups}
-            test_groups.run(runner, report, tests, args.limit, args.jobs)
+            # The tests alone could take all the time.
+            with runner.with_share(0.4 if timed else 1):
+                test_groups.run(runner, report, tests, args.limit, args.jobs)
+            benchmarks = Benchmarks(runner, report, args.limit, tf32=args.tf32)
+            benchmarks.run(timed, compiled=not args.no_compile)
             if sanitized:
                 chosen = {name: arguments[name] for name in sanitized}
                 sanitizer.run(runner, report, chosen, args.limit, args.jobs)
-            benchmarks = Benchmarks(runner, report, args.limit, tf32=args.tf32)
-            benchmarks.run(timed, compiled=not args.no_compile)
     report.finished = True
     report.write()
     summary = report.summary()

@@ -30,7 +30,7 @@ class Benchmarks:
             self._report.add(job)
         for name in names:
             self._compare(name)
-        for name in names if compiled else []:
+        for name in (each for each in names if compiled and each not in gpu_targets.ONLY_EAGER):
             job = self._pytorch(f"benchmarks/{name}/{COMPILED}", name, "--compile")
             self._count(job, name, COMPILED)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpu_bundle.packing import libraries_of, pack
+from gpu_bundle.test_groups import SMOKE
 
 ROOT = Path(__file__).resolve().parents[2]
 # Of the source tree and the bundle together, which is what travels to the host.
@@ -101,7 +102,7 @@ def main() -> None:
     tests = gpu_tests()
     if unknown := set(args.tests) - set(tests):
         parser.error(f"unknown test '{unknown.pop()}'; choose from {', '.join(tests)}")
-    write_bundle(args.out, {name: tests[name] for name in args.tests or tests})
+    write_bundle(args.out, {name: tests[name] for name in [SMOKE, *(args.tests or tests)]})
     print(f"The bundle takes {check_size(args.out)}. On the GPU host: {args.out}/run --help")
 
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,6 +53,16 @@ class Runner:
     def stop(self) -> None:
         """Ends the jobs that are running, and starts no more. A signal handler may call it."""
         self._deadline = 0
+
+    @contextlib.contextmanager
+    def with_share(self, share: float) -> Iterator[None]:
+        """The jobs within get only that share of the time that is left."""
+        whole = self._deadline
+        self._deadline -= (1 - share) * max(whole - time.monotonic(), 0)
+        try:
+            yield
+        finally:
+            self._deadline = self._deadline and whole
 
     def run(
         self,

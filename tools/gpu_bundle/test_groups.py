@@ -9,22 +9,47 @@ from gpu_bundle.jobs import PASSED, SKIPPED, Job, Runner
 from gpu_bundle.report import Report
 
 _NAMED_FAILURES = 8
+SMOKE = "smoke_test"
+SMOKE_CASES = (
+    "Driver",
+    "Nvrtc",
+    "Graphs",
+    "Cublas",
+    "CudnnConvolution",
+    "CudnnAttention",
+    "CudnnDropout",
+    "CudnnMask",
+)
+
+
+def run_smoke(runner: Runner, report: Report, cases: list[str], limit: float, at_once: int) -> None:
+    """A library that ruins its process then hides nothing of the others."""
+    commands = {f"smoke/{case}": [SMOKE, f"--gtest_filter=Smoke.{case}"] for case in cases}
+    _run_all(runner, report, commands, limit, at_once)
 
 
 def run(
     runner: Runner, report: Report, groups: Mapping[str, list[str]], limit: float, at_once: int
 ) -> None:
     """Takes each group's arguments by its name."""
+    commands = {f"tests/{name}": [name, *arguments] for name, arguments in groups.items()}
+    _run_all(runner, report, commands, limit, at_once)
+
+
+def _run_all(
+    runner: Runner, report: Report, commands: Mapping[str, list[str]], limit: float, at_once: int
+) -> None:
     variables = libraries.search_variables()
 
-    def run_group(name: str) -> None:
-        command = [str(runner.scratch / "tests" / name), *groups[name]]
-        job = runner.run(f"tests/{name}", command, limit, variables, log_cublas=True)
+    def run_one(name: str) -> None:
+        program, *arguments = commands[name]
+        command = [str(runner.scratch / "tests" / program), *arguments]
+        job = runner.run(name, command, limit, variables, log_cublas=True)
         _count_cases(job)
         report.add(job)
 
     with ThreadPoolExecutor(at_once) as pool:
-        list(pool.map(run_group, groups))
+        list(pool.map(run_one, commands))
 
 
 def _count_cases(job: Job) -> None:

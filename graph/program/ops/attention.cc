@@ -3,9 +3,11 @@
 // scores.
 #include "graph/program/ops/attention.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <optional>
+#include <ranges>
 
 #include "graph/base/shapes.h"
 #include "graph/program/ops/batch.h"
@@ -142,13 +144,34 @@ std::vector<Value> SpellGradients(Value y, Values operands) {
       product(Transposed(Grouped(dropped, keys)), Grouped(x[kAttentionCotangent], keys), kValues)};
 }
 
+// The kernel that has just been made for another of y's operands, if there is one.
+Value GradientsMadeFor(Value y, Value cotangent) {
+  constexpr Id kSearched = 512;
+  Program& program = y.program();
+  for (Id id = program.size() - 1; id > std::max(cotangent.id(), program.size() - kSearched);
+       --id) {
+    const Value made(program, id);
+    const auto is_same = [&](int i) { return made[i].id() == y[i].id(); };
+    if (made.op() == Op::kAttentionGradients && made[kAttentionCotangent].id() == cotangent.id() &&
+        made.instruction().argument == y.instruction().argument &&
+        made.attribute() == y.attribute() &&
+        made.instruction().from.source == y.instruction().from.source &&
+        made[kQueries].op() == Op::kWhere && made[kQueries][1].id() == y[kQueries].id() &&
+        std::ranges::all_of(std::views::iota(int{kKeys}, int{kAttentionCotangent}), is_same))
+      return made;
+  }
+  return {};
+}
+
 Value PullAttention(Value y, Value cotangent, int i) {
+  // Simplify would merge the three kernels too, but not past the large masks of their queries.
+  if (const Value made = i == kMask ? Value() : GradientsMadeFor(y, cotangent))
+    return ResultOf(made, i);
   std::array<Value, kAttentionCotangent + 1> x;
   for (int j = 0; j < kAttentionCotangent; ++j) x[j] = y[j];
   x.back() = cotangent;
   x[kQueries] = WithoutPadding(y, x[kQueries], kQueries);
   if (i == kMask) return SpellWeights(y, x).cotangent;
-  // Simplify merges the three kernels.
   return ResultOf(
       Emit(Op::kAttentionGradients, {{}, y.dtype()}, x, y.attribute(), y.instruction().argument),
       i);
@@ -207,6 +230,8 @@ auto DescribeAttention(Value y, Views x, Views results) {
   }
   if (ModeOf(y).has_length) kernel.length = x[kKeyCount]->address;
   kernel.window = ModeOf(y).window;
+  kernel.tf32 = ModeOf(y).tf32;
+  if (y.op() == Op::kAttentionAndStatistics) kernel.statistics = results[1]->address;
   if (ModeOf(y).drops) {
     kernel.dropout = {x[kDropProbability]->address, x[kDropSeed]->address, y.instruction().argument,
                       ModeOf(y).draws.first};
@@ -214,6 +239,10 @@ auto DescribeAttention(Value y, Views x, Views results) {
   if (x.size() > kAttentionCotangent) {
     kernel.cotangent = matrix(kAttentionCotangent);
     kernel.gradients = {*results[kQueries], *results[kKeys], *results[kValues]};
+  }
+  if (x.size() > kAttentionResult) {
+    kernel.out = *x[kAttentionResult];
+    kernel.statistics = x[kAttentionStatistics]->address;
   }
   return kernel;
 }
@@ -234,6 +263,12 @@ std::vector<Type> GradientTypes(Value y) {
   return {{y[kQueries].shape(), y.dtype()},
           {y[kKeys].shape(), y.dtype()},
           {y[kValues].shape(), y.dtype()}};
+}
+
+std::vector<Type> ResultAndStatisticsTypes(Value y) {
+  const Shape queries = y[kQueries].shape();
+  return {{WithSize(queries, queries.rank() - 1, y[kValues].shape()[-1]), y.dtype()},
+          {{kernels::Product(queries) / queries[-1]}, f32}};
 }
 
 constexpr auto kAttentionOps = std::to_array<OpRules>({
@@ -264,6 +299,17 @@ constexpr auto kAttentionOps = std::to_array<OpRules>({
      .result_types = GradientTypes,
      .decompose = SpellGradients,
      .batch = BatchAttention,
+     .accepts = AttentionAccepts,
+     .kernel = kKernel<DescribeAttention>},
+    {.op = Op::kAttentionAndStatistics,
+     .name = "attention",
+     .kind = OpKind::kKernel,
+     .attribute = kAttribute<AttentionMode>,
+     .is_pure = DropsNothing,
+     .is_batchable = Never,
+     .takes_argument = true,
+     .fits = [](Value y) { return y.instruction().operand_count == kAttentionCotangent; },
+     .result_types = ResultAndStatisticsTypes,
      .accepts = AttentionAccepts,
      .kernel = kKernel<DescribeAttention>},
 });

@@ -16,7 +16,10 @@ enum AttentionOperand : uint8_t {
   kDropProbability,
   kDropSeed,
   kKeyCount,
-  kAttentionCotangent,  // For kAttentionGradients alone.
+  // For kAttentionGradients alone. It has the last two only from a kAttentionAndStatistics.
+  kAttentionCotangent,
+  kAttentionResult,
+  kAttentionStatistics,
 };
 
 }  // namespace lull::graph

@@ -102,7 +102,9 @@ std::string PrintAttribute(Scatter scatter) {
          Flag("by_lines", scatter.is_by_lines);
 }
 
-std::string PrintAttribute(Matmul matmul) { return Flag("transposes_b", matmul.transposes_b); }
+std::string PrintAttribute(Matmul matmul) {
+  return Flag("transposes_b", matmul.transposes_b) + Flag("tf32", matmul.tf32);
+}
 
 std::string PrintAttribute(Quantization quantization) {
   return Text(" bits=", +quantization.bits, " group=", quantization.group,
@@ -122,7 +124,7 @@ std::string PrintAttribute(const ConvolutionSteps& steps) {
     return text;
   };
   return list(" stride=", &Along::stride) + list(" padding=", &Along::padding) +
-         list(" dilation=", &Along::dilation);
+         list(" dilation=", &Along::dilation) + Flag("tf32", steps.tf32 != 0);
 }
 
 std::string PrintAttribute(const Window& window) {
@@ -141,7 +143,7 @@ std::string PrintAttribute(const Draw& draw) {
 
 std::string PrintAttribute(const AttentionMode& mode) {
   return Flag("causal", mode.causal) + Flag("masked", mode.masked) + Flag("drops", mode.drops) +
-         Flag("has_length", mode.has_length) +
+         Flag("has_length", mode.has_length) + Flag("tf32", mode.tf32) +
          (mode.window > 0 ? Text(" window=", mode.window) : "") + PrintChunk(mode.draws);
 }
 

@@ -122,6 +122,7 @@ struct [[gnu::packed]] Scatter {
 struct Matmul {
   DType dtype;  // The result's.
   bool transposes_b = false;
+  bool tf32 = false;  // Whether a GPU may round f32 factors to 10 bits of mantissa.
 };
 
 struct Quantization {
@@ -144,6 +145,7 @@ struct ConvolutionSteps {
     int32_t stride, padding, dilation;
   };
   std::array<Along, 5> axes;
+  int32_t tf32 = 0;  // As for a Matmul.
 };
 
 // A pool's.
@@ -169,9 +171,10 @@ struct [[gnu::packed]] AttentionMode {
   Chunk draws;     // As for a Draw, but from any start.
   int64_t window;  // As for the kernel.
   bool causal, masked, drops;
-  // Only the first keys count, and an operand gives their number. It is recorded only on
-  // the CPU, and where no transform can reach it.
+  // Only the first keys count, and an operand gives their number. It is recorded only where no
+  // transform can reach it.
   bool has_length;
+  bool tf32;  // As for a Matmul.
 };
 
 struct LinalgMode {

@@ -78,7 +78,8 @@ auto DescribeConvolution(Value y, Views x, const View& out) {
                            .out_channels = weights[0] / groups,
                            .sweep = sweep,
                            .parts = Parts(op, out.address, x[0]->address, x[1]->address),
-                           .types = Parts(op, y.dtype(), y[0].dtype(), y[1].dtype())};
+                           .types = Parts(op, y.dtype(), y[0].dtype(), y[1].dtype()),
+                           .tf32 = steps.tf32 != 0};
 }
 
 bool FitsConvolution(Value y) {

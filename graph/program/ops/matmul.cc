@@ -18,7 +18,7 @@ using kernels::View;
 Shape BatchOf(const Shape& shape) { return Part(shape, 0, shape.rank() - 2); }
 
 Type InferMatmul(Types x, Attribute attribute) {
-  const auto [dtype, swapped] = attribute.As<Matmul>();
+  const auto [dtype, swapped, tf32] = attribute.As<Matmul>();
   const Shape& a = x[0]->shape;
   const Shape& b = x[1]->shape;
   if (!RequireEqual(a[-1], b[swapped ? -1 : -2])) {
@@ -98,12 +98,12 @@ Value TimesMatrix(Value stack, Value matrix, Matmul matmul) {
 }
 
 Value BatchMatmul(const Batch& x) {
-  const auto [dtype, swapped] = x.y.Attr<Matmul>();
+  const auto [dtype, swapped, tf32] = x.y.Attr<Matmul>();
   const auto is_shared = [&](int i) { return !x.Varies(i) && x[i].shape().rank() == 2; };
-  if (is_shared(1)) return TimesMatrix(x[0], x[1], {dtype, swapped});
+  if (is_shared(1)) return TimesMatrix(x[0], x[1], {dtype, swapped, tf32});
   if (is_shared(0)) {
     return Transposed(
-        TimesMatrix(swapped ? x[1] : Transposed(x[1]), x[0], {dtype, /*transposes_b=*/true}));
+        TimesMatrix(swapped ? x[1] : Transposed(x[1]), x[0], {dtype, /*transposes_b=*/true, tf32}));
   }
   // An outer product, such as one example's gradient for a weight, can then fuse with its users.
   if (x[0].shape()[-1] == 1) {
@@ -139,7 +139,8 @@ auto DescribeMatmul(Value y, Views x, const View& out) {
                                .a = MatrixOperand(y[0].shape(), *x[0], batch),
                                .b = MatrixOperand(y[1].shape(), *x[1], batch),
                                .out = out.address,
-                               .dtype = y.dtype()};
+                               .dtype = y.dtype(),
+                               .tf32 = y.Attr<Matmul>().tf32};
   if (y.Attr<Matmul>().transposes_b) Transpose(kernel.b);
   if (!IsDense(shape, out)) {
     // The transpose of a product is the product of the transposes, the other way round.
@@ -172,11 +173,11 @@ constexpr auto kMatmulOps = std::to_array<OpRules>({
 
 // Each product is arranged to come out dense in its operand's own layout.
 Value PullMatmul(Value other, Value cotangent, int i, Matmul matmul) {
-  const bool swapped = matmul.transposes_b;
-  const DType lane = kernels::LaneOf(matmul.dtype);
-  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, Matmul{lane, !swapped});
-  return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), other}, Matmul{lane})
-                 : Emit(Op::kMatmul, {Transposed(other), cotangent}, Matmul{lane});
+  const auto [dtype, swapped, tf32] = matmul;
+  const Matmul own{kernels::LaneOf(dtype), i == 0 && !swapped, tf32};
+  if (i == 0) return Emit(Op::kMatmul, {cotangent, other}, own);
+  return swapped ? Emit(Op::kMatmul, {Transposed(cotangent), other}, own)
+                 : Emit(Op::kMatmul, {Transposed(other), cotangent}, own);
 }
 
 Value Transposed(Value x) { return Emit(Op::kTranspose, {x}, ColumnMajor(x.shape())); }

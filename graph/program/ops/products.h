@@ -20,7 +20,11 @@ inline Value WithResultType(Value y, DType dtype) {
   if (y.dtype() == dtype) return y;
   Program& program = y.program();
   Instruction instruction = y.instruction();
-  if (y.op() == Op::kMatmul) instruction.attribute = Matmul{dtype, y.Attr<Matmul>().transposes_b};
+  if (y.op() == Op::kMatmul) {
+    auto matmul = y.Attr<Matmul>();
+    matmul.dtype = dtype;
+    instruction.attribute = matmul;
+  }
   const std::vector operands(program.OperandsOf(y.id()).begin(), program.OperandsOf(y.id()).end());
   return {program, program.Append(instruction, {y.shape(), dtype}, operands)};
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/cuda/codegen/expression.h"
 #include "kernels/cuda/codegen/section.h"
+#include "kernels/cuda/ops/random.h"
 #include "kernels/ir/loop_nest.h"
 #include "kernels/ir/vector_math.h"
 #include "kernels/memory/hash_map.h"
@@ -21,6 +22,8 @@ constexpr int64_t kEnoughThreads = int64_t{1} << 17;
 // A thread takes at least this many steps, where there are that many, to pay for its fold. It takes
 // no more than the second, which bounds the rounding error of its sum.
 constexpr int64_t kMinSteps = 4, kMaxSteps = 256;
+// Neighbouring threads read at least so many neighbouring elements, which are whole sectors.
+constexpr int64_t kMinRunElements = 32;
 // What is left of a block's 48 KiB beside Fold's own, as a power of two.
 constexpr int64_t kMaxSharedBytes = 32 << 10;
 
@@ -42,7 +45,12 @@ Team TeamFor(const Section& section) {
   if (section.folds_innermost) {
     return {1, std::max(size, PowerOfTwoFor(section.steps(), kWarpThreads))};
   }
-  const int low = PowerOfTwoFor(section.items(), kWarpThreads);
+  // Larger teams, and fewer of them in a block, may spare a second launch.
+  int low = PowerOfTwoFor(section.items(), kWarpThreads);
+  const int fewest = PowerOfTwoFor(kMinRunElements / section.width, low);
+  if (section.items() * std::min(size, kBlockThreads / fewest) >= kEnoughThreads / 2) {
+    while (low > fewest && section.items() * (kBlockThreads / low) <= kEnoughThreads / 2) low /= 2;
+  }
   return {low, std::min(low * size, kBlockThreads)};
 }
 
@@ -52,7 +60,7 @@ std::string PlaceTeams(Team team, KernelText& text) {
   return R"(const int low = (int)low_bit, high = (int)high_bit;
 const int rank = threadIdx.x % high / low;
 const int team_in_block = threadIdx.x / high * low + threadIdx.x % low;
-const i64 team = (i64)blockIdx.x * (kBlockThreads / (high / low)) + team_in_block;
+const i64 team = thread / kBlockThreads * (kBlockThreads / (high / low)) + team_in_block;
 )";
 }
 
@@ -79,18 +87,23 @@ void TileForTransposed(LoopNest& loop) {
   }
 }
 
-void LowerMap(LoopNest loop, Lowering& out) {
-  TileForTransposed(loop);
-  const Section section(loop, std::vector<bool>(loop.dims.size()));
-  KernelText text("map");
+// A thread for each item, which starts with those statements.
+Generated MapOver(const Section& section, KernelText text, const std::string& first) {
   const std::string body = WriteSection(section, "", text);
-  text.Define(Definitions(loop.code)).Number("items", section.items());
+  text.Define(Definitions(section.loop.code)).Number("items", section.items());
   Generated kernel = text.Finish(
       section.items(),
-      "const i64 item = thread;\nconst bool active = item < items;\nconstexpr int rank = 0;\n" +
+      first +
+          "const i64 item = thread;\nconst bool active = item < items;\nconstexpr int rank = 0;\n" +
           body);
   kernel.may_join = true;
-  out.launches.emplace_back(std::move(kernel));
+  return kernel;
+}
+
+void LowerMap(LoopNest loop, Lowering& out) {
+  TileForTransposed(loop);
+  out.launches.emplace_back(
+      MapOver(Section(loop, std::vector<bool>(loop.dims.size())), KernelText("map"), ""));
 }
 
 // Points the reductions at scratch memory, and returns the loop that folds the parts from there.
@@ -132,7 +145,9 @@ const bool active = part < parts;
 const i64 first = part * share, end = Min(first + share, steps);
 )";
   body += WriteSection(section, "", text);
-  out.launches.emplace_back(text.Finish(section.items() * parts * team.size(), body));
+  Generated kernel = text.Finish(section.items() * parts * team.size(), body);
+  kernel.may_join = true;
+  out.launches.emplace_back(std::move(kernel));
   if (fold) Lower(*fold, out);
 }
 
@@ -157,7 +172,10 @@ std::optional<Section> AlongRows(LoopNest loop, int64_t rows) {
   std::vector<bool> is_folded(loop.dims.size(), true);
   is_folded[0] = false;
   const auto differs = [&](const VectorInstruction& instruction) {
-    return IsReduction(instruction.opcode) && FoldedAxes(loop, instruction) != is_folded;
+    if (!IsReduction(instruction.opcode)) return false;
+    std::vector<bool> own = FoldedAxes(loop, instruction);
+    own[0] = own[0] && rows > 1;
+    return own != is_folded;
   };
   if (std::ranges::any_of(loop.code, differs)) return std::nullopt;
   return Section(std::move(loop), is_folded);
@@ -172,7 +190,8 @@ std::vector<LoopNest> WithLocalsPlaced(const FusedKernel& kernel, const Place& p
     for (View& operand : loop.operands) {
       if (std::ranges::count(kernel.local_slots, operand.address.slot) == 0) continue;
       const auto [home, is_new] = homes.try_emplace(operand.address.slot);
-      const int64_t row = operand.strides[0] * (loop.dims[0] / kernel.rows);
+      // A lone row's total has no stride.
+      const int64_t row = std::max<int64_t>(operand.strides[0] * (loop.dims[0] / kernel.rows), 1);
       if (is_new) home->second = place(row * SizeOf(operand.dtype));
       operand.address = Shifted(home->second, operand.address.offset);
     }
@@ -180,17 +199,22 @@ std::vector<LoopNest> WithLocalsPlaced(const FusedKernel& kernel, const Place& p
   return loops;
 }
 
-// A team takes one row through all the loops, and passes values on in shared memory. False if the
-// loops do not allow that.
+// A team takes one row through all the loops. It passes values on in shared memory, or in scratch
+// memory if they are too many. False if the loops do not allow that.
 bool LowerChain(const FusedKernel& kernel, Lowering& out) {
   int64_t team_bytes = 0;
-  const auto place = [&](int64_t bytes) {
+  std::vector<LoopNest> loops = WithLocalsPlaced(kernel, [&](int64_t bytes) {
     return Address{kTeamSlot, std::exchange(team_bytes, team_bytes + RoundUp(bytes, 16))};
-  };
+  });
+  if (team_bytes > kMaxSharedBytes) {
+    loops =
+        WithLocalsPlaced(kernel, [&](int64_t bytes) { return out.Scratch(kernel.rows * bytes); });
+    team_bytes = 0;
+  }
   std::vector<Section> sections;
   Team team;
   VectorCode all;
-  for (LoopNest& loop : WithLocalsPlaced(kernel, place)) {
+  for (LoopNest& loop : loops) {
     all.insert(all.end(), loop.code.begin(), loop.code.end());
     std::optional<Section> section = AlongRows(std::move(loop), kernel.rows);
     if (!section) return false;
@@ -198,7 +222,6 @@ bool LowerChain(const FusedKernel& kernel, Lowering& out) {
   }
   const auto shared_bytes = [&] { return kBlockThreads / team.size() * team_bytes; };
   while (shared_bytes() > kMaxSharedBytes && team.high < kBlockThreads) team.high *= 2;
-  if (shared_bytes() > kMaxSharedBytes) return false;
 
   KernelText text("rows");
   std::string body = PlaceTeams(team, text);
@@ -253,6 +276,30 @@ void Lower(const FusedKernel& kernel, Lowering& out) {
   if (kernel.loops.size() > 1 && LowerChain(kernel, out)) return;
   const auto place = [&](int64_t row_bytes) { return out.Scratch(kernel.rows * row_bytes); };
   for (const LoopNest& loop : WithLocalsPlaced(kernel, place)) Lower(loop, out);
+}
+
+// A thread draws one block of numbers, and takes them through the loop in its registers.
+void Lower(const DrawnLoopKernel& kernel, Lowering& out) {
+  constexpr int64_t kBlock = 4;
+  RandomKernel draw = kernel.draw;
+  LoopNest loop = kernel.loop;
+  const bool has_blocks = draw.dtype == f32 && draw.count % kBlock == 0;
+  const Address home =
+      has_blocks ? Address{kTeamSlot} : out.Scratch(draw.count * SizeOf(draw.dtype));
+  for (View& operand : loop.operands) {
+    if (operand.address.slot == draw.out.slot) operand.address = home;
+    if (has_blocks) operand.strides.insert(operand.strides.begin(), kBlock * operand.strides[0]);
+  }
+  draw.out = home;
+  if (!has_blocks) {
+    Lower(draw, out);
+    return Lower(loop, out);
+  }
+  loop.dims = {draw.count / kBlock, kBlock};
+  KernelText text("drawn_map");
+  const std::string block = DeclareDrawnBlock(draw, text);
+  out.launches.emplace_back(MapOver(Section(loop, {false, false}), std::move(text),
+                                    block + "char* const team_memory = (char*)&drawn;\n"));
 }
 
 void LowerCopy(const Dims& dims, const View& from, const View& to, Lowering& out) {

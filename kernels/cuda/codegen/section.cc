@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "kernels/cuda/codegen/expression.h"
+#include "kernels/ir/loop_nest.h"
 #include "kernels/memory/hash_map.h"
 
 namespace lull::kernels::cuda {
@@ -17,6 +18,8 @@ using absl::SubstituteAndAppend;
 
 // Below this, the threads that wide loads would spare are idle anyway.
 constexpr int64_t kMinWideElements = 4096;
+// In a shorter row, too many steps would be partial.
+constexpr int64_t kMinRaggedLength = 256;
 constexpr int64_t kWidestLoadBytes = 16;
 // Eight copies of more would crowd the instruction cache.
 constexpr size_t kMaxEightfoldCode = 256;
@@ -47,27 +50,52 @@ void DropUnusedOperands(LoopNest& loop) {
 }
 
 // Whether each `width` neighbours are one aligned Pack.
-bool MovesWhole(const View& operand, int width) {
+bool MovesWhole(const View& operand, int width, const std::optional<Dims>& skews) {
   const int64_t size = SizeOf(operand.dtype);
   const int64_t bytes = std::min(size * width, kWidestLoadBytes);
+  for (size_t axis = 0; axis + 1 < operand.strides.size(); ++axis) {
+    const int64_t stride =
+        axis == 0 && operand.address.slot == kTeamSlot ? 0 : operand.strides[axis];
+    if ((stride - (skews ? (*skews)[axis] : 0)) * size % bytes != 0) return false;
+  }
   return operand.address.slot != kIndexSlot && operand.strides.back() == 1 &&
-         AlignmentOf(operand.address, size * width) % bytes == 0 &&
-         std::all_of(operand.strides.begin(), operand.strides.end() - 1,
-                     [&](int64_t stride) { return stride * size % bytes == 0; });
+         AlignmentOf(operand.address, size * width) % bytes == 0;
 }
 
-int ChooseWidth(const LoopNest& loop) {
-  if (Product(loop.dims) < kMinWideElements) return 1;
-  for (const int width : {8, 4}) {
-    const auto gains = [width](const View& operand) {
-      return MovesWhole(operand, width) && (width == 4 || SizeOf(operand.dtype) == 2);
-    };
-    if (loop.dims.back() % width == 0 && std::ranges::any_of(loop.operands, gains) &&
-        (width == 4 || loop.code.size() <= kMaxEightfoldCode)) {
-      return width;
+// Those of the first operand that has all the loop's elements, as the others mostly lie too.
+Dims SkewsOf(const LoopNest& loop, int width) {
+  const auto is_full = [](const View& operand) {
+    return operand.address.slot != kIndexSlot && operand.address.slot != kTeamSlot &&
+           operand.strides.back() == 1 && std::ranges::count(operand.strides, 0) == 0;
+  };
+  const auto first = std::ranges::find_if(loop.operands, is_full);
+  Dims skews(loop.dims.size() - 1);
+  for (size_t axis = 0; axis < skews.size() && first != loop.operands.end(); ++axis)
+    skews[axis] = first->strides[axis] & (width - 1);
+  return skews;
+}
+
+void ChooseWidth(Section& section) {
+  const LoopNest& loop = section.loop;
+  if (Product(loop.dims) < kMinWideElements) return;
+  // A column's total stays with one thread.
+  const bool may_be_ragged =
+      loop.dims.back() >= kMinRaggedLength && (section.folds_innermost || !Reduces(loop));
+  for (const bool is_ragged : {false, true}) {
+    for (const int width : {8, 4}) {
+      const auto skews = is_ragged ? std::optional(SkewsOf(loop, width)) : std::nullopt;
+      const auto gains = [&](const View& operand) {
+        return MovesWhole(operand, width, skews) && (width == 4 || SizeOf(operand.dtype) == 2);
+      };
+      if ((is_ragged ? may_be_ragged : loop.dims.back() % width == 0) &&
+          std::ranges::any_of(loop.operands, gains) &&
+          (width == 4 || loop.code.size() <= kMaxEightfoldCode)) {
+        section.width = width;
+        section.skews = skews;
+        return;
+      }
     }
   }
-  return 1;
 }
 
 class Writer {
@@ -84,11 +112,12 @@ class Writer {
                 ? "if (active && rank == 0) {\n"
                 : "for (i64 step = first + rank; active && step < end; step += high / low) {\n";
     Coordinates("step", section_.folded_axes, section_.folded_dims);
+    if (section_.skews) PlaceRaggedStep();
     ForEach([](Opcode opcode) { return opcode == Opcode::kLoad; }, &Writer::Load);
     ForEach([](Opcode opcode) { return opcode == Opcode::kLookUp; }, &Writer::NameTable);
     ForEach([](Opcode opcode) { return opcode == Opcode::kStore; }, &Writer::Declare);
-    StrAppend(&out_, "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) {\n", Statements(loop_.code),
-              "}\n");
+    StrAppend(&out_, "#pragma unroll\nfor (int v = 0; v < kWidth; ++v) {\n",
+              section_.skews ? "if (!inside(v)) continue;\n" : "", Statements(loop_.code), "}\n");
     ForEach([](Opcode opcode) { return opcode == Opcode::kStore; }, &Writer::Store);
     out_ += "}\n";
     ForEach(IsReduction, &Writer::FinishTotals);
@@ -116,12 +145,35 @@ class Writer {
     if (axes.empty()) return;
     SubstituteAndAppend(&out_, "u64 $0_left = $0;\n", index);
     for (size_t i = axes.size(); i-- > 0;) {
-      const char* scale = axes[i] + 1 == loop_.dims.size() ? " * kWidth" : "";
+      const bool is_innermost = axes[i] + 1 == loop_.dims.size();
+      const std::string name = is_innermost && section_.skews ? "aligned" : StrCat("c", axes[i]);
+      if (i > 0 && dims[i] == 1) {
+        StrAppend(&out_, "constexpr i64 ", name, " = 0;\n");
+        continue;
+      }
       SubstituteAndAppend(&out_,
-                          i == 0 ? "const i64 c$1 = $0_left$2;\n"
-                                 : "const i64 c$1 = $0_left % (u64)$3$2;\n$0_left /= (u64)$3;\n",
-                          index, axes[i], scale, i == 0 ? "" : Number(dims[i]));
+                          i == 0 ? "const i64 $1 = $0_left$2;\n"
+                                 : "const i64 $1 = $0_left % (u64)$3$2;\n$0_left /= (u64)$3;\n",
+                          index, name, is_innermost ? " * kWidth" : "",
+                          i == 0 ? "" : Number(dims[i]));
     }
+  }
+
+  // Declares the innermost coordinate, which may be negative, `whole` and `inside`.
+  void PlaceRaggedStep() {
+    std::string skew = "0";
+    for (size_t axis = 0; const int64_t each : *section_.skews)
+      StrAppend(&skew, " + c", axis++, " * ", Number(each));
+    SubstituteAndAppend(&out_, R"(const i64 c$0 = aligned - (($1) & (kWidth - 1));
+const bool whole = c$0 >= 0 && c$0 + kWidth <= $2;
+const auto inside = [&](int v) { return whole || (u64)(c$0 + v) < (u64)$2; };
+)",
+                        loop_.dims.size() - 1, skew, Number(loop_.dims.back()));
+  }
+
+  // Starts a statement for each neighbour that exists.
+  std::string EachNeighbour() const {
+    return StrCat(kEachNeighbour, section_.skews ? "if (inside(v)) " : "");
   }
 
   // What an operand in kIndexSlot has for coordinates of 0.
@@ -139,6 +191,12 @@ class Writer {
 
   // The address of an operand's first element at the current coordinates, or that index.
   std::string Pointer(size_t number) {
+    std::string& pointer = pointers_[number];
+    if (pointer.empty()) pointer = DeclarePointer(number);
+    return pointer;
+  }
+
+  std::string DeclarePointer(size_t number) {
     const View& operand = loop_.operands[number];
     const char* type = StoredName(operand.dtype);
     const bool in_team = operand.address.slot == kTeamSlot;
@@ -169,12 +227,17 @@ class Writer {
   void Move(size_t number, std::string_view assignment, std::string_view whole) {
     const View& operand = loop_.operands[number];
     const std::string name = StrCat("x", number);
-    if (section_.width > 1 && MovesWhole(operand, section_.width)) {
+    const bool may_be_whole =
+        section_.width > 1 && MovesWhole(operand, section_.width, section_.skews);
+    if (may_be_whole) {
+      if (section_.skews) out_ += "if (whole) ";
       SubstituteAndAppend(&out_, whole, name, StrCat("*(", PackOf(number), "*)", Pointer(number)));
-      return;
+      if (!section_.skews) return;
+      out_ += "else {\n";
     }
-    out_ += kEachNeighbour;
+    out_ += EachNeighbour();
     SubstituteAndAppend(&out_, assignment, name + ".at[v]", Element(number));
+    if (may_be_whole) out_ += "}\n";
   }
 
   // Neighbour v of an operand.
@@ -193,7 +256,7 @@ class Writer {
     const auto access =
         std::ranges::find(loop_.accesses, static_cast<int32_t>(load.immediate), &Access::operand);
     if (access == loop_.accesses.end()) return Move(load.immediate, "$0 = $1;\n", "$0 = $1;\n");
-    StrAppend(&out_, kEachNeighbour, "x", load.immediate, ".at[v] =");
+    StrAppend(&out_, EachNeighbour(), "x", load.immediate, ".at[v] =");
     for (const Access::Piece& piece : access->pieces) {
       for (const char* joint = "\n"; const auto [index, length] : piece.bounds) {
         StrAppend(&out_, std::exchange(joint, " && "), "(u64)", Element(index));
@@ -236,6 +299,7 @@ class Writer {
   const std::string& prefix_;
   KernelText& text_;
   std::string out_;
+  HashMap<size_t, std::string> pointers_;  // By operand.
   int numbers_ = 0;
 };
 
@@ -244,11 +308,13 @@ class Writer {
 Section::Section(LoopNest body, const std::vector<bool>& is_folded)
     : loop(std::move(body)), folds_innermost(is_folded.back()) {
   DropUnusedOperands(loop);
-  width = ChooseWidth(loop);
+  ChooseWidth(*this);
+  const int64_t lead = skews && std::ranges::count(*skews, 0) < std::ssize(*skews) ? width - 1 : 0;
   for (size_t axis = 0; axis < loop.dims.size(); ++axis) {
+    const int64_t size = loop.dims[axis];
     (is_folded[axis] ? folded_axes : kept_axes).push_back(axis);
     (is_folded[axis] ? folded_dims : kept_dims)
-        .push_back(loop.dims[axis] / (axis + 1 == loop.dims.size() ? width : 1));
+        .push_back(axis + 1 == loop.dims.size() ? DivideRoundingUp(lead + size, width) : size);
   }
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,10 @@ struct Section {
   Dims kept_dims, folded_dims;
   bool folds_innermost = false;
   int width = 1;
+  // For an innermost axis that the width does not divide. Its steps then start where memory is
+  // aligned, and so its first and last may be partial. Along each other axis, its start moves on by
+  // these elements, modulo the width.
+  std::optional<Dims> skews;
 };
 
 // Its statements. They need these names: `item`; `active`, which is false for spare threads; the

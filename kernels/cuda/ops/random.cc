@@ -1,5 +1,5 @@
 // Random draws, from the same counters as on the CPU.
-#include "kernels/cuda/codegen/kernel_text.h"
+#include "kernels/cuda/ops/random.h"
 
 namespace lull::kernels::cuda {
 namespace {
@@ -25,41 +25,33 @@ INLINE void MakeNormal(f64& a, f64& b) {
 }
 )";
 
-KernelText Drawing(const char* name, const RandomKernel& kernel) {
-  KernelText text(name);
-  text.Define(kPhiloxText)
+KernelText& DeclareCounters(const RandomKernel& kernel, KernelText& text) {
+  return text.Define(kPhiloxText)
       .Pointer("const u64", "seed", kernel.seed)
       .Pointer("const u64", "draw", ArgumentAt(kernel.draw_argument))
       .Number("first", kernel.first)
       .Number("count", kernel.count);
-  return text;
 }
 
 Generated DrawFloats(const RandomKernel& kernel) {
-  return Drawing("draw_floats", kernel)
-      .Type("T", StoredName(kernel.dtype))
-      .Constant("kNormal", kernel.distribution == Distribution::kNormal ? 1 : 0)
-      .Define(kFloatsText)
-      .Pointer("T", "to", kernel.out)
-      .Finish(DivideRoundingUp(kernel.count * SizeOf(kernel.dtype), 16), R"(
-constexpr int kPerBlock = 16 / sizeof(T);
-if (thread * kPerBlock >= count) return;
-Pack<T, kPerBlock> values = Uniform(Philox(*seed, first / kPerBlock + thread, *draw), T());
-#pragma unroll
-for (int i = 0; kNormal && i < kPerBlock; i += 2) MakeNormal(values.at[i], values.at[i + 1]);
+  KernelText text("draw_floats");
+  const std::string block = DeclareDrawnBlock(kernel, text);
+  return text.Pointer("T", "to", kernel.out)
+      .Finish(DivideRoundingUp(kernel.count * SizeOf(kernel.dtype), 16), block + R"(
 if (thread * kPerBlock + kPerBlock <= count) {
-  ((Pack<T, kPerBlock>*)to)[thread] = values;
+  ((Pack<T, kPerBlock>*)to)[thread] = drawn;
   return;
 }
 #pragma unroll
 for (int i = 0; i < kPerBlock; ++i) {
-  if (thread * kPerBlock + i < count) to[thread * kPerBlock + i] = values.at[i];
+  if (thread * kPerBlock + i < count) to[thread * kPerBlock + i] = drawn.at[i];
 })");
 }
 
 // Below the limit, or for a permutation, element i is at most i.
 Generated DrawIntegers(const RandomKernel& kernel, const Address& to) {
-  return Drawing("draw_integers", kernel)
+  KernelText text("draw_integers");
+  return DeclareCounters(kernel, text)
       .Pointer("const u64", "limit", kernel.limit)
       .Number("grows", kernel.distribution == Distribution::kPermutation ? 1 : 0)
       .Pointer("i64", "to", to)
@@ -101,6 +93,19 @@ for (i64 place = thread, before = count;; before = place, place = targets[place]
 }
 
 }  // namespace
+
+std::string DeclareDrawnBlock(const RandomKernel& kernel, KernelText& text) {
+  DeclareCounters(kernel, text)
+      .Type("T", StoredName(kernel.dtype))
+      .Constant("kNormal", kernel.distribution == Distribution::kNormal ? 1 : 0)
+      .Define(kFloatsText);
+  return R"(constexpr int kPerBlock = 16 / sizeof(T);
+if (thread * kPerBlock >= count) return;
+Pack<T, kPerBlock> drawn = Uniform(Philox(*seed, first / kPerBlock + thread, *draw), T());
+#pragma unroll
+for (int i = 0; kNormal && i < kPerBlock; i += 2) MakeNormal(drawn.at[i], drawn.at[i + 1]);
+)";
+}
 
 void Lower(const RandomKernel& kernel, Lowering& out) {
   if (kernel.distribution == Distribution::kPermutation) return Permute(kernel, out);

@@ -15,48 +15,64 @@ using Tensor = CudnnTensor;
 
 class Builder {
  public:
-  Builder(const AttentionKernel& kernel, CudnnGraph& graph)
+  Builder(const AttentionKernel& kernel, const AttentionExtras& extras, CudnnGraph& graph)
       : kernel_(kernel),
+        extras_(extras),
         graph_(graph),
         dtype_(kernel.q.dtype),
         q_(graph.Input(Queries(kernel.width), kernel.q)),
         k_transposed_(graph.Input(LastTwoSwapped(Keys(kernel.width)), Transposed(kernel.k))),
-        scale_(graph.Input(Dims(4, 1), {kernel.scale, f32, Dims(4, 1)})) {}
+        scale_(Scalar(kernel.scale)) {}
 
-  void Attend(const View& statistics) {
+  void Attend() {
     const Tensor scores = Masked(Scores());
     const Tensor top = Reduce(CUDNN_REDUCE_TENSOR_MAX, scores, Wide(Queries(1)));
     const Tensor grown = Map(CUDNN_POINTWISE_EXP, {Map(CUDNN_POINTWISE_SUB, {scores, top})});
     const Tensor total = Reduce(CUDNN_REDUCE_TENSOR_ADD, grown, Wide(Queries(1)));
     const Tensor logarithm = Map(CUDNN_POINTWISE_LOG, {total});
-    MapTo(CUDNN_POINTWISE_ADD, {top, logarithm}, graph_.Output(Queries(1), statistics));
-    const Tensor weights =
-        MapTo(CUDNN_POINTWISE_DIV, {grown, total}, graph_.Virtual(scores.dims, dtype_));
+    MapTo(CUDNN_POINTWISE_ADD, {top, logarithm}, graph_.Output(Queries(1), extras_.statistics));
+    const auto narrow = [&] { return graph_.Virtual(scores.dims, dtype_); };
+    Tensor weights =
+        MapTo(CUDNN_POINTWISE_DIV, {grown, total}, kernel_.dropout ? Wide(scores.dims) : narrow());
+    if (kernel_.dropout) {
+      const Tensor boosted = Map(CUDNN_POINTWISE_MUL, {weights, Scalar(extras_.factors)});
+      weights =
+          MapTo(CUDNN_POINTWISE_MUL, {boosted, graph_.Input(scores.dims, extras_.kept)}, narrow());
+    }
     const Tensor v = graph_.Input(Keys(kernel_.value_width), kernel_.v);
     Multiply(weights, v, graph_.Output(Queries(kernel_.value_width), kernel_.out));
   }
 
-  void Pull(const View& statistics, const View& dots) {
+  void Pull(const View& dots) {
     const auto& [to_q, to_k, to_v] = kernel_.gradients;
     const Tensor cotangent = graph_.Input(Queries(kernel_.value_width), *kernel_.cotangent);
     const Tensor products =
         Map(CUDNN_POINTWISE_MUL, {cotangent, graph_.Input(cotangent.dims, kernel_.out)});
     const Tensor sums = Reduce(CUDNN_REDUCE_TENSOR_ADD, products, Wide(Queries(1)));
-    // The pattern has a factor here, for dropout.
-    const Tensor one = graph_.Constant(f32, 1);
-    const Tensor dot = MapTo(CUDNN_POINTWISE_MUL, {sums, one}, graph_.Output(Queries(1), dots));
+    // The pattern has this factor even without a dropout.
+    const Tensor share =
+        kernel_.dropout ? Scalar(Shifted(extras_.factors, 4)) : graph_.Constant(f32, 1);
+    const Tensor dot = MapTo(CUDNN_POINTWISE_MUL, {sums, share}, graph_.Output(Queries(1), dots));
 
     const Tensor scores = Scores();
-    const Tensor shifted = Map(CUDNN_POINTWISE_SUB, {scores, graph_.Input(Queries(1), statistics)});
+    std::optional<Tensor> kept, boost;
+    if (kernel_.dropout) {
+      kept = graph_.Input(scores.dims, extras_.kept);
+      boost = Scalar(extras_.factors);
+    }
+    const auto times = [&](const Tensor& x, const std::optional<Tensor>& factor) {
+      return factor ? Map(CUDNN_POINTWISE_MUL, {x, *factor}) : x;
+    };
+    const Tensor shifted =
+        Map(CUDNN_POINTWISE_SUB, {scores, graph_.Input(Queries(1), extras_.statistics)});
     const Tensor weights = Map(CUDNN_POINTWISE_EXP, {Masked(shifted)});
-    Gather(weights, cotangent, to_v);
+    Gather(times(times(weights, kept), boost), cotangent, to_v);
 
     const Tensor v_transposed =
         graph_.Input(LastTwoSwapped(Keys(kernel_.value_width)), Transposed(kernel_.v));
-    const Tensor pulled = Multiply(cotangent, v_transposed, Wide(scores.dims));
+    const Tensor pulled = times(Multiply(cotangent, v_transposed, Wide(scores.dims)), kept);
     const Tensor centered = Map(CUDNN_POINTWISE_SUB, {pulled, dot});
-    const Tensor slopes =
-        Map(CUDNN_POINTWISE_MUL, {Map(CUDNN_POINTWISE_MUL, {centered, weights}), scale_});
+    const Tensor slopes = times(times(times(centered, weights), boost), scale_);
     Gather(slopes, q_, to_k);
 
     // With a sum in f32 memory in between, cuDNN would add to that atomically, in no fixed order.
@@ -71,6 +87,9 @@ class Builder {
   }
   Dims Keys(int64_t width) const {
     return {kernel_.batch[0], kernel_.key_heads, kernel_.keys, width};
+  }
+  Tensor Scalar(const Address& address) {
+    return graph_.Input(Dims(4, 1), {address, f32, Dims(4, 1)});
   }
   Tensor Wide(const Dims& dims) { return graph_.Virtual(dims, f32); }
 
@@ -129,8 +148,17 @@ class Builder {
   }
 
   Tensor Scores() {
-    return Map(CUDNN_POINTWISE_MUL,
-               {Multiply(q_, k_transposed_, Wide(Queries(kernel_.keys))), scale_});
+    const Tensor scores = Map(CUDNN_POINTWISE_MUL,
+                              {Multiply(q_, k_transposed_, Wide(Queries(kernel_.keys))), scale_});
+    if (!kernel_.mask) return scores;
+    // cuDNN broadcasts an axis of size 1, and checks its stride.
+    View mask = *kernel_.mask;
+    Dims dims = scores.dims;
+    for (size_t axis = 3; axis-- > 0;) {
+      if (mask.strides[axis] == 0) dims[axis] = 1;
+      if (dims[axis] == 1) mask.strides[axis] = dims[axis + 1] * mask.strides[axis + 1];
+    }
+    return Map(CUDNN_POINTWISE_ADD, {scores, graph_.Input(dims, mask)});
   }
 
   // The last row sees all the keys.
@@ -168,6 +196,7 @@ class Builder {
   }
 
   const AttentionKernel& kernel_;
+  const AttentionExtras& extras_;
   CudnnGraph& graph_;
   DType dtype_;
   Tensor q_, k_transposed_, scale_;
@@ -175,13 +204,13 @@ class Builder {
 
 }  // namespace
 
-void AddAttention(const AttentionKernel& kernel, const View& statistics, CudnnGraph& graph) {
-  Builder(kernel, graph).Attend(statistics);
+void AddAttention(const AttentionKernel& kernel, const AttentionExtras& extras, CudnnGraph& graph) {
+  Builder(kernel, extras, graph).Attend();
 }
 
-void AddAttentionGradients(const AttentionKernel& kernel, const View& statistics, const View& dots,
-                           CudnnGraph& graph) {
-  Builder(kernel, graph).Pull(statistics, dots);
+void AddAttentionGradients(const AttentionKernel& kernel, const AttentionExtras& extras,
+                           const View& dots, CudnnGraph& graph) {
+  Builder(kernel, extras, graph).Pull(dots);
 }
 
 }  // namespace lull::kernels::cuda

@@ -6,13 +6,20 @@
 
 namespace lull::kernels::cuda {
 
-// The kernel has one batch axis, no mask and no dropout, and each of its rows sees a key.
-// `statistics` gets the logarithm of each row's softmax sum, as f32.
-void AddAttention(const AttentionKernel& kernel, const View& statistics, CudnnGraph& graph);
+// What a graph needs besides the kernel's own operands.
+struct AttentionExtras {
+  View statistics;
+  // For a dropout: zeros and ones in the scores' shape and q's type, and two f32, which are the
+  // factor for what is kept and its inverse.
+  View kept;
+  Address factors;
+};
 
-// It reads the kernel's `out` and the statistics, as the first graph wrote them. `dots` is room for
-// one more f32 for each row.
-void AddAttentionGradients(const AttentionKernel& kernel, const View& statistics, const View& dots,
-                           CudnnGraph& graph);
+// The kernel has one batch axis. A mask has q's type, with contiguous rows.
+void AddAttention(const AttentionKernel& kernel, const AttentionExtras& extras, CudnnGraph& graph);
+
+// It reads the kernel's `out` and the statistics. `dots` is room for one more f32 for each row.
+void AddAttentionGradients(const AttentionKernel& kernel, const AttentionExtras& extras,
+                           const View& dots, CudnnGraph& graph);
 
 }  // namespace lull::kernels::cuda

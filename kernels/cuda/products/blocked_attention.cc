@@ -164,6 +164,22 @@ class Blocks {
     return {address, dtype, DenseStrides(Joined(block.heads, {block.rows, leap_}))};
   }
 
+  // A view whose offsets count the elements of a dense array, with so many for each query.
+  View CounterOf(int64_t each, const Block& block) const {
+    const Dims all = Joined(kernel_.batch, {kernel_.heads, kernel_.queries, each});
+    return RowsOf({{}, u8, DenseStrides(all)}, block);
+  }
+
+  // Returns a last statement for kRowsText, which writes the statistics if they are asked for.
+  std::string DeclareStatistics(const Block& block, KernelText& text) const {
+    if (!kernel_.statistics || kernel_.cotangent) return "";
+    const View rows = CounterOf(1, block);
+    text.Pointer("f32", "statistics", Shifted(*kernel_.statistics, 4 * rows.address.offset))
+        .Numbers("row_strides", std::span(rows.strides).first(stack_.size() + 1));
+    return R"(
+if (rank == 0 && line < lines) statistics[OffsetOf(line, dims, row_strides)] = total == 0 ? -hidden : top + logf(total);)";
+  }
+
   // Defines masked(score, column).
   std::string DeclareMask(const Block& block, KernelText& text) const {
     if (!kernel_.mask) return "const auto masked = [](Lane x, i64) { return x; };\n";
@@ -172,26 +188,23 @@ class Blocks {
         .Pointer("const Mask", "mask", mask.address)
         .Numbers("mask_strides", std::span(mask.strides).first(stack_.size() + 1))
         .Number("mask_step", mask.strides.back());
-    return absl::StrCat(
-        "const i64 mask_row = OffsetOf(line, dims, mask_strides);\n",
-        "const auto masked = [&](Lane x, i64 j) {\n",
-        "  const Mask value = mask[mask_row + j * mask_step];\n  return ",
-        mask.dtype == boolean ? "value != 0 ? x : hidden" : "value == hidden ? hidden : x + value",
-        ";\n};\n");
+    return absl::StrCat("const i64 mask_row = OffsetOf(line, dims, mask_strides);\n",
+                        "const auto masked = [&](Lane x, i64 j) {\n",
+                        "  const Mask value = mask[mask_row + j * mask_step];\n  return ",
+                        mask.dtype == boolean
+                            ? "value != 0 ? x : hidden"
+                            : "Widen(value) == hidden ? hidden : x + Widen(value)",
+                        ";\n};\n");
   }
 
   // Defines kept(column), the factor of a weight.
-  std::string DeclareDropout(const Block& block, KernelText& text) const {
+  std::string DeclareKept(const Block& block, KernelText& text) const {
     if (!kernel_.dropout) return "const auto kept = [](i64) { return Lane(1); };\n";
-    // Its offsets count the draws.
-    const Dims all = Joined(kernel_.batch, {kernel_.heads, kernel_.queries, kernel_.keys});
-    const View draws = RowsOf({{}, u8, DenseStrides(all)}, block);
-    text.Define(kPhiloxText)
-        .Pointer("const Lane", "probability", kernel_.dropout->probability)
-        .Pointer("const u64", "seed", kernel_.dropout->seed)
-        .Pointer("const u64", "draw", ArgumentAt(kernel_.dropout->draw_argument))
-        .Number("first_draw", kernel_.dropout->first + draws.address.offset)
-        .Numbers("draw_strides", std::span(draws.strides).first(stack_.size() + 1));
+    const View draws = CounterOf(kernel_.keys, block);
+    AttentionKernel::Dropout dropout = *kernel_.dropout;
+    dropout.first += draws.address.offset;
+    DeclareDropout(dropout, lane_, text);
+    text.Numbers("draw_strides", std::span(draws.strides).first(stack_.size() + 1));
     return R"(const i64 draw_row = first_draw + OffsetOf(line, dims, draw_strides);
 const Lane chance = *probability, boost = 1 / (1 - chance);
 const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row + j) < chance ? Lane(0) : boost; };
@@ -220,10 +233,13 @@ const auto kept = [&](i64 j) { return (Lane)UniformFloat(*seed, *draw, draw_row 
         .Number("columns", block.columns)
         .Number("leap", leap_)
         .Number("lead", Lead());
-    if (kernel_.mask || kernel_.dropout) text.Numbers("dims", Joined(block.heads, {block.rows}));
+    if (kernel_.mask || kernel_.dropout || kernel_.statistics)
+      text.Numbers("dims", Joined(block.heads, {block.rows}));
     const std::string mask = DeclareMask(block, text);
-    const std::string dropout = DeclareDropout(block, text);
-    return text.Finish(lines * team, absl::StrCat(kPlaceText, mask, dropout, kRowsText));
+    const std::string dropout = DeclareKept(block, text);
+    const std::string statistics = DeclareStatistics(block, text);
+    return text.Finish(lines * team,
+                       absl::StrCat(kPlaceText, mask, dropout, kRowsText, statistics));
   }
 
   // A hidden row of the keys that is not finite leaves NaNs in Mix's product. This adds those

@@ -79,8 +79,8 @@ std::string DeclareBias(const AttentionKernel& kernel, KernelText& text) {
       .Number("mask_step", kernel.mask->strides.back());
   return absl::StrCat(
       "const auto bias_of = [&](i64 key) {\n"
-      "return mask[OffsetOf(line, dims, mask_strides) + key * mask_step]",
-      kernel.mask->dtype == boolean ? " != 0 ? Lane(0) : hidden" : "", ";\n};\n");
+      "const auto value = mask[OffsetOf(line, dims, mask_strides) + key * mask_step];\n  return ",
+      kernel.mask->dtype == boolean ? "value != 0 ? Lane(0) : hidden" : "Widen(value)", ";\n};\n");
 }
 
 }  // namespace

@@ -207,7 +207,8 @@ Epilogue EpilogueOf(const Head& head, const Contraction& contraction, Lowering& 
 
 bool SuitsLibrary(const Contraction& contraction) {
   const auto* matmul = std::get_if<MatmulKernel>(&contraction.product);
-  return (matmul == nullptr || !matmul->quantized) && HeadOf(contraction).has_value();
+  return (matmul == nullptr || (!matmul->quantized && matmul->a.dtype == matmul->b.dtype)) &&
+         HeadOf(contraction).has_value();
 }
 
 void Lower(const ContractionKernel& kernel, Lowering& out) {

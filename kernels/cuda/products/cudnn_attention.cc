@@ -1,9 +1,10 @@
 // When attention goes to cuDNN's fused kernels, and the copies and parts that they need.
 //
-// Masks stay away, since cuDNN does not promise zeros for a hidden row. So does dropout, for which
-// it draws numbers of its own.
+// A dropout comes as a mask of our own draws. cuDNN's would depend on how the heads are cut into
+// parts, and nothing else could repeat them, as a second derivative must.
 #include <algorithm>
 #include <cstddef>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -26,10 +27,9 @@ constexpr int64_t kMaxGridSide = 65535;
 // Its scores come in tiles of up to this many rows and columns. Up to this version, the gradients
 // of a partial tile need a padding mask.
 constexpr int64_t kAttentionTile = 128, kLastVersionForWholeTiles = 91500;
-// The deterministic gradients store the scores' cotangents, so they take a few heads at a time. The
-// first limit has enough tiles to fill a large GPU. The second is for one key head, and is under
-// 2^31 elements.
-constexpr int64_t kPartBytes = int64_t{256} << 20, kMaxPartBytes = int64_t{3} << 30;
+// The deterministic gradients store the scores' cotangents, and a dropout its mask, so they take
+// some heads at a time: in parts of the first size, or in a few of up to the second.
+constexpr int64_t kPartBytes = int64_t{512} << 20, kMaxPartBytes = int64_t{5} << 30, kFewParts = 4;
 
 // What an engine may want for one head of keys.
 int64_t WorkspaceFor(const AttentionKernel& kernel) {
@@ -38,10 +38,36 @@ int64_t WorkspaceFor(const AttentionKernel& kernel) {
          (whole(kernel.queries) + kernel.width + kernel.value_width) * SizeOf(kernel.q.dtype);
 }
 
+// And whether its examples are evenly spaced, as that needs.
+std::pair<View, bool> WithOneBatchAxis(const Dims& batch, View view) {
+  LoopNest examples{batch, {view}};
+  Coalesce(examples);
+  const int64_t leap = Product(batch) == 1 ? 0 : examples.operands[0].strides[0];
+  view.strides = Joined({leap}, {view.strides.end() - 3, view.strides.end()});
+  return {view, examples.dims.size() == 1};
+}
+
+// A narrow mask holds only 0 and -infinity. A large finite one would swamp the statistics, from
+// which the gradients find the weights again.
+bool TakesMask(const AttentionKernel& kernel) {
+  const auto [mask, is_even] = WithOneBatchAxis(kernel.batch, kernel.mask.value());
+  const auto is_aligned = [](int64_t stride) { return stride >= 0 && stride % kPack == 0; };
+  return mask.dtype == kernel.q.dtype && is_even && mask.strides.back() == 1 &&
+         kernel.keys % kPack == 0 &&
+         std::all_of(mask.strides.begin(), mask.strides.end() - 1, is_aligned) &&
+         AlignmentOf(mask.address, kAttentionAlignment) >= kAttentionAlignment;
+}
+
 bool Applies(const AttentionKernel& kernel, int architecture) {
-  if (SizeOf(kernel.q.dtype) != 2 || kernel.mask || kernel.dropout || architecture < 80)
-    return false;
+  if (SizeOf(kernel.q.dtype) != 2 || architecture < 80) return false;
   if (kernel.causal && kernel.queries > kernel.keys) return false;
+  // cuDNN takes neither of these where the causal diagonal is shifted.
+  if ((kernel.mask || kernel.dropout) && kernel.causal && kernel.queries != kernel.keys)
+    return false;
+  if (kernel.mask && !TakesMask(kernel)) return false;
+  if (kernel.dropout && (kernel.keys % kPack != 0 || kernel.dropout->first % 4 != 0 ||
+                         WorkspaceFor(kernel) > kMaxPartBytes))
+    return false;
   const int64_t most = architecture / 10 == 9 ? 256 : 128;
   const auto fits = [&](int64_t width) { return width % kPack == 0 && width <= most; };
   const int64_t examples = Product(kernel.batch);
@@ -87,12 +113,10 @@ class Stage {
 
   // False if it had to move.
   bool Fit(View& view, const Dims& sizes) {
-    LoopNest examples{batch_, {view}};
-    Coalesce(examples);
     const Dims dims = Joined({Product(batch_)}, sizes);
-    view.strides =
-        Joined({examples.operands[0].strides[0]}, {view.strides.end() - 3, view.strides.end()});
-    bool fits = examples.dims.size() == 1 && view.strides.back() == 1;
+    bool fits = false;
+    std::tie(view, fits) = WithOneBatchAxis(batch_, view);
+    fits = fits && view.strides.back() == 1;
     for (size_t axis = 3; axis-- > 0;) {
       // The stride of a lone element means nothing, but cuDNN checks it.
       if (dims[axis] == 1) view.strides[axis] = dims[axis + 1] * view.strides[axis + 1];
@@ -126,38 +150,100 @@ int64_t ShareOf(int64_t count, int64_t room) {
   return DivideRoundingUp(count, DivideRoundingUp(count, std::max<int64_t>(room, 1)));
 }
 
-bool LowerGradients(const AttentionKernel& kernel, const View& statistics, Lowering& out) {
-  const int64_t room = kPartBytes / WorkspaceFor(kernel);
+// Zeros and ones for the part's scores, whose draws follow one another, and the two factors.
+Generated DrawKept(const AttentionKernel& part, const AttentionExtras& extras) {
+  const int64_t count = part.batch[0] * part.heads * part.queries * part.keys;
+  KernelText text("draw_kept");
+  DeclareDropout(part.dropout.value(), f32, text);
+  return text.Type("T", StoredName(part.q.dtype))
+      .Pointer("T", "kept", extras.kept.address)
+      .Pointer("f32", "factors", extras.factors)
+      .Number("count", count)
+      .Number("keys", part.keys)
+      .Number("queries", part.queries)
+      .Number("lead", part.causal ? 0 : part.keys)
+      .Finish(count / kPack, R"(
+const i64 at = 8 * thread;
+const f32 chance = *probability;
+if (at >= count) return;
+if (at == 0) {
+  factors[0] = chance < 1 ? 1 / (1 - chance) : 0;
+  factors[1] = 1 - chance;
+}
+Pack<T, 8> flags = {};
+if ((u64)at % (u64)keys <= (u64)at / (u64)keys % (u64)queries + lead) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const Pack<u32, 4> block = Philox(*seed, (first_draw + at) / 4 + half, *draw);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) flags.at[4 * half + i] = Narrow<T>(UnitFloat(block.at[i]) < chance ? 0.f : 1.f);
+  }
+}
+StorePack(*(Pack<T, 8>*)(kept + at), flags);)");
+}
+
+// Some examples, or some of one's heads of keys.
+AttentionKernel PartOf(const AttentionKernel& kernel, int64_t example, int64_t examples,
+                       int64_t head, int64_t key_heads) {
+  const int64_t sharing = kernel.heads / kernel.key_heads;
+  AttentionKernel part = kernel;
+  part.batch[0] = std::min(examples, kernel.batch[0] - example);
+  part.key_heads = std::min(key_heads, kernel.key_heads - head);
+  part.heads = part.key_heads * sharing;
+  const auto move = [&](View& view, int64_t heads) {
+    view = From(From(view, 0, example), 1, heads);
+  };
+  for (View* view : {&part.q, &part.out}) move(*view, head * sharing);
+  for (View* view : {&part.k, &part.v}) move(*view, head);
+  if (part.mask) move(*part.mask, head * sharing);
+  if (part.cotangent) {
+    for (View* view : {&*part.cotangent, &part.gradients[0]}) move(*view, head * sharing);
+    for (View* view : {&part.gradients[1], &part.gradients[2]}) move(*view, head);
+  }
+  const int64_t line = (example * kernel.heads + head * sharing) * kernel.queries;
+  part.statistics = Shifted(kernel.statistics.value(), line * SizeOf(f32));
+  if (part.dropout) part.dropout->first += line * kernel.keys;
+  return part;
+}
+
+bool LowerPart(const AttentionKernel& part, int64_t workspace_bytes, Lowering& out) {
+  const Dims rows = {part.batch[0], part.heads, part.queries, 1};
+  AttentionExtras extras{{part.statistics.value(), f32, DenseStrides(rows)}};
+  if (part.dropout) {
+    extras.kept = DenseScratch({rows[0], rows[1], rows[2], part.keys}, part.q.dtype, out);
+    extras.factors = out.Scratch(2 * SizeOf(f32));
+    out.launches.emplace_back(DrawKept(part, extras));
+  }
+  CudnnGraph graph(/*may_use_tensor_cores=*/true, workspace_bytes);
+  if (part.cotangent) graph.NoteAttentionGradients();
+  part.cotangent ? AddAttentionGradients(part, extras, DenseScratch(rows, f32, out), graph)
+                 : AddAttention(part, extras, graph);
+  return graph.LowerTo(out);
+}
+
+// The kernel has been staged, and has its statistics.
+bool LowerInParts(const AttentionKernel& kernel, Lowering& out) {
+  const int64_t all = kernel.batch[0] * kernel.key_heads, each = WorkspaceFor(kernel);
+  const int64_t room =
+      !kernel.cotangent && !kernel.dropout
+          ? all
+          : std::clamp(DivideRoundingUp(all, kFewParts), kPartBytes / each, kMaxPartBytes / each);
   const int64_t examples = ShareOf(kernel.batch[0], room / kernel.key_heads);
   const int64_t key_heads = ShareOf(kernel.key_heads, room);
-  const int64_t sharing = kernel.heads / kernel.key_heads;
-  ScratchTurns turns(out);
-  for (int64_t example = 0; example < kernel.batch[0]; example += examples) {
-    for (int64_t head = 0; head < kernel.key_heads; head += key_heads) {
-      AttentionKernel part = kernel;
-      part.batch[0] = std::min(examples, kernel.batch[0] - example);
-      part.key_heads = std::min(key_heads, kernel.key_heads - head);
-      part.heads = part.key_heads * sharing;
-      View own = statistics;
-      auto& [to_q, to_k, to_v] = part.gradients;
-      for (View* view : {&part.q, &part.out, &*part.cotangent, &to_q, &own}) {
-        *view = From(From(*view, 0, example), 1, head * sharing);
+  // Twice the estimate leaves room for whatever else an engine keeps.
+  const int64_t workspace_bytes = 2 * std::max(kPartBytes, kernel.cotangent ? room * each : 0);
+  {
+    ScratchTurns turns(out);
+    for (int64_t example = 0; example < kernel.batch[0]; example += examples) {
+      for (int64_t head = 0; head < kernel.key_heads; head += key_heads) {
+        if (!LowerPart(PartOf(kernel, example, examples, head, key_heads), workspace_bytes,
+                       turns.Next()))
+          return false;
       }
-      for (View* view : {&part.k, &part.v, &to_k, &to_v})
-        *view = From(From(*view, 0, example), 1, head);
-
-      const View dots =
-          DenseScratch({part.batch[0], part.heads, part.queries, 1}, f32, turns.Next());
-      // Dense already, but for the stride of a lone example.
-      own.strides = dots.strides;
-      // Twice the estimate leaves room for whatever else an engine keeps.
-      CudnnGraph graph(/*may_use_tensor_cores=*/true,
-                       2 * std::max(kPartBytes, WorkspaceFor(kernel)));
-      graph.NoteAttentionGradients();
-      AddAttentionGradients(part, own, dots, graph);
-      if (!graph.LowerTo(out)) return false;
     }
   }
+  if (kernel.causal || kernel.mask)
+    out.launches.emplace_back(kernel.cotangent ? RepairGradients(kernel) : RepairResult(kernel));
   return true;
 }
 
@@ -177,22 +263,30 @@ bool LowerCudnnAttention(const AttentionKernel& kernel, Lowering& out) {
   stage.Read(staged.q, q_sizes);
   stage.Read(staged.k, k_sizes);
   stage.Read(staged.v, v_sizes);
+  if (staged.mask) staged.mask = WithOneBatchAxis(kernel.batch, *kernel.mask).first;
+  if (!kernel.statistics)
+    staged.statistics = attempt.Scratch(Product(DimsOfQueries(kernel)) * SizeOf(f32));
+  if (!kernel.cotangent) {
+    stage.Write(staged.out, out_sizes);
+  } else if (kernel.statistics) {
+    stage.Read(staged.out, out_sizes);
+  } else {
+    staged.out = ResultInScratch(staged, attempt);
+  }
   if (staged.cotangent) {
     stage.Read(*staged.cotangent, out_sizes);
     stage.Write(staged.gradients[0], q_sizes);
     stage.Write(staged.gradients[1], k_sizes);
     stage.Write(staged.gradients[2], v_sizes);
-    staged.out = ResultInScratch(staged, attempt);
-  } else {
-    stage.Write(staged.out, out_sizes);
   }
-
-  const View statistics =
-      DenseScratch({staged.batch[0], kernel.heads, kernel.queries, 1}, f32, attempt);
-  CudnnGraph graph(/*may_use_tensor_cores=*/true, kPartBytes);
-  AddAttention(staged, statistics, graph);
-  if (!graph.LowerTo(attempt)) return false;
-  if (staged.cotangent && !LowerGradients(staged, statistics, attempt)) return false;
+  {
+    ScratchTurns turns(attempt);
+    AttentionKernel forward = staged;
+    forward.cotangent.reset();
+    if (kernel.cotangent && !kernel.statistics && !LowerInParts(forward, turns.Next()))
+      return false;
+    if (!LowerInParts(staged, turns.Next())) return false;
+  }
   stage.CopyResults();
   out = std::move(attempt);
   return true;

@@ -172,7 +172,7 @@ bool LowerCudnnConvolution(const ConvolutionKernel& kernel, Lowering& out) {
     Transpose(weights, kernel.dtype, kernel.parts[kWeights], inner.parts[kWeights], attempt);
   }
 
-  if (!GraphOf(inner, out.tf32).LowerTo(attempt)) return false;
+  if (!GraphOf(inner, out.tf32 || kernel.tf32).LowerTo(attempt)) return false;
 
   if (reframes && kernel.result == kInput) attempt.launches.emplace_back(Reframe(inner, kernel));
   if (reorders && kernel.result == kWeights) {

@@ -20,7 +20,7 @@ namespace {
 // The first that was built for CUDA 13.
 constexpr size_t kMinVersion = 91200;
 // More than a model has layers. Each may hold a kernel that was compiled for it.
-constexpr size_t kCachedPlans = 512;
+constexpr size_t kCachedGraphs = 512;
 
 std::string VersionName(size_t version) {
   // Before 9.0, the major version counted thousands.
@@ -293,18 +293,18 @@ std::shared_ptr<const CudnnPlan> MakePlan(const Handles& handles, const CudnnPro
   return nullptr;
 }
 
-struct OnGpu {
+struct CudnnOnGpu {
   Handles handles;
-  BoundedCache<CudnnProblem, std::shared_ptr<const CudnnPlan>> plans{kCachedPlans};
+  BoundedCache<CudnnProblem, std::shared_ptr<const CudnnPlan>> plans{kCachedGraphs};
 };
 
 }  // namespace
 
 std::shared_ptr<const CudnnPlan> PlanCudnn(Gpu& gpu, const CudnnProblem& problem) {
   static std::mutex& mutex = *new std::mutex;
-  static auto& gpus = *new std::map<int, OnGpu>;
+  static auto& gpus = *new std::map<int, CudnnOnGpu>;
   const std::lock_guard lock(mutex);
-  OnGpu& own = gpus[gpu.index()];
+  CudnnOnGpu& own = gpus[gpu.index()];
   if (own.handles.planning == nullptr) CreateMissing(gpu, own.handles);
   return own.plans.Get(problem, [&] { return MakePlan(own.handles, problem, gpu.architecture()); });
 }

@@ -8,7 +8,6 @@
 #include "kernels/cuda/device/counters.h"
 #include "kernels/cuda/products/cublas.h"
 #include "kernels/cuda/products/gemm.h"
-#include "kernels/cuda/products/padded_product.h"
 #include "kernels/cuda/products/tiled_product.h"
 #include "kernels/ir/loop_nest.h"
 #include "kernels/ir/vector_math.h"
@@ -84,7 +83,6 @@ const Strided<const T> right = MatrixAt(b, product, batch, b_strides);
 
 // Gives cuBLASLt as much of the epilogue as it takes.
 void LowerOneCall(const Gemm& gemm, Lowering& out) {
-  if (LowerPadded(gemm, out)) return;
   const Epilogue& all = gemm.epilogue;
   const bool takes_bias = !all.bias || all.bias->strides == Dims{0, 1};
   const auto attempt = [&](const Epilogue& inside, const Epilogue& after) {
@@ -99,6 +97,32 @@ void LowerOneCall(const Gemm& gemm, Lowering& out) {
   if (attempt({}, all)) return;
   ++counters.fallbacks;
   LowerTiled(gemm, out);
+}
+
+// One loop over the large matrix, which has a sum for each of the few rows. For a few columns
+// instead, neighbouring teams read the same part of it.
+void LowerFewRows(const MatmulKernel& kernel, Lowering& out) {
+  const View &a = kernel.a, &b = kernel.b;
+  const int64_t sums = a.dtype == kernel.dtype ? kernel.m : 1;
+  const bool along_terms = b.strides.end()[-2] == 1 || a.dtype != kernel.dtype;
+  const auto in_loop = [&](int64_t down, int64_t across, int64_t deeper) {
+    return along_terms ? Dims{down, across, deeper} : Dims{down, deeper, across};
+  };
+  LoopNest loop{in_loop(kernel.m / sums, kernel.n, kernel.k)};
+  const auto load = [&](const View& view) {
+    loop.operands.push_back(view);
+    const Vector value = Load(loop.code, view.dtype, static_cast<int>(loop.operands.size() - 1));
+    return LaneOf(view.dtype) == kernel.dtype ? value : Cast(value, view.dtype, kernel.dtype);
+  };
+  const Vector right =
+      load({b.address, b.dtype, in_loop(0, b.strides.back(), b.strides.end()[-2])});
+  for (int64_t row = 0; row < sums; ++row) {
+    const View rows{a.address, a.dtype, in_loop(a.strides.end()[-2], 0, a.strides.back())};
+    const Vector terms = load(From(rows, 0, row)) * right;
+    loop.operands.push_back(From({kernel.out, kernel.dtype, in_loop(kernel.n, 1, 0)}, 0, row));
+    Apply(Opcode::kReduceSum, terms, static_cast<int>(loop.operands.size() - 1));
+  }
+  Lower(loop, out);
 }
 
 }  // namespace
@@ -148,10 +172,12 @@ void LowerGemm(Gemm gemm, Lowering& out) {
 }
 
 void Lower(const MatmulKernel& kernel, Lowering& out) {
-  kernel.quantized ? LowerQuantized(kernel, out) : LowerMatmul(kernel, {}, out);
+  if (kernel.quantized) return LowerQuantized(kernel, out);
+  kernel.a.dtype != kernel.b.dtype ? LowerFewRows(kernel, out) : LowerMatmul(kernel, {}, out);
 }
 
 void LowerMatmul(const MatmulKernel& kernel, const Epilogue& epilogue, Lowering& out) {
+  out.tf32 |= kernel.tf32;
   const Dims strides = DenseStrides(Joined(kernel.batch, {kernel.m, kernel.n}));
   LowerGemm({.batch = kernel.batch,
              .m = kernel.m,

@@ -20,7 +20,6 @@ struct Joint {
   size_t room() const { return std::bit_ceil(members.size()); }
 
   const Generated* text;
-  bool goes_last;  // Nothing waits for its members. Otherwise they wait for nothing.
   std::vector<int32_t> members;
 };
 
@@ -32,19 +31,23 @@ const Generated* JoinableText(const Bound& bound, const Script::Task& task) {
 }
 
 std::vector<Joint> FindJoints(std::span<const Bound> kernels, const UnplacedTasks& group) {
-  std::vector<bool> waits(kernels.size()), is_awaited(kernels.size());
-  for (const auto [before, after] : group.edges) is_awaited[before] = waits[after] = true;
+  std::vector<int32_t> last_awaited(kernels.size(), -1);
+  for (const auto [before, after] : group.edges)
+    last_awaited[after] = std::max(last_awaited[after], before);
   std::vector<Joint> joints;
-  HashMap<std::pair<CUfunction, bool>, size_t> open;
-  for (int32_t i = 0; i < std::ssize(kernels); ++i) {
+  HashMap<CUfunction, size_t> open;
+  for (int32_t i = 0, wave_start = 0; i < std::ssize(kernels); ++i) {
+    if (last_awaited[i] >= wave_start) {
+      wave_start = i;
+      open = {};
+    }
     const Generated* const text = JoinableText(kernels[i], group.tasks[i]);
-    if (text == nullptr || (waits[i] && is_awaited[i])) continue;
-    const bool goes_last = !is_awaited[i];
-    const auto [entry, is_new] = open.try_emplace({group.tasks[i].launches[0].function, goes_last});
+    if (text == nullptr) continue;
+    const auto [entry, is_new] = open.try_emplace(group.tasks[i].launches[0].function);
     if (is_new ||
         joints[entry->second].members.size() >= std::min(MostMembers(*text), kMaxMembers)) {
       entry->second = joints.size();
-      joints.push_back({text, goes_last});
+      joints.push_back({text});
     }
     joints[entry->second].members.push_back(i);
   }
@@ -55,7 +58,7 @@ std::vector<Joint> FindJoints(std::span<const Bound> kernels, const UnplacedTask
 // Spare members start past the last block.
 void Join(const Joint& joint, CUfunction function, const UnplacedTasks& group) {
   using Word = Script::Word;
-  const int32_t leader = joint.goes_last ? joint.members.back() : joint.members.front();
+  const int32_t leader = joint.members.back();
   Script::Launch all{function};
   all.words.resize(joint.room(), {Word::kNumber, INT64_MAX});
   for (size_t i = 0; const int32_t member : joint.members) {
@@ -66,7 +69,7 @@ void Join(const Joint& joint, CUfunction function, const UnplacedTasks& group) {
     group.tasks[member].share = static_cast<double>(own.blocks);
     if (member == leader) continue;
     group.costs[leader] += std::exchange(group.costs[member], 0);
-    group.edges.push_back({std::min(member, leader), std::max(member, leader)});
+    group.edges.push_back({member, leader});
   }
   for (const int32_t member : joint.members)
     group.tasks[member].share /= static_cast<double>(all.blocks);
@@ -87,7 +90,10 @@ std::shared_ptr<const BoundKernel> JoinLaunches(Gpu& gpu, std::span<const Bound>
     listed.push_back(&texts.emplace_back(ForMembers(*joint.text, joint.room())));
   auto compiled = std::make_shared<BoundKernel>();
   compiled->functions = Compile(gpu, listed);
+  const size_t given = group.edges.size();
   for (size_t i = 0; i < joints.size(); ++i) Join(joints[i], compiled->functions[i].get(), group);
+  for (scheduler::Edge& edge : std::span(group.edges).first(given))
+    edge.before += group.tasks[edge.before].leader_offset;
   std::ranges::stable_sort(group.edges, {}, &scheduler::Edge::after);
   return compiled;
 }

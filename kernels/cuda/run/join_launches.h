@@ -15,9 +15,9 @@ struct UnplacedTasks {
   std::vector<scheduler::Edge>& edges;
 };
 
-// Lets elementwise launches with one text share a grid, where none waits for anything, or nothing
-// waits for them: the casts of a model's weights, or an optimizer's updates. One task takes the
-// launch, and edges tie the others to it. Returns what keeps the new functions loaded.
+// Lets launches with one text share a grid, within each wave of neighbouring tasks that need
+// nothing of each other: the casts of a model's weights, or an optimizer's updates. The last of
+// them takes the launch and the edges. Returns what keeps the new functions loaded.
 std::shared_ptr<const BoundKernel> JoinLaunches(Gpu& gpu, std::span<const Bound> kernels,
                                                 UnplacedTasks group);
 

@@ -1,0 +1,38 @@
+"""The peer's side of bench/tables.cc.
+
+Usage: tables.py make numbers|mixed ROWS FILE
+       tables.py FILE COPY
+"""
+
+import json
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+
+
+def make(kind: str, rows: int, path: str) -> None:
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({f"x{i}": rng.normal(0, 100, rows).round(2 * i) for i in range(8)})
+    if kind == "mixed":
+        table["city"] = rng.choice(["Oslo", "Rome", "Washington, D.C.", "Łódź"], rows)
+        table["code"] = [f"id-{i}" for i in range(rows)]
+    table.to_csv(path, index=False)
+
+
+def measure(path: str, copy: str) -> None:
+    start = time.perf_counter()
+    table = pd.read_csv(path)
+    loaded = time.perf_counter()
+    table.to_csv(copy, index=False)
+    load, save = 1e3 * (loaded - start), 1e3 * (time.perf_counter() - loaded)
+    total = float(table.select_dtypes("number").to_numpy().sum())
+    print(json.dumps({"load": [load], "save": [save], "sum": [total]}))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "make":
+        make(sys.argv[2], int(sys.argv[3]), sys.argv[4])
+    else:
+        measure(sys.argv[1], sys.argv[2])

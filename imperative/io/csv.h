@@ -1,0 +1,64 @@
+// Rows and cells of delimited text, and what a cell can stand for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lull::internal::io {
+
+struct Cell {
+  bool is_blank() const { return raw.empty() && !is_quoted; }
+  std::string Text() const;
+
+  std::string_view raw;  // Without its quotes, or the spaces around it.
+  bool is_quoted = false;
+};
+
+struct Row {
+  std::vector<Cell> cells;
+  int64_t line = 0;     // On which it starts.
+  bool is_cut = false;  // Its last cell has a quote that does not close where the cell ends.
+};
+
+class RowReader {
+ public:
+  RowReader(std::string_view text, char delimiter, int64_t line)
+      : rest_(text), delimiter_(delimiter), line_(line) {}
+
+  // It skips rows of blank cells, and returns false at the end.
+  bool Next(Row& row);
+
+ private:
+  Cell NextCell(Row& row);
+  void SkipSpaces();
+  // Steps over what ends a cell, and returns whether the row goes on.
+  bool PassEnd();
+
+  std::string_view rest_;
+  char delimiter_;
+  int64_t line_;
+};
+
+enum class CellKind : uint8_t {
+  kMissing,  // Empty, or such as NA.
+  kNumber,
+  kCode,       // Digits that a number would not keep, such as 007.
+  kFormatted,  // Such as $1,200 or 15%.
+  kText,
+};
+
+struct CellValue {
+  CellKind kind;
+  double number = 0;
+  char mark = 0;           // A number's decimal mark, if it has one.
+  bool may_group = false;  // Whether that might part thousands instead, as in 1,234.
+};
+CellValue ValueOf(std::string_view cell);
+
+// Whether a spreadsheet, or ValueOf, would take that text for something else.
+bool NeedsApostrophe(std::string_view text);
+
+}  // namespace lull::internal::io

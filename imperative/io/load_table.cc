@@ -1,0 +1,316 @@
+#include <iconv.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "imperative/core/record.h"
+#include "imperative/io/csv.h"
+#include "imperative/io/input_file.h"
+#include "lull/io.h"
+
+namespace lull {
+namespace internal::io {
+namespace {
+
+// The rows that the delimiter and the header are read off.
+constexpr size_t kSampledRows = 64;
+constexpr int64_t kMaxTableBytes = int64_t{8} << 30;
+
+std::string ShownCell(std::string_view cell) {
+  constexpr size_t kShown = 40;
+  return graph::Text("'", cell.substr(0, kShown), cell.size() > kShown ? "...'" : "'");
+}
+
+std::string WholeText(const std::string& path) {
+  const InputFile file(path);
+  const bool is_gzip = ReadText(file.From(0), 2) == "\x1f\x8b";
+  const int64_t size = is_gzip ? CountRest(file.Inflated(), kMaxTableBytes) : file.size();
+  if (size > kMaxTableBytes) Reject(NameFile(path), "holds over 8 GiB of text");
+  std::string text = ReadText(is_gzip ? file.Inflated() : file.From(0), size);
+  if (absl::StrContains(text, '\0'))
+    Reject(NameFile(path), "is not text in UTF-8. Save a workbook, or UTF-16, as CSV in UTF-8");
+  return text;
+}
+
+bool IsUtf8(std::string text) {
+  if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
+    return true;
+  iconv_t converter = iconv_open("UTF-8", "UTF-8");
+  const absl::Cleanup close = [&] { iconv_close(converter); };
+  std::string copy = text;
+  char *from = text.data(), *to = copy.data();
+  size_t left = text.size(), room = left;
+  iconv(converter, &from, &left, &to, &room);
+  return left == 0;
+}
+
+size_t FilledCells(const Row& row) {
+  return row.cells.size() - std::ranges::count_if(row.cells, &Cell::is_blank);
+}
+
+// The most common number of cells in the first rows, and how many have it. The larger wins a tie.
+std::pair<size_t, size_t> UsualWidth(RowReader reader) {
+  std::map<size_t, size_t> counts;
+  Row row;
+  for (size_t i = 0; i < kSampledRows && reader.Next(row); ++i)
+    counts[row.cells.size()] += row.is_cut ? 0 : 1;
+  std::pair<size_t, size_t> usual;
+  for (const auto [width, count] : counts) {
+    if (count >= usual.second) usual = {width, count};
+  }
+  return usual;
+}
+
+// Of those that part the most rows evenly, a comma comes last, since it may be a decimal mark.
+char DelimiterOf(std::string_view text) {
+  char best = ',';
+  size_t most = 0;
+  for (const char delimiter : {'\t', ';', '|', ','}) {
+    const auto [width, count] = UsualWidth({text, delimiter, 1});
+    if (width > 1 && count > most) std::tie(best, most) = std::pair(delimiter, count);
+  }
+  // In one column of decimal commas, the header has none.
+  Row first;
+  const bool is_one_column = best == ',' && UsualWidth({text, ',', 1}).first == 2 &&
+                             RowReader(text, ',', 1).Next(first) && first.cells.size() == 1;
+  RowReader rest(text, ';', 1);
+  bool are_numbers = is_one_column && rest.Next(first);
+  for (size_t i = 0; are_numbers && i < kSampledRows && rest.Next(first); ++i)
+    are_numbers = ValueOf(first.cells[0].raw).kind <= CellKind::kNumber;
+  return are_numbers ? ';' : best;
+}
+
+class TableReader {
+ public:
+  TableReader(const std::string& path, const TableOptions& options)
+      : file_(NameFile(path)), options_(options), all_(WholeText(path)), body_(Start()) {
+    ReadHeader();
+  }
+
+  Table Read() {
+    ReadNumbers();
+    Table table;
+    std::vector<size_t> numbers, texts;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      const Column& column = columns_[i];
+      if (column.is_unnamed && column.Count(CellKind::kMissing) == rows_) continue;
+      (HoldsNumbers(column) ? numbers : texts).push_back(i);
+    }
+    CheckDecimalMark(numbers);
+    for (const size_t i : numbers) table.names.push_back(columns_[i].name);
+    for (int64_t row = 0; row < rows_ && numbers.size() < columns_.size(); ++row) {
+      for (size_t i = 0; i < numbers.size(); ++i)
+        values_[row * numbers.size() + i] = values_[row * columns_.size() + numbers[i]];
+    }
+    values_.resize(rows_ * numbers.size());
+    table.values = from_data(values_, {rows_, std::ssize(numbers)}, f64);
+    ReadTexts(texts, table);
+    return table;
+  }
+
+ private:
+  struct Sighting {
+    int64_t count = 0, line = 0;  // The first's.
+    std::string_view cell;
+
+    void Note(std::string_view seen, int64_t at) {
+      if (count++ == 0) std::tie(cell, line) = std::pair(seen, at);
+    }
+  };
+  struct Column {
+    int64_t Count(CellKind kind) const { return kinds[static_cast<size_t>(kind)].count; }
+
+    std::string name;
+    bool is_unnamed, is_text;
+    std::array<Sighting, 5> kinds;
+    // Numbers with a point and with a comma: those in which it must be decimal, and the others.
+    std::array<std::array<Sighting, 2>, 2> marks;
+  };
+
+  template <class... Parts>
+  [[noreturn]] void RejectLine(int64_t line, const Parts&... parts) const {
+    Reject(graph::Text("line ", line, " of ", file_), parts...);
+  }
+
+  // Excel may name the delimiter in a first line.
+  RowReader Start() {
+    std::string_view text = absl::StripPrefix(all_, "\ufeff");
+    const bool is_named = text.starts_with("sep=") && text.find_first_of("\r\n") == 5;
+    delimiter_ = options_.delimiter ? *options_.delimiter : is_named ? text[4] : DelimiterOf(text);
+    if (is_named) text.remove_prefix(5);
+    return {text, delimiter_, 1};
+  }
+
+  std::string TextOf(const Cell& cell, int64_t line) const {
+    std::string text = cell.Text();
+    if (!IsUtf8(text)) RejectLine(line, "is not UTF-8. Save the file as CSV in UTF-8");
+    return text.starts_with('\'') && NeedsApostrophe(text) ? text.substr(1) : text;
+  }
+
+  // A title fills fewer cells than the header, which names every column but perhaps an index.
+  void ReadHeader() {
+    const size_t width = UsualWidth(body_).first;
+    size_t filled = 0;
+    Row row;
+    RowReader sample = body_;
+    for (size_t i = 0; i < kSampledRows && sample.Next(row); ++i)
+      filled = std::max(filled, std::min(FilledCells(row), width));
+    const auto is_title = [&] {
+      const size_t own = FilledCells(row);
+      const bool has_numbers = ValueOf(row.cells[0].raw).kind == CellKind::kNumber;
+      return !has_numbers && own < filled &&
+             (2 * own <= filled ? !row.cells[0].is_blank() || own + 1 < filled
+                                : row.cells.size() < width);
+    };
+    RowReader before = body_;
+    for (;; before = body_) {
+      if (!body_.Next(row)) Reject(file_, "has no rows");
+      if (row.is_cut || !is_title()) break;
+    }
+    CheckQuotes(row);
+    const auto is_number = [](const Cell& cell) {
+      return ValueOf(cell.raw).kind <= CellKind::kNumber;
+    };
+    if (!options_.header && std::ranges::all_of(row.cells, is_number))
+      RejectLine(row.line,
+                 "has numbers where names should be. Set the option header to false, or to true if "
+                 "they are names");
+    const bool has_header = options_.header.value_or(true);
+    if (!has_header) body_ = before;
+    std::set<std::string> names;
+    for (const Cell& cell : row.cells) {
+      const bool is_unnamed = !has_header || cell.raw.empty();
+      std::string name = is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line);
+      if (!names.insert(name).second) RejectLine(row.line, "names two columns ", ShownCell(name));
+      const bool is_text = std::ranges::count(options_.text, name) > 0;
+      columns_.push_back({std::move(name), has_header && is_unnamed, is_text});
+    }
+    for (const std::string& name : options_.text) {
+      if (!names.contains(name)) RejectLine(row.line, "names no column ", ShownCell(name));
+    }
+  }
+
+  void CheckQuotes(const Row& row) const {
+    if (row.is_cut) RejectLine(row.line, "has a quote that does not close at the end of its cell");
+  }
+
+  void ReadNumbers() {
+    const size_t width = columns_.size();
+    Row row;
+    for (RowReader reader = body_; reader.Next(row); ++rows_) {
+      CheckQuotes(row);
+      if (row.cells.size() < width || !std::all_of(row.cells.begin() + std::ssize(columns_),
+                                                   row.cells.end(), std::mem_fn(&Cell::is_blank)))
+        RejectLine(row.line, "has ", row.cells.size(), row.cells.size() == 1 ? " cell" : " cells",
+                   ", but there are ", width, " columns");
+      for (size_t i = 0; i < width; ++i) {
+        Column& column = columns_[i];
+        const std::string_view cell = row.cells[i].raw;
+        const CellValue value = column.is_text ? CellValue{CellKind::kText} : ValueOf(cell);
+        values_.push_back(value.number);
+        column.kinds[static_cast<size_t>(value.kind)].Note(cell, row.line);
+        if (value.mark != 0)
+          column.marks[value.mark == ',' ? 1 : 0][value.may_group ? 1 : 0].Note(cell, row.line);
+      }
+    }
+  }
+
+  // A few words among numbers are likelier a slip than a column of text.
+  bool HoldsNumbers(const Column& column) const {
+    const int64_t words = column.Count(CellKind::kText) + column.Count(CellKind::kCode);
+    const int64_t formatted = column.Count(CellKind::kFormatted);
+    if (column.is_text || column.Count(CellKind::kCode) > 0 ||
+        words > column.Count(CellKind::kNumber) + formatted)
+      return false;
+    if (words + formatted == 0) return true;
+    const auto& [count, line, cell] =
+        column.kinds[static_cast<size_t>(words > 0 ? CellKind::kText : CellKind::kFormatted)];
+    RejectLine(line, "has ", ShownCell(cell), " in the column ", ShownCell(column.name), ", which ",
+               words > 0 ? "otherwise holds numbers. Correct it"
+                         : "is no plain number. Save it without its format",
+               ", or list the column in the option text");
+  }
+
+  void CheckDecimalMark(const std::vector<size_t>& numbers) const {
+    std::array<std::array<const Sighting*, 2>, 2> firsts{};
+    for (const size_t i : numbers) {
+      for (const int mark : {0, 1}) {
+        for (const int doubt : {0, 1}) {
+          const Sighting& own = columns_[i].marks[mark][doubt];
+          if (own.count > 0 && firsts[mark][doubt] == nullptr) firsts[mark][doubt] = &own;
+        }
+      }
+    }
+    const bool is_evident = firsts[0][0] != nullptr || firsts[1][0] != nullptr;
+    const char decimal = options_.decimal ? *options_.decimal
+                         : is_evident     ? (firsts[0][0] != nullptr ? '.' : ',')
+                                          : (delimiter_ == ';' ? ',' : '.');
+    for (const Sighting* other : firsts[decimal == '.' ? 1 : 0]) {
+      if (other == nullptr) continue;
+      RejectLine(other->line, "has ", ShownCell(other->cell), ", but the decimal mark ",
+                 options_.decimal || is_evident ? "is '" : "would usually be '", decimal,
+                 "'. Save the numbers without marks for thousands, or set the option decimal");
+    }
+  }
+
+  void ReadTexts(const std::vector<size_t>& texts, Table& table) const {
+    std::vector<std::vector<std::string>*> columns;
+    for (const size_t i : texts) {
+      columns.push_back(&table.text[columns_[i].name]);
+      columns.back()->reserve(rows_);
+    }
+    Row row;
+    for (RowReader reader = body_; !texts.empty() && reader.Next(row);) {
+      for (size_t i = 0; i < texts.size(); ++i)
+        columns[i]->push_back(TextOf(row.cells[texts[i]], row.line));
+    }
+  }
+
+  const std::string file_;
+  const TableOptions& options_;
+  const std::string all_;
+  char delimiter_ = ',';
+  RowReader body_;  // After the header.
+  std::vector<Column> columns_;
+  std::vector<double> values_;  // Of every cell.
+  int64_t rows_ = 0;
+};
+
+}  // namespace
+}  // namespace internal::io
+
+using namespace internal;
+
+Table load_table(const std::string& path, const TableOptions& options, Location location) {
+  const Call call("load_table", location);
+  io::CheckPath(path);
+  if (options.decimal && options.decimal != '.' && options.decimal != ',')
+    Fail<ValueError>("the decimal mark must be '.' or ',', but is '", *options.decimal, "'");
+  if (options.delimiter && absl::StrContains("\"\r\n", *options.delimiter))
+    Fail<ValueError>("a quote or the end of a line cannot be the delimiter");
+  return io::TableReader(path, options).Read();
+}
+
+Tensor Table::at(const std::string& name, Location location) const {
+  const Call call("Table::at", location, values);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    Fail<ValueError>(text.contains(name) ? "the column holds text: '" : "there is no column '",
+                     name, "'. Those of numbers are: ", absl::StrJoin(names, ", "));
+  }
+  return values[{Slice{}, found - names.begin()}];
+}
+
+}  // namespace lull

@@ -1,0 +1,104 @@
+#include <string>
+#include <vector>
+
+#include "tests/testing/files.h"
+#include "tests/testing/testing.h"
+
+namespace lull::test {
+namespace {
+
+using Names = std::vector<std::string>;
+using Tables = FileTest;
+
+TEST_F(Tables, AreTheSameHoweverPeopleSaveThem) {
+  const std::string clean = "city,x,y\nOslo,1.5,-2\nRome,,30\n";
+  for (const std::string& text : std::vector<std::string>{
+           clean, Gzip(clean), "\ufeffcity,x,y\r\nOslo,1.5,-2\r\nRome,NA,30",
+           "city,x,y\rOslo,1.5,-2\rRome,,3e1\r", "city;x;y\nOslo;1,5;\u22122\nRome;;30\n",
+           "city\tx\ty\nOslo\t1.5\t-2\nRome\t\t+30\n", "sep=|\ncity|x|y\nOslo|1.5|-2\nRome||30\n",
+           "\"city\",\"x\",\"y\"\n\"Oslo\",\"1,5\",\"-2\"\n\"Rome\",\"\",\"30\"\n",
+           "Weather, by city\n\ncity,x,y\nOslo,1.5,-2\n\n,,\nRome,,30\n\n",
+           "Weather,,\n,,\ncity,x,y\nOslo,1.5,-2\nRome,,30\n",
+           "city, x, y,\n Oslo , 1.5, -2,\nRome, , 30,\n"}) {
+    SCOPED_TRACE(text);
+    const Table table = load_table(Put("t.csv", text));
+    EXPECT_EQ(table.names, (Names{"x", "y"}));
+    EXPECT_TRUE(Matches(table.values, f64, {{2, 2}, {1.5, -2, kNan, 30}}));
+    EXPECT_EQ(table.text, (decltype(table.text){{"city", {"Oslo", "Rome"}}}));
+  }
+}
+
+TEST_F(Tables, KeepCodesDatesAndWordsAsText) {
+  const Table table = load_table(
+      Put("t.csv",
+          ",zip,id,day,note,n\n0,01234,9007199254740993,01.02.2024,\"a \"\"b\"\",\nc\",7\n"
+          "1,98765,1,2024-03-04,,8\n"),
+      {.text = {"n"}});
+  EXPECT_EQ(table.names, Names{"0"});
+  EXPECT_EQ(table.text.at("zip"), (Names{"01234", "98765"}));
+  EXPECT_EQ(table.text.at("id"), (Names{"9007199254740993", "1"}));
+  EXPECT_EQ(table.text.at("day"), (Names{"01.02.2024", "2024-03-04"}));
+  EXPECT_EQ(table.text.at("note"), (Names{"a \"b\",\nc", ""}));
+  EXPECT_EQ(table.text.at("n"), (Names{"7", "8"}));
+  EXPECT_ERROR_HERE(table.at("zip"), ValueError, "holds text");
+  EXPECT_ERROR_HERE(table.at("z"), ValueError, "no column 'z'");
+}
+
+TEST_F(Tables, NameTheLineAndTheCause) {
+  const auto load = [&](const std::string& text) { load_table(Put("t.csv", text)); };
+  EXPECT_ERROR(load("a,b\n1,2\n\"x\ny\",4\n5,6\n7"), FileError, "line 6", "1 cell");
+  EXPECT_ERROR(load("a,b\n1,2\n3,4,5\n6,7"), FileError, "line 3", "3 cells");
+  EXPECT_ERROR(load("a,b\n1,2\n3,4o\n5,6"), FileError, "line 3", "'4o'", "'b'");
+  EXPECT_ERROR(load("a,b\n1,$2\n3,$4"), FileError, "line 2", "'$2'", "format");
+  EXPECT_ERROR(load("a;b\n1;1.234,5\n3;4,5"), FileError, "line 2", "format");
+  EXPECT_ERROR(load("a;b\n1;1.234\n3;4"), FileError, "line 2", "'1.234'", "decimal");
+  EXPECT_ERROR(load("a,b\n1.5,\"1,234\"\n3,4"), FileError, "line 2", "'1,234'", "thousands");
+  EXPECT_ERROR(load("a,b\n1,\"2\n3,4"), FileError, "line 2", "quote");
+  EXPECT_ERROR(load("a,a\n1,2"), FileError, "line 1", "two columns 'a'");
+  EXPECT_ERROR(load("1,2\n3,4"), FileError, "line 1", "header");
+  EXPECT_ERROR(load("a,b\nK\xf6ln,2"), FileError, "line 2", "UTF-8");
+  EXPECT_ERROR(load(std::string("\xff\xfe"
+                                "a\0",
+                                4)),
+               FileError, "UTF-16");
+  EXPECT_ERROR(load("\n"), FileError, "no rows");
+}
+
+TEST_F(Tables, TakeOptionsForWhatIsInDoubt) {
+  EXPECT_TRUE(Is(load_table(Put("t.csv", "a;b\n1;1.234"), {.decimal = '.'}).at("b"), {1.234}));
+  const std::string numbers = Put("n.csv", "1 2\n3 4");
+  EXPECT_TRUE(Is(load_table(numbers, {.delimiter = ' ', .header = false}).at("1"), {2, 4}));
+  EXPECT_TRUE(Is(load_table(numbers, {.delimiter = ' ', .header = true}).at("1"), {3}));
+  EXPECT_TRUE(Is(load_table(Put("one.csv", "x\n1,5\n2,25")).at("x"), {1.5, 2.25}));
+  EXPECT_EQ(load_table(Put("none.csv", "x,y")).values.shape(), (Shape{0, 2}));
+}
+
+TEST_F(Tables, SaveTextSoThatItStaysText) {
+  const Table table{{"=SUM(A1)", "2024"},
+                    tensor({{0.1, 1e300}, {kNan, kNan}, {-kInf, 0x1p60}}, f64),
+                    {{"a, b", {"@x", "007", "'-1"}}, {"c", {"", " pad\n", "it's \"so\""}}}};
+  save_table(PathOf("t.csv"), table);
+  EXPECT_EQ(Get("t.csv"),
+            "'=SUM(A1),'2024,\"a, b\",c\n0.1,1e+300,'@x,\"\"\n\"\",,'007,\" pad\n\"\n"
+            "-inf,1.152921504606847e+18,''-1,\"it's \"\"so\"\"\"\n");
+  save_table(PathOf("t.tsv"), table);
+  for (const char* name : {"t.csv", "t.tsv"}) {
+    const Table loaded = load_table(PathOf(name));
+    EXPECT_EQ(loaded.names, table.names);
+    EXPECT_EQ(loaded.text, table.text);
+    EXPECT_TRUE(Identical(loaded.values, Read(table.values)));
+  }
+}
+
+TEST_F(Tables, AreCheckedBeforeAnythingIsWritten) {
+  const std::string path = PathOf("t.csv");
+  EXPECT_ERROR(save_table(path, {{"a"}, ones({2, 2})}), ShapeError, "[rows, 1]");
+  EXPECT_ERROR(save_table(path, {{"a", "a"}, ones({2, 2})}), ValueError, "'a'");
+  EXPECT_ERROR(save_table(path, {{"a"}, ones({2, 1}), {{"b", {"x"}}}}), ShapeError, "'b'");
+  EXPECT_ERROR(save_table(path, {{"a"}, full({1, 1}, int64_t{1} << 60, i64)}), ValueError, "2^53");
+  EXPECT_ERROR(save_table(PathOf("t.txt"), {{"a"}, ones({2, 1})}), FileError, ".csv");
+  EXPECT_TRUE(Listing().empty());
+}
+
+}  // namespace
+}  // namespace lull::test
