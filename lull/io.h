@@ -50,6 +50,8 @@ struct TableOptions {
   std::optional<char> decimal;    // '.' or ','
   std::optional<bool> header;     // Without one, the columns are named "0", "1" and so on.
   std::vector<std::string> text;  // Columns that stay text, whatever they hold.
+  int64_t skip = 0;               // So many lines at the start are not part of the table.
+  bool quotes = true;             // Off, a quote is a character like any other.
 };
 // Reads CSV or TSV in UTF-8, gzipped or not. It skips a title above the header, and empty rows.
 Table load_table(const std::string& path, const TableOptions& options = {},

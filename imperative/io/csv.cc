@@ -14,7 +14,7 @@
 namespace lull::internal::io {
 namespace {
 
-constexpr size_t kMaxNumberLength = 64;
+constexpr size_t kMaxNumberLength = 64, kMinPhoneDigits = 9;
 constexpr std::string_view kMinusSign = "\u2212";
 
 bool IsMissing(std::string_view cell) {
@@ -73,7 +73,7 @@ void RowReader::SkipSpaces() {
 Cell RowReader::NextCell(Row& row) {
   const auto ends_cell = [&](char c) { return c == delimiter_ || c == '\n' || c == '\r'; };
   SkipSpaces();
-  if (!rest_.starts_with('"')) {
+  if (!has_quotes_ || !rest_.starts_with('"')) {
     std::string_view raw(rest_.begin(), std::ranges::find_if(rest_, ends_cell));
     rest_.remove_prefix(raw.size());
     while (raw.ends_with(' ')) raw.remove_suffix(1);
@@ -108,7 +108,8 @@ CellValue ValueOf(std::string_view cell) {
   if (cell.starts_with('-')) cell.remove_prefix(1);
   const size_t digits = std::ranges::find_if_not(cell, absl::ascii_isdigit) - cell.begin();
   if (digits == cell.size()) {
-    if ((digits > 1 && cell[0] == '0') || std::abs(value.number) >= 0x1p53)
+    const bool is_phone = given.starts_with('+') && digits >= kMinPhoneDigits;
+    if ((digits > 1 && cell[0] == '0') || is_phone || std::abs(value.number) >= 0x1p53)
       value.kind = CellKind::kCode;
   } else if (cell[digits] == '.') {
     value.mark = '.';

@@ -25,8 +25,8 @@ struct Row {
 
 class RowReader {
  public:
-  RowReader(std::string_view text, char delimiter, int64_t line)
-      : rest_(text), delimiter_(delimiter), line_(line) {}
+  RowReader(std::string_view text, char delimiter, bool has_quotes = true, int64_t line = 1)
+      : rest_(text), delimiter_(delimiter), has_quotes_(has_quotes), line_(line) {}
 
   // It skips rows of blank cells, and returns false at the end.
   bool Next(Row& row);
@@ -39,13 +39,14 @@ class RowReader {
 
   std::string_view rest_;
   char delimiter_;
+  bool has_quotes_;
   int64_t line_;
 };
 
 enum class CellKind : uint8_t {
   kMissing,  // Empty, or such as NA.
   kNumber,
-  kCode,       // Digits that a number would not keep, such as 007.
+  kCode,       // Digits that a number would not keep, such as 007 or +4712345678.
   kFormatted,  // Such as $1,200 or 15%.
   kText,
 };

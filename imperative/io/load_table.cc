@@ -74,22 +74,35 @@ std::pair<size_t, size_t> UsualWidth(RowReader reader) {
 }
 
 // Of those that part the most rows evenly, a comma comes last, since it may be a decimal mark.
-char DelimiterOf(std::string_view text) {
+char DelimiterOf(std::string_view text, bool has_quotes) {
   char best = ',';
   size_t most = 0;
   for (const char delimiter : {'\t', ';', '|', ','}) {
-    const auto [width, count] = UsualWidth({text, delimiter, 1});
+    const auto [width, count] = UsualWidth({text, delimiter, has_quotes});
     if (width > 1 && count > most) std::tie(best, most) = std::pair(delimiter, count);
   }
   // In one column of decimal commas, the header has none.
   Row first;
-  const bool is_one_column = best == ',' && UsualWidth({text, ',', 1}).first == 2 &&
-                             RowReader(text, ',', 1).Next(first) && first.cells.size() == 1;
-  RowReader rest(text, ';', 1);
+  const bool is_one_column = best == ',' && UsualWidth({text, ','}).first == 2 &&
+                             RowReader(text, ',').Next(first) && first.cells.size() == 1;
+  RowReader rest(text, ';');
   bool are_numbers = is_one_column && rest.Next(first);
   for (size_t i = 0; are_numbers && i < kSampledRows && rest.Next(first); ++i)
     are_numbers = ValueOf(first.cells[0].raw).kind <= CellKind::kNumber;
   return are_numbers ? ';' : best;
+}
+
+bool IsNumber(const Cell& cell) { return ValueOf(cell.raw).kind == CellKind::kNumber; }
+
+// Years often name columns, beside a word. Other numbers hardly do.
+bool LooksLikeData(const Row& row) {
+  const auto is_word = [](const Cell& cell) { return ValueOf(cell.raw).kind > CellKind::kNumber; };
+  return std::ranges::none_of(row.cells, is_word) ||
+         std::ranges::any_of(row.cells, [](const Cell& cell) {
+           const CellValue value = ValueOf(cell.raw);
+           const bool is_year = value.mark == 0 && value.number >= 1800 && value.number <= 2200;
+           return value.kind == CellKind::kNumber && !is_year;
+         });
 }
 
 class TableReader {
@@ -147,10 +160,16 @@ class TableReader {
   // Excel may name the delimiter in a first line.
   RowReader Start() {
     std::string_view text = absl::StripPrefix(all_, "\ufeff");
+    for (int64_t i = 0; i < options_.skip && !text.empty(); ++i) {
+      text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size() - 1));
+      text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+    }
     const bool is_named = text.starts_with("sep=") && text.find_first_of("\r\n") == 5;
-    delimiter_ = options_.delimiter ? *options_.delimiter : is_named ? text[4] : DelimiterOf(text);
+    delimiter_ = options_.delimiter ? *options_.delimiter
+                 : is_named         ? text[4]
+                                    : DelimiterOf(text, options_.quotes);
     if (is_named) text.remove_prefix(5);
-    return {text, delimiter_, 1};
+    return {text, delimiter_, options_.quotes, options_.skip + 1};
   }
 
   std::string TextOf(const Cell& cell, int64_t line) const {
@@ -159,31 +178,48 @@ class TableReader {
     return text.starts_with('\'') && NeedsApostrophe(text) ? text.substr(1) : text;
   }
 
-  // A title fills fewer cells than the header, which names every column but perhaps an index.
-  void ReadHeader() {
+  // Leaves the body at the header. A title fills fewer cells than that, which names every column
+  // but perhaps an index.
+  void SkipTitle() {
     const size_t width = UsualWidth(body_).first;
     size_t filled = 0;
-    Row row;
+    Row row, next;
     RowReader sample = body_;
     for (size_t i = 0; i < kSampledRows && sample.Next(row); ++i)
       filled = std::max(filled, std::min(FilledCells(row), width));
-    const auto is_title = [&] {
+    const auto is_comment = [](const Row& x) { return x.cells[0].raw.starts_with("# "); };
+    for (RowReader rest = body_; rest.Next(row) && RowReader(rest).Next(next); body_ = rest) {
+      if (is_comment(row) && is_comment(next)) continue;
       const size_t own = FilledCells(row);
-      const bool has_numbers = ValueOf(row.cells[0].raw).kind == CellKind::kNumber;
-      return !has_numbers && own < filled &&
-             (2 * own <= filled ? !row.cells[0].is_blank() || own + 1 < filled
-                                : row.cells.size() < width);
-    };
-    RowReader before = body_;
-    for (;; before = body_) {
-      if (!body_.Next(row)) Reject(file_, "has no rows");
-      if (row.is_cut || !is_title()) break;
+      if (row.is_cut || IsNumber(row.cells[0]) || own >= filled) return;
+      if (2 * own <= filled ? row.cells[0].is_blank() && own + 1 == filled
+                            : row.cells.size() >= width)
+        return;
+      if (own > 1 && row.cells.size() + 1 == width && next.line == row.line + 1 &&
+          !is_comment(row)) {
+        RejectLine(row.line, "has ", row.cells.size(), " cells, but the rows below have ", width,
+                   ". Give each column a name, or set the option skip if the line is a title");
+      }
     }
+  }
+
+  // Such a file would otherwise be one column of text.
+  void CheckSpaces() const {
+    Row row, parts;
+    if (options_.delimiter || !RowReader(body_).Next(row) || row.cells.size() > 1) return;
+    if (RowReader(row.cells[0].raw, ' ').Next(parts) && !row.cells[0].is_quoted &&
+        parts.cells.size() > 1 && std::ranges::all_of(parts.cells, IsNumber))
+      RejectLine(row.line, "has numbers between spaces. Set the option delimiter to ' '");
+  }
+
+  void ReadHeader() {
+    SkipTitle();
+    const RowReader before = body_;
+    Row row;
+    if (!body_.Next(row)) Reject(file_, "has no rows");
     CheckQuotes(row);
-    const auto is_number = [](const Cell& cell) {
-      return ValueOf(cell.raw).kind <= CellKind::kNumber;
-    };
-    if (!options_.header && std::ranges::all_of(row.cells, is_number))
+    CheckSpaces();
+    if (!options_.header && LooksLikeData(row))
       RejectLine(row.line,
                  "has numbers where names should be. Set the option header to false, or to true if "
                  "they are names");
@@ -203,7 +239,10 @@ class TableReader {
   }
 
   void CheckQuotes(const Row& row) const {
-    if (row.is_cut) RejectLine(row.line, "has a quote that does not close at the end of its cell");
+    if (row.is_cut)
+      RejectLine(row.line,
+                 "has a quote that does not close at the end of its cell. Correct it, or turn the "
+                 "option quotes off");
   }
 
   void ReadNumbers() {
@@ -300,6 +339,7 @@ Table load_table(const std::string& path, const TableOptions& options, Location 
     Fail<ValueError>("the decimal mark must be '.' or ',', but is '", *options.decimal, "'");
   if (options.delimiter && absl::StrContains("\"\r\n", *options.delimiter))
     Fail<ValueError>("a quote or the end of a line cannot be the delimiter");
+  if (options.skip < 0) Fail<ValueError>("skip must be at least 0, but is ", options.skip);
   return io::TableReader(path, options).Read();
 }
 

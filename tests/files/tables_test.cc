@@ -64,6 +64,25 @@ TEST_F(Tables, NameTheLineAndTheCause) {
   EXPECT_ERROR(load("\n"), FileError, "no rows");
 }
 
+TEST_F(Tables, LoseNoRowToTheHeader) {
+  const auto load = [&](const std::string& text, const TableOptions& options = {}) {
+    return load_table(Put("t.csv", text), options);
+  };
+  EXPECT_ERROR(load("mpg\tcyl\nMazda\t21\t6\nDatsun\t22.8\t4\n"), FileError, "line 1", "2 cells",
+               "3");
+  EXPECT_ERROR(load("a,b\nx,y,z\nu,v,w\n", {.header = true}), FileError, "line 1", "2 cells");
+  EXPECT_ERROR(load("5.1,3.5,setosa\n4.9,3,setosa\n"), FileError, "line 1", "header");
+  EXPECT_ERROR(load("Bob,30\nAl,40\n"), FileError, "line 1", "header");
+  EXPECT_ERROR(load("1.0 2.0\n3.0 4.0\n"), FileError, "spaces", "delimiter");
+  EXPECT_EQ(load("country,2019,2020\nPeru,1,2\n").names, (Names{"2019", "2020"}));
+  EXPECT_EQ(load("# by x, v2\n# in 2020\na,b\n1,2\n3,4\n").names, (Names{"a", "b"}));
+  EXPECT_TRUE(Is(load("Name:,Bob\r\n\r\nt,v\r\n1,2\r\n", {.skip = 2}).at("v"), {2}));
+  EXPECT_ERROR(load("x\na,b\n1,2\n3", {.skip = 1}), FileError, "line 4");
+  EXPECT_EQ(load("n\tv\n\"Hi\" he said\t2\n", {.quotes = false}).text.at("n"),
+            Names{"\"Hi\" he said"});
+  EXPECT_EQ(load("p,v\n+4712345678,1\n").text.at("p"), Names{"+4712345678"});
+}
+
 TEST_F(Tables, TakeOptionsForWhatIsInDoubt) {
   EXPECT_TRUE(Is(load_table(Put("t.csv", "a;b\n1;1.234"), {.decimal = '.'}).at("b"), {1.234}));
   const std::string numbers = Put("n.csv", "1 2\n3 4");
