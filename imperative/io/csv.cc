@@ -53,7 +53,7 @@ std::string Cell::Text() const {
   return is_quoted ? absl::StrReplaceAll(raw, {{"\"\"", "\""}}) : std::string(raw);
 }
 
-bool RowReader::Next(Row& row) {
+[[gnu::flatten]] bool RowReader::Next(Row& row) {
   while (!rest_.empty()) {
     row.cells.clear();
     row.line = line_;
@@ -64,6 +64,16 @@ bool RowReader::Next(Row& row) {
     if (!std::ranges::all_of(row.cells, &Cell::is_blank)) return true;
   }
   return false;
+}
+
+std::vector<RowReader> RowReader::Split(size_t bytes) const {
+  std::vector<RowReader> parts;
+  for (std::string_view rest = rest_; !rest.empty();) {
+    const size_t length = std::min(rest.find('\n', bytes), rest.size() - 1) + 1;
+    parts.emplace_back(rest.substr(0, length), delimiter_, has_quotes_, 0);
+    rest.remove_prefix(length);
+  }
+  return parts;
 }
 
 void RowReader::SkipSpaces() {

@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -19,6 +19,7 @@
 #include "imperative/io/csv.h"
 #include "imperative/io/input_file.h"
 #include "lull/io.h"
+#include "scheduler/threads.h"
 
 namespace lull {
 namespace internal::io {
@@ -26,6 +27,7 @@ namespace {
 
 // The rows that the delimiter and the header are read off.
 constexpr size_t kSampledRows = 64;
+constexpr size_t kChunkBytes = 1 << 18;
 constexpr int64_t kMaxTableBytes = int64_t{8} << 30;
 
 std::string ShownCell(std::string_view cell) {
@@ -33,26 +35,33 @@ std::string ShownCell(std::string_view cell) {
   return graph::Text("'", cell.substr(0, kShown), cell.size() > kShown ? "...'" : "'");
 }
 
-std::string WholeText(const std::string& path) {
+std::string_view TextIn(const kernels::Buffer& buffer) {
+  return {reinterpret_cast<const char*>(buffer.data()), static_cast<size_t>(buffer.bytes())};
+}
+
+kernels::Buffer WholeText(const std::string& path) {
   const InputFile file(path);
   const bool is_gzip = ReadText(file.From(0), 2) == "\x1f\x8b";
   const int64_t size = is_gzip ? CountRest(file.Inflated(), kMaxTableBytes) : file.size();
   if (size > kMaxTableBytes) Reject(NameFile(path), "holds over 8 GiB of text");
-  std::string text = ReadText(is_gzip ? file.Inflated() : file.From(0), size);
-  if (absl::StrContains(text, '\0'))
+  if (size == 0) Reject(NameFile(path), "has no rows");
+  kernels::Buffer text(size);
+  if ((is_gzip ? file.Inflated() : file.From(0))(text.data(), size) < size)
+    Reject(NameFile(path), "changed while it was read");
+  if (absl::StrContains(TextIn(text), '\0'))
     Reject(NameFile(path), "is not text in UTF-8. Save a workbook, or UTF-16, as CSV in UTF-8");
   return text;
 }
 
-bool IsUtf8(std::string text) {
+bool IsUtf8(std::string& text) {
   if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
     return true;
-  iconv_t converter = iconv_open("UTF-8", "UTF-8");
-  const absl::Cleanup close = [&] { iconv_close(converter); };
+  thread_local const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-8"),
+                                                                       iconv_close);
   std::string copy = text;
   char *from = text.data(), *to = copy.data();
   size_t left = text.size(), room = left;
-  iconv(converter, &from, &left, &to, &room);
+  iconv(converter.get(), &from, &left, &to, &room);
   return left == 0;
 }
 
@@ -123,12 +132,7 @@ class TableReader {
     }
     CheckDecimalMark(numbers);
     for (const size_t i : numbers) table.names.push_back(columns_[i].name);
-    for (int64_t row = 0; row < rows_ && numbers.size() < columns_.size(); ++row) {
-      for (size_t i = 0; i < numbers.size(); ++i)
-        values_[row * numbers.size() + i] = values_[row * columns_.size() + numbers[i]];
-    }
-    values_.resize(rows_ * numbers.size());
-    table.values = from_data(values_, {rows_, std::ssize(numbers)}, f64);
+    table.values = Gathered(numbers);
     ReadTexts(texts, table);
     return table;
   }
@@ -141,15 +145,28 @@ class TableReader {
     void Note(std::string_view seen, int64_t at) {
       if (count++ == 0) std::tie(cell, line) = std::pair(seen, at);
     }
+    void Add(const Sighting& later, int64_t first_line) {
+      if (count == 0) std::tie(cell, line) = std::pair(later.cell, first_line + later.line);
+      count += later.count;
+    }
   };
-  struct Column {
+  struct Census {
     int64_t Count(CellKind kind) const { return kinds[static_cast<size_t>(kind)].count; }
 
-    std::string name;
-    bool is_unnamed, is_text;
     std::array<Sighting, 5> kinds;
     // Numbers with a point and with a comma: those in which it must be decimal, and the others.
     std::array<std::array<Sighting, 2>, 2> marks;
+  };
+  struct Column : Census {
+    std::string name;
+    bool is_unnamed, is_text;
+  };
+  // Lines that one thread reads.
+  struct Chunk {
+    RowReader reader;
+    std::vector<Census> columns;
+    std::vector<double> values;  // Of every cell.
+    int64_t rows = 0, lines = 0, first_row = 0;
   };
 
   template <class... Parts>
@@ -159,7 +176,7 @@ class TableReader {
 
   // Excel may name the delimiter in a first line.
   RowReader Start() {
-    std::string_view text = absl::StripPrefix(all_, "\ufeff");
+    std::string_view text = absl::StripPrefix(TextIn(all_), "\ufeff");
     for (int64_t i = 0; i < options_.skip && !text.empty(); ++i) {
       text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size() - 1));
       text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
@@ -231,7 +248,7 @@ class TableReader {
       std::string name = is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line);
       if (!names.insert(name).second) RejectLine(row.line, "names two columns ", ShownCell(name));
       const bool is_text = std::ranges::count(options_.text, name) > 0;
-      columns_.push_back({std::move(name), has_header && is_unnamed, is_text});
+      columns_.push_back({{}, std::move(name), has_header && is_unnamed, is_text});
     }
     for (const std::string& name : options_.text) {
       if (!names.contains(name)) RejectLine(row.line, "names no column ", ShownCell(name));
@@ -245,25 +262,77 @@ class TableReader {
                  "option quotes off");
   }
 
-  void ReadNumbers() {
+  void ForEachChunk(const std::function<void(Chunk&)>& read) {
+    scheduler::ParallelFor(std::ssize(chunks_), scheduler::Threads(),
+                           [&, call = graph::current_call](int64_t i, int) {
+                             const graph::Override named(graph::current_call, call);
+                             read(chunks_[i]);
+                           });
+  }
+
+  void ReadChunk(Chunk& chunk) const {
     const size_t width = columns_.size();
+    chunk.columns.resize(width);
     Row row;
-    for (RowReader reader = body_; reader.Next(row); ++rows_) {
+    RowReader reader = chunk.reader;
+    for (; reader.Next(row); ++chunk.rows) {
       CheckQuotes(row);
       if (row.cells.size() < width || !std::all_of(row.cells.begin() + std::ssize(columns_),
                                                    row.cells.end(), std::mem_fn(&Cell::is_blank)))
         RejectLine(row.line, "has ", row.cells.size(), row.cells.size() == 1 ? " cell" : " cells",
                    ", but there are ", width, " columns");
       for (size_t i = 0; i < width; ++i) {
-        Column& column = columns_[i];
+        Census& column = chunk.columns[i];
         const std::string_view cell = row.cells[i].raw;
-        const CellValue value = column.is_text ? CellValue{CellKind::kText} : ValueOf(cell);
-        values_.push_back(value.number);
+        const CellValue value = columns_[i].is_text ? CellValue{CellKind::kText} : ValueOf(cell);
+        chunk.values.push_back(value.number);
         column.kinds[static_cast<size_t>(value.kind)].Note(cell, row.line);
         if (value.mark != 0)
           column.marks[value.mark == ',' ? 1 : 0][value.may_group ? 1 : 0].Note(cell, row.line);
       }
     }
+    chunk.lines = reader.line();
+  }
+
+  void ReadNumbers() {
+    int64_t line = body_.line();
+    // A census takes some hundreds of bytes for each column.
+    for (const RowReader& part : body_.Split(std::max(kChunkBytes, 4096 * columns_.size())))
+      chunks_.push_back({part});
+    try {
+      ForEachChunk([&](Chunk& chunk) { ReadChunk(chunk); });
+    } catch (const FileError&) {
+      // A chunk may have been cut inside quotes, and does not know its lines' numbers.
+      chunks_ = {{body_}};
+      ReadChunk(chunks_[0]);
+      line = 0;
+    }
+    for (Chunk& chunk : chunks_) {
+      for (size_t i = 0; i < columns_.size(); ++i) {
+        const Census& own = chunk.columns[i];
+        for (size_t kind = 0; kind < own.kinds.size(); ++kind)
+          columns_[i].kinds[kind].Add(own.kinds[kind], line);
+        for (const int j : {0, 1, 2, 3})
+          columns_[i].marks[j / 2][j % 2].Add(own.marks[j / 2][j % 2], line);
+      }
+      chunk.reader.set_line(chunk.reader.line() + line);
+      chunk.first_row = rows_;
+      line += chunk.lines;
+      rows_ += chunk.rows;
+    }
+  }
+
+  Tensor Gathered(const std::vector<size_t>& numbers) {
+    const graph::Type type{{rows_, std::ssize(numbers)}, f64};
+    kernels::Buffer all = graph::Allocate(type);
+    ForEachChunk([&](Chunk& chunk) {
+      double* to = reinterpret_cast<double*>(all.data()) + chunk.first_row * numbers.size();
+      for (size_t row = 0; row < chunk.values.size(); row += columns_.size()) {
+        for (const size_t i : numbers) *to++ = chunk.values[row + i];
+      }
+      chunk.values = std::vector<double>();
+    });
+    return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(all))));
   }
 
   // A few words among numbers are likelier a slip than a column of text.
@@ -304,26 +373,27 @@ class TableReader {
     }
   }
 
-  void ReadTexts(const std::vector<size_t>& texts, Table& table) const {
-    std::vector<std::vector<std::string>*> columns;
-    for (const size_t i : texts) {
-      columns.push_back(&table.text[columns_[i].name]);
-      columns.back()->reserve(rows_);
-    }
-    Row row;
-    for (RowReader reader = body_; !texts.empty() && reader.Next(row);) {
-      for (size_t i = 0; i < texts.size(); ++i)
-        columns[i]->push_back(TextOf(row.cells[texts[i]], row.line));
-    }
+  void ReadTexts(const std::vector<size_t>& texts, Table& table) {
+    if (texts.empty()) return;
+    std::vector<std::string*> columns;
+    for (const size_t i : texts)
+      columns.push_back(table.text.try_emplace(columns_[i].name, rows_).first->second.data());
+    ForEachChunk([&](Chunk& chunk) {
+      Row row;
+      for (int64_t at = chunk.first_row; chunk.reader.Next(row); ++at) {
+        for (size_t i = 0; i < texts.size(); ++i)
+          columns[i][at] = TextOf(row.cells[texts[i]], row.line);
+      }
+    });
   }
 
   const std::string file_;
   const TableOptions& options_;
-  const std::string all_;
+  const kernels::Buffer all_;
   char delimiter_ = ',';
   RowReader body_;  // After the header.
   std::vector<Column> columns_;
-  std::vector<double> values_;  // Of every cell.
+  std::vector<Chunk> chunks_;
   int64_t rows_ = 0;
 };
 

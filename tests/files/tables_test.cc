@@ -83,6 +83,24 @@ TEST_F(Tables, LoseNoRowToTheHeader) {
   EXPECT_EQ(load("p,v\n+4712345678,1\n").text.at("p"), Names{"+4712345678"});
 }
 
+TEST_F(Tables, OfManyRowsKeepTheirOrderAndTheirLines) {
+  constexpr int kRows = 60000;
+  for (const std::string note : {"plain", "two\nlines"}) {
+    std::string text = "i,note\n";
+    Names notes;
+    for (int i = 0; i < kRows; ++i) {
+      notes.push_back(std::to_string(i) + note);
+      text += std::to_string(i) + ",\"" + notes.back() + "\"\n";
+    }
+    const Table table = load_table(Put("t.csv", text));
+    EXPECT_TRUE(Identical(table.at("i"), Read(arange(kRows).to(f64))));
+    EXPECT_EQ(table.text.at("note"), notes);
+    const std::string line = note == "plain" ? "line 60002 " : "line 120002 ";
+    for (const char* last : {"1o,x", "1", "1,\xff"})
+      EXPECT_ERROR(load_table(Put("t.csv", text + last)), FileError, "load_table", line);
+  }
+}
+
 TEST_F(Tables, TakeOptionsForWhatIsInDoubt) {
   EXPECT_TRUE(Is(load_table(Put("t.csv", "a;b\n1;1.234"), {.decimal = '.'}).at("b"), {1.234}));
   const std::string numbers = Put("n.csv", "1 2\n3 4");
