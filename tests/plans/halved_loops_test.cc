@@ -48,10 +48,10 @@ class HalvedLoops : public testing::TestWithParam<int64_t> {
 };
 
 TEST_P(HalvedLoops, GiveWhatEachStepGivesAlone) {
-  Check([](auto h, auto x, auto w) { return tanh(linear(h, w) + x); }, true);
+  Check([](auto& h, auto& x, auto& w) { return tanh(linear(h, w) + x); }, true);
   const Tensor by_row = Stored({kRows, 1}), by_column = Stored({kWidth});
   Check(
-      [&](auto h, auto x, auto w) {
+      [&](auto& h, auto& x, auto& w) {
         const auto [a, b] = split<2>(matmul(h, w) * by_row + by_column, 1);
         return softmax(concat({b, a}, 1) + x);
       },
@@ -59,14 +59,14 @@ TEST_P(HalvedLoops, GiveWhatEachStepGivesAlone) {
 }
 
 TEST_P(HalvedLoops, LeaveRowsThatMeet) {
-  Check([](auto h, auto x, auto w) { return tanh(linear(h - mean(h, 0), w) + x); }, false);
-  Check([](auto h, auto x, auto w) { return tanh(linear(roll(h, 1, 0), w) + x); }, false);
-  Check([](auto h, auto x, auto w) { return tanh(linear(flip(h, 0), w) + x); }, false);
-  Check([](auto h, auto x, auto w) { return tanh(matmul(linear(h, x), linear(x, w)) / 16); },
+  Check([](auto& h, auto& x, auto& w) { return tanh(linear(h - mean(h, 0), w) + x); }, false);
+  Check([](auto& h, auto& x, auto& w) { return tanh(linear(roll(h, 1, 0), w) + x); }, false);
+  Check([](auto& h, auto& x, auto& w) { return tanh(linear(flip(h, 0), w) + x); }, false);
+  Check([](auto& h, auto& x, auto& w) { return tanh(matmul(linear(h, x), linear(x, w)) / 16); },
         false);
-  Check([](auto h, auto x, auto w) { return tanh(linear(h, w) + x[0] + x); }, false);
+  Check([](auto& h, auto& x, auto& w) { return tanh(linear(h, w) + x[0] + x); }, false);
   const Tensor numbers = reshape(arange(kRows), {kRows, 1}).to(f32);
-  Check([&](auto h, auto x, auto w) { return tanh(linear(h, w) + x * numbers / 16); }, true);
+  Check([&](auto& h, auto& x, auto& w) { return tanh(linear(h, w) + x * numbers / 16); }, true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Iterations, HalvedLoops, testing::Values(5, 6));
