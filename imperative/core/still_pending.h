@@ -7,19 +7,32 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "imperative/core/record.h"
 
 namespace lull::internal {
 
-// One thread's last results. It keeps nothing alive, and has no destructor.
+// The last results of one call site on one thread. It keeps nothing alive.
 template <class Key, size_t kInputs, size_t kResults>
 class StillPending {
  public:
   using Results = std::array<Tensor, kResults>;
 
   // What make() gives must follow from the key and the inputs, of which any may be undefined.
-  Results Get(const Key& key, const std::array<const Tensor*, kInputs>& inputs, const auto& make) {
+  static Results Get(const Key& key, const std::array<const Tensor*, kInputs>& inputs, const auto& make) {
+    // On the heap, since dlopen has little room for thread-locals. A static's destructor may still call.
+    static constinit thread_local StillPending* last = nullptr;
+    if (last == nullptr) {
+      last = new StillPending;
+      static thread_local const absl::Cleanup release = [] { delete std::exchange(last, nullptr); };
+    }
+    return last->FindOrMake(key, inputs, make);
+  }
+
+ private:
+  Results FindOrMake(const Key& key, const std::array<const Tensor*, kInputs>& inputs, const auto& make) {
     if (key_ == key && context_ == Context() && graph::SizeTrace::Current() == nullptr) {
       if (const std::optional<Results> found = Find(inputs)) return *found;
     }
@@ -34,7 +47,6 @@ class StillPending {
     return results;
   }
 
- private:
   // Where the results may be used.
   struct Context {
     DeviceIndex device = graph::modes.device;

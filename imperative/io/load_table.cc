@@ -53,17 +53,22 @@ kernels::Buffer WholeText(const std::string& path) {
   return text;
 }
 
-bool IsUtf8(std::string& text) {
-  if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
-    return true;
-  thread_local const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-8"),
-                                                                       iconv_close);
-  std::string copy = text;
-  char *from = text.data(), *to = copy.data();
-  size_t left = text.size(), room = left;
-  iconv(converter.get(), &from, &left, &to, &room);
-  return left == 0;
-}
+// Checks text with one converter, which is slow to open.
+class Utf8Checker {
+ public:
+  bool Accepts(std::string& text) {
+    if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
+      return true;
+    std::string copy = text;
+    char *from = text.data(), *to = copy.data();
+    size_t left = text.size(), room = left;
+    iconv(converter_.get(), &from, &left, &to, &room);
+    return left == 0;
+  }
+
+ private:
+  std::unique_ptr<void, int (*)(iconv_t)> converter_{iconv_open("UTF-8", "UTF-8"), iconv_close};
+};
 
 size_t FilledCells(const Row& row) {
   return row.cells.size() - std::ranges::count_if(row.cells, &Cell::is_blank);
@@ -189,9 +194,9 @@ class TableReader {
     return {text, delimiter_, options_.quotes, options_.skip + 1};
   }
 
-  std::string TextOf(const Cell& cell, int64_t line) const {
+  std::string TextOf(const Cell& cell, int64_t line, Utf8Checker& utf8) const {
     std::string text = cell.Text();
-    if (!IsUtf8(text)) RejectLine(line, "is not UTF-8. Save the file as CSV in UTF-8");
+    if (!utf8.Accepts(text)) RejectLine(line, "is not UTF-8. Save the file as CSV in UTF-8");
     return text.starts_with('\'') && NeedsApostrophe(text) ? text.substr(1) : text;
   }
 
@@ -243,9 +248,11 @@ class TableReader {
     const bool has_header = options_.header.value_or(true);
     if (!has_header) body_ = before;
     std::set<std::string> names;
+    Utf8Checker utf8;
     for (const Cell& cell : row.cells) {
       const bool is_unnamed = !has_header || cell.raw.empty();
-      std::string name = is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line);
+      std::string name =
+          is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line, utf8);
       if (!names.insert(name).second) RejectLine(row.line, "names two columns ", ShownCell(name));
       const bool is_text = std::ranges::count(options_.text, name) > 0;
       columns_.push_back({{}, std::move(name), has_header && is_unnamed, is_text});
@@ -376,13 +383,15 @@ class TableReader {
   void ReadTexts(const std::vector<size_t>& texts, Table& table) {
     if (texts.empty()) return;
     std::vector<std::string*> columns;
+    columns.reserve(texts.size());
     for (const size_t i : texts)
       columns.push_back(table.text.try_emplace(columns_[i].name, rows_).first->second.data());
     ForEachChunk([&](Chunk& chunk) {
       Row row;
+      Utf8Checker utf8;
       for (int64_t at = chunk.first_row; chunk.reader.Next(row); ++at) {
         for (size_t i = 0; i < texts.size(); ++i)
-          columns[i][at] = TextOf(row.cells[texts[i]], row.line);
+          columns[i][at] = TextOf(row.cells[texts[i]], row.line, utf8);
       }
     });
   }

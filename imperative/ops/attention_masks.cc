@@ -48,8 +48,8 @@ Tensor WithinBounds(const Tensor& bounds, const Scores& scores) {
         aligned);
     return std::array{kAreLengths ? key < checked : key >= checked};
   };
-  static constinit thread_local StillPending<std::array<int64_t, 3>, 1, 1> last;
-  return last.Get({rank, scores.shape[-1], scores.keys.code()}, {&bounds}, flags)[0];
+  return StillPending<std::array<int64_t, 3>, 1, 1>::Get(
+      {rank, scores.shape[-1], scores.keys.code()}, {&bounds}, flags)[0];
 }
 
 }  // namespace

@@ -61,10 +61,10 @@ Tensor rotary_embedding(Input x, RotaryOptions options) {
   const int last = shape.rank() - 1;
   const Size pairs = Size(shape[-1]) / 2;
   return InFloatLanes(x, [&](const Tensor& wide) {
-    static constinit thread_local StillPending<Turning, 2, 2> tables;
     const Turning turning{shape[-2], pairs.code(), options.offset, options.base, DTypeOf(wide)};
-    const auto [cosine, sine] = tables.Get(turning, {&options.positions, &options.frequencies},
-                                           [&] { return CosinesAndSines(turning, options); });
+    const auto [cosine, sine] =
+        StillPending<Turning, 2, 2>::Get(turning, {&options.positions, &options.frequencies},
+                                         [&] { return CosinesAndSines(turning, options); });
     const int64_t step = options.interleaved ? 2 : 1;
     const Tensor a = SliceAxis(wide, last, 0, pairs, step);
     const Tensor b =
