@@ -54,7 +54,9 @@ TEST(OpTable, EveryOpHasTheRulesOfItsKind) {
     EXPECT_EQ(rules.kernel.describe != nullptr,
               rules.kind == OpKind::kKernel && rules.op != Op::kIota && rules.op != Op::kRoll);
     // A loop's results have their rules with it.
-    if (IsLoopResult(rules.op) || rules.op == Op::kJoinedResults) continue;
+    if (IsLoopResult(rules.op)) continue;
+    // These kernels too are made after every transform.
+    if (rules.op == Op::kJoinedResults || rules.op == Op::kAttentionAndStatistics) continue;
     const bool is_transform = !HasValue(rules.op) && rules.kind != OpKind::kKernel;
     EXPECT_NE(rules.partial != nullptr || rules.pullback != nullptr || rules.expand != nullptr ||
                   rules.decompose != nullptr || rules.pull_part != nullptr ||
