@@ -21,8 +21,10 @@ class StillPending {
   using Results = std::array<Tensor, kResults>;
 
   // What make() gives must follow from the key and the inputs, of which any may be undefined.
-  static Results Get(const Key& key, const std::array<const Tensor*, kInputs>& inputs, const auto& make) {
-    // On the heap, since dlopen has little room for thread-locals. A static's destructor may still call.
+  static Results Get(const Key& key, const std::array<const Tensor*, kInputs>& inputs,
+                     const auto& make) {
+    // On the heap, since dlopen has little room for thread-locals. A static's destructor may still
+    // call.
     static constinit thread_local StillPending* last = nullptr;
     if (last == nullptr) {
       last = new StillPending;
@@ -32,7 +34,8 @@ class StillPending {
   }
 
  private:
-  Results FindOrMake(const Key& key, const std::array<const Tensor*, kInputs>& inputs, const auto& make) {
+  Results FindOrMake(const Key& key, const std::array<const Tensor*, kInputs>& inputs,
+                     const auto& make) {
     if (key_ == key && context_ == Context() && graph::SizeTrace::Current() == nullptr) {
       if (const std::optional<Results> found = Find(inputs)) return *found;
     }
