@@ -48,7 +48,8 @@ std::pair<LanguageModel, lull::Variables> drawn_gpt2(const Gpt2Size& size, lull:
   lull::Variables variables;
   for (const auto& [name, initial] : model.parameters().state()) {
     lull::Variable variable = variables.emplace_back(model.parameters().at(name));
-    if (initial.shape().rank() == 2) variable.assign(uniform(stream, initial.shape(), 0.02));
+    if (initial.shape().rank() == 2)
+      variable.assign(uniform(stream, initial.shape(), 0.02).to(dtype));
   }
   eval(Tensors(variables.begin(), variables.end()));
   return {model, variables};
