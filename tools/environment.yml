@@ -31,6 +31,8 @@ dependencies:
   - nlohmann_json=3.12.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - freetype=2.14.3
+  - font-ttf-dejavu-sans-mono=2.37
   - pcre2=10.47
   - openssl=3.6.5
   - libcurl=8.21.0
