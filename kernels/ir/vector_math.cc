@@ -19,20 +19,27 @@ struct Division {
   Vector holds, quotient, remainder;
 };
 
-// f64 holds such integers, and their quotient never rounds up to a whole number.
-Division DivideIntegers(Vector a, Vector b) {
+// Of whole numbers, well within those that the lanes hold. Half a step keeps each quotient clear of
+// the rounding, and a constant divisor is inverted only once.
+Vector WholeQuotient(Vector a, Vector b) {
+  const Vector inverse = 1 / b;
+  return Apply(Opcode::kFloor, MultiplyAdd(a, inverse, Abs(inverse) * 0.5));
+}
+
+Division DivideIntegers(Vector a, Vector b, DType dtype) {
   if (a.lane == i32) {
-    const Vector quotient = Convert(Apply(Opcode::kFloor, Convert(a, f64) / Convert(b, f64)), i32);
+    const DType exact = SizeOf(dtype) == 1 ? f32 : f64;
+    const Vector quotient = Convert(WholeQuotient(Convert(a, exact), Convert(b, exact)), i32);
     return {b != 0, quotient, a - quotient * b};
   }
   const Vector are_small = (((a + 0x1p50) | (b + 0x1p50)) & -0x1p51) == 0;
   const Vector dividend = SmallToF64(a), divisor = SmallToF64(b);
-  const Vector quotient = Apply(Opcode::kFloor, dividend / divisor);
+  const Vector quotient = WholeQuotient(dividend, divisor);
   return {are_small & (b != 0), SmallToI64(quotient), SmallToI64(dividend - quotient * divisor)};
 }
 
-Division Divide(Vector a, Vector b) {
-  if (!IsFloat(a.lane)) return DivideIntegers(a, b);
+Division Divide(Vector a, Vector b, DType dtype) {
+  if (!IsFloat(a.lane)) return DivideIntegers(a, b, dtype);
   const Vector guess = Apply(Opcode::kFloor, a / b);
   // Where a / b has rounded up to a whole number, the remainder has the wrong sign.
   const Vector is_over = (MultiplyAdd(guess, Negate(b), a) ^ SignBit(b)) < 0;
@@ -111,13 +118,13 @@ Vector Minimum(Vector a, Vector b) {
   return IsFloat(a.lane) ? Select(b != b, b, smaller) : smaller;
 }
 
-Vector FloorDivide(Vector a, Vector b) {
-  const Division division = Divide(a, b);
+Vector FloorDivide(Vector a, Vector b, DType dtype) {
+  const Division division = Divide(a, b, dtype);
   return Call(Function::kFloorDivide, a, b, division.holds, division.quotient);
 }
 
-Vector Modulo(Vector a, Vector b) {
-  const Division division = Divide(a, b);
+Vector Modulo(Vector a, Vector b, DType dtype) {
+  const Division division = Divide(a, b, dtype);
   return Call(Function::kModulo, a, b, division.holds, division.remainder);
 }
 

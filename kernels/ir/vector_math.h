@@ -26,7 +26,7 @@ Vector Maximum(Vector a, Vector b);
 Vector Minimum(Vector a, Vector b);
 
 // As in Python. An integer divided by zero gives 0.
-Vector FloorDivide(Vector a, Vector b);
-Vector Modulo(Vector a, Vector b);
+Vector FloorDivide(Vector a, Vector b, DType dtype);
+Vector Modulo(Vector a, Vector b, DType dtype);
 
 }  // namespace lull::kernels

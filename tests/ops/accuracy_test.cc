@@ -117,6 +117,45 @@ TEST(Powers, ThatTheTypeHoldsAreExact) {
 }
 
 // Quotients of every size, and those that lie just beside a whole number.
+TEST(Remainders, AreExactForAllPairsOfBytes) {
+  for (const auto& [dtype, least] : {std::pair(u8, 0), std::pair(i8, -128)}) {
+    std::vector<int64_t> a, b, quotients, rests;
+    for (int dividend = least; dividend < least + 256; ++dividend) {
+      for (int divisor = least; divisor < least + 256; ++divisor) {
+        if (divisor == 0 || (dividend == -128 && divisor == -1)) continue;
+        const int rest = (dividend % divisor + divisor) % divisor;
+        a.push_back(dividend);
+        b.push_back(divisor);
+        quotients.push_back((dividend - rest) / divisor);
+        rests.push_back(rest);
+      }
+    }
+    const Tensor x = from_data(a, {std::ssize(a)}, dtype), y = from_data(b, {std::ssize(b)}, dtype);
+    EXPECT_EQ(floor_divide(x, y).to_vector<int64_t>(), quotients);
+    EXPECT_EQ((x % y).to_vector<int64_t>(), rests);
+  }
+}
+
+TEST(Remainders, AreExactBesideTheLargestMultiples) {
+  for (const auto& [dtype, top] : {std::pair<DType, int64_t>(i32, INT32_MAX - 1),
+                                   std::pair<DType, int64_t>(i64, (int64_t{1} << 50) - 2)}) {
+    std::vector<int64_t> a, b, quotients;
+    for (int64_t divisor = 2; divisor < 3000; ++divisor) {
+      const int64_t most = top / divisor;
+      for (const int64_t sign : {1, -1}) {
+        for (const int64_t off : {-1, 0, 1}) {
+          a.push_back(sign * most * divisor + off);
+          b.push_back(divisor);
+          quotients.push_back(sign * most - (off < 0 ? 1 : 0));
+        }
+      }
+    }
+    const Tensor x = from_data(a, {std::ssize(a)}, dtype), y = from_data(b, {std::ssize(b)}, dtype);
+    EXPECT_EQ(floor_divide(x, y).to_vector<int64_t>(), quotients);
+    EXPECT_EQ(floor_divide(-x, -y).to_vector<int64_t>(), quotients);
+  }
+}
+
 TEST(Remainders, AreExact) {
   std::mt19937_64 bits(3);
   const auto any = [&](int width) {

@@ -81,6 +81,10 @@ template <Vector (*kFunction)(Vector, Vector)>
 Vector OfTwo(Vectors x, Value /*y*/) {
   return kFunction(x[0], x[1]);
 }
+template <Vector (*kFunction)(Vector, Vector, DType)>
+Vector Division(Vectors x, Value y) {
+  return kFunction(x[0], x[1], y.dtype());
+}
 template <Vector (*kFunction)(Vector)>
 Vector OfOne(Vectors x, Value /*y*/) {
   return kFunction(x[0]);
@@ -250,8 +254,8 @@ constexpr auto kElementwiseOps = std::to_array<OpRules>({
  .pullback = PullShift,
      .reaches = [](Value y, Value flags, int) { return AnyTo(flags, y[1].shape()); },
      .batch = BatchBroadcasting, .lower = Binary<Opcode::kSubtract>},
-    Elementwise(Op::kFloorDivide, "floor_divide", OfTwo<kernels::FloorDivide>, ZeroPartial),
-    Singular(Elementwise(Op::kModulo, "modulo", OfTwo<kernels::Modulo>,
+    Elementwise(Op::kFloorDivide, "floor_divide", Division<kernels::FloorDivide>, ZeroPartial),
+    Singular(Elementwise(Op::kModulo, "modulo", Division<kernels::Modulo>,
                 [](Value y, int i) {
                   return i == 0 ? y.Constant(1) : -Emit(Op::kFloorDivide, {y[0], y[1]});
                 })),
