@@ -32,7 +32,7 @@ RunResult Run(const Separation& separation, const RunRequest& request) {
   }
   for (size_t i = 0; i < values.size(); ++i) {
     if (separation.overwritable[i] == 0 && overwritten.contains(values[i].identity()))
-      values[i] = Clone(values[i]);
+      values[i] = CopyOfRange(values[i], 0, values[i].bytes());
   }
   return {.outputs = std::move(values)};
 }

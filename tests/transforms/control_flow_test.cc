@@ -322,6 +322,27 @@ TEST(Cond, RunsOnlyTheBranchThatIsTaken) {
   EXPECT_EQ(matmuls(false), 0);
 }
 
+TEST(Cond, ABranchThatIsNotTakenCopiesNothing) {
+  const Tensor x = Stored({1 << 20});
+  const int64_t before = memory().bytes;
+  reset_peak_memory();
+  eval(cond(tensor(true), [&] { return Tensors{x * 2}; }, [&] { return Tensors{-x}; }));
+  EXPECT_LT(memory().peak_bytes - before, (8 << 20) + 4096);
+}
+
+TEST(Scan, NoRowsKeepAStateThatIsThenUpdatedInPlace) {
+  Variable w(Stored({100}));
+  const std::vector<double> first = w.value().to_vector<double>();
+  const auto negate = [](const Tensor&, const Tensors& s) { return LoopResult{{}, {-s[0]}}; };
+  const NoGrad no_grad;
+  const Tensor kept = for_loop(0, negate, {w.value()}).states[0];
+  for (int i = 0; i < 2; ++i) {
+    w.assign(w.value() + 1);
+    eval({kept, w.value()});
+    EXPECT_EQ(kept.to_vector<double>(), first);
+  }
+}
+
 TEST(Cond, InALoopUnderEveryTransform) {
   ExpectLikeHostLoop(
       [](const Scan& scan, const Tensor& x) {

@@ -40,13 +40,20 @@ Buffer CopyOfRange(const Buffer& buffer, int64_t first, int64_t bytes) {
 LoopShape::LoopShape(const Program& body)
     : signature(*body.loop),
       input_bytes(body.overwritable.size()),
-      output_devices(body.output_devices) {
+      output_devices(body.output_devices),
+      is_read(signature.states, signature.has_test) {
   for (Id id = 0; id < body.size(); ++id) {
     const int32_t input = body.instructions[id].input;
     if (input != kNone && input < signature.states + signature.items)
       input_bytes[input] = body.TypeOf(id).bytes();
   }
   for (const Id output : body.outputs) output_bytes.push_back(body.TypeOf(output).bytes());
+  const auto note_read = [&](Id id) {
+    const int32_t input = body.instructions[id].input;
+    if (input != kNone && input < signature.states) is_read[input] = true;
+  };
+  for (Id id = 0; id < body.size(); ++id) std::ranges::for_each(body.OperandsOf(id), note_read);
+  std::ranges::for_each(body.outputs, note_read);
 }
 
 LoopBuffers::LoopBuffers(const LoopShape& shape, std::span<const Buffer> given, int64_t count,
@@ -64,6 +71,13 @@ LoopBuffers::LoopBuffers(const LoopShape& shape, std::span<const Buffer> given, 
     stacks.push_back(AllocateOn(shape.output_devices[signature.states + i],
                                 BytesFor(i, i < signature.padded ? rows : capacity_)));
   }
+}
+
+void LoopBuffers::Own(int32_t state) {
+  Buffer& own = inputs[state];
+  if (count_ == 0 && !own.borrowed()) return;
+  own = count_ == 0 || shape_.is_read[state] ? CopyOfRange(own, 0, own.bytes())
+                                             : AllocateOn(own.device(), own.bytes());
 }
 
 int64_t LoopBuffers::BytesFor(size_t stack, int64_t rows) const {

@@ -12,9 +12,6 @@ namespace lull::graph {
 
 // A copy of those bytes of it, on its device. Past its end they are zeros.
 kernels::Buffer CopyOfRange(const kernels::Buffer& buffer, int64_t first, int64_t bytes);
-inline kernels::Buffer Clone(const kernels::Buffer& buffer) {
-  return CopyOfRange(buffer, 0, buffer.bytes());
-}
 
 // What all runs of a loop know of its values.
 struct LoopShape {
@@ -23,6 +20,7 @@ struct LoopShape {
   LoopSignature signature;
   std::vector<int64_t> input_bytes, output_bytes;
   std::vector<DeviceIndex> output_devices;
+  std::vector<bool> is_read;  // For each state. A branch only replaces its own.
 };
 
 // One run's states, sequences and stacks.
@@ -37,6 +35,8 @@ class LoopBuffers {
     return shape_.signature.reverse ? count_ - 1 - iteration : iteration;
   }
 
+  // Puts a state in memory that the body may overwrite.
+  void Own(int32_t state);
   // Sees to it that each stack has that row, which may move them. Returns whether it has.
   bool Reach(int64_t row) { return row >= capacity_ && Grow(); }
   void SetRow(size_t stack, int64_t row, const kernels::Buffer& value) const;

@@ -88,9 +88,8 @@ RunResult Run(const PlanLoop& loop, const RunRequest& request) {
                               loop.shape.input_bytes[i]);
     }
     if (loop.test != nullptr && !progress.Holds(*loop.test)) break;
-    // The body may overwrite these.
-    for (Buffer& state : std::span(inputs).first(signature.states)) {
-      if (state.references() > 1 || state.borrowed()) state = Clone(state);
+    for (int32_t state = 0; state < signature.states; ++state) {
+      if (inputs[state].references() > 1 || inputs[state].borrowed()) buffers.Own(state);
     }
     std::vector<Buffer> outputs = progress.Advance(*loop.body, kMaxPendingChecks);
     if (!progress.total.answer.clean()) break;

@@ -97,8 +97,7 @@ RunResult Run(const KernelLoop& loop, const RunRequest& request) {
   std::vector<uint64_t> arguments(request.arguments.begin(), request.arguments.end());
   LoopBuffers buffers(loop.shape, request.inputs, arguments[LoopSignature::kCount],
                       arguments[LoopSignature::kRows]);
-  for (Buffer& state : std::span(buffers.inputs).first(loop.shape.signature.states))
-    state = Clone(state);
+  for (int32_t state = 0; state < loop.shape.signature.states; ++state) buffers.Own(state);
   buffers.inputs.insert(buffers.inputs.end(), buffers.stacks.begin(), buffers.stacks.end());
   std::byte* const alarm = loop.reporter ? buffers.inputs.emplace_back(1).data() : nullptr;
   if (alarm != nullptr) *alarm = std::byte{0};

@@ -267,7 +267,7 @@ RunResult Run(const HostLoop& loop, const RunRequest& request) {
   LoopBuffers buffers(loop.shape, request.inputs, request.arguments[LoopSignature::kCount],
                       request.arguments[LoopSignature::kRows]);
   std::vector<Buffer> spares(loop.shape.signature.states);
-  for (Buffer& state : std::span(buffers.inputs).first(spares.size())) state = Clone(state);
+  for (int32_t state = 0; state < loop.shape.signature.states; ++state) buffers.Own(state);
   for (const int32_t state : loop.alternating)
     spares[state] = Buffer(loop.shape.output_bytes[state]);
   std::vector<std::unique_ptr<Iterations>> parts(loop.parts);
