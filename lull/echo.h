@@ -3,7 +3,9 @@
 
 #include <string>
 
+#include "lull/data.h"
 #include "lull/inspect.h"
+#include "lull/io.h"
 #include "lull/nn.h"
 #include "lull/optim.h"
 #include "lull/runtime.h"
@@ -22,6 +24,8 @@ std::string printValue(const lull::NamedTensors* tensors);
 std::string printValue(const lull::TopK* top);
 std::string printValue(const lull::nn::LstmState* state);
 std::string printValue(const lull::KeysAndValues* both);
+// The first and last rows, and the first twelve columns.
+std::string printValue(const lull::Table* table);
 // These show no elements, and compute nothing.
 std::string printValue(const lull::Variables* variables);
 std::string printValue(const lull::Parameters* parameters);
@@ -36,7 +40,9 @@ std::string printValue(const lull::nn::GroupNorm* layer);
 std::string printValue(const lull::nn::BatchNorm* layer);
 std::string printValue(const lull::nn::CellWeights* cell);
 std::string printValue(const lull::optim::Optimizer* optimizer);
+std::string printValue(const lull::Batches* batches);
 
+std::string printValue(const lull::PrintOptions* options);
 std::string printValue(const lull::Shape* shape);
 std::string printValue(const lull::DType* dtype);
 std::string printValue(const lull::Device* device);

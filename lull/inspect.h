@@ -16,6 +16,18 @@ namespace lull {
 // The same tensor. It writes its value to stderr when that is computed, and likewise its gradient.
 [[nodiscard]] Tensor debug(Input x, std::string_view label);
 
+// How tensors are printed, on every thread.
+struct PrintOptions {
+  int precision = 8;         // The most digits after the point. A lone scalar has all at 8 or more.
+  int64_t threshold = 1000;  // Past so many elements, only the edges are shown.
+  int edge_items = 3;        // At each end of an axis.
+  int line_width = 75;
+  int max_lines = 40;  // The prompt shortens a value until it has no more.
+};
+PrintOptions print_options();
+// A field that is not named takes its default again: set_print_options({.precision = 3}).
+void set_print_options(const PrintOptions& options, Location = Location::current());
+
 // The kernels that reading these tensors would run, one on each line. Lines that start with # then
 // name the stored results that it would reuse, and say whether its plan is cached, or why not.
 // Neither this nor to_dot computes anything.

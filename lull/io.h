@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lull/nn.h"
@@ -11,6 +12,18 @@
 #include "lull/tensor.h"
 
 namespace lull {
+
+namespace internal {
+// For lull's other libraries. `caller` is the function that a FileError names.
+std::string read_file(const char* caller, const std::string& path, int64_t max_bytes,
+                      Location location = {});
+struct NewFile {
+  std::string path;
+  std::vector<std::string_view> pieces;
+};
+// As save writes. All are on the disk before any takes its path's place.
+void write_files(const char* caller, const std::vector<NewFile>& files, Location location = {});
+}  // namespace internal
 
 using Metadata = std::map<std::string, std::string>;
 

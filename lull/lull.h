@@ -12,6 +12,7 @@
 #include "lull/convolution.h"   // IWYU pragma: export
 #include "lull/creation.h"      // IWYU pragma: export
 #include "lull/custom.h"        // IWYU pragma: export
+#include "lull/data.h"          // IWYU pragma: export
 #include "lull/distributed.h"
 #include "lull/distributions.h"  // IWYU pragma: export
 #include "lull/echo.h"           // IWYU pragma: export
@@ -26,6 +27,7 @@
 #include "lull/linalg.h"         // IWYU pragma: export
 #include "lull/nn.h"             // IWYU pragma: export
 #include "lull/optim.h"          // IWYU pragma: export
+#include "lull/progress.h"       // IWYU pragma: export
 #include "lull/quantize.h"       // IWYU pragma: export
 #include "lull/reductions.h"     // IWYU pragma: export
 #include "lull/resampling.h"     // IWYU pragma: export

@@ -296,7 +296,8 @@ struct Index {
   Location location;
 };
 
-// Reads the value and prints it as NumPy's print does; past 1,000 elements, only the edges.
+// Reads the value and prints it as NumPy's print does; past 1,000 elements, only the edges. See
+// PrintOptions.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 // Computes and stores all of them in one flush.

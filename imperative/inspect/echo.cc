@@ -1,6 +1,8 @@
 #include "lull/echo.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <initializer_list>
 #include <sstream>
 #include <string_view>
@@ -11,6 +13,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "imperative/inspect/printing.h"
+#include "imperative/inspect/table.h"
 #include "imperative/ops/windows.h"
 #include "lull/inspect.h"
 #include "lull/nn.h"
@@ -45,7 +49,7 @@ std::string Describe(const Variable& variable) {
 
 // Rows start on a line of their own, so that they line up.
 std::string WithElements(std::string_view heading, const Tensor& tensor) {
-  const std::string elements = Streamed(tensor);
+  const std::string elements = internal::Shortened(tensor);
   return absl::StrCat(heading, elements.find('\n') == std::string::npos ? " " : "\n", elements);
 }
 
@@ -85,6 +89,33 @@ std::string WithParts(const Tensor& sparse) {
   std::vector<Item> items;
   for (const Tensor& part : all) items.emplace_back(labels.at(items.size()), &part);
   return Streamed(sparse.storage(), " ", TypeOf(sparse), Lines(items));
+}
+
+// Its first and last rows, under its names. Text comes after the numbers.
+std::vector<internal::Row> CellsOf(const Table& table, int64_t rows) {
+  constexpr int64_t kEdgeRows = 5;
+  constexpr size_t kCellBytes = 24;
+  std::vector<internal::Row> cells = {{""}};
+  cells[0].insert(cells[0].end(), table.names.begin(), table.names.end());
+  for (const auto& [name, column] : table.text) cells[0].push_back(name);
+  const int digits = std::min(print_options().precision, 6);
+  for (int64_t i = 0; i < rows; ++i) {
+    if (i == kEdgeRows && rows > static_cast<int64_t>(kMaxItems)) {
+      cells.push_back({"..."});
+      i = rows - kEdgeRows;
+    }
+    internal::Row& row = cells.emplace_back(internal::Row{std::to_string(i)});
+    for (const double x :
+         table.names.empty() ? std::vector<double>() : table.values[i].to_vector<double>())
+      row.push_back(absl::StrFormat("%.*g", x == std::trunc(x) ? 16 : digits, x));
+    for (const auto& [name, column] : table.text) {
+      const std::string cell = i < std::ssize(column) ? column[i] : "";
+      size_t end = std::min(cell.size(), kCellBytes);
+      while (end < cell.size() && (cell[end] & 0xC0) == 0x80) ++end;  // Not inside a character.
+      row.push_back(cell.substr(0, end) + (end < cell.size() ? "..." : ""));
+    }
+  }
+  return cells;
 }
 
 struct Field {
@@ -142,6 +173,37 @@ std::string printValue(const nn::LstmState* state) {
 
 std::string printValue(const KeysAndValues* both) {
   return List("tensor", {{"keys: ", &both->keys}, {"values: ", &both->values}});
+}
+
+std::string printValue(const Table* table) {
+  constexpr size_t kShownColumns = 12;
+  const int64_t rows = !table->names.empty() ? table->values.size(0)
+                       : table->text.empty() ? 0
+                                             : std::ssize(table->text.begin()->second);
+  std::vector<internal::Row> cells = CellsOf(*table, rows);
+  for (internal::Row& row : cells) {
+    row.resize(std::min(row.size(), cells[0].size()));
+    if (row.size() <= kShownColumns + 2) continue;
+    row.resize(kShownColumns + 1);
+    row.emplace_back("...");
+  }
+  std::string text = internal::Tabulate(cells, table->names.size() + 1);
+  text.pop_back();
+  return absl::StrCat(rows, " rows, with ", table->names.size(), " columns of numbers and ",
+                      table->text.size(), " of text\n", text);
+}
+
+std::string printValue(const Batches* batches) {
+  return Fields(
+      {{"size", batches->size()}, {"epoch", batches->epoch()}, {"index", batches->index()}});
+}
+
+std::string printValue(const PrintOptions* options) {
+  return Fields({{"precision", options->precision},
+                 {"threshold", options->threshold},
+                 {"edge_items", options->edge_items},
+                 {"line_width", options->line_width},
+                 {"max_lines", options->max_lines}});
 }
 
 std::string printValue(const Variables* variables) {

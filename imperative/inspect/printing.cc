@@ -1,8 +1,10 @@
-// A tensor as NumPy's print shows an array.
+#include "imperative/inspect/printing.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>
+#include <mutex>
 #include <ostream>
 #include <span>
 #include <string>
@@ -15,7 +17,7 @@
 #include "graph/flush/flush.h"
 #include "imperative/core/host_data.h"
 #include "imperative/core/record.h"
-#include "lull/nn.h"
+#include "lull/inspect.h"
 
 namespace lull {
 
@@ -23,28 +25,36 @@ using namespace internal;
 
 namespace {
 
-constexpr int64_t kSummaryThreshold = 1000;
-constexpr int64_t kEdgeItems = 3;
-constexpr size_t kLineWidth = 75;
-constexpr int kMaxFractionDigits = 8;
 constexpr int64_t kGap = -1;
+constexpr int kMaxPrecision = 24;
 
-// The places along an axis that are shown.
-std::vector<int64_t> Shown(int64_t size, bool summary) {
+constinit std::mutex print_mutex;
+constinit PrintOptions print_settings;
+
+// For each axis, the places that are shown.
+using Places = std::vector<std::vector<int64_t>>;
+
+std::vector<int64_t> Edges(int64_t size, int64_t head, int64_t tail) {
   std::vector<int64_t> places;
   for (int64_t i = 0; i < size; ++i) {
-    const bool skips = summary && i == kEdgeItems && size > 2 * kEdgeItems;
+    const bool skips = i == head && size > head + tail;
     places.push_back(skips ? kGap : i);
-    if (skips) i = size - kEdgeItems - 1;
+    if (skips) i = size - tail - 1;
   }
   return places;
 }
 
-void CollectOffsets(const Shape& shape, int axis, int64_t at, bool summary,
+Places EdgesOf(const Shape& shape, int64_t items) {
+  Places places;
+  for (const int64_t size : shape) places.push_back(Edges(size, items, items));
+  return places;
+}
+
+void CollectOffsets(const Shape& shape, int axis, int64_t at, const Places& places,
                     std::vector<int64_t>& offsets) {
   if (axis == shape.rank()) return offsets.push_back(at);
-  for (const int64_t i : Shown(shape[axis], summary)) {
-    if (i != kGap) CollectOffsets(shape, axis + 1, at * shape[axis] + i, summary, offsets);
+  for (const int64_t i : places[axis]) {
+    if (i != kGap) CollectOffsets(shape, axis + 1, at * shape[axis] + i, places, offsets);
   }
 }
 
@@ -85,7 +95,9 @@ std::string FormatScalar(double value, DType dtype) {
   if (!std::isfinite(value)) return NotFinite(value);
   const double size = std::abs(value);
   const bool scientific = size != 0 && (size < 1e-4 || size >= LargestPositional(dtype, 1e16));
-  const auto [whole, fraction, exponent] = Shortest(value, dtype, scientific, 24);
+  const int precision = print_options().precision;
+  const int digits = precision < PrintOptions().precision ? precision : kMaxPrecision;
+  const auto [whole, fraction, exponent] = Shortest(value, dtype, scientific, digits);
   if (fraction.empty()) return whole + (scientific ? exponent : ".0");
   return whole + "." + fraction + exponent;
 }
@@ -109,12 +121,12 @@ bool NeedsScientific(const std::vector<double>& values, DType dtype) {
 // With their points lined up.
 std::vector<std::string> FormatFloats(const std::vector<double>& values, DType dtype) {
   const bool scientific = NeedsScientific(values, dtype);
+  const int precision = print_options().precision;
   std::vector<Digits> all;
   size_t fraction_width = 0;
   size_t exponent_width = 0;
   for (const double value : values) {
-    all.push_back(std::isfinite(value) ? Shortest(value, dtype, scientific, kMaxFractionDigits)
-                                       : Digits());
+    all.push_back(std::isfinite(value) ? Shortest(value, dtype, scientific, precision) : Digits());
     fraction_width = std::max(fraction_width, all.back().fraction.size());
     exponent_width = std::max(exponent_width, all.back().exponent.size());
   }
@@ -194,21 +206,21 @@ std::vector<std::string> Format(const Node* node, const std::vector<int64_t>& of
 }
 
 // Appends one bracketed level, taking its words from the front of `words`.
-void Lay(const Shape& shape, int axis, bool summary, std::span<const std::string>& words,
+void Lay(const Places& places, int axis, size_t width, std::span<const std::string>& words,
          std::string& text) {
   const std::string indent(axis + 1, ' ');
-  const int levels_below = shape.rank() - axis - 1;
+  const size_t levels_below = places.size() - axis - 1;
   text += '[';
-  for (const int64_t i : Shown(shape[axis], summary)) {
+  for (const int64_t i : places[axis]) {
     if (levels_below > 0) {
       if (i != 0) text += std::string(levels_below, '\n') + indent;
-      i == kGap ? void(text += "...") : Lay(shape, axis + 1, summary, words, text);
+      i == kGap ? void(text += "...") : Lay(places, axis + 1, width, words, text);
       continue;
     }
     const std::string word = i == kGap ? "..." : words.front();
     if (i != kGap) words = words.subspan(1);
     const size_t column = text.size() - (text.rfind('\n') + 1);
-    if (i != 0 && column + 1 + word.size() > kLineWidth - shape.rank()) {
+    if (i != 0 && column + 1 + word.size() + places.size() > width) {
       text.erase(text.find_last_not_of(' ') + 1);
       text += "\n" + indent;
     } else if (i != 0) {
@@ -219,23 +231,79 @@ void Lay(const Shape& shape, int axis, bool summary, std::span<const std::string
   text += ']';
 }
 
+std::string Printed(const Node* node, const Places& places) {
+  if (node->type.size() == 0) return "[]";
+  std::vector<int64_t> offsets;
+  CollectOffsets(node->type.shape, 0, 0, places, offsets);
+  const std::vector<std::string> words = Format(node, offsets);
+  if (places.empty()) return words[0];
+  std::span<const std::string> rest = words;
+  std::string text;
+  Lay(places, 0, print_options().line_width, rest, text);
+  return text;
+}
+
+Places AsNumPyShows(const Node* node) {
+  const PrintOptions options = print_options();
+  const int64_t size = node->type.size();
+  if (size == 0) return {};
+  return EdgesOf(node->type.shape, size > options.threshold ? options.edge_items : size);
+}
+
+// Of the last axis. Each takes a line or more.
+int64_t CountRows(const Places& places) {
+  int64_t rows = 1;
+  for (size_t axis = 0; axis + 1 < places.size(); ++axis)
+    rows *= std::ssize(places[axis]) - std::ranges::count(places[axis], kGap);
+  return rows;
+}
+
 }  // namespace
+
+std::string internal::Shortened(const Tensor& tensor) {
+  const Call call("operator<<", Location());
+  const graph::Handle read = Read(tensor);
+  const Shape& shape = read->type.shape;
+  const PrintOptions options = print_options();
+  Places places = AsNumPyShows(read.get());
+  std::string text;
+  const auto fits = [&] {
+    if (CountRows(places) > options.max_lines) return false;
+    text = Printed(read.get(), places);
+    return std::ranges::count(text, '\n') < options.max_lines;
+  };
+  if (fits() || places.empty()) return text;
+  places = EdgesOf(shape, options.edge_items);
+  // The outer axes give way first: to their two ends, and then to their first.
+  for (const int tail : {1, 0}) {
+    for (int axis = 0; axis + 2 < shape.rank(); ++axis) {
+      if (fits()) return text;
+      places[axis] = Edges(shape[axis], 1, tail);
+    }
+  }
+  return Printed(read.get(), places);
+}
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   const Call call("operator<<", Location());
   const graph::Handle read = Read(tensor);
-  const Node* node = read.get();
-  const Shape& shape = node->type.shape;
-  if (node->type.size() == 0) return out << "[]";
-  const bool summary = node->type.size() > kSummaryThreshold;
-  std::vector<int64_t> offsets;
-  CollectOffsets(shape, 0, 0, summary, offsets);
-  const std::vector<std::string> words = Format(node, offsets);
-  if (shape.rank() == 0) return out << words[0];
-  std::span<const std::string> rest = words;
-  std::string text;
-  Lay(shape, 0, summary, rest, text);
-  return out << text;
+  return out << Printed(read.get(), AsNumPyShows(read.get()));
+}
+
+PrintOptions print_options() {
+  const std::lock_guard lock(print_mutex);
+  return print_settings;
+}
+
+void set_print_options(const PrintOptions& options, Location location) {
+  const Call call("set_print_options", location);
+  if (options.precision < 0 || options.precision > kMaxPrecision)
+    Fail<ValueError>("precision must be from 0 to ", kMaxPrecision, ", but is ", options.precision);
+  if (options.threshold < 0 ||
+      std::min({options.edge_items, options.line_width, options.max_lines}) < 1)
+    Fail<ValueError>("threshold must be at least 0, and edge_items, line_width and max_lines 1");
+  const std::lock_guard lock(print_mutex);
+  print_settings = options;
 }
 
 }  // namespace lull

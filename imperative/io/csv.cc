@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <regex>
 #include <system_error>
 
@@ -37,6 +39,7 @@ bool IsFormattedNumber(std::string_view cell) {
 // For what is no plain number.
 [[gnu::noinline]] CellValue ValueOfOther(std::string_view cell) {
   if (IsMissing(cell)) return {CellKind::kMissing, NAN};
+  if (absl::ascii_isalpha(cell[0])) return {CellKind::kText, NAN};
   const bool has_comma = std::ranges::count(cell, ',') == 1 && !absl::StrContains(cell, '.');
   if (cell.size() <= kMaxNumberLength && (has_comma || cell.starts_with(kMinusSign))) {
     CellValue value =
@@ -50,7 +53,8 @@ bool IsFormattedNumber(std::string_view cell) {
 }  // namespace
 
 std::string Cell::Text() const {
-  return is_quoted ? absl::StrReplaceAll(raw, {{"\"\"", "\""}}) : std::string(raw);
+  return is_quoted && absl::StrContains(raw, '"') ? absl::StrReplaceAll(raw, {{"\"\"", "\""}})
+                                                  : std::string(raw);
 }
 
 [[gnu::flatten]] bool RowReader::Next(Row& row) {
@@ -76,15 +80,37 @@ std::vector<RowReader> RowReader::Split(size_t bytes) const {
   return parts;
 }
 
+int64_t RowReader::MostRows(size_t cells) const {
+  size_t lines = rest_.empty() || rest_.ends_with('\n') ? 0 : 1;
+  for (size_t at = 0; (at = rest_.find('\n', at)) != std::string_view::npos; ++at) ++lines;
+  for (size_t at = 0; (at = rest_.find('\r', at)) != std::string_view::npos; ++at)
+    lines += rest_.substr(at).starts_with("\r\n") ? 0 : 1;
+  return static_cast<int64_t>(std::min(lines, (rest_.size() + 1) / cells));
+}
+
+size_t RowReader::CellLength() const {
+  // Sixteen bytes at a time, so that a cell's length costs no mispredicted branch.
+  using Bytes = char __attribute__((vector_size(16)));
+  size_t length = 0;
+  for (Bytes bytes; length + sizeof(bytes) <= rest_.size(); length += sizeof(bytes)) {
+    std::memcpy(&bytes, &rest_[length], sizeof(bytes));
+    const auto ends = (bytes == delimiter_) | (bytes == '\n') | (bytes == '\r');
+    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(ends);
+    if ((low | high) != 0)
+      return length + (std::countr_zero(low) + (low == 0 ? std::countr_zero(high) : 0)) / 8;
+  }
+  const std::array ends = {delimiter_, '\n', '\r'};
+  return std::min(rest_.find_first_of(ends.data(), length, ends.size()), rest_.size());
+}
+
 void RowReader::SkipSpaces() {
   while (rest_.starts_with(' ') && delimiter_ != ' ') rest_.remove_prefix(1);
 }
 
 Cell RowReader::NextCell(Row& row) {
-  const auto ends_cell = [&](char c) { return c == delimiter_ || c == '\n' || c == '\r'; };
   SkipSpaces();
   if (!has_quotes_ || !rest_.starts_with('"')) {
-    std::string_view raw(rest_.begin(), std::ranges::find_if(rest_, ends_cell));
+    std::string_view raw(rest_.data(), CellLength());
     rest_.remove_prefix(raw.size());
     while (raw.ends_with(' ')) raw.remove_suffix(1);
     return {raw};
@@ -96,8 +122,9 @@ Cell RowReader::NextCell(Row& row) {
   rest_.remove_prefix(std::min(raw.size() + 2, rest_.size()));
   line_ += std::ranges::count(raw, '\n');
   SkipSpaces();
-  row.is_cut |= end == std::string_view::npos || (!rest_.empty() && !ends_cell(rest_[0]));
-  rest_.remove_prefix(std::ranges::find_if(rest_, ends_cell) - rest_.begin());
+  const size_t stray = CellLength();
+  row.is_cut |= end == std::string_view::npos || stray > 0;
+  rest_.remove_prefix(stray);
   return {raw, true};
 }
 

@@ -34,11 +34,15 @@ class RowReader {
   // Readers of whole lines, about so many bytes each, which count their lines from 0. One that is
   // cut inside quotes ends with a row that `is_cut`.
   std::vector<RowReader> Split(size_t bytes) const;
+  // No more rows of that many cells are left.
+  int64_t MostRows(size_t cells) const;
   int64_t line() const { return line_; }
   void set_line(int64_t line) { line_ = line; }
 
  private:
   Cell NextCell(Row& row);
+  // Up to the next delimiter or end of a line.
+  size_t CellLength() const;
   void SkipSpaces();
   // Steps over what ends a cell, and returns whether the row goes on.
   bool PassEnd();

@@ -1,5 +1,3 @@
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -18,6 +16,7 @@
 #include "imperative/core/record.h"
 #include "imperative/io/csv.h"
 #include "imperative/io/input_file.h"
+#include "imperative/io/utf8.h"
 #include "lull/io.h"
 #include "scheduler/threads.h"
 
@@ -28,6 +27,7 @@ namespace {
 // The rows that the delimiter and the header are read off.
 constexpr size_t kSampledRows = 64;
 constexpr size_t kChunkBytes = 1 << 18;
+constexpr int64_t kBlockBytes = 2 << 20;
 constexpr int64_t kMaxTableBytes = int64_t{8} << 30;
 
 std::string ShownCell(std::string_view cell) {
@@ -39,6 +39,15 @@ std::string_view TextIn(const kernels::Buffer& buffer) {
   return {reinterpret_cast<const char*>(buffer.data()), static_cast<size_t>(buffer.bytes())};
 }
 
+// Each task's errors name the user's call.
+void InParallel(int64_t count, const std::function<void(int64_t)>& task) {
+  scheduler::ParallelFor(count, scheduler::Threads(),
+                         [&, call = graph::current_call](int64_t i, int) {
+                           const graph::Override named(graph::current_call, call);
+                           task(i);
+                         });
+}
+
 kernels::Buffer WholeText(const std::string& path) {
   const InputFile file(path);
   const bool is_gzip = ReadText(file.From(0), 2) == "\x1f\x8b";
@@ -46,29 +55,16 @@ kernels::Buffer WholeText(const std::string& path) {
   if (size > kMaxTableBytes) Reject(NameFile(path), "holds over 8 GiB of text");
   if (size == 0) Reject(NameFile(path), "has no rows");
   kernels::Buffer text(size);
-  if ((is_gzip ? file.Inflated() : file.From(0))(text.data(), size) < size)
-    Reject(NameFile(path), "changed while it was read");
-  if (absl::StrContains(TextIn(text), '\0'))
-    Reject(NameFile(path), "is not text in UTF-8. Save a workbook, or UTF-16, as CSV in UTF-8");
+  const int64_t block = is_gzip ? size : kBlockBytes;
+  InParallel((size + block - 1) / block, [&](int64_t i) {
+    const int64_t first = i * block, bytes = std::min(block, size - first);
+    if ((is_gzip ? file.Inflated() : file.From(first))(text.data() + first, bytes) < bytes)
+      Reject(NameFile(path), "changed while it was read");
+    if (absl::StrContains(TextIn(text).substr(first, bytes), '\0'))
+      Reject(NameFile(path), "is not text in UTF-8. Save a workbook, or UTF-16, as CSV in UTF-8");
+  });
   return text;
 }
-
-// Checks text with one converter, which is slow to open.
-class Utf8Checker {
- public:
-  bool Accepts(std::string& text) {
-    if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
-      return true;
-    std::string copy = text;
-    char *from = text.data(), *to = copy.data();
-    size_t left = text.size(), room = left;
-    iconv(converter_.get(), &from, &left, &to, &room);
-    return left == 0;
-  }
-
- private:
-  std::unique_ptr<void, int (*)(iconv_t)> converter_{iconv_open("UTF-8", "UTF-8"), iconv_close};
-};
 
 size_t FilledCells(const Row& row) {
   return row.cells.size() - std::ranges::count_if(row.cells, &Cell::is_blank);
@@ -170,7 +166,7 @@ class TableReader {
   struct Chunk {
     RowReader reader;
     std::vector<Census> columns;
-    std::vector<double> values;  // Of every cell.
+    int64_t first_slot = 0;  // Its first row in `cells_`.
     int64_t rows = 0, lines = 0, first_row = 0;
   };
 
@@ -197,7 +193,8 @@ class TableReader {
   std::string TextOf(const Cell& cell, int64_t line, Utf8Checker& utf8) const {
     std::string text = cell.Text();
     if (!utf8.Accepts(text)) RejectLine(line, "is not UTF-8. Save the file as CSV in UTF-8");
-    return text.starts_with('\'') && NeedsApostrophe(text) ? text.substr(1) : text;
+    if (text.starts_with('\'') && NeedsApostrophe(text)) text.erase(0, 1);
+    return text;
   }
 
   // Leaves the body at the header. A title fills fewer cells than that, which names every column
@@ -270,11 +267,22 @@ class TableReader {
   }
 
   void ForEachChunk(const std::function<void(Chunk&)>& read) {
-    scheduler::ParallelFor(std::ssize(chunks_), scheduler::Threads(),
-                           [&, call = graph::current_call](int64_t i, int) {
-                             const graph::Override named(graph::current_call, call);
-                             read(chunks_[i]);
-                           });
+    InParallel(std::ssize(chunks_), [&](int64_t i) { read(chunks_[i]); });
+  }
+
+  double* CellsOf(const Chunk& chunk) const {
+    return reinterpret_cast<double*>(cells_.data()) + chunk.first_slot * columns_.size();
+  }
+
+  // Gives each chunk room for as many rows as it can have.
+  void MakeRoom() {
+    ForEachChunk([&](Chunk& chunk) { chunk.first_slot = chunk.reader.MostRows(columns_.size()); });
+    slots_ = 0;
+    for (Chunk& chunk : chunks_) {
+      const int64_t most = std::exchange(chunk.first_slot, slots_);
+      slots_ += most;
+    }
+    cells_ = graph::Allocate({{slots_, std::ssize(columns_)}, f64});
   }
 
   void ReadChunk(Chunk& chunk) const {
@@ -282,6 +290,7 @@ class TableReader {
     chunk.columns.resize(width);
     Row row;
     RowReader reader = chunk.reader;
+    double* to = CellsOf(chunk);
     for (; reader.Next(row); ++chunk.rows) {
       CheckQuotes(row);
       if (row.cells.size() < width || !std::all_of(row.cells.begin() + std::ssize(columns_),
@@ -292,7 +301,7 @@ class TableReader {
         Census& column = chunk.columns[i];
         const std::string_view cell = row.cells[i].raw;
         const CellValue value = columns_[i].is_text ? CellValue{CellKind::kText} : ValueOf(cell);
-        chunk.values.push_back(value.number);
+        *to++ = value.number;
         column.kinds[static_cast<size_t>(value.kind)].Note(cell, row.line);
         if (value.mark != 0)
           column.marks[value.mark == ',' ? 1 : 0][value.may_group ? 1 : 0].Note(cell, row.line);
@@ -306,11 +315,13 @@ class TableReader {
     // A census takes some hundreds of bytes for each column.
     for (const RowReader& part : body_.Split(std::max(kChunkBytes, 4096 * columns_.size())))
       chunks_.push_back({part});
+    MakeRoom();
     try {
       ForEachChunk([&](Chunk& chunk) { ReadChunk(chunk); });
     } catch (const FileError&) {
       // A chunk may have been cut inside quotes, and does not know its lines' numbers.
       chunks_ = {{body_}};
+      MakeRoom();
       ReadChunk(chunks_[0]);
       line = 0;
     }
@@ -331,15 +342,18 @@ class TableReader {
 
   Tensor Gathered(const std::vector<size_t>& numbers) {
     const graph::Type type{{rows_, std::ssize(numbers)}, f64};
-    kernels::Buffer all = graph::Allocate(type);
-    ForEachChunk([&](Chunk& chunk) {
-      double* to = reinterpret_cast<double*>(all.data()) + chunk.first_row * numbers.size();
-      for (size_t row = 0; row < chunk.values.size(); row += columns_.size()) {
-        for (const size_t i : numbers) *to++ = chunk.values[row + i];
-      }
-      chunk.values = std::vector<double>();
-    });
-    return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(all))));
+    if (rows_ < slots_ || numbers.size() < columns_.size()) {
+      kernels::Buffer kept = graph::Allocate(type);
+      ForEachChunk([&](Chunk& chunk) {
+        const double* from = CellsOf(chunk);
+        double* to = reinterpret_cast<double*>(kept.data()) + chunk.first_row * numbers.size();
+        for (int64_t row = 0; row < chunk.rows; ++row, from += columns_.size()) {
+          for (const size_t i : numbers) *to++ = from[i];
+        }
+      });
+      cells_ = std::move(kept);
+    }
+    return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(cells_))));
   }
 
   // A few words among numbers are likelier a slip than a column of text.
@@ -403,7 +417,8 @@ class TableReader {
   RowReader body_;  // After the header.
   std::vector<Column> columns_;
   std::vector<Chunk> chunks_;
-  int64_t rows_ = 0;
+  kernels::Buffer cells_;  // [slots, columns], with NaN for text.
+  int64_t rows_ = 0, slots_ = 0;
 };
 
 }  // namespace

@@ -77,10 +77,14 @@ void OutputFile::Write(std::string_view bytes) {
   }
 }
 
+void OutputFile::Sync() const {
+  if (fsync(descriptor_) != 0) RejectForErrno();
+}
+
 void OutputFile::Commit() {
   // Undoes the umask. A file system without permissions refuses, which does no harm.
   if (permissions_ >= 0) fchmod(descriptor_, permissions_);
-  if (fsync(descriptor_) != 0) RejectForErrno();
+  Sync();
   if (draft_.empty()) {
     const std::string self = graph::Text("/proc/self/fd/", descriptor_);
     draft_ = CreateDraft(target_, [&](const char* name) {

@@ -19,6 +19,7 @@ class OutputFile {
 
   int64_t size() const { return size_; }
   void Write(std::string_view bytes);
+  void Sync() const;
   // Syncs the data, gives it the name, and syncs that.
   void Commit();
 

@@ -27,6 +27,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "lull/progress.h"
 #include "models/files/http.h"
 #include "models/files/json.h"
 
@@ -93,36 +94,25 @@ std::string HashOf(const fs::path& file, bool as_in_git) {
   return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), size});
 }
 
-// On a terminal it is redrawn in place. A log gets one line, and a small file none.
-class ProgressBar {
+// In megabytes. A small file gets none.
+class DownloadBar {
  public:
-  ProgressBar(std::string title, int64_t size) : title_(std::move(title)), size_(size) {
-    const bool shows = size >= 1 << 20 && !IsOn("HF_HUB_DISABLE_PROGRESS_BARS");
-    redraws_ = shows && isatty(STDERR_FILENO) != 0;
-    if (shows && !redraws_)
-      std::fprintf(stderr, "Downloading %s, %.0f MB\n", title_.c_str(), size / 1e6);
-  }
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() {
-    if (redraws_) std::fputc('\n', stderr);
+  DownloadBar(const std::string& file, int64_t bytes) {
+    if (bytes >= 1 << 20 && !IsOn("HF_HUB_DISABLE_PROGRESS_BARS"))
+      bar_.emplace(bytes / kMegabyte, ProgressOptions{.title = file, .unit = "MB"});
   }
 
-  void Draw(int64_t bytes) {
-    constexpr int kWidth = 24;
-    const auto now = std::chrono::steady_clock::now();
-    if (!redraws_ || (now < next_ && bytes < size_)) return;
-    next_ = now + std::chrono::milliseconds(100);
-    const std::string filled(static_cast<size_t>(1.0 * kWidth * bytes / size_), '#');
-    std::fprintf(stderr, "\r%.30s [%-*s] %.0f of %.0f MB", title_.c_str(), kWidth, filled.c_str(),
-                 bytes / 1e6, size_ / 1e6);
+  void Reach(int64_t bytes) {
+    if (!bar_ || bytes / kMegabyte <= shown_) return;
+    bar_->advance(bytes / kMegabyte - shown_);
+    shown_ = bytes / kMegabyte;
   }
 
  private:
-  std::string title_;
-  int64_t size_;
-  bool redraws_;
-  std::chrono::steady_clock::time_point next_;
+  static constexpr int64_t kMegabyte = 1'000'000;
+
+  std::optional<ProgressBar> bar_;
+  int64_t shown_ = 0;
 };
 
 struct Remote {
@@ -224,9 +214,9 @@ class Fetcher {
         Fail<FileError>("cannot fetch ", what_, ": what arrives does not have its hash, ",
                         remote.hash);
       const fs::path draft = blob.string() + ".incomplete";
-      ProgressBar bar(file_, remote.size);
+      DownloadBar bar(file_, remote.size);
       Resume(server, UrlAt(remote.commit), draft, remote.size,
-             [&](int64_t bytes) { bar.Draw(bytes); });
+             [&](int64_t bytes) { bar.Reach(bytes); });
       HashOf(draft, remote.hash.size() == kSha1Digits) == remote.hash ? fs::rename(draft, blob)
                                                                       : void(fs::remove(draft));
     }

@@ -1,36 +1,17 @@
 #include "models/files/json.h"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-#include <fstream>
+#include "lull/io.h"
 
 namespace lull::models::detail {
 
 std::string ReadText(const std::filesystem::path& path) {
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  if (error) Fail<FileError>("cannot read '", path.string(), "': ", error.message());
-  if (size > kMaxJsonBytes)
-    Fail<FileError>("'", path.string(), "' has ", size, " bytes, but the limit is ", kMaxJsonBytes);
-  std::string text(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text)))
-    Fail<FileError>("cannot read '", path.string(), "': ", std::strerror(errno));
-  return text;
+  return internal::read_file("models", path, kMaxJsonBytes);
 }
 
 void WriteText(const std::filesystem::path& path, std::string_view text) {
-  const std::filesystem::path draft = absl::StrCat(path.string(), ".", gettid(), ".tmp");
-  std::error_code error;
-  std::filesystem::create_directories(path.parent_path(), error);
-  if (!error && !(std::ofstream(draft, std::ios::binary) << text << std::flush))
-    error.assign(errno, std::generic_category());
-  if (!error) std::filesystem::rename(draft, path, error);
-  if (!error) return;
-  const std::string why = error.message();
-  std::filesystem::remove(draft, error);
-  Fail<FileError>("cannot write '", path.string(), "': ", why);
+  std::error_code ignored;  // The write says what is wrong.
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  internal::write_files("models", {{path, {text}}});
 }
 
 // The library copies and prints by recursion.

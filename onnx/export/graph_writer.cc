@@ -1,14 +1,11 @@
 #include "onnx/export/graph_writer.h"
 
-#include <unistd.h>
-
 #include <bit>
-#include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <utility>
 
+#include "lull/io.h"
 #include "onnx/format/schema.h"
 
 namespace lull::onnx::detail {
@@ -41,43 +38,14 @@ struct Piece {
   Span<std::byte> elements;
 };
 
-// It takes the path's place when it is committed.
-class Draft {
- public:
-  explicit Draft(std::string path)
-      : path_(std::move(path)),
-        draft_(Text(path_, ".", gettid(), ".part")),
-        file_(std::fopen(draft_.c_str(), "wbe")) {
-    Require(file_ != nullptr);
+internal::NewFile FileOf(const std::string& path, const std::vector<Piece>& pieces) {
+  internal::NewFile file{path};
+  for (const auto& [head, elements] : pieces) {
+    file.pieces.emplace_back(head);
+    file.pieces.emplace_back(reinterpret_cast<const char*>(elements.data()), elements.size());
   }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    std::fclose(file_);
-    std::remove(draft_.c_str());
-  }
-
-  void Write(const std::vector<Piece>& pieces) {
-    const auto put = [&](const auto& bytes) {
-      Require(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file_) == 1);
-    };
-    for (const auto& [head, elements] : pieces) {
-      put(head);
-      put(elements);
-    }
-    Require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
-  }
-  void Commit() const { Require(std::rename(draft_.c_str(), path_.c_str()) == 0); }
-
- private:
-  void Require(bool succeeds) const {
-    if (!succeeds)
-      Fail<FileError>("onnx::save: '", path_, "' cannot be written: ", std::strerror(errno));
-  }
-
-  std::string path_, draft_;
-  FILE* file_;
-};
+  return file;
+}
 
 // Where a file of external data lies, and what it holds so far.
 struct ExternalData {
@@ -243,14 +211,10 @@ void GraphWriter::Write(const std::string& path) {
           .Message(field::model::kOpset, Encoder().Integer(field::opset::kVersion, kWrittenOpset))
           .Header(field::model::kGraph, size)
           .bytes();
-  Draft model(path);
-  model.Write(pieces);
-  if (!external.pieces.empty()) {
-    Draft data(external.path);
-    data.Write(external.pieces);
-    data.Commit();
-  }
-  model.Commit();
+  std::vector<internal::NewFile> files;
+  if (!external.pieces.empty()) files.push_back(FileOf(external.path, external.pieces));
+  files.push_back(FileOf(path, pieces));
+  internal::write_files("onnx::save", files);
 }
 
 }  // namespace lull::onnx::detail

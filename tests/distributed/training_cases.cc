@@ -40,6 +40,21 @@ void ExpectAlike(const NamedTensors& actual, const NamedTensors& expected) {
   }
 }
 
+TEST(Ranks, ShareEachBatchAndLoseNoRow) {
+  // The last batch of 8 has one row, or five, which no number of ranks shares evenly.
+  for (const int64_t rows : {17, 21}) {
+    Batches own({arange(rows)}, {.size = 8}), whole({arange(rows)}, {.size = 8, .shard = false});
+    Tensor seen = zeros({rows}, i64);
+    for (const Tensors& batch : own) {
+      EXPECT_GT(batch[0].size(), 0);
+      const Tensor joint = all_reduce(sum(one_hot(batch[0], rows), 0).to(i64));
+      EXPECT_EQ(min(joint[whole.next()[0]]).item<int>(), 1);
+      seen = seen + joint;
+    }
+    EXPECT_TRUE(Identical(seen, Read(ones({rows}))));
+  }
+}
+
 template <class Optimizer, class Options>
 void ExpectTrainsAsOne(const Options& options, DataParallelOptions parallel) {
   random::seed(1);

@@ -337,7 +337,7 @@ TEST(Scan, NoRowsKeepAStateThatIsThenUpdatedInPlace) {
   const NoGrad no_grad;
   const Tensor kept = for_loop(0, negate, {w.value()}).states[0];
   for (int i = 0; i < 2; ++i) {
-    w.assign(w.value() + 1);
+    w += 1;
     eval({kept, w.value()});
     EXPECT_EQ(kept.to_vector<double>(), first);
   }

@@ -1,0 +1,37 @@
+#include "imperative/training/prefetcher.h"
+
+#include <utility>
+
+namespace lull::internal {
+
+Prefetcher::Prefetcher(std::function<Tensors(int64_t)> make, int64_t first, int ahead)
+    : make_(std::move(make)),
+      next_(first),
+      ahead_(ahead),
+      thread_([this](const std::stop_token& stop) { Work(stop); }) {}
+
+Tensors Prefetcher::Take() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !items_.empty(); });
+  std::future<Tensors> item = std::move(items_.front());
+  items_.pop_front();
+  lock.unlock();
+  changed_.notify_all();
+  return item.get();
+}
+
+void Prefetcher::Work(const std::stop_token& stop) {
+  while (true) {
+    std::packaged_task<Tensors(int64_t)> task(std::ref(make_));
+    {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, stop, [&] { return items_.size() < ahead_; });
+      if (stop.stop_requested()) return;
+      items_.push_back(task.get_future());
+    }
+    changed_.notify_all();
+    task(next_++);
+  }
+}
+
+}  // namespace lull::internal
