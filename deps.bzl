@@ -1,10 +1,13 @@
 """lull's dependencies, taken from the environment that tools/environment.yml pins."""
 
+load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
+
 # Target name: (entries of include/, libraries).
 _LIBRARIES = {
     "absl": (["absl"], [
         "absl_base",
         "absl_city",
+        "absl_crc32c",
         "absl_hash",
         "absl_hashtablez_sampler",
         "absl_raw_hash_set",
@@ -19,6 +22,7 @@ _LIBRARIES = {
     "crypto": (["openssl"], ["crypto"]),
     "curl": (["curl"], ["curl"]),
     "dlpack": (["dlpack"], []),
+    "freetype": (["freetype2/freetype", "freetype2/ft2build.h"], ["freetype"]),
     "gtest": (["gtest", "gmock"], ["gmock", "gtest"]),
     "gtest_main": (["gtest", "gmock"], ["gtest_main", "gmock", "gtest"]),
     "hwy": (["hwy"], ["hwy_contrib", "hwy"]),
@@ -34,7 +38,9 @@ _LIBRARIES = {
 }
 
 # What lull's shared libraries load under names of their own; see tools/linking/make_runtime.sh.
-_PRIVATE = ["absl", "crypto", "curl", "hwy", "pcre2", "utf8proc", "zip", "zlib"]
+_PRIVATE = ["absl", "crypto", "curl", "freetype", "hwy", "jpeg", "pcre2", "png", "utf8proc", "zip", "zlib"]
+
+_LOAD = 'load("@rules_cc//cc:defs.bzl", "cc_library")\n'
 
 _TARGET = """
 cc_library(
@@ -70,10 +76,12 @@ def _install_libraries(ctx):
     return _run(ctx, ctx.attr._installer, "libraries.yml")
 
 def _target(ctx, prefix, name, folder, entries, linkopts):
+    headers = []
     for entry in entries:
-        if not ctx.path(folder + "/" + entry).exists:
-            ctx.symlink(prefix + "/include/" + entry, folder + "/" + entry)
-    headers = [folder + "/" + entry + ("" if entry.endswith(".h") else "/**") for entry in entries]
+        link = folder + "/" + entry.removeprefix("freetype2/")  # Its headers expect that on the path.
+        if not ctx.path(link).exists:
+            ctx.symlink(prefix + "/include/" + entry, link)
+        headers.append(link + ("" if entry.endswith(".h") else "/**"))
     return _TARGET.format(name = name, headers = headers, folder = folder, linkopts = linkopts)
 
 # The toolkit's prefix, or None. LULL_CUDA is 1 to install it, or the folder of one that is there.
@@ -116,6 +124,8 @@ def _libraries_impl(ctx):
         _target(ctx, prefix, name, "include", entries, search + ["-l" + library for library in libraries])
         for name, (entries, libraries) in _LIBRARIES.items()
     ]
+    ctx.symlink(prefix + "/fonts/DejaVuSans.ttf", "font.ttf")
+    targets.append('exports_files(["font.ttf"])\n')
 
     # Clients use this one, so its folders hold nothing that could displace a library of theirs.
     tbb_linkopts = [runtime + "/libtbb.so.12", "-Wl,-rpath," + runtime] + client_linkopts
@@ -126,7 +136,7 @@ def _libraries_impl(ctx):
     targets.append(_target(ctx, prefix, "lapack", "lapack", lapack_headers, [prefix + "/lib/libopenblas.a"]))
     if cuda_prefix:
         targets.append(_TARGET.format(name = "cuda", headers = ["cuda/**"], folder = "cuda", linkopts = []))
-    ctx.file("BUILD.bazel", "".join(targets))
+    ctx.file("BUILD.bazel", _LOAD + "".join(targets))
 
 lull_libraries = repository_rule(
     implementation = _libraries_impl,
@@ -140,7 +150,9 @@ lull_libraries = repository_rule(
     },
 )
 
-_MPI = """
+_MPI = _LOAD + """
+load("@rules_shell//shell:sh_binary.bzl", "sh_binary")
+
 cc_library(
     name = "mpi",
     hdrs = glob(["include/*.h"]),
@@ -190,3 +202,12 @@ def lull_deps(name = "lull_deps"):
     lull_libraries(name = name)
     if not native.existing_rule("lull_mpi"):
         lull_mpi(name = "lull_mpi")
+
+    # Bazel declares rules_cc in every workspace, but this one only from version 8 on.
+    if not native.existing_rule("rules_shell"):
+        http_archive(
+            name = "rules_shell",
+            sha256 = "d8cd4a3a91fc1dc68d4c7d6b655f09def109f7186437e3f50a9b60ab436a0c53",
+            strip_prefix = "rules_shell-0.3.0",
+            url = "https://github.com/bazelbuild/rules_shell/releases/download/v0.3.0/rules_shell-v0.3.0.tar.gz",
+        )

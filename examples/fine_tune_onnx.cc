@@ -48,12 +48,14 @@ void fine_tune(const Request& request) {
   const nn::Linear head(parameters / "head", features(example).size(1), 10);
   optim::Adam adam(parameters.trainable(), {.learning_rate = 1e-3});
   adam.add_group(backbone.parameters().unfreeze(), {.rate_scale = 0.02});
-  for (int i = 1; i <= request.steps; ++i) {
+  Batches batches({train.images, train.labels}, {.size = kBatch});
+  ProgressBar progress(request.steps, {.stream = stdout});
+  for (int i = 0; i < request.steps; ++i) {
     const Step step;
-    const Tensor rows = random::integers(train.size(), {kBatch});
-    const Tensor loss = cross_entropy(head(features(train.images[rows])), train.labels[rows]);
+    const Tensors batch = batches.next();
+    const Tensor loss = cross_entropy(head(features(batch[0])), batch[1]);
     adam.minimize(loss);
-    if (i % 10 == 0) std::printf("Step %3d  loss %.4f\n", i, loss.item());
+    progress.advance(1, {{"loss", loss.item()}});
   }
 
   const auto classify = [&](const NamedTensors& x) {

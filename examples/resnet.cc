@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "examples/common/flags.h"
-#include "examples/vision/image.h"
 #include "examples/vision/preprocessing.h"
 #include "examples/vision/resnet_files.h"
-#include "lull/lull.h"
+#include "lull/media.h"
 
 namespace examples {
 namespace {
@@ -26,7 +25,7 @@ std::vector<std::string> class_names(const PretrainedResNet& resnet) try {
 }
 
 void classify(const std::filesystem::path& file, const std::string& model, int64_t top) {
-  const Image image = read_image(file);
+  const lull::Tensor image = lull::load_image(file, {.upright = false});  // As timm reads it.
   const PretrainedResNet resnet = load_resnet(find_resnet(model));
   const std::vector<std::string> names = class_names(resnet);
 

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <sstream>
 #include <string>
-#include <string_view>
 
 #include "lull/lull.h"
 
@@ -18,6 +17,5 @@ template <class... Parts>
 }
 
 std::string read_file(const std::filesystem::path& path);
-void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace examples

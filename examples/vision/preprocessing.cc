@@ -12,6 +12,11 @@ namespace {
 
 constexpr int fraction_bits = 22;
 
+struct Image {
+  int64_t height = 0, width = 0;
+  std::vector<uint8_t> rgb;  // [height, width, 3]
+};
+
 double filter(Interpolation interpolation, double distance) {
   const double x = std::abs(distance);
   if (interpolation == Interpolation::bilinear) return std::max(0.0, 1 - x);
@@ -93,9 +98,10 @@ Image resize_and_crop(const Image& image, const Preprocessing& options) {
 
 }  // namespace
 
-lull::Tensor preprocess(const Image& image, const Preprocessing& options) {
+lull::Tensor preprocess(const lull::Tensor& image, const Preprocessing& options) {
+  const Image whole = {image.size(0), image.size(1), image.to_vector<uint8_t>()};
   const lull::Tensor pixels =
-      lull::from_data(resize_and_crop(image, options).rgb, {options.size, options.size, 3});
+      lull::from_data(resize_and_crop(whole, options).rgb, {options.size, options.size, 3});
   const lull::Tensor mean = lull::from_data(options.mean, {3});
   const lull::Tensor deviation = lull::from_data(options.deviation, {3});
   return transpose((pixels.to(lull::f32) / 255 - mean) / deviation, {2, 0, 1});

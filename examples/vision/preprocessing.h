@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 
-#include "examples/vision/image.h"
 #include "lull/lull.h"
 
 namespace examples {
@@ -18,7 +17,7 @@ struct Preprocessing {
   std::array<float, 3> mean, deviation;
 };
 
-// Gives f32 [3, size, size].
-lull::Tensor preprocess(const Image& image, const Preprocessing& options);
+// From u8 [height, width, 3] to f32 [3, size, size].
+lull::Tensor preprocess(const lull::Tensor& image, const Preprocessing& options);
 
 }  // namespace examples

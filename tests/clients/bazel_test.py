@@ -17,6 +17,7 @@ build --spawn_strategy=local  # A sandbox would hide the headers that must not b
 """
 OWN_REPOSITORY = '''
 new_local_repository(name = "{name}", path = "{prefix}", build_file_content = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
 package(default_visibility = ["//visibility:public"])
 [cc_library(
     name = name,
@@ -95,6 +96,9 @@ class PlainBazelTest(BazelTest):
 
     def test_exchanges_an_onnx_file(self) -> None:
         self.assertIn("18", self.workspace.bazel("run", "//:exchange").splitlines())
+
+    def test_draws_a_plot(self) -> None:
+        self.assertIn("(400, 640, 3)", self.workspace.bazel("run", "//:draw").splitlines())
 
     def test_resolves_from_workspace(self) -> None:
         self.new_workspace(bzlmod=False, wrapper=False).bazel("build", "--nobuild", "//:train")

@@ -64,7 +64,7 @@ class PackageTest(ClientTest):
         libraries = self.run_with([], "ldd", program)
         self.assertNotIn(str(environment()), libraries)
         self.assertRegex(libraries, r"liblull_hwy\S+ => " + re.escape(str(self.root)))
-        self.assertNotRegex(libraries, "models|curl|pcre")
+        self.assertNotRegex(libraries, "models|curl|pcre|media|png")
 
     def assert_generates(self, program: Path) -> None:
         self.assertEqual(self.run_with([], program), "5 tokens")
@@ -88,14 +88,31 @@ class PackageTest(ClientTest):
         names = {path.parent.name.split("-")[0] for path in self.root.glob("share/licenses/*/*")}
         expected = {"dlpack", "gcc", "libabseil", "libhwy", "libzlib", "lull", "tbb"}
         self.assertLessEqual(
-            expected | {"xbyak", "libcurl", "openssl", "pcre2", "nlohmann_json"}, names
+            expected
+            | {
+                "xbyak",
+                "libcurl",
+                "openssl",
+                "pcre2",
+                "nlohmann_json",
+                "libpng",
+                "libjpeg",
+                "freetype",
+                "font",
+            },
+            names,
         )
 
     def test_trains_with_pkg_config(self) -> None:
         pinned = environment() / "bin/pkg-config"
         for tool in {system_tool("pkg-config") or pinned, pinned}:
             search = f"PKG_CONFIG_PATH={self.root}/lib/pkgconfig"
-            programs = {"lull": "train", "lull-models": "generate", "lull-onnx": "exchange"}
+            programs = {
+                "lull": "train",
+                "lull-models": "generate",
+                "lull-onnx": "exchange",
+                "lull-media": "draw",
+            }
             for name, program in programs.items():
                 options = self.run_with([tool], "env", search, tool, "--cflags", "--libs", name)
                 command = self.compiler(), f"client/{program}.cc", *shlex.split(options)
@@ -103,6 +120,7 @@ class PackageTest(ClientTest):
             self.assert_trains(self.scratch / "train")
             self.assert_generates(self.scratch / "generate")
             self.assertEqual(self.run_with([], self.scratch / "exchange"), "18")
+            self.assertEqual(self.run_with([], self.scratch / "draw"), "(400, 640, 3)")
 
     def test_trains_with_cmake(self) -> None:
         cmake = system_tool("cmake") or environment() / "bin/cmake"
@@ -118,6 +136,7 @@ class PackageTest(ClientTest):
         self.assert_trains(self.scratch / "build/train")
         self.assert_generates(self.scratch / "build/generate")
         self.assertEqual(self.run_with([], self.scratch / "build/exchange"), "18")
+        self.assertEqual(self.run_with([], self.scratch / "build/draw"), "(400, 640, 3)")
 
     def test_cmake_and_pkg_config_know_the_modules_version(self) -> None:
         (version,) = re.findall(r'version = "(.*)"', (ROOT / "MODULE.bazel").read_text())

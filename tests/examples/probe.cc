@@ -4,15 +4,15 @@
 #include <cstddef>
 #include <exception>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "examples/common/files.h"
 #include "examples/vision/resnet_files.h"
-#include "lull/lull.h"
+#include "lull/media.h"
 
 namespace examples {
 namespace {
@@ -22,13 +22,15 @@ using lull::Tensor;
 
 void WriteFloats(const std::string& path, const Tensor& x) {
   const auto bytes = lull::as_span<std::byte>(x);
-  write_file(path, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  std::ofstream(path, std::ios::binary)
+      .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
 }
 
 void Classify(const std::string& folder, Arguments images) {
   const PretrainedResNet resnet = load_resnet(folder);
   for (const std::string& image : images) {
-    const Tensor input = preprocess(read_image(image), resnet.preprocessing);
+    const Tensor input =
+        preprocess(lull::load_image(image, {.upright = false}), resnet.preprocessing);
     WriteFloats(image + ".input", input);
     WriteFloats(image + ".logits", resnet.model(expand_dims(input, 0), false));
   }

@@ -57,12 +57,15 @@ sed -i "s|${prefix//[^[:alnum:]]/.}|$nowhere|g" "$root"/lib/lull/liblull_*
 
 for library in "$runtime"/lib*; do
   name=${library##*/}
-  add_licence_of "lib/${name/#liblull_/lib}"
+  # FreeType's licence comes with its headers.
+  [[ $name == liblull_freetype* ]] || add_licence_of "lib/${name/#liblull_/lib}"
 done
+add_licence_of include/freetype2/ft2build.h
 add_licence_of include/xbyak/xbyak.h
 add_licence_of include/openblas_config.h
 add_licence_of include/dlpack/dlpack.h
 add_licence_of include/nlohmann/json.hpp
+add_licence_of fonts/DejaVuSans.ttf
 # GCC's packages carry their exception to the GPL, but not the GPL's text.
 gpl=$(package_of bin/patchelf)/info/licenses/COPYING
 cp "$gpl" "$prefix/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" "$licences/gcc"

@@ -21,6 +21,6 @@ def lull_package(name, out, contents):
         outs = [out],
         cmd = "$(location {}) $@ '{}' '{}' $(STRIP) {}".format(script, PREFIX, RUNTIME, " ".join(arguments)),
         tags = ["manual"],  # Compressing takes seconds, and //... is built after every edit.
-        toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
+        toolchains = [Label("@rules_cc//cc:current_cc_toolchain")],
         tools = [script],
     )
