@@ -1,10 +1,13 @@
 // Where lines come from.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "repl/names.h"
 
 namespace lull::repl {
 
@@ -23,7 +26,10 @@ class Input {
 // A script or a pipe. Throws Cancelled if Ctrl-C comes while it waits.
 std::unique_ptr<Input> ReadDescriptor(int descriptor);
 
-// cling's line editor, with a history in ~/.lull_history.
-std::unique_ptr<Input> ReadTerminal();
+// A notebook's cell.
+std::unique_ptr<Input> ReadText(std::string text);
+
+// cling's line editor, with a history in ~/.lull_history. Tab completes the text before the cursor.
+std::unique_ptr<Input> ReadTerminal(std::function<Completion(std::string_view)> complete);
 
 }  // namespace lull::repl

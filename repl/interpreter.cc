@@ -9,8 +9,8 @@
 #include <cling/Interpreter/Value.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/raw_ostream.h>
 
-#include <exception>
 #include <iomanip>
 #include <iostream>
 #include <map>
@@ -22,7 +22,9 @@
 #include <vector>
 
 #include "lull/nn.h"
-#include "repl/rehearsal.h"
+#include "lull/plot.h"
+#include "repl/last_value.h"
+#include "repl/rewrites.h"
 
 namespace lull::repl {
 
@@ -59,14 +61,6 @@ class Repairs : public cling::InterpreterCallbacks {
       Forget();
     }
   }
-
-  void* EnteringUserCode() override {
-    ++unreturned_;
-    return nullptr;
-  }
-  void ReturnedFromUserCode(void*) override { unreturned_ -= std::uncaught_exceptions() == 0; }
-  // It grows when a statement throws, but not when its echo does.
-  int unreturned() const { return unreturned_; }
 
   // Ends the process once a statement has compiled, before any of it runs.
   void StopBeforeRunning() { rehearsing_ = true; }
@@ -137,7 +131,7 @@ class Repairs : public cling::InterpreterCallbacks {
   int64_t statement_ = 0;
   std::map<const clang::DeclContext*, int64_t> statement_of_;
   std::map<std::string, int64_t> blocks_;  // The statement that last ran each.
-  int renamed_ = 0, unreturned_ = 0;
+  int renamed_ = 0;
   clang::NamespaceDecl* declared_ = nullptr;  // Holds what the statement in hand declares.
   std::vector<clang::NamedDecl*> hidden_;     // The earlier holders of those names.
 };
@@ -179,11 +173,18 @@ int ValueOf(cling::Interpreter& cling, const char* global) {
 
 }  // namespace
 
-Interpreter::Interpreter(cling::Interpreter& cling) : cling_(cling) {
+Interpreter::Interpreter(cling::Interpreter& cling, Display display)
+    : cling_(cling),
+      display_(std::move(display)),
+      last_(std::make_unique<LastValue>(cling, [this](const std::function<bool()>& process) {
+        return Compile(process).result == Rehearsal::kPassed;
+      })) {
   auto repairs = std::make_unique<Repairs>(cling);
   repairs_ = repairs.get();
   cling.setCallbacks(std::move(repairs));
 }
+
+Interpreter::~Interpreter() = default;
 
 bool Interpreter::Load(const std::string& prelude) {
   constexpr auto kSuccess = cling::Interpreter::kSuccess;
@@ -191,39 +192,73 @@ bool Interpreter::Load(const std::string& prelude) {
          cling_.declare(UsingDeclarations(cling_.getSema().getASTContext())) == kSuccess;
 }
 
+// In undoing a statement that did not compile, cling tears members out of the templates that it
+// used, and one typo can break std::vector for good. So it only ever sees those that do compile.
+Rehearsal Interpreter::Compile(const std::function<bool()>& process) {
+  return Rehearse([&] {
+    repairs_->StopBeforeRunning();
+    return process();
+  });
+}
+
 bool Interpreter::Run(const Statement& statement, const std::string& file, int line) {
+  if (Mentions(statement, "_")) last_->Declare();
   std::ostringstream text;
-  text << "#line " << line << " " << std::quoted(file) << "\n" << statement.text();
+  text << "#line " << line << " " << std::quoted(file) << "\n" << WithoutBindings(statement);
+  // With this, cling gives the value and does not print it. Its own flag for that breaks lambdas.
+  if (statement.echoes()) text << "\n;";
   auto result = statement.echoes() ? std::make_unique<cling::Value>() : nullptr;
   const auto process = [&] {
     return cling_.process(text.str(), result.get()) == cling::Interpreter::kSuccess;
   };
 
-  // In undoing a statement that did not compile, cling tears members out of the templates that it
-  // used, and one typo can break std::vector for good. So it only ever sees those that do compile.
-  const Rehearsal rehearsal = Rehearse([&] {
-    repairs_->StopBeforeRunning();
-    return process();
-  });
+  const Rehearsal rehearsal = Compile(process);
   if (rehearsal.result == Rehearsal::kFailed || rehearsal.result == Rehearsal::kCrashed) {
     std::cerr << rehearsal.errors;
+    if (const std::string index = SuggestedIndex(statement); !index.empty())
+      std::cerr << "note: in C++ that index is written " << index << "\n";
     if (rehearsal.result == Rehearsal::kFailed) return false;
     throw std::runtime_error("cling cannot compile this statement; the session is unharmed");
   }
 
   repairs_->Forget();
   repairs_->Begin(statement.text());
-  const int unreturned = repairs_->unreturned();
+  bool succeeded = false;
   try {
-    if (process()) return true;
+    succeeded = process();
   } catch (...) {
     // Unwinding has destroyed what there was of the result, and cling would destroy it again.
-    if (repairs_->unreturned() != unreturned) std::ignore = result.release();
+    std::ignore = result.release();
     repairs_->TakeBack();
     throw;
   }
-  repairs_->TakeBack();
-  return false;
+  if (!succeeded) repairs_->TakeBack();
+  if (succeeded && result != nullptr && result->hasValue()) {
+    Echo(*result);
+    last_->Keep(*result);
+  }
+  return succeeded;
+}
+
+void Interpreter::Echo(const cling::Value& value) {
+  const std::string type = ClassOf(value);
+  if (type == "lull::Figure") return static_cast<const Figure*>(value.getPtr())->show();
+  if (display_.graph && type == "std::basic_string") {
+    const auto& string = *static_cast<const std::string*>(value.getPtr());
+    if (string.starts_with("digraph ")) return display_.graph(string);
+  }
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  value.print(stream, /*escape=*/true);
+  display_.text(text);
+}
+
+Completion Interpreter::Complete(std::string_view text) const {
+  return repl::Complete(cling_.getSema().getASTContext(), text);
+}
+
+std::string Interpreter::Help(std::string_view name) const {
+  return repl::Help(cling_.getSema().getASTContext(), name);
 }
 
 int Interpreter::OpenSteps() { return ValueOf(cling_, "lull_open_steps"); }
@@ -246,6 +281,9 @@ std::optional<Interpreter::MainFunction> Interpreter::UncalledMain() const {
 
 int Interpreter::MainStatus() { return ValueOf(cling_, "lull_main_status"); }
 
-void Interpreter::Finish() { cling_.runAtExitFuncs(); }
+void Interpreter::Finish() {
+  last_->Clear();
+  cling_.runAtExitFuncs();
+}
 
 }  // namespace lull::repl

@@ -1,23 +1,36 @@
 // cling's interpreter, with repairs, behind a header that needs none of LLVM's.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "repl/names.h"
+#include "repl/rehearsal.h"
 #include "repl/statement.h"
 
 namespace cling {
 class Interpreter;
+class Value;
 }  // namespace cling
 
 namespace lull::repl {
 
+class LastValue;
 class Repairs;
+
+// Where echoes go. A figure shows itself.
+struct Display {
+  std::function<void(const std::string&)> text;
+  std::function<void(const std::string&)> graph;  // For Graphviz. Without this, that is text too.
+};
 
 class Interpreter {
  public:
-  explicit Interpreter(cling::Interpreter& cling);
+  Interpreter(cling::Interpreter& cling, Display display);
+  ~Interpreter();
 
   // Includes the prelude, and brings lull's names into use. Returns whether it compiled.
   bool Load(const std::string& prelude);
@@ -26,6 +39,9 @@ class Interpreter {
   // What it throws passes through, after any declaration that it left unfinished is taken back.
   // Returns whether it compiled.
   bool Run(const Statement& statement, const std::string& file, int line);
+
+  Completion Complete(std::string_view text) const;
+  std::string Help(std::string_view name) const;
 
   // How many begin_step() has open.
   int OpenSteps();
@@ -44,8 +60,13 @@ class Interpreter {
   void Finish();
 
  private:
+  Rehearsal Compile(const std::function<bool()>& process);
+  void Echo(const cling::Value& value);
+
   cling::Interpreter& cling_;
+  Display display_;
   Repairs* repairs_;  // cling owns it.
+  std::unique_ptr<LastValue> last_;
 };
 
 }  // namespace lull::repl

@@ -1,219 +1,100 @@
-// lull's prompt, which lull-repl loads into cling. It takes the place of cling's own loop, which
-// has no hook for Ctrl-C, no exit status for a script, and no way to take back a failed
-// declaration.
+// lull's prompt, which lull-repl loads into cling.
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
-#include <exception>
-#include <iomanip>
 #include <iostream>
-#include <sstream>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "lull/errors.h"
-#include "repl/input.h"
-#include "repl/interpreter.h"
-#include "repl/interrupts.h"
-#include "repl/statement.h"
+#include "repl/notebook.h"
+#include "repl/session.h"
+
+// What the prelude takes from here.
+#pragma GCC visibility push(default)
+extern "C" {
+int lull_argument_count = 0;
+char** lull_arguments = nullptr;
+void lull_help(const char* name, size_t size);
+void lull_prompt_main(cling::Interpreter* cling);
+}
+#pragma GCC visibility pop
 
 namespace lull::repl {
 namespace {
 
 // lull-repl leaves the real standard error here.
 constexpr int kSavedStderr = 9;
-constexpr std::string_view kHint = "Type help() for help, and .q to quit.\n";
 
-enum class Outcome { kDone, kFailed, kQuit };
-enum class Mode { kScript, kPipe, kTerminal };
-
-void FlushOutput() {
-  std::cout.flush();
-  std::fflush(stdout);
-}
-
-// Such as ".q", and not ".5 * x".
-bool IsCommand(const std::string& line) {
-  const size_t dot = line.find_first_not_of(" \t");
-  return dot != std::string::npos && line[dot] == '.' &&
-         (line[dot + 1] < '0' || line[dot + 1] > '9');
-}
-
-// Runs the statements of one input.
-class Session {
- public:
-  Session(Interpreter& interpreter, Input& input, Mode mode, std::string name)
-      : interpreter_(interpreter), input_(input), mode_(mode), name_(std::move(name)) {}
-
-  // Returns the exit status.
-  int Run() {
-    HandleInterrupts(mode_ == Mode::kTerminal);
-    int status = 0;
-    while (true) {
-      const Outcome outcome = RunNext();
-      FlushOutput();
-      if (outcome == Outcome::kQuit) return called_main_ ? interpreter_.MainStatus() : status;
-      if (mode_ == Mode::kTerminal) continue;
-      if (cancelled_ || ClearInterrupts()) return kInterruptedStatus;
-      if (outcome == Outcome::kFailed) status = 1;
-      if (status != 0 && mode_ == Mode::kScript) return status;
-    }
-  }
-
- private:
-  Outcome RunNext() {
-    try {
-      return ReadAndRun();
-    } catch (const Cancelled& error) {
-      cancelled_ = true;
-      return Report(error.what());
-    } catch (const std::exception& error) {
-      return Report(error.what());
-    } catch (...) {
-      return Report("something was thrown that is not a std::exception");
-    }
-  }
-
-  Outcome ReadAndRun() {
-    Statement statement;
-    first_line_ = lines_ + 1;
-    do {
-      const std::optional<std::string> line = ReadLine(statement);
-      if (!line && statement.text().empty()) return RunMainOrQuit();
-      if (!line && mode_ == Mode::kTerminal) return Outcome::kQuit;
-      if (!line) return Report("the input ends inside a statement");
-      if (*line == kDropStatement || (lines_ == 1 && line->starts_with("#!")))
-        return Outcome::kDone;
-      if (statement.text().empty() && IsCommand(*line)) return RunCommand(*line);
-      if (statement.text().empty() && AnswerNewcomer(*line)) return Outcome::kDone;
-      statement.Add(*line);
-      if (statement.blank()) return Outcome::kDone;
-    } while (statement.unfinished() || GoesOn(statement));
-    return Run(statement);
-  }
-
-  Outcome Run(const Statement& statement) {
-    return interpreter_.Run(statement, name_, first_line_) ? Outcome::kDone : Outcome::kFailed;
-  }
-
-  // At the end of the input. A script that is a whole program would otherwise do nothing, silently.
-  Outcome RunMainOrQuit() {
-    if (mode_ != Mode::kScript || called_main_) return Outcome::kQuit;
-    const std::optional<Interpreter::MainFunction> main = interpreter_.UncalledMain();
-    if (!main) return Outcome::kQuit;
-    called_main_ = true;
-    first_line_ = main->line;
-    std::ostringstream call;
-    if (main->takes_arguments) {
-      call << "{ char name[] = " << std::quoted(name_) << ", *arguments[] = {name, nullptr}; "
-           << "lull_prelude::lull_main_status = main(1, arguments); };";
-    } else {
-      call << "lull_prelude::lull_main_status = main();";
-    }
-    Statement statement;
-    statement.Add(call.str());
-    return Run(statement);
-  }
-
-  // What other prompts take as commands. cling would echo a function's source, or fail.
-  bool AnswerNewcomer(std::string_view line) const {
-    if (mode_ != Mode::kTerminal) return false;
-    if (line.ends_with("()") && line != "help()") line.remove_suffix(2);
-    if (line != "help" && line != "exit" && line != "quit") return false;
-    if (interpreter_.UserDeclared(line)) return false;
-    std::cout << kHint;
-    return true;
-  }
-
-  // cling has more, but several undo statements, which damages the session.
-  Outcome RunCommand(const std::string& line) {
-    std::string command, argument;
-    std::istringstream words(line);
-    std::getline(words >> command >> std::ws, argument);
-    if (command == ".q") return Outcome::kQuit;
-    Statement statement;
-    if (command == ".help") {
-      statement.Add("help();");
-    } else if (command == ".L" && !argument.empty()) {
-      const bool is_library = argument.ends_with(".so") || argument.find(".so.") != argument.npos;
-      const std::string quoted = '"' + argument + '"';
-      statement.Add(is_library ? "#pragma cling load(" + quoted + ")" : "#include " + quoted);
-    } else {
-      return Report("the commands are .q, .help, .L FILE and .@");
-    }
-    return Run(statement);
-  }
-
-  std::optional<std::string> ReadLine(const Statement& so_far) {
-    std::string prompt = "lull";
-    for (int i = interpreter_.OpenSteps(); i > 0; --i) prompt += ":step";
-    if (!so_far.text().empty()) prompt.assign(prompt.size(), '.');
-    std::optional<std::string> line = input_.Read(prompt + "> ");
-    ++lines_;
-    if (mode_ == Mode::kTerminal) ClearInterrupts();
-    return line;
-  }
-
-  bool GoesOn(const Statement& statement) {
-    const std::optional<std::string> next = input_.Peek();
-    return next && statement.ContinuesWith(*next);
-  }
-
-  Outcome Report(const char* message) const {
-    FlushOutput();
-    if (mode_ != Mode::kTerminal) std::cerr << name_ << ":" << first_line_ << ": ";
-    std::cerr << "error: " << message << "\n";
-    return Outcome::kFailed;
-  }
-
-  Interpreter& interpreter_;
-  Input& input_;
-  Mode mode_;
-  std::string name_;
-  int lines_ = 0, first_line_ = 0;
-  bool cancelled_ = false, called_main_ = false;
-};
+const Interpreter* running = nullptr;
 
 // Takes it out of the environment, so that the user's own processes do not inherit it.
-std::string TakeVariable(const char* name) {
-  const char* value = std::getenv(name);
-  std::string text = value != nullptr ? value : "";
-  unsetenv(name);
+std::optional<std::string> TakeVariable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr) return std::nullopt;
+  std::string text = value;
+  unsetenv(name.c_str());
   return text;
 }
 
-int Main(Interpreter& interpreter) {
-  const std::string script = TakeVariable("LULL_REPL_SCRIPT");
-  const bool stays = !TakeVariable("LULL_REPL_STAY").empty();
-  if (!interpreter.Load(TakeVariable("LULL_REPL_PRELUDE"))) return 1;
+// The script's name, if there is one, and its arguments.
+void TakeArguments() {
+  static auto& words = *new std::vector<std::string>;
+  static auto& pointers = *new std::vector<char*>;
+  while (const auto word = TakeVariable("LULL_REPL_ARGUMENT_" + std::to_string(words.size())))
+    words.push_back(*word);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  lull_argument_count = static_cast<int>(words.size());
+  lull_arguments = pointers.data();
+}
 
-  if (!script.empty()) {
+int RunScriptAndPrompt(Interpreter& interpreter) {
+  const bool stays = TakeVariable("LULL_REPL_STAY").has_value();
+  if (lull_argument_count > 0) {
+    const std::string script = lull_arguments[0];
     const int file = open(script.c_str(), O_RDONLY | O_CLOEXEC);
     if (file < 0) {
       std::perror(script.c_str());
       return 2;
     }
-    const int status = Session(interpreter, *ReadDescriptor(file), Mode::kScript, script).Run();
+    const int status = RunSession(interpreter, *ReadDescriptor(file), Mode::kScript, script);
     close(file);
     if (!stays) return status;
   }
-  if (isatty(STDIN_FILENO) == 0) {
-    return Session(interpreter, *ReadDescriptor(STDIN_FILENO), Mode::kPipe, "input").Run();
-  }
+  if (isatty(STDIN_FILENO) == 0)
+    return RunSession(interpreter, *ReadDescriptor(STDIN_FILENO), Mode::kPipe, "input");
   std::cout << "lull, in cling. " << kHint << std::flush;
-  return Session(interpreter, *ReadTerminal(), Mode::kTerminal, "input").Run();
+  const auto complete = [&](std::string_view text) { return interpreter.Complete(text); };
+  return RunSession(interpreter, *ReadTerminal(complete), Mode::kTerminal, "input");
+}
+
+int Main(cling::Interpreter& cling) {
+  const std::optional<std::string> token = TakeVariable("LULL_REPL_TOKEN");
+  const Display printing = {.text = [](const std::string& text) { std::cout << text; },
+                            .graph = {}};
+  Interpreter interpreter(cling, token ? NotebookDisplay(*token) : printing);
+  running = &interpreter;
+  TakeArguments();
+  if (!interpreter.Load(TakeVariable("LULL_REPL_PRELUDE").value_or(""))) return 1;
+  if (token) ServeNotebook(interpreter, *token);
+  const int status = token ? 0 : RunScriptAndPrompt(interpreter);
+  interpreter.Finish();
+  return status;
 }
 
 }  // namespace
 }  // namespace lull::repl
 
-extern "C" [[gnu::visibility("default")]] void lull_prompt_main(cling::Interpreter* cling) {
+void lull_help(const char* name, size_t size) {
+  std::cout << lull::repl::running->Help({name, size});
+}
+
+void lull_prompt_main(cling::Interpreter* cling) {
   dup2(lull::repl::kSavedStderr, STDERR_FILENO);
   close(lull::repl::kSavedStderr);
-  lull::repl::Interpreter interpreter(*cling);
-  const int status = lull::repl::Main(interpreter);
-  interpreter.Finish();
-  std::exit(status);
+  std::exit(lull::repl::Main(*cling));
 }

@@ -6,6 +6,7 @@ _COPTS = [
     "-std=c++20 -Og -DNDEBUG -fPIC -fvisibility=hidden -Wall -Wextra",
     "-fno-rtti",  # As cling has none for the classes that a plugin derives from.
     "-isystem " + PREFIX + "/include",
+    "-isystem " + PREFIX + "/include/cling/UserInterface",
 ]
 
 def cling_plugin(name, out, srcs, hdrs):

@@ -8,11 +8,21 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-bool IsWordChar(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 bool IsAnyOf(char c, std::string_view set) { return set.find(c) != kNone; }
 bool IsAnyOf(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }
+
+// Of the quoted literal that the text starts with.
+size_t LiteralLength(std::string_view text) {
+  size_t end = 1;
+  while (end < text.size() && text[end] != text[0]) end += text[end] == '\\' ? 2 : 1;
+  return std::min(end + 1, text.size());
+}
+
+}  // namespace
+
+bool IsWordChar(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
 std::string_view Trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r"), text.size()));
@@ -27,18 +37,10 @@ std::string_view LastWord(std::string_view text) {
   return {std::find_if_not(text.rbegin(), text.rend(), IsWordChar).base(), text.end()};
 }
 
-// Of the quoted literal that the text starts with.
-size_t LiteralLength(std::string_view text) {
-  size_t end = 1;
-  while (end < text.size() && text[end] != text[0]) end += text[end] == '\\' ? 2 : 1;
-  return std::min(end + 1, text.size());
-}
-
-}  // namespace
-
 void Statement::Add(std::string_view line) {
   text_.append(text_.empty() ? "" : "\n").append(line);
-  line = Trimmed(line);
+  masked_.resize(text_.size(), ' ');
+  line = Trimmed(std::string_view(text_).substr(text_.size() - line.size()));
   if (in_directive_ || (closer_.empty() && line.starts_with('#'))) {
     const std::string_view name = in_directive_ ? "" : FirstWord(Trimmed(line.substr(1)));
     depth_ += name.starts_with("if") ? 1 : name == "endif" ? -1 : 0;
@@ -52,6 +54,7 @@ void Statement::Add(std::string_view line) {
 }
 
 void Statement::Scan(std::string_view& line) {
+  const size_t known = code_.size();
   size_t length = 1;
   if (!closer_.empty()) {
     const size_t at = line.find(closer_);
@@ -80,6 +83,11 @@ void Statement::Scan(std::string_view& line) {
   } else {
     depth_ += IsAnyOf(line[0], "([{") ? 1 : IsAnyOf(line[0], ")]}") ? -1 : 0;
     code_ += line[0];
+  }
+  if (code_.size() > known) {
+    const bool is_literal = code_[known] == '0';
+    masked_.replace(line.data() - text_.data(), length,
+                    is_literal ? std::string(length, '0') : code_.substr(known));
   }
   line.remove_prefix(length);
 }

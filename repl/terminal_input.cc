@@ -1,8 +1,12 @@
+#include <cling/UserInterface/textinput/Callbacks.h>
+#include <cling/UserInterface/textinput/Text.h>
 #include <cling/UserInterface/textinput/TextInput.h>
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "repl/input.h"
 
@@ -22,11 +26,60 @@ namespace {
 constexpr size_t kHistoryLines = 2000;
 constexpr char kCtrlC = 3;
 
+// In rows of even columns.
+std::vector<std::string> Listed(const std::vector<std::string>& choices) {
+  constexpr size_t kWidth = 80, kMaxRows = 24;
+  size_t each = 0;
+  for (const std::string& choice : choices) each = std::max(each, choice.size() + 2);
+  std::vector<std::string> rows;
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (rows.empty() || rows.back().size() + each > kWidth) rows.emplace_back();
+    if (rows.size() > kMaxRows) {
+      rows.back() = "and " + std::to_string(choices.size() - i) + " more";
+      break;
+    }
+    rows.back().append(choices[i]).append(each - choices[i].size(), ' ');
+  }
+  return rows;
+}
+
+class Tab : public textinput::TabCompletion {
+ public:
+  explicit Tab(std::function<Completion(std::string_view)> complete)
+      : complete_(std::move(complete)) {}
+
+  // Adds what all the choices share, or else lists them.
+  bool Complete(textinput::Text& line, size_t& cursor, textinput::EditorRange& changed,
+                std::vector<std::string>& shown) override {
+    const std::string_view before = std::string_view(line.GetText()).substr(0, cursor);
+    std::string added = "  ";
+    // Where no name can go on, as in the indentation of pasted code, a Tab is spaces.
+    if (!before.empty() &&
+        std::string_view(" ;{},").find(before.back()) == std::string_view::npos) {
+      const auto [start, choices] = complete_(before);
+      if (choices.empty()) return true;
+      const std::string& first = choices.front();
+      added.assign(first.begin() + (cursor - start),
+                   std::ranges::mismatch(first, choices.back()).in1);
+      if (added.empty() && choices.size() > 1) shown = Listed(choices);
+    }
+    line.insert(cursor, added);
+    cursor += added.size();
+    changed = {textinput::Range::AllText(), textinput::Range::AllText()};
+    return true;
+  }
+
+ private:
+  std::function<Completion(std::string_view)> complete_;
+};
+
 class TerminalInput : public Input {
  public:
-  explicit TerminalInput(const std::string& history)
-      : editor_(*textinput::StreamReader::Create(), *textinput::TerminalDisplay::Create(),
+  TerminalInput(const std::string& history, std::function<Completion(std::string_view)> complete)
+      : tab_(std::move(complete)),
+        editor_(*textinput::StreamReader::Create(), *textinput::TerminalDisplay::Create(),
                 history.empty() ? nullptr : history.c_str()) {
+    editor_.SetCompletion(&tab_);
     editor_.SetHistoryMaxDepth(kHistoryLines);
     editor_.SetHistoryPruneLength(kHistoryLines / 2);
     // By itself, the editor would clear the line at Ctrl-C and read on.
@@ -56,16 +109,18 @@ class TerminalInput : public Input {
   std::optional<std::string> Peek() override { return std::nullopt; }
 
  private:
+  Tab tab_;
   textinput::TextInput editor_;
   std::string prompt_;
 };
 
 }  // namespace
 
-std::unique_ptr<Input> ReadTerminal() {
+std::unique_ptr<Input> ReadTerminal(std::function<Completion(std::string_view)> complete) {
   const char* home = std::getenv("HOME");
   const bool remembers = home != nullptr && std::getenv("CLING_NOHISTORY") == nullptr;
-  return std::make_unique<TerminalInput>(remembers ? home + std::string("/.lull_history") : "");
+  return std::make_unique<TerminalInput>(remembers ? home + std::string("/.lull_history") : "",
+                                         std::move(complete));
 }
 
 }  // namespace lull::repl

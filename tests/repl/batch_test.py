@@ -67,6 +67,77 @@ class BatchTest(ReplTest):
             ("abs(-x)", "f32 (2,) [2. 4.]"),
         )
 
+    def test_structured_bindings(self):
+        self.check(
+            "auto [values, places] = topk(tensor({5, 9, 7}), 2);",
+            ("values + places", "i64 (2,) [10  9]"),
+            "auto [values, places] = topk(values, 1)",
+            ("values", "i32 (1,) [9]"),
+            'std::pair pair(1, std::string("a;b"));',
+            "int n = 2; if (n) { ++n; } auto& [first, _] = pair; const auto [copy, text]{pair};",
+            "first += n;",
+            ("pair.first * 10 + copy", "41"),
+            ("text", '"a;b"'),
+            ("auto [a, b, c] = pair;", Exception("2 elements")),
+            ("auto [values, places] = topk(arange(2), 3);", Exception("topk")),
+            ("values", "i32 (1,) [9]"),
+        )
+
+    def test_the_last_value(self):
+        self.check(
+            ("_", Exception("undeclared")),
+            ("arange(3)", "i64 (3,) [0 1 2]"),
+            ("_ * 2", "i64 (3,) [0 2 4]"),
+            "auto kept = _ + 1;",
+            ("sum(_).item<int>()", "6"),
+            ("_ * 7", "42"),
+            "std::vector<int> list = {1, 2};",
+            ("list", "{ 1, 2 }"),
+            "list.clear();",
+            ("_.size()", "2"),
+            ("kept", "i64 (3,) [1 3 5]"),
+            "kept = Tensor();",
+            ("_[-1]", "i64 () 5"),
+            ("std::vector<int>(1000)", "{ 0, 0, 0, ..., 0, 0, 0 }"),
+            "int _ = 9;",
+            ("1 + 1", "2"),
+            ("_", "9"),
+        )
+
+    def test_an_index_as_in_numpy_is_an_error_that_shows_the_right_form(self):
+        done = self.run_repl("auto x = eye(2);\nx[0, 1]\nauto y = x[:, 0];\nx[{0, 0}]")
+        self.assertEqual(done.stdout, "(lull::Tensor) f32 () 1.0\n")
+        self.assertRegex(
+            done.stderr, r"(?s)input:2:.*error.* x\[\{0, 1\}\].* x\[\{Slice\{\}, 0\}\]"
+        )
+
+    def test_help(self):
+        def help(name):
+            done = self.run_repl(f'auto x = eye(2);\nhelp("{name}")')
+            self.assertEqual(done.stderr, "")
+            return done.stdout
+
+        self.assertIn("// Along one axis.\n  int64_t size(int axis) const;", help("x.size"))
+        linear = help("Linear")
+        self.assertIn("// linear(x, weight, bias).\nstruct Linear {", linear)
+        self.assertIn("  Variable weight;  // [out, in]\n", linear)
+        self.assertNotIn("Location", linear)
+        self.assertRegex(help("matmull"), r"^Nothing is called matmull\. Near it:\nmatmul")
+        self.assertIn("cholesky", help("linalg"))
+
+    def test_a_script_takes_arguments(self):
+        (self.folder / "a.cc").write_text(
+            'for (auto word : script_arguments()) std::cout << "<" << word << ">";\n'
+            "int main(int count, char** words) { std::cout << words[2]; return count; }"
+        )
+        done = self.run_repl(arguments=["a.cc", "-i", 'a "b"\n$c', ""])
+        self.assertEqual((done.stdout, done.returncode), ('<-i><a "b"\n$c><>a "b"\n$c', 4))
+
+    def test_a_figure_is_drawn(self):
+        done = self.run_repl('plot(arange(9), {.title = "Rising"})\n_.save("a.svg")')
+        self.assertRegex(done.stdout, "^ +Rising\n.*[\u2801-\u28ff]")
+        self.assertIn(">Rising</text>", (self.folder / "a.svg").read_text())
+
     def test_a_layer_that_is_defined_again_gets_new_weights(self):
         self.check(
             "Parameters p;",
@@ -158,7 +229,8 @@ class BatchTest(ReplTest):
         self.assertIn("begin_step()", text)
         table = text[text.index("  Tensors") : text.index("  Steps")]
         examples = [part for line in table.splitlines() for part in line[13:].split("   ")]
-        done = self.run_repl("\n".join(examples))
+        (self.folder / "a.csv").write_text("height\n4\n")
+        done = self.run_repl("\n".join(['imshow(eye(2)).save("a.png");', *examples]))
         self.assertEqual((done.stderr, done.returncode), ("", 0))
 
     def test_a_script_runs_in_the_users_folder(self):

@@ -1,5 +1,6 @@
 // What the prompt shows. The elements are what NumPy 2 prints for the same array.
 
+#include <algorithm>
 #include <string>
 
 #include "tests/testing/testing.h"
@@ -18,6 +19,38 @@ TEST(Echo, TensorsAndVariables) {
   EXPECT_EQ(Echo(Variable(ones({2}), false)), "f32 (2,) [1. 1.]");
   EXPECT_EQ(Echo((Parameters() / "a").get("b", {}, init::ones())), "a.b trainable f32 () 1.0");
   EXPECT_THROW(Echo(arange(2)[tensor({2})]), ValueError);
+}
+
+int Lines(const std::string& text) { return static_cast<int>(std::ranges::count(text, '\n')) + 1; }
+
+TEST(Echo, LargeValuesAreShortenedByRows) {
+  EXPECT_EQ(Echo(reshape(arange(100), {100, 1})),
+            "i64 (100, 1)\n[[ 0]\n [ 1]\n [ 2]\n ...\n [97]\n [98]\n [99]]");
+  EXPECT_EQ(Lines(Echo(zeros({40, 1}))), 41);
+  for (const Shape& shape :
+       {Shape{30, 30}, Shape{999}, Shape{64, 3, 32, 32}, Shape{4, 4, 4, 4, 4, 4, 4, 4}})
+    EXPECT_LE(Lines(Echo(random::normal(shape))), 41) << shape;
+  EXPECT_EQ(Lines(Describe(zeros({100, 1}))), 100);  // As NumPy prints it.
+}
+
+TEST(Echo, Precision) {
+  set_print_options({.precision = 3});
+  EXPECT_EQ(Echo(tensor({1 / 3.0, 2.5, 10.0})), "f32 (3,) [ 0.333  2.5   10.   ]");
+  EXPECT_EQ(Echo(tensor({1e-5 / 3, 1.0})), "f32 (2,) [3.333e-06 1.000e+00]");
+  EXPECT_EQ(Echo(tensor(2 / 3.0)), "f32 () 0.667");
+  set_print_options({.threshold = 4, .edge_items = 1});
+  EXPECT_EQ(Echo(arange(5)), "i64 (5,) [0 ... 4]");
+  EXPECT_ERROR_HERE(set_print_options({.precision = -1}), ValueError, "precision");
+  set_print_options({});
+  EXPECT_EQ(Echo(tensor(2 / 3.0)), "f32 () 0.6666667");
+}
+
+TEST(Echo, Tables) {
+  EXPECT_EQ(
+      Echo(Table{{"a", "b"}, tensor({{1.0, 2.5}, {30.0, kNan}}), {{"city", {"Oslo", "x\ny"}}}}),
+      "2 rows, with 2 columns of numbers and 1 of text\n"
+      "    a    b  city\n0   1  2.5  Oslo\n1  30  nan  x y");
+  EXPECT_EQ(Lines(Echo(Table{{"a"}, zeros({1000, 1})})), 13);
 }
 
 TEST(Echo, SparseTensorsShowTheirParts) {

@@ -17,7 +17,7 @@ class LauncherTest(ReplTest):
         shutil.copytree(ROOT / "lull", self.package / "include/lull")
         for folder, files in {
             "bin": ["repl/lull-repl"],
-            "lib": ["liblull.so"],
+            "lib": ["liblull.so", "liblull_media.so"],
             "share/lull": ["repl/prelude.h", "repl/lull_prompt.so"],
         }.items():
             (self.package / folder).mkdir(parents=True)
@@ -75,7 +75,6 @@ class LauncherTest(ReplTest):
             (["--fast"], "unknown option"),
             (["missing.cpp"], "cannot read missing.cpp"),
             ([self.folder], "cannot read"),
-            ([__file__, __file__], "one script"),
         ]:
             done = self.launch("", *arguments)
             self.assertEqual(done.returncode, 2)

@@ -6,6 +6,8 @@
 #include <sstream>
 #include <string>
 
+#include "repl/rewrites.h"
+
 namespace lull::repl {
 namespace {
 
@@ -14,6 +16,26 @@ Statement Gather(const std::string& text) {
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) statement.Add(line);
   return statement;
+}
+
+TEST(Statement, SuggestsLullsFormOfAnIndex) {
+  for (const auto& [text, index] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"y = x[0, f(1, 2)];", "x[{0, f(1, 2)}]"},
+           {"x[:, -1]", "x[{Slice{}, -1}]"},
+           {"x[a::b:]", "x[Slice{a::b, {}}]"},
+           {"x[::2]", "x[Slice{{}, {}, 2}]"},
+           {"x[..., None]", "x[{ellipsis, new_axis}]"},
+           {"x[{0, 1}] + x[a ? 1 : 2] + f(\"x[0, 1]\")", ""},
+           {"auto [a, b] = f([c, d] { return [e, f] {}; });", ""}}) {
+    EXPECT_EQ(SuggestedIndex(Gather(text)), index) << text;
+  }
+}
+
+TEST(Statement, OnlyBindingsOutsideBracesAreRewritten) {
+  for (const char* text : {"{ auto [a, b] = f(); }", "for (auto [a, b] : f()) g(a);",
+                           "puts(\"; auto [a, b] = f();\");  // ; auto [c, d] = f();"}) {
+    EXPECT_EQ(WithoutBindings(Gather(text)), text);
+  }
 }
 
 TEST(Statement, Unfinished) {

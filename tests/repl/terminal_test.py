@@ -25,7 +25,7 @@ class TerminalTest(ReplTest):
         return terminal
 
     def test_the_transcript_in_the_docs(self):
-        page = Path("tests/repl/repl.md").read_text()
+        page = "".join(Path(f"docs/{name}.md").read_text() for name in ("repl", "tutorial"))
         transcript = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))
         entries = re.findall(rf"^({PROMPT})(.*)\n((?:(?!{PROMPT}).*\n)*)", transcript, re.MULTILINE)
         self.assertGreater(len(entries), 15)
@@ -120,6 +120,29 @@ class TerminalTest(ReplTest):
         terminal.child.sendintr()
         terminal.child.expect_exact("lull> ")
         self.assertEqual(terminal.type("sum(x)"), "(lull::Tensor) i64 () 6")
+
+    def test_ctrl_c_leaves_the_numbers_of_lines_alone(self):
+        terminal = self.prepared("auto x = ones({2});")
+        for _ in range(2):
+            terminal.child.send("nonsense")
+            terminal.child.sendintr()
+            terminal.answer()
+        self.assertIn("at input:2", terminal.type("x + ones({3})"))
+
+    def test_tab_completes_lulls_names_the_users_and_files(self):
+        (self.folder / "readings.csv").write_text("height\n4\n")
+        terminal = self.prepared("auto my_matrix = eye(2); Tensors my_list = {my_matrix};")
+        for typed, echo in [
+            ("sum(matm\t(my_m\t, my_l\t[0]))", "f32 () 2.0"),
+            ("lina\t::choles\t(my_matrix).sha\t().ran\t()", "(int) 2"),
+            ("\tmy_list[0].defi\t()", "(bool) true"),
+            ('load_tab\t("read\t").val\t', "[[4.]]"),
+        ]:
+            terminal.start(typed)
+            terminal.child.expect_exact(echo + "\r\n")
+            terminal.answer()
+        terminal.child.send("my_\t")
+        terminal.child.expect("my_list +my_matrix")
 
     def test_the_words_of_other_prompts_get_a_hint_unless_they_are_the_users(self):
         terminal = self.terminal()
