@@ -105,6 +105,8 @@ int main(int argc, char** argv) try {
   // Each in a process of its own, since memory that was freed hides what the next one takes.
   const std::string part = argc == 2 ? argv[1] : "";
   bench::Report report;
+  // Recording would otherwise compute most of a large graph, in stretches.
+  if (part != "shapes") lull::configure({.pending_limit = -1});
   if (part == "node") {
     report["bytes"] = {bytes_per_pending_node()};
   } else if (part == "shapes") {

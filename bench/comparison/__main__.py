@@ -12,6 +12,7 @@ from bench.comparison.contest import compare_headers, compare_overheads, compare
 from bench.comparison.data_parallel import compare_data_parallel
 from bench.comparison.gpu_counts import compare_gpu_counts
 from bench.comparison.language import compare_language
+from bench.comparison.media import compare_media
 from bench.comparison.onnx import compare_onnx
 from bench.comparison.ops import compare_ops
 from bench.comparison.pretrained import PRETRAINED
@@ -23,11 +24,12 @@ from bench.comparison.targets import PEERS, WORKLOADS
 from bench.comparison.toolchain import BenchmarkError
 from bench.comparison.vision import compare_vision
 
-WITHOUT_PEERS = {
+ONCE = {
     "overheads": compare_overheads,
     "memo": compare_memo,
     "scale": compare_scale,
     "host": compare_host,
+    "media": compare_media,
 }
 IN_ROUNDS = {
     **PRETRAINED,
@@ -45,7 +47,7 @@ WITH_WORDS = {
     "onnx": compare_onnx,
     "gpu_counts": compare_gpu_counts,
 }
-NAMES = (*WORKLOADS, *WITHOUT_PEERS, *IN_ROUNDS, *WITH_WORDS)
+NAMES = (*WORKLOADS, *ONCE, *IN_ROUNDS, *WITH_WORDS)
 ROUNDS = 5
 
 
@@ -96,8 +98,8 @@ def main() -> int:
     bars: list[Bar] = []
     for name in args.names or NAMES:
         try:
-            if name in WITHOUT_PEERS:
-                met = WITHOUT_PEERS[name]()
+            if name in ONCE:
+                met = ONCE[name]()
             elif name in IN_ROUNDS:
                 met = IN_ROUNDS[name](rounds)
             elif name in WITH_WORDS:

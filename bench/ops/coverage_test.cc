@@ -21,11 +21,12 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 // Guards, settings and tools; transforms, which only record other ops; and collectives, which need
-// several processes; and whole models, which bench/compare language and onnx time.
+// several processes; and whole models, batches and pictures, which bench/compare times apart.
 const Names kHeadersWithoutOps = {"contexts.h",  "custom.h",   "distributed.h", "echo.h",
                                   "gradients.h", "inspect.h",  "mpi.h",         "runtime.h",
                                   "schedules.h", "subgraph.h", "transforms.h",  "transport.h",
-                                  "types.h",     "models.h",   "onnx.h"};
+                                  "types.h",     "models.h",   "onnx.h",        "data.h",
+                                  "media.h",     "plot.h",     "progress.h"};
 
 // Functions, and whole classes and namespaces, that do no work of their own.
 // clang-format off

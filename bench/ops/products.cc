@@ -32,7 +32,7 @@ constexpr Row kRows[] = {
   {"attention capped", "1x4xKx32 1x4xKx32 1x4xKx32", "f32 backward", OP(attention(a, b, c, {.scale = 1, .soft_cap = 2})), "(2 * (a @ b.mT / 2).tanh()).softmax(-1) @ c"},
   // Weights of 1 and -1 lose nothing, so the peer's floats give the same values.
   {"quantize and decode", "Kx256", "f32 bf16", WITH(Stored(sign(a)), to_storage(quantize(m), Storage::dense)), "m = a.sign(); g = m.view(-1, 32); ((g / (s := g.abs().amax(1, True) / 64)).round().to(torch.int8) * s).view_as(m)"},
-  {"linear quantized", "Kx256 fixed:512x256", "f32", WITH(Stored(quantize(sign(b), {4})), linear(sign(a), m)), "m = b.sign(); F.linear(a.sign(), m)"},
+  {"linear quantized", "Kx256 fixed:512x256", "f32", WITH(Stored(quantize(minimum(sign(b), 0.5), {4})), linear(sign(a), m)), "m = b.sign().clamp(max=0.5); F.linear(a.sign(), m)"},
 
   {"nn::Linear", "Kx96", "f32 backward", WITH(Layer<nn::Linear>(a, 96, 200), m(a)), "m = layer(a, nn.Linear(96, 200)); m(a)"},
   {"nn::Conv1d", "Bx16xK", "f32 backward", WITH(Layer<nn::Conv1d>(a, 16, 24, 3), m(a)), "m = layer(a, nn.Conv1d(16, 24, 3)); m(a)"},
