@@ -1,5 +1,7 @@
 """The macros behind the tests of lull's public API."""
 
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
 # The tests' own code needs no more, and it compiles in a third of the time.
 TEST_COPTS = ["-Og"]
 
@@ -18,7 +20,7 @@ def lull_test_library(name, deps = [], **kwargs):
       **kwargs: passed on to cc_library.
     """
     precompiled = "//tests/testing" in deps
-    native.cc_library(
+    cc_library(
         name = name,
         testonly = True,
         additional_compiler_inputs = ["//tests/testing:precompiled"] if precompiled else [],
@@ -57,9 +59,9 @@ def lull_test(name, srcs = None, deps = [], data = [], env = {}, each_isa = Fals
         visibility = ["//tests:__subpackages__"],
     )
     if not each_isa:
-        native.cc_test(name = name, env = env, deps = [name + "_lib"], **common)
+        cc_test(name = name, env = env, deps = [name + "_lib"], **common)
         return
     isas = ["avx512", "avx2", "baseline"] + more_isas
     for isa in isas:
-        native.cc_test(name = name + "_" + isa, env = env | {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
+        cc_test(name = name + "_" + isa, env = env | {"LULL_ISA": isa}, deps = [name + "_lib"], **common)
     native.test_suite(name = name, tests = [name + "_" + isa for isa in isas])

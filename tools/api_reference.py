@@ -38,6 +38,10 @@ SECTIONS = {
     "Schedules": "schedules",
     "Solvers": "solvers",
     "Files": "io",
+    "Batches": "data",
+    "Progress": "progress",
+    "Images and sound": "media",
+    "Plots": "plot",
     "Language models": "models",
     "ONNX": "onnx",
     "Several processes": "distributed",
@@ -53,10 +57,10 @@ NOT_FOR_CALLING = {"lull", "echo"}
 INTRODUCTION = """\
 # API reference
 
-All of it is in namespace `lull`, and `lull/lull.h` includes all but models, ONNX and MPI. Where
-nothing is said, an op means what NumPy's does, and a layer or optimizer what PyTorch's does.
-Negative axes count from the end. The `Location` parameters, which record the caller's line, are
-left out here.
+All of it is in namespace `lull`, and `lull/lull.h` includes all but media, plots, models,
+ONNX and MPI. Where nothing is said, an op means what NumPy's does, and a layer or optimizer what
+PyTorch's does. Negative axes count from the end. The `Location` parameters, which record the
+caller's line, are left out here.
 
 `tools/lint.py --fix` writes this page from the headers' comments.
 """

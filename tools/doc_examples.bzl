@@ -1,5 +1,7 @@
 """Keeps the C++ examples in Markdown files compiling and running."""
 
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
 def doc_examples_test(name, srcs, deps = [Label("//:lull")], **kwargs):
     """A GoogleTest with one case for each ```cpp block; see extract_examples.sh.
 
@@ -19,7 +21,7 @@ def doc_examples_test(name, srcs, deps = [Label("//:lull")], **kwargs):
         tags = kwargs.get("tags", []),
         tools = [extractor],
     )
-    native.cc_test(
+    cc_test(
         name = name,
         srcs = [name + ".cc"],
         deps = deps + [Label("@lull_deps//:gtest_main")],

@@ -1,5 +1,7 @@
 """How lull's own code is compiled, whatever a client's build sets."""
 
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 _COPTS = [
     "-std=c++20",
     "-DNDEBUG",  # As in the prebuilt Abseil.
@@ -44,7 +46,7 @@ def lull_library(name, srcs = [], joined_srcs = [], copts = [], **kwargs):
       copts: further compiler options.
       **kwargs: passed to cc_library.
     """
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = srcs + _units(name, joined_srcs),
         copts = _COPTS + copts,

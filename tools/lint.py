@@ -19,21 +19,8 @@ import api_reference
 ROOT = Path(__file__).resolve().parents[1]
 # These need headers that are not in the pinned environment, or another workspace's include path.
 BUILT_ELSEWHERE = (Path("bench/peers/libtorch_peer.cc"), Path("tests/clients/crowded/crowded.cc"))
-# The native rules are what lets the build download nothing.
-BUILDIFIER_WARNINGS = "--warnings=" + ",".join(
-    f"-native-{rule}"
-    for rule in (
-        "cc-binary",
-        "cc-common",
-        "cc-info",
-        "cc-library",
-        "cc-test",
-        "cc-toolchain",
-        "cc-toolchain-suite",
-        "sh-binary",
-        "sh-test",
-    )
-)
+# These forward to the native rules, which all other files must load, as Bazel 9 requires.
+STAND_INS = Path("tools/offline")
 # Also matches Highway's "#define HWY_TARGET_INCLUDE".
 QUOTED_INCLUDE = re.compile(r'^\s*#\s*(?:include|define \w+)\s+"([^"]+)"', re.MULTILINE)
 
@@ -111,6 +98,7 @@ def compiler_options() -> list[str]:
         "-DNDEBUG",
         "-I.",
         f"-isystem{prefix()}/include",
+        f"-isystem{prefix()}/include/freetype2",
         f"--gcc-toolchain={prefix()}",
         f"--target={sysroot.parent.name}",
         f"--sysroot={sysroot}",
@@ -121,6 +109,8 @@ def tidy_one(source: Path) -> bool:
     """Runs clang-tidy, unless the same inputs have passed before."""
     # The options name the environment, and so stand for the system headers.
     options = compiler_options() + (cuda_options() if "cuda" in source.parts else [])
+    if source.parts[0] == "repl":
+        options.append(f"-isystem{prefix()}/include/cling/UserInterface")
     if source.parts[0] == "mpi":
         options.append(f"-isystem{prefix('mpi')}/include")
     digest = hashlib.sha256(repr(options).encode())
@@ -164,7 +154,11 @@ def lint(files: Sequence[Path], *, fix: bool, with_tidy: bool) -> Iterator[tuple
     )
     yield "clang-format", run("clang-format", ["-i"] if fix else ["--dry-run", "--Werror"], cpp)
     mode = "--mode=fix" if fix else "--mode=check"
-    yield "buildifier", run("buildifier", [mode, "--lint=warn", BUILDIFIER_WARNINGS], bazel)
+    own = [path for path in bazel if not path.is_relative_to(STAND_INS)]
+    yield (
+        "buildifier",
+        run("buildifier", [mode], bazel) and run("buildifier", [mode, "--lint=warn"], own),
+    )
     yield "shellcheck", run("shellcheck", ["--external-sources"], shell)
     yield "ruff format", run("ruff", ["format"] if fix else ["format", "--diff"], python)
     yield "ruff check", run("ruff", ["check", "--fix"] if fix else ["check"], python)

@@ -25,9 +25,11 @@ if [[ ! -d $folder ]]; then
   # Bazel carries this one, but not as a module.
   cp -r "$prefix"/share/bazel/install/*/platforms "$draft"
   {
-    echo "common \"--override_repository=rules_cc=$offline/rules_cc\""
+    for name in rules_cc rules_shell; do
+      echo "common \"--override_repository=$name=$offline/$name\""
+      echo "common \"--override_module=$name=$offline/$name\""
+    done
     echo "common \"--override_repository=rules_java_builtin=$offline/rules_java\""
-    echo "common \"--override_module=rules_cc=$offline/rules_cc\""
     echo "common --lockfile_mode=off" # Or the workspace would record the stand-ins.
     echo "common --noincompatible_sandbox_hermetic_tmp" # Or a local lull there is out of sight.
     module platforms 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")'

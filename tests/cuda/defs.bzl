@@ -1,6 +1,7 @@
 """The macros behind the tests of the CUDA back end."""
 
 load("@lull_deps//:paths.bzl", "CUDA_PREFIX")
+load("@rules_cc//cc:defs.bzl", "cc_test")
 load("//tests:defs.bzl", "lull_test_library")
 
 # Without the toolkit, "bazel test //..." leaves such targets out.
@@ -17,7 +18,7 @@ def _without(patterns):
 def _test(name, deps, simulated_env = {}, args = [], simulated = False):
     env = dict(simulated_env, LULL_CUDA_PATH = _SIMULATOR.lstrip("/"))
     folder = [_SIMULATOR + ":folder"]
-    native.cc_test(
+    cc_test(
         name = name,
         args = ["--gtest_fail_if_no_test_linked"] + args,
         data = folder if simulated else _on_gpu([], folder),

@@ -1,5 +1,8 @@
 """Runs the random programs on a lull in which a few lines are changed."""
 
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+
 def mutant(name, source, edits):
     """Declares a changed copy of a source file. The build fails if an edit changes nothing.
 
@@ -22,7 +25,7 @@ def mutant_test(name, mutants, is_faulty = True, programs = "random_programs_tes
       is_faulty: whether it passes only if a program disagrees, and is shrunk.
       programs: the test in //tests/random_programs that draws them.
     """
-    native.cc_binary(
+    cc_binary(
         name = name + "_programs",
         testonly = True,
         srcs = mutants + ["random_order.h"],
@@ -30,7 +33,7 @@ def mutant_test(name, mutants, is_faulty = True, programs = "random_programs_tes
         linkopts = ["-Wl,--allow-multiple-definition"],
         deps = ["//graph/plans", "//imperative", "//kernels/cpu", "//tests/random_programs:%s_lib" % programs, "@lull_deps//:tbb"],
     )
-    native.sh_test(
+    sh_test(
         name = name,
         srcs = ["run.sh"],
         args = ["faulty" if is_faulty else "sound", "$(rootpath %s_programs)" % name],

@@ -1,12 +1,15 @@
 """Precompiles a header with GCC, for which Bazel has no rule."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
+load("@rules_cc//cc:find_cc_toolchain.bzl", "find_cc_toolchain", "use_cc_toolchain")
+
 def _precompiled_header(ctx):
     # GCC looks for NAME.gch beside NAME, and reads NAME itself if the options differ.
     header = ctx.actions.declare_file(ctx.label.name + ".h")
     compiled = ctx.actions.declare_file(header.basename + ".gch")
     ctx.actions.write(header, '#include "%s"\n' % ctx.attr.include)
 
-    toolchain = ctx.attr._cc_toolchain[cc_common.CcToolchainInfo]
+    toolchain = find_cc_toolchain(ctx)
     features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)
     context = ctx.attr.library[CcInfo].compilation_context
     action = {"action_name": "c++-compile", "feature_configuration": features}
@@ -39,8 +42,7 @@ precompiled_header = rule(
         "copts": attr.string_list(doc = "Those of the targets that use it."),
         "include": attr.string(doc = "The header, as sources include it.", mandatory = True),
         "library": attr.label(doc = "The library that has it.", mandatory = True, providers = [CcInfo]),
-        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     },
     fragments = ["cpp"],
-    toolchains = ["@bazel_tools//tools/cpp:toolchain_type"],
+    toolchains = use_cc_toolchain(),
 )

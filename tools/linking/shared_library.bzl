@@ -1,7 +1,8 @@
 """A shared library and its public headers, sealed off from whatever else a client builds."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@lull_deps//:paths.bzl", "CLIENT_LINKOPTS", "PREFIX", "RUNTIME")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
+load("@rules_cc//cc:find_cc_toolchain.bzl", "find_cc_toolchain", "use_cc_toolchain")
 load(":own_options.bzl", "own_options")
 
 _LINKOPTS = [
@@ -67,7 +68,7 @@ def _include_folder(ctx):
     )
 
 def _impl(ctx):
-    toolchain = find_cpp_toolchain(ctx)
+    toolchain = find_cc_toolchain(ctx)
     features = cc_common.configure_features(
         ctx = ctx,
         cc_toolchain = toolchain,
@@ -107,5 +108,5 @@ lull_shared_library = rule(
     },
     fragments = ["cpp"],
     provides = [CcInfo],
-    toolchains = use_cpp_toolchain(),
+    toolchains = use_cc_toolchain(),
 )

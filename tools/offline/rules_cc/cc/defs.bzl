@@ -1,5 +1,10 @@
 """Forwards to the native rules, so that a build downloads nothing."""
 
+load(":builtins.bzl", "BuiltInCcInfo", "built_in_cc_common")
+
+CcInfo = BuiltInCcInfo
+cc_common = built_in_cc_common
+
 def cc_library(**kwargs):
     native.cc_library(**kwargs)
 
