@@ -48,7 +48,7 @@ class KernelTest(PromptTest):
         self.assertEqual(len(texts), 4)
         self.assertTrue(any("exp" in text for text in texts[1]), texts[1])
         self.assertLessEqual({"Growth", "trees", "model", "age, years"}, texts[3])
-        fitted = re.search(r"f64 \(2,\) \[(.*)\]", str(outputs))[1].split()
+        fitted = re.search(r"f64 \(2,\) \[(.*?)\]", str(outputs))[1].split()
         self.assertAlmostEqual(float(fitted[0]), 30, delta=0.6)
         self.assertAlmostEqual(float(fitted[1]), 25, delta=1.5)
         self.assertTrue((self.folder / "growth.png").exists())
