@@ -174,14 +174,10 @@ std::optional<size_t> Distance(const std::string& typed, const std::string& word
   return typed == word ? 0 : 1 + edits;
 }
 
-}  // namespace
-
-std::string Help(clang::ASTContext& context, std::string_view name) {
-  name = Trimmed(name);
-  if (name.ends_with("()")) name.remove_suffix(2);
-  if (const Declarations found = Resolve(context, name); !found.empty()) return Described(found);
-
-  std::vector<std::string> all, near;
+// With their distances, the nearest first.
+std::vector<std::pair<size_t, std::string>> Ranked(clang::ASTContext& context,
+                                                   std::string_view name) {
+  std::vector<std::string> all;
   Gather(context.getTranslationUnitDecl(), "", all);
   std::vector<std::pair<size_t, std::string>> ranked;
   for (const std::string& candidate : all) {
@@ -191,13 +187,30 @@ std::string Help(clang::ASTContext& context, std::string_view name) {
   std::ranges::stable_sort(ranked, {}, [](const auto& one) {
     return std::pair(one.first, std::ranges::count(one.second, ':'));
   });
+  return ranked;
+}
+
+}  // namespace
+
+std::string NearNames(clang::ASTContext& context, std::string_view name) {
+  std::vector<std::string> near;
+  for (auto& [distance, other] : Ranked(context, name)) {
+    if (near.size() < kMaxSuggestions) near.push_back(std::move(other));
+  }
+  return near.empty() ? "" : Wrapped(near);
+}
+
+std::string Help(clang::ASTContext& context, std::string_view name) {
+  name = Trimmed(name);
+  if (name.ends_with("()")) name.remove_suffix(2);
+  if (const Declarations found = Resolve(context, name); !found.empty()) return Described(found);
+
+  const auto ranked = Ranked(context, name);
   if (!ranked.empty() && ranked[0].first == 0 && (ranked.size() == 1 || ranked[1].first > 0))
     return "That is " + ranked[0].second + ".\n" + Described(Resolve(context, ranked[0].second));
-  for (size_t i = 0; i < std::min(ranked.size(), kMaxSuggestions); ++i)
-    near.push_back(ranked[i].second);
   const std::string text = "Nothing is called " + std::string(name) + ".";
-  return near.empty() ? text + " help(\"lull\") lists the names.\n"
-                      : text + " Near it:\n" + Wrapped(near);
+  return ranked.empty() ? text + " help(\"lull\") lists the names.\n"
+                        : text + " Near it:\n" + NearNames(context, name);
 }
 
 }  // namespace lull::repl

@@ -26,6 +26,27 @@
 #include "repl/last_value.h"
 #include "repl/rewrites.h"
 
+namespace cling::runtime::internal {
+void setValueNoAlloc(void* cling, void* value, void* type, char prints, const void* address);
+}
+
+namespace lull::repl {
+namespace {
+
+// What a statement calls to hand over a reference or a pointer, while its temporaries still live.
+constexpr const char* kClingsSetter = "_ZN5cling7runtime8internal15setValueNoAllocEPvS2_S2_cPKv";
+const std::function<void(const void*)>* on_address = nullptr;
+
+}  // namespace
+}  // namespace lull::repl
+
+extern "C" [[gnu::visibility("default")]] void lull_set_address(void* cling, void* value,
+                                                                void* type, char prints,
+                                                                const void* address) {
+  cling::runtime::internal::setValueNoAlloc(cling, value, type, prints, address);
+  if (lull::repl::on_address != nullptr) (*lull::repl::on_address)(value);
+}
+
 namespace lull::repl {
 
 // Watches cling compile, and mends the faults that any session would meet.
@@ -39,6 +60,7 @@ class Repairs : public cling::InterpreterCallbacks {
     if (transaction.getModule() == nullptr) return;
     if (rehearsing_) EndRehearsal(Links(*transaction.getModule()));
     for (llvm::Function& function : *transaction.getModule()) {
+      if (function.getName() == kClingsSetter) function.setName("lull_set_address");
       if (function.getName().starts_with("__cxx_global_")) {
         function.setName(function.getName().str() + ".lull." + std::to_string(++renamed_));
       }
@@ -166,6 +188,19 @@ clang::DeclContextLookupResult Lookup(cling::Interpreter& cling, std::string_vie
   return context.getTranslationUnitDecl()->lookup(&context.Idents.get(name));
 }
 
+// For a statement that did not compile, and may have been written as in NumPy.
+std::string Advice(clang::ASTContext& context, const Statement& statement,
+                   std::string_view errors) {
+  if (const std::string index = SuggestedIndex(statement); !index.empty())
+    return "note: in C++ that index is written " + index + "\n";
+  constexpr std::string_view kUnknown = "undeclared identifier '";
+  const size_t at = errors.find(kUnknown);
+  if (at == std::string_view::npos) return "";
+  const std::string_view name = FirstWord(errors.substr(at + kUnknown.size()));
+  const std::string near = name.size() > 2 ? NearNames(context, name) : "";
+  return near.empty() ? "" : "note: names near that are " + near;
+}
+
 int ValueOf(cling::Interpreter& cling, const char* global) {
   const void* address = cling.getAddressOfGlobal(global);
   return address != nullptr ? *static_cast<const int*>(address) : 0;
@@ -214,29 +249,33 @@ bool Interpreter::Run(const Statement& statement, const std::string& file, int l
 
   const Rehearsal rehearsal = Compile(process);
   if (rehearsal.result == Rehearsal::kFailed || rehearsal.result == Rehearsal::kCrashed) {
-    std::cerr << rehearsal.errors;
-    if (const std::string index = SuggestedIndex(statement); !index.empty())
-      std::cerr << "note: in C++ that index is written " << index << "\n";
+    std::cerr << rehearsal.errors
+              << Advice(cling_.getSema().getASTContext(), statement, rehearsal.errors);
     if (rehearsal.result == Rehearsal::kFailed) return false;
     throw std::runtime_error("cling cannot compile this statement; the session is unharmed");
   }
 
   repairs_->Forget();
   repairs_->Begin(statement.text());
-  bool succeeded = false;
+  bool succeeded = false, is_shown = false;
+  const std::function<void(const void*)> show = [&](const void* value) {
+    if (value != result.get() || std::exchange(is_shown, true) || !result->hasValue()) return;
+    Echo(*result);
+    last_->Keep(*result);
+  };
   try {
+    on_address = &show;
     succeeded = process();
+    on_address = nullptr;
   } catch (...) {
+    on_address = nullptr;
     // Unwinding has destroyed what there was of the result, and cling would destroy it again.
     std::ignore = result.release();
     repairs_->TakeBack();
     throw;
   }
   if (!succeeded) repairs_->TakeBack();
-  if (succeeded && result != nullptr && result->hasValue()) {
-    Echo(*result);
-    last_->Keep(*result);
-  }
+  if (succeeded && result != nullptr) show(result.get());
   return succeeded;
 }
 

@@ -19,6 +19,7 @@ using clang::NamedDecl;
 
 bool IsOffered(const NamedDecl* named, const DeclContext* scope) {
   if (named->getIdentifier() == nullptr || named->getFriendObjectKind() != 0) return false;
+  if (llvm::isa<clang::BaseUsingDecl>(named)) return false;  // What it names is found too.
   const llvm::StringRef name = named->getName();
   if (name.starts_with("__") || name.starts_with("lull_") || name == "internal") return false;
   if (!scope->isTranslationUnit()) {

@@ -32,6 +32,8 @@ struct Completion {
 // Of the name that the text ends with, or in quotes of a file's.
 Completion Complete(clang::ASTContext& context, std::string_view text);
 
+// In lines. Empty if there is none.
+std::string NearNames(clang::ASTContext& context, std::string_view name);
 // The declarations of a name, with their comments, or else the names that are near it.
 std::string Help(clang::ASTContext& context, std::string_view name);
 

@@ -14,8 +14,15 @@
 namespace lull::repl {
 namespace {
 
+// A copy of standard output, which a cell may redirect.
+std::FILE* to_kernel = nullptr;
+
 void Send(const std::string& token, const char* kind, const std::string& bytes) {
-  std::cout << token + kind + " " + std::to_string(bytes.size()) + "\n" + bytes << std::flush;
+  std::cout.flush();
+  std::fflush(stdout);
+  const std::string message = token + kind + " " + std::to_string(bytes.size()) + "\n" + bytes;
+  std::fwrite(message.data(), 1, message.size(), to_kernel);
+  std::fflush(to_kernel);
 }
 
 std::string RunCell(Interpreter& interpreter, const std::string& cell) {
@@ -32,6 +39,7 @@ std::string Choices(const Completion& completion) {
 }  // namespace
 
 Display NotebookDisplay(const std::string& token) {
+  to_kernel = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
   internal::show_figures_with([=](const std::string& svg) { Send(token, "svg", svg); });
   return {.text = [=](const std::string& text) { Send(token, "text", text); },
           .graph = [=](const std::string& dot) { Send(token, "dot", dot); }};

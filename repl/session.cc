@@ -14,9 +14,12 @@
 namespace lull::repl {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\ufeff";
+
 enum class Outcome { kDone, kFailed, kQuit };
 
 void FlushOutput() {
+  std::cout.clear();  // Or one failed statement would silence the rest.
   std::cout.flush();
   std::fflush(stdout);
 }
@@ -142,6 +145,8 @@ class Session {
     for (int i = interpreter_.OpenSteps(); i > 0; --i) prompt += ":step";
     if (!so_far.text().empty()) prompt.assign(prompt.size(), '.');
     std::optional<std::string> line = input_.Read(prompt + "> ");
+    if (lines_ == 0 && line && line->starts_with(kByteOrderMark))
+      line->erase(0, kByteOrderMark.size());
     if (mode_ != Mode::kTerminal || line != kDropStatement) ++lines_;
     if (mode_ == Mode::kTerminal) ClearInterrupts();
     return line;

@@ -120,9 +120,15 @@ bool Statement::ContinuesWith(std::string_view line) const {
   if (line.empty() || line.starts_with("//")) return IsAnyOf(FirstWord(code_), {"if", "try"});
   if (IsAnyOf(FirstWord(line), {"else", "catch"})) return true;
   if (IsAnyOf(code_.back(), ";}")) return false;
+  // A body follows a heading, such as "int f()". After a call it is a block of its own.
+  if (line[0] == '{') {
+    const std::string_view name = FirstWord(code_);
+    return !code_.ends_with(')') || std::ranges::any_of(name, ::isupper) ||
+           !IsAnyOf(code_[name.size()], "(.");
+  }
   // No statement starts with a binary operator. "-x" is an expression, and ".q" a command.
   const bool spaced = line.size() > 1 && line[1] == ' ';
-  return IsAnyOf(line[0], "{<>?|=") || line.starts_with("&&") ||
+  return IsAnyOf(line[0], "<>?|=") || line.starts_with("&&") ||
          (spaced && IsAnyOf(line[0], "+-*/%&^:")) ||
          (line[0] == '.' && line.substr(1 + FirstWord(line.substr(1)).size()).starts_with('('));
 }

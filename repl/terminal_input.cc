@@ -1,10 +1,14 @@
 #include <cling/UserInterface/textinput/Callbacks.h>
+#include <cling/UserInterface/textinput/Reader.h>
 #include <cling/UserInterface/textinput/Text.h>
 #include <cling/UserInterface/textinput/TextInput.h>
+#include <llvm/Support/FormatVariadic.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <cstdlib>
 #include <utility>
 
@@ -73,11 +77,46 @@ class Tab : public textinput::TabCompletion {
   std::function<Completion(std::string_view)> complete_;
 };
 
+// The editor drops all but ASCII, so any other character is typed for the user as C++ names it.
+class EscapingReader : public textinput::Reader {
+ public:
+  void GrabInputFocus() override { keys_.GrabInputFocus(); }
+  void ReleaseInputFocus() override { keys_.ReleaseInputFocus(); }
+  bool IsFromTTY() override { return keys_.IsFromTTY(); }
+  bool HaveBufferedInput() const override { return !escape_.empty() || keys_.HaveBufferedInput(); }
+  bool HavePendingInput(bool wait) override {
+    return !escape_.empty() || keys_.HavePendingInput(wait);
+  }
+
+  bool ReadInput(size_t& count, textinput::InputData& key) override {
+    keys_.SetContext(GetContext());
+    if (escape_.empty()) {
+      if (!keys_.ReadInput(count, key)) return false;
+      const int bytes = key.IsRaw() ? std::countl_one(static_cast<uint8_t>(key.GetRaw())) : 0;
+      if (bytes < 2 || bytes > 4) return true;
+      unsigned code = key.GetRaw() & (0x7f >> bytes);
+      size_t ignored = 0;
+      for (int i = 1; i < bytes && keys_.ReadInput(ignored, key); ++i)
+        code = code << 6 | (key.GetRaw() & 0x3f);
+      escape_ = llvm::formatv(code > 0xffff ? "\\U{0:x-8}" : "\\u{0:x-4}", code);
+    } else {
+      ++count;
+    }
+    key = textinput::InputData(escape_[0]);
+    escape_.erase(0, 1);
+    return true;
+  }
+
+ private:
+  textinput::Reader& keys_ = *textinput::StreamReader::Create();
+  std::string escape_;
+};
+
 class TerminalInput : public Input {
  public:
   TerminalInput(const std::string& history, std::function<Completion(std::string_view)> complete)
       : tab_(std::move(complete)),
-        editor_(*textinput::StreamReader::Create(), *textinput::TerminalDisplay::Create(),
+        editor_(reader_, *textinput::TerminalDisplay::Create(),
                 history.empty() ? nullptr : history.c_str()) {
     editor_.SetCompletion(&tab_);
     editor_.SetHistoryMaxDepth(kHistoryLines);
@@ -110,6 +149,7 @@ class TerminalInput : public Input {
 
  private:
   Tab tab_;
+  EscapingReader reader_;
   textinput::TextInput editor_;
   std::string prompt_;
 };

@@ -53,6 +53,11 @@ class KernelTest(PromptTest):
         self.assertAlmostEqual(float(fitted[1]), 25, delta=1.5)
         self.assertTrue((self.folder / "growth.png").exists())
 
+    def test_a_failed_stream_leaves_the_kernel_answering(self):
+        self.start()
+        self.assertEqual(self.execute("std::cout.setstate(std::ios::failbit);")[0], "ok")
+        self.assertEqual(self.execute('std::cout << "heard";')[1]["stdout"], "heard")
+
     def test_a_cell_stops_at_its_first_error_and_the_next_goes_on(self):
         self.start()
         status, texts = self.execute('int n = 1; puts("é");\nones({2}) + ones({3})\nn = 2;')

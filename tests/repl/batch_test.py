@@ -83,6 +83,21 @@ class BatchTest(ReplTest):
             ("values", "i32 (1,) [9]"),
         )
 
+    def test_a_reference_into_a_temporary_is_shown_in_time(self):
+        self.check(
+            ("split(arange(6), 2)[1]", "i64 (3,) [3 4 5]"),
+            ("_ + 1", "i64 (3,) [4 5 6]"),
+            ("std::vector{std::string(20, 'a')}[0]", f'"{"a" * 20}"'),
+            ("_.size()", "20"),
+            ("std::string(20, 'b').c_str()", f'"{"b" * 20}"'),
+            ("split(take(arange(2), tensor({7})), 1)[0]", Exception("take")),
+            ("ones({1})", "f32 (1,) [1.]"),
+            "{ Step step; }",
+        )
+
+    def test_a_script_may_start_with_a_byte_order_mark(self):
+        self.assertEqual(self.run_repl("\ufeff1 + 1\r\n").stdout, "(int) 2\n")
+
     def test_the_last_value(self):
         self.check(
             ("_", Exception("undeclared")),
@@ -111,6 +126,10 @@ class BatchTest(ReplTest):
             done.stderr, r"(?s)input:2:.*error.* x\[\{0, 1\}\].* x\[\{Slice\{\}, 0\}\]"
         )
 
+    def test_an_unknown_name_is_an_error_that_shows_near_ones(self):
+        done = self.run_repl("concatenate({eye(2), eye(2)})\nsvd(eye(2))")
+        self.assertRegex(done.stderr, r"(?s)near that are concat\b.*near that are linalg::svd")
+
     def test_help(self):
         def help(name):
             done = self.run_repl(f'auto x = eye(2);\nhelp("{name}")')
@@ -123,6 +142,7 @@ class BatchTest(ReplTest):
         self.assertIn("  Variable weight;  // [out, in]\n", linear)
         self.assertNotIn("Location", linear)
         self.assertRegex(help("matmull"), r"^Nothing is called matmull\. Near it:\nmatmul")
+        self.assertNotIn("using", help("matmul"))
         self.assertIn("cholesky", help("linalg"))
 
     def test_a_script_takes_arguments(self):

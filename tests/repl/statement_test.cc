@@ -63,11 +63,13 @@ TEST(Statement, Blank) {
 }
 
 TEST(Statement, TheNextLineMayContinueIt) {
-  for (const char* next : {"{", "  + b;", "<< b;", ".item()", "? a : b", "&& b"}) {
+  for (const char* heading : {"int f(int a)", "struct A", "A::A()", "auto g = [&]()", "namespace"})
+    EXPECT_TRUE(Gather(heading).ContinuesWith("{")) << heading;
+  for (const char* next : {"  + b;", "<< b;", ".item()", "? a : b", "&& b"}) {
     EXPECT_TRUE(Gather("f(a)").ContinuesWith(next)) << next;
     EXPECT_FALSE(Gather("f(a);").ContinuesWith(next)) << next;
   }
-  for (const char* next : {"-x", "*p", ".q", "::f()", "g(a)", "", "elsewhere"}) {
+  for (const char* next : {"{", "-x", "*p", ".q", "::f()", "g(a)", "", "elsewhere"}) {
     EXPECT_FALSE(Gather("f(a)").ContinuesWith(next)) << next;
   }
   EXPECT_TRUE(Gather("if (a) {}").ContinuesWith("// Otherwise:"));

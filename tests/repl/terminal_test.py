@@ -129,6 +129,11 @@ class TerminalTest(ReplTest):
             terminal.answer()
         self.assertIn("at input:2", terminal.type("x + ones({3})"))
 
+    def test_text_of_any_script_can_be_typed(self):
+        terminal = self.terminal()
+        terminal.start('std::cout << "<Zürich 東 🙂>" << std::endl;')
+        terminal.child.expect_exact("<Zürich 東 🙂>\r\n")
+
     def test_tab_completes_lulls_names_the_users_and_files(self):
         (self.folder / "readings.csv").write_text("height\n4\n")
         terminal = self.prepared("auto my_matrix = eye(2); Tensors my_list = {my_matrix};")
