@@ -33,7 +33,6 @@ class Figure {
  public:
   // Empty axes, to which others can be added.
   Figure();
-  explicit Figure(std::shared_ptr<const internal::Chart> chart);
 
   // Draws it on standard output, in colour if that is a terminal, or inline in a notebook.
   void show() const;
@@ -42,8 +41,11 @@ class Figure {
   std::string to_svg(FigureSize size = {}) const;
 
  private:
+  friend internal::Chart;
   friend Figure operator+(const Figure& under, const Figure& over);
   friend std::ostream& operator<<(std::ostream& out, const Figure& figure);
+
+  explicit Figure(std::shared_ptr<const internal::Chart> chart);
 
   std::shared_ptr<const internal::Chart> chart_;
 };

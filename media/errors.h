@@ -1,26 +1,15 @@
 // How this library fails.
 #pragma once
 
-#include <sstream>
 #include <stdexcept>
 #include <string>
 
-#include "lull/errors.h"
+#include "support/errors.h"
 
 namespace lull::media {
 
-template <class Error, class... Parts>
-[[noreturn]] void Fail(const Parts&... parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw Error(message.str());
-}
-
-// For what a file holds: "it is cut off". Decoding adds the file's name.
-template <class... Parts>
-[[noreturn]] void Refuse(const Parts&... parts) {
-  Fail<std::invalid_argument>(parts...);
-}
+using support::Fail;
+using support::Refuse;
 
 // Turns what the body refuses into a FileError.
 auto Decoding(const char* caller, const std::string& path, const auto& body) {

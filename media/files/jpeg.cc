@@ -1,19 +1,110 @@
-#include <turbojpeg.h>
-
 #include <algorithm>
-#include <memory>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
 
-#include "absl/strings/match.h"
+// clang-format off: each of these needs what comes before it.
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
 #include "media/errors.h"
 #include "media/files/pixels.h"
 
 namespace lull::media {
 namespace {
 
-using Codec = std::unique_ptr<void, decltype(&tj3Destroy)>;
+// libjpeg reports an error by longjmp, so all that has a destructor lives outside the jump.
+struct JpegErrors : jpeg_error_mgr {
+  JpegErrors() {
+    jpeg_std_error(this);
+    error_exit = Stop;
+    // After any other warning, libjpeg would go on with pixels that it has made up.
+    emit_message = [](j_common_ptr jpeg, int level) {
+      constexpr std::array kHarmless = {JWRN_EXTRANEOUS_DATA, JWRN_ADOBE_XFORM, JWRN_JFIF_MAJOR,
+                                        JWRN_NOT_SEQUENTIAL};
+      if (level < 0 && std::ranges::count(kHarmless, jpeg->err->msg_code) == 0) Stop(jpeg);
+    };
+  }
 
-TJPF FormatFor(int channels) {
-  return channels == 1 ? TJPF_GRAY : channels == 3 ? TJPF_RGB : TJPF_RGBA;
+  static void Stop(j_common_ptr jpeg) {
+    auto* const errors = static_cast<JpegErrors*>(jpeg->err);
+    errors->format_message(jpeg, errors->message.data());
+    std::longjmp(errors->start, 1);
+  }
+
+  std::jmp_buf start{};
+  std::array<char, JMSG_LENGTH_MAX> message{};
+};
+
+struct JpegReader {
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg); }
+
+  JpegErrors errors;
+  jpeg_decompress_struct jpeg{.err = &errors};
+  Pixels pixels;
+};
+
+struct JpegWriter {
+  ~JpegWriter() {
+    jpeg_destroy_compress(&jpeg);
+    std::free(data);
+  }
+
+  JpegErrors errors;
+  jpeg_compress_struct jpeg{.err = &errors};
+  uint8_t* data = nullptr;
+  size_t size = 0;
+};
+
+J_COLOR_SPACE SpaceFor(int channels) {
+  return channels == 1 ? JCS_GRAYSCALE : channels == 3 ? JCS_RGB : JCS_EXT_RGBA;
+}
+
+void ReadJpeg(JpegReader& reader, std::string_view file, int channels) {
+  constexpr int kMaxScans = 500;  // Each costs a pass over the image, however few its bytes.
+  jpeg_decompress_struct* const jpeg = &reader.jpeg;
+  if (setjmp(reader.errors.start) != 0) Refuse(reader.errors.message.data());
+  jpeg_create_decompress(jpeg);
+  jpeg_mem_src(jpeg, reinterpret_cast<const uint8_t*>(file.data()), file.size());
+  jpeg_read_header(jpeg, /*require_image=*/TRUE);
+  const bool has_inks = jpeg->num_components == 4;
+  reader.pixels = Blank(jpeg->image_height, jpeg->image_width, has_inks ? 4 : channels);
+  jpeg->out_color_space = has_inks ? JCS_CMYK : SpaceFor(channels);
+  jpeg->buffered_image = jpeg_has_multiple_scans(jpeg);
+  jpeg_start_decompress(jpeg);
+  if (jpeg->buffered_image != 0) {
+    while (jpeg_consume_input(jpeg) != JPEG_REACHED_EOI) {
+      if (jpeg->input_scan_number > kMaxScans) Refuse("it has over ", kMaxScans, " scans");
+    }
+    jpeg_start_output(jpeg, jpeg->input_scan_number);
+  }
+  while (jpeg->output_scanline < jpeg->output_height) {
+    uint8_t* row = reader.pixels.at(jpeg->output_scanline, 0);
+    jpeg_read_scanlines(jpeg, &row, 1);
+  }
+}
+
+void WriteJpeg(JpegWriter& writer, const Pixels& pixels, int quality) {
+  jpeg_compress_struct* const jpeg = &writer.jpeg;
+  if (setjmp(writer.errors.start) != 0)
+    Fail<ValueError>("the image cannot be a JPEG: ", writer.errors.message.data());
+  jpeg_create_compress(jpeg);
+  jpeg_mem_dest(jpeg, &writer.data, &writer.size);
+  jpeg->image_height = pixels.height;
+  jpeg->image_width = pixels.width;
+  jpeg->input_components = pixels.channels;
+  jpeg->in_color_space = SpaceFor(pixels.channels);
+  jpeg_set_defaults(jpeg);
+  jpeg_set_quality(jpeg, quality, /*force_baseline=*/TRUE);
+  jpeg_start_compress(jpeg, /*write_all_tables=*/TRUE);
+  while (jpeg->next_scanline < jpeg->image_height) {
+    auto* row = const_cast<uint8_t*>(pixels.at(jpeg->next_scanline, 0));
+    jpeg_write_scanlines(jpeg, &row, 1);
+  }
+  jpeg_finish_compress(jpeg);
 }
 
 // By Adobe's custom, 255 means no ink.
@@ -57,45 +148,18 @@ int OrientationOfTiff(std::string_view tiff) {
 }  // namespace
 
 Pixels DecodeJpeg(std::string_view file, int channels) {
-  constexpr int kMaxScans = 500;  // Each costs a pass over the image, however few its bytes.
-  const Codec codec(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
-  void* const jpeg = codec.get();
-  tj3Set(jpeg, TJPARAM_SCANLIMIT, kMaxScans);
-  const auto check = [&](int status) {
-    if (status == 0) return;
-    // Stray bytes and odd markers give harmless warnings, but missing data gives one too.
-    const std::string message = tj3GetErrorStr(jpeg);
-    if (tj3GetErrorCode(jpeg) == TJERR_FATAL || absl::StrContains(message, "remature end"))
-      Refuse(message);
-  };
-  const auto* const data = reinterpret_cast<const uint8_t*>(file.data());
-  check(tj3DecompressHeader(jpeg, data, file.size()));
-  if (tj3Get(jpeg, TJPARAM_JPEGWIDTH) < 1) Refuse("it holds no image");
-  Pixels pixels =
-      Blank(tj3Get(jpeg, TJPARAM_JPEGHEIGHT), tj3Get(jpeg, TJPARAM_JPEGWIDTH), channels);
-  const int colors = tj3Get(jpeg, TJPARAM_COLORSPACE);
-  if (colors != TJCS_CMYK && colors != TJCS_YCCK) {
-    check(tj3Decompress8(jpeg, data, file.size(), pixels.bytes.data(), 0, FormatFor(channels)));
-    return pixels;
-  }
-  Pixels inks = Blank(pixels.height, pixels.width, 4);
-  check(tj3Decompress8(jpeg, data, file.size(), inks.bytes.data(), 0, TJPF_CMYK));
-  FromInks(inks, pixels);
+  JpegReader reader;
+  ReadJpeg(reader, file, channels);
+  if (reader.jpeg.out_color_space != JCS_CMYK) return std::move(reader.pixels);
+  Pixels pixels = Blank(reader.pixels.height, reader.pixels.width, channels);
+  FromInks(reader.pixels, pixels);
   return pixels;
 }
 
 std::string EncodeJpeg(const Pixels& pixels, int quality) {
-  const Codec codec(tj3Init(TJINIT_COMPRESS), tj3Destroy);
-  tj3Set(codec.get(), TJPARAM_QUALITY, quality);
-  tj3Set(codec.get(), TJPARAM_SUBSAMP, pixels.channels == 1 ? TJSAMP_GRAY : TJSAMP_420);
-  uint8_t* data = nullptr;
-  size_t size = 0;
-  const int status =
-      tj3Compress8(codec.get(), pixels.bytes.data(), static_cast<int>(pixels.width), 0,
-                   static_cast<int>(pixels.height), FormatFor(pixels.channels), &data, &size);
-  const std::unique_ptr<uint8_t, decltype(&tj3Free)> owner(data, tj3Free);
-  if (status != 0) Fail<ValueError>("the image cannot be a JPEG: ", tj3GetErrorStr(codec.get()));
-  return {data, data + size};
+  JpegWriter writer;
+  WriteJpeg(writer, pixels, quality);
+  return {writer.data, writer.data + writer.size};
 }
 
 int OrientationOfJpeg(std::string_view file) {

@@ -81,7 +81,9 @@ Tensor SamplesOf(std::string_view data, const WavFormat& format) {
 
 Audio DecodeWav(std::string_view file) {
   // A program that writes to a pipe cannot know the size, and gives about 2 or 4 GiB.
-  const auto is_unknown = [](uint32_t size) { return (size & 0x7fff0000) == 0x7fff0000; };
+  const auto is_unknown = [](uint32_t size) {
+    return (size & 0x7fff0000) == 0x7fff0000 || size == 0x80000000;
+  };
   if (!file.starts_with("RIFF") || file.size() < 12 || file.substr(8, 4) != "WAVE")
     Refuse("it is not a WAV file");
   std::optional<WavFormat> format;
@@ -94,7 +96,7 @@ Audio DecodeWav(std::string_view file) {
       if (chunk.size() < size && !is_unknown(size)) Refuse("it is cut off");
       if (size == 0 && Stored<uint32_t>(file, 4) + size_t{8} < file.size())
         Refuse("its header says that it is empty, as when a recording was not ended");
-      return {SamplesOf(chunk, *format), format->rate};
+      return {SamplesOf(is_unknown(size) ? file.substr(at + 8) : chunk, *format), format->rate};
     }
     at += size_t{8} + size + size % 2;
   }
@@ -127,6 +129,9 @@ void save_audio(const std::string& path, const Audio& audio, SaveAudioOptions op
   if (audio.rate < 1 || audio.rate > kMaxRate)
     Fail<ValueError>("save_audio: the rate must be from 1 to ", kMaxRate, ", but is ", audio.rate);
   const Shape& shape = audio.samples.shape(location);
+  if (audio.samples.dtype() < f16 || audio.samples.dtype() > f64)
+    Fail<ValueError>("save_audio: the samples are floats with a full scale of 1, but these are ",
+                     audio.samples.dtype(), "; divide 16-bit integers by 32768.0");
   const int64_t channels = shape.rank() == 1 ? 1 : shape.rank() == 2 ? shape[0] : 0;
   if (channels < 1 || channels > kMaxChannels)
     Fail<ShapeError>("save_audio: the samples are [channels, frames], with up to ", kMaxChannels,

@@ -33,6 +33,8 @@ struct internal::Chart {
   PlotOptions options;
   std::shared_ptr<const media::Raster> raster;  // Under the series.
   std::vector<media::Series> series;
+
+  Figure AsFigure() && { return Figure(std::make_shared<const Chart>(std::move(*this))); }
 };
 
 }  // namespace lull

@@ -18,9 +18,7 @@ constexpr int kMaxBins = 10'000;
 
 Span<double> Numbers(const Tensor& x) { return as_span<double>(x.to(f64)); }
 
-Figure FigureOf(internal::Chart chart) {
-  return Figure(std::make_shared<const internal::Chart>(std::move(chart)));
-}
+Figure FigureOf(internal::Chart chart) { return std::move(chart).AsFigure(); }
 
 Figure Points(const char* caller, Series::Kind kind, const Tensor& x, const Tensor& y,
               const PlotOptions& options) {

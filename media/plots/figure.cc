@@ -81,7 +81,7 @@ Figure operator+(const Figure& under, const Figure& over) {
   both.options.log_y |= top.options.log_y;
   if (both.raster && (both.options.log_x || both.options.log_y))
     media::Fail<ValueError>("an image has no logarithmic axis");
-  return Figure(std::make_shared<const internal::Chart>(std::move(both)));
+  return std::move(both).AsFigure();
 }
 
 std::ostream& operator<<(std::ostream& out, const Figure& figure) {

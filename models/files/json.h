@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "lull/errors.h"
 #include "nlohmann/json.hpp"
+#include "support/errors.h"
 
 namespace lull::models::detail {
 
@@ -19,15 +20,8 @@ using Json = nlohmann::json;
 inline constexpr int64_t kMaxJsonBytes = 128 << 20;
 inline constexpr int kMaxJsonDepth = 64;
 
-template <class Error, class... Parts>
-[[noreturn]] void Fail(const Parts&... parts) {
-  throw Error(absl::StrCat(parts...));
-}
-// For what a file holds. Reading adds the file's name.
-template <class... Parts>
-[[noreturn]] void Refuse(const Parts&... parts) {
-  Fail<std::invalid_argument>(parts...);
-}
+using support::Fail;
+using support::Refuse;
 
 // Turns what the body refuses into a FileError.
 auto Reading(const std::filesystem::path& path, const auto& body) {

@@ -4,28 +4,19 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "lull/lull.h"
+#include "support/errors.h"
 
 namespace lull::onnx::detail {
 
 using Ints = std::vector<int64_t>;
 
-template <class... Parts>
-std::string Text(const Parts&... parts) {
-  std::ostringstream out;
-  (out << ... << parts);
-  return std::move(out).str();
-}
-
-template <class Kind, class... Parts>
-[[noreturn]] void Fail(const Parts&... parts) {
-  throw Kind(Text(parts...));
-}
+using support::Fail;
+using support::Text;
 
 // A name from a file, in quotes, cut short, and with no control character.
 std::string Quoted(std::string_view name);

@@ -67,6 +67,7 @@ TEST_F(AudioTest, BadInput) {
   const std::string path = PathOf("a.wav");
   EXPECT_ERROR(save_audio(path, {full({2}, 1.5), 8000}, {.bits = 16}), ValueError, "1.5");
   EXPECT_ERROR(save_audio(path, {zeros({1000, 2}), 8000}), ShapeError, "[channels, frames]");
+  EXPECT_ERROR(save_audio(path, {tensor({1000, -20000}), 8000}), ValueError, "i32");
   EXPECT_ERROR(save_audio(path, {zeros({2}), 0}), ValueError, "rate");
 }
 

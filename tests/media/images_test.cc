@@ -65,6 +65,14 @@ TEST_F(JpegTest, OneThatIsCutOffAnywhereIsAnError) {
   }
 }
 
+TEST_F(JpegTest, StrayBytesDoNotHideThatOneIsCutOff) {
+  save_image(PathOf("a.jpg"), random::uniform({64, 64}));
+  std::string bytes = Get("a.jpg");
+  bytes.insert(bytes.find("\xFF\xDB"), "stray");
+  EXPECT_THROW(load_image(Put("a", bytes.substr(0, bytes.size() / 2))), FileError);
+  EXPECT_THROW(load_image(Put("a", bytes.substr(0, bytes.size() / 2) + "\xFF\xD9")), FileError);
+}
+
 TEST_F(JpegTest, AHugeClaimIsRefused) {
   std::string bytes = Jpeg({200, 100, 30}, TJPF_RGB, TJSAMP_444);
   bytes.replace(bytes.find("\xFF\xC0") + 5, 4, "\xF0\xF0\xF0\xF0");
