@@ -59,12 +59,14 @@ struct Table {
 };
 // What is not given is read off the file, and a file that leaves it in doubt is a FileError.
 struct TableOptions {
-  std::optional<char> delimiter;  // Otherwise a comma, a semicolon, a tab or a bar.
-  std::optional<char> decimal;    // '.' or ','
-  std::optional<bool> header;     // Without one, the columns are named "0", "1" and so on.
-  std::vector<std::string> text;  // Columns that stay text, whatever they hold.
-  int64_t skip = 0;               // So many lines at the start are not part of the table.
-  bool quotes = true;             // Off, a quote is a character like any other.
+  std::optional<char> delimiter;     // Otherwise a comma, a semicolon, a tab or a bar.
+  std::optional<char> decimal;       // '.' or ','
+  std::optional<bool> header;        // Without one, the columns are named "0", "1" and so on.
+  std::vector<std::string> text;     // Columns that stay text, whatever they hold.
+  int64_t skip = 0;                  // So many lines at the start are not part of the table.
+  bool quotes = true;                // Off, a quote is a character like any other.
+  std::vector<std::string> numbers;  // Columns that are numbers, even if written as 01 or 007.
+  std::vector<std::string> missing;  // More cells that stand for NaN, such as "?" or "-999".
 };
 // Reads CSV or TSV in UTF-8, gzipped or not. It skips a title above the header, and empty rows.
 Table load_table(const std::string& path, const TableOptions& options = {},

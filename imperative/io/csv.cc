@@ -103,12 +103,12 @@ size_t RowReader::CellLength() const {
   return std::min(rest_.find_first_of(ends.data(), length, ends.size()), rest_.size());
 }
 
-void RowReader::SkipSpaces() {
-  while (rest_.starts_with(' ') && delimiter_ != ' ') rest_.remove_prefix(1);
+void RowReader::PassSpaces() {
+  while (rest_.starts_with(' ')) rest_.remove_prefix(1);
 }
 
 Cell RowReader::NextCell(Row& row) {
-  SkipSpaces();
+  PassSpaces();
   if (!has_quotes_ || !rest_.starts_with('"')) {
     std::string_view raw(rest_.data(), CellLength());
     rest_.remove_prefix(raw.size());
@@ -121,7 +121,7 @@ Cell RowReader::NextCell(Row& row) {
   const std::string_view raw = rest_.substr(1, end - 1);
   rest_.remove_prefix(std::min(raw.size() + 2, rest_.size()));
   line_ += std::ranges::count(raw, '\n');
-  SkipSpaces();
+  if (delimiter_ != ' ') PassSpaces();
   const size_t stray = CellLength();
   row.is_cut |= end == std::string_view::npos || stray > 0;
   rest_.remove_prefix(stray);
@@ -129,6 +129,11 @@ Cell RowReader::NextCell(Row& row) {
 }
 
 bool RowReader::PassEnd() {
+  // Spaces line up columns, so a run of them is one delimiter, and none at the end of a line.
+  if (delimiter_ == ' ') {
+    PassSpaces();
+    if (!rest_.empty() && rest_[0] != '\n' && rest_[0] != '\r') return true;
+  }
   const bool goes_on = rest_.starts_with(delimiter_);
   rest_.remove_prefix(std::min<size_t>(rest_.starts_with("\r\n") ? 2 : 1, rest_.size()));
   line_ += goes_on ? 0 : 1;

@@ -43,7 +43,7 @@ class RowReader {
   Cell NextCell(Row& row);
   // Up to the next delimiter or end of a line.
   size_t CellLength() const;
-  void SkipSpaces();
+  void PassSpaces();
   // Steps over what ends a cell, and returns whether the row goes on.
   bool PassEnd();
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -104,15 +105,22 @@ char DelimiterOf(std::string_view text, bool has_quotes) {
 
 bool IsNumber(const Cell& cell) { return ValueOf(cell.raw).kind == CellKind::kNumber; }
 
-// Years often name columns, beside a word. Other numbers hardly do.
+// Years at even steps often name columns, beside a word. Other numbers hardly do.
 bool LooksLikeData(const Row& row) {
-  const auto is_word = [](const Cell& cell) { return ValueOf(cell.raw).kind > CellKind::kNumber; };
-  return std::ranges::none_of(row.cells, is_word) ||
-         std::ranges::any_of(row.cells, [](const Cell& cell) {
-           const CellValue value = ValueOf(cell.raw);
-           const bool is_year = value.mark == 0 && value.number >= 1800 && value.number <= 2200;
-           return value.kind == CellKind::kNumber && !is_year;
-         });
+  constexpr double kMaxStep = 10;
+  std::vector<double> years;
+  bool has_word = false;
+  for (const Cell& cell : row.cells) {
+    const CellValue value = ValueOf(cell.raw);
+    has_word |= value.kind > CellKind::kNumber;
+    if (value.kind != CellKind::kNumber) continue;
+    if (value.mark != 0 || value.number < 1800 || value.number > 2200) return true;
+    years.push_back(value.number);
+  }
+  const auto is_odd = [&](double a, double b) {
+    return b - a != years[1] - years[0] || std::abs(b - a) > kMaxStep;
+  };
+  return !has_word || years.size() == 1 || std::ranges::adjacent_find(years, is_odd) != years.end();
 }
 
 class TableReader {
@@ -160,7 +168,7 @@ class TableReader {
   };
   struct Column : Census {
     std::string name;
-    bool is_unnamed, is_text;
+    bool is_unnamed, is_text, is_numbers;
   };
   // Lines that one thread reads.
   struct Chunk {
@@ -238,6 +246,10 @@ class TableReader {
     if (!body_.Next(row)) Reject(file_, "has no rows");
     CheckQuotes(row);
     CheckSpaces();
+    // As numpy.savetxt starts a header.
+    if (delimiter_ == ' ' && row.cells.size() > 1 && row.cells[0].raw == "#" &&
+        UsualWidth(body_).first < row.cells.size())
+      row.cells.erase(row.cells.begin());
     if (!options_.header && LooksLikeData(row))
       RejectLine(row.line,
                  "has numbers where names should be. Set the option header to false, or to true if "
@@ -252,10 +264,13 @@ class TableReader {
           is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line, utf8);
       if (!names.insert(name).second) RejectLine(row.line, "names two columns ", ShownCell(name));
       const bool is_text = std::ranges::count(options_.text, name) > 0;
-      columns_.push_back({{}, std::move(name), has_header && is_unnamed, is_text});
+      const bool is_numbers = std::ranges::count(options_.numbers, name) > 0;
+      columns_.push_back({{}, std::move(name), has_header && is_unnamed, is_text, is_numbers});
     }
-    for (const std::string& name : options_.text) {
-      if (!names.contains(name)) RejectLine(row.line, "names no column ", ShownCell(name));
+    for (const auto* listed : {&options_.text, &options_.numbers}) {
+      for (const std::string& name : *listed) {
+        if (!names.contains(name)) RejectLine(row.line, "names no column ", ShownCell(name));
+      }
     }
   }
 
@@ -285,6 +300,14 @@ class TableReader {
     cells_ = graph::Allocate({{slots_, std::ssize(columns_)}, f64});
   }
 
+  CellValue ValueIn(const Column& column, std::string_view cell) const {
+    if (column.is_text) return {CellKind::kText};
+    if (std::ranges::count(options_.missing, cell) > 0) return {CellKind::kMissing, NAN};
+    CellValue value = ValueOf(cell);
+    if (column.is_numbers && value.kind == CellKind::kCode) value.kind = CellKind::kNumber;
+    return value;
+  }
+
   void ReadChunk(Chunk& chunk) const {
     const size_t width = columns_.size();
     chunk.columns.resize(width);
@@ -300,7 +323,7 @@ class TableReader {
       for (size_t i = 0; i < width; ++i) {
         Census& column = chunk.columns[i];
         const std::string_view cell = row.cells[i].raw;
-        const CellValue value = columns_[i].is_text ? CellValue{CellKind::kText} : ValueOf(cell);
+        const CellValue value = ValueIn(columns_[i], cell);
         *to++ = value.number;
         column.kinds[static_cast<size_t>(value.kind)].Note(cell, row.line);
         if (value.mark != 0)
@@ -361,13 +384,13 @@ class TableReader {
     const int64_t words = column.Count(CellKind::kText) + column.Count(CellKind::kCode);
     const int64_t formatted = column.Count(CellKind::kFormatted);
     if (column.is_text || column.Count(CellKind::kCode) > 0 ||
-        words > column.Count(CellKind::kNumber) + formatted)
+        (!column.is_numbers && words > column.Count(CellKind::kNumber) + formatted))
       return false;
     if (words + formatted == 0) return true;
     const auto& [count, line, cell] =
         column.kinds[static_cast<size_t>(words > 0 ? CellKind::kText : CellKind::kFormatted)];
     RejectLine(line, "has ", ShownCell(cell), " in the column ", ShownCell(column.name), ", which ",
-               words > 0 ? "otherwise holds numbers. Correct it"
+               words > 0 ? "otherwise holds numbers. Correct it, list it in the option missing"
                          : "is no plain number. Save it without its format",
                ", or list the column in the option text");
   }

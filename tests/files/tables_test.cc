@@ -73,6 +73,13 @@ TEST_F(Tables, LoseNoRowToTheHeader) {
   EXPECT_ERROR(load("a,b\nx,y,z\nu,v,w\n", {.header = true}), FileError, "line 1", "2 cells");
   EXPECT_ERROR(load("5.1,3.5,setosa\n4.9,3,setosa\n"), FileError, "line 1", "header");
   EXPECT_ERROR(load("Bob,30\nAl,40\n"), FileError, "line 1", "header");
+  EXPECT_ERROR(load("Al,2000\nBo,850\n"), FileError, "line 1", "header");
+  EXPECT_ERROR(load("Al,1931,2004\nBo,1940,2011\n"), FileError, "line 1", "header");
+  EXPECT_TRUE(Is(load("# x y\n  1.5   2 \n 13.0  14\n", {.delimiter = ' '}).at("y"), {2, 14}));
+  EXPECT_TRUE(Is(load("m,v\n01,1\n12,2\n", {.numbers = {"m"}}).at("m"), {1, 12}));
+  EXPECT_ERROR(load("m,v\nno,1\nnay,2\n", {.numbers = {"m"}}), FileError, "line 2", "missing");
+  EXPECT_TRUE(
+      Is(load("v\n?\n-999\n?\n3\n", {.missing = {"?", "-999"}}).at("v"), {kNan, kNan, kNan, 3}));
   EXPECT_ERROR(load("1.0 2.0\n3.0 4.0\n"), FileError, "spaces", "delimiter");
   EXPECT_EQ(load("country,2019,2020\nPeru,1,2\n").names, (Names{"2019", "2020"}));
   EXPECT_EQ(load("# by x, v2\n# in 2020\na,b\n1,2\n3,4\n").names, (Names{"a", "b"}));
