@@ -32,7 +32,7 @@ int main(int argc, char** argv) {
     time("plot " + size, [&] { plot(cumsum(x[0], 0)).save(folder + "plot.png"); });
     time("scatter " + size, [&] { scatter(x[0], x[1]).save(folder + "plot.png"); });
     time("hist " + size, [&] { hist(x).save(folder + "plot.png"); });
-    Batches batches({x[0], x[1]}, {.size = 128});
+    Batches batches({x[0], x[1]}, {.batch_size = 128});
     time("1,000 batches " + size, [&] {
       for (int i = 0; i < 1000; ++i) eval(batches.next());
     });

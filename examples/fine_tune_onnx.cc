@@ -48,7 +48,7 @@ void fine_tune(const Request& request) {
   const nn::Linear head(parameters / "head", features(example).size(1), 10);
   optim::Adam adam(parameters.trainable(), {.learning_rate = 1e-3});
   adam.add_group(backbone.parameters().unfreeze(), {.rate_scale = 0.02});
-  Batches batches({train.images, train.labels}, {.size = kBatch});
+  Batches batches({train.images, train.labels}, {.batch_size = kBatch});
   ProgressBar progress(request.steps, {.stream = stdout});
   for (int i = 0; i < request.steps; ++i) {
     const Step step;
@@ -65,11 +65,10 @@ void fine_tune(const Request& request) {
   const onnx::Model tuned(request.output);
   const int64_t count = std::min(kTestImages, test.size());
   double correct = 0;
-  for (int64_t first = 0; first < count; first += kBatch) {
-    const Slice rows{first, std::min(first + kBatch, count)};
-    correct += sum(argmax(tuned({{"images", test.images[rows]}}).at("logits")) == test.labels[rows])
-                   .item();
-  }
+  const Slice rows{0, count};
+  for (const Tensors& batch :
+       Batches({test.images[rows], test.labels[rows]}, {.batch_size = kBatch}))
+    correct += sum(argmax(tuned({{"images", batch[0]}}).at("logits")) == batch[1]).item();
   std::printf("Test accuracy of the exported model: %.2f%%\n",
               100 * correct / static_cast<double>(count));
 }

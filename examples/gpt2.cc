@@ -91,8 +91,10 @@ void fine_tune(const LanguageModel& model, const Tensor& text, const Training& o
       {.shard_state = true});
   const lull::optim::Schedule rate =
       lull::optim::linear_decay(options.learning_rate, options.steps);
+  const int64_t tokens = distributed::world_size() * options.batch * context;
+  lull::ProgressBar progress(options.steps * tokens,
+                             {.unit = "tokens", .averages = false, .log_seconds = 0});
   for (int i = 0; i < options.steps; ++i) {
-    const auto start = std::chrono::steady_clock::now();
     const lull::Step step;
     const Tensor places =
         lull::random::integers(text.size() - context, {options.batch, 1}) + lull::arange(context);
@@ -103,10 +105,7 @@ void fine_tune(const LanguageModel& model, const Tensor& text, const Training& o
     if (!std::isfinite(mean_loss)) {
       throw std::runtime_error("the loss is no longer finite; try a lower --learning-rate");
     }
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    if (distributed::rank() != 0) continue;
-    std::fprintf(stderr, "Step %d/%d  loss %.4f  %.0f tokens/s\n", i + 1, options.steps, mean_loss,
-                 distributed::world_size() * options.batch * context / time.count());
+    progress.advance(tokens, {{"loss", mean_loss}});
   }
 }
 

@@ -29,14 +29,15 @@ int main(int argc, char** argv) try {
   const lull::Tensor text = lull::from_data(tokens, {tokens.size()});
   const int64_t window = std::min({int64_t{128}, model.context(), text.size() - 1});
   lull::optim::AdamW adam(model.add_adapters({.rank = 8}), {.learning_rate = 1e-3, .max_norm = 1});
-  for (int i = 1; i <= steps; ++i) {
+  lull::ProgressBar progress(steps, {.stream = stdout, .averages = false, .log_seconds = 0});
+  for (int i = 0; i < steps; ++i) {
     const lull::Step step;
     const lull::Tensor places =
         lull::random::integers(text.size() - window, {2, 1}) + lull::arange(window);
     const lull::Tensor loss =
         cross_entropy(model(text[places], {.training = true}), text[places + 1]);
     adam.minimize(loss);
-    std::printf("Step %d/%d  loss %.4f\n", i, steps, loss.item());
+    progress.advance(1, {{"loss", loss.item()}});
   }
   lull::save(out, model.parameters().trainable_state());
   return 0;

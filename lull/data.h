@@ -12,12 +12,12 @@
 namespace lull {
 
 struct BatchOptions {
-  int64_t size = 32;       // Rows in a batch, on all ranks together.
-  bool shuffle = true;     // Each epoch has another order.
-  bool drop_last = false;  // Leaves out an epoch's last batch if that is smaller.
-  uint64_t seed = 0;       // Of the orders, and of the random draws of a function.
-  int ahead = 2;           // Batches that another thread keeps ready. 0: there is no such thread.
-  bool shard = true;       // Each rank gets its part of a batch, and not all of it.
+  int64_t batch_size = 32;  // Rows in a batch, on all ranks together.
+  bool shuffle = true;      // Each epoch has another order.
+  bool drop_last = false;   // Leaves out an epoch's last batch if that is smaller.
+  uint64_t seed = 0;        // Of the orders, and of the random draws of a function.
+  int ahead = 2;            // Batches that another thread keeps ready. 0: there is no such thread.
+  bool shard = true;        // Each rank gets its part of a batch, and not all of it.
 };
 
 // Goes through the rows of a data set, epoch after epoch. A loop over it takes what is left of
@@ -40,6 +40,8 @@ class Batches {
 
   // The number of batches in an epoch.
   int64_t size() const;
+  // The number of batches so far, in all epochs.
+  int64_t step() const;
   // Those of the next batch, from 0.
   int64_t epoch() const;
   int64_t index() const;
@@ -52,7 +54,7 @@ class Batches {
 
   // The place of the next batch, for a checkpoint. It is the same on all ranks.
   Tensor state() const;
-  // The rows, size, shuffle and seed must be those that were saved. The ranks may be others.
+  // The rows, batch_size, shuffle and seed must be those that were saved. The ranks may be others.
   void restore(const Tensor& state, Location = Location::current());
 
   class Iterator {

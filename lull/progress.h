@@ -15,10 +15,12 @@ struct ProgressOptions {
   std::string title;
   std::string unit = "steps";  // What is counted.
   std::FILE* stream = stderr;
+  bool averages = true;     // Shows a figure's mean so far, and not its last value.
+  double log_seconds = 60;  // Between lines, where the stream is no terminal.
 };
 
-// A bar with the count, the speed, the time left and the means of your figures. A terminal or a
-// notebook has it redrawn in place. A log gets a line each minute, and one at the end.
+// A bar with the count, the speed, the time left and your figures. A terminal or a notebook has it
+// redrawn in place. A log gets a line now and then, and one at the end.
 class ProgressBar {
  public:
   // A total of 0 stands for an unknown one.

@@ -25,7 +25,7 @@ Tensor standardized(const Tensor& images) {
 Classifier train(const Recipe& recipe, const Dataset& data, int epochs,
                  const std::optional<lull::SummaryWriter>& log) {
   const int64_t size = std::min<int64_t>(128, data.size());
-  lull::Batches batches({data.images, data.labels}, {.size = size, .drop_last = true});
+  lull::Batches batches({data.images, data.labels}, {.batch_size = size, .drop_last = true});
   const lull::Parameters parameters;
   const Classifier model = recipe.make_model(parameters);
   distributed::DataParallel adam(lull::optim::Adam(parameters.trainable()));
@@ -50,8 +50,8 @@ Classifier train(const Recipe& recipe, const Dataset& data, int epochs,
 double percent_correct(const Classifier& model, const Dataset& data) {
   const lull::NoGrad no_grad;
   int64_t correct = 0;
-  for (const lull::Tensors& batch :
-       lull::Batches({data.images, data.labels}, {.size = 250, .shuffle = false, .shard = false})) {
+  for (const lull::Tensors& batch : lull::Batches(
+           {data.images, data.labels}, {.batch_size = 250, .shuffle = false, .shard = false})) {
     const lull::Step step;
     correct += sum(argmax(model(standardized(batch[0]), false)) == batch[1]).item<int64_t>();
   }

@@ -45,10 +45,10 @@ OutputFile::OutputFile(std::string path)
     : path_(std::move(path)), target_(FollowLinks(fs::path(".") / path_)) {
   if (struct stat old = {}; stat(target_.c_str(), &old) == 0) {
     if (!S_ISREG(old.st_mode)) Reject(NameFile(path_), "exists, and is not a regular file");
-    if (access(target_.c_str(), W_OK) != 0) RejectForErrno();
+    if (access(target_.c_str(), W_OK) != 0) RejectWrite(path_, errno);
     permissions_ = static_cast<int>(old.st_mode & 0777);
   } else if (errno != ENOENT) {
-    RejectForErrno();
+    RejectWrite(path_, errno);
   }
   const int mode = permissions_ >= 0 ? permissions_ : 0666;
   // A file without a name vanishes if the process dies. Not every file system has them.
@@ -60,7 +60,7 @@ OutputFile::OutputFile(std::string path)
     descriptor_ = open(name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
     return descriptor_ >= 0;
   });
-  if (draft_.empty()) RejectForErrno();
+  if (draft_.empty()) RejectWrite(path_, errno);
 }
 
 OutputFile::~OutputFile() {
@@ -71,14 +71,14 @@ OutputFile::~OutputFile() {
 void OutputFile::Write(std::string_view bytes) {
   while (!bytes.empty()) {
     const int64_t written = TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
-    if (written < 0) RejectForErrno();
+    if (written < 0) RejectWrite(path_, errno);
     bytes.remove_prefix(written);
     size_ += written;
   }
 }
 
 void OutputFile::Sync() const {
-  if (fsync(descriptor_) != 0) RejectForErrno();
+  if (fsync(descriptor_) != 0) RejectWrite(path_, errno);
 }
 
 void OutputFile::Commit() {
@@ -91,17 +91,16 @@ void OutputFile::Commit() {
       return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
     });
   }
-  if (draft_.empty() || rename(draft_.c_str(), target_.c_str()) != 0) RejectForErrno();
+  if (draft_.empty() || rename(draft_.c_str(), target_.c_str()) != 0) RejectWrite(path_, errno);
   draft_.clear();
   // A folder that may not be read, or one on some file systems, cannot be synced.
   close(descriptor_);
   descriptor_ = open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) RejectForErrno();
+  if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) RejectWrite(path_, errno);
 }
 
-void OutputFile::RejectForErrno() const {
-  const std::string reason = std::generic_category().message(errno);
-  Reject(NameFile(path_), "cannot be written: ", reason);
+void RejectWrite(const std::string& path, int error) {
+  Reject(NameFile(path), "cannot be written: ", std::generic_category().message(error));
 }
 
 std::string LittleEndian(uint64_t value, int bytes) {

@@ -24,8 +24,6 @@ class OutputFile {
   void Commit();
 
  private:
-  [[noreturn]] void RejectForErrno() const;
-
   std::string path_;
   std::filesystem::path target_;
   std::filesystem::path draft_;  // Empty while the data has no name.
@@ -33,6 +31,8 @@ class OutputFile {
   int permissions_ = -1;
   int64_t size_ = 0;
 };
+
+[[noreturn]] void RejectWrite(const std::string& path, int error);
 
 // The low bytes of the value, least significant first.
 std::string LittleEndian(uint64_t value, int bytes);

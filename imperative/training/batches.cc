@@ -1,10 +1,14 @@
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <random>
+#include <tuple>
 #include <utility>
 
+#include "graph/base/fork.h"
+#include "graph/base/settings.h"
 #include "imperative/core/record.h"
 #include "imperative/training/prefetcher.h"
 #include "lull/data.h"
@@ -17,7 +21,7 @@ using namespace internal;
 namespace {
 
 // A state holds these settings, and then the next batch's epoch and index.
-constexpr std::array kSavedSettings = {"rows", "size", "shuffle", "seed"};
+constexpr std::array kSavedSettings = {"rows", "batch_size", "shuffle", "seed"};
 
 // The standard fixes seed_seq's results, so a run resumes alike in every release.
 uint64_t MixedSeed(std::initializer_list<uint64_t> numbers) {
@@ -48,7 +52,6 @@ int64_t CommonRows(const Tensors& tensors, Location location) {
 }
 
 Batches::Function RowsOfTensors(Tensors tensors, Location location) {
-  CommonRows(tensors, location);
   for (Tensor& x : tensors) x = keep(Input(x, location));
   eval(tensors, location);
   return [tensors](const std::vector<int64_t>& rows) {
@@ -72,14 +75,20 @@ class Batches::State {
         defaults_(DefaultDType(), zeros({}).device()) {
     if (!function_) Fail<ValueError>("the function is empty");
     if (options.ahead < 0) Fail<ValueError>("ahead must be at least 0, but is ", options.ahead);
-    if (std::min(rows, options.size) < ranks_)
-      Fail<ValueError>("the rows and the size must be at least ", ranks_,
+    if (std::min(rows, options.batch_size) < ranks_)
+      Fail<ValueError>("the rows and batch_size must be at least ", ranks_,
                        ranks_ > 1 ? ", one for each rank," : "", " but are ", rows, " and ",
-                       options.size);
+                       options.batch_size);
     // A rest that would leave a rank with nothing joins the batch before it.
-    size_ = rows / options.size + (!options.drop_last && rows % options.size >= ranks_ ? 1 : 0);
+    size_ = rows / options.batch_size +
+            (!options.drop_last && rows % options.batch_size >= ranks_ ? 1 : 0);
     if (size_ == 0)
-      Fail<ValueError>("with drop_last, ", rows, " rows make no batch of ", options.size);
+      Fail<ValueError>("with drop_last, ", rows, " rows make no batch of ", options.batch_size);
+  }
+
+  // A forked child has no such thread to join.
+  ~State() {
+    if (graph::IsOrphan()) std::ignore = prefetcher_.release();
   }
 
   int64_t size() const { return size_; }
@@ -87,30 +96,47 @@ class Batches::State {
   int64_t number() const { return number_; }
 
   void MoveTo(int64_t number) {
+    graph::CheckNotOrphan();
     prefetcher_.reset();
     number_ = number;
   }
 
-  Tensors Next() try {
-    if (options_.ahead > 0 && !prefetcher_)
-      prefetcher_.emplace([this](int64_t number) { return Make(number); }, number_, options_.ahead);
-    Tensors batch = prefetcher_ ? prefetcher_->Take() : Make(number_);
+  Tensors Next() {
+    graph::CheckNotOrphan();
+    if (graph::cancel_requested) graph::MeetCancelRequest();
+    std::optional<Tensors> batch = options_.ahead > 0 ? TakePrepared() : std::nullopt;
+    if (!batch) batch = Make(number_);
     ++number_;
-    return batch;
-  } catch (...) {
-    prefetcher_.reset();
-    throw;
+    return *std::move(batch);
   }
 
   std::vector<int64_t> Settings() const {
-    return {rows_, options_.size, options_.shuffle ? 1 : 0, static_cast<int64_t>(options_.seed)};
+    return {rows_, options_.batch_size, options_.shuffle ? 1 : 0,
+            static_cast<int64_t>(options_.seed)};
   }
 
  private:
+  // Empty if the other thread has met a cancel, which is then left for this one.
+  std::optional<Tensors> TakePrepared() {
+    if (!prefetcher_) {
+      prefetcher_ = std::make_unique<Prefetcher>([this](int64_t number) { return Make(number); },
+                                                 number_, options_.ahead);
+    }
+    try {
+      return prefetcher_->Take();
+    } catch (const Cancelled&) {
+      prefetcher_.reset();
+      return std::nullopt;
+    } catch (...) {
+      prefetcher_.reset();
+      throw;
+    }
+  }
+
   std::vector<int64_t> RowsOf(int64_t epoch, int64_t index) {
-    const int64_t start = index * options_.size;
+    const int64_t start = index * options_.batch_size;
     const bool takes_rest = index + 1 == size_ && !options_.drop_last;
-    const int64_t count = takes_rest ? rows_ - start : options_.size;
+    const int64_t count = takes_rest ? rows_ - start : options_.batch_size;
     const int64_t first = start + count * rank_ / ranks_;
     std::vector<int64_t> rows(start + count * (rank_ + 1) / ranks_ - first);
     std::iota(rows.begin(), rows.end(), first);
@@ -149,11 +175,12 @@ class Batches::State {
   // While there is a prefetcher, only its thread uses these two.
   std::vector<int64_t> order_;
   int64_t ordered_epoch_ = -1;
-  std::optional<Prefetcher> prefetcher_;
+  std::unique_ptr<Prefetcher> prefetcher_;
 };
 
+// With braces, the tensors are checked first.
 Batches::Batches(const Tensors& tensors, BatchOptions options, Location location)
-    : Batches(CommonRows(tensors, location), RowsOfTensors(tensors, location), options, location) {}
+    : Batches{CommonRows(tensors, location), RowsOfTensors(tensors, location), options, location} {}
 
 Batches::Batches(int64_t rows, Function function, BatchOptions options, Location location) {
   const Call call("Batches", location);
@@ -165,6 +192,7 @@ Batches& Batches::operator=(Batches&& other) noexcept = default;
 Batches::~Batches() = default;
 
 int64_t Batches::size() const { return state_->size(); }
+int64_t Batches::step() const { return state_->number(); }
 int64_t Batches::epoch() const { return state_->number() / size(); }
 int64_t Batches::index() const { return state_->number() % size(); }
 

@@ -1,6 +1,9 @@
 #include "imperative/training/prefetcher.h"
 
+#include <exception>
 #include <utility>
+
+#include "lull/runtime.h"
 
 namespace lull::internal {
 
@@ -22,15 +25,22 @@ Tensors Prefetcher::Take() {
 
 void Prefetcher::Work(const std::stop_token& stop) {
   while (true) {
-    std::packaged_task<Tensors(int64_t)> task(std::ref(make_));
+    std::promise<Tensors> item;
     {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, stop, [&] { return items_.size() < ahead_; });
       if (stop.stop_requested()) return;
-      items_.push_back(task.get_future());
+      items_.push_back(item.get_future());
     }
     changed_.notify_all();
-    task(next_++);
+    try {
+      item.set_value(make_(next_++));
+    } catch (const Cancelled&) {
+      request_cancel();  // It was meant for the user's thread.
+      return item.set_exception(std::current_exception());
+    } catch (...) {
+      return item.set_exception(std::current_exception());
+    }
   }
 }
 

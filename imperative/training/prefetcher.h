@@ -19,7 +19,7 @@ class Prefetcher {
   // Starts on make(first), make(first + 1) and so on. It never holds more than `ahead` of them.
   Prefetcher(std::function<Tensors(int64_t)> make, int64_t first, int ahead);
 
-  // Waits for the next item, and throws what making it threw.
+  // Waits for the next item, and throws what making it threw. No item comes after that.
   Tensors Take();
 
  private:

@@ -22,7 +22,7 @@ namespace {
 using ProgressClock = std::chrono::steady_clock;
 
 constexpr int kBarWidth = 16;
-constexpr std::chrono::milliseconds kRedrawInterval{100}, kLogInterval{60'000};
+constexpr double kRedrawSeconds = 0.1;
 
 // Such as 0:07 or 1:02:03.
 std::string ClockTime(double seconds) {
@@ -55,19 +55,24 @@ class ProgressBar::State {
         options_(std::move(options)),
         redraws_(isatty(fileno(options_.stream)) != 0),
         has_ended_(distributed::rank() != 0),
-        next_draw_(redraws_ ? start_ : start_ + kLogInterval) {}
+        next_draw_(redraws_ ? 0 : options_.log_seconds) {}
 
   void Advance(int64_t count, const std::map<std::string, double>& figures) {
     const std::lock_guard lock(mutex_);
     count_ += count;
     for (const auto& [name, value] : figures) {
-      sums_[name].weighted += value * static_cast<double>(count);
-      sums_[name].weight += static_cast<double>(count);
+      Sum& sum = sums_[name];
+      if (!options_.averages) {
+        sum = {value, 1};
+      } else if (count > 0) {
+        sum = {sum.weighted + value * static_cast<double>(count),
+               sum.weight + static_cast<double>(count)};
+      }
     }
     if (total_ > 0 && count_ >= total_) return End();
-    const ProgressClock::time_point now = ProgressClock::now();
+    const double now = Seconds();
     if (has_ended_ || now < next_draw_) return;
-    next_draw_ = now + (redraws_ ? kRedrawInterval : kLogInterval);
+    next_draw_ = now + (redraws_ ? kRedrawSeconds : options_.log_seconds);
     Draw();
   }
 
@@ -80,8 +85,12 @@ class ProgressBar::State {
     double weighted = 0, weight = 0;
   };
 
+  double Seconds() const {
+    return std::chrono::duration<double>(ProgressClock::now() - start_).count();
+  }
+
   std::string Line() const {
-    const double seconds = std::chrono::duration<double>(ProgressClock::now() - start_).count();
+    const double seconds = Seconds();
     const double rate = static_cast<double>(count_) / seconds;
     std::string line = options_.title.empty() ? "" : options_.title + " ";
     if (total_ > 0) {
@@ -91,8 +100,10 @@ class ProgressBar::State {
     } else {
       absl::StrAppend(&line, count_);
     }
-    for (const auto& [name, sum] : sums_)
-      absl::StrAppend(&line, "  ", name, " ", ShortFigure(sum.weighted / sum.weight));
+    for (const auto& [name, sum] : sums_) {
+      if (sum.weight > 0)
+        absl::StrAppend(&line, "  ", name, " ", ShortFigure(sum.weighted / sum.weight));
+    }
     absl::StrAppendFormat(&line, "  %.*f %s/s  ",
                           rate < 1     ? 3
                           : rate < 100 ? 1
@@ -121,7 +132,7 @@ class ProgressBar::State {
   const ProgressClock::time_point start_ = ProgressClock::now();
   std::mutex mutex_;
   bool has_ended_;
-  ProgressClock::time_point next_draw_;
+  double next_draw_;
   int64_t count_ = 0;
   std::map<std::string, Sum> sums_;
   size_t drawn_ = 0;  // The last line's length, which the next must cover.

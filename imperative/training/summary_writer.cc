@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <mutex>
 #include <system_error>
+#include <tuple>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
@@ -63,7 +64,7 @@ class SummaryWriter::State {
     std::filesystem::create_directories(folder, error);
     if (error) io::Reject(io::NameFile(folder), "cannot be made: ", error.message());
     file_.reset(std::fopen(path_.c_str(), "wbxe"));
-    if (file_ == nullptr) RejectForErrno();
+    if (file_ == nullptr) io::RejectWrite(path_, errno);
     Write(Delimited(kEventVersion, "brain.Event:2"));
   }
 
@@ -73,18 +74,19 @@ class SummaryWriter::State {
     const std::string record =
         WithChecksum(io::LittleEndian(event.size(), 8)) + WithChecksum(event);
     const std::lock_guard lock(mutex_);
-    if (std::fwrite(record.data(), record.size(), 1, file_.get()) != 1 ||
-        std::fflush(file_.get()) != 0)
-      RejectForErrno();
+    errno = ENOSPC;  // A short write sets none.
+    if (pwrite(fileno(file_.get()), record.data(), record.size(), size_) != std::ssize(record)) {
+      const int cause = errno;
+      // A reader would stop at a part of a record.
+      std::ignore = ftruncate(fileno(file_.get()), size_);
+      io::RejectWrite(path_, cause);
+    }
+    size_ += std::ssize(record);
   }
 
  private:
-  [[noreturn]] void RejectForErrno() const {
-    const std::string reason = std::generic_category().message(errno);
-    io::Reject(io::NameFile(path_), "cannot be written: ", reason);
-  }
-
   std::string path_;
+  int64_t size_ = 0;
   std::mutex mutex_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
 };

@@ -43,7 +43,8 @@ void ExpectAlike(const NamedTensors& actual, const NamedTensors& expected) {
 TEST(Ranks, ShareEachBatchAndLoseNoRow) {
   // The last batch of 8 has one row, or five, which no number of ranks shares evenly.
   for (const int64_t rows : {17, 21}) {
-    Batches own({arange(rows)}, {.size = 8}), whole({arange(rows)}, {.size = 8, .shard = false});
+    Batches own({arange(rows)}, {.batch_size = 8}),
+        whole({arange(rows)}, {.batch_size = 8, .shard = false});
     Tensor seen = zeros({rows}, i64);
     for (const Tensors& batch : own) {
       EXPECT_GT(batch[0].size(), 0);

@@ -24,17 +24,39 @@ Tensors Noisy(const Rows& rows) {
   return {tensor(rows) * 1000 + random::integers(1000, {rows.size()})};
 }
 
+TEST(Batches, ACancelThatTheOtherThreadMeetsReachesTheLoop) {
+  std::atomic<bool> has_asked = false;
+  const auto function = [&](const Rows& rows) {
+    if (rows[0] == 1 && !has_asked.exchange(true)) request_cancel();
+    return Tensors{tensor(rows) + 1};
+  };
+  {
+    Batches batches(3, function, {.batch_size = 1, .shuffle = false});
+    batches.next();
+    while (!has_asked) std::this_thread::yield();
+  }
+  EXPECT_TRUE(withdraw_cancel());
+}
+
+TEST(Batches, ACancelStopsALoopThatComputesNothing) {
+  Batches batches({arange(3)}, {.batch_size = 1, .shuffle = false});
+  request_cancel();
+  EXPECT_THROW(batches.next(), Cancelled);
+  EXPECT_EQ(batches.next()[0].item(), 0);
+  EXPECT_EQ(batches.step(), 1);
+}
+
 TEST(Batches, InOrder) {
-  Batches batches({arange(5)}, {.size = 2, .shuffle = false});
+  Batches batches({arange(5)}, {.batch_size = 2, .shuffle = false});
   EXPECT_EQ(Epoch(batches), (std::vector<Rows>{{0, 1}, {2, 3}, {4}}));
-  Batches whole({arange(5)}, {.size = 2, .shuffle = false, .drop_last = true});
+  Batches whole({arange(5)}, {.batch_size = 2, .shuffle = false, .drop_last = true});
   EXPECT_EQ(Epoch(whole), (std::vector<Rows>{{0, 1}, {2, 3}}));
   EXPECT_EQ(whole.epoch(), 1);
   EXPECT_EQ(Batches({arange(3)}).size(), 1);
 }
 
 TEST(Batches, EachEpochHasEveryRowOnceInAnotherOrder) {
-  Batches batches({arange(100), reshape(arange(200), {100, 2})}, {.size = 7});
+  Batches batches({arange(100), reshape(arange(200), {100, 2})}, {.batch_size = 7});
   std::vector<Rows> orders(2);
   for (Rows& order : orders) {
     for (const Tensors& batch : batches) {
@@ -58,8 +80,8 @@ TEST(Batches, EachOrderIsAsLikely) {
 TEST(Batches, ARunResumesWithTheSameRowsAndDraws) {
   const std::vector<int64_t> generator = random::state().to_vector<int64_t>();
   for (const int stop : {0, 3, 4, 9}) {
-    Batches run(10, Noisy, {.size = 3, .seed = 5}),
-        resumed(10, Noisy, {.size = 3, .seed = 5, .ahead = 0});
+    Batches run(10, Noisy, {.batch_size = 3, .seed = 5}),
+        resumed(10, Noisy, {.batch_size = 3, .seed = 5, .ahead = 0});
     for (int i = 0; i < stop; ++i) run.next();
     resumed.next();
     resumed.restore(run.state());
@@ -70,7 +92,7 @@ TEST(Batches, ARunResumesWithTheSameRowsAndDraws) {
 }
 
 TEST(Batches, ALoopThatBreaksGoesOnWhereItWas) {
-  Batches batches({arange(3)}, {.size = 1, .shuffle = false});
+  Batches batches({arange(3)}, {.batch_size = 1, .shuffle = false});
   for (const Tensors& batch : batches) {
     if (batch[0].item<int>() == 1) break;
   }
@@ -89,7 +111,7 @@ TEST(Batches, AnotherThreadWorksSoFarAheadAndNoFurther) {
                       if (++calls <= 4) four_started.count_down();
                       return Tensors{exp(random::normal({2}))};
                     },
-                    {.size = 1, .ahead = 3});
+                    {.batch_size = 1, .ahead = 3});
     const Tensor first = batches.next()[0];
     EXPECT_TRUE(first.is_evaluated());
     EXPECT_EQ(first.dtype(), f64);
@@ -105,7 +127,7 @@ TEST(Batches, AFailureComesAtItsBatchAndLosesNone) {
                     if (fails && rows[0] % 2 == 1) throw std::runtime_error("unreadable");
                     return Tensors{tensor(rows)};
                   },
-                  {.size = 1, .shuffle = false});
+                  {.batch_size = 1, .shuffle = false});
   batches.next();
   EXPECT_ERROR(batches.next(), std::runtime_error, "unreadable");
   batches.skip();
@@ -120,7 +142,7 @@ TEST(Batches, BadInput) {
   EXPECT_ERROR_HERE(Batches({tensor(1)}), ShapeError, "()");
   EXPECT_ERROR_HERE(Batches(Tensors()), ValueError, "one tensor");
   EXPECT_ERROR_HERE(Batches({ones({0})}), ValueError, "at least 1");
-  EXPECT_ERROR_HERE(Batches({ones({3})}, {.size = 0}), ValueError, "at least 1");
+  EXPECT_ERROR_HERE(Batches({ones({3})}, {.batch_size = 0}), ValueError, "at least 1");
   EXPECT_ERROR_HERE(Batches({ones({3})}, {.drop_last = true}), ValueError, "no batch");
   Batches batches({ones({3})});
   EXPECT_ERROR_HERE(batches.restore(Batches({ones({4})}).state()), ValueError, "rows = 4");

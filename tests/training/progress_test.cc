@@ -1,9 +1,11 @@
 // Progress bars and event files. tests/notebook has the real TensorBoard read one.
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 
 #include "gmock/gmock.h"
@@ -40,6 +42,38 @@ TEST_F(ProgressTest, ALogGetsOneLineWithTheWeightedMeans) {
               MatchesRegex("100%s \\[#{4} {12}\\] 1/4 [^\n]*\n"));
   EXPECT_THAT(Logged(0, [](ProgressBar& bar) { bar.advance(7); }),
               MatchesRegex("100%s 7 [^\n]*\n"));
+}
+
+TEST_F(ProgressTest, AFigureWithoutWeightIsLeftOut) {
+  EXPECT_THAT(Logged(4, [](ProgressBar& bar) { bar.advance(0, {{"loss", 1}}); }),
+              testing::Not(testing::HasSubstr("loss")));
+}
+
+TEST_F(ProgressTest, ALogCanHaveEachValue) {
+  std::FILE* const log = std::fopen(PathOf("log").c_str(), "w");
+  ProgressBar bar(2, {.stream = log, .averages = false, .log_seconds = 0});
+  for (const double loss : {3, 1}) bar.advance(1, {{"loss", loss}});
+  std::fclose(log);
+  EXPECT_THAT(Get("log"), MatchesRegex(".* 1/2  loss 3.0000 .*\n.* 2/2  loss 1.0000 .*\n"));
+}
+
+TEST_F(ProgressTest, AFailedWriteLeavesNoPartOfARecord) {
+  const SummaryWriter writer(PathOf("run"));
+  const std::filesystem::path file = *std::filesystem::directory_iterator(PathOf("run"));
+  const uintmax_t before = file_size(file);
+  rlimit old{};
+  getrlimit(RLIMIT_FSIZE, &old);
+  const rlimit tight{before + 10, old.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &tight);
+  bool has_failed = false;
+  try {
+    writer.add_scalar("loss", 1, 0);
+  } catch (const FileError&) {
+    has_failed = true;
+  }
+  setrlimit(RLIMIT_FSIZE, &old);
+  EXPECT_TRUE(has_failed);
+  EXPECT_EQ(file_size(file), before);
 }
 
 TEST_F(ProgressTest, ATerminalHasItRedrawn) {
