@@ -1,5 +1,7 @@
 #include "imperative/io/csv.h"
 
+#include <emmintrin.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -38,8 +40,8 @@ bool IsFormattedNumber(std::string_view cell) {
 
 // For what is no plain number.
 [[gnu::noinline]] CellValue ValueOfOther(std::string_view cell) {
-  if (IsMissing(cell)) return {CellKind::kMissing, NAN};
-  if (absl::ascii_isalpha(cell[0])) return {CellKind::kText, NAN};
+  if (IsMissing(cell)) return {CellKind::kMissing};
+  if (absl::ascii_isalpha(cell[0])) return {CellKind::kText};
   const bool has_comma = std::ranges::count(cell, ',') == 1 && !absl::StrContains(cell, '.');
   if (cell.size() <= kMaxNumberLength && (has_comma || cell.starts_with(kMinusSign))) {
     CellValue value =
@@ -47,7 +49,23 @@ bool IsFormattedNumber(std::string_view cell) {
     if (has_comma) value.mark = ',';
     if (value.kind == CellKind::kNumber) return value;
   }
-  return {IsFormattedNumber(cell) ? CellKind::kFormatted : CellKind::kText, NAN};
+  return {IsFormattedNumber(cell) ? CellKind::kFormatted : CellKind::kText};
+}
+
+// NaN unless all of the text is a number without a sign.
+[[gnu::noinline]] double MagnitudeOf(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return end == text.end() && error == std::errc() && !text.starts_with('-') ? number : NAN;
+}
+
+// Moves the digits at the start of the text to the end of the number, and returns how many.
+size_t TakeDigits(std::string_view& text, uint64_t& number) {
+  size_t count = 0;
+  for (; count < text.size() && absl::ascii_isdigit(text[count]); ++count)
+    number = number * 10 + (text[count] - '0');
+  text.remove_prefix(count);
+  return count;
 }
 
 }  // namespace
@@ -62,9 +80,11 @@ std::string Cell::Text() const {
     row.cells.clear();
     row.line = line_;
     row.is_cut = false;
+    RowReader reader = *this;  // A copy stays in registers while the cells are stored.
     do {
-      row.cells.push_back(NextCell(row));
-    } while (PassEnd());
+      row.cells.emplace_back() = reader.NextCell(row);
+    } while (reader.PassEnd());
+    *this = reader;
     if (!std::ranges::all_of(row.cells, &Cell::is_blank)) return true;
   }
   return false;
@@ -95,9 +115,8 @@ size_t RowReader::CellLength() const {
   for (Bytes bytes; length + sizeof(bytes) <= rest_.size(); length += sizeof(bytes)) {
     std::memcpy(&bytes, &rest_[length], sizeof(bytes));
     const auto ends = (bytes == delimiter_) | (bytes == '\n') | (bytes == '\r');
-    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(ends);
-    if ((low | high) != 0)
-      return length + (std::countr_zero(low) + (low == 0 ? std::countr_zero(high) : 0)) / 8;
+    const unsigned mask = _mm_movemask_epi8(std::bit_cast<__m128i>(ends));
+    if (mask != 0) return length + std::countr_zero(mask);
   }
   const std::array ends = {delimiter_, '\n', '\r'};
   return std::min(rest_.find_first_of(ends.data(), length, ends.size()), rest_.size());
@@ -110,7 +129,7 @@ void RowReader::PassSpaces() {
 Cell RowReader::NextCell(Row& row) {
   PassSpaces();
   if (!has_quotes_ || !rest_.starts_with('"')) {
-    std::string_view raw(rest_.data(), CellLength());
+    std::string_view raw(rest_.begin(), rest_.begin() + CellLength());
     rest_.remove_prefix(raw.size());
     while (raw.ends_with(' ')) raw.remove_suffix(1);
     return {raw};
@@ -134,31 +153,44 @@ bool RowReader::PassEnd() {
     PassSpaces();
     if (!rest_.empty() && rest_[0] != '\n' && rest_[0] != '\r') return true;
   }
-  const bool goes_on = rest_.starts_with(delimiter_);
+  if (rest_.starts_with(delimiter_)) {
+    rest_.remove_prefix(1);
+    return true;
+  }
   rest_.remove_prefix(std::min<size_t>(rest_.starts_with("\r\n") ? 2 : 1, rest_.size()));
-  line_ += goes_on ? 0 : 1;
-  return goes_on;
+  ++line_;
+  return false;
 }
 
 CellValue ValueOf(std::string_view cell) {
-  const std::string_view given = cell;
-  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  CellValue value{CellKind::kNumber};
-  const auto [end, error] = std::from_chars(cell.begin(), cell.end(), value.number);
-  if (end != cell.end() || error != std::errc() || std::isnan(value.number))
-    return ValueOfOther(given);
-  if (cell.starts_with('-')) cell.remove_prefix(1);
-  const size_t digits = std::ranges::find_if_not(cell, absl::ascii_isdigit) - cell.begin();
-  if (digits == cell.size()) {
-    const bool is_phone = given.starts_with('+') && digits >= kMinPhoneDigits;
-    if ((digits > 1 && cell[0] == '0') || is_phone || std::abs(value.number) >= 0x1p53)
-      value.kind = CellKind::kCode;
-  } else if (cell[digits] == '.') {
-    value.mark = '.';
-    value.may_group = digits >= 1 && digits <= 3 && cell[0] != '0' && cell.size() == digits + 4 &&
-                      std::ranges::all_of(cell.substr(digits + 1), absl::ascii_isdigit);
+  static constexpr std::array kPowers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  if (cell.empty()) return {CellKind::kMissing};
+  const int sign = static_cast<int>(cell[0] == '+') - static_cast<int>(cell[0] == '-');
+  const std::string_view magnitude = cell.substr(std::abs(sign));
+  std::string_view rest = magnitude;
+  uint64_t digits = 0;
+  const size_t whole = TakeDigits(rest, digits);
+  const bool has_point = rest.starts_with('.');
+  rest.remove_prefix(has_point ? 1 : 0);
+  const size_t decimals = TakeDigits(rest, digits);
+
+  // Both operands are exact, so the quotient is rounded once (Clinger, 1990).
+  const bool is_short = rest.empty() && whole + decimals > 0 && whole + decimals < kPowers.size();
+  const double number = is_short
+                            ? static_cast<double>(static_cast<int64_t>(digits)) / kPowers[decimals]
+                            : MagnitudeOf(magnitude);
+  if (!is_short && std::isnan(number)) return ValueOfOther(cell);
+  if (has_point) {
+    const bool may_group =
+        decimals == 3 && rest.empty() && whole >= 1 && whole <= 3 && magnitude[0] != '0';
+    return {CellKind::kNumber, '.', may_group, std::copysign(number, sign)};
   }
-  return value;
+  const bool is_phone = sign > 0 && whole >= kMinPhoneDigits;
+  const bool is_code =
+      rest.empty() && ((whole > 1 && magnitude[0] == '0') || is_phone || number >= 0x1p53);
+  return {.kind = is_code ? CellKind::kCode : CellKind::kNumber,
+          .number = std::copysign(number, sign)};
 }
 
 bool NeedsApostrophe(std::string_view text) {

@@ -1,8 +1,8 @@
 // Rows and cells of delimited text, and what a cell can stand for.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,11 +61,12 @@ enum class CellKind : uint8_t {
   kText,
 };
 
+// In this order it is returned in two registers.
 struct CellValue {
   CellKind kind;
-  double number = 0;
   char mark = 0;           // A number's decimal mark, if it has one.
   bool may_group = false;  // Whether that might part thousands instead, as in 1,234.
+  double number = NAN;
 };
 CellValue ValueOf(std::string_view cell);
 

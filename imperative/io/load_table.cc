@@ -302,7 +302,7 @@ class TableReader {
 
   CellValue ValueIn(const Column& column, std::string_view cell) const {
     if (column.is_text) return {CellKind::kText};
-    if (std::ranges::count(options_.missing, cell) > 0) return {CellKind::kMissing, NAN};
+    if (std::ranges::count(options_.missing, cell) > 0) return {CellKind::kMissing};
     CellValue value = ValueOf(cell);
     if (column.is_numbers && value.kind == CellKind::kCode) value.kind = CellKind::kNumber;
     return value;
@@ -310,18 +310,20 @@ class TableReader {
 
   void ReadChunk(Chunk& chunk) const {
     const size_t width = columns_.size();
-    chunk.columns.resize(width);
+    // Locals, since other threads write to the chunks beside this one.
+    std::vector<Census> columns(width);
+    int64_t rows = 0;
     Row row;
     RowReader reader = chunk.reader;
     double* to = CellsOf(chunk);
-    for (; reader.Next(row); ++chunk.rows) {
+    for (; reader.Next(row); ++rows) {
       CheckQuotes(row);
       if (row.cells.size() < width || !std::all_of(row.cells.begin() + std::ssize(columns_),
                                                    row.cells.end(), std::mem_fn(&Cell::is_blank)))
         RejectLine(row.line, "has ", row.cells.size(), row.cells.size() == 1 ? " cell" : " cells",
                    ", but there are ", width, " columns");
       for (size_t i = 0; i < width; ++i) {
-        Census& column = chunk.columns[i];
+        Census& column = columns[i];
         const std::string_view cell = row.cells[i].raw;
         const CellValue value = ValueIn(columns_[i], cell);
         *to++ = value.number;
@@ -330,6 +332,8 @@ class TableReader {
           column.marks[value.mark == ',' ? 1 : 0][value.may_group ? 1 : 0].Note(cell, row.line);
       }
     }
+    chunk.columns = std::move(columns);
+    chunk.rows = rows;
     chunk.lines = reader.line();
   }
 
@@ -425,8 +429,9 @@ class TableReader {
       columns.push_back(table.text.try_emplace(columns_[i].name, rows_).first->second.data());
     ForEachChunk([&](Chunk& chunk) {
       Row row;
+      RowReader reader = chunk.reader;
       Utf8Checker utf8;
-      for (int64_t at = chunk.first_row; chunk.reader.Next(row); ++at) {
+      for (int64_t at = chunk.first_row; reader.Next(row); ++at) {
         for (size_t i = 0; i < texts.size(); ++i)
           columns[i][at] = TextOf(row.cells[texts[i]], row.line, utf8);
       }

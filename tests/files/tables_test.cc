@@ -1,3 +1,6 @@
+#include <cmath>
+#include <cstdlib>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -26,6 +29,30 @@ TEST_F(Tables, AreTheSameHoweverPeopleSaveThem) {
     EXPECT_TRUE(Matches(table.values, f64, {{2, 2}, {1.5, -2, kNan, 30}}));
     EXPECT_EQ(table.text, (decltype(table.text){{"city", {"Oslo", "Rome"}}}));
   }
+}
+
+TEST_F(Tables, RoundEachNumberAsStrtodDoes) {
+  std::mt19937 random(1);
+  Names cells = {"-0", "-0.0", "5.", ".5", "-.5", "+.5e1", "-inf", "999999999999999"};
+  for (int i = 0; i < 20'000; ++i) {
+    std::string digits(1 + random() % 24, '0');
+    for (char& digit : digits) digit = static_cast<char>('0' + random() % 10);
+    digits.insert(random() % (digits.size() + 1), ".");
+    cells.push_back((i % 3 == 0 ? "-" : "") + digits);
+  }
+  std::string text = "x\n";
+  for (const std::string& cell : cells) text += cell + "\n";
+  const std::vector<double> values = load_table(Put("t.csv", text)).values.to_vector<double>();
+  ASSERT_EQ(values.size(), cells.size());
+  for (size_t i = 0; i < cells.size(); ++i) {
+    ASSERT_EQ(values[i], std::strtod(cells[i].c_str(), nullptr)) << cells[i];
+    ASSERT_EQ(std::signbit(values[i]), cells[i][0] == '-') << cells[i];
+  }
+  const Names words = {"-", "+", ".", "-.", "-+1", "1.2.3", "1e"};
+  for (const std::string& word : words)
+    EXPECT_EQ(load_table(Put("t.csv", "x\n" + word)).names, Names{}) << word;
+  for (const std::string signs : {"--1", "+-1"})
+    EXPECT_ERROR(load_table(Put("t.csv", "x\n" + signs)), FileError, "no plain number");
 }
 
 TEST_F(Tables, KeepCodesDatesAndWordsAsText) {
