@@ -1,4 +1,5 @@
 #include <png.h>
+#include <zlib.h>
 
 #include <csetjmp>
 #include <cstring>
@@ -25,9 +26,24 @@ struct PngReader {
   Pixels pixels;
 };
 
+struct PngWriter {
+  ~PngWriter() { png_destroy_write_struct(&png, &info); }
+
+  png_structp png = nullptr;
+  png_infop info = nullptr;
+  std::string error, file;
+};
+
 void OnPngError(png_structp png, const char* message) {
-  static_cast<PngReader*>(png_get_error_ptr(png))->error = message;
+  *static_cast<std::string*>(png_get_error_ptr(png)) = message;
   png_longjmp(png, 1);
+}
+
+void OnPngWarning(png_structp /*png*/, const char* /*message*/) {}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): libpng gives the type.
+void OnPngWrite(png_structp png, png_bytep bytes, size_t size) {
+  static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<char*>(bytes), size);
 }
 
 void OnPngRead(png_structp png, png_bytep out, size_t size) {
@@ -61,12 +77,30 @@ void ReadPng(PngReader& reader, int channels, bool keeps_depth) {
   }
 }
 
+void WritePng(PngWriter& writer, const Pixels& pixels) {
+  png_structp png = writer.png;
+  if (setjmp(png_jmpbuf(png)) != 0) Fail<ValueError>("the image cannot be a PNG: ", writer.error);
+  png_set_write_fn(png, &writer.file, OnPngWrite, [](png_structp) {});
+  png_set_IHDR(png, writer.info, pixels.width, pixels.height, 8,
+               pixels.channels == 1   ? PNG_COLOR_TYPE_GRAY
+               : pixels.channels == 3 ? PNG_COLOR_TYPE_RGB
+                                      : PNG_COLOR_TYPE_RGBA,
+               PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+  // Filtered rows are mostly noise and runs. A search for longer matches takes many times as long,
+  // and saves a sixth at most on photographs and plots.
+  png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_PAETH);
+  png_set_compression_strategy(png, Z_RLE);
+  png_write_info(png, writer.info);
+  for (int64_t y = 0; y < pixels.height; ++y) png_write_row(png, pixels.at(y, 0));
+  png_write_end(png, nullptr);
+}
+
 }  // namespace
 
 Pixels DecodePng(std::string_view file, int channels, bool keeps_depth) {
   PngReader reader = {.unread = file};
-  reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, OnPngError,
-                                      [](png_structp, const char* /*warning*/) {});
+  reader.png =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader.error, OnPngError, OnPngWarning);
   reader.info = png_create_info_struct(reader.png);
   if (reader.info == nullptr) throw std::bad_alloc();
   ReadPng(reader, channels, keeps_depth);
@@ -74,19 +108,13 @@ Pixels DecodePng(std::string_view file, int channels, bool keeps_depth) {
 }
 
 std::string EncodePng(const Pixels& pixels) {
-  png_image image = {.version = PNG_IMAGE_VERSION,
-                     .width = static_cast<uint32_t>(pixels.width),
-                     .height = static_cast<uint32_t>(pixels.height),
-                     .format = pixels.channels == 1   ? PNG_FORMAT_GRAY
-                               : pixels.channels == 3 ? PNG_FORMAT_RGB
-                                                      : PNG_FORMAT_RGBA};
-  size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(size, '\0');
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.bytes.data(), 0, nullptr) ==
-      0)
-    Fail<ValueError>("the image cannot be a PNG: ", image.message);
-  file.resize(size);
-  return file;
+  PngWriter writer;
+  writer.png =
+      png_create_write_struct(PNG_LIBPNG_VER_STRING, &writer.error, OnPngError, OnPngWarning);
+  writer.info = png_create_info_struct(writer.png);
+  if (writer.info == nullptr) throw std::bad_alloc();
+  WritePng(writer, pixels);
+  return std::move(writer.file);
 }
 
 }  // namespace lull::media

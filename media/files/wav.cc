@@ -1,4 +1,5 @@
 // WAV: a RIFF file, whose chunks each have a name of four bytes, a size, and a pad to an even one.
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <memory>
@@ -64,10 +65,15 @@ Tensor Samples(std::string_view data, int64_t channels) {
   const int64_t frames = std::ssize(data) / kBytes / channels;
   const std::shared_ptr<float[]> samples =
       std::make_unique_for_overwrite<float[]>(frames * channels);
-  for (int64_t i = 0; i < frames * channels; ++i)
-    samples[i] = SampleAt<kBytes, kIsFloat>(&data[i * kBytes]);
-  return transpose(borrow(samples.get(), {frames, channels}, f32, [samples] {}))
-      .to(zeros({}).device());
+  constexpr int64_t kCachedFrames = 1024;
+  for (int64_t first = 0; first < frames; first += kCachedFrames) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      for (int64_t i = first; i < std::min(first + kCachedFrames, frames); ++i)
+        samples[channel * frames + i] =
+            SampleAt<kBytes, kIsFloat>(&data[(i * channels + channel) * kBytes]);
+    }
+  }
+  return borrow(samples.get(), {channels, frames}, f32, [samples] {}).to(zeros({}).device());
 }
 
 Tensor SamplesOf(std::string_view data, const WavFormat& format) {
