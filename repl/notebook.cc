@@ -52,6 +52,7 @@ void ServeNotebook(Interpreter& interpreter, const std::string& token) {
   setlinebuf(stdout);
   HandleInterrupts(/*interactive=*/true);
   std::array<char, 16> word{};
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): lull's kernel writes these.
   for (size_t size = 0; std::fscanf(requests, "%15s %zu%*c", word.data(), &size) == 2;) {
     std::string text(size, '\0');
     if (std::fread(text.data(), 1, size, requests) != size) break;

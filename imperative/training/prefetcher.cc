@@ -3,6 +3,7 @@
 #include <exception>
 #include <utility>
 
+#include "lull/errors.h"
 #include "lull/runtime.h"
 
 namespace lull::internal {
@@ -15,32 +16,33 @@ Prefetcher::Prefetcher(std::function<Tensors(int64_t)> make, int64_t first, int 
 
 Tensors Prefetcher::Take() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return !items_.empty(); });
-  std::future<Tensors> item = std::move(items_.front());
+  changed_.wait(lock, [&] { return !items_.empty() || error_; });
+  if (items_.empty()) std::rethrow_exception(error_);
+  Tensors item = std::move(items_.front());
   items_.pop_front();
-  lock.unlock();
   changed_.notify_all();
-  return item.get();
+  return item;
 }
 
 void Prefetcher::Work(const std::stop_token& stop) {
-  while (true) {
-    std::promise<Tensors> item;
-    {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, stop, [&] { return items_.size() < ahead_; });
-      if (stop.stop_requested()) return;
-      items_.push_back(item.get_future());
-    }
-    changed_.notify_all();
+  std::unique_lock lock(mutex_);
+  while (!error_ && changed_.wait(lock, stop, [&] { return items_.size() < ahead_; }) &&
+         !stop.stop_requested()) {
+    lock.unlock();
+    Tensors item;
+    std::exception_ptr error;
     try {
-      item.set_value(make_(next_++));
+      item = make_(next_++);
     } catch (const Cancelled&) {
       request_cancel();  // It was meant for the user's thread.
-      return item.set_exception(std::current_exception());
+      error = std::current_exception();
     } catch (...) {
-      return item.set_exception(std::current_exception());
+      error = std::current_exception();
     }
+    lock.lock();
+    if (!error) items_.push_back(std::move(item));
+    error_ = std::move(error);
+    changed_.notify_all();
   }
 }
 

@@ -4,8 +4,8 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <functional>
-#include <future>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -30,8 +30,10 @@ class Prefetcher {
   size_t ahead_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::future<Tensors>> items_;
-  std::jthread thread_;  // Last, so that it ends first.
+  // No futures: they use libstdc++'s thread-locals, with which dlopen may refuse this library.
+  std::deque<Tensors> items_;
+  std::exception_ptr error_;  // It follows the items.
+  std::jthread thread_;       // Last, so that it ends first.
 };
 
 }  // namespace lull::internal

@@ -60,7 +60,7 @@ class ResNetTest(ProgramTest):
         for reason, *arguments in (
             ("IMAGE is required",),
             ("No such file", "absent.png"),
-            ("it is a folder", "small"),
+            ("is a directory", "small"),
             ("--top: needs a whole number", "wide.jpg", "--top=0"),
         ):
             self.assert_refuses(reason, RESNET, "--model=small", *arguments)
