@@ -23,6 +23,19 @@ check() {
   if "${@:2}"; then passed=$((passed + 1)); else failed=$((failed + 1)); fi
 }
 
+# run_tests TITLE BAZEL_ARGUMENT...: counts each test.
+run_tests() {
+  local status=0 counts good bad
+  announce "$1"
+  ./bazelw test "${@:2}" --keep_going --build_event_json_file="$scratch/events" || status=$?
+  counts=$("$python" .ci/count_tests.py "$scratch/events") || counts="0 1"
+  read -r good bad <<<"$counts"
+  # Bazel can fail outside any test, in a BUILD file or a program that no test needs.
+  if ((status != 0 && bad == 0)); then bad=1; fi
+  passed=$((passed + good))
+  failed=$((failed + bad))
+}
+
 if ! prefix=$(tools/conda_env.sh tools/environment.yml); then
   failed=1
   finish

@@ -9,6 +9,20 @@ NEEDS_TOOLKIT = [] if CUDA_PREFIX else ["manual"]
 
 _SIMULATOR = "//tests/cuda/simulator"
 
+# These take about half of the simulator's time. They have the tag "slow", and .ci/full runs them.
+_SLOW = [name + "_test" for name in [
+    "attention",
+    "batching",
+    "complex",
+    "composite_accuracy",
+    "control_flow",
+    "convolution",
+    "derivatives",
+    "examples",
+    "functional",
+    "linalg",
+]]
+
 def _on_gpu(real, simulated):
     return select({"//tests/cuda:real_gpu": real, "//conditions:default": simulated})
 
@@ -26,7 +40,7 @@ def _test(name, deps, simulated_env = {}, args = [], simulated = False):
         linkstatic = True,
         size = "large",
         # The simulator's cache of compiled kernels outlives a test.
-        tags = NEEDS_TOOLKIT + ["no-sandbox"],
+        tags = NEEDS_TOOLKIT + ["no-sandbox"] + (["slow"] if name in _SLOW else []),
         deps = deps,
     )
 
