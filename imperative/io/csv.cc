@@ -90,16 +90,6 @@ std::string Cell::Text() const {
   return false;
 }
 
-std::vector<RowReader> RowReader::Split(size_t bytes) const {
-  std::vector<RowReader> parts;
-  for (std::string_view rest = rest_; !rest.empty();) {
-    const size_t length = std::min(rest.find('\n', bytes), rest.size() - 1) + 1;
-    parts.emplace_back(rest.substr(0, length), delimiter_, has_quotes_, 0);
-    rest.remove_prefix(length);
-  }
-  return parts;
-}
-
 int64_t RowReader::MostRows(size_t cells) const {
   size_t lines = rest_.empty() || rest_.ends_with('\n') ? 0 : 1;
   for (size_t at = 0; (at = rest_.find('\n', at)) != std::string_view::npos; ++at) ++lines;

@@ -31,13 +31,9 @@ class RowReader {
   // It skips rows of blank cells, and returns false at the end.
   bool Next(Row& row);
 
-  // Readers of whole lines, about so many bytes each, which count their lines from 0. One that is
-  // cut inside quotes ends with a row that `is_cut`.
-  std::vector<RowReader> Split(size_t bytes) const;
   // No more rows of that many cells are left.
   int64_t MostRows(size_t cells) const;
-  int64_t line() const { return line_; }
-  void set_line(int64_t line) { line_ = line; }
+  std::string_view rest() const { return rest_; }
 
  private:
   Cell NextCell(Row& row);

@@ -17,6 +17,7 @@
 #include "imperative/core/record.h"
 #include "imperative/io/csv.h"
 #include "imperative/io/input_file.h"
+#include "imperative/io/text_file.h"
 #include "imperative/io/utf8.h"
 #include "lull/io.h"
 #include "scheduler/threads.h"
@@ -27,17 +28,11 @@ namespace {
 
 // The rows that the delimiter and the header are read off.
 constexpr size_t kSampledRows = 64;
-constexpr size_t kChunkBytes = 1 << 18;
-constexpr int64_t kBlockBytes = 2 << 20;
-constexpr int64_t kMaxTableBytes = int64_t{8} << 30;
+constexpr int64_t kChunkBytes = 1 << 18;
 
 std::string ShownCell(std::string_view cell) {
   constexpr size_t kShown = 40;
   return graph::Text("'", cell.substr(0, kShown), cell.size() > kShown ? "...'" : "'");
-}
-
-std::string_view TextIn(const kernels::Buffer& buffer) {
-  return {reinterpret_cast<const char*>(buffer.data()), static_cast<size_t>(buffer.bytes())};
 }
 
 // Each task's errors name the user's call.
@@ -47,24 +42,6 @@ void InParallel(int64_t count, const std::function<void(int64_t)>& task) {
                            const graph::Override named(graph::current_call, call);
                            task(i);
                          });
-}
-
-kernels::Buffer WholeText(const std::string& path) {
-  const InputFile file(path);
-  const bool is_gzip = ReadText(file.From(0), 2) == "\x1f\x8b";
-  const int64_t size = is_gzip ? CountRest(file.Inflated(), kMaxTableBytes) : file.size();
-  if (size > kMaxTableBytes) Reject(NameFile(path), "holds over 8 GiB of text");
-  if (size == 0) Reject(NameFile(path), "has no rows");
-  kernels::Buffer text(size);
-  const int64_t block = is_gzip ? size : kBlockBytes;
-  InParallel((size + block - 1) / block, [&](int64_t i) {
-    const int64_t first = i * block, bytes = std::min(block, size - first);
-    if ((is_gzip ? file.Inflated() : file.From(first))(text.data() + first, bytes) < bytes)
-      Reject(NameFile(path), "changed while it was read");
-    if (absl::StrContains(TextIn(text).substr(first, bytes), '\0'))
-      Reject(NameFile(path), "is not text in UTF-8. Save a workbook, or UTF-16, as CSV in UTF-8");
-  });
-  return text;
 }
 
 size_t FilledCells(const Row& row) {
@@ -125,9 +102,17 @@ bool LooksLikeData(const Row& row) {
 
 class TableReader {
  public:
-  TableReader(const std::string& path, const TableOptions& options)
-      : file_(NameFile(path)), options_(options), all_(WholeText(path)), body_(Start()) {
+  // It holds the file's first bytes, and reads the header there. Unless those are all, threads read
+  // the rows a chunk at a time, and an error says only that the file must be read whole.
+  TableReader(const TextFile& source, int64_t held, const TableOptions& options)
+      : source_(source),
+        file_(source.name()),
+        options_(options),
+        is_whole_(held == source.size()),
+        head_(source.Read(0, held)),
+        body_(Start()) {
     ReadHeader();
+    CutChunks();
   }
 
   Table Read() {
@@ -143,19 +128,20 @@ class TableReader {
     for (const size_t i : numbers) table.names.push_back(columns_[i].name);
     table.values = Gathered(numbers);
     ReadTexts(texts, table);
+    source_.RequireUnchanged();
     return table;
   }
 
  private:
   struct Sighting {
     int64_t count = 0, line = 0;  // The first's.
-    std::string_view cell;
+    std::string cell;
 
     void Note(std::string_view seen, int64_t at) {
       if (count++ == 0) std::tie(cell, line) = std::pair(seen, at);
     }
-    void Add(const Sighting& later, int64_t first_line) {
-      if (count == 0) std::tie(cell, line) = std::pair(later.cell, first_line + later.line);
+    void Add(const Sighting& later) {
+      if (count == 0) std::tie(cell, line) = std::tie(later.cell, later.line);
       count += later.count;
     }
   };
@@ -172,10 +158,10 @@ class TableReader {
   };
   // Lines that one thread reads.
   struct Chunk {
-    RowReader reader;
+    int64_t first, end;  // Bytes of the file.
     std::vector<Census> columns;
-    int64_t first_slot = 0;  // Its first row in `cells_`.
-    int64_t rows = 0, lines = 0, first_row = 0;
+    int64_t first_slot = 0, slots = 0;  // Its room in `cells_`.
+    int64_t first_row = 0, rows = 0;
   };
 
   template <class... Parts>
@@ -185,7 +171,7 @@ class TableReader {
 
   // Excel may name the delimiter in a first line.
   RowReader Start() {
-    std::string_view text = absl::StripPrefix(TextIn(all_), "\ufeff");
+    std::string_view text = absl::StripPrefix(TextIn(head_), "\ufeff");
     for (int64_t i = 0; i < options_.skip && !text.empty(); ++i) {
       text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size() - 1));
       text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
@@ -281,8 +267,28 @@ class TableReader {
                  "option quotes off");
   }
 
-  void ForEachChunk(const std::function<void(Chunk&)>& read) {
-    InParallel(std::ssize(chunks_), [&](int64_t i) { read(chunks_[i]); });
+  void CutChunks() {
+    int64_t first = body_.rest().data() - TextIn(head_).data();
+    if (is_whole_) return chunks_.push_back({first, source_.size()});
+    Row row;
+    RowReader sample = body_;
+    for (size_t i = 0; i <= kSampledRows; ++i) {
+      if (!sample.Next(row)) Reject(file_, "has a long title");
+    }
+    // A census takes some hundreds of bytes for each column.
+    const int64_t bytes = std::max(kChunkBytes, 4096 * std::ssize(columns_));
+    for (; first < source_.size(); first = chunks_.back().end)
+      chunks_.push_back({first, source_.LineEnd(first + bytes)});
+  }
+
+  // To read a chunk again from the system's cache is quicker than to get new pages for all the
+  // text. One that is cut inside quotes ends with a row that `is_cut`.
+  void ForEachChunk(const std::function<void(Chunk&, RowReader)>& read) {
+    if (is_whole_) return read(chunks_[0], body_);
+    InParallel(std::ssize(chunks_), [&](int64_t i) {
+      const kernels::Buffer text = source_.Read(chunks_[i].first, chunks_[i].end);
+      read(chunks_[i], {TextIn(text), delimiter_, options_.quotes});
+    });
   }
 
   double* CellsOf(const Chunk& chunk) const {
@@ -291,12 +297,9 @@ class TableReader {
 
   // Gives each chunk room for as many rows as it can have.
   void MakeRoom() {
-    ForEachChunk([&](Chunk& chunk) { chunk.first_slot = chunk.reader.MostRows(columns_.size()); });
-    slots_ = 0;
-    for (Chunk& chunk : chunks_) {
-      const int64_t most = std::exchange(chunk.first_slot, slots_);
-      slots_ += most;
-    }
+    ForEachChunk(
+        [&](Chunk& chunk, RowReader reader) { chunk.slots = reader.MostRows(columns_.size()); });
+    for (Chunk& chunk : chunks_) chunk.first_slot = std::exchange(slots_, slots_ + chunk.slots);
     cells_ = graph::Allocate({{slots_, std::ssize(columns_)}, f64});
   }
 
@@ -308,13 +311,12 @@ class TableReader {
     return value;
   }
 
-  void ReadChunk(Chunk& chunk) const {
+  void ReadChunk(Chunk& chunk, RowReader reader) const {
     const size_t width = columns_.size();
     // Locals, since other threads write to the chunks beside this one.
     std::vector<Census> columns(width);
     int64_t rows = 0;
     Row row;
-    RowReader reader = chunk.reader;
     double* to = CellsOf(chunk);
     for (; reader.Next(row); ++rows) {
       CheckQuotes(row);
@@ -322,6 +324,7 @@ class TableReader {
                                                    row.cells.end(), std::mem_fn(&Cell::is_blank)))
         RejectLine(row.line, "has ", row.cells.size(), row.cells.size() == 1 ? " cell" : " cells",
                    ", but there are ", width, " columns");
+      if (rows == chunk.slots) Reject(file_, "changed while it was read");
       for (size_t i = 0; i < width; ++i) {
         Census& column = columns[i];
         const std::string_view cell = row.cells[i].raw;
@@ -334,36 +337,20 @@ class TableReader {
     }
     chunk.columns = std::move(columns);
     chunk.rows = rows;
-    chunk.lines = reader.line();
   }
 
   void ReadNumbers() {
-    int64_t line = body_.line();
-    // A census takes some hundreds of bytes for each column.
-    for (const RowReader& part : body_.Split(std::max(kChunkBytes, 4096 * columns_.size())))
-      chunks_.push_back({part});
     MakeRoom();
-    try {
-      ForEachChunk([&](Chunk& chunk) { ReadChunk(chunk); });
-    } catch (const FileError&) {
-      // A chunk may have been cut inside quotes, and does not know its lines' numbers.
-      chunks_ = {{body_}};
-      MakeRoom();
-      ReadChunk(chunks_[0]);
-      line = 0;
-    }
+    ForEachChunk([&](Chunk& chunk, RowReader reader) { ReadChunk(chunk, reader); });
     for (Chunk& chunk : chunks_) {
       for (size_t i = 0; i < columns_.size(); ++i) {
         const Census& own = chunk.columns[i];
         for (size_t kind = 0; kind < own.kinds.size(); ++kind)
-          columns_[i].kinds[kind].Add(own.kinds[kind], line);
+          columns_[i].kinds[kind].Add(own.kinds[kind]);
         for (const int j : {0, 1, 2, 3})
-          columns_[i].marks[j / 2][j % 2].Add(own.marks[j / 2][j % 2], line);
+          columns_[i].marks[j / 2][j % 2].Add(own.marks[j / 2][j % 2]);
       }
-      chunk.reader.set_line(chunk.reader.line() + line);
-      chunk.first_row = rows_;
-      line += chunk.lines;
-      rows_ += chunk.rows;
+      chunk.first_row = std::exchange(rows_, rows_ + chunk.rows);
     }
   }
 
@@ -371,7 +358,8 @@ class TableReader {
     const graph::Type type{{rows_, std::ssize(numbers)}, f64};
     if (rows_ < slots_ || numbers.size() < columns_.size()) {
       kernels::Buffer kept = graph::Allocate(type);
-      ForEachChunk([&](Chunk& chunk) {
+      InParallel(std::ssize(chunks_), [&](int64_t index) {
+        const Chunk& chunk = chunks_[index];
         const double* from = CellsOf(chunk);
         double* to = reinterpret_cast<double*>(kept.data()) + chunk.first_row * numbers.size();
         for (int64_t row = 0; row < chunk.rows; ++row, from += columns_.size()) {
@@ -427,20 +415,23 @@ class TableReader {
     columns.reserve(texts.size());
     for (const size_t i : texts)
       columns.push_back(table.text.try_emplace(columns_[i].name, rows_).first->second.data());
-    ForEachChunk([&](Chunk& chunk) {
+    ForEachChunk([&](const Chunk& chunk, RowReader reader) {
       Row row;
-      RowReader reader = chunk.reader;
       Utf8Checker utf8;
-      for (int64_t at = chunk.first_row; reader.Next(row); ++at) {
+      for (int64_t at = chunk.first_row; at < chunk.first_row + chunk.rows; ++at) {
+        if (!reader.Next(row) || row.cells.size() < columns_.size())
+          Reject(file_, "changed while it was read");
         for (size_t i = 0; i < texts.size(); ++i)
           columns[i][at] = TextOf(row.cells[texts[i]], row.line, utf8);
       }
     });
   }
 
-  const std::string file_;
+  const TextFile& source_;
+  const std::string& file_;
   const TableOptions& options_;
-  const kernels::Buffer all_;
+  const bool is_whole_;
+  const kernels::Buffer head_;
   char delimiter_ = ',';
   RowReader body_;  // After the header.
   std::vector<Column> columns_;
@@ -448,6 +439,21 @@ class TableReader {
   kernels::Buffer cells_;  // [slots, columns], with NaN for text.
   int64_t rows_ = 0, slots_ = 0;
 };
+
+Table ReadTable(const TextFile& file, const TableOptions& options) {
+  if (file.size() == 0) Reject(file.name(), "has no rows");
+  if (!file.is_gzip() && file.size() > kChunkBytes) {
+    int64_t head = kChunkBytes;
+    for (size_t line = 0; line < 2 * kSampledRows; ++line) head = file.LineEnd(head);
+    try {
+      return TableReader(file, head, options).Read();
+    } catch (const FileError&) {
+      // A chunk may have been cut inside quotes, and does not know its lines' numbers.
+      if (head == file.size()) throw;
+    }
+  }
+  return TableReader(file, file.size(), options).Read();
+}
 
 }  // namespace
 }  // namespace internal::io
@@ -462,7 +468,7 @@ Table load_table(const std::string& path, const TableOptions& options, Location 
   if (options.delimiter && absl::StrContains("\"\r\n", *options.delimiter))
     Fail<ValueError>("a quote or the end of a line cannot be the delimiter");
   if (options.skip < 0) Fail<ValueError>("skip must be at least 0, but is ", options.skip);
-  return io::TableReader(path, options).Read();
+  return io::ReadTable(io::TextFile(path), options);
 }
 
 Tensor Table::at(const std::string& name, Location location) const {

@@ -15,7 +15,7 @@
 namespace lull::internal::io {
 namespace {
 
-constexpr std::string_view kMark = "\x93NUMPY";
+constexpr std::string_view kNpyMark = "\x93NUMPY";
 // NumPy itself reads no more than 10,000 unless it is asked to.
 constexpr int64_t kMaxHeaderBytes = 1 << 20;
 
@@ -64,7 +64,7 @@ struct Parser {
 
 std::string ReadHeaderText(const std::string& what, const Source& source) {
   const std::string head = ReadText(source, 8);
-  if (!head.starts_with(kMark)) RejectFormat(what, head + ReadText(source, kHeadBytes), ".npy");
+  if (!head.starts_with(kNpyMark)) RejectFormat(what, head + ReadText(source, kHeadBytes), ".npy");
   if (head.size() < 8) Reject(what, "is cut off in its header");
   const int major = static_cast<uint8_t>(head[6]), minor = static_cast<uint8_t>(head[7]);
   if (major < 1 || major > 3 || minor != 0) {
@@ -130,7 +130,7 @@ std::string NpyHeader(const Tensor& tensor) {
                    tensor.shape().rank() == 1 ? "," : "", "), }");
   // With the ten bytes before and the newline, it aligns the elements to 64.
   text.append(-(text.size() + 11) % 64, ' ');
-  return absl::StrCat(kMark, LittleEndian(1, 2), LittleEndian(text.size() + 1, 2), text, "\n");
+  return absl::StrCat(kNpyMark, LittleEndian(1, 2), LittleEndian(text.size() + 1, 2), text, "\n");
 }
 
 }  // namespace lull::internal::io

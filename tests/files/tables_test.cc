@@ -135,6 +135,15 @@ TEST_F(Tables, OfManyRowsKeepTheirOrderAndTheirLines) {
   }
 }
 
+TEST_F(Tables, OfManyRowsMayFollowALongPreamble) {
+  std::string rows = "i,twice\n";
+  for (int i = 0; i < 60000; ++i) rows += std::to_string(i) + "," + std::to_string(2 * i) + "\r\n";
+  for (const std::string& text : {rows, Gzip(rows), std::string(300'000, '\n') + rows}) {
+    const Table table = load_table(Put("t.csv", text));
+    EXPECT_TRUE(Identical(table.at("twice"), Read(arange(60000).to(f64) * 2)));
+  }
+}
+
 TEST_F(Tables, TakeOptionsForWhatIsInDoubt) {
   EXPECT_TRUE(Is(load_table(Put("t.csv", "a;b\n1;1.234"), {.decimal = '.'}).at("b"), {1.234}));
   const std::string numbers = Put("n.csv", "1 2\n3 4");
