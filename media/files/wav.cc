@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "absl/strings/match.h"
@@ -73,7 +74,8 @@ Tensor Samples(std::string_view data, int64_t channels) {
             SampleAt<kBytes, kIsFloat>(&data[(i * channels + channel) * kBytes]);
     }
   }
-  return borrow(samples.get(), {channels, frames}, f32, [samples] {}).to(zeros({}).device());
+  return borrow(std::span(samples.get(), channels * frames), {channels, frames}, [samples] {})
+      .to(zeros({}).device());
 }
 
 Tensor SamplesOf(std::string_view data, const WavFormat& format) {
