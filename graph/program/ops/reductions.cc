@@ -53,6 +53,8 @@ class ScaledProduct {
   Value steps_;  // How many times kStep the true product is.
 };
 
+constexpr int64_t kShortRow = 8;
+
 // Multiplies one half by the other until one element is left. Nothing is divided, so derivatives
 // of every order are right where there are zeros. Each partial product passes through `in_range`.
 Value ProductByHalves(Value x, AxisSet axes, absl::FunctionRef<Value(Value, int64_t)> in_range) {
@@ -62,6 +64,13 @@ Value ProductByHalves(Value x, AxisSet axes, absl::FunctionRef<Value(Value, int6
     if (!axes.contains(axis)) continue;
     if (x.shape()[axis] == 0) x = Emit(Op::kSum, {x}, AxisSet{axis}) + 1;
     const int64_t all = count * x.shape()[axis];
+    if (axis == x.shape().rank() - 1 && x.shape()[axis] <= kShortRow) {
+      // The halves of a short row would fill no vector. Its columns do, and make one loop.
+      Value product = SliceOf(x, axis, 0, 1);
+      for (int64_t i = 1; i < x.shape()[axis]; ++i)
+        product = in_range(product * SliceOf(x, axis, i, 1), count * (i + 1));
+      return product;
+    }
     Value odd_ones;
     for (int64_t size = x.shape()[axis]; size > 1; size /= 2) {
       if (size % 2 == 1) {
