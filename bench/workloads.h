@@ -1,4 +1,4 @@
-// The workloads of docs/benchmarks.md, as a user of lull would write them.
+// The workloads of docs/benchmarking.md, as a user of lull would write them.
 #pragma once
 
 #include <cstdint>

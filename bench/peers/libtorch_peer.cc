@@ -1,5 +1,5 @@
-// The workloads of docs/benchmarks.md, as a user of libtorch would write them. bench/compare builds
-// this as one file, because libtorch's header is slow to compile.
+// The workloads of docs/benchmarking.md, as a user of libtorch would write them. bench/compare
+// builds this as one file, because libtorch's header is slow to compile.
 #include <torch/torch.h>
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-"""The workloads of docs/benchmarks.md, as users of JAX and MLX would write them."""
+"""The workloads of docs/benchmarking.md, as users of JAX and MLX would write them."""
 
 from collections.abc import Callable
 from typing import TypeAlias
