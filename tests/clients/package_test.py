@@ -139,7 +139,7 @@ class PackageTest(ClientTest):
         self.assertEqual(self.run_with([], self.scratch / "build/draw"), "(400, 640, 3)")
 
     def test_cmake_and_pkg_config_know_the_modules_version(self) -> None:
-        (version,) = re.findall(r'version = "(.*)"', (ROOT / "MODULE.bazel").read_text())
+        (version,) = re.findall(r'(?m)^ +version = "(.*)"', (ROOT / "MODULE.bazel").read_text())
         self.assertIn(f"Version: {version}\n", (self.root / "lib/pkgconfig/lull.pc").read_text())
         project = self.scratch / "versions"
         project.mkdir()
