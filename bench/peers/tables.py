@@ -1,6 +1,6 @@
 """The peer's side of bench/tables.cc.
 
-Usage: tables.py make numbers|mixed ROWS FILE
+Usage: tables.py make numbers|mixed|narrow ROWS FILE
        tables.py FILE COPY
 """
 
@@ -15,8 +15,11 @@ import pandas as pd
 def make(kind: str, rows: int, path: str) -> None:
     rng = np.random.default_rng(0)
     table = pd.DataFrame({f"x{i}": rng.normal(0, 100, rows).round(2 * i) for i in range(8)})
+    if kind == "narrow":  # Four times as many rows, for a file of about the same size.
+        table = pd.DataFrame({"i": range(4 * rows), "x": rng.normal(0, 100, 4 * rows).round(4)})
+    if kind != "numbers":
+        table["city"] = rng.choice(["Oslo", "Rome", "Washington, D.C.", "Łódź"], len(table))
     if kind == "mixed":
-        table["city"] = rng.choice(["Oslo", "Rome", "Washington, D.C.", "Łódź"], rows)
         table["code"] = [f"id-{i}" for i in range(rows)]
     table.to_csv(path, index=False)
 
