@@ -15,7 +15,6 @@
 #include "graph/program/after_pass.h"
 #include "graph/transforms/flatten_branches.h"
 #include "graph/transforms/transforms.h"
-#include "scheduler/threads.h"
 
 namespace lull::graph {
 namespace {
@@ -93,6 +92,12 @@ std::optional<DeviceIndex> OnlyGpuOf(const DeviceSplit& split) {
   return is_alone ? std::optional(gpu) : std::nullopt;
 }
 
+std::shared_ptr<const Plan> PlanLayer(const Program& layer, Planning planning) {
+  AfterPass("CutAtLayers", Phase::kCaptured, layer);
+  planning.config.roll_loops = false;  // Its guards would see other arguments in each layer.
+  return std::make_shared<const Plan>(MakePlan(layer, planning));
+}
+
 // Appends the steps of a program's pieces, and numbers their values.
 class StepWriter {
  public:
@@ -120,7 +125,6 @@ class StepWriter {
     ValueList values = Inputs();
     values.resize(cut.value_count);
     ValueList outputs;
-    if (are_layers) PlanEachLayer(cut.pieces);
     for (Cut::Piece& piece : cut.pieces) {
       if (!are_layers) AfterPass("CutAtLoops", Phase::kExpanded, piece.program);
       arguments_ = piece.arguments;
@@ -132,7 +136,7 @@ class StepWriter {
       if (is_last && std::ranges::count(overwritable, 1) > 0)
         inputs = Add({Separation{overwritable}, inputs}, inputs.size());
       piece.program.options.feeds_loops = !are_layers && !piece.program.loop && !is_last;
-      outputs = are_layers           ? AddLayer(piece, &piece - cut.pieces.data(), inputs)
+      outputs = are_layers           ? AddLayer(piece, inputs)
                 : piece.program.loop ? AddLoop(piece, inputs)
                                      : AddOptimized(Optimize(piece.program), inputs);
       for (size_t i = 0; i < piece.outputs.size(); ++i) values[piece.outputs[i]] = outputs[i];
@@ -169,28 +173,10 @@ class StepWriter {
     return plan_.steps.emplace_back(std::move(step)).outputs;
   }
 
-  // The distinct ones are planned side by side, since a new size waits for all of them.
-  void PlanEachLayer(std::span<const Cut::Piece> pieces) {
-    Planning own = planning_;
-    own.config.roll_loops = false;  // Its guards would see other arguments in each layer.
-    std::vector<size_t> distinct;
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      if (pieces[i].equal_piece == kNone) distinct.push_back(i);
-    }
-    layers_.resize(pieces.size());
-    scheduler::ParallelFor(
-        std::ssize(distinct), CurrentDiagnostics().dump_folder.empty() ? scheduler::Threads() : 1,
-        [&, call = current_call](int64_t i, int) {
-          const Override named(current_call, call);
-          const Program& layer = pieces[distinct[i]].program;
-          AfterPass("CutAtLayers", Phase::kCaptured, layer);
-          layers_[distinct[i]] = std::make_shared<const Plan>(MakePlan(layer, own));
-        });
-  }
-
-  ValueList AddLayer(const Cut::Piece& piece, size_t number, const ValueList& inputs) {
-    const LayerCall call{layers_[piece.equal_piece != kNone ? piece.equal_piece : number]};
-    return Add({.work = call, .inputs = inputs, .sources = piece.sources},
+  ValueList AddLayer(const Cut::Piece& piece, const ValueList& inputs) {
+    layers_.push_back(piece.equal_piece != kNone ? layers_[piece.equal_piece]
+                                                 : PlanLayer(piece.program, planning_));
+    return Add({.work = LayerCall{layers_.back()}, .inputs = inputs, .sources = piece.sources},
                piece.program.outputs.size());
   }
 

@@ -11,7 +11,6 @@
 #include "kernels/cpu/bind.h"
 #include "kernels/memory/reserve.h"
 #include "lull/errors.h"
-#include "scheduler/threads.h"
 
 namespace lull::kernels::cpu {
 namespace {
@@ -38,13 +37,9 @@ HostSequence::HostSequence(std::span<const Kernel* const> descriptions, bool jit
                            MakeTimetable place) {
   std::vector<Demand> demands;
   std::vector<double> costs;
-  kernels.resize(descriptions.size());
-  // A graph that never repeats binds its kernels at every step.
-  constexpr double kNsPerBinding = 2000;
-  scheduler::ParallelFor(std::ssize(kernels),
-                         scheduler::WorkersFor(kNsPerBinding * static_cast<double>(kernels.size())),
-                         [&](int64_t i, int) { kernels[i] = Bind(*descriptions[i], jit); });
-  for (const Executable& kernel : kernels) {
+  kernels.reserve(descriptions.size());
+  for (const Kernel* description : descriptions) {
+    const Executable& kernel = kernels.emplace_back(Bind(*description, jit));
     demands.push_back({kernel.cost_ns, kernel.scratch_bytes});
     costs.push_back(kernel.cost_ns);
   }
