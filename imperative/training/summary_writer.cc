@@ -56,14 +56,17 @@ class SummaryWriter::State {
  public:
   explicit State(const std::string& folder) {
     static constinit std::atomic<int64_t> count = 0;
-    // TensorBoard reads a folder's files in the order of their names.
-    path_ = std::filesystem::path(folder) /
-            absl::StrCat("events.out.tfevents.", static_cast<int64_t>(SecondsSince1970()), ".lull.",
-                         getpid(), ".", absl::Dec(count++, absl::kZeroPad6));
     std::error_code error;
     std::filesystem::create_directories(folder, error);
     if (error) io::Reject(io::NameFile(folder), "cannot be made: ", error.message());
-    file_.reset(std::fopen(path_.c_str(), "wbxe"));
+    // Processes in containers often have the same id, so the name may be taken.
+    do {
+      // TensorBoard reads a folder's files in the order of their names.
+      path_ = std::filesystem::path(folder) /
+              absl::StrCat("events.out.tfevents.", static_cast<int64_t>(SecondsSince1970()),
+                           ".lull.", getpid(), ".", absl::Dec(count++, absl::kZeroPad6));
+      file_.reset(std::fopen(path_.c_str(), "wbxe"));
+    } while (file_ == nullptr && errno == EEXIST);
     if (file_ == nullptr) io::RejectWrite(path_, errno);
     Write(Delimited(kEventVersion, "brain.Event:2"));
   }

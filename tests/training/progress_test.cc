@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <format>
 #include <functional>
 
 #include "gmock/gmock.h"
@@ -100,6 +101,21 @@ TEST_F(ProgressTest, AScalarIsInItsFileAtOnce) {
                   .ends_with("\x10\xac\x02*\r\n\x0b\n\x04loss\x15" + Bytes({0.5F})));
   const SummaryWriter second(PathOf(""));
   EXPECT_EQ(Listing().size(), 2);
+}
+
+TEST_F(ProgressTest, AWriterPassesOverTheFilesOfAProcessWithTheSameId) {
+  const SummaryWriter first(PathOf(""));
+  const std::string name = Listing().at(0), prefix = "events.out.tfevents.";
+  const int64_t second = std::stoll(name.substr(prefix.size()));
+  const int64_t number = std::stoll(name.substr(name.rfind('.') + 1));
+  std::vector<std::string> taken;
+  for (int64_t later = second; later < second + 60; ++later) {
+    taken.push_back(std::format("{}{}.lull.{}.{:06}", prefix, later, getpid(), number + 1));
+    Put(taken.back(), "another's");
+  }
+  SummaryWriter(PathOf("")).add_scalar("loss", 1, 0);
+  EXPECT_EQ(Listing().size(), taken.size() + 2);
+  for (const std::string& other : taken) EXPECT_EQ(Get(other), "another's");
 }
 
 TEST_F(ProgressTest, BadInput) {
