@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 MPIRUN, RANKS, JOB = "external/lull_mpi/mpirun", "tests/distributed/ranks", "tests/distributed/job"
@@ -44,6 +45,22 @@ class JobsTest(unittest.TestCase):
     def assert_close(self, actual, expected):
         for a, b in zip(actual, expected, strict=True):
             self.assertAlmostEqual(a, b, delta=1e-5)
+
+    def test_launchers_with_one_process_id_keep_their_jobs_apart(self):
+        sandbox = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]
+        if start(0, *sandbox, "true").returncode != 0:
+            self.skipTest("this system allows no namespaces")
+
+        def train(steps):
+            job = [JOB, self.folder / f"together{steps}.safetensors", steps, "sharded"]
+            done = start(0, *sandbox, MPIRUN, "-n", 2, *job)
+            self.assertEqual(done.returncode, 0, done.stdout)
+            return numbers(done.stdout, "weights")[0]
+
+        time.sleep(1 - time.time() % 1)  # So that both start in one second.
+        with ThreadPoolExecutor() as pool:
+            together = list(pool.map(train, (3, 4)))
+        self.assertEqual(together, [self.train(2, f"alone{n}", n, "sharded") for n in (3, 4)])
 
     def test_long_exchanges_go_in_pieces(self):
         done = start(2, RANKS + "_in_pieces", "--gtest_filter=Collectives.*")
