@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.comparison.contest import judge
 from bench.comparison.toolchain import BenchmarkError, lull_program, run, run_python
 
-KINDS, ROWS = ("numbers", "mixed", "narrow"), (1000, 1_100_000)
+KINDS, ROWS = ("numbers", "mixed", "narrow", "scripts", "integers"), (1000, 1_100_000)
 
 
 def compare_tables(rounds: int) -> bool:

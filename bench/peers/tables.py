@@ -1,6 +1,6 @@
 """The peer's side of bench/tables.cc.
 
-Usage: tables.py make numbers|mixed|narrow ROWS FILE
+Usage: tables.py make numbers|mixed|narrow|scripts|integers ROWS FILE
        tables.py FILE COPY
 """
 
@@ -17,7 +17,15 @@ def make(kind: str, rows: int, path: str) -> None:
     table = pd.DataFrame({f"x{i}": rng.normal(0, 100, rows).round(2 * i) for i in range(8)})
     if kind == "narrow":  # Four times as many rows, for a file of about the same size.
         table = pd.DataFrame({"i": range(4 * rows), "x": rng.normal(0, 100, 4 * rows).round(4)})
-    if kind != "numbers":
+    if kind == "integers":
+        table = pd.DataFrame(
+            {f"x{top}": rng.integers(0, top, 7 * rows) for top in (5, 10**4, 10**5)}
+        )
+    if kind == "scripts":
+        table = pd.DataFrame({"x": rng.integers(0, 10**6, 3 * rows)})
+        table["day"] = rng.choice(pd.date_range("2020-01-01", periods=900).astype(str), len(table))
+        table["city"] = rng.choice(["Москва", "東京", "Αθήνα", "Санкт-Петербург"], len(table))
+    if kind in ("mixed", "narrow"):
         table["city"] = rng.choice(["Oslo", "Rome", "Washington, D.C.", "Łódź"], len(table))
     if kind == "mixed":
         table["code"] = [f"id-{i}" for i in range(rows)]

@@ -21,9 +21,34 @@ namespace {
 constexpr size_t kMaxNumberLength = 64, kMinPhoneDigits = 9;
 constexpr std::string_view kMinusSign = "\u2212";
 
+using Bytes = char __attribute__((vector_size(16)));
+
+Bytes BytesAt(std::string_view text, size_t at) {
+  Bytes bytes;
+  std::memcpy(&bytes, &text[at], sizeof(bytes));
+  return bytes;
+}
+
+// Line feeds, and carriage returns that none follows.
+size_t CountLineEnds(std::string_view text) {
+  size_t at = 0;
+  __m128i sums = _mm_setzero_si128();
+  for (; at + sizeof(Bytes) < text.size(); at += sizeof(Bytes)) {
+    const Bytes bytes = BytesAt(text, at), next = BytesAt(text, at + 1);
+    const auto ends = -((bytes == '\n') | ((bytes == '\r') & (next != '\n')));
+    sums += _mm_sad_epu8(std::bit_cast<__m128i>(ends), _mm_setzero_si128());
+  }
+  size_t count = sums[0] + sums[1];
+  for (; at < text.size(); ++at)
+    count += text[at] == '\n' || (text[at] == '\r' && !text.substr(at).starts_with("\r\n")) ? 1 : 0;
+  return count;
+}
+
 bool IsMissing(std::string_view cell) {
   constexpr std::array<std::string_view, 6> kMarks = {"", "NA", "N/A", "#N/A", "NaN", "null"};
-  return std::ranges::any_of(kMarks, [&](auto mark) { return absl::EqualsIgnoreCase(cell, mark); });
+  return std::ranges::any_of(kMarks, [&](auto mark) {
+    return cell.size() == mark.size() && absl::EqualsIgnoreCase(cell, mark);
+  });
 }
 
 // Thousands, a currency, a percent sign or an accountant's brackets. A date has no groups of three.
@@ -33,9 +58,18 @@ bool IsFormattedNumber(std::string_view cell) {
       "|\u00a0|\u202f)\\d{3})+)"
       "([.,]\\d+)?( |\u00a0)?(%|\\$|\u20ac|\u00a3|\u00a5)?[-)]?");
   const auto is_letter = [](char c) { return absl::ascii_isalpha(c) || c == '/' || c == ':'; };
-  return cell.size() <= kMaxNumberLength && std::ranges::none_of(cell, is_letter) &&
-         cell.find('-', 2) >= cell.size() - 1 &&
+  return cell.size() <= kMaxNumberLength && cell.find('-', 2) >= cell.size() - 1 &&
+         std::ranges::none_of(cell, is_letter) &&
          std::regex_match(cell.begin(), cell.end(), pattern);
+}
+
+// A letter, but not the first of inf, NaN or null. In UTF-8, C2 and E2 start the signs of currency
+// and the minus sign.
+bool StartsAsAWord(std::string_view cell) {
+  const auto first = static_cast<uint8_t>(cell[0]);
+  if (first >= 128) return first != 0xc2 && first != 0xe2;
+  const int lower = first | 32;
+  return lower >= 'a' && lower <= 'z' && lower != 'i' && lower != 'n';
 }
 
 // For what is no plain number.
@@ -91,22 +125,27 @@ std::string Cell::Text() const {
 }
 
 int64_t RowReader::MostRows(size_t cells) const {
-  size_t lines = rest_.empty() || rest_.ends_with('\n') ? 0 : 1;
-  for (size_t at = 0; (at = rest_.find('\n', at)) != std::string_view::npos; ++at) ++lines;
-  for (size_t at = 0; (at = rest_.find('\r', at)) != std::string_view::npos; ++at)
-    lines += rest_.substr(at).starts_with("\r\n") ? 0 : 1;
+  const size_t lines = CountLineEnds(rest_) + (rest_.empty() || rest_.ends_with('\n') ? 0 : 1);
   return static_cast<int64_t>(std::min(lines, (rest_.size() + 1) / cells));
 }
 
-size_t RowReader::CellLength() const {
-  // Sixteen bytes at a time, so that a cell's length costs no mispredicted branch.
-  using Bytes = char __attribute__((vector_size(16)));
+size_t RowReader::CellLength() {
+  // One search serves several cells, and a cell's length costs no mispredicted branch.
+  constexpr size_t kWindow = 64;
+  const size_t passed = rest_.data() - window_;
+  if (passed < kWindow && ends_ >> passed != 0) return std::countr_zero(ends_ >> passed);
   size_t length = 0;
-  for (Bytes bytes; length + sizeof(bytes) <= rest_.size(); length += sizeof(bytes)) {
-    std::memcpy(&bytes, &rest_[length], sizeof(bytes));
-    const auto ends = (bytes == delimiter_) | (bytes == '\n') | (bytes == '\r');
-    const unsigned mask = _mm_movemask_epi8(std::bit_cast<__m128i>(ends));
-    if (mask != 0) return length + std::countr_zero(mask);
+  for (; length + kWindow <= rest_.size(); length += kWindow) {
+    uint64_t found = 0;
+    for (size_t at = 0; at < kWindow; at += sizeof(Bytes)) {
+      const Bytes bytes = BytesAt(rest_, length + at);
+      const auto ends = (bytes == delimiter_) | (bytes == '\n') | (bytes == '\r');
+      found |= static_cast<uint64_t>(_mm_movemask_epi8(std::bit_cast<__m128i>(ends))) << at;
+    }
+    if (found == 0) continue;
+    window_ = &rest_[length];
+    ends_ = found;
+    return length + std::countr_zero(found);
   }
   const std::array ends = {delimiter_, '\n', '\r'};
   return std::min(rest_.find_first_of(ends.data(), length, ends.size()), rest_.size());
@@ -156,6 +195,7 @@ CellValue ValueOf(std::string_view cell) {
   static constexpr std::array kPowers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                          1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
   if (cell.empty()) return {CellKind::kMissing};
+  if (StartsAsAWord(cell)) return {CellKind::kText};
   const int sign = static_cast<int>(cell[0] == '+') - static_cast<int>(cell[0] == '-');
   const std::string_view magnitude = cell.substr(std::abs(sign));
   std::string_view rest = magnitude;

@@ -38,7 +38,7 @@ class RowReader {
  private:
   Cell NextCell(Row& row);
   // Up to the next delimiter or end of a line.
-  size_t CellLength() const;
+  size_t CellLength();
   void PassSpaces();
   // Steps over what ends a cell, and returns whether the row goes on.
   bool PassEnd();
@@ -47,6 +47,9 @@ class RowReader {
   char delimiter_;
   bool has_quotes_;
   int64_t line_;
+  // A bit for each byte from `window_` on that ends a cell, as far as they are known.
+  const char* window_ = rest_.data();
+  uint64_t ends_ = 0;
 };
 
 enum class CellKind : uint8_t {

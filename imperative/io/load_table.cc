@@ -2,10 +2,12 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -42,6 +44,14 @@ void InParallel(int64_t count, const std::function<void(int64_t)>& task) {
                            const graph::Override named(graph::current_call, call);
                            task(i);
                          });
+}
+
+std::vector<std::string> EmptyStrings(int64_t count) {
+  std::vector<std::string> strings;
+  strings.reserve(count);
+  kernels::AdviseHugePages(strings.data(), count * int64_t{sizeof(std::string)});
+  strings.resize(count);
+  return strings;
 }
 
 size_t FilledCells(const Row& row) {
@@ -115,19 +125,19 @@ class TableReader {
     CutChunks();
   }
 
+  // The first rows nearly always tell which columns are text, so one reading is enough.
   Table Read() {
-    ReadNumbers();
-    Table table;
-    std::vector<size_t> numbers, texts;
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      const Column& column = columns_[i];
-      if (column.is_unnamed && column.Count(CellKind::kMissing) == rows_) continue;
-      (HoldsNumbers(column) ? numbers : texts).push_back(i);
+    MakeRoom();
+    const Layout guess = LayoutOf(CensusOfFirstRows());
+    Table table = ReadAs(guess);
+    const std::vector<Census> census = CensusOfChunks();
+    const Layout layout = LayoutOf(census);
+    for (const size_t i : layout.numbers) CheckNumbers(columns_[i], census[i]);
+    CheckDecimalMark(layout.numbers, census);
+    if (layout != guess) {
+      table = {};
+      table = ReadAs(layout);
     }
-    CheckDecimalMark(numbers);
-    for (const size_t i : numbers) table.names.push_back(columns_[i].name);
-    table.values = Gathered(numbers);
-    ReadTexts(texts, table);
     source_.RequireUnchanged();
     return table;
   }
@@ -145,23 +155,42 @@ class TableReader {
       count += later.count;
     }
   };
+  // What a column's cells hold.
   struct Census {
     int64_t Count(CellKind kind) const { return kinds[static_cast<size_t>(kind)].count; }
+    int64_t Words() const { return Count(CellKind::kText) + Count(CellKind::kCode); }
+    int64_t Numbers() const { return Count(CellKind::kNumber) + Count(CellKind::kFormatted); }
+
+    void Note(CellValue value, std::string_view cell, int64_t line) {
+      kinds[static_cast<size_t>(value.kind)].Note(cell, line);
+      if (value.mark != 0)
+        marks[value.mark == ',' ? 1 : 0][value.may_group ? 1 : 0].Note(cell, line);
+    }
+    void Add(const Census& later) {
+      for (size_t kind = 0; kind < kinds.size(); ++kind) kinds[kind].Add(later.kinds[kind]);
+      for (const int i : {0, 1, 2, 3}) marks[i / 2][i % 2].Add(later.marks[i / 2][i % 2]);
+    }
 
     std::array<Sighting, 5> kinds;
     // Numbers with a point and with a comma: those in which it must be decimal, and the others.
     std::array<std::array<Sighting, 2>, 2> marks;
   };
-  struct Column : Census {
+  struct Column {
     std::string name;
     bool is_unnamed, is_text, is_numbers;
+  };
+  // Where the columns go. One with no name and no values is in neither list.
+  struct Layout {
+    bool operator==(const Layout&) const = default;
+
+    std::vector<size_t> numbers, texts;
   };
   // Lines that one thread reads.
   struct Chunk {
     int64_t first, end;  // Bytes of the file.
-    std::vector<Census> columns;
-    int64_t first_slot = 0, slots = 0;  // Its room in `cells_`.
-    int64_t first_row = 0, rows = 0;
+    std::vector<Census> census;
+    int64_t first_slot = 0, slots = 0;  // Its room in the table.
+    int64_t rows = 0;
   };
 
   template <class... Parts>
@@ -184,9 +213,9 @@ class TableReader {
     return {text, delimiter_, options_.quotes, options_.skip + 1};
   }
 
-  std::string TextOf(const Cell& cell, int64_t line, Utf8Checker& utf8) const {
+  std::string TextOf(const Cell& cell, int64_t line) const {
     std::string text = cell.Text();
-    if (!utf8.Accepts(text)) RejectLine(line, "is not UTF-8. Save the file as CSV in UTF-8");
+    if (!IsUtf8(text)) RejectLine(line, "is not UTF-8. Save the file as CSV in UTF-8");
     if (text.starts_with('\'') && NeedsApostrophe(text)) text.erase(0, 1);
     return text;
   }
@@ -243,15 +272,13 @@ class TableReader {
     const bool has_header = options_.header.value_or(true);
     if (!has_header) body_ = before;
     std::set<std::string> names;
-    Utf8Checker utf8;
     for (const Cell& cell : row.cells) {
       const bool is_unnamed = !has_header || cell.raw.empty();
-      std::string name =
-          is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line, utf8);
+      std::string name = is_unnamed ? std::to_string(columns_.size()) : TextOf(cell, row.line);
       if (!names.insert(name).second) RejectLine(row.line, "names two columns ", ShownCell(name));
       const bool is_text = std::ranges::count(options_.text, name) > 0;
       const bool is_numbers = std::ranges::count(options_.numbers, name) > 0;
-      columns_.push_back({{}, std::move(name), has_header && is_unnamed, is_text, is_numbers});
+      columns_.push_back({std::move(name), has_header && is_unnamed, is_text, is_numbers});
     }
     for (const auto* listed : {&options_.text, &options_.numbers}) {
       for (const std::string& name : *listed) {
@@ -291,16 +318,11 @@ class TableReader {
     });
   }
 
-  double* CellsOf(const Chunk& chunk) const {
-    return reinterpret_cast<double*>(cells_.data()) + chunk.first_slot * columns_.size();
-  }
-
   // Gives each chunk room for as many rows as it can have.
   void MakeRoom() {
     ForEachChunk(
         [&](Chunk& chunk, RowReader reader) { chunk.slots = reader.MostRows(columns_.size()); });
     for (Chunk& chunk : chunks_) chunk.first_slot = std::exchange(slots_, slots_ + chunk.slots);
-    cells_ = graph::Allocate({{slots_, std::ssize(columns_)}, f64});
   }
 
   CellValue ValueIn(const Column& column, std::string_view cell) const {
@@ -311,88 +333,129 @@ class TableReader {
     return value;
   }
 
-  void ReadChunk(Chunk& chunk, RowReader reader) const {
-    const size_t width = columns_.size();
-    // Locals, since other threads write to the chunks beside this one.
-    std::vector<Census> columns(width);
-    int64_t rows = 0;
+  std::vector<Census> CensusOfFirstRows() const {
+    std::vector<Census> census(columns_.size());
+    RowReader reader = body_;
     Row row;
-    double* to = CellsOf(chunk);
-    for (; reader.Next(row); ++rows) {
-      CheckQuotes(row);
-      if (row.cells.size() < width || !std::all_of(row.cells.begin() + std::ssize(columns_),
-                                                   row.cells.end(), std::mem_fn(&Cell::is_blank)))
-        RejectLine(row.line, "has ", row.cells.size(), row.cells.size() == 1 ? " cell" : " cells",
-                   ", but there are ", width, " columns");
-      if (rows == chunk.slots) Reject(file_, "changed while it was read");
-      for (size_t i = 0; i < width; ++i) {
-        Census& column = columns[i];
-        const std::string_view cell = row.cells[i].raw;
-        const CellValue value = ValueIn(columns_[i], cell);
-        *to++ = value.number;
-        column.kinds[static_cast<size_t>(value.kind)].Note(cell, row.line);
-        if (value.mark != 0)
-          column.marks[value.mark == ',' ? 1 : 0][value.may_group ? 1 : 0].Note(cell, row.line);
-      }
+    for (size_t rows = 0; rows < kSampledRows && reader.Next(row); ++rows) {
+      for (size_t i = 0; i < std::min(census.size(), row.cells.size()); ++i)
+        census[i].Note(ValueIn(columns_[i], row.cells[i].raw), row.cells[i].raw, row.line);
     }
-    chunk.columns = std::move(columns);
-    chunk.rows = rows;
+    return census;
   }
 
-  void ReadNumbers() {
-    MakeRoom();
-    ForEachChunk([&](Chunk& chunk, RowReader reader) { ReadChunk(chunk, reader); });
-    for (Chunk& chunk : chunks_) {
-      for (size_t i = 0; i < columns_.size(); ++i) {
-        const Census& own = chunk.columns[i];
-        for (size_t kind = 0; kind < own.kinds.size(); ++kind)
-          columns_[i].kinds[kind].Add(own.kinds[kind]);
-        for (const int j : {0, 1, 2, 3})
-          columns_[i].marks[j / 2][j % 2].Add(own.marks[j / 2][j % 2]);
-      }
-      chunk.first_row = std::exchange(rows_, rows_ + chunk.rows);
+  std::vector<Census> CensusOfChunks() const {
+    std::vector<Census> census(columns_.size());
+    for (const Chunk& chunk : chunks_) {
+      for (size_t i = 0; i < census.size(); ++i) census[i].Add(chunk.census[i]);
     }
-  }
-
-  Tensor Gathered(const std::vector<size_t>& numbers) {
-    const graph::Type type{{rows_, std::ssize(numbers)}, f64};
-    if (rows_ < slots_ || numbers.size() < columns_.size()) {
-      kernels::Buffer kept = graph::Allocate(type);
-      InParallel(std::ssize(chunks_), [&](int64_t index) {
-        const Chunk& chunk = chunks_[index];
-        const double* from = CellsOf(chunk);
-        double* to = reinterpret_cast<double*>(kept.data()) + chunk.first_row * numbers.size();
-        for (int64_t row = 0; row < chunk.rows; ++row, from += columns_.size()) {
-          for (const size_t i : numbers) *to++ = from[i];
-        }
-      });
-      cells_ = std::move(kept);
-    }
-    return Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(cells_))));
+    return census;
   }
 
   // A few words among numbers are likelier a slip than a column of text.
-  bool HoldsNumbers(const Column& column) const {
-    const int64_t words = column.Count(CellKind::kText) + column.Count(CellKind::kCode);
-    const int64_t formatted = column.Count(CellKind::kFormatted);
-    if (column.is_text || column.Count(CellKind::kCode) > 0 ||
-        (!column.is_numbers && words > column.Count(CellKind::kNumber) + formatted))
-      return false;
-    if (words + formatted == 0) return true;
+  Layout LayoutOf(const std::vector<Census>& census) const {
+    Layout layout;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      const Column& column = columns_[i];
+      const int64_t words = census[i].Words(), numbers = census[i].Numbers();
+      if (column.is_unnamed && words + numbers == 0) continue;
+      const bool is_text = column.is_text || census[i].Count(CellKind::kCode) > 0 ||
+                           (!column.is_numbers && words > numbers);
+      (is_text ? layout.texts : layout.numbers).push_back(i);
+    }
+    return layout;
+  }
+
+  void CheckRow(const Row& row) const {
+    CheckQuotes(row);
+    const size_t width = columns_.size();
+    if (row.cells.size() < width || !std::all_of(row.cells.begin() + std::ssize(columns_),
+                                                 row.cells.end(), std::mem_fn(&Cell::is_blank)))
+      RejectLine(row.line, "has ", row.cells.size(), row.cells.size() == 1 ? " cell" : " cells",
+                 ", but there are ", width, " columns");
+  }
+
+  void ReadChunk(Chunk& chunk, RowReader reader, const Layout& layout, double* values,
+                 std::span<std::string* const> texts) const {
+    // Locals, since other threads write to the chunks beside this one.
+    std::vector<Census> census(columns_.size());
+    std::vector<double> numbers(columns_.size());
+    int64_t slot = chunk.first_slot;
+    values += slot * layout.numbers.size();
+    for (Row row; reader.Next(row); ++slot) {
+      CheckRow(row);
+      if (slot == chunk.first_slot + chunk.slots) Reject(file_, "changed while it was read");
+      for (size_t i = 0; i < numbers.size(); ++i) {
+        const CellValue value = ValueIn(columns_[i], row.cells[i].raw);
+        census[i].Note(value, row.cells[i].raw, row.line);
+        numbers[i] = value.number;
+      }
+      for (const size_t i : layout.numbers) *values++ = numbers[i];
+      for (size_t i = 0; i < texts.size(); ++i)
+        texts[i][slot] = TextOf(row.cells[layout.texts[i]], row.line);
+    }
+    chunk.census = std::move(census);
+    chunk.rows = slot - chunk.first_slot;
+  }
+
+  // Moves rows of that width up, into the slots that empty lines have left.
+  template <class T>
+  void CloseGaps(T* cells, size_t width) const {
+    for (T* to = cells; const Chunk& chunk : chunks_) {
+      T* const from = cells + chunk.first_slot * width;
+      if (to != from) std::move(from, from + chunk.rows * width, to);
+      to += chunk.rows * width;
+    }
+  }
+
+  Table ReadAs(const Layout& layout) {
+    Table table;
+    const int64_t width = std::ssize(layout.numbers);
+    kernels::Buffer cells = graph::Allocate({{slots_, width}, f64});
+    auto* const values = reinterpret_cast<double*>(cells.data());
+    std::vector<std::string*> texts;
+    texts.reserve(layout.texts.size());
+    for (const size_t i : layout.texts)
+      texts.push_back((table.text[columns_[i].name] = EmptyStrings(slots_)).data());
+    ForEachChunk(
+        [&](Chunk& chunk, RowReader reader) { ReadChunk(chunk, reader, layout, values, texts); });
+
+    int64_t rows = 0;
+    for (const Chunk& chunk : chunks_) rows += chunk.rows;
+    for (auto& [name, column] : table.text) {
+      CloseGaps(column.data(), 1);
+      column.resize(rows);
+    }
+    const graph::Type type{{rows, width}, f64};
+    if (rows < slots_) {
+      CloseGaps(values, width);
+      kernels::Buffer exact = graph::Allocate(type);
+      std::memcpy(exact.data(), cells.data(), exact.bytes());
+      cells = std::move(exact);
+    }
+    for (const size_t i : layout.numbers) table.names.push_back(columns_[i].name);
+    table.values = Wrap(graph::OnDefaultDevice(graph::RecordStored(type, std::move(cells))));
+    return table;
+  }
+
+  void CheckNumbers(const Column& column, const Census& census) const {
+    const int64_t words = census.Words();
+    if (words + census.Count(CellKind::kFormatted) == 0) return;
     const auto& [count, line, cell] =
-        column.kinds[static_cast<size_t>(words > 0 ? CellKind::kText : CellKind::kFormatted)];
+        census.kinds[static_cast<size_t>(words > 0 ? CellKind::kText : CellKind::kFormatted)];
     RejectLine(line, "has ", ShownCell(cell), " in the column ", ShownCell(column.name), ", which ",
                words > 0 ? "otherwise holds numbers. Correct it, list it in the option missing"
                          : "is no plain number. Save it without its format",
                ", or list the column in the option text");
   }
 
-  void CheckDecimalMark(const std::vector<size_t>& numbers) const {
+  void CheckDecimalMark(const std::vector<size_t>& numbers,
+                        const std::vector<Census>& census) const {
     std::array<std::array<const Sighting*, 2>, 2> firsts{};
     for (const size_t i : numbers) {
       for (const int mark : {0, 1}) {
         for (const int doubt : {0, 1}) {
-          const Sighting& own = columns_[i].marks[mark][doubt];
+          const Sighting& own = census[i].marks[mark][doubt];
           if (own.count > 0 && firsts[mark][doubt] == nullptr) firsts[mark][doubt] = &own;
         }
       }
@@ -409,24 +472,6 @@ class TableReader {
     }
   }
 
-  void ReadTexts(const std::vector<size_t>& texts, Table& table) {
-    if (texts.empty()) return;
-    std::vector<std::string*> columns;
-    columns.reserve(texts.size());
-    for (const size_t i : texts)
-      columns.push_back(table.text.try_emplace(columns_[i].name, rows_).first->second.data());
-    ForEachChunk([&](const Chunk& chunk, RowReader reader) {
-      Row row;
-      Utf8Checker utf8;
-      for (int64_t at = chunk.first_row; at < chunk.first_row + chunk.rows; ++at) {
-        if (!reader.Next(row) || row.cells.size() < columns_.size())
-          Reject(file_, "changed while it was read");
-        for (size_t i = 0; i < texts.size(); ++i)
-          columns[i][at] = TextOf(row.cells[texts[i]], row.line, utf8);
-      }
-    });
-  }
-
   const TextFile& source_;
   const std::string& file_;
   const TableOptions& options_;
@@ -436,8 +481,7 @@ class TableReader {
   RowReader body_;  // After the header.
   std::vector<Column> columns_;
   std::vector<Chunk> chunks_;
-  kernels::Buffer cells_;  // [slots, columns], with NaN for text.
-  int64_t rows_ = 0, slots_ = 0;
+  int64_t slots_ = 0;
 };
 
 Table ReadTable(const TextFile& file, const TableOptions& options) {

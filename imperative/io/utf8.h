@@ -1,31 +1,22 @@
 // Checks that text is UTF-8.
 #pragma once
 
-#include <iconv.h>
-
 #include <algorithm>
-#include <memory>
-#include <string>
+#include <cwchar>
+#include <locale>
 #include <string_view>
 
 namespace lull::internal::io {
 
-// It keeps one converter, which is slow to open.
-class Utf8Checker {
- public:
-  bool Accepts(std::string_view text) {
-    if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
-      return true;
-    if (converter_ == nullptr) converter_.reset(iconv_open("UTF-8", "UTF-8"));
-    std::string source(text), copy(text);
-    char *from = source.data(), *to = copy.data();
-    size_t left = text.size(), room = left;
-    iconv(converter_.get(), &from, &left, &to, &room);
-    return left == 0;
-  }
-
- private:
-  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
-};
+inline bool IsUtf8(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return static_cast<unsigned char>(c) < 128; }))
+    return true;
+  static const auto& decoder =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
+  std::mbstate_t state{};
+  return decoder.length(state, bytes, bytes + text.size(), text.size()) ==
+         static_cast<int>(text.size());
+}
 
 }  // namespace lull::internal::io

@@ -103,8 +103,7 @@ SummaryWriter::SummaryWriter(const std::string& folder, Location location) {
 void SummaryWriter::add_scalar(const std::string& tag, double value, int64_t step,
                                Location location) const {
   const Call call("SummaryWriter::add_scalar", location);
-  if (tag.empty() || !io::Utf8Checker().Accepts(tag))
-    Fail<ValueError>("the tag must be UTF-8, and not empty");
+  if (tag.empty() || !io::IsUtf8(tag)) Fail<ValueError>("the tag must be UTF-8, and not empty");
   if (state_ == nullptr) return;
   const std::string number =
       io::LittleEndian(std::bit_cast<uint32_t>(static_cast<float>(value)), 4);

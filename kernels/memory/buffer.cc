@@ -47,6 +47,12 @@ struct SizeClass {
 
 }  // namespace
 
+void AdviseHugePages(void* memory, int64_t bytes) {
+  auto space = static_cast<size_t>(bytes);
+  // It is only advice, so it may fail.
+  if (std::align(kHugePage, kHugePage, memory, space)) madvise(memory, space, MADV_HUGEPAGE);
+}
+
 class Buffer::Pool {
  public:
   // Never destroyed, so that a tensor with static lifetime can outlive everything else.
@@ -130,8 +136,7 @@ class Buffer::Pool {
     if (posix_memalign(&memory, huge ? kHugePage : alignof(Block), sizeof(Block) + capacity) != 0) {
       return nullptr;
     }
-    // A first touch then faults 512 times less often. It is only advice, so it may fail.
-    if (huge) madvise(memory, capacity, MADV_HUGEPAGE);
+    AdviseHugePages(memory, capacity);
     ++usage_.system_allocations;
     return static_cast<Block*>(memory);
   }

@@ -120,4 +120,7 @@ struct BufferPool {
   static void Clear();
 };
 
+// For memory that is not yet touched. A large range then faults 512 times less often.
+void AdviseHugePages(void* memory, int64_t bytes);
+
 }  // namespace lull::kernels

@@ -1,5 +1,7 @@
 #include <cmath>
 #include <cstdlib>
+#include <format>
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -133,6 +135,40 @@ TEST_F(Tables, OfManyRowsKeepTheirOrderAndTheirLines) {
     for (const char* last : {"1o,x", "1", "1,\xff"})
       EXPECT_ERROR(load_table(Put("t.csv", text + last)), FileError, "load_table", line);
   }
+}
+
+TEST_F(Tables, HaveColumnsOfTheKindThatAllTheirRowsShow) {
+  for (const auto [rows, end] : {std::pair(300, "\r"), {60000, "\n"}, {60000, "\r\n"}}) {
+    std::string text = std::string("i,late word,late code,,") + end;
+    Names words, codes, unnamed;
+    for (int i = 0; i < rows; ++i) {
+      words.push_back(i < 100 ? "" : std::string(1 + i % 150, 'w'));
+      codes.push_back(i + 1 < rows ? std::to_string(i) : "007");
+      unnamed.emplace_back(i == 200 ? "x" : "");
+      text += std::format("{},{},{},{},{}", i, words[i], codes[i], unnamed[i], end);
+      if (i % 97 == 0) text += end;
+    }
+    const Table table = load_table(Put("t.csv", text));
+    EXPECT_EQ(table.names, Names{"i"});
+    EXPECT_TRUE(Identical(table.at("i"), Read(arange(rows).to(f64))));
+    EXPECT_TRUE(table.text == (std::map<std::string, Names>{
+                                  {"late word", words}, {"late code", codes}, {"3", unnamed}}));
+  }
+  std::string slip = "x\n";
+  for (int i = 0; i < 300; ++i) slip += i < 100 ? "none\n" : "1\n";
+  EXPECT_ERROR(load_table(Put("t.csv", slip)), FileError, "load_table", "line 2 ");
+}
+
+TEST_F(Tables, TellWordsOfAnyScriptFromNumbers) {
+  for (const std::string word : {"Oslo", "index", "Nice", "東京", "Αθήνα", "«a»", "…", "🙂"})
+    EXPECT_EQ(load_table(Put("t.csv", "x\n" + word)).text.at("x"), Names{word});
+  EXPECT_TRUE(Is(load_table(Put("t.csv", "x\ninf\nInf\nnull\nNA\n\u22121")).at("x"),
+                 {kInf, kInf, kNan, kNan, -1}));
+  for (const std::string price : {"£5", "¥5", "€5"})
+    EXPECT_ERROR(load_table(Put("t.csv", "x\n" + price)), FileError, "load_table", "format");
+  // Cut off, overlong, a surrogate, and past the last code point.
+  for (const std::string bad : {"a\xe6\x9d", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80"})
+    EXPECT_ERROR(load_table(Put("t.csv", "x\n" + bad)), FileError, "load_table", "UTF-8");
 }
 
 TEST_F(Tables, OfManyRowsMayFollowALongPreamble) {
