@@ -170,14 +170,10 @@ sh_binary(
 """
 
 # MPICH names a job's shared memory after the launcher's process id and the second. Sandboxes repeat
-# ids, and two jobs would share it. So a launcher whose id is taken starts again as its own child.
+# ids, and two jobs would share it. So launchers with one id start some seconds apart: `sleep`
+# inherits the lock.
 _MPIRUN = """#!/bin/sh
-exec 9>>"/dev/shm/lull-mpirun-$(id -u)-$(($$ % 1024))"
-flock --nonblock --conflict-exit-code 75 9
-if [ $? = 75 ]; then
-  sh "$0" "$@"
-  exit
-fi
+flock "/dev/shm/lull-mpirun-$(id -u)-$(($$ % 1024))" sh -c "sleep 3 &" >/dev/null 2>&1
 cd "${{BUILD_WORKING_DIRECTORY:-.}}" && exec "{prefix}/bin/mpiexec" "$@"
 """
 

@@ -19,7 +19,7 @@ module() {
 }
 
 if [[ ! -d $folder ]]; then
-  draft=$(mktemp -u "$folder.XXXXXX")
+  draft=$folder.$$.$RANDOM # Containers repeat process ids.
   trap 'rm -rf "$draft"' EXIT
   mkdir -p "$draft"
   # Bazel carries this one, but not as a module.
