@@ -29,18 +29,18 @@ Bytes BytesAt(std::string_view text, size_t at) {
   return bytes;
 }
 
-// Line feeds, and carriage returns that none follows.
-size_t CountLineEnds(std::string_view text) {
+// Those that are not empty.
+size_t CountLines(std::string_view text) {
+  const auto is_end = [](auto bytes) { return (bytes == '\n') | (bytes == '\r'); };
   size_t at = 0;
   __m128i sums = _mm_setzero_si128();
   for (; at + sizeof(Bytes) < text.size(); at += sizeof(Bytes)) {
-    const Bytes bytes = BytesAt(text, at), next = BytesAt(text, at + 1);
-    const auto ends = -((bytes == '\n') | ((bytes == '\r') & (next != '\n')));
-    sums += _mm_sad_epu8(std::bit_cast<__m128i>(ends), _mm_setzero_si128());
+    const auto lasts = -(~is_end(BytesAt(text, at)) & is_end(BytesAt(text, at + 1)));
+    sums += _mm_sad_epu8(std::bit_cast<__m128i>(lasts), _mm_setzero_si128());
   }
   size_t count = sums[0] + sums[1];
   for (; at < text.size(); ++at)
-    count += text[at] == '\n' || (text[at] == '\r' && !text.substr(at).starts_with("\r\n")) ? 1 : 0;
+    count += !is_end(text[at]) && (at + 1 == text.size() || is_end(text[at + 1])) ? 1 : 0;
   return count;
 }
 
@@ -63,8 +63,8 @@ bool IsFormattedNumber(std::string_view cell) {
          std::regex_match(cell.begin(), cell.end(), pattern);
 }
 
-// A letter, but not the first of inf, NaN or null. In UTF-8, C2 and E2 start the signs of currency
-// and the minus sign.
+// Whether no number or missing mark starts as the cell does. Those may start with the i of inf, the
+// n of NaN, or in UTF-8, the C2 or E2 of a currency or a minus sign.
 bool StartsAsAWord(std::string_view cell) {
   const auto first = static_cast<uint8_t>(cell[0]);
   if (first >= 128) return first != 0xc2 && first != 0xe2;
@@ -125,8 +125,7 @@ std::string Cell::Text() const {
 }
 
 int64_t RowReader::MostRows(size_t cells) const {
-  const size_t lines = CountLineEnds(rest_) + (rest_.empty() || rest_.ends_with('\n') ? 0 : 1);
-  return static_cast<int64_t>(std::min(lines, (rest_.size() + 1) / cells));
+  return static_cast<int64_t>(std::min(CountLines(rest_), (rest_.size() + 1) / cells));
 }
 
 size_t RowReader::CellLength() {

@@ -318,10 +318,26 @@ class TableReader {
     });
   }
 
-  // Gives each chunk room for as many rows as it can have.
+  bool StartsWithCellsOfSeveralLines() const {
+    const auto has_lines = [](const Cell& cell) { return absl::StrContains(cell.raw, '\n'); };
+    RowReader sample = body_;
+    Row row;
+    for (size_t i = 0; i < kSampledRows && sample.Next(row); ++i) {
+      if (std::ranges::any_of(row.cells, has_lines)) return true;
+    }
+    return false;
+  }
+
+  // Gives each chunk room for as many rows as it can have. Lines are quicker to count than rows.
   void MakeRoom() {
-    ForEachChunk(
-        [&](Chunk& chunk, RowReader reader) { chunk.slots = reader.MostRows(columns_.size()); });
+    const bool has_more_lines = StartsWithCellsOfSeveralLines();
+    ForEachChunk([&](Chunk& chunk, RowReader reader) {
+      chunk.slots = reader.MostRows(columns_.size());
+      if (!has_more_lines) return;
+      int64_t rows = 0;
+      for (Row row; reader.Next(row); ++rows) CheckQuotes(row);
+      chunk.slots = std::min(chunk.slots, rows);
+    });
     for (Chunk& chunk : chunks_) chunk.first_slot = std::exchange(slots_, slots_ + chunk.slots);
   }
 
@@ -398,7 +414,7 @@ class TableReader {
     chunk.rows = slot - chunk.first_slot;
   }
 
-  // Moves rows of that width up, into the slots that empty lines have left.
+  // Moves rows of that width up, into the slots that earlier chunks have not used.
   template <class T>
   void CloseGaps(T* cells, size_t width) const {
     for (T* to = cells; const Chunk& chunk : chunks_) {
@@ -425,6 +441,7 @@ class TableReader {
     for (auto& [name, column] : table.text) {
       CloseGaps(column.data(), 1);
       column.resize(rows);
+      column.shrink_to_fit();
     }
     const graph::Type type{{rows, width}, f64};
     if (rows < slots_) {

@@ -16,9 +16,12 @@ constinit std::atomic<size_t> bytes_of_caller = 0, bytes_of_workers = 0;
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-[[gnu::noinline]] void* operator new(size_t bytes) {
+[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
   (is_caller ? bytes_of_caller : bytes_of_workers) += bytes;
-  void* block = std::malloc(bytes);
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void* operator new(size_t bytes) {
+  void* block = operator new(bytes, std::nothrow);
   return block != nullptr ? block : throw std::bad_alloc();
 }
 [[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }

@@ -146,7 +146,7 @@ TEST_F(Tables, HaveColumnsOfTheKindThatAllTheirRowsShow) {
       codes.push_back(i + 1 < rows ? std::to_string(i) : "007");
       unnamed.emplace_back(i == 200 ? "x" : "");
       text += std::format("{},{},{},{},{}", i, words[i], codes[i], unnamed[i], end);
-      if (i % 97 == 0) text += end;
+      if (i % 97 == 0) text += std::format("{0},,{0}", end);
     }
     const Table table = load_table(Put("t.csv", text));
     EXPECT_EQ(table.names, Names{"i"});
@@ -157,6 +157,22 @@ TEST_F(Tables, HaveColumnsOfTheKindThatAllTheirRowsShow) {
   std::string slip = "x\n";
   for (int i = 0; i < 300; ++i) slip += i < 100 ? "none\n" : "1\n";
   EXPECT_ERROR(load_table(Put("t.csv", slip)), FileError, "load_table", "line 2 ");
+}
+
+TEST_F(Tables, TakeMemoryForTheirRowsAndNotForTheirLines) {
+  constexpr size_t kRows = 100, kLines = 2000;
+  std::string poem;
+  for (size_t line = 0; line < kLines; ++line) poem += "la\n";
+  for (const std::string& row : {"1,\"" + poem + "\"\n", "1,la" + std::string(2 * kLines, '\n')}) {
+    std::string text = "x,note\n";
+    for (size_t i = 0; i < kRows; ++i) text += row;
+    const std::string path = Put("t.csv", text);
+    reset_peak_memory();
+    const int64_t before = memory().bytes;
+    const Table table = load_table(path);
+    EXPECT_EQ(table.text.at("note").capacity(), kRows);
+    EXPECT_LT(memory().peak_bytes - before, 2 * text.size() + (1 << 16));
+  }
 }
 
 TEST_F(Tables, TellWordsOfAnyScriptFromNumbers) {
